@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Which torch to install; the README says how to choose for your GPU.
+TORCH ?= torch torchvision
+TORCH_INDEX ?=
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: install demo test test-faults lint bench
+
+# A torch build named on the command line replaces the one that is there.
+install:
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(if $(TORCH_INDEX),$(BIN)/pip uninstall --quiet --yes torch torchvision)
+	$(BIN)/pip install --quiet $(TORCH) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(MAKE) install
+
+demo: $(INSTALLED)
+	$(BIN)/sweeper run action_recognition --budget 3m
+
+test: $(INSTALLED)
+	$(BIN)/pytest -m 'not slow'
+
+test-faults: $(INSTALLED)
+	$(BIN)/pytest -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.promises

@@ -1,0 +1,1 @@
+"""The default search space of each built-in task."""

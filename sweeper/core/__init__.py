@@ -1,0 +1,1 @@
+"""Records and pure decisions: knobs, spaces, events, the front and the pick."""

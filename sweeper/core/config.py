@@ -1,0 +1,106 @@
+"""A recommended config: the file that `sweeper train` trains."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number, parse_switch
+from sweeper.core.record import Record
+from sweeper.core.spec import DEMO_NOTICE
+from sweeper.core.sweep_file import (
+    SweepFile,
+    parse_epochs,
+    parse_seed,
+    parse_values,
+    refuse_newer_format,
+)
+from sweeper.core.yaml_tree import read_yaml
+
+FORMAT = 1
+
+
+class Measured(Record):
+    """What the trial behind a config scored, and what is needed to repeat it exactly."""
+
+    sweep: str
+    trial: int
+    metric: float
+    epoch_time_s: float
+    epoch_time_estimated: bool
+    hardware: str
+    data_fingerprint: str
+    weights_sha256: str | None = None
+
+
+class Config(Record):
+    task: str
+    data: Path | None  # None for demo data
+    epochs: int
+    seed: int
+    split_seed: int
+    cores: int | None  # also the number of threads
+    weights: Path | None = None
+    knobs: KnobValues
+    measured: Measured | None = None
+
+
+def format_config(config: Config) -> str:
+    heading = "# Train this with: sweeper train THIS_FILE\n"
+    if config.data is None:
+        heading += f"# {DEMO_NOTICE}\n"
+    body = {"format": FORMAT, **config.model_dump(mode="json", exclude_none=True)}
+    return heading + yaml.safe_dump(body, sort_keys=False, allow_unicode=True, width=2**16)
+
+
+def open_config(path: Path) -> SweepFile:
+    """The file's entries, of which `task` is certain to be one."""
+    root = read_yaml(path)
+    refuse_newer_format(root, FORMAT)
+    if "baseline" in root.mapping():
+        raise BadInputError(f"{path} is a sweep file. Run it with `sweeper run {path}`.")
+    entries = root.mapping("key", ("format", *Config.model_fields))
+    if missing := [key for key in ("task", "epochs", "knobs") if key not in entries]:
+        raise BadInputError(
+            f"{path} has no `{missing[0]}`. `sweeper recommend -o FILE` writes a whole config."
+        )
+    return SweepFile(path, entries)
+
+
+def parse_config(file: SweepFile, task: str, knobs: Mapping[str, Knob]) -> Config:
+    seed = file.value("seed", parse_seed) or 0
+    split_seed = file.value("split_seed", parse_seed)
+    return Config(
+        task=task,
+        data=file.value("data", file.path_to),
+        epochs=file.entries["epochs"].parse(parse_epochs),
+        seed=seed,
+        split_seed=seed if split_seed is None else split_seed,
+        cores=file.value("cores", lambda text: parse_integer(text, "cores", 1)),
+        weights=file.value("weights", file.path_to),
+        knobs=parse_values(file.entries["knobs"], knobs),
+        measured=_parse_measured(file),
+    )
+
+
+def _parse_measured(file: SweepFile) -> Measured | None:
+    if "measured" not in file.entries:
+        return None
+    node = file.entries["measured"]
+    entries = node.mapping("key", Measured.model_fields)
+    for key, field in Measured.model_fields.items():
+        if field.is_required() and key not in entries:
+            raise node.error(f"`measured` has no `{key}`. Restore it, or remove the section.")
+    return Measured(
+        sweep=entries["sweep"].parse(str),
+        trial=entries["trial"].parse(lambda text: parse_integer(text, "trial")),
+        metric=entries["metric"].parse(lambda text: parse_number(text, "metric")),
+        epoch_time_s=entries["epoch_time_s"].parse(lambda text: parse_number(text, "epoch_time_s")),
+        epoch_time_estimated=entries["epoch_time_estimated"].parse(
+            lambda text: parse_switch(text, "epoch_time_estimated")
+        ),
+        hardware=entries["hardware"].parse(str),
+        data_fingerprint=entries["data_fingerprint"].parse(str),
+        weights_sha256=SweepFile(file.path, entries).value("weights_sha256", str),
+    )

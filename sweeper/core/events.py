@@ -1,0 +1,137 @@
+"""The entries of a sweep's journal. Their fields are the stored format: add, never change."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sweeper.core.knobs import KnobValues
+from sweeper.core.record import Record
+from sweeper.core.spec import Hardware, SweepSpec
+
+# A probe estimates the epoch time quickly; a timing measures it with the other slots idle.
+JobKind = Literal["probe", "train", "timing"]
+Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]
+Outcome = Literal["done", "interrupted", "out_of_budget", "too_slow", "disk_full"] | Failure
+Ending = Literal["budget", "space", "trials", "nothing_fits", "stopped", "disk_full", "failing"]
+
+
+class Usage(Record):
+    """What a job has used so far. A figure that cannot be read is None, never zero."""
+
+    peak_ram_bytes: int | None = None
+    peak_vram_bytes: int | None = None
+    gpu_utilization: float | None = None  # mean, 0 to 1
+    gpu_power_w: float | None = None  # mean
+
+
+class Timing(Record):
+    epoch_time_s: float
+    val_time_s: float
+    startup_s: float
+    is_whole_pass: bool  # False if scaled up from some steps
+
+
+class Epoch(Record):
+    number: int  # from 1
+    metric: float
+    train_loss: float
+    train_time_s: float
+    data_wait_s: float
+    val_time_s: float
+    precision: str
+    is_steady: bool  # False for the first epoch of a process, which pays for warm-up
+
+
+class SweepCreated(Record):
+    type: Literal["sweep_created"] = "sweep_created"
+    spec: SweepSpec
+
+
+class RunStarted(Record):
+    """`sweeper run` or `sweeper resume` took charge."""
+
+    type: Literal["run_started"] = "run_started"
+    hardware: Hardware
+    budget_s: float  # in all, earlier runs included
+    max_trials: int | None = None
+    data_path: str | None = None  # set if the data has moved
+
+
+class TrialProposed(Record):
+    type: Literal["trial_proposed"] = "trial_proposed"
+    trial: int
+    knobs: KnobValues
+    drawn: KnobValues  # the point in the space, before the task settled knobs without effect
+
+
+class JobStarted(Record):
+    type: Literal["job_started"] = "job_started"
+    job: int
+    trial: int
+    kind: JobKind
+
+
+class JobTimed(Record):
+    type: Literal["job_timed"] = "job_timed"
+    job: int
+    timing: Timing
+    device_name: str
+
+
+class EpochFinished(Record):
+    type: Literal["epoch_finished"] = "epoch_finished"
+    job: int
+    epoch: Epoch
+    device_name: str
+    usage: Usage = Usage()
+
+
+class JobEnded(Record):
+    type: Literal["job_ended"] = "job_ended"
+    job: int
+    outcome: Outcome
+    cause: str = ""
+    may_be_transient: bool = False
+    busy_s: float = 0.0
+    usage: Usage = Usage()
+
+
+class CurveShared(Record):
+    """`trial` differs from `source` only in speed knobs, so it takes its scores untrained."""
+
+    type: Literal["curve_shared"] = "curve_shared"
+    trial: int
+    source: int
+
+
+class Tick(Record):
+    """Keeps the spent budget on record through long epochs."""
+
+    type: Literal["tick"] = "tick"
+
+
+class RunEnded(Record):
+    type: Literal["run_ended"] = "run_ended"
+    ending: Ending
+    detail: str = ""
+
+
+Event = Annotated[
+    SweepCreated
+    | RunStarted
+    | TrialProposed
+    | JobStarted
+    | JobTimed
+    | EpochFinished
+    | JobEnded
+    | CurveShared
+    | Tick
+    | RunEnded,
+    Field(discriminator="type"),
+]
+
+
+class Entry(Record):
+    at: float  # Unix time
+    elapsed_s: float  # budget spent
+    event: Event

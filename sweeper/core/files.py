@@ -1,0 +1,53 @@
+"""Writing files so that a kill or a full disk never leaves half of one."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+_LONGEST_TEMP_ROOT = 20
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that replaces `path` only once it is whole and on disk."""
+    partial = path.with_name(f".{path.name[:40]}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear away what killed writers left."""
+    for partial in folder.glob(".*.partial"):
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder whose path is short enough to hold Unix sockets (107 bytes)."""
+    root = tempfile.gettempdir()
+    is_usable = root.isascii() and " " not in root and len(root) <= _LONGEST_TEMP_ROOT
+    folder = Path(tempfile.mkdtemp(prefix="sweeper-", dir=root if is_usable else "/tmp"))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def cache_folder() -> Path:
+    """Where files that can be made again are kept between sweeps."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sweeper"

@@ -1,0 +1,67 @@
+"""The Pareto front of metric against epoch time, and the pick from it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sweeper.core.trial import Trial
+
+_ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
+
+
+@dataclass(frozen=True)
+class Point:
+    """A trial that was both trained to the end and timed."""
+
+    trial: Trial
+    metric: float
+    epoch_time_s: float
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asks of a pick."""
+
+    within: float = 0.01
+    min_metric: float | None = None
+    max_epoch_time_s: float | None = None
+    max_ram_bytes: int | None = None
+
+    def allow(self, point: Point) -> bool:
+        ram = point.trial.usage.peak_ram_bytes
+        return (
+            (self.min_metric is None or point.metric >= self.min_metric - _ROUNDING)
+            and point.epoch_time_s <= (self.max_epoch_time_s or math.inf)
+            and (self.max_ram_bytes is None or (ram is not None and ram <= self.max_ram_bytes))
+        )
+
+
+def points_of(trials: Iterable[Trial]) -> list[Point]:
+    return [
+        Point(trial, metric, time_s)
+        for trial in trials
+        if (metric := trial.metric) is not None and (time_s := trial.epoch_time_s) is not None
+    ]
+
+
+def front_of(points: Iterable[Point]) -> list[Point]:
+    """The points that no other matches or beats on both counts, fastest first."""
+    front: list[Point] = []
+    for point in sorted(points, key=lambda it: (it.epoch_time_s, -it.metric, it.trial.number)):
+        if not front or point.metric > front[-1].metric:
+            front.append(point)
+    return front
+
+
+def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
+    """The fastest allowed point whose metric is within `wishes.within` of the best allowed."""
+    front = front_of(filter(wishes.allow, points))
+    return next(
+        (point for point in front if point.metric >= front[-1].metric - wishes.within - _ROUNDING),
+        None,
+    )
+
+
+def beats_chance(metric: float, chance: float, val_count: int) -> bool:
+    """Whether an accuracy lies two standard errors above that of guessing."""
+    return metric > chance + 2 * math.sqrt(chance * (1 - chance) / val_count)

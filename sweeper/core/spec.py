@@ -1,0 +1,96 @@
+"""What a sweep was asked to do, and what it runs on."""
+
+from pathlib import Path
+from typing import Literal
+
+from sweeper.core.knobs import KnobValues
+from sweeper.core.record import Record
+from sweeper.core.space import Domain, Space
+from sweeper.core.text import counted
+
+DEMO_NOTICE = "Demo data: these figures come from generated samples. Pass --data for your own."
+
+
+class Gpu(Record):
+    visible_as: str  # its entry in CUDA_VISIBLE_DEVICES
+    uuid: str
+    name: str
+    memory_bytes: int
+
+
+class Hardware(Record):
+    device: Literal["cpu", "cuda"]
+    cpu_name: str
+    gpus: tuple[Gpu, ...] = ()
+    slots: tuple[tuple[int, ...], ...]  # the cores of each trial that runs at once
+
+    @property
+    def device_name(self) -> str:
+        return self.gpus[0].name if self.gpus else self.cpu_name
+
+    @property
+    def slot_description(self) -> str:
+        """Epoch times are comparable exactly when this is the same."""
+        cores = f"{counted(len(self.slots[0]), 'core')} of {self.cpu_name}"
+        return f"{self.gpus[0].name} with {cores}" if self.gpus else cores
+
+
+class Limits(Record):
+    """What one trial may use; None leaves it to sweeper."""
+
+    max_ram_bytes: int | None = None
+    max_vram_bytes: int | None = None
+    stall_timeout_s: float | None = None
+
+
+class DataSummary(Record):
+    path: Path | None  # None for demo data
+    layout: str
+    classes: tuple[str, ...]
+    train: int
+    val: int
+    chance: float | None  # the score of the best constant guess
+    fingerprint: str
+
+
+class WeightsOrigin(Record):
+    """Where a backbone's starting weights came from, or why there were none."""
+
+    source: str
+    file: Path | None = None  # set if the user named one
+    sha256: str | None = None
+    missing_because: str | None = None
+
+
+class SpaceFile(Record):
+    """What the user's file said, so that a resumed sweep can tell whether it was edited."""
+
+    path: Path
+    domains: dict[str, Domain]
+    baseline: KnobValues
+    epochs: int | None
+
+
+class SweepSpec(Record):
+    id: str
+    task: str
+    metric_name: str
+    data: DataSummary
+    space: Space
+    space_file: SpaceFile | None = None
+    baseline: KnobValues
+    baseline_is_default: bool = False
+    epochs: int
+    seed: int
+    within: float
+    limits: Limits = Limits()
+    gpus: int | None = None
+    cpu_slots: int | None = None
+    weights: dict[str, WeightsOrigin] = {}
+    tracking_uri: str | None = None  # without credentials
+    versions: dict[str, str] = {}
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_demo(self) -> bool:
+        return self.data.path is None

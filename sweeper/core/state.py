@@ -1,0 +1,187 @@
+"""A sweep's present state: its journal's entries, folded in order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from sweeper.core import events
+from sweeper.core.spec import Hardware, SweepSpec
+from sweeper.core.trial import BASELINE, FAILURES, OUT_OF_MEMORY, Reading, Trial, Trust
+
+Phase = Literal["running", "finished", "stopped", "interrupted", "failed"]
+
+
+@dataclass
+class OpenJob:
+    trial: int
+    kind: events.JobKind
+    has_neighbour: bool  # at any time since its last report
+
+
+class SweepState:
+    spec: SweepSpec
+    hardware: Hardware
+
+    def __init__(self, entries: Iterable[events.Entry] = ()) -> None:
+        self.trials: list[Trial] = []
+        self.jobs: dict[int, OpenJob] = {}
+        self.job_count = 0
+        self.created_at = self.updated_at = 0.0
+        self.budget_s = self.elapsed_s = 0.0
+        self.max_trials: int | None = None
+        self.ended: events.RunEnded | None = None
+        self.is_abandoned = False
+        self.revision = 0  # rises with every entry that changes more than the clock
+        self._busy_s = self._slot_time_s = 0.0
+        for entry in entries:
+            self.apply(entry)
+
+    @property
+    def phase(self) -> Phase:
+        if self.ended is None:
+            return "interrupted" if self.is_abandoned else "running"
+        if self.ended.ending in ("stopped", "disk_full"):
+            return "stopped"
+        return "failed" if self.ended.ending == "failing" else "finished"
+
+    @property
+    def baseline(self) -> Trial | None:
+        return self.trials[BASELINE] if self.trials else None
+
+    @property
+    def busy_fraction(self) -> float | None:
+        """The share of slot time spent probing or training, while the search had jobs out."""
+        return min(1.0, self._busy_s / self._slot_time_s) if self._slot_time_s else None
+
+    def abandon(self) -> None:
+        """Take note that the process driving the sweep is gone."""
+        self.is_abandoned = True
+        for job in list(self.jobs):
+            self._end_job(events.JobEnded(job=job, outcome="interrupted"))
+
+    def apply(self, entry: events.Entry) -> None:
+        if any(job.kind != "timing" for job in self.jobs.values()) and not isinstance(
+            entry.event, events.RunStarted
+        ):
+            self._slot_time_s += (entry.elapsed_s - self.elapsed_s) * len(self.hardware.slots)
+        self.elapsed_s, self.updated_at = entry.elapsed_s, entry.at
+        self.revision += not isinstance(entry.event, events.Tick)
+        match event := entry.event:
+            case events.SweepCreated():
+                self.spec, self.created_at = event.spec, entry.at
+            case events.RunStarted():
+                self._start_run(event)
+            case events.TrialProposed():
+                self.trials.append(
+                    Trial(event.trial, event.knobs, event.drawn, proposed_at=entry.at)
+                )
+            case events.JobStarted():
+                self._start_job(event)
+            case events.JobTimed():
+                self._add_timing(event)
+            case events.EpochFinished():
+                self._add_epoch(event)
+            case events.JobEnded():
+                self._end_job(event)
+            case events.CurveShared():
+                curve = self.trials[event.source].curve
+                self._update(event.trial, status="complete", curve=curve, curve_from=event.source)
+            case events.RunEnded():
+                self.ended = event
+
+    def _update(self, number: int, **changes: Any) -> None:
+        self.trials[number] = replace(self.trials[number], updated_at=self.updated_at, **changes)
+
+    def _start_run(self, event: events.RunStarted) -> None:
+        self.abandon()
+        self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
+        if self.trials and event.hardware.slot_description != self.hardware.slot_description:
+            # Scores carry over to other hardware; times do not, and are taken again.
+            self.trials = [
+                replace(trial, readings=(), last_timing=None, cannot_be_timed=False)
+                for trial in self.trials
+            ]
+        if event.data_path:
+            data = self.spec.data.model_validate({**dict(self.spec.data), "path": event.data_path})
+            self.spec = self.spec.model_copy(update={"data": data})
+        self.hardware, self.budget_s = event.hardware, event.budget_s
+        self.max_trials, self.ended, self.is_abandoned = event.max_trials, None, False
+
+    def _start_job(self, event: events.JobStarted) -> None:
+        for other in self.jobs.values():
+            other.has_neighbour = True
+        self.jobs[event.job] = OpenJob(event.trial, event.kind, has_neighbour=bool(self.jobs))
+        self.job_count = event.job + 1
+        trial = self.trials[event.trial]
+        self._update(
+            event.trial,
+            status="complete" if trial.status == "complete" else "running",
+            timing_jobs=trial.timing_jobs + (event.kind == "timing"),
+        )
+
+    def _trust(self, job: OpenJob, device_name: str, is_whole_pass: bool) -> Trust:
+        if job.kind == "probe":
+            return Trust.PROBE
+        # A time from a different model of GPU is no better a guide than a disturbed one.
+        if job.has_neighbour or device_name != self.hardware.device_name:
+            return Trust.BESIDE_OTHERS
+        return Trust.ALONE_WHOLE_PASS if is_whole_pass else Trust.ALONE_SCALED_UP
+
+    def _add_timing(self, event: events.JobTimed) -> None:
+        job, timing = self.jobs[event.job], event.timing
+        trust = self._trust(job, event.device_name, timing.is_whole_pass)
+        readings = (*self.trials[job.trial].readings, Reading(timing.epoch_time_s, trust))
+        self._update(job.trial, readings=readings, last_timing=timing)
+
+    def _add_epoch(self, event: events.EpochFinished) -> None:
+        job, epoch = self.jobs[event.job], event.epoch
+        trial = self.trials[job.trial]
+        readings = trial.readings
+        if epoch.is_steady:
+            trust = self._trust(job, event.device_name, is_whole_pass=True)
+            readings = (*readings, Reading(epoch.train_time_s, trust))
+        job.has_neighbour = len(self.jobs) > 1
+        self._update(
+            job.trial,
+            curve=(*trial.curve[: epoch.number - 1], epoch),
+            readings=readings,
+            usage=_merged(trial.usage, event.usage),
+            status="complete" if epoch.number == self.spec.epochs else "running",
+        )
+
+    def _end_job(self, event: events.JobEnded) -> None:
+        job = self.jobs.pop(event.job)
+        trial = self.trials[job.trial]
+        self._busy_s += event.busy_s if job.kind != "timing" else 0.0
+        self._update(
+            job.trial,
+            usage=_merged(trial.usage, event.usage),
+            **_status_after(trial, job.kind, event),
+        )
+
+
+def _status_after(trial: Trial, kind: events.JobKind, event: events.JobEnded) -> dict[str, Any]:
+    outcome = event.outcome
+    waiting = "probed" if trial.readings and not trial.curve and kind != "train" else "paused"
+    if trial.status == "complete":
+        waiting = "complete"
+    if outcome == "crashed" and event.may_be_transient and not trial.was_retried:
+        return {"status": waiting, "was_retried": True}
+    if trial.status == "complete" and outcome not in OUT_OF_MEMORY:
+        # A finished training stands whatever befalls a later timing, unless it breaks a limit.
+        return {"cannot_be_timed": outcome in (*FAILURES, "too_slow")}
+    if outcome in FAILURES:
+        return {"status": outcome, "cause": event.cause}
+    if outcome == "too_slow" and not trial.readings:
+        return {"status": "stopped", "cause": event.cause, "was_too_slow": True}
+    if outcome == "out_of_budget" and waiting == "paused":
+        return {"status": "stopped", "cause": "the budget ran out"}
+    return {"status": waiting}
+
+
+def _merged(old: events.Usage, new: events.Usage) -> events.Usage:
+    """The highest peaks, and the newest means."""
+    figures = old.model_dump(exclude_none=True)
+    for name, value in new.model_dump(exclude_none=True).items():
+        figures[name] = max(value, figures.get(name, 0)) if name.startswith("peak_") else value
+    return events.Usage(**figures)

@@ -1,0 +1,104 @@
+"""Space files, sweep files, and their command-line counterparts `--set` and `--baseline`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number
+from sweeper.core.space import Domain, parse_domain
+from sweeper.core.yaml_tree import Node, parse_yaml, read_yaml
+
+FORMAT = 1
+KEYS = (
+    *("format", "task", "data", "budget", "epochs", "trials", "seed", "within"),
+    *("max_ram", "max_vram", "stall_timeout", "weights", "baseline", "knobs"),
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    """A file's top-level entries. Knobs are read later, once the task is known."""
+
+    path: Path
+    entries: dict[str, Node]
+
+    def value(self, key: str, parser: Callable[[str], T]) -> T | None:
+        return self.entries[key].parse(parser) if key in self.entries else None
+
+    def path_to(self, text: str) -> Path:
+        """Paths in a file start from the file's folder, and may be written as on Windows."""
+        return self.path.parent / Path(text.replace("\\", "/")).expanduser()
+
+    def domains(self, knobs: Mapping[str, Knob]) -> dict[str, Domain]:
+        return parse_domains(self.entries["knobs"], knobs) if "knobs" in self.entries else {}
+
+    def baseline(self, knobs: Mapping[str, Knob]) -> KnobValues:
+        return parse_values(self.entries["baseline"], knobs) if "baseline" in self.entries else {}
+
+    def weights(self) -> dict[str, Path]:
+        entries = self.entries["weights"].mapping() if "weights" in self.entries else {}
+        return {backbone: node.parse(self.path_to) for backbone, node in entries.items()}
+
+
+def read_sweep_file(path: Path) -> SweepFile:
+    root = read_yaml(path)
+    if root.value is None:
+        raise BadInputError(f"{path} is empty. It needs at least a `knobs:` section.")
+    refuse_newer_format(root, FORMAT)
+    return SweepFile(path, root.mapping("key", KEYS))
+
+
+def refuse_newer_format(root: Node, newest: int) -> None:
+    node = root.mapping().get("format")
+    if node and (found := node.parse(lambda text: parse_integer(text, "format", 1))) > newest:
+        raise node.error(
+            f"this file has format {found}, and this sweeper reads up to {newest}. Upgrade sweeper."
+        )
+
+
+def parse_domains(node: Node, knobs: Mapping[str, Knob]) -> dict[str, Domain]:
+    entries = node.mapping("knob", knobs)
+    return {name: parse_domain(knobs[name], value) for name, value in entries.items()}
+
+
+def parse_values(node: Node, knobs: Mapping[str, Knob]) -> KnobValues:
+    entries = node.mapping("knob", knobs)
+    return {name: value.parse(knobs[name].parse) for name, value in entries.items()}
+
+
+def parse_assignments(option: str, assignments: Sequence[str]) -> Node:
+    """Repeated `KNOB=VALUE` options as the mapping that a file would hold."""
+    entries: dict[str, Node] = {}
+    for assignment in assignments:
+        where = f"{option} {assignment}"
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals or not name:
+            raise BadInputError(f"{where}: write it as KNOB=VALUE, such as batch_size=32.")
+        if name in entries:
+            raise BadInputError(f"{where}: {name} is given twice. Give it once.")
+        if "," in value and not value.startswith(("[", "{")):
+            if value.startswith("0,0"):
+                raise BadInputError(f"{where}: write decimals with a point, not a comma.")
+            value = f"[{value}]"
+        entries[name] = parse_yaml(value, where)
+    return Node(entries, option)
+
+
+def parse_epochs(text: str) -> int:
+    return parse_integer(text, "epochs", 1, 100_000)
+
+
+def parse_trials(text: str) -> int:
+    return parse_integer(text, "trials", 1)
+
+
+def parse_seed(text: str) -> int:
+    return parse_integer(text, "seed", 0, 2**32 - 1)
+
+
+def parse_within(text: str) -> float:
+    return parse_number(text, "within", 0, 1)

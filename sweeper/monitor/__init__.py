@@ -1,0 +1,1 @@
+"""What the machine has and what a trial uses: cores, host RAM and GPUs."""

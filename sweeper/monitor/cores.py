@@ -1,0 +1,38 @@
+"""The cores this process may use, shared out so that each trial has its own."""
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sweeper.monitor.cgroup import Cgroup
+
+
+def usable_cores(cgroup: Cgroup | None = None) -> list[int]:
+    """Allowed cores, no more than the container's quota, with hyperthreads side by side."""
+    cores = sorted(os.sched_getaffinity(0), key=lambda core: (_first_sibling(core), core))
+    quota = (cgroup or Cgroup()).cpu_quota()
+    return cores if quota is None else cores[: max(1, int(quota))]
+
+
+def share_out(cores: Sequence[int], slots: int) -> tuple[tuple[int, ...], ...]:
+    """Equal shares, so that times compare. Slots overlap only if they outnumber the cores."""
+    each = max(1, len(cores) // slots)
+    return tuple(
+        tuple(cores[(slot * each + offset) % len(cores)] for offset in range(each))
+        for slot in range(slots)
+    )
+
+
+def cpu_name() -> str:
+    match = re.search(r"^model name\s*:\s*(.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return " ".join(match[1].split()) if match else platform.machine()
+
+
+def _first_sibling(core: int) -> int:
+    try:
+        siblings = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
+        return int(re.split("[,-]", siblings.read_text())[0])
+    except (OSError, ValueError):
+        return core

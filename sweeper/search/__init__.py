@@ -1,0 +1,1 @@
+"""What to run next, decided from records alone."""
