@@ -26,6 +26,7 @@ class SweepState:
         self.trials: list[Trial] = []
         self.jobs: dict[int, OpenJob] = {}
         self.job_count = 0
+        self.trials_before_run = 0  # how many there were when the present run began
         self.created_at = self.updated_at = 0.0
         self.budget_s = self.elapsed_s = 0.0
         self.max_trials: int | None = None
@@ -94,6 +95,7 @@ class SweepState:
 
     def _start_run(self, event: events.RunStarted) -> None:
         self.abandon()
+        self.trials_before_run = len(self.trials)
         self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
         if self.trials and event.hardware.slot_description != self.hardware.slot_description:
             # Scores carry over to other hardware; times do not, and are taken again.

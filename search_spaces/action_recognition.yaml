@@ -1,0 +1,29 @@
+# The default search space. To change it, copy this file and run `sweeper run YOUR_COPY.yaml`.
+# It spans more than any one machine can afford: the sweep trains what its budget allows.
+task: action_recognition
+epochs: 6
+
+# What the pick is compared with. Put your present configuration here.
+baseline:
+  rgb_seq_length: 32
+  input_size: 112
+  backbone: resnet18
+  batch_size: 32
+  workers: 8
+  amp: false
+
+# A list is a choice, {low, high, log} is a range, and a single value is fixed.
+# A knob that is not listed keeps the baseline's value, or else its default.
+knobs:
+  rgb_seq_length: [3, 8, 16, 32]
+  sample_strategy: [random_interval, consecutive]
+  sample_rate: [1, 2, 4] # only for consecutive
+  subtract_mean_frame: [false, true]
+  input_size: [48, 64, 112, 160, 224]
+  input_type: [2d, 3d]
+  backbone: [resnet10t, resnet18, resnet50] # resnet10t has no 3d form
+  pretrained: [true, false]
+  batch_size: [8, 16, 32, 64]
+  lr: {low: 3e-4, high: 5e-3, log: true} # for AdamW; SGD wants about ten times more
+  amp: [false, true]
+  workers: [0, 2, 4, 8, 16] # up to the cores that a trial has

@@ -1,0 +1,15 @@
+"""What Ray Tune takes its jobs from."""
+
+from typing import Protocol
+
+from sweeper.trial.job import Job, Report
+
+
+class JobSource(Protocol):
+    def next_job(self) -> Job | None:
+        """A job, if a slot is free and there is work for it now."""
+
+    def receive(self, report: Report) -> None: ...
+
+    def is_over(self) -> bool:
+        """Asked several times a second. Once it is true, running jobs are ended."""

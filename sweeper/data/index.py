@@ -1,0 +1,60 @@
+"""What a task has read from a data set: its items, split in two, and what is wrong with it."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+Split = Literal["train", "val"]
+OnProgress = Callable[[int, int], None]  # files done, files in all
+
+
+@dataclass(frozen=True)
+class Item:
+    """One video or image. A task subclasses this with what it needs to load one."""
+
+    name: str  # the same wherever the data set is kept
+    label: str
+    checksum: str
+
+
+ItemT = TypeVar("ItemT", bound=Item)
+
+
+@dataclass(frozen=True)
+class DataIndex(Generic[ItemT]):
+    layout: str
+    train: Sequence[ItemT]
+    val: Sequence[ItemT]
+    reading: Sequence[str] = ()  # every choice that the reader made, in words
+    problems: Sequence[str] = ()
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({item.label for item in (*self.train, *self.val)}, key=natural_key)
+
+    def items(self, split: Split) -> Sequence[ItemT]:
+        return self.train if split == "train" else self.val
+
+    def class_counts(self, split: Split) -> Counter[str]:
+        return Counter(item.label for item in self.items(split))
+
+    def manifest(self) -> dict[str, list[str]]:
+        """Each item's split, label and checksum, by name."""
+        return {
+            item.name: [split, item.label, item.checksum]
+            for split, items in (("train", self.train), ("val", self.val))
+            for item in items
+        }
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self.manifest()).encode()).hexdigest()[:16]
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts `2.png` before `10.png`."""
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if index % 2 else part.lower() for index, part in enumerate(parts)], name

@@ -1,0 +1,196 @@
+"""Video files: counting their frames, and decoding chosen ones."""
+
+import bisect
+import itertools
+import sys
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
+)
+_SEEK_PAYS_BEYOND_FRAMES = 8
+_PLACEHOLDER_BYTES = 8  # Xvid writes packets this small that hold no picture
+
+Pixels = NDArray[np.uint8]
+
+
+class UnreadableError(Exception):
+    """A file cannot be decoded. The message says why, without the path."""
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    frame: int
+    timestamp: int  # where to seek
+    position: int  # of its packet in the file, to know it again
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    path: Path
+    frames: int
+    size: tuple[int, int]  # width, height
+    checksum: str
+    keyframes: tuple[Keyframe, ...]
+
+    def decode(self, indices: Sequence[int], size: int) -> Pixels:
+        """The frames at `indices`, in that order, as [T, size, size, 3] RGB."""
+        reformatter = VideoReformatter()
+        pixels: dict[int, Pixels] = {}
+        with _opened(self.path) as container:
+            for index, frame in self._frames_at(container, sorted(set(indices))):
+                resized = reformatter.reformat(frame, size, size, "rgb24", interpolation="AREA")
+                # Phones store upright video on its side.
+                pixels[index] = np.rot90(_as_pixels(resized), round(frame.rotation / 90))
+        return np.stack([pixels[index] for index in indices])
+
+    def _frames_at(
+        self, container: InputContainer, wanted: list[int]
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        frames = _decoded(container.demux(video=0))
+        position, frame = -1, None
+        for index in wanted:
+            before = bisect.bisect_right(self.keyframes, index, key=lambda key: key.frame)
+            if before and (key := self.keyframes[before - 1]).frame > (
+                position + _SEEK_PAYS_BEYOND_FRAMES
+            ):
+                frames, position = _decoded_from(container, self.path, key), key.frame - 1
+            while position < index and (following := next(frames, None)) is not None:
+                frame, position = following, position + 1
+            if frame is None:
+                raise UnreadableError(f"{self.path} has no frame {index} any more")
+            if position < index:
+                # Damage that only decoding shows must not end every trial.
+                print(f"{self.path}: frame {index} is damaged; using {position}", file=sys.stderr)
+            yield index, frame
+
+
+def open_video(path: Path) -> tuple[VideoFile, NDArray[np.float64]]:
+    """The video's index, and each frame's time in seconds. Headers are not believed."""
+    try:
+        with _opened(path) as container:
+            packets = [_Packet.of(packet) for packet in container.demux(video=0) if packet.size]
+            stream = container.streams.video[0]
+            rate, tick_s = float(stream.guessed_rate or 25), float(stream.time_base or 0)
+            is_regular = _is_one_packet_a_frame(packets, container)
+        with _opened(path) as container:
+            frames = _decoded(container.demux(video=0))
+            if (first := next(frames, None)) is None:
+                raise UnreadableError("no frame can be decoded")
+            is_key = [] if is_regular else [first.key_frame, *(it.key_frame for it in frames)]
+    except (av.FFmpegError, OSError) as error:
+        raise UnreadableError(str(error.strerror or error).lower()) from None
+    keys = [packet for packet in packets if packet.is_key and packet.is_shown]
+    if is_regular:
+        stamps = sorted(packet.pts or 0 for packet in packets if packet.is_shown)
+        key_frames = [bisect.bisect_left(stamps, packet.pts or 0) for packet in keys]
+        times_s = (np.array(stamps, dtype=np.float64) - stamps[0]) * tick_s
+    else:
+        key_frames = [index for index, flag in enumerate(is_key) if flag]
+        times_s = np.arange(len(is_key), dtype=np.float64) / rate
+    keyframes = (
+        Keyframe(frame, packet.pts if packet.dts is None else packet.dts, packet.position)
+        for frame, packet in zip(key_frames, keys, strict=False)
+        if len(key_frames) == len(keys) and packet.pts is not None and packet.position is not None
+    )
+    checksum = zlib.crc32(np.array([packet.checksum for packet in packets], "<u4").tobytes())
+    video = VideoFile(
+        path, len(times_s), (first.width, first.height), f"{checksum:08x}", tuple(keyframes)
+    )
+    return video, times_s
+
+
+@dataclass(frozen=True, slots=True)
+class _Packet:
+    pts: int | None
+    dts: int | None
+    position: int | None
+    size: int
+    is_key: bool
+    is_shown: bool  # a cut without re-encoding keeps packets that are only decoded from
+    checksum: int
+
+    @staticmethod
+    def of(packet: "av.Packet[Any]") -> "_Packet":
+        return _Packet(
+            packet.pts,
+            packet.dts,
+            packet.pos,
+            packet.size,
+            packet.is_keyframe,
+            not packet.is_discard,
+            zlib.crc32(memoryview(packet)),
+        )
+
+
+def _is_one_packet_a_frame(packets: list[_Packet], container: InputContainer) -> bool:
+    """Whether timestamps give each frame's place, so that nothing need be decoded to count."""
+    stamps = {packet.pts for packet in packets}
+    codec = container.streams.video[0].codec_context
+    return (
+        bool(packets)
+        and packets[0].is_key
+        and None not in stamps
+        and len(stamps) == len(packets)
+        and not (container.format.name == "avi" and codec.has_b_frames)
+        and not (codec.name == "mpeg4" and any(it.size <= _PLACEHOLDER_BYTES for it in packets))
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[InputContainer]:
+    # A playlist saved as .mp4 must not make FFmpeg open a network address.
+    options = {"protocol_whitelist": "file"}
+    with av.open(f"file:{path}", metadata_errors="ignore", options=options) as container:
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            raise UnreadableError("it holds no video that can be decoded")
+        container.streams.video[0].codec_context.thread_count = 1  # workers are the parallelism
+        yield container
+
+
+def _decoded(packets: Iterable["av.Packet[Any]"]) -> Iterator[av.VideoFrame]:
+    for packet in packets:
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            continue
+
+
+def _decoded_from(container: InputContainer, path: Path, key: Keyframe) -> Iterator[av.VideoFrame]:
+    """Frames from `key` on, to be counted as they come because timestamps may be out of order."""
+    container.seek(key.timestamp, stream=container.streams.video[0])
+    if (packets := _packets_from(container, key)) is not None:
+        yield from _from_first_keyframe(_decoded(packets))
+        return
+    with _opened(path) as fresh:  # formats without an index can seek too far
+        yield from _from_first_keyframe(_decoded(_packets_from(fresh, key) or ()))
+
+
+def _packets_from(container: InputContainer, key: Keyframe) -> Iterator["av.Packet[Any]"] | None:
+    packets = container.demux(video=0)
+    for packet in packets:
+        if packet.is_keyframe and packet.pos == key.position:
+            return itertools.chain([packet], packets)
+        if packet.pos is not None and packet.pos > key.position:
+            break
+    return None
+
+
+def _from_first_keyframe(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+    # An open group of pictures starts with frames that belong before its keyframe.
+    return itertools.dropwhile(lambda frame: not frame.key_frame, frames)
+
+
+def _as_pixels(frame: av.VideoFrame) -> Pixels:
+    return np.array(frame.to_ndarray(), dtype=np.uint8)

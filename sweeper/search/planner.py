@@ -1,0 +1,256 @@
+"""What a free slot should do next.
+
+The baseline is timed first, alone. Then each new configuration is probed, and trained if it
+is affordable. At the end the front is timed again, alone.
+"""
+
+import random
+import re
+from dataclasses import dataclass
+
+from sweeper.core.events import CurveShared, Ending, JobKind, RunEnded, TrialProposed
+from sweeper.core.front import front_of, points_of
+from sweeper.core.knobs import KnobValues, identity
+from sweeper.core.state import SweepState
+from sweeper.core.trial import BASELINE, Trial
+from sweeper.core.units import format_duration
+from sweeper.search.costs import Forecast, training_cost_s
+from sweeper.search.rules import Rules
+from sweeper.search.study import propose
+
+BASELINE_SHARE = 0.25  # of the budget
+_WANTED_TRIALS = 20  # a trial should cost at most this part of all slots' time
+_OVERSHOOT = 1.5  # once probed, a trial is trained even if it costs this much more
+_TIMING_SHARE = 0.1
+_TIMING_ROUNDS = 5
+_ALIKE_CRASHES = 3
+_BLIND_PROBES = 3
+_LISTED_SPACE, _SAMPLED_SPACE = 4096, 256
+
+
+@dataclass(frozen=True)
+class Order:
+    trial: int
+    kind: JobKind
+    measure_s: float = 0.0
+    give_up_s: float | None = None
+
+
+# An event is to be recorded before asking again. None means: wait for a running job.
+Decision = Order | TrialProposed | CurveShared | RunEnded | None
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    drawn: KnobValues
+    cost_s: float
+
+
+class Planner:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._search_ending: RunEnded | None = None
+
+    def decide(self, state: SweepState, left_s: float) -> Decision:
+        if any(job.kind == "timing" for job in state.jobs.values()):
+            return None
+        if cause := _common_crash(state):
+            return RunEnded(ending="failing", detail=cause)
+        if not state.trials:
+            return self._proposal(state, state.spec.baseline)
+        if len(state.trials) == 1 and _needs_timing(baseline := state.trials[BASELINE]):
+            measure_s = min(0.02 * state.budget_s, 60.0)
+            give_up_s = BASELINE_SHARE * state.budget_s
+            return None if state.jobs else Order(baseline.number, "probe", measure_s, give_up_s)
+        if self._search_ending is None:
+            decision = self._search(state, left_s)
+            if not isinstance(decision, RunEnded):
+                return decision
+            if state.jobs:
+                return None  # their results may open new work
+            self._search_ending = decision
+        return self._time_again(state, left_s, self._search_ending)
+
+    def _search(self, state: SweepState, left_s: float) -> Decision:
+        epochs = state.spec.epochs
+        usual_s = state.budget_s * min(len(state.hardware.slots) / _WANTED_TRIALS, BASELINE_SHARE)
+        busy = {job.trial for job in state.jobs.values()}
+        idle = [trial for trial in state.trials if trial.number not in busy]
+        if untimed := next(filter(_needs_timing, idle), None):
+            return Order(untimed.number, "probe", min(usual_s / 10, 60.0), max(usual_s / 2, 15.0))
+        if shared := self._curve_to_share(state, idle):
+            return shared
+
+        waiting = self._trainable(state, idle)
+        for trial in waiting:
+            is_owed = trial.is_baseline or trial.status == "paused"
+            if is_owed and training_cost_s(trial, epochs) <= left_s:
+                return Order(trial.number, "train")
+
+        has_room = state.max_trials is None or len(state.trials) < state.max_trials
+        forecast = Forecast(state, self._rules)
+        untried = self._untried(state, forecast) if has_room else []
+        if untried and not forecast.knows_times:
+            return self._proposal(state, min(untried, key=lambda it: it.cost_s).drawn)
+        costs_s = [it.cost_s for it in untried] + [training_cost_s(it, epochs) for it in waiting]
+        if not costs_s:
+            return RunEnded(ending="space" if has_room else "trials")
+
+        left_s -= _timing_reserve_s(state)
+        allowance_s = min(left_s, max(usual_s, 2 * min(costs_s)))
+        for trial in waiting:
+            if training_cost_s(trial, epochs) <= min(left_s, _OVERSHOOT * allowance_s):
+                return Order(trial.number, "train")
+        # A probe comes first, and a forecast that just fits is wrong half the time.
+        allowance_s = min(allowance_s, left_s / 1.2)
+        if affordable := [it for it in untried if it.cost_s <= allowance_s]:
+            return self._ask(state, forecast, allowance_s, affordable)
+        has_result = bool(points_of(state.trials))
+        if untried and not has_result and len(state.trials) <= _BLIND_PROBES and left_s > 0:
+            return self._proposal(state, min(untried, key=lambda it: it.cost_s).drawn)
+        ending: Ending = "budget" if has_result else "nothing_fits"
+        return RunEnded(
+            ending=ending, detail=f"the cheapest trial left takes {format_duration(min(costs_s))}"
+        )
+
+    def _trainable(self, state: SweepState, idle: list[Trial]) -> list[Trial]:
+        """Timed trials with epochs to go, whose training nobody else is doing."""
+        training = {
+            self._rules.training_of(state.trials[job.trial].knobs)
+            for job in state.jobs.values()
+            if job.kind == "train"
+        }
+        begun = {self._rules.training_of(it.knobs) for it in idle if it.status == "paused"}
+        baseline_limit_s = BASELINE_SHARE * state.budget_s
+        return [
+            trial
+            for trial in idle
+            if trial.status in ("probed", "paused")
+            and (key := self._rules.training_of(trial.knobs)) not in training
+            and (trial.status == "paused" or key not in begun)
+            and not (
+                trial.is_baseline
+                and trial.status == "probed"
+                and training_cost_s(trial, state.spec.epochs) >= baseline_limit_s
+                and state.spec.space.size > 1
+            )
+        ]
+
+    def _curve_to_share(self, state: SweepState, idle: list[Trial]) -> CurveShared | None:
+        trained = {
+            self._rules.training_of(trial.knobs): trial.number
+            for trial in state.trials
+            if trial.status == "complete" and trial.curve_from is None
+        }
+        for trial in idle:
+            if trial.status == "probed":
+                source = trained.get(self._rules.training_of(trial.knobs))
+                if source is not None:
+                    return CurveShared(trial=trial.number, source=source)
+        return None
+
+    def _candidate(
+        self, drawn: KnobValues, tried: set[object], forecast: Forecast
+    ) -> _Candidate | None:
+        knobs = self._rules.settle(drawn)
+        if knobs is None or identity(knobs) in tried or forecast.is_hopeless(knobs):
+            return None
+        return _Candidate(drawn, forecast.training_cost_s(knobs))
+
+    def _untried(self, state: SweepState, forecast: Forecast) -> list[_Candidate]:
+        """All that is left of a small space, or a sample of a large one, in random order."""
+        space, rng = state.spec.space, random.Random(f"{state.spec.seed} {len(state.trials)}")
+        tried: set[object] = {identity(trial.knobs) for trial in state.trials}
+        untried: list[_Candidate] = []
+        for most in (_SAMPLED_SPACE, _LISTED_SPACE):
+            found = (self._candidate(drawn, tried, forecast) for drawn in space.survey(most, rng))
+            if untried := [candidate for candidate in found if candidate]:
+                break
+        rng.shuffle(untried)
+        return untried
+
+    def _ask(
+        self, state: SweepState, forecast: Forecast, allowance_s: float, spares: list[_Candidate]
+    ) -> TrialProposed:
+        tried: set[object] = {identity(trial.knobs) for trial in state.trials}
+
+        def is_wanted(drawn: KnobValues) -> bool:
+            candidate = self._candidate(drawn, tried, forecast)
+            return (
+                candidate is not None
+                and candidate.cost_s <= allowance_s
+                and not forecast.probably_exceeds_ram(drawn)
+            )
+
+        fallback = next((it for it in spares if is_wanted(it.drawn)), spares[0])
+        return self._proposal(state, propose(state, is_wanted, fallback.drawn))
+
+    def _proposal(self, state: SweepState, drawn: KnobValues) -> TrialProposed:
+        knobs = self._rules.settle(drawn)
+        assert knobs is not None
+        return TrialProposed(trial=len(state.trials), knobs=knobs, drawn=drawn)
+
+    def _time_again(self, state: SweepState, left_s: float, ending: RunEnded) -> Decision:
+        """Once where a time is an estimate; and where the budget ended the search, more often
+        with the time that is too short for another trial."""
+        rounds = _TIMING_ROUNDS if ending.ending == "budget" else 1
+        contenders = _worth_timing(state)
+        due = [
+            trial
+            for trial in contenders
+            if trial.timing_jobs < rounds
+            and (trial.epoch_time_estimated or rounds > 1)
+            and min(_pass_cost_s(trial), _longest_timing_s(state)) < left_s
+        ]
+        if not due:
+            return ending
+        trial = min(due, key=lambda it: (it.timing_jobs, not it.epoch_time_estimated))
+        measure_s = min(max(2 * _pass_cost_s(trial), 1.0), _longest_timing_s(state), left_s)
+        return Order(trial.number, "timing", measure_s)
+
+
+def _needs_timing(trial: Trial) -> bool:
+    return (
+        trial.status in ("paused", "probed", "complete")
+        and trial.last_timing is None
+        and not trial.cannot_be_timed
+    )
+
+
+def _worth_timing(state: SweepState) -> list[Trial]:
+    """The front, most accurate first, and a baseline that ran beside other trials."""
+    trials = [point.trial for point in reversed(front_of(points_of(state.trials)))]
+    baseline = state.trials[BASELINE]
+    if baseline.status == "complete" and baseline.last_timing and baseline not in trials:
+        trials.append(baseline)
+    return [trial for trial in trials if not trial.cannot_be_timed]
+
+
+def _pass_cost_s(trial: Trial) -> float:
+    startup_s = trial.last_timing.startup_s if trial.last_timing else 0.0
+    return startup_s + 1.3 * (trial.epoch_time_s or 0.0)  # with the warm-up steps
+
+
+def _longest_timing_s(state: SweepState) -> float:
+    return max(10.0, _TIMING_SHARE * state.budget_s / 3)
+
+
+def _timing_reserve_s(state: SweepState) -> float:
+    needed_s = sum(
+        min(_pass_cost_s(trial), _longest_timing_s(state))
+        for trial in _worth_timing(state)
+        if trial.epoch_time_estimated
+    )
+    return min(needed_s, _TIMING_SHARE * state.budget_s)
+
+
+def _common_crash(state: SweepState) -> str | None:
+    """The error, if the first trials all crashed with it and none has trained an epoch."""
+    if any(trial.curve for trial in state.trials):
+        return None
+    latest = [trial for trial in state.trials if trial.has_failed][-_ALIKE_CRASHES:]
+    kinds = {(trial.status, re.sub(r"[\d.]+|'.*?'|\[.*?\]", "", trial.cause)) for trial in latest}
+    is_news = any(trial.number >= state.trials_before_run for trial in latest)
+    if len(latest) == _ALIKE_CRASHES and len(kinds) == 1 and is_news:
+        return latest[-1].cause if latest[-1].status in ("crashed", "hung") else None
+    return None

@@ -1,0 +1,50 @@
+"""A training's state after its latest epoch."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sweeper.core.events import Epoch
+from sweeper.core.files import atomic_write
+from sweeper.training.loop import Trainer
+
+FORMAT = 1
+
+
+def save_checkpoint(path: Path, trainer: Trainer, curve: Sequence[Epoch]) -> None:
+    """The curve goes along, so that an epoch which was never reported is not lost."""
+    is_finished = len(curve) == trainer.epochs
+    save_tensors(
+        path,
+        {
+            "format": FORMAT,
+            "curve": [epoch.model_dump() for epoch in curve],
+            "state": None if is_finished else trainer.state_dict(),
+        },
+    )
+
+
+def restore_checkpoint(path: Path, trainer: Trainer) -> list[Epoch]:
+    """The epochs that are already trained; none if there is no usable checkpoint."""
+    if not path.exists():
+        return []
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # damage shows in many ways
+        print(f"{path} is damaged, so training starts again: {error}", file=sys.stderr)
+        return []
+    if content["state"] is not None:
+        trainer.load_state_dict(content["state"])
+    return [Epoch(**epoch) for epoch in content["curve"]]
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:
+            # torch reports a full disk as a fault in its zip writer.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None

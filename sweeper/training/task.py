@@ -1,0 +1,130 @@
+"""The interface between a kind of training and everything else. Importing it loads no torch."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Protocol
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.data.index import DataIndex, ItemT, OnProgress, Split
+from sweeper.training.knobs import LOOP_KNOBS
+from sweeper.training.weights import WeightsSource
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor, nn
+
+
+class Samples(Protocol):
+    """One split's samples."""
+
+    def __len__(self) -> int: ...
+
+    def load(self, index: int, rng: np.random.Generator) -> tuple[Any, Any]:
+        """An input and its target. Draw only from `rng`, or speed knobs will change results."""
+
+
+class Metric(Protocol):
+    """A validation score, gathered batch by batch. Higher is better."""
+
+    def update(self, outputs: Any, targets: Any) -> None: ...
+
+    def compute(self) -> float: ...
+
+
+class Task(ABC, Generic[ItemT]):
+    """Data, model, loss and metric. sweeper supplies the loop and its knobs."""
+
+    metric_name: str
+    knobs: tuple[Knob, ...] = ()
+    space_file: Path | None = None  # the default search space
+
+    @property
+    def all_knobs(self) -> dict[str, Knob]:
+        own = {knob.name: knob for knob in self.knobs}
+        return own | {knob.name: knob for knob in LOOP_KNOBS if knob.name not in own}
+
+    @abstractmethod
+    def read_data(self, path: Path, seed: int, on_progress: OnProgress) -> DataIndex[ItemT]:
+        """Index the data set once for all trials. `seed` is for making a split."""
+
+    @abstractmethod
+    def samples(self, data: DataIndex[ItemT], knobs: KnobValues, split: Split) -> Samples: ...
+
+    @abstractmethod
+    def build_model(
+        self, data: DataIndex[ItemT], knobs: KnobValues, weights: Path | None
+    ) -> nn.Module:
+        """`weights` is the file that `weights_for` asked for."""
+
+    @abstractmethod
+    def loss(self, outputs: Any, targets: Any) -> Tensor: ...
+
+    @abstractmethod
+    def new_metric(self, data: DataIndex[ItemT]) -> Metric: ...
+
+    def write_demo_data(self, folder: Path) -> None:
+        """Fill `folder` with what `read_data` reads when the user gives no data."""
+        raise BadInputError("this task has no demo data. Pass --data.")
+
+    def chance(self, data: DataIndex[ItemT]) -> float | None:
+        """The accuracy of guessing, where the metric is an accuracy."""
+        return None
+
+    def defaults_for(self, data: DataIndex[ItemT]) -> KnobValues:
+        """Knob defaults that depend on the data set."""
+        return {}
+
+    def check_value(self, name: str, value: KnobValue) -> None:
+        """Raise BadInputError for a value that can never work, such as a misspelt backbone."""
+        return
+
+    def settle(self, knobs: KnobValues) -> KnobValues:
+        """Give knobs that have no effect here one fixed value, so equal trainings look equal.
+
+        Raise BadInputError for values that cannot go together; the search then leaves them out.
+        """
+        return knobs
+
+    def relative_cost(self, knobs: KnobValues) -> float:
+        """A rough guess, in any unit, at an epoch's work. Probes soon overrule it."""
+        return 1.0
+
+    def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
+        """The weights to fetch. If they cannot be had, the knob `pretrained` becomes false."""
+        return None
+
+
+class ClassificationTask(Task[ItemT]):
+    """A task whose model gives one score a class."""
+
+    metric_name = "top1"
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(outputs, targets)
+
+    def new_metric(self, data: DataIndex[ItemT]) -> Metric:
+        return Top1Accuracy()
+
+    def chance(self, data: DataIndex[ItemT]) -> float:
+        return max(data.class_counts("val").values()) / len(data.val)
+
+
+class Top1Accuracy:
+    def __init__(self) -> None:
+        self._correct: Tensor | int = 0  # stays on the device until the end
+        self._seen = 0
+
+    def update(self, outputs: Tensor, targets: Tensor) -> None:
+        self._correct += (outputs.argmax(dim=1) == targets).sum()
+        self._seen += len(targets)
+
+    def compute(self) -> float:
+        return int(self._correct) / self._seen
+
+
+AnyTask = Task[Any]

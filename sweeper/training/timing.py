@@ -1,0 +1,100 @@
+"""Measuring an epoch's time without training for long."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sweeper.core.events import Timing
+from sweeper.training.loop import Trainer
+
+_SHORTEST_WINDOW_S = 0.4
+_WARM_UP_STEPS = 2
+
+
+@dataclass(frozen=True)
+class TimedStep:
+    samples: int
+    data_wait_s: float
+    total_s: float
+
+
+def probe(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
+    """A quick estimate from the first steps: at least two, and no more once `measure_s` is up."""
+    workers, queue = _pipeline(trainer)
+    steps: list[TimedStep] = []
+    started = asked = time.perf_counter()
+    for step in trainer.steps(epoch=1):
+        trainer.synchronize()
+        now = time.perf_counter()
+        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked))
+        asked = now
+        # Batches that were loaded ahead make a starved job look fast, so outlast them.
+        window = steps[queue:]
+        has_enough = len(window) >= max(2, workers) and (
+            sum(it.total_s for it in window) >= _SHORTEST_WINDOW_S
+        )
+        if has_enough or (len(steps) >= 2 and now - started >= measure_s):
+            break
+    epoch_time_s = scale_up(steps, trainer.train_loader.sample_count, workers, queue)
+    return _timing(trainer, epoch_time_s, startup_s, is_whole_pass=False)
+
+
+def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
+    """After a warm-up, one whole pass if it fits in `measure_s`, else as much as does."""
+    started = time.perf_counter()
+    for _ in trainer.steps(epoch=1, most=_WARM_UP_STEPS):
+        trainer.synchronize()
+    steps: list[TimedStep] = []
+    pass_started = asked = time.perf_counter()
+    for step in trainer.steps(epoch=1):
+        now = time.perf_counter()
+        is_over = len(steps) + 1 < len(trainer.train_loader) and now - started >= measure_s
+        if is_over:
+            trainer.synchronize()
+            now = time.perf_counter()
+        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked))
+        asked = now
+        if is_over and len(steps) >= 2:
+            count = trainer.train_loader.sample_count
+            epoch_time_s = scale_up(steps, count, *_pipeline(trainer))
+            return _timing(trainer, epoch_time_s, startup_s, is_whole_pass=False)
+    trainer.synchronize()
+    return _timing(trainer, time.perf_counter() - pass_started, startup_s, is_whole_pass=True)
+
+
+def scale_up(steps: Sequence[TimedStep], sample_count: int, workers: int, queue: int) -> float:
+    """A whole epoch's time from its first `steps`, without the first one's warm-up."""
+    first, later = steps[0], steps[1:]
+    if not later:
+        return first.total_s * sample_count / first.samples
+    usual_compute_s = statistics.median(step.total_s - step.data_wait_s for step in later)
+    so_far_s = sum(step.total_s for step in later) + min(
+        first.total_s, first.data_wait_s + usual_compute_s
+    )
+    # Workers deliver in bursts, so a fair window holds whole rounds of them.
+    has_outlasted = len(steps) - queue >= max(1, workers)
+    window = steps[queue:] if has_outlasted else later
+    window = window[len(window) % max(1, workers) :] or window
+    sample_s = sum(step.total_s for step in window) / sum(step.samples for step in window)
+    if workers and not has_outlasted:
+        # The first batch shows how long all workers together take over one round.
+        loading = min(workers * first.samples, sample_count)
+        sample_s = max(sample_s, first.data_wait_s / loading)
+    return so_far_s + sample_s * (sample_count - sum(step.samples for step in steps))
+
+
+def _pipeline(trainer: Trainer) -> tuple[int, int]:
+    """The number of workers, and how many first steps say nothing of the steady state."""
+    workers = int(trainer.knobs["workers"])
+    return workers, max(1, workers * int(trainer.knobs["prefetch_factor"]))
+
+
+def _timing(trainer: Trainer, epoch_time_s: float, startup_s: float, is_whole_pass: bool) -> Timing:
+    val_share = trainer.val_loader.sample_count / trainer.train_loader.sample_count
+    return Timing(
+        epoch_time_s=epoch_time_s,
+        val_time_s=epoch_time_s * val_share,  # an upper bound: validation has no backward pass
+        startup_s=startup_s,
+        is_whole_pass=is_whole_pass,
+    )

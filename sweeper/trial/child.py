@@ -1,0 +1,129 @@
+"""The process in which a job runs."""
+
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from sweeper.core.events import Epoch, EpochFinished, JobEnded, JobTimed
+from sweeper.core.knobs import format_knobs
+from sweeper.monitor.processes import die_with_parent
+from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
+from sweeper.training.loop import Trainer
+from sweeper.training.registry import load_task
+from sweeper.training.timing import probe, time_pass
+from sweeper.trial.errors import ending_for
+from sweeper.trial.job import Job, Message, Progress
+
+_BEAT_INTERVAL_S = 0.25
+
+
+class Channel:
+    """A pipe shared with loader workers. Lines under 4096 bytes are never interleaved."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def send(self, message: Message) -> None:
+        os.write(self._descriptor, message.model_dump_json().encode() + b"\n")
+
+
+class _Heartbeat:
+    def __init__(self, job: int, channel: Channel) -> None:
+        self._job, self._channel = job, channel
+        self._pid, self._sent_at = 0, 0.0
+        self._share: float | None = None
+
+    def __call__(self, share_of_epoch: float | None = None) -> None:
+        now, pid = time.monotonic(), os.getpid()
+        self._share = share_of_epoch or self._share
+        if pid != self._pid or now - self._sent_at >= _BEAT_INTERVAL_S:
+            self._channel.send(Progress(job=self._job, pid=pid, share_of_epoch=self._share))
+            self._pid, self._sent_at, self._share = pid, now, None
+
+
+def run_child(job: Job, channel: Channel) -> None:
+    try:
+        _isolate(job)
+        _run(job, channel)
+    except BaseException as error:
+        channel.send(ending_for(error, job.id))
+        traceback.print_exc()
+    else:
+        channel.send(JobEnded(job=job.id, outcome="done"))
+
+
+def _isolate(job: Job) -> None:
+    """Nothing that matters is left to what the fork server happened to have."""
+    os.setsid()
+    die_with_parent()
+    os.register_at_fork(after_in_child=die_with_parent)
+    os.sched_setaffinity(0, job.cores)
+    os.environ["CUDA_VISIBLE_DEVICES"] = job.gpu.visible_as if job.gpu else ""
+    os.environ["TMPDIR"] = tempfile.tempdir = str(job.scratch)
+    with suppress(OSError):  # if the kernel must kill something, let it be a trial
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    log = os.open(job.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    torch.set_num_threads(job.threads)
+    if job.device == "cuda" and job.gpu and job.limits.max_vram_bytes:
+        share = min(1.0, job.limits.max_vram_bytes / job.gpu.memory_bytes)
+        torch.cuda.set_per_process_memory_fraction(share)
+
+
+def _run(job: Job, channel: Channel) -> None:
+    started = time.perf_counter()
+    place = f"GPU {job.gpu.visible_as} and " if job.gpu else ""
+    print(f"--- {job.kind} on {place}cores {list(job.cores)}: {format_knobs(job.knobs)}")
+    task = load_task(job.task)
+    data = pickle.loads(job.data_index.read_bytes())
+    beat = _Heartbeat(job.id, channel)
+    trainer = Trainer(
+        task,
+        data,
+        job.knobs,
+        epochs=job.epochs,
+        seed=job.seed,
+        device=job.device,
+        weights=job.weights,
+        beat=beat,
+    )
+    beat()
+    if job.kind == "train":
+        _train(job, trainer, channel)
+        return
+    measure = probe if job.kind == "probe" else time_pass
+    timing = measure(trainer, time.perf_counter() - started, job.measure_s)
+    print(timing)
+    channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
+
+
+def _train(job: Job, trainer: Trainer, channel: Channel) -> None:
+    def report(epoch: Epoch) -> None:
+        if epoch.number > job.epochs_recorded:
+            channel.send(EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name))
+
+    curve = restore_checkpoint(job.checkpoint, trainer)
+    for epoch in curve:
+        # Who ran beside an epoch of an earlier process is not known, so its time is not used.
+        report(epoch.model_copy(update={"is_steady": False}))
+    for number in range(len(curve) + 1, job.epochs + 1):
+        curve.append(trainer.run_epoch(number))
+        if number == job.epochs and job.save_weights_to:
+            state = {name: tensor.cpu() for name, tensor in trainer.model.state_dict().items()}
+            save_tensors(job.save_weights_to, state)
+        save_checkpoint(job.checkpoint, trainer, curve)
+        report(curve[-1])
+        print(curve[-1], file=sys.stderr)

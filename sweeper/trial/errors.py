@@ -1,0 +1,57 @@
+"""What an exception in a trial's process means."""
+
+import errno
+import re
+import traceback
+
+from sweeper.core.events import JobEnded, Outcome
+from sweeper.core.text import printable
+
+WORKER_DIED = "a loader worker died"
+_LONGEST_CAUSE = 300
+
+_SHARED_MEMORY = re.compile(r"shared memory|\(shm\)|</torch_|killed by signal: Bus error")
+_HOST_MEMORY = re.compile(r"DefaultCPUAllocator|Cannot allocate memory|std::bad_alloc|MemoryError")
+_GPU_MEMORY = re.compile(r"CUDA out of memory|CUDA error: out of memory|_STATUS_ALLOC_FAILED")
+_DEAD_WORKER = re.compile(r"DataLoader worker \(pid.*?\) (is killed by signal: \w[\w ]*|exited)")
+_PASSING = re.compile(
+    r"Input/output error|Stale file handle|busy or unavailable|unspecified launch failure"
+)
+
+
+def ending_for(error: BaseException, job: int) -> JobEnded:
+    def ended(outcome: Outcome, cause: str, may_be_transient: bool = False) -> JobEnded:
+        cause = printable(cause)[:_LONGEST_CAUSE]
+        return JobEnded(job=job, outcome=outcome, cause=cause, may_be_transient=may_be_transient)
+
+    name, summary = type(error).__name__, _summary(error)
+    chain = "".join(traceback.format_exception(error))
+    # By name, since this module must not import torch.
+    if name == "DivergedError":
+        return ended("diverged", str(error))
+    if name == "OutOfMemoryError" or _GPU_MEMORY.search(summary):
+        return ended("gpu_oom", summary.partition(". GPU ")[0])
+    if _SHARED_MEMORY.search(summary):
+        return ended(
+            "host_oom",
+            "shared memory (/dev/shm) is full. Use fewer workers or a smaller batch, "
+            "or give Docker a larger --shm-size",
+        )
+    if isinstance(error, MemoryError) or _HOST_MEMORY.search(summary):
+        return ended("host_oom", summary)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return ended("disk_full", str(error.strerror))
+    if match := _DEAD_WORKER.search(chain):
+        return ended("crashed", f"{WORKER_DIED} ({match[1].removeprefix('is ')})", True)
+    if isinstance(error, EOFError | OSError) and "rebuild_storage_fd" in chain:
+        return ended("crashed", f"{WORKER_DIED} while handing over a batch", True)
+    return ended("crashed", summary, bool(_PASSING.search(summary)))
+
+
+def _summary(error: BaseException) -> str:
+    """One line. torch wraps a worker's error in its traceback, which ends with the original."""
+    lines = str(error).strip().splitlines() or [""]
+    if "in DataLoader worker process" in lines[0]:
+        unindented = [line for line in lines[2:] if line[:1].strip()]
+        return next((it for it in unindented if re.match(r"[\w.]+(: |$)", it)), lines[-1])
+    return f"{type(error).__name__}: {lines[0]}".removesuffix(": ")

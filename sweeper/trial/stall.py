@@ -1,0 +1,44 @@
+"""Telling a hang from slow progress."""
+
+# Without --stall-timeout, a trial hangs once it is silent for this many times its own longest
+# pause, and at least for the floor. A trial that is using the CPU gets the higher floor.
+_PAUSE_MULTIPLE = 20
+_IDLE_FLOOR_S = 60.0
+_COMPUTING_FLOOR_S = 600.0
+_COMPUTING_SHARE = 0.1  # of a core
+
+
+class StallWatch:
+    def __init__(self, timeout_s: float | None, now: float) -> None:
+        self._timeout_s = timeout_s
+        self._progress_at = self._computing_at = self._cpu_read_at = now
+        self._cpu_time_s = 0.0
+        self._longest_pause_s = 0.0
+        self._has_started = False
+
+    def saw_progress(self, now: float) -> None:
+        if self._has_started:
+            self._longest_pause_s = max(self._longest_pause_s, now - self._progress_at)
+        self._progress_at, self._has_started = now, True
+
+    def saw_cpu_time(self, cpu_time_s: float, now: float) -> None:
+        if cpu_time_s - self._cpu_time_s > _COMPUTING_SHARE * (now - self._cpu_read_at):
+            self._computing_at = now
+        self._cpu_time_s, self._cpu_read_at = cpu_time_s, now
+
+    def silence_s(self, now: float) -> float:
+        return now - self._progress_at
+
+    def idle_s(self, now: float) -> float:
+        """For how long the trial has neither advanced nor computed."""
+        return now - max(self._progress_at, self._computing_at)
+
+    def has_hung(self, now: float) -> bool:
+        if self._timeout_s is not None:
+            # Building the model is not a step, and a short timeout is meant for steps.
+            floor_s = 0.0 if self._has_started else _IDLE_FLOOR_S
+            return self.silence_s(now) > max(self._timeout_s, floor_s)
+        patience_s = _PAUSE_MULTIPLE * self._longest_pause_s
+        return self.idle_s(now) > max(patience_s, _IDLE_FLOOR_S) or self.silence_s(now) > max(
+            patience_s, _COMPUTING_FLOOR_S
+        )

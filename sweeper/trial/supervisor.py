@@ -1,0 +1,182 @@
+"""Runs a job in a child process, watches it, and says how it ended. Never imports torch."""
+
+import queue
+import signal
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from sweeper.core.events import EpochFinished, JobEnded, Outcome, Usage
+from sweeper.core.units import format_duration
+from sweeper.monitor.memory import kernel_oom_kills
+from sweeper.monitor.nvml import GpuSampler
+from sweeper.monitor.processes import cpu_time_s, descendants, kill_all
+from sweeper.trial.errors import WORKER_DIED
+from sweeper.trial.job import ChildExited, ChildStarted, Job, Progress, Report
+from sweeper.trial.launcher import Launcher, ServerGoneError
+from sweeper.trial.ram import RamWatch
+from sweeper.trial.stall import StallWatch
+
+_RAM_INTERVAL_S = 0.1
+_SURVEY_INTERVAL_S = 0.5
+_KILL_PATIENCE_S = 10.0
+_SUSPICIOUSLY_IDLE_S = 2.0
+
+
+class Supervisor:
+    """Watches from a thread of its own, so that a slow reader of reports delays no check."""
+
+    def __init__(self, job: Job, launcher: Launcher) -> None:
+        self._job, self._launcher = job, launcher
+        self._reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
+        self._ram = RamWatch(job.limits.max_ram_bytes, job.ram_share_bytes)
+        self._gpu = GpuSampler(job.gpu.uuid) if job.gpu else None
+        self._oom_kills = kernel_oom_kills()
+        self._tree: list[psutil.Process] = []
+        self._python_pids: set[int] = set()
+        self._ending: JobEnded | None = None  # the first verdict stands
+        self._ending_at = self._started_at = self._ram_read_at = self._surveyed_at = 0.0
+        self._stall: StallWatch | None = None  # from when the child exists
+        self._thread = threading.Thread(target=self._supervise, daemon=True)
+        self._thread.start()
+
+    def reports(self, timeout_s: float) -> list[Report]:
+        """Waits up to `timeout_s` for a result. The last report of a job is its JobEnded."""
+        deadline = time.monotonic() + timeout_s
+        reports: list[Report] = []
+        with suppress(queue.Empty):
+            while not reports or isinstance(reports[-1], Progress):
+                reports.append(self._reports.get(timeout=max(0, deadline - time.monotonic())))
+        return reports
+
+    def stop(self) -> None:
+        if self._thread.is_alive():
+            self._decide("interrupted", "")
+            self._launcher.close()
+            self._thread.join()
+
+    def _supervise(self) -> None:
+        try:
+            self._launcher.start(self._job)
+            exit_code = self._watch()
+            cause = (
+                f"its process was killed by {signal.Signals(-exit_code).name}"
+                if exit_code < 0
+                else f"its process exited with code {exit_code}"
+            )
+            self._decide("crashed", cause, exit_code in (-signal.SIGKILL, -signal.SIGTERM))
+        except Exception as error:
+            what = "its fork server ended" if isinstance(error, ServerGoneError) else "lost track"
+            self._decide("crashed", f"{what}: {error}", may_be_transient=True)
+            kill_all(self._tree)
+            self._launcher.close()
+        self._remove_shared_memory()
+        self._reports.put(self._final_report())
+
+    def _watch(self) -> int:
+        while True:
+            for message in self._launcher.receive(_RAM_INTERVAL_S):
+                now = time.monotonic()
+                if isinstance(message, ChildExited):
+                    return message.exit_code
+                if self._stall is None:
+                    self._started_at = now
+                    self._stall = StallWatch(self._job.limits.stall_timeout_s, now)
+                if isinstance(message, ChildStarted):
+                    self._python_pids.add(message.pid)
+                else:
+                    self._stall.saw_progress(now)
+                    self._pass_on(message)
+            if self._stall:
+                self._check(self._stall, time.monotonic())
+
+    def _pass_on(self, report: Report) -> None:
+        if isinstance(report, JobEnded):
+            self._decide(report.outcome, report.cause, report.may_be_transient)
+        elif isinstance(report, EpochFinished):
+            self._reports.put(report.model_copy(update={"usage": self._usage()}))
+        elif isinstance(report, Progress):
+            if report.pid not in self._python_pids:
+                self._python_pids.add(report.pid)
+                self._surveyed_at = 0.0  # a new worker
+            if report.share_of_epoch is not None:
+                self._reports.put(report)
+        else:
+            self._reports.put(report)
+
+    def _check(self, stall: StallWatch, now: float) -> None:
+        if self._ending:
+            if now - self._ending_at > _KILL_PATIENCE_S:
+                raise ServerGoneError("the trial's processes would not end")
+            return
+        if now - self._surveyed_at >= _SURVEY_INTERVAL_S:
+            self._surveyed_at, self._tree = now, descendants(self._launcher.server)
+            stall.saw_cpu_time(cpu_time_s(self._tree), now)
+            if self._gpu:
+                self._gpu.sample()
+        if now - self._ram_read_at >= _RAM_INTERVAL_S:
+            self._ram_read_at = now
+            # The server holds the pages of torch's import, which a plain script would pay for.
+            pids = [self._launcher.server.pid, *(process.pid for process in self._tree)]
+            if cause := self._ram.check(pids, now):
+                self._kill("host_oom", cause)
+                return
+        give_up_s = self._job.give_up_s
+        if stall.has_hung(now):
+            self._dump_stacks()
+            silence = format_duration(stall.silence_s(now))
+            self._kill("hung", f"no progress for {silence}; its log has the stacks")
+        elif (
+            give_up_s
+            and now - self._started_at > give_up_s
+            and stall.idle_s(now) < _SUSPICIOUSLY_IDLE_S  # else it may yet prove to be a hang
+        ):
+            self._kill("too_slow", f"it could not be timed in {format_duration(give_up_s)}")
+
+    def _kill(self, outcome: Outcome, cause: str) -> None:
+        self._decide(outcome, cause)
+        kill_all(descendants(self._launcher.server))
+
+    def _decide(self, outcome: Outcome, cause: str, may_be_transient: bool = False) -> None:
+        if self._ending is not None:
+            return
+        was_killed = "SIGKILL" in cause or cause.startswith(WORKER_DIED)
+        if was_killed and kernel_oom_kills() > self._oom_kills:
+            outcome, cause = "host_oom", "the kernel killed it for want of host RAM"
+        self._ending_at = time.monotonic()
+        self._ending = JobEnded(
+            job=self._job.id, outcome=outcome, cause=cause, may_be_transient=may_be_transient
+        )
+
+    def _dump_stacks(self) -> None:
+        for process in self._tree:
+            if process.pid in self._python_pids or process.pid == self._tree[0].pid:
+                self._log(f"Stack of process {process.pid}:")
+                with suppress(psutil.Error):
+                    process.send_signal(signal.SIGUSR1)
+                time.sleep(0.1)  # one at a time, as they share the log
+
+    def _remove_shared_memory(self) -> None:
+        """torch unlinks each file right after making it, unless it is killed or fails first."""
+        for pid in self._python_pids:
+            for path in Path("/dev/shm").glob(f"torch_{pid}_*"):
+                with suppress(OSError):
+                    path.unlink()
+
+    def _usage(self) -> Usage:
+        usage = self._gpu.usage() if self._gpu else Usage()
+        return usage.model_copy(update={"peak_ram_bytes": self._ram.peak_bytes})
+
+    def _final_report(self) -> JobEnded:
+        assert self._ending is not None
+        if self._ending.cause:
+            self._log(f"{self._ending.outcome}: {self._ending.cause}")
+        busy_s = time.monotonic() - self._started_at if self._stall else 0.0
+        return self._ending.model_copy(update={"usage": self._usage(), "busy_s": busy_s})
+
+    def _log(self, line: str) -> None:
+        with suppress(OSError), self._job.log.open("a", encoding="utf-8") as log:
+            print(line, file=log)

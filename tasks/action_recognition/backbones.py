@@ -1,0 +1,45 @@
+"""Which backbones there are, and where their pretrained weights come from."""
+
+import re
+
+from sweeper.core.errors import BadInputError
+from sweeper.training.weights import WeightsSource
+
+# TAO's 3D ResNets: the blocks in each stage, and whether they are bottlenecks.
+INFLATABLE = {
+    "resnet18": ((2, 2, 2, 2), False),
+    "resnet34": ((3, 4, 6, 3), False),
+    "resnet50": ((3, 4, 6, 3), True),
+    "resnet101": ((3, 4, 23, 3), True),
+    "resnet152": ((3, 8, 36, 3), True),
+}
+VIDEO_RESNETS = ("mc3_18", "r2plus1d_18", "r3d_18")
+
+
+def settle_backbone(backbone: str, input_type: str) -> str:
+    """The backbone's usual name, if it can take this input."""
+    name = re.sub(r"^resnet_(\d+)$", r"resnet\1", backbone.lower())  # TAO 5 writes resnet_18
+    if input_type == "2d" and name in VIDEO_RESNETS:
+        raise BadInputError(f"backbone {name} is a video network and needs input_type=3d.")
+    if input_type == "3d" and name.partition(".")[0] not in INFLATABLE and name not in VIDEO_RESNETS:
+        choices = ", ".join([*INFLATABLE, *VIDEO_RESNETS])
+        raise BadInputError(f"backbone {name} has no 3d form. With input_type=3d use {choices}.")
+    return name
+
+
+def check_backbone(backbone: str) -> None:
+    from sweeper.training.backbones import check_timm_name
+
+    name = settle_backbone(backbone, input_type="either")
+    if name not in VIDEO_RESNETS:
+        check_timm_name(name, also_known=VIDEO_RESNETS)
+
+
+def weights_source(backbone: str) -> WeightsSource:
+    from torchvision.models import get_model_weights
+
+    from sweeper.training.backbones import timm_weights
+
+    if backbone in VIDEO_RESNETS:
+        return WeightsSource(backbone, url=get_model_weights(backbone).DEFAULT.url)
+    return timm_weights(backbone)

@@ -1,0 +1,107 @@
+"""Clips kept in class folders, with or without train and val folders."""
+
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.text import counted, some_of
+from sweeper.data.frames import is_image
+from sweeper.data.split import SPLIT_NAMES, GivenSplit
+from sweeper.data.video import VIDEO_SUFFIXES
+
+from .listing import ListedClip, Listing
+
+_MAX_DEPTH = 8
+_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found")
+
+
+def list_folders(root: Path) -> Listing:
+    ignored: list[Path] = []
+    found = [(path, _places(path.relative_to(root))) for path in _find_clips(root, ignored, ())]
+    if not found:
+        raise BadInputError(
+            f"{root} holds no videos. Expected <class>/<video>.mp4, <class>/<video>/0001.png "
+            "or a CSV list with the columns `path` and `label`."
+        )
+    has_splits = any(split for _, (split, _) in found)
+    usable = []
+    for path, (split, folders) in found:
+        if folders and (split or not has_splits):
+            usable.append((path, split, folders))
+        else:
+            ignored.append(path)
+    # Pass over folders that hold everything, such as `videos/`.
+    level = 0
+    while len({folders[level] for *_, folders in usable}) == 1 and all(
+        len(folders) > level + 1 for *_, folders in usable
+    ):
+        level += 1
+    if not usable:
+        raise BadInputError(
+            f"the videos in {root} are not in class folders. Move them to <class>/<video>, "
+            "or add a CSV list with the columns `path` and `label`."
+        )
+
+    kinds = sorted({"frame folders" if path.is_dir() else "video files" for path, *_ in usable})
+    listing = Listing(f"class folders of {' and '.join(kinds)}")
+    listing.clips = [
+        ListedClip(path, _text(path.relative_to(root)), _text(folders[level]), split=split)
+        for path, split, folders in usable
+    ]
+    if deeper := [path for path, _, folders in usable if len(folders) > level + 1]:
+        example = next(clip for clip in listing.clips if clip.path == deeper[0])
+        listing.problems.append(
+            f"{counted(len(deeper), 'video')} in subfolders of a class: {example.name} is read "
+            f"as class {example.label!r}. If that is wrong, use a CSV list."
+        )
+    if ignored:
+        names = [_text(path.relative_to(root)) for path in ignored]
+        listing.problems.append(f"{counted(len(names), 'stray file')} ignored: {some_of(names)}")
+    return listing
+
+
+def _places(relative: Path) -> tuple[GivenSplit | None, list[str]]:
+    """The split folder that a clip lies in, and the other folders above it."""
+    folders = list(relative.parts[:-1])
+    for index, name in enumerate(folders):
+        if name.lower() in SPLIT_NAMES:
+            return SPLIT_NAMES[name.lower()], folders[:index] + folders[index + 1 :]
+    return None, folders
+
+
+def _find_clips(folder: Path, ignored: list[Path], above: tuple[Path, ...]) -> Iterator[Path]:
+    """Video files, and folders of frames."""
+    if folder.resolve() in above or len(above) > _MAX_DEPTH:
+        return  # a link that leads back up
+    try:
+        entries = sorted(
+            path
+            for path in folder.iterdir()
+            if not path.name.startswith(".") and path.name.lower() not in _SYSTEM_NAMES
+        )
+    except OSError as error:
+        raise BadInputError(f"cannot read {folder}: {error.strerror}.") from None
+    images = [path for path in entries if is_image(path.name)]
+    subfolders = [path for path in entries if not is_image(path.name) and path.is_dir()]
+    videos = [path for path in entries if path.suffix.lower() in VIDEO_SUFFIXES]
+    is_tao_video = (folder / "rgb") in subfolders and any(
+        is_image(path.name) for path in (folder / "rgb").iterdir()
+    )
+    if above and (is_tao_video or (images and not videos and not subfolders)):
+        yield folder
+        return
+    folders = set(subfolders)
+    for path in entries:
+        if path in folders:
+            yield from _find_clips(path, ignored, (*above, folder.resolve()))
+        elif path.suffix.lower() in VIDEO_SUFFIXES:
+            yield path
+        elif above:
+            ignored.append(path)
+
+
+def _text(name: Path | str) -> str:
+    """Names that are not UTF-8 are kept apart but made safe to store."""
+    readable = str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", readable)

@@ -1,0 +1,50 @@
+"""Which clips show the same subject or source, and so belong on one side of a split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from .listing import ListedClip
+
+_PART_SUFFIX = re.compile(r"[_-](c|clip|part|seg|segment|chunk)_?\d+$", re.IGNORECASE)
+
+
+def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
+    """Each clip's group, and in words where the groups came from."""
+    if any(clip.group for clip in clips):
+        return _joined_by_file(clips), "the `group` column"
+    stems = [PurePosixPath(clip.path.name).stem for clip in clips]
+    if not any(clip.span for clip in clips):
+        sources = [_PART_SUFFIX.sub("", stem) for stem in stems]
+        if sources != stems and _are_groups(sources, clips):
+            return sources, f"the file name without its part number, such as {sources[0]!r}"
+        subjects = [_subject(stem, clip.label) for stem, clip in zip(stems, clips, strict=True)]
+        if all(subjects) and _are_groups(subjects, clips):
+            return subjects, f"the file name without its class, such as {subjects[0]!r}"
+    return files_of(clips), "the source video"
+
+
+def files_of(clips: Sequence[ListedClip]) -> list[str]:
+    return [clip.name.removesuffix(str(clip.span or "")) for clip in clips]
+
+
+def _joined_by_file(clips: Sequence[ListedClip]) -> list[str]:
+    """A row without a group takes that of another span of its video, else stands alone."""
+    files = files_of(clips)
+    known = {file: clip.group for file, clip in zip(files, clips, strict=True) if clip.group}
+    return [clip.group or known.get(file, file) for file, clip in zip(files, clips, strict=True)]
+
+
+def _subject(stem: str, label: str) -> str:
+    """`daria` from `daria_bend`, `person01` from `person01_boxing_d1`."""
+    before, found, _ = stem.lower().partition(label.lower())
+    return before.strip("_- ") if found else ""
+
+
+def _are_groups(names: Sequence[str], clips: Sequence[ListedClip]) -> bool:
+    """Names that recur, yet leave every class at least two groups to split."""
+    by_class = defaultdict(set)
+    for name, clip in zip(names, clips, strict=True):
+        by_class[clip.label].add(name)
+    return len(set(names)) < len(names) and all(len(it) > 1 for it in by_class.values())

@@ -1,0 +1,37 @@
+"""Clips as a data set lists them, before any file is opened."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sweeper.data.split import GivenSplit
+
+
+@dataclass(frozen=True)
+class Span:
+    """Part of a longer video. The start is included and the end is not."""
+
+    start: float
+    end: float | None
+    in_seconds: bool
+
+    def __str__(self) -> str:
+        end = "end" if self.end is None else f"{self.end:.10g}"
+        return f"[{self.start:.10g}:{end}{'s' if self.in_seconds else ''}]"
+
+
+@dataclass(frozen=True)
+class ListedClip:
+    path: Path
+    name: str
+    label: str
+    group: str | None = None
+    split: GivenSplit | None = None
+    span: Span | None = None
+
+
+@dataclass
+class Listing:
+    layout: str
+    clips: list[ListedClip] = field(default_factory=list)
+    reading: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)

@@ -1,0 +1,98 @@
+"""The action-recognition task. It imports torch only when a model is needed."""
+
+from __future__ import annotations
+
+import math
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.data.index import DataIndex, OnProgress, Split
+from sweeper.training.task import ClassificationTask, Samples
+from sweeper.training.weights import WeightsSource
+
+from .backbones import check_backbone, settle_backbone, weights_source
+from .demo import write_demo_clips
+from .reading import Clip, read_clips
+from .sampling import ClipSamples
+
+if TYPE_CHECKING:
+    from torch import nn
+
+# With fewer clips an epoch, a few epochs hold too few steps to learn from.
+_FEWEST_CLIPS_AN_EPOCH = 200
+# ResNet-18's multiply-adds at 224², in billions.
+_TRUNK_COST, _STEM_COST_A_FRAME, _VIDEO_COST_A_FRAME = 1.7, 0.12, 10.2
+
+
+class ActionRecognition(ClassificationTask[Clip]):
+    space_file = Path(str(files("sweeper_spaces") / "action_recognition.yaml"))
+    knobs = (
+        Knob("rgb_seq_length", 3, "Frames in a clip", minimum=1, maximum=1024, cost="grows"),
+        Knob(
+            "sample_strategy",
+            "random_interval",
+            "One frame from each equal part of the video, or frames that follow each other",
+            choices=("random_interval", "consecutive"),
+            cost="none",
+        ),
+        Knob("sample_rate", 1, "Step between consecutive frames", minimum=1, cost="none"),
+        Knob("clips_per_video", 1, "Clips drawn from each video in an epoch", minimum=1),
+        Knob("input_type", "2d", "Frames as channels, or 3D convolutions", choices=("2d", "3d")),
+        Knob("input_size", 112, "Width and height", minimum=16, maximum=4096, cost="grows"),
+        Knob("backbone", "resnet18", "A timm model, or for 3d a ResNet or video ResNet"),
+        Knob("pretrained", True, "Start from pretrained weights", cost="none"),
+        Knob("subtract_mean_frame", False, "Take away what does not move", cost="none"),
+        Knob(
+            "horizontal_flip_prob",
+            0.5,
+            "Chance of mirroring a training clip; 0 if left and right are different classes",
+            minimum=0,
+            maximum=1,
+            cost="none",
+        ),
+    )
+
+    def read_data(self, path: Path, seed: int, on_progress: OnProgress) -> DataIndex[Clip]:
+        return read_clips(path, seed, on_progress)
+
+    def write_demo_data(self, folder: Path) -> None:
+        write_demo_clips(folder)
+
+    def defaults_for(self, data: DataIndex[Clip]) -> KnobValues:
+        return {"clips_per_video": math.ceil(_FEWEST_CLIPS_AN_EPOCH / len(data.train))}
+
+    def check_value(self, name: str, value: KnobValue) -> None:
+        if name == "backbone":
+            check_backbone(str(value))
+
+    def settle(self, knobs: KnobValues) -> KnobValues:
+        settled = knobs | {
+            "backbone": settle_backbone(str(knobs["backbone"]), str(knobs["input_type"]))
+        }
+        if knobs["sample_strategy"] != "consecutive":
+            settled["sample_rate"] = 1
+        if knobs["rgb_seq_length"] == 1:
+            settled["subtract_mean_frame"] = False  # nothing would be left
+        return settled
+
+    def relative_cost(self, knobs: KnobValues) -> float:
+        frames = int(knobs["rgb_seq_length"])
+        network = _TRUNK_COST + _STEM_COST_A_FRAME * frames
+        if knobs["input_type"] == "3d":
+            network = _VIDEO_COST_A_FRAME * frames
+        return network * int(knobs["input_size"]) ** 2 * int(knobs["clips_per_video"])
+
+    def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
+        return weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None
+
+    def samples(self, data: DataIndex[Clip], knobs: KnobValues, split: Split) -> Samples:
+        return ClipSamples(data, knobs, split)
+
+    def build_model(
+        self, data: DataIndex[Clip], knobs: KnobValues, weights: Path | None
+    ) -> nn.Module:
+        from .models import ClipClassifier
+
+        return ClipClassifier(knobs, len(data.classes), weights)
