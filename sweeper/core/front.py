@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sweeper.core.trial import Trial
 
+DEFAULT_WITHIN = 0.01
 _ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
 
 
@@ -22,7 +23,7 @@ class Point:
 class Wishes:
     """What the user asks of a pick."""
 
-    within: float = 0.01
+    within: float | None = DEFAULT_WITHIN  # None takes the fastest that meets the rest
     min_metric: float | None = None
     max_epoch_time_s: float | None = None
     max_ram_bytes: int | None = None
@@ -56,10 +57,8 @@ def front_of(points: Iterable[Point]) -> list[Point]:
 def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
     """The fastest allowed point whose metric is within `wishes.within` of the best allowed."""
     front = front_of(filter(wishes.allow, points))
-    return next(
-        (point for point in front if point.metric >= front[-1].metric - wishes.within - _ROUNDING),
-        None,
-    )
+    within = math.inf if wishes.within is None else wishes.within + _ROUNDING
+    return next((point for point in front if point.metric >= front[-1].metric - within), None)
 
 
 def beats_chance(metric: float, chance: float, val_count: int) -> bool:

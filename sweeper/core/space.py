@@ -58,7 +58,9 @@ class Range(Record):
 
     def tidy(self, number: float) -> int | float:
         """The nearest value in range that is short enough to retype exactly."""
-        digits = 3 + max(0, math.floor(math.log10(max(abs(self.high), abs(self.low)) / self._width)))
+        digits = 3 + max(
+            0, math.floor(math.log10(max(abs(self.high), abs(self.low)) / self._width))
+        )
         rounded = round(number) if self.is_whole else float(f"{number:.{digits}g}")
         return min(max(rounded, self.low), self.high)
 

@@ -30,6 +30,12 @@ def cpu_name() -> str:
     return " ".join(match[1].split()) if match else platform.machine()
 
 
+def cpu_has_bf16() -> bool:
+    """Emulated bf16 is many times slower than fp32, so only native support counts."""
+    flags = Path("/proc/cpuinfo").read_text()
+    return re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", flags) is not None
+
+
 def _first_sibling(core: int) -> int:
     try:
         siblings = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")

@@ -34,11 +34,14 @@ class Forecast:
         times = [(it.knobs, time_s) for it in state.trials if (time_s := it.epoch_time_s)]
         self._time = CostModel(rules.knobs, times, rules.relative_cost) if timings else None
         self._startup_s = statistics.median([it.startup_s for it in timings] or [0.0])
-        self._val_share = statistics.median([it.val_time_s / it.epoch_time_s for it in timings] or [0])
+        self._val_share = statistics.median(
+            [it.val_time_s / it.epoch_time_s for it in timings] or [0]
+        )
         peaks = [
             (trial.knobs, peak * (_KILLED_RAM_FACTOR if trial.status == "host_oom" else 1))
             for trial in state.trials
-            if (peak := trial.usage.peak_ram_bytes) and (trial.readings or trial.status == "host_oom")
+            if (peak := trial.usage.peak_ram_bytes)
+            and (trial.readings or trial.status == "host_oom")
         ]
         self._ram = CostModel(rules.knobs, peaks) if peaks and self._max_ram_bytes else None
 

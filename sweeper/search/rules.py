@@ -15,4 +15,6 @@ class Rules:
 
     def training_of(self, values: KnobValues) -> frozenset[tuple[str, KnobValue]]:
         """Equal for configurations that give the same weights."""
-        return identity({name: it for name, it in values.items() if not self.knobs[name].speed_only})
+        return identity(
+            {name: it for name, it in values.items() if not self.knobs[name].speed_only}
+        )

@@ -4,11 +4,12 @@ A finished Optuna trial cannot be amended, yet epoch times get better readings l
 study that proposes is built afresh from the state each time, and `study.db` is a copy.
 """
 
+import logging
 import math
+import sqlite3
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from urllib.parse import quote
 
 import optuna
 from optuna.distributions import (
@@ -55,21 +56,41 @@ def propose(
 class StudyCopy:
     """`study.db`, for Optuna's own tools. Holds each trial as it stood when it ended."""
 
-    def __init__(self, path: Path, state: SweepState) -> None:
-        self._study = optuna.create_study(
-            storage=f"sqlite:///{quote(str(path.absolute()))}",
-            study_name="sweeper",
-            directions=_DIRECTIONS,
-            load_if_exists=True,
-        )
-        if not self._study.metric_names:
-            self._study.set_metric_names([state.spec.metric_name, "log_epoch_time_s"])
-        self._copied = {trial.user_attrs.get("trial") for trial in self._study.trials}
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._study: optuna.Study | None = None
+        self._copied: set[int] = set()
 
     def update(self, state: SweepState) -> None:
-        due = [it for it in state.trials if _has_ended(it) and it.number not in self._copied]
-        self._study.add_trials(_frozen_trials(state, by_rank=False, only=due))
-        self._copied.update(trial.number for trial in due)
+        """Being a copy, it may fail without harm: the next update catches up."""
+        if not any(_has_ended(it) and it.number not in self._copied for it in state.trials):
+            return
+        try:
+            self._study = self._study or self._rebuilt(state)
+            due = [it for it in state.trials if _has_ended(it) and it.number not in self._copied]
+            self._study.add_trials(_frozen_trials(state, by_rank=False, only=due))
+            self._copied.update(trial.number for trial in due)
+        except Exception:
+            logging.getLogger(__name__).exception("could not update %s", self._path)
+            self._study = None
+
+    def _rebuilt(self, state: SweepState) -> optuna.Study:
+        """From nothing, since a killed writer may have left half a schema or half a trial."""
+        self._copied.clear()
+        for leftover in self._path.parent.glob(f"{self._path.name}*"):
+            leftover.unlink()
+        storage = optuna.storages.RDBStorage(
+            "sqlite:///:memory:", engine_kwargs={"creator": self._connect}
+        )
+        study = optuna.create_study(storage=storage, study_name="sweeper", directions=_DIRECTIONS)
+        study.set_metric_names([state.spec.metric_name, "log_epoch_time_s"])
+        return study
+
+    def _connect(self) -> sqlite3.Connection:
+        # Our own connection, as a URL cannot spell every path.
+        connection = sqlite3.connect(self._path, check_same_thread=False)
+        connection.execute("PRAGMA synchronous = OFF")
+        return connection
 
 
 def _has_ended(trial: Trial) -> bool:
@@ -86,12 +107,12 @@ def _frozen_trials(
     for trial in state.trials if only is None else only:
         if not space.holds(trial.drawn):
             continue  # a baseline outside the space
-        params = {name: _param(space.domains[name], trial.drawn[name], by_rank) for name in space.swept}
+        params = {
+            name: _param(space.domains[name], trial.drawn[name], by_rank) for name in space.swept
+        }
         labels = {"trial": trial.number, "status": trial.status}
         if trial.status in ("running", "paused"):
-            yield create_trial(
-                state=TrialState.RUNNING, params=params, distributions=distributions
-            )
+            yield create_trial(state=TrialState.RUNNING, params=params, distributions=distributions)
             continue
         # Told as FAIL, a failure would draw the sampler to its region.
         metric = worst_metric if trial.metric is None else trial.metric

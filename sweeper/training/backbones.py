@@ -79,7 +79,9 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise BadInputError(f"{path} holds no state dict.")
     tensors = {str(name): it for name, it in content.items() if isinstance(it, Tensor)}
     for prefix in ("module.", "model.", "network."):  # DataParallel, Lightning, `sweeper train`
-        if inner := {name[len(prefix) :]: it for name, it in tensors.items() if name.startswith(prefix)}:
+        if inner := {
+            name[len(prefix) :]: it for name, it in tensors.items() if name.startswith(prefix)
+        }:
             tensors = inner
     return tensors
 

@@ -1,15 +1,8 @@
 """What `amp` means on each device."""
 
-import re
-from pathlib import Path
-
 import torch
 
-
-def cpu_has_bf16() -> bool:
-    """Emulated bf16 is many times slower than fp32, so only native support counts."""
-    flags = Path("/proc/cpuinfo").read_text()
-    return re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", flags) is not None
+from sweeper.monitor.cores import cpu_has_bf16
 
 
 def autocast_dtype(device: torch.device, amp: bool) -> torch.dtype:

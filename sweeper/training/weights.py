@@ -41,7 +41,9 @@ def _from_hugging_face(hub_id: str) -> Path:
 
     huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
     huggingface_hub.utils.logging.set_verbosity_error()  # type: ignore[attr-defined]
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(hub_id, "model.safetensors"), str):
+    if isinstance(
+        cached := huggingface_hub.try_to_load_from_cache(hub_id, "model.safetensors"), str
+    ):
         return Path(cached)
     _refuse_if_offline()
     try:

@@ -51,7 +51,9 @@ class Launcher:
     def receive(self, timeout_s: float) -> list[Message]:
         pipe = self._popen.stdout
         assert pipe is not None
-        chunk = os.read(pipe.fileno(), 2**16) if select.select([pipe], [], [], timeout_s)[0] else None
+        chunk = (
+            os.read(pipe.fileno(), 2**16) if select.select([pipe], [], [], timeout_s)[0] else None
+        )
         if chunk == b"" or (chunk is None and not self.is_alive):
             self._output.seek(0)
             lines = self._output.read().decode(errors="replace").strip().splitlines()

@@ -21,7 +21,11 @@ def settle_backbone(backbone: str, input_type: str) -> str:
     name = re.sub(r"^resnet_(\d+)$", r"resnet\1", backbone.lower())  # TAO 5 writes resnet_18
     if input_type == "2d" and name in VIDEO_RESNETS:
         raise BadInputError(f"backbone {name} is a video network and needs input_type=3d.")
-    if input_type == "3d" and name.partition(".")[0] not in INFLATABLE and name not in VIDEO_RESNETS:
+    if (
+        input_type == "3d"
+        and name.partition(".")[0] not in INFLATABLE
+        and name not in VIDEO_RESNETS
+    ):
         choices = ", ".join([*INFLATABLE, *VIDEO_RESNETS])
         raise BadInputError(f"backbone {name} has no 3d form. With input_type=3d use {choices}.")
     return name

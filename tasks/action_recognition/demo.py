@@ -1,7 +1,7 @@
 """Generated clips whose class shows only in motion.
 
 Each is a random texture that wraps around, starting at a random place, so one frame says
-nothing. Drifts can be told from a few frames; shakes need enough frames to see them turn.
+nothing. Drifts can be told from a few frames; the two shakes only from many.
 """
 
 from pathlib import Path
@@ -16,7 +16,7 @@ from sweeper.data.video import Pixels
 _SIZE = 64
 _FRAMES = 32
 _VIDEOS = {"train": 40, "val": 20}  # of each class
-_CLASSES = ("drift_down", "drift_sideways", "drift_up", "shake_sideways", "shake_up_and_down")
+_CLASSES = ("drift_down", "drift_sideways", "drift_up", "shake_quickly", "shake_slowly")
 
 
 def write_demo_clips(folder: Path) -> None:
@@ -42,7 +42,8 @@ def _path_of(label: str, rng: np.random.Generator) -> NDArray[np.int64]:
     """How far the texture has moved down and right at each frame. A flip keeps the class."""
     time = np.arange(_FRAMES)
     if label.startswith("shake"):
-        along = rng.uniform(3, 5) * np.sin(2 * np.pi * (time / rng.uniform(14, 20) + rng.random()))
+        period = rng.uniform(7, 9) if label == "shake_quickly" else rng.uniform(18, 24)
+        along = rng.uniform(3, 5) * np.sin(2 * np.pi * (time / period + rng.random()))
     else:
         direction = {"drift_down": 1, "drift_up": -1}.get(label) or rng.choice([-1, 1])
         along = direction * rng.uniform(0.6, 1.2) * time

@@ -1,0 +1,69 @@
+"""The `sweeper` command."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from sweeper import __version__
+from sweeper.cli import reading_commands, sweep_commands, train_command
+from sweeper.core.errors import SweeperError
+from sweeper.core.text import printable
+
+app = typer.Typer(
+    help="Find how accurate a vision training job can be at each speed, within a time budget."
+    "\n\nTry it on generated clips: sweeper run action_recognition --budget 3m",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(sweep_commands.run)
+app.command()(sweep_commands.stop)
+app.command()(sweep_commands.resume)
+app.command("list")(reading_commands.list_)
+app.command()(reading_commands.show)
+app.command()(reading_commands.recommend)
+app.command()(train_command.train)
+app.command()(reading_commands.ui)
+app.command()(reading_commands.report)
+app.command()(reading_commands.inspect)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"sweeper {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def run_app() -> None:
+    # Until a command takes over these signals, SIGTERM unwinds as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="sweeper")
+    except SweeperError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        where = (
+            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        )
+        _fail(f"{where}{error.strerror or error}", 1)
+
+
+def _fail(message: str, exit_code: int) -> None:
+    try:
+        print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+    finally:
+        sys.exit(exit_code)

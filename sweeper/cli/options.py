@@ -1,0 +1,78 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.units import parse_bytes, parse_duration
+
+if TYPE_CHECKING:
+    from sweeper.core.spec import Limits
+
+INTERRUPTED = 130
+
+T = TypeVar("T")
+
+SweepArgument = Annotated[
+    Path | None,
+    typer.Argument(metavar="[SWEEP]", help="A sweep's folder; by default the newest in results/."),
+]
+TaskArgument = Annotated[
+    str, typer.Argument(metavar="TASK", help="action_recognition, or a sweep file.")
+]
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="A data folder or CSV list. Without it: demo data."),
+]
+MovedData = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="Where the data is now, if it has moved.")
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, max=2**32 - 1, help="For the split, search and training."),
+]
+Within = Annotated[
+    float | None,
+    typer.Option(
+        metavar="LOSS",
+        min=0,
+        max=1,
+        help="Pick the fastest trial that scores at most this far below the best (0.01).",
+    ),
+]
+Gpus = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="How many visible GPUs to use; 0 for CPU.")
+]
+MaxRam = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Host RAM for one trial, such as 28GiB.")
+]
+MaxVram = Annotated[str | None, typer.Option(metavar="SIZE", help="GPU memory for one trial.")]
+StallTimeout = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="How long a trial may make no progress before it is hung."),
+]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(metavar="URI", help="An MLflow server or database, in place of mlflow.db."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
+
+
+def parsed(option: str, text: str | None, parser: Callable[[str], T]) -> T | None:
+    try:
+        return None if text is None else parser(text)
+    except BadInputError as error:
+        raise BadInputError(f"{option}: {error}") from None
+
+
+def limits(max_ram: str | None, max_vram: str | None, stall_timeout: str | None) -> "Limits":
+    from sweeper.core.spec import Limits
+
+    return Limits(
+        max_ram_bytes=parsed("--max-ram", max_ram, parse_bytes),
+        max_vram_bytes=parsed("--max-vram", max_vram, parse_bytes),
+        stall_timeout_s=parsed("--stall-timeout", stall_timeout, parse_duration),
+    )

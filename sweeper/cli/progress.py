@@ -1,0 +1,148 @@
+"""What a running command shows: a line for each result, and on a terminal a live panel."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from sweeper.cli.terminal import Terminal, text_table
+from sweeper.core import events
+from sweeper.core.front import front_of, points_of
+from sweeper.core.knobs import format_knobs
+from sweeper.core.state import SweepState
+from sweeper.core.text import printable
+from sweeper.core.units import format_duration
+from sweeper.report import summary
+from sweeper.report.recommendation import format_epoch_time
+from sweeper.store.folder import SweepFolder
+from sweeper.sweep.observer import Observer
+
+_REDRAW_INTERVAL_S = 0.5
+_PIPED_INTERVAL_S = 300.0  # the longest that a log stays silent
+_READING_INTERVAL_S = 5.0
+_MOST_FRONT_ROWS = 8
+
+
+class Progress(Observer):
+    def __init__(self, out: Terminal, live: Live | None) -> None:
+        self._out, self._live = out, live
+        self._drawn_at = self._printed_at = time.monotonic()
+
+    def note(self, text: str) -> None:
+        self._out.prose(text)
+
+    def reading_data(self, done: int, total: int) -> None:
+        text = f"Reading data: {done:,} of {total:,} files"
+        if self._live and done == total:
+            self._live.update(Text("Checking the space and the weights..."), refresh=True)
+        elif self._is_due(_READING_INTERVAL_S):
+            self._show(Text(text), text)
+
+    def sweep_started(self, folder: SweepFolder, state: SweepState) -> None:
+        for notice in summary.notices(state):
+            self._out.prose(notice, "yellow")
+        self._out.line(f"Sweep: {folder.path}, budget {format_duration(state.budget_s)}", "bold")
+        for line in summary.setting(state):
+            self._out.prose(line)
+        if self._live:
+            self._live.update(Text("Starting Ray..."), refresh=True)
+
+    def event_recorded(self, state: SweepState, event: events.Event, trial: int | None) -> None:
+        if trial is not None and (news := _news(state, event, trial)):
+            name = "baseline" if state.trials[trial].is_baseline else f"trial {trial}"
+            self._out.line(f"[{format_duration(state.elapsed_s):>6}] {name} {news}")
+            self._printed_at = time.monotonic()
+
+    def still_running(self, state: SweepState, left_s: float, shares: Mapping[int, float]) -> None:
+        if not self._is_due(_PIPED_INTERVAL_S):
+            return
+        left = f"{format_duration(max(left_s, 0))} of {format_duration(state.budget_s)} left"
+        jobs = [_activity(state, job, shares.get(job)) for job in state.jobs]
+        self._show(_panel(state, left, jobs), "; ".join([left, *jobs]))
+
+    def epoch_trained(self, epoch: events.Epoch, epochs: int) -> None:
+        self._out.line(
+            f"epoch {epoch.number}/{epochs}: score {epoch.metric:.3f}, loss {epoch.train_loss:.3f}, "
+            f"{format_duration(epoch.train_time_s)} + {format_duration(epoch.val_time_s)} validation"
+        )
+        if self._live:
+            self._live.update(Text(), refresh=True)
+
+    def _is_due(self, piped_interval_s: float) -> bool:
+        if self._live:
+            return time.monotonic() - self._drawn_at > _REDRAW_INTERVAL_S and self._out.refit()
+        return time.monotonic() - self._printed_at > piped_interval_s
+
+    def _show(self, panel: RenderableType, line: str) -> None:
+        self._drawn_at = self._printed_at = time.monotonic()
+        if self._live:
+            self._live.update(panel, refresh=True)
+        else:
+            self._out.line(line)
+
+
+@contextmanager
+def progress_on(out: Terminal) -> Iterator[Progress]:
+    if not out.is_live:
+        yield Progress(out, None)
+        return
+    with Live(
+        console=out.console,
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as live:
+        yield Progress(out, live)
+
+
+def _news(state: SweepState, event: events.Event, number: int) -> str | None:
+    trial = state.trials[number]
+    knobs = format_knobs(trial.knobs, summary.varied_knobs(state))
+    is_last_epoch = isinstance(event, events.EpochFinished) and trial.status == "complete"
+    if is_last_epoch or isinstance(event, events.CurveShared):
+        score = f"{state.spec.metric_name} {trial.metric:.3f}"
+        return f"complete: {score}, {format_epoch_time(trial)} an epoch  {knobs}"
+    if isinstance(event, events.JobTimed):
+        if trial.status == "complete":
+            return f"timed again: {format_duration(event.timing.epoch_time_s)} an epoch"
+        if trial.is_baseline:
+            return f"timed: {format_epoch_time(trial)} an epoch  {knobs}"
+    if isinstance(event, events.JobEnded) and event.cause:
+        if trial.has_failed or trial.status == "stopped":
+            return f"{trial.status}: {trial.cause}  {knobs}"
+        if event.may_be_transient and not trial.cannot_be_timed:
+            return f"will be tried once more: {event.cause}"
+    return None
+
+
+def _activity(state: SweepState, job: int, share: float | None) -> str:
+    running = state.jobs[job]
+    trial = state.trials[running.trial]
+    doing = {
+        "probe": "probing",
+        "timing": "timing alone",
+        "train": f"epoch {min(len(trial.curve) + 1, state.spec.epochs)}/{state.spec.epochs}",
+    }[running.kind]
+    if running.kind == "train" and share:
+        doing += f" {share:.0%}"
+    if running.kind == "train" and trial.curve:
+        doing += f", {state.spec.metric_name} {trial.curve[-1].metric:.3f} so far"
+    return f"trial {trial.number}: {doing}"
+
+
+def _panel(state: SweepState, left: str, jobs: list[str]) -> RenderableType:
+    complete = sum(trial.status == "complete" for trial in state.trials)
+    demo = ", demo data" * state.spec.is_demo
+    parts: list[RenderableType] = [
+        Text(f"\n{left}, {complete} of {len(state.trials)} trials complete{demo}", "bold"),
+        *(Text(printable(f"  {job}")) for job in jobs),
+    ]
+    front = [point.trial for point in front_of(points_of(state.trials))][-_MOST_FRONT_ROWS:]
+    if rows := summary.trial_rows(state, front):
+        cells = [(f"trial {row.number}", row.metric, row.epoch_time) for row in rows]
+        parts.append(text_table(("Front so far", state.spec.metric_name, "Epoch"), cells))
+    return Group(*parts)

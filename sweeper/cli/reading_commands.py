@@ -1,0 +1,145 @@
+"""The commands that train nothing."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sweeper.cli import options
+from sweeper.core.errors import BadInputError
+from sweeper.core.units import parse_bytes, parse_duration
+
+
+def list_(
+    parent: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="Where to look; by default results/.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List sweeps, newest first."""
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.cli.views import print_sweeps
+    from sweeper.sweep.results import list_sweeps
+
+    with terminal(as_json) as out, progress_on(out) as observer:
+        print_sweeps(out, list_sweeps(parent, observer))
+
+
+def show(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -> None:
+    """Show a sweep's trials and front, also while it runs."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.cli.views import print_outcome
+    from sweeper.sweep.results import open_sweep
+
+    with terminal(as_json) as out:
+        print_outcome(out, open_sweep(sweep), with_all_trials=True)
+
+
+def recommend(
+    sweep: options.SweepArgument = None,
+    within: options.Within = None,
+    min_metric: Annotated[
+        float | None,
+        typer.Option(metavar="SCORE", help="Pick the fastest trial that scores at least this."),
+    ] = None,
+    max_epoch_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only trials at least this fast.")
+    ] = None,
+    max_ram: options.MaxRam = None,
+    trial: Annotated[int | None, typer.Option(metavar="N", help="Take this trial.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the config here.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Pick a config from a sweep, and say why."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.cli.views import print_recommendation
+    from sweeper.core.front import Wishes
+    from sweeper.sweep.results import open_sweep, recommend_from
+
+    wishes = (within, min_metric, max_epoch_time, max_ram)
+    if trial is not None and any(wish is not None for wish in wishes):
+        raise BadInputError("--trial names the pick itself. Leave out the other limits.")
+    max_epoch_time_s = options.parsed("--max-epoch-time", max_epoch_time, parse_duration)
+    max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
+    found = open_sweep(sweep)
+    if within is None and min_metric is None:
+        within = found.state.spec.within
+    recommendation, config = recommend_from(
+        found, Wishes(within, min_metric, max_epoch_time_s, max_ram_bytes), trial, output
+    )
+    with terminal(as_json) as out:
+        print_recommendation(out, found, recommendation, config, output)
+
+
+def ui(
+    sweep: options.SweepArgument = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=65535, help="The first free from 5000.")
+    ] = None,
+    tracking_uri: options.TrackingUri = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Start MLflow's UI on this machine, and print a link to the sweep."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.sweep.results import open_sweep
+    from sweeper.sweep.ui import UiLinks, show_in_mlflow
+
+    def announce(links: UiLinks) -> None:
+        out.json({name: it for name, it in dataclasses.asdict(links).items() if name != "is_ours"})
+        out.line(f"The Pareto front:  {links.sweep}")
+        out.line(f"All runs:          {links.trials}")
+        if links.tunnel:
+            out.line(f"First, on your own machine:  {links.tunnel}")
+        if links.is_ours:
+            out.line("Ctrl-C ends the UI.")
+
+    found = open_sweep(sweep)
+    with terminal(as_json) as out:
+        out.line(f"Opening {found.folder.path} in MLflow...")
+        show_in_mlflow(found, tracking_uri, port, announce)
+
+
+def report(
+    sweep: options.SweepArgument = None,
+    tracking_uri: options.TrackingUri = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Rebuild a sweep's plots, report.html and MLflow copy from its journal."""
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.sweep.results import open_sweep, rebuild_report
+
+    found = open_sweep(sweep)
+    folder = found.folder
+    with terminal(as_json) as out, progress_on(out) as observer:
+        rebuild_report(found, tracking_uri, observer)
+        paths = (folder.report, folder.plot, folder.table, folder.recommended, folder.study)
+        files = [str(path) for path in paths if path.exists()]
+        out.json({"sweep": str(folder.path), "demo_data": found.state.spec.is_demo, "files": files})
+        for file in files:
+            out.line(file)
+
+
+def inspect(
+    task: options.TaskArgument,
+    data: options.Data = None,
+    seed: options.Seed = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show what is read from a data set, and what is wrong with it."""
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.cli.views import print_data
+    from sweeper.sweep.data import read_data
+    from sweeper.sweep.request import SweepRequest
+    from sweeper.sweep.settings import read_settings
+
+    settings = read_settings(SweepRequest(task, data, seed=seed))
+    with terminal(as_json) as out:
+        with progress_on(out) as observer:
+            index = read_data(settings.task, settings.data, settings.seed, observer.reading_data)
+        print_data(out, index, settings.data)

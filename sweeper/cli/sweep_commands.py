@@ -1,0 +1,137 @@
+"""`run`, `stop` and `resume`."""
+
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sweeper.cli import STARTED_AT, options
+from sweeper.core.units import parse_duration
+
+if TYPE_CHECKING:
+    from sweeper.sweep.observer import Observer
+    from sweeper.sweep.results import Sweep
+
+
+def run(
+    task: options.TaskArgument,
+    data: options.Data = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Wall-clock time for the whole command, such as 4h (1h)."
+        ),
+    ] = None,
+    space: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A search space in place of the task's own.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KNOB=VALUE", help="Fix a knob, or give it a list: lr=[1e-3,1e-2]."
+        ),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KNOB=VALUE", help="Your present configuration, to compare with."),
+    ] = None,
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[BACKBONE=]FILE", help="Pretrained weights in place of a download."),
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=100_000, help="Epochs for each trial.")
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="At most N trials, baseline included.")
+    ] = None,
+    seed: options.Seed = None,
+    within: options.Within = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The sweep's folder (a new one in results/).")
+    ] = None,
+    max_ram: options.MaxRam = None,
+    max_vram: options.MaxVram = None,
+    stall_timeout: options.StallTimeout = None,
+    gpus: options.Gpus = None,
+    cpu_slots: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Without a GPU: trials to run at once.")
+    ] = None,
+    tracking_uri: options.TrackingUri = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Search accuracy against epoch time, and recommend a config."""
+    from sweeper.sweep.request import SweepRequest
+    from sweeper.sweep.run import run_sweep
+
+    request = SweepRequest(
+        task=task,
+        data=data,
+        budget_s=options.parsed("--budget", budget, parse_duration),
+        space=space,
+        assignments=tuple(assignments or ()),
+        baseline=tuple(baseline or ()),
+        weights=tuple(weights or ()),
+        epochs=epochs,
+        trials=trials,
+        seed=seed,
+        within=within,
+        out=out,
+        limits=options.limits(max_ram, max_vram, stall_timeout),
+        gpus=gpus,
+        cpu_slots=cpu_slots,
+        tracking_uri=tracking_uri,
+    )
+    _drive(lambda observer: run_sweep(request, observer, STARTED_AT), as_json)
+
+
+def resume(
+    sweep: options.SweepArgument = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Time to add to what is left.")
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Trials to add to the sweep's limit.")
+    ] = None,
+    data: options.MovedData = None,
+    gpus: options.Gpus = None,
+    tracking_uri: options.TrackingUri = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Go on with a stopped or killed sweep, or extend a finished one."""
+    from sweeper.sweep.request import ResumeRequest
+    from sweeper.sweep.run import resume_sweep
+
+    added_s = options.parsed("--budget", budget, parse_duration) or 0.0
+    request = ResumeRequest(sweep, added_s, trials or 0, data, gpus, tracking_uri)
+    _drive(lambda observer: resume_sweep(request, observer, STARTED_AT), as_json)
+
+
+def stop(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -> None:
+    """Stop a running sweep cleanly, so that it can be resumed."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.cli.views import print_outcome
+    from sweeper.sweep.results import stop_sweep
+
+    with terminal(as_json) as out:
+        print_outcome(out, stop_sweep(sweep))
+
+
+def _drive(carry_out: Callable[["Observer"], "Sweep"], as_json: bool) -> None:
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.cli.views import print_outcome
+    from sweeper.report.recommendation import default_pick
+
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with terminal(as_json) as out:
+        with progress_on(out) as observer:
+            sweep = carry_out(observer)
+        print_outcome(out, sweep)
+    ended = sweep.state.ended
+    if ended and ended.ending == "stopped":
+        raise typer.Exit(options.INTERRUPTED)
+    if sweep.state.phase != "finished" or default_pick(sweep.state) is None:
+        raise typer.Exit(1)

@@ -1,0 +1,200 @@
+"""Each command's result, as text or as JSON."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sweeper.cli.terminal import Terminal
+from sweeper.core.config import Config
+from sweeper.core.knobs import format_value
+from sweeper.core.spec import DEMO_NOTICE
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.core.units import format_duration
+from sweeper.data.index import DataIndex
+from sweeper.report import document, summary
+from sweeper.report.recommendation import Recommendation, default_pick, default_recommendation
+from sweeper.sweep.results import Sweep
+
+if TYPE_CHECKING:
+    from sweeper.sweep.train import Training
+
+_MOST_FAILURES = 5
+
+
+def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) -> None:
+    state = sweep.state
+    if out.as_json:
+        out.json(document.sweep_document(sweep.folder, state))
+        return
+    if with_all_trials:
+        out.line(f"Sweep: {sweep.folder.path}", "bold")
+        for line in summary.setting(state):
+            out.prose(line)
+        out.line()
+        _print_trials(out, state, state.trials)
+    out.line()
+    out.prose(summary.progress(state), "bold")
+    recommendation = default_recommendation(state)
+    if recommendation:
+        out.line()
+        _print_trials(out, state, summary.front_trials(state))
+        if any(trial.epoch_time_estimated for trial in summary.front_trials(state)):
+            out.prose(summary.ESTIMATE_NOTE, "dim")
+        out.line()
+        for reason in recommendation.reasons:
+            out.prose(reason)
+    else:
+        out.line("No trial has finished training, so there is no pick.")
+        for trial in [trial for trial in state.trials if trial.cause][-_MOST_FAILURES:]:
+            log = sweep.folder.log(trial.number)
+            out.line(f"  trial {trial.number} {trial.status}: {trial.cause} ({log})")
+    for notice in summary.notices(state):
+        out.prose(notice, "yellow")
+    _print_next_steps(out, sweep, has_pick=recommendation is not None)
+
+
+def print_recommendation(
+    out: Terminal, sweep: Sweep, recommendation: Recommendation, config: Config, output: Path | None
+) -> None:
+    state, pick = sweep.state, recommendation.pick
+    if out.as_json:
+        out.json(document.recommendation_document(state, recommendation, config))
+        return
+    for reason in recommendation.reasons:
+        out.prose(reason)
+    out.line()
+    baseline = state.trials[0].knobs
+    out.table(
+        ("Knob", "Pick", "Baseline, where it differs"),
+        [
+            (name, format_value(value), format_value(baseline[name]) * (baseline[name] != value))
+            for name, value in config.knobs.items()
+        ],
+    )
+    for notice in summary.notices(state):
+        out.prose(notice, "yellow")
+    out.line()
+    is_saved = state.ended and pick == default_pick(state) and sweep.folder.recommended.exists()
+    if output or is_saved:
+        out.line(f"Train it:  {_command('train', output or sweep.folder.recommended)}")
+    else:
+        save = _command("recommend", sweep.folder.path, "--trial", pick.trial.number)
+        out.line(f"Save it:  {save} -o pick.yaml")
+
+
+def print_sweeps(out: Terminal, sweeps: Sequence[Sweep]) -> None:
+    overviews = [document.sweep_overview(sweep.folder, sweep.state) for sweep in sweeps]
+    if out.as_json:
+        out.json({"sweeps": overviews})
+    elif not sweeps:
+        out.line("No sweeps here. Start one: sweeper run action_recognition --budget 3m")
+    else:
+        headings = ("Sweep", "State", "Trials", "Spent", "Pick", "Data")
+        out.table(headings, [_sweep_row(sweep) for sweep in sweeps])
+
+
+def print_data(out: Terminal, data: DataIndex[Any], path: Path | None) -> None:
+    train, val = data.class_counts("train"), data.class_counts("val")
+    if out.as_json:
+        out.json(
+            {
+                "layout": data.layout,
+                "demo_data": path is None,
+                "classes": data.classes,
+                "train": len(data.train),
+                "val": len(data.val),
+                "per_class": {it: {"train": train[it], "val": val[it]} for it in data.classes},
+                "reading": list(data.reading),
+                "problems": list(data.problems),
+                "fingerprint": data.fingerprint(),
+            }
+        )
+        return
+    out.line(f"{path or 'Demo data (generated)'}: {data.layout}", "bold")
+    for line in data.reading:
+        out.prose(line)
+    out.line()
+    rows = [(label, f"{train[label]:,}", f"{val[label]:,}") for label in data.classes]
+    total = (f"All {len(data.classes)}", f"{len(data.train):,}", f"{len(data.val):,}")
+    out.table(("Class", "Train", "Val"), [*rows, total])
+    out.line()
+    out.line("Problems:" if data.problems else "No problems found.")
+    for problem in data.problems:
+        out.prose(f"- {problem}")
+
+
+def print_training(out: Terminal, training: "Training", as_trial: bool) -> None:
+    result = training.as_json()
+    if out.as_json:
+        out.json(result)
+        return
+    if not training.is_finished:
+        done = f"{len(training.curve)} of {training.config.epochs}"
+        out.line(f"Stopped after {done} epochs. The same command goes on from there.")
+        return
+    pace = "~" * result["epoch_time_estimated"] + format_duration(result["epoch_time_s"])
+    out.line(f"{training.metric_name} {result['metric']:.3f}, {pace} an epoch.", "bold")
+    if as_trial and (measured := training.config.measured):
+        verdict = "the same" if measured.metric == result["metric"] else f"{measured.metric:.3f}"
+        pace = format_duration(measured.epoch_time_s)
+        out.line(f"In the sweep, trial {measured.trial} scored {verdict} at {pace} an epoch.")
+    if training.config.data is None:
+        out.prose(DEMO_NOTICE, "yellow")
+    out.line(f"Weights: {result['weights']}")
+
+
+def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> None:
+    rows = [
+        (
+            str(row.number),
+            _shortest_role(row.roles) if row.status == "complete" else f"{row.status} {row.roles}",
+            row.metric,
+            row.epoch_time,
+            row.ram,
+            f"{row.knobs}  ({row.cause})" if row.cause else row.knobs,
+        )
+        for row in summary.trial_rows(state, trials)
+    ]
+    out.table(("Trial", "", state.spec.metric_name, "Epoch", "RAM", "Knobs"), rows)
+
+
+def _shortest_role(roles: str) -> str:
+    return roles.replace("front, pick", "pick") or "complete"
+
+
+def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:
+    folder, state = sweep.folder, sweep.state
+    ending = state.ended.ending if state.ended else None
+    steps = {}
+    if state.phase in ("stopped", "interrupted", "failed"):
+        label = {"disk_full": "Free some space, then", "failing": "Mend that, then"}
+        steps[label.get(ending or "", "Go on")] = _command("resume", folder.path)
+    elif not has_pick and ending in ("budget", "nothing_fits"):
+        steps["Add time"] = _command("resume", folder.path, "--budget", "1h")
+    if has_pick:
+        steps["See the front"] = _command("ui", folder.path)
+        if state.ended and folder.recommended.exists():
+            steps["Train the pick"] = _command("train", folder.recommended)
+        else:
+            steps["Save the pick"] = _command("recommend", folder.path, "-o", "pick.yaml")
+    out.line()
+    for name, command in steps.items():
+        out.line(f"{name + ':':<15} {command}")
+
+
+def _sweep_row(sweep: Sweep) -> tuple[str, ...]:
+    state, pick = sweep.state, default_pick(sweep.state)
+    return (
+        str(sweep.folder.path),
+        state.phase,
+        str(len(state.trials)),
+        f"{format_duration(state.elapsed_s)}/{format_duration(state.budget_s)}",
+        f"{pick.metric:.3f} at {format_duration(pick.epoch_time_s)}" if pick else "",
+        state.spec.data.path.name if state.spec.data.path else "demo data",
+    )
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["sweeper", *map(str, words)])

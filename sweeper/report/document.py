@@ -1,0 +1,95 @@
+"""A sweep as plain data, for `--json` and for tables."""
+
+from typing import Any
+
+from sweeper.core.config import Config
+from sweeper.core.front import front_of, points_of
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.report.recommendation import Recommendation, default_pick
+from sweeper.store.folder import SweepFolder
+
+
+def trial_facts(trial: Trial) -> dict[str, Any]:
+    """One flat row, without the knobs."""
+    epochs = [] if trial.curve_from is not None else trial.curve
+    train_s = sum(epoch.train_time_s for epoch in epochs)
+    return {
+        "number": trial.number,
+        "status": trial.status,
+        "epochs": len(trial.curve),
+        "metric": trial.metric,
+        "epoch_time_s": trial.epoch_time_s,
+        "epoch_time_estimated": trial.epoch_time_estimated,
+        "val_time_s": min((epoch.val_time_s for epoch in epochs), default=None),
+        "data_wait_share": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
+        "precision": trial.curve[-1].precision if trial.curve else None,
+        "peak_ram_bytes": trial.usage.peak_ram_bytes,
+        **trial.usage.model_dump(exclude_none=True),
+        "metric_from_trial": trial.curve_from,
+        "cause": trial.cause or None,
+    }
+
+
+def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
+    spec, pick = state.spec, default_pick(state)
+    return {
+        "sweep": str(folder.path),
+        "task": spec.task,
+        "demo_data": spec.is_demo,
+        "state": state.phase,
+        "ended_by": state.ended.ending if state.ended else None,
+        "budget_s": state.budget_s,
+        "elapsed_s": state.elapsed_s,
+        "metric_name": spec.metric_name,
+        "trial_count": len(state.trials),
+        "recommended": pick.trial.number if pick else None,
+        "metric": pick.metric if pick else None,
+        "epoch_time_s": pick.epoch_time_s if pick else None,
+    }
+
+
+def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
+    spec = state.spec
+    return sweep_overview(folder, state) | {
+        "busy_fraction": state.busy_fraction,
+        "front": [point.trial.number for point in front_of(points_of(state.trials))],
+        "baseline": state.baseline.number if state.baseline else None,
+        "epochs": spec.epochs,
+        "seed": spec.seed,
+        "data": spec.data.model_dump(mode="json"),
+        "hardware": state.hardware.model_dump(mode="json"),
+        "weights": {name: it.model_dump(mode="json") for name, it in spec.weights.items()},
+        "notes": list(spec.notes),
+        "trials": [
+            trial_facts(trial)
+            | {
+                "knobs": trial.knobs,
+                "curve": [epoch.metric for epoch in trial.curve],
+                "log": str(folder.log(trial.number)),
+            }
+            for trial in state.trials
+        ],
+    }
+
+
+def recommendation_document(
+    state: SweepState, recommendation: Recommendation, config: Config
+) -> dict[str, Any]:
+    pick = recommendation.pick
+    return {
+        "trial": pick.trial.number,
+        "task": config.task,
+        "demo_data": state.spec.is_demo,
+        "knobs": config.knobs,
+        "metric_name": state.spec.metric_name,
+        "metric": pick.metric,
+        "epoch_time_s": pick.epoch_time_s,
+        "epoch_time_estimated": pick.trial.epoch_time_estimated,
+        "peak_ram_bytes": pick.trial.usage.peak_ram_bytes,
+        "speedup": recommendation.speedup,
+        "metric_gain": recommendation.metric_gain,
+        "beats_baseline": recommendation.beats_baseline,
+        "beats_chance": recommendation.beats_chance,
+        "reasons": list(recommendation.reasons),
+    }

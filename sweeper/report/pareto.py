@@ -1,0 +1,100 @@
+"""What the Pareto plot shows, apart from how it is drawn."""
+
+import math
+from dataclasses import dataclass
+
+from sweeper.core.front import Point, front_of, points_of
+from sweeper.core.knobs import format_knobs
+from sweeper.core.state import SweepState
+from sweeper.core.text import counted
+from sweeper.report.recommendation import default_pick, format_epoch_time
+from sweeper.report.summary import varied_knobs
+
+# Okabe and Ito's colours, which stay apart without telling red from green.
+FRONT_COLOUR, PICK_COLOUR, BASELINE_COLOUR, OTHER_COLOUR = (
+    "#0072B2",
+    "#E69F00",
+    "#000000",
+    "#999999",
+)
+
+_TICKS_S = (
+    *(factor * 10.0**power for power in range(-3, 1) for factor in (1, 2, 5)),
+    *(10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 18000, 36000, 86400),
+)
+_MARGIN = 1.15
+
+
+@dataclass(frozen=True)
+class Dot:
+    trial: int
+    epoch_time_s: float
+    metric: float
+    is_estimate: bool
+    details: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ParetoPlot:
+    title: str
+    time_label: str
+    metric_label: str
+    front: list[Dot]
+    others: list[Dot]
+    pick: Dot | None
+    baseline: Dot | None
+    untrained_baseline_s: float | None
+    chance: float | None
+    time_range_s: tuple[float, float]
+    ticks: dict[float, str]
+
+
+def pareto_plot(state: SweepState) -> ParetoPlot:
+    spec, varied = state.spec, varied_knobs(state)
+
+    def dot(point: Point) -> Dot:
+        trial = point.trial
+        details = (
+            f"Trial {trial.number}",
+            f"{spec.metric_name} {point.metric:.3f}, {format_epoch_time(trial)} an epoch",
+            *(format_knobs(trial.knobs, [name]) for name in varied),
+        )
+        return Dot(
+            trial.number, point.epoch_time_s, point.metric, trial.epoch_time_estimated, details
+        )
+
+    points, pick, baseline = points_of(state.trials), default_pick(state), state.baseline
+    front = front_of(points)
+    on_front = {point.trial.number for point in front}
+    untrained_s = baseline.epoch_time_s if baseline and baseline.metric is None else None
+    times_s = [point.epoch_time_s for point in points] + ([untrained_s] if untrained_s else [])
+    low, high = min(times_s, default=1) / _MARGIN, max(times_s, default=10) * _MARGIN
+    return ParetoPlot(
+        title=f"{spec.task.rpartition(':')[2]} on "
+        + (spec.data.path.name if spec.data.path else "demo data (generated)"),
+        time_label=f"Epoch time on {state.hardware.slot_description} (log scale)",
+        metric_label=f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}",
+        front=[dot(point) for point in front],
+        others=[dot(point) for point in points if point.trial.number not in on_front],
+        pick=dot(pick) if pick else None,
+        baseline=next((dot(point) for point in points if point.trial.is_baseline), None),
+        untrained_baseline_s=untrained_s,
+        chance=spec.data.chance,
+        time_range_s=(low, high),
+        ticks={seconds: _tick_label(seconds) for seconds in _ticks_between(low, high)},
+    )
+
+
+def _ticks_between(low: float, high: float) -> list[float]:
+    ticks = [tick for tick in _TICKS_S if low <= tick <= high]
+    if len(ticks) >= 3:
+        return ticks
+    unit = 3600 if low > 3600 else 60 if low > 60 else 1
+    step = unit * 10.0 ** math.floor(math.log10((high - low) / unit / 2))
+    step *= next(factor for factor in (1, 2, 5) if (high - low) / (step * factor) <= 8)
+    return [step * count for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _tick_label(seconds: float) -> str:
+    unit, name = (3600, "h") if seconds >= 3600 else (60, "min") if seconds >= 60 else (1, "s")
+    return f"{seconds / unit:.3g} {name}"

@@ -1,0 +1,166 @@
+"""The pick, the reasons for it, and its config."""
+
+from dataclasses import dataclass
+
+from sweeper.core.config import Config, Measured
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.front import Point, Wishes, beats_chance, front_of, pick_from, points_of
+from sweeper.core.state import SweepState
+from sweeper.core.text import counted
+from sweeper.core.trial import Trial
+from sweeper.core.units import format_bytes, format_duration
+
+_SAME_SPEED = 1.05  # closer than this, two epoch times are not told apart
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    pick: Point
+    speedup: float | None  # over the baseline
+    metric_gain: float | None
+    beats_baseline: bool | None  # None if the baseline gave nothing to compare with
+    beats_chance: bool | None
+    reasons: tuple[str, ...]
+
+
+def default_pick(state: SweepState) -> Point | None:
+    return pick_from(points_of(state.trials), Wishes(state.spec.within))
+
+
+def default_recommendation(state: SweepState) -> Recommendation | None:
+    return recommend(state, Wishes(state.spec.within)) if points_of(state.trials) else None
+
+
+def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Recommendation:
+    """By the user's wishes, or the trial that they name."""
+    points = points_of(state.trials)
+    pick = _best(state, points, wishes) if trial is None else _named(state, points, trial)
+    baseline = state.baseline
+    assert baseline is not None
+    is_timed = baseline.epoch_time_s is not None and not baseline.has_failed
+    speedup = (baseline.epoch_time_s or 0) / pick.epoch_time_s if is_timed else None
+    gain = None if baseline.metric is None else pick.metric - baseline.metric
+    beats_baseline = None if speedup is None else speedup > _SAME_SPEED or (gain or 0) > 0
+    data = state.spec.data
+    has_learnt = None if data.chance is None else beats_chance(pick.metric, data.chance, data.val)
+    reasons = [
+        _why(state, points, pick, wishes, is_named=trial is not None),
+        _against_baseline(state, baseline, pick, speedup, gain),
+    ]
+    best = max(point.metric for point in points)
+    if data.chance is not None and not has_learnt:
+        subject = "This trial does not" if beats_chance(best, data.chance, data.val) else None
+        reasons.append(
+            (f"{subject} beat chance" if subject else "Nothing beats chance")
+            + f": always guessing one class scores {data.chance:.3f}, and {pick.metric:.3f} is "
+            "not clearly more."
+            + ("" if subject else " Try more --epochs, and check the data with `sweeper inspect`.")
+        )
+    if trial is None and len(points) > 1:
+        reasons.append(
+            f"The score is the best of {len(points)} on {counted(data.val, 'validation sample')} "
+            "with one seed, so expect a little less from a fresh run."
+        )
+    return Recommendation(pick, speedup, gain, beats_baseline, has_learnt, tuple(reasons))
+
+
+def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
+    spec, knobs = state.spec, point.trial.knobs
+    origin = spec.weights.get(str(knobs.get("backbone"))) if knobs.get("pretrained") else None
+    return Config(
+        task=spec.task,
+        data=spec.data.path,
+        epochs=spec.epochs,
+        seed=spec.seed,
+        split_seed=spec.seed,
+        cores=len(state.hardware.slots[0]),
+        weights=origin.file if origin else None,
+        knobs=knobs,
+        measured=Measured(
+            sweep=sweep_name,
+            trial=point.trial.number,
+            metric=point.metric,
+            epoch_time_s=round(point.epoch_time_s, 4),
+            epoch_time_estimated=point.trial.epoch_time_estimated,
+            hardware=state.hardware.slot_description,
+            data_fingerprint=spec.data.fingerprint,
+            weights_sha256=origin.sha256 if origin else None,
+        ),
+    )
+
+
+def format_epoch_time(trial: Trial) -> str:
+    """With `~` before an estimate."""
+    if trial.epoch_time_s is None:
+        return ""
+    return "~" * trial.epoch_time_estimated + format_duration(trial.epoch_time_s)
+
+
+def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
+    if not points:
+        raise SweeperError("no trial of this sweep has finished training, so there is no pick.")
+    if pick := pick_from(points, wishes):
+        return pick
+    front = front_of(points)
+    peaks = [peak for point in points if (peak := point.trial.usage.peak_ram_bytes)]
+    raise SweeperError(
+        f"no trial meets these limits. The best {state.spec.metric_name} is "
+        f"{front[-1].metric:.3f}, the fastest epoch {format_duration(front[0].epoch_time_s)}"
+        + (f", and the least RAM {format_bytes(min(peaks))}." if peaks else ".")
+    )
+
+
+def _named(state: SweepState, points: list[Point], number: int) -> Point:
+    if not 0 <= number < len(state.trials):
+        raise BadInputError(f"there is no trial {number}. `sweeper show` lists them.")
+    for point in points:
+        if point.trial.number == number:
+            return point
+    raise SweeperError(f"trial {number} is {state.trials[number].status}, so it has no score.")
+
+
+def _why(
+    state: SweepState, points: list[Point], pick: Point, wishes: Wishes, is_named: bool
+) -> str:
+    name = state.spec.metric_name
+    facts = (
+        f"Trial {pick.trial.number}: {name} {pick.metric:.3f} after "
+        f"{counted(state.spec.epochs, 'epoch')} of {format_epoch_time(pick.trial)}."
+    )
+    if is_named:
+        return f"{facts} It is {'on' if pick in front_of(points) else 'not on'} the front."
+    allowed = list(filter(wishes.allow, points))
+    among = " that meets your limits" if len(allowed) < len(points) else ""
+    if len(allowed) == 1:
+        return f"{facts} It is the only finished trial{among}."
+    if wishes.within is None:
+        return f"{facts} It is the fastest{among}."
+    best = max(point.metric for point in allowed)
+    return f"{facts} It is the fastest within {wishes.within:g} of the best {name}{among} ({best:.3f})."
+
+
+def _against_baseline(
+    state: SweepState, baseline: Trial, pick: Point, speedup: float | None, gain: float | None
+) -> str:
+    which = "the default baseline" if state.spec.baseline_is_default else "your baseline"
+    if pick.trial.is_baseline:
+        return f"Nothing beats {which}: the pick is the baseline itself."
+    if speedup is None:
+        reason = f"{baseline.status}: {baseline.cause}" if baseline.cause else "not timed yet"
+        return f"There is no comparison with {which} ({reason})."
+    pace = f"{speedup:.1f}× as fast as"
+    if speedup < 1 / _SAME_SPEED:
+        pace = f"{1 / speedup:.1f}× as slow as"
+    elif speedup <= _SAME_SPEED:
+        pace = "about as fast as"
+    sentence = f"It is {pace} {which} ({format_epoch_time(baseline)} an epoch)"
+    if gain is None:
+        why = "has not finished training"
+        if baseline.status == "probed":
+            why = "was not trained, as that would take over a quarter of the budget"
+        return f"{sentence}. Only speed is compared: the baseline {why}."
+    change = f"{abs(gain):.3f} {'more' if gain > 0 else 'less'}" if gain else "the same"
+    sentence += f" and scores {change} ({baseline.metric:.3f} for the baseline)."
+    if speedup <= _SAME_SPEED and gain <= 0:
+        return f"{sentence} So it does not beat the baseline."
+    return sentence

@@ -1,0 +1,117 @@
+"""A sweep in sentences and table rows, the same in the terminal, the report and MLflow."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sweeper.core.front import front_of, points_of
+from sweeper.core.knobs import format_knobs
+from sweeper.core.spec import DEMO_NOTICE
+from sweeper.core.state import SweepState
+from sweeper.core.text import counted
+from sweeper.core.trial import Trial
+from sweeper.core.units import format_bytes, format_duration
+from sweeper.report.recommendation import default_pick, format_epoch_time
+
+ESTIMATE_NOTE = "~ marks an estimate: scaled up from some steps, or timed beside another trial."
+
+
+@dataclass(frozen=True)
+class TrialRow:
+    number: int
+    roles: str  # "pick", "front", "baseline"
+    status: str
+    metric: str
+    epoch_time: str
+    ram: str
+    knobs: str
+    cause: str
+
+
+def notices(state: SweepState) -> list[str]:
+    """What must be known to read any figure of this sweep."""
+    return [DEMO_NOTICE] * state.spec.is_demo + list(state.spec.notes)
+
+
+def setting(state: SweepState) -> list[str]:
+    spec, data, hardware = state.spec, state.spec.data, state.hardware
+    return [
+        f"Data: {data.path or 'generated'} ({len(data.classes)} classes, {data.train:,} for "
+        f"training, {data.val:,} for validation)",
+        f"Slots: {len(hardware.slots)}, each {hardware.slot_description}",
+        f"Every trial: {counted(spec.epochs, 'epoch')}, seed {spec.seed}, "
+        + format_knobs(
+            spec.baseline, [it for it in spec.baseline if it not in varied_knobs(state)]
+        ),
+    ]
+
+
+def progress(state: SweepState) -> str:
+    ended = state.ended
+    detail = ended.detail if ended else ""
+    headline = {
+        None: "Running" if state.phase == "running" else "Interrupted",
+        "budget": "Finished",
+        "space": "Finished: no configuration is left to try",
+        "trials": "Finished: all the trials asked for have run",
+        "nothing_fits": f"Finished: no trial fits the budget ({detail})",
+        "stopped": "Stopped",
+        "disk_full": f"Stopped, because the disk is full or cannot be written to ({detail})",
+        "failing": f"Given up, because the first trials all failed alike ({detail})",
+    }[ended.ending if ended else None]
+    statuses = [trial.status for trial in state.trials]
+    counts = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
+    return (
+        f"{headline}. {counted(len(statuses), 'trial')}{f' ({counts})' if counts else ''} in "
+        f"{format_duration(state.elapsed_s)} of {format_duration(state.budget_s)}."
+    )
+
+
+def varied_knobs(state: SweepState) -> list[str]:
+    """The knobs that tell this sweep's trials apart."""
+    spec = state.spec
+    return [
+        name
+        for name, domain in spec.space.domains.items()
+        if domain.size > 1
+        or spec.baseline[name] not in domain
+        or any(trial.knobs[name] != spec.baseline[name] for trial in state.trials[:1])
+    ]
+
+
+def front_trials(state: SweepState) -> list[Trial]:
+    """Fastest first, then the baseline if it is not among them."""
+    trials = [point.trial for point in front_of(points_of(state.trials))]
+    if state.baseline and not any(trial.is_baseline for trial in trials):
+        trials.append(state.baseline)
+    return trials
+
+
+def roles_of(state: SweepState) -> dict[int, list[str]]:
+    roles = {point.trial.number: ["front"] for point in front_of(points_of(state.trials))}
+    if pick := default_pick(state):
+        roles[pick.trial.number].append("pick")
+    if state.baseline:
+        roles.setdefault(state.baseline.number, []).append("baseline")
+    return roles
+
+
+def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
+    roles, varied = roles_of(state), varied_knobs(state)
+    return [
+        TrialRow(
+            number=trial.number,
+            roles=", ".join(roles.get(trial.number, ())),
+            status=trial.status
+            + (f" {len(trial.curve)}/{state.spec.epochs}" if _is_part_trained(trial) else ""),
+            metric="" if trial.metric is None else f"{trial.metric:.3f}",
+            epoch_time=format_epoch_time(trial),
+            ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
+            knobs=format_knobs(trial.knobs, varied),
+            cause=trial.cause,
+        )
+        for trial in trials
+    ]
+
+
+def _is_part_trained(trial: Trial) -> bool:
+    return bool(trial.curve) and trial.status != "complete"

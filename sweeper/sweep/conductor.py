@@ -1,0 +1,165 @@
+"""Between the planner and Ray: records each step in the journal, then acts on it."""
+
+import threading
+import time
+from pathlib import Path
+
+from sweeper.core import events
+from sweeper.core.state import SweepState
+from sweeper.search.planner import Order, Planner
+from sweeper.search.rules import Rules
+from sweeper.search.study import StudyCopy
+from sweeper.store.folder import SweepFolder
+from sweeper.store.journal import Journal, JournalWriteError
+from sweeper.sweep.clock import BudgetClock
+from sweeper.sweep.data import save_for_jobs
+from sweeper.sweep.hardware import ram_share_bytes
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.preparation import Prepared
+from sweeper.trial.job import Job, Progress, Report
+
+_TICK_INTERVAL_S = 5.0
+
+
+class Conductor:
+    def __init__(
+        self,
+        prepared: Prepared,
+        folder: SweepFolder,
+        state: SweepState,
+        clock: BudgetClock,
+        scratch: Path,
+        stop: threading.Event,
+        observer: Observer,
+    ) -> None:
+        self._prepared, self._folder, self._state = prepared, folder, state
+        self._clock, self._scratch, self._stop, self._observer = clock, scratch, stop, observer
+        task = prepared.task
+        self._planner = Planner(
+            Rules(task.all_knobs, prepared.settler.settle_or_none, task.relative_cost)
+        )
+        self._journal = Journal(folder.journal)
+        self._study = StudyCopy(folder.study)
+        self._data_index = save_for_jobs(prepared.data, scratch)
+        self._ram_share_bytes = ram_share_bytes(len(prepared.hardware.slots))
+        self._slots: dict[int, int] = {}  # by job
+        self._shares: dict[int, float] = {}
+        self._waiting_at_revision = -1
+        self._write_failure: str | None = None
+        self._has_gap = False
+        for trial in state.trials:
+            self._drop_spent_checkpoint(trial.number)
+
+    def next_job(self) -> Job | None:
+        state = self._state
+        free = [it for it in range(len(state.hardware.slots)) if it not in self._slots.values()]
+        while free and not self.is_over() and state.revision != self._waiting_at_revision:
+            decision = self._planner.decide(state, self._clock.left_for_work_s)
+            if decision is None:
+                self._waiting_at_revision = state.revision
+            elif isinstance(decision, Order):
+                return self._start(decision, free[0])
+            elif isinstance(decision, events.RunEnded):
+                self._end(decision)
+            else:
+                self._record(decision)
+        return None
+
+    def receive(self, report: Report) -> None:
+        if report.job not in self._state.jobs:
+            return  # the run has ended
+        if isinstance(report, Progress):
+            self._shares[report.job] = report.share_of_epoch or 0.0
+            return
+        self._shares.pop(report.job, None)
+        self._record(report)
+        if isinstance(report, events.JobEnded):
+            del self._slots[report.job]
+            if report.outcome == "disk_full":
+                self._write_failure = report.cause
+            self._study.update(self._state)
+
+    def is_over(self) -> bool:
+        state = self._state
+        if state.ended:
+            return True
+        if self._write_failure:
+            self._folder.free_spare_room()
+            self._end(events.RunEnded(ending="disk_full", detail=self._write_failure))
+        elif self._stop.is_set() or self._folder.stop_request.exists():
+            self._end(events.RunEnded(ending="stopped"))
+        elif self._clock.left_for_work_s <= 0:
+            self._end(events.RunEnded(ending="budget"))
+        else:
+            if self._clock.elapsed_s - state.elapsed_s > _TICK_INTERVAL_S:
+                self._record(events.Tick())
+            self._observer.still_running(state, self._clock.left_s, self._shares)
+        return state.ended is not None
+
+    def close(self) -> None:
+        """Once no job runs any more."""
+        for trial in self._state.trials:
+            self._drop_spent_checkpoint(trial.number)
+        self._study.update(self._state)
+
+    def _start(self, order: Order, slot: int) -> Job:
+        state, prepared = self._state, self._prepared
+        trial, cores = state.trials[order.trial], state.hardware.slots[slot]
+        job = Job(
+            id=state.job_count,
+            kind=order.kind,
+            task=state.spec.task,
+            data_index=self._data_index,
+            knobs=trial.knobs,
+            weights=prepared.weights.file_for(prepared.task, trial.knobs),
+            epochs=state.spec.epochs,
+            seed=state.spec.seed,
+            checkpoint=self._folder.checkpoint(trial.number).absolute(),
+            epochs_recorded=len(trial.curve),
+            measure_s=order.measure_s,
+            give_up_s=order.give_up_s,
+            device=state.hardware.device,
+            device_name=state.hardware.device_name,
+            cores=cores,
+            threads=len(cores),
+            limits=state.spec.limits,
+            ram_share_bytes=self._ram_share_bytes,
+            log=self._folder.log(trial.number).absolute(),
+            scratch=self._scratch,
+        )
+        self._slots[job.id] = slot
+        self._record(events.JobStarted(job=job.id, trial=trial.number, kind=order.kind))
+        return job
+
+    def _end(self, ended: events.RunEnded) -> None:
+        outcome: events.Outcome = "out_of_budget" if ended.ending == "budget" else "interrupted"
+        for job in list(self._state.jobs):
+            self._record(events.JobEnded(job=job, outcome=outcome))
+        self._record(ended)
+
+    def _record(self, event: events.Event) -> None:
+        state = self._state
+        entry = events.Entry(at=time.time(), elapsed_s=self._clock.elapsed_s, event=event)
+        self._store(entry)
+        job = state.jobs.get(getattr(event, "job", -1))
+        trial = job.trial if job else getattr(event, "trial", None)
+        state.apply(entry)
+        if trial is not None and isinstance(event, events.JobEnded):
+            self._drop_spent_checkpoint(trial)
+        self._observer.event_recorded(state, event, trial)
+
+    def _store(self, entry: events.Entry) -> None:
+        """After one entry is lost none may follow it, or the journal would have a gap."""
+        for _ in range(0 if self._has_gap else 2):
+            try:
+                self._journal.append(entry)
+            except JournalWriteError as error:
+                self._write_failure = str(error)
+                self._folder.free_spare_room()
+            else:
+                return
+        self._has_gap = True
+
+    def _drop_spent_checkpoint(self, trial: int) -> None:
+        if self._state.trials[trial].status not in ("paused", "running") and not self._has_gap:
+            self._folder.checkpoint(trial).unlink(missing_ok=True)

@@ -1,0 +1,83 @@
+"""Reading the data set once, for every trial."""
+
+import os
+import pickle
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sweeper import __version__
+from sweeper.core.errors import BadInputError
+from sweeper.core.files import cache_folder
+from sweeper.core.spec import DataSummary
+from sweeper.core.text import counted, some_of
+from sweeper.data.index import DataIndex
+from sweeper.training.task import AnyTask
+
+
+def read_data(
+    task: AnyTask, path: Path | None, seed: int, on_progress: Callable[[int, int], None]
+) -> DataIndex[Any]:
+    """Demo data if `path` is None."""
+    if path is None:
+        return task.read_data(_demo_folder(task), seed, on_progress)
+    if not path.exists():
+        raise BadInputError(f"the data path {path} does not exist.")
+    if path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir()):
+        raise BadInputError(f"the data folder {path} is empty.")
+    return task.read_data(path.absolute(), seed, on_progress)
+
+
+def summarise(task: AnyTask, path: Path | None, data: DataIndex[Any]) -> DataSummary:
+    return DataSummary(
+        path=path.resolve() if path else None,
+        layout=data.layout,
+        classes=tuple(data.classes),
+        train=len(data.train),
+        val=len(data.val),
+        chance=task.chance(data),
+        fingerprint=data.fingerprint(),
+    )
+
+
+def save_for_jobs(data: DataIndex[Any], scratch: Path) -> Path:
+    path = scratch / "data.pickle"
+    path.write_bytes(pickle.dumps(data))
+    return path
+
+
+def describe_changes(before: dict[str, list[str]], now: dict[str, list[str]]) -> str:
+    """The differences between two manifests, in words."""
+    kept = [name for name in before if name in now]
+    changes = {
+        "added": [name for name in now if name not in before],
+        "missing or unreadable": [name for name in before if name not in now],
+        "relabelled": [name for name in kept if before[name][1] != now[name][1]],
+        "changed": [name for name in kept if before[name][2] != now[name][2]],
+        "moved between train and val": [name for name in kept if before[name][0] != now[name][0]],
+    }
+    return "; ".join(
+        f"{counted(len(names), 'item')} {what} ({some_of(names)})"
+        for what, names in changes.items()
+        if names
+    )
+
+
+def _demo_folder(task: AnyTask) -> Path:
+    folder = cache_folder() / "demo" / f"{type(task).__name__}-{__version__}"
+    if not folder.is_dir():
+        partial = folder.with_name(f".{folder.name}.{os.getpid()}")
+        try:
+            partial.mkdir(parents=True)
+            task.write_demo_data(partial)
+            partial.rename(folder)
+        except OSError as error:
+            if not folder.is_dir():  # else another process was quicker
+                raise BadInputError(
+                    f"cannot write demo data to {folder}: {error.strerror}. "
+                    "Set XDG_CACHE_HOME to a folder that you can write to."
+                ) from None
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return folder

@@ -1,0 +1,26 @@
+"""How a command tells its caller what is going on."""
+
+from collections.abc import Mapping
+
+from sweeper.core.events import Epoch, Event
+from sweeper.core.state import SweepState
+from sweeper.store.folder import SweepFolder
+
+
+class Observer:
+    """Ignores everything; override what you want to hear. No method may block."""
+
+    def note(self, text: str) -> None:
+        """Something the user should know."""
+
+    def reading_data(self, done: int, total: int) -> None: ...
+
+    def sweep_started(self, folder: SweepFolder, state: SweepState) -> None: ...
+
+    def event_recorded(self, state: SweepState, event: Event, trial: int | None) -> None: ...
+
+    def still_running(self, state: SweepState, left_s: float, shares: Mapping[int, float]) -> None:
+        """`shares` is how far each job is through its present epoch."""
+
+    def epoch_trained(self, epoch: Epoch, epochs: int) -> None:
+        """For `sweeper train`."""

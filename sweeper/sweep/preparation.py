@@ -1,0 +1,199 @@
+"""Everything that is checked and fetched before Ray starts, for a new sweep or a resumed one."""
+
+import platform
+import uuid
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from sweeper import __version__
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.knobs import KnobValues, format_value
+from sweeper.core.space import Space
+from sweeper.core.spec import Hardware, Limits, SpaceFile, SweepSpec
+from sweeper.core.sweep_file import read_sweep_file
+from sweeper.core.units import format_bytes, format_duration
+from sweeper.data.index import DataIndex, OnProgress
+from sweeper.store.folder import SweepFolder
+from sweeper.sweep.clock import BudgetClock
+from sweeper.sweep.data import describe_changes, read_data, summarise
+from sweeper.sweep.hardware import find_hardware, ram_share_bytes
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.request import ResumeRequest, SweepRequest
+from sweeper.sweep.settings import Settings, describe_space_file
+from sweeper.sweep.space import Settler, build_space, workable_configurations
+from sweeper.sweep.weights import Weights, gather_weights
+from sweeper.tracking.uri import redacted
+from sweeper.training.registry import load_task
+from sweeper.training.task import AnyTask
+
+_DOWNLOAD_SHARE = 0.25  # of the budget
+_LIBRARIES = ("torch", "torchvision", "timm", "av", "ray", "optuna")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    spec: SweepSpec
+    task: AnyTask
+    data: DataIndex[Any]
+    hardware: Hardware
+    weights: Weights
+
+    @property
+    def settler(self) -> Settler:
+        return Settler(self.task, self.hardware.device, self.weights.missing)
+
+
+def prepare_new(
+    request: SweepRequest,
+    settings: Settings,
+    tracking_uri: str | None,
+    clock: BudgetClock,
+    observer: Observer,
+) -> Prepared:
+    task = settings.task
+    data = read_data(task, settings.data, settings.seed, _within_budget(clock, observer))
+    hardware = find_hardware(request.gpus, request.cpu_slots)
+    space, baseline = build_space(settings, data, hardware)
+    weights = gather_weights(
+        task, data, _configurations(task, space, baseline), settings.weights, _download_s(clock)
+    )
+    spec = SweepSpec(
+        id=uuid.uuid4().hex,
+        task=settings.task_reference,
+        metric_name=task.metric_name,
+        data=summarise(task, settings.data, data),
+        space=space,
+        space_file=settings.space_file,
+        baseline=baseline,
+        baseline_is_default=not settings.baseline,
+        epochs=settings.epochs,
+        seed=settings.seed,
+        within=settings.within,
+        limits=settings.limits,
+        gpus=request.gpus,
+        cpu_slots=request.cpu_slots,
+        weights=weights.origins,
+        tracking_uri=tracking_uri and redacted(tracking_uri),
+        versions={"sweeper": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in _LIBRARIES},
+        notes=(*_weights_notes(weights), *_hardware_notes(task, space, baseline, hardware)),
+    )
+    _warn_of_limits(spec.limits, hardware, observer)
+    return Prepared(spec, task, data, hardware, weights)
+
+
+def prepare_again(
+    request: ResumeRequest,
+    folder: SweepFolder,
+    spec: SweepSpec,
+    clock: BudgetClock,
+    observer: Observer,
+) -> Prepared:
+    """Refuses unless new results would be comparable with the old."""
+    task = load_task(spec.task)
+    if set(task.all_knobs) != set(spec.space.domains):
+        changed = ", ".join(sorted(set(task.all_knobs) ^ set(spec.space.domains)))
+        raise _changed("the task's knobs have", changed)
+    if spec.space_file and spec.space_file.path.exists():
+        now = describe_space_file(read_sweep_file(spec.space_file.path), task)
+        if differences := _space_differences(spec.space_file, now):
+            raise _changed(f"the space in {now.path} has", differences)
+
+    path = request.data or spec.data.path
+    if request.data and spec.is_demo:
+        raise BadInputError("this sweep ran on demo data. Start a new one for your own data.")
+    if path and not request.data and not path.exists():
+        raise BadInputError(f"the data is no longer at {path}. Pass its new place as --data.")
+    data = read_data(task, path, spec.seed, _within_budget(clock, observer))
+    if data.fingerprint() != spec.data.fingerprint:
+        before = folder.read_manifest()
+        raise _changed("the data has", before and describe_changes(before, data.manifest()))
+
+    gpus = spec.gpus if request.gpus is None else request.gpus
+    hardware = find_hardware(gpus, None if gpus else spec.cpu_slots)
+    missing = {name for name, origin in spec.weights.items() if origin.missing_because}
+    settler = Settler(task, hardware.device, missing)
+    configurations = map(settler.settle, _configurations(task, spec.space, spec.baseline))
+    named = {name: origin.file for name, origin in spec.weights.items() if origin.file}
+    weights = gather_weights(task, data, configurations, named, _download_s(clock))
+    for name, origin in weights.origins.items():
+        if origin.sha256 != spec.weights[name].sha256:
+            raise _changed(f"the weights of {name} have", origin.missing_because or origin.source)
+    _warn_of_limits(spec.limits, hardware, observer)
+    return Prepared(spec, task, data, hardware, Weights(spec.weights, weights.files))
+
+
+def _changed(what: str, how: str | None) -> BadInputError:
+    return BadInputError(
+        f"{what} changed since this sweep began{f': {how}' if how else ''}. "
+        "Undo that to resume, or start a new sweep."
+    )
+
+
+def _space_differences(before: SpaceFile, now: SpaceFile) -> str:
+    def entries(file: SpaceFile) -> dict[str, str]:
+        found = {name: str(domain) for name, domain in file.domains.items()}
+        found |= {f"baseline {name}": format_value(it) for name, it in file.baseline.items()}
+        return found | ({"epochs": str(file.epochs)} if file.epochs else {})
+
+    old, new = entries(before), entries(now)
+    return "; ".join(
+        f"{name} was {old.get(name, 'not given')} and is {new.get(name, 'not given')}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    )
+
+
+def _configurations(task: AnyTask, space: Space, baseline: KnobValues) -> list[KnobValues]:
+    return [task.settle(drawn) for drawn in (baseline, *workable_configurations(task, space))]
+
+
+def _download_s(clock: BudgetClock) -> float:
+    return max(5.0, _DOWNLOAD_SHARE * clock.left_s)
+
+
+def _within_budget(clock: BudgetClock, observer: Observer) -> OnProgress:
+    def on_progress(done: int, total: int) -> None:
+        observer.reading_data(done, total)
+        if clock.left_s < 0 and done < total:
+            raise SweeperError(
+                f"the budget ran out while reading the data ({done:,} of {total:,} files in "
+                f"{format_duration(clock.elapsed_s)}). Pass a larger --budget."
+            )
+
+    return on_progress
+
+
+def _weights_notes(weights: Weights) -> list[str]:
+    return [
+        f"No pretrained weights for {name}: {weights.origins[name].missing_because}. It starts "
+        f"from scratch and is recorded as pretrained=false (--weights {name}=FILE gives it some)."
+        for name in sorted(weights.missing)
+    ]
+
+
+def _hardware_notes(
+    task: AnyTask, space: Space, baseline: KnobValues, hardware: Hardware
+) -> list[str]:
+    notes = []
+    wants_amp = baseline["amp"] or True in space.domains["amp"]
+    if wants_amp and not Settler(task, hardware.device).has_amp:
+        notes.append("This CPU has no native bf16, so every trial runs with amp=false.")
+    if len({gpu.name for gpu in hardware.gpus}) > 1:
+        notes.append(
+            f"The GPUs differ. Times from any but the {hardware.device_name} are marked as "
+            "estimates; CUDA_VISIBLE_DEVICES can leave the others out."
+        )
+    return notes
+
+
+def _warn_of_limits(limits: Limits, hardware: Hardware, observer: Observer) -> None:
+    if limits.max_vram_bytes and not hardware.gpus:
+        observer.note("--max-vram has no effect: this sweep uses no GPU.")
+    share = ram_share_bytes(len(hardware.slots))
+    if limits.max_ram_bytes and limits.max_ram_bytes > share:
+        observer.note(
+            f"--max-ram is above a slot's share of free RAM ({format_bytes(share)}). A trial over "
+            "its share is stopped if the machine runs short."
+        )

@@ -1,0 +1,50 @@
+"""What a user can ask of a sweep. None means: as the file says, or else the default."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sweeper.core.spec import Limits
+
+
+@dataclass(frozen=True)
+class SweepRequest:
+    task: str  # a task's name, `file.py:Class`, or a sweep file
+    data: Path | None = None
+    budget_s: float | None = None
+    space: Path | None = None
+    assignments: tuple[str, ...] = ()  # --set
+    baseline: tuple[str, ...] = ()
+    weights: tuple[str, ...] = ()
+    epochs: int | None = None
+    trials: int | None = None
+    seed: int | None = None
+    within: float | None = None
+    out: Path | None = None
+    limits: Limits = field(default_factory=Limits)
+    gpus: int | None = None
+    cpu_slots: int | None = None
+    tracking_uri: str | None = None
+
+
+@dataclass(frozen=True)
+class ResumeRequest:
+    sweep: Path | None = None
+    added_budget_s: float = 0.0
+    added_trials: int = 0
+    data: Path | None = None
+    gpus: int | None = None
+    tracking_uri: str | None = None
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    config: Path
+    data: Path | None = None
+    weights: Path | None = None
+    epochs: int | None = None
+    seed: int | None = None
+    cores: int | None = None
+    out: Path | None = None
+    gpus: int | None = None
+    limits: Limits = field(default_factory=Limits)
+    as_trial: bool = False

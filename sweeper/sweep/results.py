@@ -1,0 +1,118 @@
+"""What can be done with a sweep that exists: look at it, pick from it, stop it, redraw it."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweeper.core.config import Config, format_config
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.files import write_file
+from sweeper.core.front import Wishes
+from sweeper.core.spec import SweepSpec
+from sweeper.core.state import SweepState
+from sweeper.report.recommendation import Recommendation, config_of, recommend
+from sweeper.store.folder import SweepFolder, find_sweep, sweeps_in
+from sweeper.sweep.observer import Observer
+from sweeper.tracking.follower import Follower, RunAddress
+from sweeper.tracking.uri import chosen_uri, has_credentials, redacted
+
+_STOP_PATIENCE_S = 60.0
+_MLFLOW_PATIENCE_S = 1800.0
+
+
+@dataclass(frozen=True)
+class Sweep:
+    folder: SweepFolder
+    state: SweepState
+
+
+def open_sweep(path: Path | None) -> Sweep:
+    folder = find_sweep(path)
+    return Sweep(folder, folder.read_state())
+
+
+def list_sweeps(parent: Path | None, observer: Observer) -> list[Sweep]:
+    if parent and not parent.is_dir():
+        raise BadInputError(f"{parent} is not a folder.")
+    sweeps = []
+    for folder in sweeps_in(parent):
+        try:
+            sweeps.append(Sweep(folder, folder.read_state()))
+        except BadInputError as error:
+            observer.note(str(error))
+    return sweeps
+
+
+def recommend_from(
+    sweep: Sweep, wishes: Wishes, trial: int | None, output: Path | None
+) -> tuple[Recommendation, Config]:
+    recommendation = recommend(sweep.state, wishes, trial)
+    config = config_of(sweep.state, sweep.folder.name, recommendation.pick)
+    if output:
+        try:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            write_file(output, format_config(config))
+        except OSError as error:
+            raise BadInputError(f"cannot write {output}: {error.strerror}.") from None
+    return recommendation, config
+
+
+def stop_sweep(path: Path | None) -> Sweep:
+    """By default the newest sweep that is running. Returns once it has written its results."""
+    running = [folder for folder in sweeps_in(None) if folder.is_running]
+    folder = running[0] if running and path is None else find_sweep(path)
+    if not folder.is_running:
+        raise SweeperError(f"{folder.path} is not running.")
+    deadline = time.monotonic() + _STOP_PATIENCE_S
+    folder.stop_request.touch()
+    while folder.is_running:
+        if time.monotonic() > deadline:
+            raise SweeperError(f"{folder.path} was asked to stop, but is still running.")
+        time.sleep(0.1)
+    return Sweep(folder, folder.read_state())
+
+
+def save_results(folder: SweepFolder, state: SweepState, observer: Observer) -> None:
+    from sweeper.report.files import result_files
+
+    try:
+        for path, content in result_files(folder, state).items():
+            if content is None:
+                path.unlink(missing_ok=True)
+            else:
+                write_file(path, content)
+    except OSError as error:
+        observer.note(f"The result files could not be written: {error.strerror}.")
+
+
+def rebuild_report(sweep: Sweep, tracking_uri: str | None, observer: Observer) -> None:
+    """Everything that derives from the journal."""
+    from sweeper.search.study import StudyCopy
+
+    uri = stored_tracking_uri(sweep.state.spec, tracking_uri)
+    save_results(sweep.folder, sweep.state, observer)
+    if sweep.state.phase != "running":  # else its driver keeps both up to date
+        StudyCopy(sweep.folder.study).update(sweep.state)
+        update_mlflow(sweep, uri)
+
+
+def update_mlflow(sweep: Sweep, uri: str | None) -> RunAddress:
+    with Follower(sweep.folder, uri, only_find=sweep.state.phase == "running") as mlflow:
+        result = mlflow.finish(_MLFLOW_PATIENCE_S)
+    if isinstance(result, str):
+        raise SweeperError(f"MLflow could not be updated: {result}")
+    return result
+
+
+def stored_tracking_uri(spec: SweepSpec, given: str | None) -> str | None:
+    """The URI to use now. Credentials are never stored, so they must be given again."""
+    if given:
+        return chosen_uri(given)
+    if spec.tracking_uri is None or not has_credentials(spec.tracking_uri):
+        return spec.tracking_uri
+    if (from_environment := chosen_uri(None)) and redacted(from_environment) == spec.tracking_uri:
+        return from_environment
+    raise BadInputError(
+        f"this sweep logs to {spec.tracking_uri}, whose credentials were not stored. "
+        "Pass --tracking-uri or set MLFLOW_TRACKING_URI."
+    )

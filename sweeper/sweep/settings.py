@@ -1,0 +1,127 @@
+"""The command line, the user's file and the task's defaults, merged. Quick, so typos fail fast."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from sweeper.core import sweep_file as files
+from sweeper.core.errors import BadInputError
+from sweeper.core.front import DEFAULT_WITHIN
+from sweeper.core.knobs import KnobValues
+from sweeper.core.space import Domain
+from sweeper.core.spec import Limits, SpaceFile
+from sweeper.core.sweep_file import SweepFile, read_sweep_file
+from sweeper.core.units import parse_bytes, parse_duration
+from sweeper.sweep.request import SweepRequest
+from sweeper.training.registry import absolute_reference, load_task
+from sweeper.training.task import AnyTask
+
+DEFAULT_BUDGET_S = 3600.0
+DEFAULT_EPOCHS = 6
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    task_reference: str
+    task: AnyTask
+    data: Path | None
+    budget_s: float
+    epochs: int
+    max_trials: int | None
+    seed: int
+    within: float
+    limits: Limits
+    weights: dict[str, Path]  # by backbone; "" where the user named none
+    space_file: SpaceFile | None
+    # What the task's own file suggests, unless the user gave a file. It may be adapted.
+    default_domains: dict[str, Domain]
+    default_baseline: KnobValues
+    # What the user asked for. It is followed or refused.
+    domains: dict[str, Domain]
+    baseline: KnobValues
+
+
+def read_settings(request: SweepRequest) -> Settings:
+    reference, file = _task_and_file(request)
+    task = load_task(reference)
+    knobs = task.all_knobs
+    own = read_sweep_file(task.space_file) if task.space_file else SweepFile(Path(), {})
+    user = file or SweepFile(Path(), {})
+    suggested = own if "knobs" not in user.entries else SweepFile(Path(), {})
+    assigned = files.parse_domains(files.parse_assignments("--set", request.assignments), knobs)
+    baseline = files.parse_values(files.parse_assignments("--baseline", request.baseline), knobs)
+    limits = request.limits
+    return Settings(
+        task_reference=reference,
+        task=task,
+        data=request.data or user.value("data", user.path_to),
+        budget_s=request.budget_s or user.value("budget", parse_duration) or DEFAULT_BUDGET_S,
+        epochs=request.epochs
+        or user.value("epochs", files.parse_epochs)
+        or own.value("epochs", files.parse_epochs)
+        or DEFAULT_EPOCHS,
+        max_trials=request.trials or user.value("trials", files.parse_trials),
+        seed=_first(request.seed, user.value("seed", files.parse_seed), default=0),
+        within=_first(
+            request.within, user.value("within", files.parse_within), default=DEFAULT_WITHIN
+        ),
+        limits=Limits(
+            max_ram_bytes=limits.max_ram_bytes or user.value("max_ram", parse_bytes),
+            max_vram_bytes=limits.max_vram_bytes or user.value("max_vram", parse_bytes),
+            stall_timeout_s=limits.stall_timeout_s or user.value("stall_timeout", parse_duration),
+        ),
+        weights=user.weights() | _named_weights(request.weights),
+        space_file=describe_space_file(file, task) if file else None,
+        default_domains=suggested.domains(knobs),
+        default_baseline=suggested.baseline(knobs),
+        domains=user.domains(knobs) | assigned,
+        baseline=user.baseline(knobs) | baseline,
+    )
+
+
+def describe_space_file(file: SweepFile, task: AnyTask) -> SpaceFile:
+    return SpaceFile(
+        path=file.path.resolve(),
+        domains=file.domains(task.all_knobs),
+        baseline=file.baseline(task.all_knobs),
+        epochs=file.value("epochs", files.parse_epochs),
+    )
+
+
+def _task_and_file(request: SweepRequest) -> tuple[str, SweepFile | None]:
+    path = Path(request.task)
+    is_file = path.suffix.lower() in (".yaml", ".yml") or (path.suffix != ".py" and path.is_file())
+    if is_file and request.space:
+        raise BadInputError(f"{path} is a sweep file with its own space. Leave out --space.")
+    file_path = path if is_file else request.space
+    file = read_sweep_file(file_path) if file_path else None
+    in_file = None
+    if file and (written := file.value("task", str)):
+        in_file = absolute_reference(written, file.path.parent)
+    if is_file:
+        if in_file is None:
+            raise BadInputError(f"{path} names no `task`. Add one, or pass the file as --space.")
+        return in_file, file
+    reference = absolute_reference(request.task, Path())
+    if file and in_file not in (None, reference):
+        load_task(reference)  # a misspelt name is the better complaint
+        raise file.entries["task"].error(f"this space is for {in_file}, not {request.task}.")
+    return reference, file
+
+
+def _named_weights(options: tuple[str, ...]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for option in options:
+        backbone, equals, file = option.partition("=")
+        if not equals or Path(option).exists():
+            backbone, file = "", option
+        if backbone in named:
+            raise BadInputError(f"--weights {option}: give each backbone one file: BACKBONE=FILE.")
+        named[backbone] = Path(file).expanduser()
+    return named
+
+
+def _first(*values: T | None, default: T) -> T:
+    return next((value for value in values if value is not None), default)

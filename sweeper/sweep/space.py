@@ -1,0 +1,115 @@
+"""From what the user said to the space and baseline that are searched."""
+
+import random
+from collections.abc import Collection
+from typing import Any
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import KnobValues
+from sweeper.core.space import Choice, Domain, Space, fixed
+from sweeper.core.spec import Hardware
+from sweeper.data.index import DataIndex
+from sweeper.monitor.cores import cpu_has_bf16
+from sweeper.sweep.settings import Settings
+from sweeper.training.knobs import settle_loop_knobs
+from sweeper.training.task import AnyTask
+
+_SURVEY_SIZE = 4096
+
+
+class Settler:
+    """Turns a point of the space into the configuration that is really trained here."""
+
+    def __init__(self, task: AnyTask, device: str, without_weights: Collection[str] = ()) -> None:
+        self._task, self._device, self._without_weights = task, device, without_weights
+        self.has_amp = device == "cuda" or cpu_has_bf16()
+
+    def settle(self, drawn: KnobValues) -> KnobValues:
+        knobs = settle_loop_knobs(self._task.settle(drawn), self._device, self.has_amp)
+        source = self._task.weights_for(knobs) if self._without_weights else None
+        if source and source.backbone in self._without_weights:
+            return knobs | {"pretrained": False}
+        return knobs
+
+    def settle_or_none(self, drawn: KnobValues) -> KnobValues | None:
+        try:
+            return self.settle(drawn)
+        except BadInputError:
+            return None
+
+
+def build_space(
+    settings: Settings, data: DataIndex[Any], hardware: Hardware
+) -> tuple[Space, KnobValues]:
+    """The space and the baseline, each with a value for every knob."""
+    task = settings.task
+    values = {name: knob.default for name, knob in task.all_knobs.items()}
+    values |= task.defaults_for(data) | settings.default_baseline
+    # A knob that the user has fixed holds for the baseline too, unless their baseline names it.
+    values |= {
+        name: domain.values[0]
+        for name, domain in settings.domains.items()
+        if isinstance(domain, Choice) and domain.size == 1
+    }
+    baseline = values | settings.baseline
+    domains: dict[str, Domain] = {name: fixed(value) for name, value in baseline.items()}
+    domains |= _fitted(settings.default_domains, hardware) | settings.domains
+    for name, domain in domains.items():
+        for value in {baseline[name], *(domain.values if isinstance(domain, Choice) else ())}:
+            task.check_value(name, value)
+    space = Space(domains=domains)
+    usable = workable_configurations(task, space)
+    _refuse_unusable_values(settings, space, usable)
+    return space, _workable_baseline(settings, baseline, space)
+
+
+def workable_configurations(task: AnyTask, space: Space) -> list[KnobValues]:
+    """Those points of a survey of the space whose values go together."""
+    workable, complaint = [], None
+    for drawn in space.survey(_SURVEY_SIZE, random.Random(0)):
+        try:
+            task.settle(drawn)
+        except BadInputError as error:
+            complaint = error
+        else:
+            workable.append(drawn)
+    if not workable:
+        raise BadInputError(f"no configuration in the space can be trained: {complaint}")
+    return workable
+
+
+def _fitted(domains: dict[str, Domain], hardware: Hardware) -> dict[str, Domain]:
+    """The default space, without more workers than a slot has cores to run."""
+    workers = domains.get("workers")
+    if not isinstance(workers, Choice):
+        return domains
+    cores = len(hardware.slots[0])
+    kept = tuple(count for count in workers.values if int(count) <= cores) or workers.values[:1]
+    return domains | {"workers": Choice(values=kept)}
+
+
+def _refuse_unusable_values(settings: Settings, space: Space, usable: list[KnobValues]) -> None:
+    """A value that the user listed must not be dropped in silence."""
+    for name, domain in settings.domains.items():
+        for value in domain.values if isinstance(domain, Choice) and domain.size <= 100 else ():
+            if not any(drawn[name] == value for drawn in usable):
+                narrowed = Space(domains=space.domains | {name: fixed(value)})
+                try:
+                    workable_configurations(settings.task, narrowed)
+                except BadInputError as error:
+                    raise BadInputError(f"with {name}={value}, {error}") from None
+
+
+def _workable_baseline(settings: Settings, baseline: KnobValues, space: Space) -> KnobValues:
+    """Where the user's values do not go with a default, that default gives way."""
+    try:
+        settings.task.settle(baseline)
+    except BadInputError as error:
+        for name, domain in space.domains.items():
+            if name in settings.baseline or not isinstance(domain, Choice):
+                continue
+            for value in domain.values:
+                if Settler(settings.task, "cpu").settle_or_none(baseline | {name: value}):
+                    return baseline | {name: value}
+        raise BadInputError(f"the baseline cannot be trained: {error}") from None
+    return baseline

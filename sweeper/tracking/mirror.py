@@ -1,0 +1,224 @@
+"""Bringing MLflow level with a sweep's state: a parent run, and a nested run a trial.
+
+Runs are found by their tags, so updating twice, or after a kill, makes nothing twice.
+"""
+
+import json
+import re
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from mlflow.entities import Metric, Param, Run, RunTag
+
+from sweeper.core.knobs import format_value
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.report import summary
+from sweeper.report.document import trial_facts
+from sweeper.report.files import result_files, trial_table
+from sweeper.report.recommendation import default_pick, default_recommendation
+from sweeper.store.folder import SweepFolder
+from sweeper.tracking.follower import RunAddress
+from sweeper.tracking.store import Store
+
+_REDRAW_INTERVAL_S = 60.0
+_BATCH_METRICS = 800  # MLflow takes 1000 entries a call
+_FRONT_TABLE = "front.json"
+_TRIAL_FIGURES = (
+    *("epoch_time_s", "data_wait_share", "peak_ram_bytes"),
+    *("peak_vram_bytes", "gpu_utilization", "gpu_power_w"),
+)
+_SWEEP_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
+
+
+class Mirror:
+    def __init__(self, store: Store, folder: SweepFolder, state: SweepState) -> None:
+        self._client, self._folder = store.client, folder
+        self._experiment = self._find_experiment(store, state)
+        self._runs: dict[str, str] = {}  # by trial number; "" is the parent
+        self._epochs_logged: dict[str, int] = {}
+        for run in self._existing_runs(state):
+            key = run.data.tags.get("sweeper.trial", "")
+            self._runs[key] = run.info.run_id
+            self._epochs_logged[key] = int(run.data.metrics.get("epoch", 0))
+        self._sent: dict[str, object] = {}
+        self._drawn_at = float("-inf")
+        self._drawn_revision = self._revision = -1
+
+    def update(self, state: SweepState) -> RunAddress:
+        parent = self._run("", self._folder.name, state, state.created_at)
+        is_running = state.phase == "running"
+        if state.revision != self._revision or not is_running:
+            roles = summary.roles_of(state)
+            for trial in state.trials:
+                self._update_trial(state, trial, roles.get(trial.number, []))
+            self._revision = state.revision
+        is_due = not is_running or time.monotonic() - self._drawn_at > _REDRAW_INTERVAL_S
+        # Drawing takes a second of CPU, which a trial that is timed alone would feel.
+        is_timing = any(job.kind == "timing" for job in state.jobs.values())
+        if is_due and not is_timing and self._drawn_revision != state.revision:
+            self._upload_results(parent, state)
+            self._drawn_at, self._drawn_revision = time.monotonic(), state.revision
+        self._update_parent(parent, state)
+        return RunAddress(self._experiment, parent)
+
+    def _find_experiment(self, store: Store, state: SweepState) -> str:
+        name = _experiment_name(state)
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            return self._client.create_experiment(name, store.artifact_location)
+        if experiment.lifecycle_stage == "deleted":  # its name cannot be used again
+            self._client.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
+
+    def _existing_runs(self, state: SweepState) -> Iterator[Run]:
+        query, token = f"tags.`sweeper.sweep` = '{state.spec.id}'", None
+        while True:
+            page = self._client.search_runs([self._experiment], query, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _run(self, key: str, name: str, state: SweepState, started_at: float) -> str:
+        if key not in self._runs:
+            tags = {
+                "sweeper.sweep": state.spec.id,
+                "sweeper.demo_data": format_value(state.spec.is_demo),
+                "mlflow.source.name": "sweeper",
+            }
+            if key:
+                tags |= {"sweeper.trial": key, "mlflow.parentRunId": self._runs[""]}
+            name += " (demo data)" * state.spec.is_demo
+            run = self._client.create_run(self._experiment, int(started_at * 1000), tags, name)
+            self._runs[key] = run.info.run_id
+        return self._runs[key]
+
+    def _is_news(self, key: str, content: object) -> bool:
+        is_news = self._sent.get(key) != content
+        self._sent[key] = content
+        return is_news
+
+    def _update_trial(self, state: SweepState, trial: Trial, roles: list[str]) -> None:
+        key = str(trial.number)
+        if not self._is_news(key, (trial, roles)):
+            return
+        name = "baseline" if trial.is_baseline else f"trial {trial.number}"
+        run = self._run(key, name, state, trial.proposed_at)
+        metrics = [
+            _metric(name, value, trial.updated_at, epoch.number)
+            for epoch in trial.curve[self._epochs_logged.get(key, 0) :]
+            for name, value in (
+                (state.spec.metric_name, epoch.metric),
+                ("train_loss", epoch.train_loss),
+                ("train_time_s", epoch.train_time_s),
+                ("data_wait_s", epoch.data_wait_s),
+                ("val_time_s", epoch.val_time_s),
+                ("epoch", epoch.number),  # last, as it says how much has arrived
+            )
+        ]
+        facts = trial_facts(trial)
+        metrics += [
+            _metric(name, facts[name], trial.updated_at, len(trial.curve))
+            for name in _TRIAL_FIGURES
+            if facts.get(name) is not None
+            and self._is_news(f"{key} {name}", (facts[name], len(trial.curve)))
+        ]
+        tags = {role: format_value(role in roles) for role in ("front", "pick", "baseline")}
+        tags |= {"status": trial.status, "cause": trial.cause}
+        tags["epoch_time_estimated"] = format_value(trial.epoch_time_estimated)
+        params = {name: format_value(value) for name, value in trial.knobs.items()}
+        self._log(run, metrics, params, {f"sweeper.{name}": it for name, it in tags.items()})
+        self._epochs_logged[key] = len(trial.curve)
+        status = "FAILED" if trial.has_failed else "FINISHED"
+        if trial.status in ("running", "paused", "stopped"):
+            status = (
+                "RUNNING" if state.phase == "running" and trial.status != "stopped" else "KILLED"
+            )
+        self._set_status(run, status, trial.updated_at)
+
+    def _update_parent(self, run: str, state: SweepState) -> None:
+        spec, pick = state.spec, default_pick(state)
+        recommendation = default_recommendation(state)
+        reasons = recommendation.reasons if recommendation else ()
+        if self._is_news("", (reasons, state.phase)):
+            figures = (
+                {spec.metric_name: pick.metric, "epoch_time_s": pick.epoch_time_s} if pick else {}
+            )
+            metrics = [
+                _metric(name, value, state.updated_at, len(state.trials))
+                for name, value in figures.items()
+            ]
+            params = {f"space.{name}": str(domain) for name, domain in spec.space.domains.items()}
+            params |= {"epochs": str(spec.epochs), "seed": str(spec.seed)}
+            description = "\n\n".join(map(_as_markdown, [*summary.notices(state), *reasons]))
+            tags = {
+                "mlflow.note.content": description[:7500],
+                "sweeper.state": state.phase,
+                "sweeper.data": str(spec.data.path or "demo data"),
+                "sweeper.hardware": state.hardware.slot_description,
+            }
+            self._log(run, metrics, params, tags)
+        self._set_status(run, _SWEEP_STATUS.get(state.phase, "KILLED"), state.updated_at)
+
+    def _upload_results(self, run: str, state: SweepState) -> None:
+        front = sorted(
+            (it for it in trial_table(state) if it["front"]), key=lambda it: it["epoch_time_s"]
+        )
+        columns = list(dict.fromkeys(column for row in front for column in row))
+        # `log_table` can only append, so its format and tag are written here.
+        table = {"columns": columns, "data": [[row.get(it) for it in columns] for row in front]}
+        files = {path.name: it for path, it in result_files(self._folder, state).items()}
+        with tempfile.TemporaryDirectory() as staging:
+            for name, content in (files | {_FRONT_TABLE: json.dumps(table)}).items():
+                if content is not None:
+                    data = content.encode() if isinstance(content, str) else content
+                    (Path(staging) / name).write_bytes(data)
+            self._client.log_artifacts(run, staging)
+        tag = json.dumps([{"path": _FRONT_TABLE, "type": "table"}])
+        self._client.set_tag(run, "mlflow.loggedArtifacts", tag)
+
+    def _log(
+        self, run: str, metrics: list[Metric], params: Mapping[str, str], tags: Mapping[str, str]
+    ) -> None:
+        for start in range(0, len(metrics), _BATCH_METRICS):
+            self._client.log_batch(run, metrics[start : start + _BATCH_METRICS])
+        if self._is_news(f"{run} labels", (params, tags)):
+            self._client.log_batch(
+                run,
+                params=[Param(_safe_name(name), value[:6000]) for name, value in params.items()],
+                tags=[RunTag(name, value) for name, value in tags.items()],
+            )
+
+    def _set_status(self, run: str, status: str, at: float) -> None:
+        if self._is_news(f"{run} status", status):
+            if status == "RUNNING":
+                self._client.update_run(run, status)
+            else:
+                self._client.set_terminated(run, status, int(at * 1000))
+
+
+def find_run(store: Store, state: SweepState) -> RunAddress | None:
+    if experiment := store.client.get_experiment_by_name(_experiment_name(state)):
+        query = f"tags.`sweeper.sweep` = '{state.spec.id}' and tags.`sweeper.state` != ''"
+        for run in store.client.search_runs([experiment.experiment_id], query):
+            return RunAddress(experiment.experiment_id, run.info.run_id)
+    return None
+
+
+def _experiment_name(state: SweepState) -> str:
+    return f"sweeper/{state.spec.task.rpartition(':')[2]}"
+
+
+def _metric(name: str, value: float, at: float, step: int) -> Metric:
+    return Metric(_safe_name(name), float(value), int(at * 1000), step)
+
+
+def _safe_name(name: str) -> str:
+    """MLflow refuses a name such as `mAP@0.5`."""
+    return re.sub(r"[^\w.\- ]|\.{2,}", "_", name)[:250]
+
+
+def _as_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]~#|!])", r"\\\1", text.replace("&", "&amp;").replace("<", "&lt;"))

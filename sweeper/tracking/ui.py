@@ -1,0 +1,82 @@
+"""MLflow's web UI, on loopback."""
+
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.monitor.processes import descendants, kill_all, module_command
+from sweeper.tracking.follower import RunAddress
+from sweeper.tracking.uri import LOCAL_ENVIRONMENT, local_store, redacted, without_credentials
+
+_HOST = "127.0.0.1"
+_USUAL_PORTS = range(5000, 5100)
+_START_PATIENCE_S = 120.0
+
+
+def links(server: str, address: RunAddress) -> dict[str, str]:
+    """Without `workflowType`, an experiment opens on an empty page about GenAI traces."""
+    base = redacted(server).replace("***@", "").rstrip("/")
+    runs = f"{base}/#/experiments/{address.experiment_id}/runs"
+    return {
+        "sweep": f"{runs}/{address.run_id}/artifacts/report.html?workflowType=machine_learning",
+        "trials": f"{runs}?workflowType=machine_learning",
+    }
+
+
+def choose_port(wanted: int | None) -> int:
+    for port in _USUAL_PORTS if wanted is None else [wanted]:
+        with suppress(OSError), socket.create_server((_HOST, port)):
+            return port
+    raise BadInputError(f"port {wanted or _USUAL_PORTS[0]} cannot be used. Pass another --port.")
+
+
+@contextmanager
+def serving(uri: str | None, sweep_folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
+    """Yields the server once it listens."""
+    file = local_store(uri, sweep_folder)
+    environment = LOCAL_ENVIRONMENT | {
+        "MLFLOW_BACKEND_STORE_URI": f"sqlite:///{file.name}" if file else str(uri),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen idle processes otherwise
+    }
+    options = ("--host", _HOST, "--port", port, "--workers", 1, "--no-serve-artifacts")
+    with tempfile.TemporaryFile() as output:
+        server = subprocess.Popen(
+            module_command("mlflow", "server", *options),
+            cwd=file.parent if file else sweep_folder.resolve().parent,
+            env=os.environ | environment,
+            stdout=output,
+            stderr=output,
+        )
+        root = psutil.Process(server.pid)
+        try:
+            deadline = time.monotonic() + _START_PATIENCE_S
+            while not _is_listening(port):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    output.seek(0)
+                    last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+                    raise SweeperError(
+                        f"MLflow's UI did not start: {without_credentials(last, uri)}"
+                    )
+                time.sleep(0.2)
+            yield server
+        finally:
+            kill_all([*descendants(root), root])
+            server.wait()
+
+
+def server_address(port: int) -> str:
+    return f"http://{_HOST}:{port}"
+
+
+def _is_listening(port: int) -> bool:
+    with suppress(OSError), socket.create_connection((_HOST, port), timeout=1):
+        return True
+    return False

@@ -1,0 +1,66 @@
+"""Tracking URIs, and keeping their credentials out of logs and files. Imports no MLflow."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from sweeper.core.errors import BadInputError
+
+DEFAULT_STORE = "mlflow.db"
+_HIDDEN = "***"
+# Up to the last @, since people leave slashes and @ in passwords unescaped.
+_USER_INFO = re.compile(r"(?<=://)(?!/).*(?=@)")
+_SECRET_OPTION = re.compile(r"(?i)([?&;][\w.-]*(?:pass|pwd|token|secret|key|sig)[\w.-]*=)([^&;]*)")
+
+LOCAL_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "DO_NOT_TRACK": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+}
+
+
+def chosen_uri(given: str | None) -> str | None:
+    """The option, else MLFLOW_TRACKING_URI, else None for the default store."""
+    uri = (given or os.environ.get("MLFLOW_TRACKING_URI") or "").strip()
+    if not uri:
+        return None
+    if uri.startswith("sqlite:///"):
+        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).absolute()}"
+    scheme = uri.partition("://")[0].partition("+")[0].lower()
+    if scheme not in ("http", "https", "postgresql", "mysql", "mssql", "databricks"):
+        raise BadInputError(
+            f"the tracking URI {redacted(uri if '://' in uri else uri.rpartition('@')[2])!r} is "
+            "not one that MLflow takes. Write http://host:5000 or sqlite:///path/mlflow.db."
+        )
+    return uri
+
+
+def is_server(uri: str | None) -> bool:
+    return uri is not None and uri.lower().startswith(("http://", "https://", "databricks"))
+
+
+def local_store(uri: str | None, sweep_folder: Path) -> Path | None:
+    """The SQLite file, if the store is one."""
+    if uri is None:
+        return sweep_folder.resolve().parent / DEFAULT_STORE
+    return Path(uri.removeprefix("sqlite:///")) if uri.startswith("sqlite:///") else None
+
+
+def redacted(uri: str) -> str:
+    return _SECRET_OPTION.sub(rf"\1{_HIDDEN}", _USER_INFO.sub(_HIDDEN, uri))
+
+
+def has_credentials(uri: str) -> bool:
+    return _HIDDEN in redacted(uri)
+
+
+def without_credentials(text: str, uri: str | None) -> str:
+    """`text` without any of the secrets in `uri`, however a library has quoted them."""
+    secrets = [match[2] for match in _SECRET_OPTION.finditer(uri or "")]
+    for user_info in _USER_INFO.findall(uri or ""):
+        secret = user_info.partition(":")[2] or user_info
+        secrets += [user_info, secret, *(it for it in re.split("[/@#?]", secret) if len(it) > 2)]
+    for secret in filter(None, secrets):
+        text = text.replace(secret, _HIDDEN).replace(unquote(secret), _HIDDEN)
+    return text
