@@ -65,8 +65,9 @@ class Progress(Observer):
 
     def epoch_trained(self, epoch: events.Epoch, epochs: int) -> None:
         self._out.line(
-            f"epoch {epoch.number}/{epochs}: score {epoch.metric:.3f}, loss {epoch.train_loss:.3f}, "
-            f"{format_duration(epoch.train_time_s)} + {format_duration(epoch.val_time_s)} validation"
+            f"epoch {epoch.number}/{epochs}: score {epoch.metric:.3f}, "
+            f"loss {epoch.train_loss:.3f}, {format_duration(epoch.train_time_s)} "
+            f"and {format_duration(epoch.val_time_s)} to validate"
         )
         if self._live:
             self._live.update(Text(), refresh=True)

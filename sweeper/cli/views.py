@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sweeper.sweep.train import Training
 
 _MOST_FAILURES = 5
+_WIDEST_TABLE = 160
 
 
 def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) -> None:
@@ -38,8 +39,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
     out.prose(summary.progress(state), "bold")
     recommendation = default_recommendation(state)
     if recommendation:
-        out.line()
-        _print_trials(out, state, summary.front_trials(state))
+        _print_front(out, state)
         if any(trial.epoch_time_estimated for trial in summary.front_trials(state)):
             out.prose(summary.ESTIMATE_NOTE, "dim")
         out.line()
@@ -158,6 +158,29 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
         for row in summary.trial_rows(state, trials)
     ]
     out.table(("Trial", "", state.spec.metric_name, "Epoch", "RAM", "Knobs"), rows)
+
+
+def _print_front(out: Terminal, state: SweepState) -> None:
+    """A column a trial, so that each knob can be followed along the front."""
+    trials, knobs = summary.front_trials(state), summary.varied_knobs(state)
+    labels = ("Trial", "", state.spec.metric_name, "epoch time", "host RAM", *knobs)
+    columns = [
+        (
+            str(row.number),
+            _shortest_role(row.roles),
+            row.metric or row.status.replace("probed", "untrained"),
+            row.epoch_time,
+            row.ram,
+            *(format_value(trial.knobs[name]) for name in knobs),
+        )
+        for trial, row in zip(trials, summary.trial_rows(state, trials), strict=True)
+    ]
+    room = min(out.console.width, _WIDEST_TABLE) - max(map(len, labels))
+    fitting = max(1, room // (2 + max(len(cell) for column in columns for cell in column)))
+    for start in range(0, len(columns), fitting):
+        headings, *rows = zip(labels, *columns[start : start + fitting], strict=True)
+        out.line()
+        out.table(headings, rows)
 
 
 def _shortest_role(roles: str) -> str:

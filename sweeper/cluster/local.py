@@ -46,6 +46,8 @@ def local_ray(hardware: Hardware, scratch: Path, log: Path) -> Iterator[None]:
         import ray
 
         _patch_ray()
+        # It would complain once a job that the result files we turned off are missing.
+        logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
         try:
             ray.init(
                 address="local",

@@ -86,9 +86,9 @@ class SweepSpec(Record):
     limits: Limits = Limits()
     gpus: int | None = None
     cpu_slots: int | None = None
-    weights: dict[str, WeightsOrigin] = {}
+    weights: dict[str, WeightsOrigin]
     tracking_uri: str | None = None  # without credentials
-    versions: dict[str, str] = {}
+    versions: dict[str, str]
     notes: tuple[str, ...] = ()
 
     @property

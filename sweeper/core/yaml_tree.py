@@ -110,7 +110,9 @@ class _TreeBuilder:
         for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
-            self._check_limits(event.start_mark.line + 1, depth, count // 3)
+            self._check_limits(
+                event.start_mark.line + 1 if event.start_mark else 1, depth, count // 3
+            )
 
     def _check_limits(self, line: int, depth: int, values: int) -> None:
         if depth > MAX_DEPTH:

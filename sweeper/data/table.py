@@ -42,18 +42,19 @@ class Table:
 
 def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table:
     """The rows below the first line that names every `required` column."""
+
+    def is_header(cells: list[str]) -> bool:
+        return all(set(columns[name]) & set(map(_simplified, cells)) for name in required)
+
     text = read_text(path, MAX_BYTES)
     for delimiter in _DELIMITERS:
         lines = _lines(path, text, delimiter)
         try:
-            for number, header in itertools.islice(lines, _HEADER_SEARCH_ROWS):
-                headings = [_simplified(cell) for cell in header]
-                if all(set(columns[name]) & set(headings) for name in required):
-                    break
-            else:
-                continue
-        except BadInputError:
+            top = itertools.islice(lines, _HEADER_SEARCH_ROWS)
+            number, header = next(line for line in top if is_header(line[1]))
+        except (StopIteration, BadInputError):
             continue  # quotes look misplaced when the delimiter is the wrong one
+        headings = [_simplified(cell) for cell in header]
         places = _find_columns(f"{path}, line {number}", headings, columns)
         unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
         return Table(path, delimiter, unused, list(_rows(path, lines, headings, places, required)))

@@ -1,4 +1,4 @@
-"""`report.html`: the answer, the interactive plot and the trials, in one file that works offline."""
+"""`report.html`: the answer, the plot and the trials, in one file that works offline."""
 
 import html
 import math

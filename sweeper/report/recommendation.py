@@ -136,7 +136,8 @@ def _why(
     if wishes.within is None:
         return f"{facts} It is the fastest{among}."
     best = max(point.metric for point in allowed)
-    return f"{facts} It is the fastest within {wishes.within:g} of the best {name}{among} ({best:.3f})."
+    margin = f"within {wishes.within:g} of the best {name}"
+    return f"{facts} It is the fastest {margin}{among} ({best:.3f})."
 
 
 def _against_baseline(

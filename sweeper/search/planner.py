@@ -23,6 +23,7 @@ _WANTED_TRIALS = 20  # a trial should cost at most this part of all slots' time
 _OVERSHOOT = 1.5  # once probed, a trial is trained even if it costs this much more
 _TIMING_SHARE = 0.1
 _TIMING_ROUNDS = 5
+_LONGEST_PROBE_S = 120.0
 _ALIKE_CRASHES = 3
 _BLIND_PROBES = 3
 _LISTED_SPACE, _SAMPLED_SPACE = 4096, 256
@@ -58,10 +59,11 @@ class Planner:
             return RunEnded(ending="failing", detail=cause)
         if not state.trials:
             return self._proposal(state, state.spec.baseline)
-        if len(state.trials) == 1 and _needs_timing(baseline := state.trials[BASELINE]):
-            measure_s = min(0.02 * state.budget_s, 60.0)
-            give_up_s = BASELINE_SHARE * state.budget_s
-            return None if state.jobs else Order(baseline.number, "probe", measure_s, give_up_s)
+        if len(state.trials) == 1 and state.trials[BASELINE].last_timing is None and state.jobs:
+            return None  # the baseline is timed alone
+        if len(state.trials) == 1 and _needs_timing(state.trials[BASELINE]):
+            measure_s = min(_TIMING_SHARE * state.budget_s, _LONGEST_PROBE_S)
+            return Order(BASELINE, "probe", measure_s, give_up_s=state.budget_s / 2)
         if self._search_ending is None:
             decision = self._search(state, left_s)
             if not isinstance(decision, RunEnded):
@@ -77,7 +79,8 @@ class Planner:
         busy = {job.trial for job in state.jobs.values()}
         idle = [trial for trial in state.trials if trial.number not in busy]
         if untimed := next(filter(_needs_timing, idle), None):
-            return Order(untimed.number, "probe", min(usual_s / 10, 60.0), max(usual_s / 2, 15.0))
+            measure_s = min(usual_s / 10, _LONGEST_PROBE_S)
+            return Order(untimed.number, "probe", measure_s, give_up_s=max(usual_s / 2, 15.0))
         if shared := self._curve_to_share(state, idle):
             return shared
 

@@ -18,6 +18,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from sweeper.core.front import beats_chance
@@ -26,7 +27,7 @@ from sweeper.core.space import Choice, Domain, Range
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 
-_DIRECTIONS = ("maximize", "minimize")
+_DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)
 _RANDOM_TRIALS = 8
 _MOST_ASKS = 12
 

@@ -108,7 +108,9 @@ def prepare_again(
     data = read_data(task, path, spec.seed, _within_budget(clock, observer))
     if data.fingerprint() != spec.data.fingerprint:
         before = folder.read_manifest()
-        raise _changed("the data has", before and describe_changes(before, data.manifest()))
+        raise _changed(
+            "the data has", describe_changes(before, data.manifest()) if before else None
+        )
 
     gpus = spec.gpus if request.gpus is None else request.gpus
     hardware = find_hardware(gpus, None if gpus else spec.cpu_slots)

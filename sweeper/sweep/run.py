@@ -84,8 +84,8 @@ def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) 
 
 
 def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
-    for problem in run.prepared.data.problems:
-        run.observer.note(f"Data: {problem}")
+    for finding in run.prepared.data.problems:
+        run.observer.note(f"Data: {finding}")
     run.observer.sweep_started(run.folder, state)
     with Follower(run.folder, run.tracking_uri) as mlflow:
         _search(run, state, stop)

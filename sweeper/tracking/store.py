@@ -62,6 +62,7 @@ def _follow_move(file: Path, artifacts: str) -> None:
                 (artifacts, experiment),
             )
             database.execute(
-                "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?",
+                "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) "
+                "WHERE experiment_id = ?",
                 (old, artifacts, experiment),
             )

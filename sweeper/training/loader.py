@@ -44,9 +44,8 @@ class Loader:
     def __len__(self) -> int:
         return len(self._batches)
 
-    def batches(self, epoch: int, most: int | None = None) -> Iterator[Any]:
-        """Given `most`, workers load nothing beyond that many batches."""
-        self._batches.epoch, self._batches.most = epoch, most
+    def batches(self, epoch: int, only_ends: bool = False) -> Iterator[Any]:
+        self._batches.epoch, self._batches.only_ends = epoch, only_ends
         return iter(self._loader)
 
 
@@ -55,7 +54,7 @@ class _Batches:
 
     def __init__(self, count: int, batch_size: int, seed: int, is_training: bool) -> None:
         self.epoch = 0
-        self.most: int | None = None
+        self.only_ends = False
         self._count, self._batch_size = count, batch_size
         self._seed, self._is_training = seed, is_training
         # Batch norm cannot train on a last batch of one.
@@ -69,7 +68,8 @@ class _Batches:
         epoch, order = self.epoch, np.arange(self._count)
         if self._is_training:
             np.random.default_rng([self._seed, _ORDER, epoch]).shuffle(order)
-        for start in range(0, self.sample_count, self._batch_size)[: self.most]:
+        starts = range(0, self.sample_count, self._batch_size)
+        for start in (starts[0], starts[-1]) if self.only_ends else starts:
             yield [(epoch, int(index)) for index in order[start : start + self._batch_size]]
 
 

@@ -16,7 +16,7 @@ from sweeper.core.events import Epoch
 from sweeper.core.knobs import KnobValues
 from sweeper.data.index import DataIndex
 from sweeper.training.loader import Loader
-from sweeper.training.precision import autocast_dtype
+from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
 from sweeper.training.task import AnyTask
 
 _WARM_UP_SHARE = 0.2
@@ -61,6 +61,8 @@ class Trainer:
         self._is_warm = False
         self._reseed(epoch=0)
         self.model = task.build_model(data, knobs, weights).to(self._device)
+        if self._device.type == "cpu" and self._dtype == torch.bfloat16:
+            keep_tiny_convolutions_in_fp32(self.model)
         self._optimizer = self._new_optimizer()
         self._scaler = torch.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         self.train_loader, self.val_loader = (
@@ -102,13 +104,16 @@ class Trainer:
             is_steady=was_warm,
         )
 
-    def steps(self, epoch: int, most: int | None = None) -> Iterator[Step]:
-        """Trains through `epoch` (from 1), one step for each item taken."""
+    def steps(self, epoch: int, only_ends: bool = False) -> Iterator[Step]:
+        """Trains through `epoch` (from 1), one step for each item taken.
+
+        `only_ends` takes just the first and last batch, which show kernels both batch sizes.
+        """
         self._reseed(epoch)
         self.model.train()
         total = len(self.train_loader)
         asked = time.perf_counter()
-        for index, batch in enumerate(self.train_loader.batches(epoch, most)):
+        for index, batch in enumerate(self.train_loader.batches(epoch, only_ends)):
             data_wait_s = time.perf_counter() - asked
             inputs, targets = (part.to(self._device, non_blocking=True) for part in batch)
             progress = ((epoch - 1) * total + index + 0.5) / (self.epochs * total)

@@ -1,6 +1,7 @@
 """What `amp` means on each device."""
 
 import torch
+from torch import Tensor, nn
 
 from sweeper.monitor.cores import cpu_has_bf16
 
@@ -12,3 +13,25 @@ def autocast_dtype(device: torch.device, amp: bool) -> torch.dtype:
         is_native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if is_native else torch.float16
     return torch.bfloat16 if cpu_has_bf16() else torch.float32
+
+
+def keep_tiny_convolutions_in_fp32(model: nn.Module) -> None:
+    """On a CPU, torch 2.14 gives wrong bf16 weight gradients for some inputs smaller than the
+    kernel, such as a clip that is down to two frames. Training then diverges or learns less."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.Conv3d):
+            _guard(layer)
+
+
+def _guard(layer: nn.Conv2d | nn.Conv3d) -> None:
+    forward = layer.forward
+    is_3d = isinstance(layer, nn.Conv3d)
+    smallest_safe = [size if is_3d else size // 2 + 1 for size in layer.kernel_size]
+
+    def guarded(input: Tensor) -> Tensor:
+        if all(size >= safe for size, safe in zip(input.shape[2:], smallest_safe, strict=False)):
+            return forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return forward(input.float())
+
+    layer.forward = guarded  # type: ignore[method-assign]

@@ -9,7 +9,6 @@ from sweeper.core.events import Timing
 from sweeper.training.loop import Trainer
 
 _SHORTEST_WINDOW_S = 0.4
-_WARM_UP_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def probe(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
 def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
     """After a warm-up, one whole pass if it fits in `measure_s`, else as much as does."""
     started = time.perf_counter()
-    for _ in trainer.steps(epoch=1, most=_WARM_UP_STEPS):
+    for _ in trainer.steps(epoch=1, only_ends=True):
         trainer.synchronize()
     steps: list[TimedStep] = []
     pass_started = asked = time.perf_counter()

@@ -1,6 +1,7 @@
 """Fetching pretrained weights. This is the only place that contacts another machine."""
 
 import hashlib
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,7 @@ def _from_hugging_face(hub_id: str) -> Path:
     import huggingface_hub
 
     huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
-    huggingface_hub.utils.logging.set_verbosity_error()  # type: ignore[attr-defined]
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     if isinstance(
         cached := huggingface_hub.try_to_load_from_cache(hub_id, "model.safetensors"), str
     ):
@@ -49,7 +50,9 @@ def _from_hugging_face(hub_id: str) -> Path:
     try:
         return Path(huggingface_hub.hf_hub_download(hub_id, "model.safetensors"))
     except Exception as error:  # the hub's errors share no base class
-        cause = type(error.__cause__ or error).__name__
+        response = getattr(error.__cause__ or error, "response", None)
+        cause = "the hub cannot be reached" if response is None else f"HTTP {response.status_code}"
+        cause = str(error.strerror) if isinstance(error, OSError) and error.strerror else cause
         raise WeightsUnavailableError(f"{hub_id} could not be downloaded ({cause})") from None
 
 

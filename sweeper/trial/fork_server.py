@@ -24,8 +24,11 @@ def serve() -> None:
     channel = Channel(os.dup(1))
     os.dup2(2, 1)
     adopt_orphans()
-    while sys.stdin.buffer.peek(1):
-        job: Job = pickle.load(sys.stdin.buffer)
+    while True:
+        try:
+            job: Job = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
         pid = os.fork()
         if pid == 0:
             _become_child(job, channel)

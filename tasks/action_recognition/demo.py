@@ -40,12 +40,12 @@ def write_video(path: Path, frames: Pixels) -> None:
 
 def _path_of(label: str, rng: np.random.Generator) -> NDArray[np.int64]:
     """How far the texture has moved down and right at each frame. A flip keeps the class."""
-    time = np.arange(_FRAMES)
+    time = np.arange(_FRAMES, dtype=np.float64)
     if label.startswith("shake"):
         period = rng.uniform(7, 9) if label == "shake_quickly" else rng.uniform(18, 24)
         along = rng.uniform(3, 5) * np.sin(2 * np.pi * (time / period + rng.random()))
     else:
-        direction = {"drift_down": 1, "drift_up": -1}.get(label) or rng.choice([-1, 1])
+        direction = {"drift_down": 1, "drift_up": -1}.get(label) or int(rng.choice([-1, 1]))
         along = direction * rng.uniform(0.6, 1.2) * time
     axes = [0 * along, along] if label.endswith("sideways") else [along, 0 * along]
     return np.asarray(np.rint(np.stack(axes, axis=1)), dtype=np.int64)
