@@ -9,6 +9,8 @@ from sweeper.core.knobs import Knob, KnobValue, KnobValues, format_value, parse_
 from sweeper.core.record import Record
 from sweeper.core.yaml_tree import Node
 
+_NEAR = 0.2  # of a range
+
 
 class Choice(Record):
     """One of a few values, numbers in rising order. A single value fixes the knob."""
@@ -28,6 +30,16 @@ class Choice(Record):
 
     def draw(self, rng: random.Random) -> KnobValue:
         return rng.choice(self.values)
+
+    def near(self, value: KnobValue, rng: random.Random) -> KnobValue:
+        if not self.is_ordered:
+            return self.draw(rng)
+        index = self.values.index(value)
+        return rng.choice(self.values[max(0, index - 1) : index + 2])
+
+    @property
+    def is_ordered(self) -> bool:
+        return not isinstance(self.values[0], bool | str)
 
 
 class Range(Record):
@@ -55,6 +67,12 @@ class Range(Record):
         if self.log:
             return self.tidy(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
         return self.tidy(rng.uniform(self.low, self.high))
+
+    def near(self, value: KnobValue, rng: random.Random) -> KnobValue:
+        step = rng.gauss(0, _NEAR)
+        if self.log:
+            return self.tidy(float(value) * (self.high / self.low) ** step)
+        return self.tidy(float(value) + step * self._width)
 
     def tidy(self, number: float) -> int | float:
         """The nearest value in range that is short enough to retype exactly."""
@@ -90,6 +108,11 @@ class Space(Record):
 
     def draw(self, rng: random.Random) -> KnobValues:
         return {name: domain.draw(rng) for name, domain in self.domains.items()}
+
+    def near(self, values: KnobValues, rng: random.Random) -> KnobValues:
+        """`values` with up to four knobs moved a little."""
+        moved = rng.sample(self.swept, min(rng.randint(1, 4), len(self.swept)))
+        return values | {name: self.domains[name].near(values[name], rng) for name in moved}
 
     def survey(self, most: int, rng: random.Random) -> Iterator[KnobValues]:
         """Every configuration if there are at most `most`, else that many random ones."""

@@ -122,10 +122,10 @@ class SweepState:
         )
 
     def _trust(self, job: OpenJob, device_name: str, is_whole_pass: bool) -> Trust:
-        if job.kind == "probe":
+        # A time from a different model of GPU is no more than a hint.
+        if job.kind == "probe" or device_name != self.hardware.device_name:
             return Trust.PROBE
-        # A time from a different model of GPU is no better a guide than a disturbed one.
-        if job.has_neighbour or device_name != self.hardware.device_name:
+        if job.has_neighbour:
             return Trust.BESIDE_OTHERS
         return Trust.ALONE_WHOLE_PASS if is_whole_pass else Trust.ALONE_SCALED_UP
 

@@ -15,7 +15,7 @@ BASELINE = 0  # the baseline is always a sweep's first trial
 
 
 class Trust(IntEnum):
-    """How good a reading of the epoch time is. Only a trial's best kind is used."""
+    """How good a reading of the epoch time is."""
 
     PROBE = 0
     BESIDE_OTHERS = 1
@@ -67,9 +67,17 @@ class Trial:
 
     @property
     def epoch_time_s(self) -> float | None:
-        trust = self.trust
-        best = [reading.epoch_time_s for reading in self.readings if reading.trust == trust]
-        return statistics.median(best) if best else None
+        """The median of the best readings.
+
+        A neighbour only ever slows a trial. So if it was faster beside one than alone, something
+        else disturbed the reading alone, and the lower figure is nearer the truth.
+        """
+        medians = [
+            statistics.median(times_s)
+            for trust in {self.trust, Trust.BESIDE_OTHERS}
+            if (times_s := [it.epoch_time_s for it in self.readings if it.trust == trust])
+        ]
+        return min(medians, default=None)
 
     @property
     def epoch_time_estimated(self) -> bool:

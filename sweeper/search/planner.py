@@ -4,16 +4,16 @@ The baseline is timed first, alone. Then each new configuration is probed, and t
 is affordable. At the end the front is timed again, alone.
 """
 
-import random
 import re
 from dataclasses import dataclass
 
 from sweeper.core.events import CurveShared, Ending, JobKind, RunEnded, TrialProposed
 from sweeper.core.front import front_of, points_of
-from sweeper.core.knobs import KnobValues, identity
+from sweeper.core.knobs import KnobValues
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
+from sweeper.search.candidates import untried_candidates
 from sweeper.search.costs import Forecast, training_cost_s
 from sweeper.search.rules import Rules
 from sweeper.search.study import propose
@@ -23,10 +23,10 @@ _WANTED_TRIALS = 20  # a trial should cost at most this part of all slots' time
 _OVERSHOOT = 1.5  # once probed, a trial is trained even if it costs this much more
 _TIMING_SHARE = 0.1
 _TIMING_ROUNDS = 5
+_FRONT_CHURN = 1.5  # new times bring other trials onto the front
 _LONGEST_PROBE_S = 120.0
 _ALIKE_CRASHES = 3
 _BLIND_PROBES = 3
-_LISTED_SPACE, _SAMPLED_SPACE = 4096, 256
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,6 @@ class Order:
 Decision = Order | TrialProposed | CurveShared | RunEnded | None
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    drawn: KnobValues
-    cost_s: float
-
-
 class Planner:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
@@ -59,7 +53,7 @@ class Planner:
             return RunEnded(ending="failing", detail=cause)
         if not state.trials:
             return self._proposal(state, state.spec.baseline)
-        if len(state.trials) == 1 and state.trials[BASELINE].last_timing is None and state.jobs:
+        if len(state.trials) == 1 and any(job.kind == "probe" for job in state.jobs.values()):
             return None  # the baseline is timed alone
         if len(state.trials) == 1 and _needs_timing(state.trials[BASELINE]):
             measure_s = min(_TIMING_SHARE * state.budget_s, _LONGEST_PROBE_S)
@@ -85,21 +79,24 @@ class Planner:
             return shared
 
         waiting = self._trainable(state, idle)
+        reserve_s = _timing_reserve_s(state)
         for trial in waiting:
             is_owed = trial.is_baseline or trial.status == "paused"
-            if is_owed and training_cost_s(trial, epochs) <= left_s:
+            if training_cost_s(trial, epochs) <= (
+                left_s if is_owed else min(left_s - reserve_s, _OVERSHOOT * usual_s)
+            ):
                 return Order(trial.number, "train")
 
         has_room = state.max_trials is None or len(state.trials) < state.max_trials
         forecast = Forecast(state, self._rules)
-        untried = self._untried(state, forecast) if has_room else []
+        untried = untried_candidates(state, self._rules, forecast) if has_room else []
         if untried and not forecast.knows_times:
             return self._proposal(state, min(untried, key=lambda it: it.cost_s).drawn)
         costs_s = [it.cost_s for it in untried] + [training_cost_s(it, epochs) for it in waiting]
         if not costs_s:
             return RunEnded(ending="space" if has_room else "trials")
 
-        left_s -= _timing_reserve_s(state)
+        left_s -= reserve_s
         allowance_s = min(left_s, max(usual_s, 2 * min(costs_s)))
         for trial in waiting:
             if training_cost_s(trial, epochs) <= min(left_s, _OVERSHOOT * allowance_s):
@@ -107,7 +104,7 @@ class Planner:
         # A probe comes first, and a forecast that just fits is wrong half the time.
         allowance_s = min(allowance_s, left_s / 1.2)
         if affordable := [it for it in untried if it.cost_s <= allowance_s]:
-            return self._ask(state, forecast, allowance_s, affordable)
+            return self._proposal(state, propose(state, affordable))
         has_result = bool(points_of(state.trials))
         if untried and not has_result and len(state.trials) <= _BLIND_PROBES and left_s > 0:
             return self._proposal(state, min(untried, key=lambda it: it.cost_s).drawn)
@@ -151,42 +148,6 @@ class Planner:
                 if source is not None:
                     return CurveShared(trial=trial.number, source=source)
         return None
-
-    def _candidate(
-        self, drawn: KnobValues, tried: set[object], forecast: Forecast
-    ) -> _Candidate | None:
-        knobs = self._rules.settle(drawn)
-        if knobs is None or identity(knobs) in tried or forecast.is_hopeless(knobs):
-            return None
-        return _Candidate(drawn, forecast.training_cost_s(knobs))
-
-    def _untried(self, state: SweepState, forecast: Forecast) -> list[_Candidate]:
-        """All that is left of a small space, or a sample of a large one, in random order."""
-        space, rng = state.spec.space, random.Random(f"{state.spec.seed} {len(state.trials)}")
-        tried: set[object] = {identity(trial.knobs) for trial in state.trials}
-        untried: list[_Candidate] = []
-        for most in (_SAMPLED_SPACE, _LISTED_SPACE):
-            found = (self._candidate(drawn, tried, forecast) for drawn in space.survey(most, rng))
-            if untried := [candidate for candidate in found if candidate]:
-                break
-        rng.shuffle(untried)
-        return untried
-
-    def _ask(
-        self, state: SweepState, forecast: Forecast, allowance_s: float, spares: list[_Candidate]
-    ) -> TrialProposed:
-        tried: set[object] = {identity(trial.knobs) for trial in state.trials}
-
-        def is_wanted(drawn: KnobValues) -> bool:
-            candidate = self._candidate(drawn, tried, forecast)
-            return (
-                candidate is not None
-                and candidate.cost_s <= allowance_s
-                and not forecast.probably_exceeds_ram(drawn)
-            )
-
-        fallback = next((it for it in spares if is_wanted(it.drawn)), spares[0])
-        return self._proposal(state, propose(state, is_wanted, fallback.drawn))
 
     def _proposal(self, state: SweepState, drawn: KnobValues) -> TrialProposed:
         knobs = self._rules.settle(drawn)
@@ -244,7 +205,7 @@ def _timing_reserve_s(state: SweepState) -> float:
         for trial in _worth_timing(state)
         if trial.epoch_time_estimated
     )
-    return min(needed_s, _TIMING_SHARE * state.budget_s)
+    return min(_FRONT_CHURN * needed_s, _TIMING_SHARE * state.budget_s)
 
 
 def _common_crash(state: SweepState) -> str | None:

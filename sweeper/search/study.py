@@ -8,7 +8,7 @@ import logging
 import math
 import sqlite3
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import optuna
@@ -20,38 +20,47 @@ from optuna.distributions import (
 )
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
+from threadpoolctl import threadpool_limits
 
-from sweeper.core.front import beats_chance
-from sweeper.core.knobs import KnobValue, KnobValues
-from sweeper.core.space import Choice, Domain, Range
+from sweeper.core.knobs import KnobValues
+from sweeper.core.space import Choice, Domain, Space
+from sweeper.core.spec import Limits
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
+from sweeper.search.candidates import Candidate
+from sweeper.search.sampler import GainSampler, Offer
 
 _DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)
-_RANDOM_TRIALS = 8
-_MOST_ASKS = 12
+_MET, _BROKEN = -1.0, 1.0
+_JUST_BROKEN = 0.02
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
 
 
-def propose(
-    state: SweepState, is_wanted: Callable[[KnobValues], bool], fallback: KnobValues
-) -> KnobValues:
-    """The first of the sampler's points that is wanted; after a few misses, `fallback`."""
-    domains = state.spec.space.domains
-    seed = (state.spec.seed * 100_003 + len(state.trials)) % 2**32
-    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+def propose(state: SweepState, candidates: Sequence[Candidate]) -> KnobValues:
+    """The candidate that the study asks for."""
+    space = state.spec.space
+    distributions = _distributions(space, by_rank=True)
+    offers = [
+        Offer(
+            _params(space, candidate.drawn, by_rank=True),
+            math.log(candidate.epoch_time_s.value),
+            candidate.epoch_time_s.spread,
+            candidate.cost_s,
+        )
+        for candidate in candidates
+    ]
+    sampler = GainSampler(
+        distributions, offers, (state.spec.seed * 9973 + len(state.trials)) % 2**32
+    )
     study = optuna.create_study(directions=_DIRECTIONS, sampler=sampler)
-    study.add_trials(_frozen_trials(state, by_rank=True))
-    distributions = {name: _distribution(domains[name], True) for name in state.spec.space.swept}
-    for _ in range(_MOST_ASKS):
-        asked = study.ask(distributions)
-        drawn = fallback | {name: _value(domains[name], it) for name, it in asked.params.items()}
-        if is_wanted(drawn):
-            return drawn
-        study.tell(asked, state=TrialState.FAIL)  # which the sampler does not learn from
-    return fallback
+    study.add_trials(_frozen_trials(state, state.trials, by_rank=True))
+    with threadpool_limits(1):  # the other cores belong to trials
+        asked = study.ask(distributions).params
+    return next(
+        it.drawn for it, offer in zip(candidates, offers, strict=True) if offer.params == asked
+    )
 
 
 class StudyCopy:
@@ -69,7 +78,7 @@ class StudyCopy:
         try:
             self._study = self._study or self._rebuilt(state)
             due = [it for it in state.trials if _has_ended(it) and it.number not in self._copied]
-            self._study.add_trials(_frozen_trials(state, by_rank=False, only=due))
+            self._study.add_trials(_frozen_trials(state, due, by_rank=False))
             self._copied.update(trial.number for trial in due)
         except Exception:
             logging.getLogger(__name__).exception("could not update %s", self._path)
@@ -98,59 +107,56 @@ def _has_ended(trial: Trial) -> bool:
     return trial.status not in ("running", "paused", "probed")
 
 
-def _frozen_trials(
-    state: SweepState, by_rank: bool, only: list[Trial] | None = None
-) -> Iterator[FrozenTrial]:
+def _frozen_trials(state: SweepState, trials: list[Trial], by_rank: bool) -> Iterator[FrozenTrial]:
     space = state.spec.space
-    distributions = {name: _distribution(space.domains[name], by_rank) for name in space.swept}
+    distributions = _distributions(space, by_rank)
     worst_metric = min((it.metric for it in state.trials if it.metric is not None), default=0.0)
     worst_time_s = max((it.epoch_time_s or 0 for it in state.trials), default=0) or 1.0
-    for trial in state.trials if only is None else only:
-        if not space.holds(trial.drawn):
-            continue  # a baseline outside the space
-        params = {
-            name: _param(space.domains[name], trial.drawn[name], by_rank) for name in space.swept
-        }
-        labels = {"trial": trial.number, "status": trial.status}
-        if trial.status in ("running", "paused"):
-            yield create_trial(state=TrialState.RUNNING, params=params, distributions=distributions)
+    for trial in trials:
+        is_under_way = trial.status in ("running", "paused")
+        # A trial that was too dear to train says nothing of scores or limits.
+        if not space.holds(trial.drawn) or trial.status in ("probed", "stopped"):
             continue
-        # Told as FAIL, a failure would draw the sampler to its region.
+        # Told as FAIL, a failure would draw a sampler to its region.
         metric = worst_metric if trial.metric is None else trial.metric
         yield create_trial(
-            values=[metric, math.log(trial.epoch_time_s or worst_time_s)],
-            params=params,
+            state=TrialState.RUNNING if is_under_way else TrialState.COMPLETE,
+            values=None if is_under_way else [metric, math.log(trial.epoch_time_s or worst_time_s)],
+            params=_params(space, trial.drawn, by_rank),
             distributions=distributions,
-            constraints=_constraints(state, trial),
-            user_attrs=labels,
+            constraints=None if is_under_way else _constraints(state.spec.limits, trial),
+            user_attrs={"trial": trial.number, "status": trial.status},
         )
 
 
-def _constraints(state: SweepState, trial: Trial) -> dict[str, float]:
+def _constraints(limits: Limits, trial: Trial) -> dict[str, float]:
     """At most zero is feasible. Every trial needs the same names."""
-    data, metric = state.spec.data, trial.metric
-    # A fast model that only guesses is on the front, but nothing is gained by looking near it.
-    is_guessing = (
-        metric is not None
-        and data.chance is not None
-        and not beats_chance(metric, data.chance, data.val)
-    )
+    usage = trial.usage
     return {
-        "host_ram": float(trial.status == "host_oom"),
-        "gpu_memory": float(trial.status == "gpu_oom"),
-        "trains": float(metric is None),
-        "learns": 0.5 * is_guessing,
+        "host_ram": _excess(usage.peak_ram_bytes, limits.max_ram_bytes, trial.status == "host_oom"),
+        "gpu_memory": _excess(
+            usage.peak_vram_bytes, limits.max_vram_bytes, trial.status == "gpu_oom"
+        ),
+        "trains": _BROKEN if trial.status in ("hung", "diverged", "crashed") else _MET,
     }
 
 
-def _is_ranked(domain: Domain) -> bool:
-    return isinstance(domain, Choice) and not isinstance(domain.values[0], bool | str)
+def _excess(peak_bytes: int | None, limit_bytes: int | None, ran_out: bool) -> float:
+    """As a share of the limit where there is one, so that its edge can be found."""
+    if peak_bytes is None or limit_bytes is None:
+        return _BROKEN if ran_out else _MET
+    excess = peak_bytes / limit_bytes - 1
+    return max(excess, _JUST_BROKEN) if ran_out else min(excess, 0.0)
+
+
+def _distributions(space: Space, by_rank: bool) -> dict[str, BaseDistribution]:
+    """`by_rank` shows the sampler that listed numbers are ordered."""
+    return {name: _distribution(space.domains[name], by_rank) for name in space.swept}
 
 
 def _distribution(domain: Domain, by_rank: bool) -> BaseDistribution:
-    """`by_rank` shows the sampler that listed numbers are ordered."""
     if isinstance(domain, Choice):
-        if by_rank and _is_ranked(domain):
+        if by_rank and domain.is_ordered:
             return IntDistribution(0, len(domain.values) - 1)
         return CategoricalDistribution(domain.values)
     if domain.is_whole:
@@ -158,13 +164,9 @@ def _distribution(domain: Domain, by_rank: bool) -> BaseDistribution:
     return FloatDistribution(domain.low, domain.high, log=domain.log)
 
 
-def _param(domain: Domain, value: KnobValue, by_rank: bool) -> KnobValue:
-    if by_rank and isinstance(domain, Choice) and _is_ranked(domain):
-        return domain.values.index(value)
-    return value
-
-
-def _value(domain: Domain, param: KnobValue) -> KnobValue:
-    if isinstance(domain, Range):
-        return domain.tidy(float(param))
-    return domain.values[int(param)] if _is_ranked(domain) else param
+def _params(space: Space, drawn: KnobValues, by_rank: bool) -> KnobValues:
+    params = {name: drawn[name] for name in space.swept}
+    for name, value in params.items():
+        if by_rank and isinstance(domain := space.domains[name], Choice) and domain.is_ordered:
+            params[name] = domain.values.index(value)
+    return params

@@ -1,5 +1,6 @@
 """Which backbones there are, and where their pretrained weights come from."""
 
+import functools
 import re
 
 from sweeper.core.errors import BadInputError
@@ -39,6 +40,7 @@ def check_backbone(backbone: str) -> None:
         check_timm_name(name, also_known=VIDEO_RESNETS)
 
 
+@functools.cache
 def weights_source(backbone: str) -> WeightsSource:
     from torchvision.models import get_model_weights
 

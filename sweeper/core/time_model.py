@@ -1,4 +1,4 @@
-"""Predicting the time or memory of a configuration from those that were measured."""
+"""Predicting the epoch time of a configuration from those that were measured."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -17,22 +17,17 @@ _GUESS_POWER, _GUESS_SPREAD = 0.8, 0.15  # fixed costs make time grow slower tha
 @dataclass(frozen=True)
 class Prediction:
     value: float
-    spread: float
-
-    @property
-    def at_least(self) -> float:
-        """One standard deviation below the prediction."""
-        return self.value * math.exp(-self.spread)
+    spread: float  # of its logarithm
 
 
-class CostModel:
-    """Bayesian regression of log cost on the knobs, starting from the task's own guess."""
+class TimeModel:
+    """Bayesian regression of log time on the knobs, starting from the task's own guess."""
 
     def __init__(
         self,
         knobs: Mapping[str, Knob],
         measured: Sequence[tuple[KnobValues, float]],
-        guess: Callable[[KnobValues], float] = lambda _: 1.0,
+        guess: Callable[[KnobValues], float],
     ) -> None:
         self._guess = guess
         costly = [knob for knob in knobs.values() if knob.cost != "none"]

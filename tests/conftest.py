@@ -1,0 +1,33 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from sweeper.monitor.processes import adopt_orphans
+from sweeper.tracking.uri import LOCAL_ENVIRONMENT
+
+# No download, no GPU, and nothing from the user's caches or MLflow settings.
+_CACHE = tempfile.TemporaryDirectory(prefix="sweeper-test-cache-")
+os.environ.update(
+    LOCAL_ENVIRONMENT,
+    HF_HUB_OFFLINE="1",
+    HF_HOME=_CACHE.name,
+    TORCH_HOME=_CACHE.name,
+    XDG_CACHE_HOME=_CACHE.name,
+    CUDA_VISIBLE_DEVICES="",
+    OMP_NUM_THREADS="1",  # on tiny models more threads only wait for each other
+)
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+adopt_orphans()  # so that a process which a sweep leaves behind shows up as our child
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("SWEEPER_TEST_DATA"):
+        pytest.skip("SWEEPER_TEST_DATA does not point at the real data sets")
+    return Path(os.environ["SWEEPER_TEST_DATA"])

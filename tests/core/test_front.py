@@ -1,0 +1,82 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweeper.core.events import Usage
+from sweeper.core.front import Point, Wishes, beats_chance, front_of, pick_from, points_of
+from sweeper.core.trial import Reading, Trial, Trust
+from tests.support.simulation import make_epoch
+
+
+def as_points(rows):
+    return [
+        Point(Trial(number, {}, {}, usage=Usage(peak_ram_bytes=ram)), metric / 20, time_s)
+        for number, (metric, time_s, ram) in enumerate(rows)
+    ]
+
+
+points = st.lists(
+    st.tuples(st.integers(0, 20), st.integers(1, 12), st.none() | st.integers(1, 9)), max_size=25
+).map(as_points)
+wishes = st.builds(
+    Wishes,
+    st.none() | st.floats(0, 0.5),
+    st.none() | st.floats(0, 1),
+    st.none() | st.integers(1, 12),
+    st.none() | st.integers(1, 9),
+)
+
+
+def covers(one, other):
+    return one.metric >= other.metric and one.epoch_time_s <= other.epoch_time_s
+
+
+@given(points)
+def test_the_front_covers_every_point_and_none_of_its_own(points):
+    front = front_of(points)
+    assert all(any(covers(best, point) for best in front) for point in points)
+    assert not any(covers(one, other) for one in front for other in front if one is not other)
+    assert [it.epoch_time_s for it in front] == sorted(it.epoch_time_s for it in front)
+
+
+@given(points, st.randoms(use_true_random=False))
+def test_the_order_of_trials_does_not_matter(points, rng):
+    assert front_of(rng.sample(points, len(points))) == front_of(points)
+
+
+@given(points, wishes)
+def test_the_pick_is_the_fastest_allowed_point_near_the_best(points, wishes):
+    allowed = [
+        point
+        for point in points
+        if point.metric >= (wishes.min_metric or 0) - 1e-9
+        and point.epoch_time_s <= (wishes.max_epoch_time_s or 99)
+        and (point.trial.usage.peak_ram_bytes or 50) <= (wishes.max_ram_bytes or 99)
+    ]
+    pick = pick_from(points, wishes)
+    if not allowed:
+        assert pick is None
+        return
+    floor = max(it.metric for it in allowed) - (1 if wishes.within is None else wishes.within)
+    near = [point for point in allowed if point.metric >= floor - 1e-9]
+    assert pick in near
+    assert (pick.epoch_time_s, -pick.metric) == min((it.epoch_time_s, -it.metric) for it in near)
+
+
+def test_within_is_not_lost_to_rounding():
+    assert pick_from(as_points([(16, 9, 1), (14, 1, 1)]), Wishes(0.1)).metric == 0.7
+
+
+def test_only_finished_and_timed_trials_are_points():
+    timed = {"curve": (make_epoch(1),), "readings": (Reading(1, Trust.PROBE),)}
+    trials = [
+        Trial(0, {}, {}, "stopped", **timed),
+        Trial(1, {}, {}, "host_oom", **timed),
+        Trial(2, {}, {}, "complete", curve=timed["curve"]),
+        Trial(3, {}, {}, "complete", **timed),
+    ]
+    assert [point.trial.number for point in points_of(trials)] == [3]
+
+
+def test_luck_on_a_small_validation_set_does_not_beat_chance():
+    assert not beats_chance(0.2, chance=0.1, val_count=30)
+    assert beats_chance(0.2, chance=0.1, val_count=300)

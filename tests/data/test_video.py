@@ -1,0 +1,82 @@
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from sweeper.data.frames import open_frame_folder
+from sweeper.data.video import UnreadableError, open_video
+
+FRAMES = 120
+
+
+def numbered_video(path, codec, options):
+    """Each frame shows its number in binary, as eight bars."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=25, options={"g": "12"} | options)
+        stream.width = stream.height = 64
+        for number in range(FRAMES):
+            bars = np.unpackbits(np.uint8(number)).repeat(8) * np.uint8(255)
+            pixels = np.broadcast_to(bars[None, :, None], (64, 64, 3)).copy()
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def numbers_in(pixels):
+    return [int(np.packbits(frame[8, 1::2, 0] > 128)[0]) for frame in pixels]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("plain.mp4", "mpeg4", {}),
+        ("b-frames.avi", "mpeg4", {"bf": "2"}),
+        ("b-frames.mp4", "libx264", {"bf": "3"}),
+        ("open-gop.mkv", "libx264", {"x264-params": "open-gop=1:scenecut=0:b-adapt=0"}),
+        ("b-frames-h264.avi", "libx264", {"bf": "3"}),
+        ("no-index.ts", "libx264", {"bf": "2"}),
+        ("program.mpg", "mpeg2video", {"bf": "2"}),
+        ("a:b ü.webm", "libvpx-vp9", {"deadline": "realtime"}),
+    ],
+)
+def test_the_frames_asked_for_are_the_frames_given(tmp_path, name, codec, options):
+    numbered_video(tmp_path / name, codec, options)
+    video, times_s = open_video(tmp_path / name)
+    assert (video.frames, video.size) == (FRAMES, (64, 64))
+    assert times_s[50] == pytest.approx(2)
+    for wanted in ([0], [119], [100, 3, 3, 47], *([start, start + 1] for start in range(20, 64))):
+        assert numbers_in(video.decode(wanted, 16)) == wanted
+
+
+def test_seeking_agrees_with_plain_decoding_on_odd_real_files(real_data):
+    paths = sorted((real_data / "action/ucf101_workout5/videos").glob("*/*.avi"))
+    assert len(paths) == 234
+    for path in paths:
+        video, _ = open_video(path)
+        with av.open(str(path)) as container:
+            assert video.frames == sum(1 for _ in container.decode(video=0)), path
+        everything = video.decode(range(video.frames), 16)
+        wanted = [video.frames // 3, video.frames // 2 + 5, video.frames - 1]
+        assert np.array_equal(video.decode(wanted, 16), everything[wanted]), path
+
+
+@pytest.mark.parametrize("content", [b"", b"not a video" * 99])
+def test_what_is_no_video_is_unreadable(tmp_path, content):
+    (tmp_path / "clip.mp4").write_bytes(content)
+    with pytest.raises(UnreadableError):
+        open_video(tmp_path / "clip.mp4")
+
+
+def test_frames_are_in_numeric_order_whatever_their_kind(tmp_path):
+    Image.new("L", (8, 8), 10).save(tmp_path / "f1.PNG")
+    Image.new("RGBA", (9, 9), (20, 20, 20, 255)).save(tmp_path / "f2.png")
+    Image.fromarray(np.full((8, 8), 100 << 8, np.uint16)).save(tmp_path / "f10.png")
+    (tmp_path / "._f1.png").write_text("macOS")
+    assert open_frame_folder(tmp_path).decode([0, 1, 2], 4)[:, 0, 0, 0].tolist() == [10, 20, 100]
+
+
+def test_one_cut_off_frame_makes_its_folder_unreadable(tmp_path):
+    for number in range(3):
+        Image.effect_noise((32, 32), 50).save(tmp_path / f"{number}.jpg")
+    (tmp_path / "1.jpg").write_bytes((tmp_path / "1.jpg").read_bytes()[:500])
+    with pytest.raises(UnreadableError, match=r"1\.jpg"):
+        open_frame_folder(tmp_path)

@@ -1,0 +1,83 @@
+import mmap
+import os
+
+import psutil
+import pytest
+
+from sweeper.monitor.cgroup import Cgroup
+from sweeper.monitor.cores import share_out, usable_cores
+from sweeper.monitor.memory import held_at_most_bytes, held_bytes
+
+MIB = 2**20
+
+
+def cgroup(tmp_path, membership, files):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    return Cgroup(tmp_path, tmp_path / "membership")
+
+
+def test_cgroup_v2_takes_the_tightest_limit_above_us(tmp_path):
+    group = cgroup(
+        tmp_path,
+        "0::/pod/job",
+        {
+            "pod/cpu.max": "150000 100000",
+            "pod/job/cpu.max": "max 100000",
+            "pod/memory.max": "1000",
+            "pod/memory.stat": "anon 300\nfile 600\nshmem 100",
+            "pod/job/memory.max": "max",
+            "pod/job/memory.events": "oom 9\noom_kill 2",
+        },
+    )
+    assert (group.cpu_quota(), group.free_memory_bytes(), group.oom_kills()) == (1.5, 600, 2)
+    assert len(usable_cores(group)) == 1
+
+
+def test_cgroup_v1_in_a_container_that_sees_only_its_own_group(tmp_path):
+    group = cgroup(
+        tmp_path,
+        "4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc",
+        {
+            "cpu/cpu.cfs_quota_us": "400000",
+            "cpu/cpu.cfs_period_us": "100000",
+            "memory/memory.limit_in_bytes": "1000",
+            "memory/memory.stat": "total_rss 200\ntotal_cache 700\ntotal_shmem 50",
+        },
+    )
+    assert (group.cpu_quota(), group.free_memory_bytes(), group.oom_kills()) == (4, 750, None)
+
+
+@pytest.mark.parametrize(
+    ("cores", "slots", "shares"),
+    [([0, 4, 1, 5, 2], 2, ((0, 4), (1, 5))), ([3, 7], 3, ((3,), (7,), (3,)))],
+)
+def test_cores_are_shared_out_equally(cores, slots, shares):
+    assert share_out(cores, slots) == shares
+
+
+def test_a_mapped_file_is_not_held_memory(tmp_path):
+    if _is_tmpfs(tmp_path):
+        pytest.skip("the temporary folder is in RAM")
+    (path := tmp_path / "cache").write_bytes(bytes(128 * MIB))
+    before = held_bytes([os.getpid()])
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as pages:
+        assert not any(pages[::4096])
+        assert held_bytes([os.getpid()]) - before < 32 * MIB
+
+
+def test_a_batch_waiting_in_shared_memory_is_held_memory():
+    before, descriptor = held_bytes([os.getpid()]), os.memfd_create("batch")
+    try:
+        os.posix_fallocate(descriptor, 0, 128 * MIB)
+        held = held_bytes([os.getpid()])
+        assert held - before > 100 * MIB
+        assert held_at_most_bytes([os.getpid()]) > held - 8 * MIB
+    finally:
+        os.close(descriptor)
+
+
+def _is_tmpfs(path):
+    mounts = [it for it in psutil.disk_partitions(all=True) if path.is_relative_to(it.mountpoint)]
+    return max(mounts, key=lambda mount: len(mount.mountpoint)).fstype == "tmpfs"

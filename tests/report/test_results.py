@@ -1,0 +1,83 @@
+import csv
+
+import pytest
+
+from sweeper.core.config import open_config, parse_config
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.front import Wishes
+from sweeper.report.files import result_files
+from sweeper.report.pareto import pareto_plot
+from sweeper.report.recommendation import config_of, default_pick, recommend
+from sweeper.store.folder import SweepFolder
+from tests.support.simulation import KNOBS, Simulation, Truth
+
+
+def sweep_with(*results, **options):
+    """The first result is the baseline's."""
+    sizes = list(range(1, len(results) + 1))
+    return Simulation(f"{{size: {sizes}}}", **options).run(lambda knobs: results[knobs["size"] - 1])
+
+
+@pytest.mark.parametrize(
+    ("results", "said", "beats_baseline"),
+    [
+        (
+            [Truth(8, 0.9), Truth(2, 0.895)],
+            "4.0× as fast as your baseline (8.00s an epoch) and scores 0.005 less",
+            True,
+        ),
+        ([Truth(2, 0.5), Truth(4, 0.9)], "2.0× as slow as your baseline", True),
+        ([Truth(2, 0.9), Truth(4, 0.9)], "Nothing beats your baseline", False),
+        ([Truth(2, 0.9), Truth(1.99, 0.9)], "does not beat the baseline", False),
+        ([Truth(900, 0.9), Truth(3, 0.8)], "Only speed is compared", True),
+        ([Truth(1, 0, failure="hung"), Truth(3, 0.8)], "(hung: it broke)", None),
+        ([Truth(4, 0.1), Truth(2, 0.11)], "Nothing beats chance", True),
+    ],
+)
+def test_the_pick_is_compared_honestly(results, said, beats_baseline):
+    recommendation = recommend(sweep_with(*results), Wishes())
+    assert said in " ".join(recommendation.reasons)
+    assert recommendation.beats_baseline is beats_baseline
+
+
+def test_only_a_finished_trial_can_be_named():
+    state = sweep_with(Truth(1, 0, failure="hung"), Truth(3, 0.8))
+    with pytest.raises(SweeperError, match="trial 0 is hung"):
+        recommend(state, Wishes(), trial=0)
+    with pytest.raises(BadInputError, match="no trial -1"):
+        recommend(state, Wishes(), trial=-1)
+
+
+def test_a_written_config_reads_back(tmp_path):
+    state = Simulation(
+        "{lr: 1e-5, backbone: 'null'}", baseline={"lr": 1e-5, "backbone": "null"}
+    ).run()
+    folder = SweepFolder(tmp_path)
+    folder.recommended.write_text(result_files(folder, state)[folder.recommended])
+    config = parse_config(open_config(folder.recommended), "toy", KNOBS)
+    assert config == config_of(state, tmp_path.name, default_pick(state))
+
+
+def test_users_text_stays_text(tmp_path):
+    text = "=1+1</script><img src=x onerror=alert(1)>$\\frac$"
+    state = Simulation(f"{{backbone: ['{text}']}}", metric_name=text).run()
+    folder = SweepFolder(tmp_path)
+    files = result_files(folder, state)
+    assert "<img src=x" not in files[folder.report]
+    assert "&lt;img src=x" in files[folder.report]
+    assert list(csv.DictReader(files[folder.table].splitlines()))[1]["backbone"] == f"'{text}"
+
+
+def test_a_sweep_without_results_still_has_a_plot_but_no_config(tmp_path):
+    folder = SweepFolder(tmp_path)
+    files = result_files(folder, Simulation().state)
+    assert files[folder.recommended] is None
+    assert files[folder.plot].startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("times_s", [(0.02, 0.03), (1.4, 1.5), (3, 900), (1700, 2000)])
+def test_the_time_axis_always_has_a_few_ticks(times_s):
+    plot = pareto_plot(sweep_with(*(Truth(it, 0.5) for it in times_s), budget_s=1e6))
+    low, high = plot.time_range_s
+    assert 2 <= len(set(plot.ticks.values())) == len(plot.ticks) <= 12
+    assert all(low <= tick <= high for tick in plot.ticks)

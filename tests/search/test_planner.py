@@ -1,0 +1,157 @@
+import math
+from collections import Counter
+
+import optuna
+import pytest
+
+from sweeper.core import events
+from sweeper.core.front import front_of, points_of
+from sweeper.core.knobs import identity
+from sweeper.core.spec import Limits
+from sweeper.search.rules import Rules
+from sweeper.search.study import StudyCopy
+from tests.support.simulation import KNOBS, Simulation, Truth, hardware, usual_truth
+
+WIDE = "{frames: [1, 2, 4, 8, 16], size: [1, 4, 16, 64], lr: {low: 1e-4, high: 1, log: true}}"
+
+
+def trainings(sweep):
+    return Counter(job.trial for job in sweep.events(events.JobStarted) if job.kind == "train")
+
+
+def test_a_small_space_is_used_up_once_and_the_sweep_ends_early():
+    sweep = Simulation("{frames: [1, 2, 3], size: [1, 2]}")
+    state = sweep.run()
+    assert len({identity(trial.knobs) for trial in state.trials}) == len(state.trials) == 6
+    assert trainings(sweep) == dict.fromkeys(range(6), 1)
+    assert state.ended.ending == "space"
+    assert state.elapsed_s < state.budget_s / 10
+
+
+def test_knobs_without_effect_make_no_new_trial():
+    def settle(knobs):
+        return None if knobs["size"] == 3 else knobs | {"frames": 1}
+
+    state = Simulation("{frames: [1, 2, 3], size: [1, 2, 3]}").run(rules=Rules(KNOBS, settle))
+    assert sorted(trial.knobs["size"] for trial in state.trials) == [1, 2]
+
+
+def test_speed_knobs_are_timed_but_cost_no_epochs():
+    sweep = Simulation("{size: [4, 8], workers: [0, 1, 3]}", baseline={"size": 4})
+    state = sweep.run()
+    assert [trial.status for trial in state.trials] == ["complete"] * 6
+    assert sum(trainings(sweep).values()) == 2
+    assert [point.epoch_time_s for point in front_of(points_of(state.trials))] == [1, 2]
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+def test_the_budget_is_used_and_kept(slots):
+    state = Simulation(WIDE, budget_s=600, slots=slots).run()
+    assert 585 <= state.elapsed_s <= 600
+    assert sum(trial.status == "complete" for trial in state.trials) >= 15
+
+
+def test_the_baseline_and_the_front_are_timed_alone():
+    sweep = Simulation(WIDE, budget_s=600)
+    state = sweep.run()
+    jobs = sweep.events(events.JobStarted | events.JobEnded)
+    for index, job in enumerate(jobs):
+        if isinstance(job, events.JobStarted) and (job.kind == "timing" or job.job == 0):
+            assert jobs[index + 1].job == job.job
+            assert len([it for it in jobs[:index] if isinstance(it, events.JobEnded)]) * 2 == index
+    assert not front_of(points_of(state.trials))[0].trial.epoch_time_estimated
+
+
+@pytest.mark.parametrize(("size", "status"), [(45, "complete"), (55, "probed")])
+def test_the_baseline_is_trained_only_under_a_quarter_of_the_budget(size, status):
+    state = Simulation(WIDE, budget_s=600, baseline={"size": size}, trials=5).run()
+    assert (state.baseline.status, state.baseline.epoch_time_s) == (status, size)
+
+
+def test_a_failing_baseline_is_a_result():
+    def truth(knobs):
+        return Truth(1, 0, failure="gpu_oom") if knobs["size"] == 99 else usual_truth(knobs)
+
+    state = Simulation(WIDE, baseline={"size": 99}, trials=6).run(truth)
+    assert state.baseline.status == "gpu_oom"
+    assert (len(state.trials), state.ended.ending) == (6, "trials")
+    assert points_of(state.trials)
+
+
+def test_when_nothing_fits_it_says_so_at_once():
+    state = Simulation("{size: [1000, 2000]}", budget_s=600, baseline={"size": 1000}).run()
+    assert state.ended.ending == "nothing_fits"
+    assert state.elapsed_s < 100
+
+
+def test_first_trials_that_crash_alike_end_the_sweep():
+    state = Simulation(WIDE).run(lambda _: Truth(1, 0, failure="crashed"))
+    assert (state.phase, state.ended.detail) == ("failed", "it broke")
+    assert len(state.trials) <= 4
+
+
+def test_the_search_leaves_a_failing_region():
+    def truth(knobs):
+        return Truth(1, 0, failure="diverged") if knobs["lr"] > 0.03 else usual_truth(knobs)
+
+    later = [
+        trial.has_failed
+        for seed in range(3)
+        for trial in Simulation(WIDE, trials=45, seed=seed, budget_s=1e5).run(truth).trials[15:]
+    ]
+    assert sum(later) / len(later) < 0.25  # random draws would give 0.38
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_configuration_at_the_edge_of_the_ram_limit_is_found(seed):
+    space = "{frames: {low: 1, high: 12}, size: {low: 1, high: 12}}"
+    limits = Limits(max_ram_bytes=int(50.5 * 2**20))  # a third of the space needs more
+    state = Simulation(space, trials=40, seed=seed, limits=limits, budget_s=1e5).run()
+    best = front_of(points_of(state.trials))[-1].trial.knobs
+    assert best["frames"] * best["size"] == 50
+    assert sum(trial.status == "host_oom" for trial in state.trials[10:]) / 30 < 0.15
+
+
+@pytest.mark.parametrize("killed_at_s", [0.05, 3, 11, 30])
+def test_a_resumed_sweep_repeats_no_epoch(killed_at_s):
+    sweep = Simulation("{frames: [1, 2, 3], size: [1, 2, 3]}")
+    sweep.run(until_s=killed_at_s)
+    sweep.record(events.RunStarted(hardware=hardware(), budget_s=3600))
+    state = sweep.run()
+    assert [trial.status for trial in state.trials] == ["complete"] * 9
+    assert len(sweep.events(events.EpochFinished)) == 9 * 3
+
+
+def test_on_other_hardware_every_trial_is_timed_again_and_none_retrained():
+    sweep = Simulation("{size: [1, 2, 3]}")
+    sweep.run()
+    sweep.record(events.RunStarted(hardware=hardware(name="slower"), budget_s=3600))
+    state = sweep.run(lambda knobs: Truth(10 * knobs["size"], 0))
+    assert sorted(trial.epoch_time_s for trial in state.trials) == [10, 20, 30]
+    assert set(trainings(sweep).values()) == {1}
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_the_study_holds_failures_as_broken_constraints(tmp_path):
+    limits = Limits(max_ram_bytes=int(3.5 * 2**20))
+    state = Simulation("{size: [1, 2, 3, 4]}", limits=limits).run()
+    (path := tmp_path / "study.db").write_text("left half-written by a kill")
+    StudyCopy(path).update(state)
+    study = optuna.load_study(study_name="sweeper", storage=f"sqlite:///{path}")
+    assert sorted(trial.params["size"] for trial in study.best_trials) == [1, 2, 3]
+    assert [it.params["size"] for it in study.trials if it.constraints["host_ram"] > 0] == [4]
+
+
+def test_a_few_dozen_trials_find_a_narrow_optimum_among_idle_knobs():
+    def truth(knobs):
+        miss = math.log10(knobs["lr"] / 0.003) ** 2 + 0.3 * math.log2(knobs["frames"] / 4) ** 2
+        return Truth(
+            knobs["frames"] * knobs["size"], math.exp(-miss) * (1 + (knobs["backbone"] == "c")) / 2
+        )
+
+    space = WIDE.replace("}}", "}, backbone: [a, b, c, d]}")
+    for seed in range(3):
+        state = Simulation(space, trials=30, seed=seed, budget_s=1e4).run(truth)
+        best = front_of(points_of(state.trials))[-1]
+        assert best.metric > 0.95  # one random draw in 180 does as well
+        assert best.trial.knobs["size"] <= 4

@@ -1,0 +1,130 @@
+"""Drives the real planner and state with a pretend clock, so that long sweeps take no time."""
+
+import heapq
+from dataclasses import dataclass
+
+from sweeper.core import events
+from sweeper.core.knobs import Knob
+from sweeper.core.space import Space, fixed
+from sweeper.core.spec import DataSummary, Hardware, SweepSpec
+from sweeper.core.state import SweepState
+from sweeper.core.sweep_file import parse_domains
+from sweeper.core.yaml_tree import parse_yaml
+from sweeper.search.planner import Order, Planner
+from sweeper.search.rules import Rules
+
+KNOBS = {
+    knob.name: knob
+    for knob in (
+        Knob("frames", 1, "", cost="grows"),
+        Knob("size", 1, "", cost="grows"),
+        Knob("lr", 0.01, "", cost="none"),
+        Knob("backbone", "small", ""),
+        Knob("workers", 0, "", speed_only=True, cost="grows"),
+    )
+}
+
+
+@dataclass
+class Truth:
+    epoch_time_s: float
+    metric: float
+    ram_bytes: int = 2**20
+    failure: str | None = None
+
+
+def usual_truth(knobs):
+    work = knobs["frames"] * knobs["size"]
+    return Truth(work / (1 + knobs["workers"]), 1 - 0.8 / work**0.5, work * 2**20)
+
+
+def hardware(slots=2, name="cpu"):
+    return Hardware(device="cpu", cpu_name=name, slots=tuple((core,) for core in range(slots)))
+
+
+class Simulation:
+    def __init__(self, knobs="{}", *, budget_s=3600, slots=2, trials=None, baseline=None, **spec):
+        defaults = {name: knob.default for name, knob in KNOBS.items()}
+        domains = {name: fixed(value) for name, value in defaults.items()}
+        space = Space(domains=domains | parse_domains(parse_yaml(knobs, "test"), KNOBS))
+        data = DataSummary(
+            path="/data/clips",
+            layout="",
+            classes=("a", "b"),
+            train=9,
+            val=900,
+            chance=0.1,
+            fingerprint="f",
+        )
+        fields = {"id": "id", "task": "toy", "metric_name": "top1", "epochs": 3, "seed": 0}
+        fields |= {"within": 0.01, "weights": {}, "versions": {}, "data": data, "space": space}
+        self.now, self.entries, self.state = 0.0, [], SweepState()
+        fields["baseline"] = defaults | (baseline or {})
+        self.record(events.SweepCreated(spec=SweepSpec(**fields | spec)))
+        self.record(
+            events.RunStarted(hardware=hardware(slots), budget_s=budget_s, max_trials=trials)
+        )
+
+    def record(self, event):
+        self.entries.append(events.Entry(at=1e9 + self.now, elapsed_s=self.now, event=event))
+        self.state.apply(self.entries[-1])
+
+    def events(self, kind):
+        return [entry.event for entry in self.entries if isinstance(entry.event, kind)]
+
+    def run(self, truth=usual_truth, rules=None, until_s=float("inf")):
+        state, planner, due = self.state, Planner(rules or Rules(KNOBS)), []
+        while not state.ended:
+            is_free = len(state.jobs) < len(state.hardware.slots)
+            decision = planner.decide(state, state.budget_s - self.now) if is_free else None
+            if isinstance(decision, Order):
+                job = state.job_count
+                self.record(events.JobStarted(job=job, trial=decision.trial, kind=decision.kind))
+                for step, (after_s, event) in enumerate(self._outcome(job, decision, truth)):
+                    heapq.heappush(due, (self.now + after_s, job, step, event))
+            elif decision is not None:
+                self.record(decision)
+            elif due[0][0] > until_s:
+                break
+            else:
+                self.now, _, _, event = heapq.heappop(due)
+                self.record(event)
+        return state
+
+    def _outcome(self, job, order, truth):
+        state = self.state
+        trial = state.trials[order.trial]
+        facts, name = truth(trial.knobs), state.hardware.device_name
+        limit = state.spec.limits.max_ram_bytes or float("inf")
+        failure = "host_oom" if facts.ram_bytes > limit else facts.failure
+        usage = events.Usage(peak_ram_bytes=int(min(facts.ram_bytes, limit * 1.02)))
+        spent_s = 0.1
+        if failure:
+            yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
+            return
+        if order.kind == "train":
+            for number in range(len(trial.curve) + 1, state.spec.epochs + 1):
+                epoch = make_epoch(number, facts.metric, facts.epoch_time_s, spent_s > 0.1)
+                spent_s += facts.epoch_time_s
+                yield spent_s, events.EpochFinished(job=job, epoch=epoch, device_name=name)
+        else:
+            is_whole = order.kind == "timing" and facts.epoch_time_s <= order.measure_s
+            spent_s += min(order.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
+            timing = events.Timing(
+                epoch_time_s=facts.epoch_time_s, val_time_s=0, startup_s=0.1, is_whole_pass=is_whole
+            )
+            yield spent_s, events.JobTimed(job=job, timing=timing, device_name=name)
+        yield spent_s, events.JobEnded(job=job, outcome="done", usage=usage, busy_s=spent_s)
+
+
+def make_epoch(number, metric=0.5, time_s=1.0, is_steady=True):
+    return events.Epoch(
+        number=number,
+        metric=metric,
+        train_loss=1,
+        train_time_s=time_s,
+        data_wait_s=0,
+        val_time_s=0,
+        precision="fp32",
+        is_steady=is_steady,
+    )

@@ -1,0 +1,81 @@
+import pytest
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.space import Choice, fixed
+from sweeper.core.spec import Hardware
+from sweeper.data.index import DataIndex, Item
+from sweeper.sweep.request import SweepRequest
+from sweeper.sweep.settings import read_settings
+from sweeper.sweep.space import build_space
+
+DATA = DataIndex("", [Item(str(number), "a", "") for number in range(60)], [])
+FILE = """\
+task: action_recognition
+data: ..\\clips
+budget: 1h30m
+max_ram: 28G
+epochs: 9
+seed: 5
+baseline: {batch_size: 24, lr: 5e-4}
+knobs:
+  rgb_seq_length: [3, 8]
+  lr: 1e-2
+"""
+
+
+def built(task="action_recognition", cores=1, **request):
+    hardware = Hardware(device="cpu", cpu_name="", slots=(tuple(range(cores)),))
+    return build_space(read_settings(SweepRequest(str(task), **request)), DATA, hardware)
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "sweep.yaml").write_text(FILE)
+    return tmp_path / "sweep.yaml"
+
+
+def test_options_beat_the_file_and_paths_start_from_it(file):
+    settings = read_settings(SweepRequest(str(file), epochs=2, seed=0))
+    assert (settings.epochs, settings.seed, settings.budget_s) == (2, 0, 5400)
+    assert settings.data == file.parent / "../clips"
+    assert settings.limits.max_ram_bytes == 28 << 30
+
+
+def test_a_file_replaces_the_default_space_and_unlisted_knobs_follow_its_baseline(file):
+    space, baseline = built(space=file)
+    assert space.swept == ["rgb_seq_length"]
+    assert space.domains["batch_size"] == fixed(24)
+    assert (space.domains["lr"], baseline["lr"]) == (fixed(0.01), 0.0005)
+
+
+def test_a_fixed_knob_holds_for_the_default_baseline_too():
+    space, baseline = built(assignments=("input_size=32",), baseline=("workers=3",))
+    assert (baseline["input_size"], baseline["workers"], baseline["rgb_seq_length"]) == (32, 3, 32)
+    assert "backbone" in space.swept
+
+
+def test_only_the_default_space_is_fitted_to_the_cores():
+    assert built(cores=4)[0].domains["workers"] == Choice(values=(0, 2, 4))
+    assert built(assignments=("workers=[8,16]",))[0].domains["workers"].values == (8, 16)
+
+
+def test_a_small_data_set_gets_several_clips_a_video():
+    assert built()[0].domains["clips_per_video"] == fixed(4)
+
+
+def test_a_default_gives_way_to_the_users_backbone():
+    assert built(assignments=("backbone=r3d_18",))[1]["input_type"] == "3d"
+
+
+@pytest.mark.parametrize(
+    ("assignments", "complaint"),
+    [
+        (("backbone=resnet19",), "unknown backbone 'resnet19'. Did you mean"),
+        (("backbone=resnet18.nonsense",), "unknown backbone"),
+        (("backbone=r3d_18", "input_type=2d"), "needs input_type=3d"),
+        (("backbone=[resnet18,convnext_tiny]", "input_type=3d"), "convnext_tiny has no 3d form"),
+    ],
+)
+def test_values_that_can_never_train_are_refused(assignments, complaint):
+    with pytest.raises(BadInputError, match=complaint):
+        built(assignments=assignments)

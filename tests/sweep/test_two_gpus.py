@@ -1,0 +1,35 @@
+import json
+import os
+import sys
+
+from sweeper.core.events import EpochFinished, JobStarted
+from tests.support.commands import SUPPORT, TOY, events_of, sets, sweeper_json
+
+
+def test_trials_run_side_by_side_on_different_gpus(tmp_path):
+    result = sweeper_json(
+        *("run", TOY, "--epochs", 30, "--out", "sweep", *sets(width="[8,16]", sample_ms=8)),
+        cwd=tmp_path,
+        launcher=[sys.executable, SUPPORT / "two_gpus.py"],
+        env={"PYTHONPATH": str(SUPPORT / "fake_nvml"), "TOY_WITNESS": str(tmp_path / "witness")},
+    )
+    folder = tmp_path / "sweep"
+    jobs = events_of(folder, JobStarted)
+    order = [epoch.job for epoch in events_of(folder, EpochFinished)]
+    assert len(set(order)) == 2
+    assert order not in (sorted(order), sorted(order, reverse=True)), "their epochs must interleave"
+
+    # What each trial's own process saw, in the order in which its jobs ran.
+    seen = [json.loads(line) for line in (tmp_path / "witness").read_text().splitlines()]
+    places = []
+    for trial in result["trials"]:
+        kinds = [job.kind for job in jobs if job.trial == trial["number"]]
+        own = [place for width, *place in seen if width == trial["knobs"]["width"]]
+        places.append(own[kinds.index("train")])
+        training = next(it.job for it in jobs if (it.trial, it.kind) == (trial["number"], "train"))
+        usage = [it.usage for it in events_of(folder, EpochFinished) if it.job == training][-1]
+        expected = {"5": (0.3, 150), "3": (0.9, None)}[places[-1][0]]
+        assert (round(usage.gpu_utilization, 6), usage.gpu_power_w) == expected
+    (first_gpu, first_cores), (second_gpu, second_cores) = places
+    assert {first_gpu, second_gpu} == {"5", "3"}
+    assert len(os.sched_getaffinity(0)) == 1 or not set(first_cores) & set(second_cores)

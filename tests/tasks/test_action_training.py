@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from sweeper_tasks.action_recognition.models import ClipClassifier
+from sweeper_tasks.action_recognition.sampling import frame_indices
+from torchvision.models import get_model
+
+from sweeper.core.errors import BadInputError
+from sweeper.sweep.data import read_data
+from sweeper.sweep.weights import gather_weights
+from sweeper.training.loop import Trainer
+from sweeper.training.registry import load_task
+
+TASK = load_task("action_recognition")
+SMALL = {name: knob.default for name, knob in TASK.all_knobs.items()} | {"input_size": 32}
+
+
+@pytest.mark.parametrize(
+    ("frames", "length", "strategy", "rate", "expected"),
+    [
+        (20, 4, "consecutive", 2, [6, 8, 10, 12]),
+        (5, 4, "consecutive", 2, [0, 2, 4, 1]),
+        (20, 4, "random_interval", 9, [2, 7, 12, 17]),
+        (2, 4, "random_interval", 1, [0, 0, 1, 1]),
+    ],
+)
+def test_validation_frames_are_taos(frames, length, strategy, rate, expected):
+    assert frame_indices(frames, length, strategy, rate, None) == expected
+
+
+def test_training_frames_are_taos():
+    rng = np.random.default_rng(0)
+    starts = {frame_indices(10, 4, "consecutive", 2, rng)[0] for _ in range(200)}
+    assert starts == {0, 1, 2, 3}
+    draws = np.array([frame_indices(11, 3, "random_interval", 1, rng) for _ in range(200)])
+    assert [set(column) for column in draws.T] == [{0, 1, 2}, {3, 4, 5}, {6, 7, 8}]
+    short = frame_indices(3, 8, "random_interval", 1, rng)
+    assert (len(short), sorted(short), max(short) <= 2) == (8, short, True)
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return read_data(TASK, None, 0, lambda *_: None)
+
+
+def test_the_demo_classes_show_only_in_motion(demo):
+    def accuracy(frames):
+        knobs = {"rgb_seq_length": frames, "backbone": "test_resnet", "batch_size": 16, "lr": 0.01}
+        knobs = TASK.settle(SMALL | knobs | {"subtract_mean_frame": True})
+        trainer = Trainer(TASK, demo, knobs, epochs=8, seed=0)
+        return [trainer.run_epoch(number) for number in range(1, 9)][-1].metric
+
+    assert accuracy(1) < 0.35
+    assert accuracy(16) > 0.55
+
+
+def test_workers_do_not_change_the_clips(demo):
+    def first_batches(workers):
+        knobs = SMALL | {"workers": workers, "backbone": "test_resnet", "batch_size": 100}
+        loader = Trainer(TASK, demo, knobs, epochs=2, seed=0).train_loader
+        return torch.stack([clips for epoch in (1, 2) for clips, _ in loader.batches(epoch)])
+
+    batches = first_batches(0)
+    assert torch.equal(batches, first_batches(2))
+    assert not torch.equal(batches[0], batches[2])
+
+
+@pytest.fixture(scope="module")
+def picture_weights(tmp_path_factory):
+    model = timm.create_model("resnet18", zero_init_last=False).eval()
+    save_file(model.state_dict(), path := tmp_path_factory.mktemp("weights") / "resnet18.bin")
+    return model, path
+
+
+def test_a_still_clip_looks_to_stacked_frames_as_its_picture_did(picture_weights):
+    picture_model, path = picture_weights
+    model = ClipClassifier(SMALL | {"rgb_seq_length": 5}, 3, path).eval()
+    model.network.fc = picture_model.fc
+    picture = torch.randint(256, (2, 1, 32, 32, 3), dtype=torch.uint8)
+    normalised = (picture[:, 0].permute(0, 3, 1, 2) - model.mean[:, 0]) / model.std[:, 0]
+    expected = picture_model(normalised)
+    assert torch.allclose(model(picture.expand(-1, 5, -1, -1, -1)), expected, atol=1e-3)
+
+
+def test_without_its_mean_frame_a_clip_shows_motion_and_no_background(picture_weights):
+    knobs = SMALL | {"rgb_seq_length": 4, "subtract_mean_frame": True}
+    model = ClipClassifier(knobs, 3, picture_weights[1]).eval()
+    moving = torch.randint(100, (1, 4, 32, 32, 3), dtype=torch.uint8)
+    background = torch.randint(100, (1, 1, 32, 32, 3), dtype=torch.uint8)
+    assert torch.allclose(model(moving), model(moving + background), atol=1e-3)
+    assert not torch.allclose(model(moving), model(moving.flip(1)), atol=1e-3)
+
+
+def test_a_3d_resnet_starts_from_inflated_picture_kernels(picture_weights):
+    picture_model, path = picture_weights
+    model = ClipClassifier(SMALL | {"input_type": "3d"}, 3, path)
+    kernel = model.network.layer3[0].conv2[0].weight
+    assert torch.allclose(kernel.sum(dim=2), picture_model.layer3[0].conv2.weight, atol=1e-6)
+    assert model(torch.zeros(2, 3, 32, 32, 3, dtype=torch.uint8)).shape == (2, 3)
+
+
+def test_a_video_resnet_takes_a_wrapped_torch_file(tmp_path):
+    source = get_model("mc3_18").state_dict()
+    torch.save({"state_dict": {f"module.{k}": v for k, v in source.items()}}, tmp_path / "w.pth")
+    model = ClipClassifier(
+        SMALL | {"input_type": "3d", "backbone": "mc3_18"}, 3, tmp_path / "w.pth"
+    )
+    assert torch.equal(model.network.stem[0].weight, source["stem.0.weight"])
+
+
+def test_weights_of_another_backbone_are_refused(demo, picture_weights):
+    with pytest.raises(BadInputError, match="does not fit this backbone"):
+        gather_weights(TASK, demo, [SMALL | {"backbone": "resnet34"}], {"": picture_weights[1]}, 9)
+
+
+def test_weights_that_cannot_be_had_are_recorded_as_missing(demo, picture_weights):
+    configurations = [SMALL, SMALL | {"backbone": "resnet34"}]
+    weights = gather_weights(TASK, demo, configurations, {"resnet18": picture_weights[1]}, 9)
+    assert weights.files == {"resnet18": picture_weights[1]}
+    assert "HF_HUB_OFFLINE" in weights.origins["resnet34"].missing_because

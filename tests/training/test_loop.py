@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from sweeper.training import precision
+from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
+from sweeper.training.loop import Trainer, lr_factor
+from sweeper.training.registry import load_task
+from sweeper.training.timing import TimedStep, scale_up
+from tests.support.commands import TOY
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+@pytest.fixture(scope="module")
+def new_trainer(tmp_path_factory):
+    task, folder = load_task(TOY), tmp_path_factory.mktemp("toy")
+    task.write_demo_data(folder)
+    data = task.read_data(folder, 0, print)
+    defaults = {name: knob.default for name, knob in task.all_knobs.items()}
+    defaults |= {"batch_size": 8, "lr": 0.05}
+    return lambda seed=0, **knobs: Trainer(task, data, defaults | knobs, epochs=3, seed=seed)
+
+
+def trained(trainer, epochs=(1, 2, 3)):
+    for epoch in epochs:
+        trainer.run_epoch(epoch)
+    return torch.cat([tensor.flatten() for tensor in trainer.model.state_dict().values()])
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_it_learns(new_trainer, optimizer):
+    trained(trainer := new_trainer(optimizer=optimizer))
+    assert trainer.validate() > 0.8
+
+
+@pytest.mark.parametrize(
+    "speed",
+    [
+        {"workers": 1},
+        {"workers": 3, "prefetch_factor": 4},
+        {"workers": 2, "persistent_workers": False},
+    ],
+)
+def test_speed_knobs_leave_the_weights_unchanged(new_trainer, speed):
+    assert torch.equal(trained(new_trainer(**speed)), trained(new_trainer()))
+
+
+def test_the_seed_changes_the_weights(new_trainer):
+    assert not torch.equal(trained(new_trainer(seed=1)), trained(new_trainer()))
+
+
+def test_a_checkpoint_resumes_exactly(new_trainer, tmp_path):
+    first, path = new_trainer(), tmp_path / "checkpoint.pt"
+    save_checkpoint(path, first, curve := [first.run_epoch(1)])
+    second = new_trainer()
+    assert restore_checkpoint(path, second) == curve
+    assert torch.equal(trained(second, (2, 3)), trained(new_trainer()))
+
+
+def test_a_checkpoint_that_holds_code_is_not_loaded(new_trainer, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "sprung").touch, ()
+
+    torch.save({"state": Trap()}, tmp_path / "checkpoint.pt")
+    assert restore_checkpoint(tmp_path / "checkpoint.pt", new_trainer()) == []
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(("batch_size", "sizes"), [(30, [30, 30, 4]), (21, [21] * 3), (99, [64])])
+def test_every_sample_is_trained_on_but_for_a_last_batch_of_one(new_trainer, batch_size, sizes):
+    assert [step.samples for step in new_trainer(batch_size=batch_size).steps(1)] == sizes
+
+
+def test_amp_is_real_autocast(new_trainer, monkeypatch):
+    monkeypatch.setattr(precision, "cpu_has_bf16", lambda: True)
+    trainer, seen = new_trainer(amp=True), set()
+    trainer.model.register_forward_hook(lambda _, inputs, output: seen.add(output.dtype))
+    assert trainer.run_epoch(1).precision == "bf16"
+    assert seen == {torch.bfloat16}
+
+
+@pytest.mark.parametrize(("is_native", "dtype"), [(True, torch.bfloat16), (False, torch.float16)])
+def test_emulated_bf16_does_not_count_on_cuda(monkeypatch, is_native, dtype):
+    monkeypatch.setattr(
+        torch.cuda,
+        "is_bf16_supported",
+        lambda including_emulation=True: including_emulation or is_native,
+    )
+    assert precision.autocast_dtype(torch.device("cuda"), amp=True) == dtype
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [(nn.Conv3d(32, 32, 3, 1, 1), (4, 32, 2, 7, 7)), (nn.Conv2d(32, 32, 3, 2, 1), (8, 32, 1, 1))],
+)
+def test_tiny_convolutions_get_right_gradients_under_amp(layer, shape):
+    inputs = torch.randn(shape)
+    (right,) = torch.autograd.grad(layer(inputs).square().mean(), layer.weight)
+    precision.keep_tiny_convolutions_in_fp32(layer)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = layer(inputs).float().square().mean()
+    assert torch.allclose(torch.autograd.grad(loss, layer.weight)[0], right, atol=1e-5)
+
+
+def test_the_schedule_rises_then_falls_to_zero():
+    factors = [lr_factor(progress) for progress in np.linspace(0, 1, 11)]
+    assert (factors[0], factors[2], factors[-1]) == pytest.approx((0, 1, 0))
+    assert factors[2:] == sorted(factors[2:], reverse=True)
+
+
+def test_an_estimate_leaves_out_the_first_steps_warm_up():
+    steps = [TimedStep(10, 0.5, 30), TimedStep(10, 0.5, 1), TimedStep(10, 0.5, 1)]
+    assert scale_up(steps, sample_count=1000, workers=0, queue=1) == pytest.approx(100)
+
+
+@pytest.mark.parametrize("seen", [3, 12, 14])
+def test_a_starved_loader_does_not_look_fast(seen):
+    # Four workers take 8 s a batch each, so their batches arrive in bursts.
+    steps = [TimedStep(10, 8, 8.01) if n % 4 == 0 else TimedStep(10, 0, 0.01) for n in range(seen)]
+    assert scale_up(steps, sample_count=4000, workers=4, queue=8) == pytest.approx(800, rel=0.02)
