@@ -37,3 +37,5 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.promises
+	$(BIN)/python -m benchmarks.faults
+	$(BIN)/python -m benchmarks.ram_edge

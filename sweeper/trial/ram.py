@@ -6,7 +6,7 @@ from sweeper.core.units import format_bytes
 from sweeper.monitor.memory import available_bytes, held_at_most_bytes, held_bytes
 
 _EXACT_INTERVAL_S = 2.0
-_NOTABLE_GROWTH = 1.02
+_NOTABLE_GROWTH = 1.005
 _MACHINE_FLOOR_BYTES = 512 * 2**20
 
 

@@ -1,0 +1,1 @@
+"""Measured targets. Run each with nothing else on the machine."""
