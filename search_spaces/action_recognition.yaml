@@ -24,6 +24,6 @@ knobs:
   backbone: [resnet10t, resnet18, resnet50] # resnet10t has no 3d form
   pretrained: [true, false]
   batch_size: [8, 16, 32, 64]
-  lr: {low: 3e-4, high: 5e-3, log: true} # for AdamW; SGD wants about ten times more
+  lr: {low: 3e-4, high: 1e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]
   workers: [0, 2, 4, 8, 16] # up to the cores that a trial has

@@ -23,7 +23,8 @@ from scipy.special import ndtr
 
 from sweeper.search.gaussian_process import Array, GaussianProcess, Points
 
-_RANDOM_TRIALS = 5
+_SPREAD_TRIALS = 8
+_TWIN_DISTANCE = 0.08**2  # as a share of one knob's range, squared
 _MOST_TRIALS = 120  # the model takes the best and the latest, as its cost is cubic
 _LIKELY_FEASIBLE = 0.75
 _TIME_QUANTILES = np.array([-0.97, 0.0, 0.97])  # the middles of a normal's thirds
@@ -69,10 +70,15 @@ class GainSampler(BaseSampler):
         running = study.get_trials(deepcopy=False, states=[TrialState.RUNNING])
         feasible = [it for it in ended if all(value <= 0 for value in it.constraints.values())]
         offered = self._encode([offer.params for offer in self._offers])
-        gain = self._rng.random(len(offered))
-        if len(feasible) >= _RANDOM_TRIALS and len({it.values[0] for it in feasible}) > 1:
-            others = [it for it in running if it.number != trial.number]
+        others = [it for it in running if it.number != trial.number]
+        tried = self._encode([it.params for it in [*ended[-_MOST_TRIALS:], *others]])
+        # At first, the further from all that was tried the better.
+        distance = offered.distances(tried).sum(axis=2).min(axis=1, initial=len(search_space))
+        gain = distance * self._rng.uniform(0.5, 1, len(offered))
+        if len(feasible) >= _SPREAD_TRIALS and len({it.values[0] for it in feasible}) > 1:
             gain = self._expected_gain(offered, _most_telling(feasible), others) + 1e-12 * gain
+            # A near twin of a trial can beat it only by luck.
+            gain[distance < _TWIN_DISTANCE] *= 1e-6
         chance = self._chance_feasible(offered, ended[-_MOST_TRIALS:])
         score = gain * chance / np.array([offer.cost_s for offer in self._offers])
         # Beyond a limit lies the largest gain, so a small chance alone would not keep us out.
