@@ -37,7 +37,7 @@ Seed = Annotated[
 Within = Annotated[
     float | None,
     typer.Option(
-        metavar="LOSS",
+        metavar="MARGIN",
         min=0,
         max=1,
         help="Pick the fastest trial that scores at most this far below the best (0.01).",

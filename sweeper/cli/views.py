@@ -10,7 +10,7 @@ from sweeper.core.config import Config
 from sweeper.core.knobs import format_value
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.data.index import DataIndex
 from sweeper.report import document, summary
@@ -43,7 +43,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
         if any(trial.epoch_time_estimated for trial in summary.front_trials(state)):
             out.prose(summary.ESTIMATE_NOTE, "dim")
         out.line()
-        for reason in recommendation.reasons:
+        for reason in filter(None, [*recommendation.reasons, summary.untrained_values(state)]):
             out.prose(reason)
     else:
         out.line("No trial has finished training, so there is no pick.")
@@ -65,7 +65,7 @@ def print_recommendation(
     for reason in recommendation.reasons:
         out.prose(reason)
     out.line()
-    baseline = state.trials[0].knobs
+    baseline = state.trials[BASELINE].knobs
     out.table(
         ("Knob", "Pick", "Baseline, where it differs"),
         [
@@ -142,14 +142,14 @@ def print_training(out: Terminal, training: "Training", as_trial: bool) -> None:
         out.line(f"In the sweep, trial {measured.trial} scored {verdict} at {pace} an epoch.")
     if training.config.data is None:
         out.prose(DEMO_NOTICE, "yellow")
-    out.line(f"Weights: {result['weights']}")
+    out.line(f"Weights: {result['weights_path']}")
 
 
 def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> None:
     rows = [
         (
             str(row.number),
-            _shortest_role(row.roles) if row.status == "complete" else f"{row.status} {row.roles}",
+            row.roles if row.roles and row.metric else f"{row.status} {row.roles}",
             row.metric,
             row.epoch_time,
             row.ram,
@@ -167,7 +167,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
     columns = [
         (
             str(row.number),
-            _shortest_role(row.roles),
+            row.roles,
             row.metric or row.status.replace("probed", "untrained"),
             row.epoch_time,
             row.ram,
@@ -181,10 +181,6 @@ def _print_front(out: Terminal, state: SweepState) -> None:
         headings, *rows = zip(labels, *columns[start : start + fitting], strict=True)
         out.line()
         out.table(headings, rows)
-
-
-def _shortest_role(roles: str) -> str:
-    return roles.replace("front, pick", "pick") or "complete"
 
 
 def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:

@@ -1,12 +1,14 @@
 """The Pareto front of metric against epoch time, and the pick from it."""
 
 import math
+import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sweeper.core.trial import Trial
 
 DEFAULT_WITHIN = 0.01
+_FALSE_ALARMS = 0.025
 _ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
 
 
@@ -61,6 +63,7 @@ def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
     return next((point for point in front if point.metric >= front[-1].metric - within), None)
 
 
-def beats_chance(metric: float, chance: float, val_count: int) -> bool:
-    """Whether an accuracy lies two standard errors above that of guessing."""
-    return metric > chance + 2 * math.sqrt(chance * (1 - chance) / val_count)
+def beats_chance(metric: float, chance: float, val_count: int, trials: int) -> bool:
+    """Whether an accuracy is more than the luckiest of `trials` guessers would plausibly get."""
+    errors = statistics.NormalDist().inv_cdf(1 - _FALSE_ALARMS / trials)
+    return metric - 0.5 / val_count > chance + errors * math.sqrt(chance * (1 - chance) / val_count)

@@ -155,9 +155,13 @@ class SweepState:
         job = self.jobs.pop(event.job)
         trial = self.trials[job.trial]
         self._busy_s += event.busy_s if job.kind != "timing" else 0.0
+        usage = event.usage
+        if job.kind != "train" and trial.usage.gpu_utilization is not None:
+            # The means of a few steps must not replace those of whole epochs.
+            usage = usage.model_copy(update={"gpu_utilization": None, "gpu_power_w": None})
         self._update(
             job.trial,
-            usage=_merged(trial.usage, event.usage),
+            usage=_merged(trial.usage, usage),
             **_status_after(trial, job.kind, event),
         )
 

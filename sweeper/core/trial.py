@@ -11,6 +11,7 @@ from sweeper.core.knobs import KnobValues
 Status = Literal["probed", "running", "paused", "complete", "stopped"] | Failure
 FAILURES: tuple[str, ...] = get_args(Failure)
 OUT_OF_MEMORY = ("host_oom", "gpu_oom")
+SAME_TIME = 1.05  # closer than this, two epoch times are not told apart
 BASELINE = 0  # the baseline is always a sweep's first trial
 
 
@@ -67,18 +68,20 @@ class Trial:
 
     @property
     def epoch_time_s(self) -> float | None:
-        """The median of the best readings.
-
-        A neighbour only ever slows a trial. So if it was faster beside one than alone, something
-        else disturbed the reading alone, and the lower figure is nearer the truth.
-        """
-        medians = [
-            statistics.median(times_s)
-            for trust in {self.trust, Trust.BESIDE_OTHERS}
-            if (times_s := [it.epoch_time_s for it in self.readings if it.trust == trust])
-        ]
-        return min(medians, default=None)
+        return self._median(Trust.BESIDE_OTHERS if self.is_time_in_doubt else self.trust)
 
     @property
     def epoch_time_estimated(self) -> bool:
-        return self.trust < Trust.ALONE_WHOLE_PASS
+        return self.trust < Trust.ALONE_WHOLE_PASS or self.is_time_in_doubt
+
+    @property
+    def is_time_in_doubt(self) -> bool:
+        """A neighbour only ever slows a trial. So a single reading alone that is slower than
+        those beside one was disturbed by something else, and does not count until repeated."""
+        trust, beside_s = self.trust, self._median(Trust.BESIDE_OTHERS)
+        best = [reading.epoch_time_s for reading in self.readings if reading.trust == trust]
+        return beside_s is not None and len(best) == 1 and best[0] > SAME_TIME * beside_s
+
+    def _median(self, trust: Trust) -> float | None:
+        times_s = [reading.epoch_time_s for reading in self.readings if reading.trust == trust]
+        return statistics.median(times_s) if times_s else None

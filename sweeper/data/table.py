@@ -36,6 +36,7 @@ class Row:
 class Table:
     path: Path
     delimiter: str
+    columns: list[str]
     unused_headings: list[str]
     rows: list[Row]
 
@@ -57,7 +58,8 @@ def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table
         headings = [_simplified(cell) for cell in header]
         places = _find_columns(f"{path}, line {number}", headings, columns)
         unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
-        return Table(path, delimiter, unused, list(_rows(path, lines, headings, places, required)))
+        rows = list(_rows(path, lines, headings, places, required))
+        return Table(path, delimiter, list(places), unused, rows)
     wanted = " and ".join(f"`{name}`" for name in required)
     raise NoHeaderError(f"{path} has no header line that names the columns {wanted}. Add one.")
 

@@ -22,7 +22,7 @@ def trial_facts(trial: Trial) -> dict[str, Any]:
         "epoch_time_s": trial.epoch_time_s,
         "epoch_time_estimated": trial.epoch_time_estimated,
         "val_time_s": min((epoch.val_time_s for epoch in epochs), default=None),
-        "data_wait_share": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
+        "data_wait_fraction": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
         "precision": trial.curve[-1].precision if trial.curve else None,
         "peak_ram_bytes": trial.usage.peak_ram_bytes,
         **trial.usage.model_dump(exclude_none=True),

@@ -12,7 +12,7 @@ from sweeper.report.page import render_page
 from sweeper.report.pareto import pareto_plot
 from sweeper.report.png import draw_png
 from sweeper.report.recommendation import config_of, default_pick
-from sweeper.report.summary import roles_of
+from sweeper.report.summary import ROLES, roles_of
 from sweeper.store.folder import SweepFolder
 
 
@@ -33,9 +33,7 @@ def trial_table(state: SweepState) -> list[dict[str, Any]]:
     rows = []
     for trial in state.trials:
         facts = trial_facts(trial)
-        facts |= {
-            role: role in roles.get(trial.number, ()) for role in ("front", "pick", "baseline")
-        }
+        facts |= {role: role in roles.get(trial.number, ()) for role in ROLES}
         facts["demo_data"] = state.spec.is_demo
         knobs = {f"knob_{name}" if name in facts else name: it for name, it in trial.knobs.items()}
         rows.append(facts | knobs)

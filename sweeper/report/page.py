@@ -30,6 +30,7 @@ def render_page(name: str, state: SweepState, plot: ParetoPlot, config: str | No
         metric_name=state.spec.metric_name,
         front=summary.trial_rows(state, summary.front_trials(state)),
         trials=summary.trial_rows(state, state.trials),
+        untrained=summary.untrained_values(state),
         estimate_note=summary.ESTIMATE_NOTE,
         config=config,
         facts=[

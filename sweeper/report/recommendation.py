@@ -7,10 +7,8 @@ from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.front import Point, Wishes, beats_chance, front_of, pick_from, points_of
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
-from sweeper.core.trial import Trial
+from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.core.units import format_bytes, format_duration
-
-_SAME_SPEED = 1.05  # closer than this, two epoch times are not told apart
 
 
 @dataclass(frozen=True)
@@ -40,27 +38,29 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
     is_timed = baseline.epoch_time_s is not None and not baseline.has_failed
     speedup = (baseline.epoch_time_s or 0) / pick.epoch_time_s if is_timed else None
     gain = None if baseline.metric is None else pick.metric - baseline.metric
-    beats_baseline = None if speedup is None else speedup > _SAME_SPEED or (gain or 0) > 0
-    data = state.spec.data
-    has_learnt = None if data.chance is None else beats_chance(pick.metric, data.chance, data.val)
+    data, name = state.spec.data, state.spec.metric_name
     reasons = [
         _why(state, points, pick, wishes, is_named=trial is not None),
         _against_baseline(state, baseline, pick, speedup, gain),
     ]
-    best = max(point.metric for point in points)
-    if data.chance is not None and not has_learnt:
-        subject = "This trial does not" if beats_chance(best, data.chance, data.val) else None
-        reasons.append(
-            (f"{subject} beat chance" if subject else "Nothing beats chance")
-            + f": always guessing one class scores {data.chance:.3f}, and {pick.metric:.3f} is "
-            "not clearly more."
-            + ("" if subject else " Try more --epochs, and check the data with `sweeper inspect`.")
-        )
+    has_learnt = None
+    if data.chance is not None:
+        has_learnt = beats_chance(pick.metric, data.chance, data.val, len(points))
+        best = max(point.metric for point in points)
+        guessing = f"always guessing one class gives a {name} of {data.chance:.3f}"
+        if not beats_chance(best, data.chance, data.val, len(points)):
+            reasons.append(
+                f"Nothing beats chance: {guessing}, and {best:.3f} is not clearly more. "
+                "Try more --epochs, and check the data with `sweeper inspect`."
+            )
+        elif not has_learnt:
+            reasons.append(f"This trial does not clearly beat chance: {guessing}.")
     if trial is None and len(points) > 1:
         reasons.append(
             f"The score is the best of {len(points)} on {counted(data.val, 'validation sample')} "
             "with one seed, so expect a little less from a fresh run."
         )
+    beats_baseline = _beats(speedup, gain, state.spec.within)
     return Recommendation(pick, speedup, gain, beats_baseline, has_learnt, tuple(reasons))
 
 
@@ -94,6 +94,15 @@ def format_epoch_time(trial: Trial) -> str:
     if trial.epoch_time_s is None:
         return ""
     return "~" * trial.epoch_time_estimated + format_duration(trial.epoch_time_s)
+
+
+def _beats(speedup: float | None, gain: float | None, within: float) -> bool | None:
+    """Better on one count, and no worse on the other."""
+    if speedup is None or (gain is None and speedup <= SAME_TIME):
+        return None
+    if speedup > SAME_TIME:
+        return gain is None or gain >= -within - 1e-9
+    return speedup >= 1 / SAME_TIME and (gain or 0) > 0
 
 
 def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
@@ -145,23 +154,24 @@ def _against_baseline(
 ) -> str:
     which = "the default baseline" if state.spec.baseline_is_default else "your baseline"
     if pick.trial.is_baseline:
-        return f"Nothing beats {which}: the pick is the baseline itself."
+        is_unbeaten = pick == default_pick(state)
+        return f"Nothing beats {which}: it is the pick." if is_unbeaten else f"It is {which}."
     if speedup is None:
         reason = f"{baseline.status}: {baseline.cause}" if baseline.cause else "not timed yet"
         return f"There is no comparison with {which} ({reason})."
     pace = f"{speedup:.1f}× as fast as"
-    if speedup < 1 / _SAME_SPEED:
+    if speedup < 1 / SAME_TIME:
         pace = f"{1 / speedup:.1f}× as slow as"
-    elif speedup <= _SAME_SPEED:
+    elif speedup <= SAME_TIME:
         pace = "about as fast as"
     sentence = f"It is {pace} {which} ({format_epoch_time(baseline)} an epoch)"
     if gain is None:
         why = "has not finished training"
-        if baseline.status == "probed":
+        if baseline.status == "probed" and state.ended:
             why = "was not trained, as that would take over a quarter of the budget"
         return f"{sentence}. Only speed is compared: the baseline {why}."
     change = f"{abs(gain):.3f} {'more' if gain > 0 else 'less'}" if gain else "the same"
     sentence += f" and scores {change} ({baseline.metric:.3f} for the baseline)."
-    if speedup <= _SAME_SPEED and gain <= 0:
+    if speedup <= SAME_TIME and gain <= 0:
         return f"{sentence} So it does not beat the baseline."
     return sentence

@@ -4,21 +4,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sweeper.core.front import front_of, points_of
-from sweeper.core.knobs import format_knobs
+from sweeper.core.knobs import format_knobs, format_value
+from sweeper.core.space import Choice
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.state import SweepState
-from sweeper.core.text import counted
+from sweeper.core.text import counted, some_of
 from sweeper.core.trial import Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.recommendation import default_pick, format_epoch_time
 
+ROLES = ("front", "recommended", "baseline")
 ESTIMATE_NOTE = "~ marks an estimate: scaled up from some steps, or timed beside another trial."
 
 
 @dataclass(frozen=True)
 class TrialRow:
     number: int
-    roles: str  # "pick", "front", "baseline"
+    roles: str
     status: str
     metric: str
     epoch_time: str
@@ -66,6 +68,22 @@ def progress(state: SweepState) -> str:
     )
 
 
+def untrained_values(state: SweepState) -> str | None:
+    """The listed values that the front says nothing about."""
+    trained = [trial for trial in state.trials if trial.status == "complete"]
+    missing = {
+        name: [
+            format_value(value)
+            for value in domain.values
+            if not any(value in (trial.knobs[name], trial.drawn[name]) for trial in trained)
+        ]
+        for name, domain in state.spec.space.domains.items()
+        if isinstance(domain, Choice) and domain.size > 1
+    }
+    listed = "; ".join(f"{name} {some_of(values, 5)}" for name, values in missing.items() if values)
+    return f"No trial was trained with {listed}." if listed and trained else None
+
+
 def varied_knobs(state: SweepState) -> list[str]:
     """The knobs that tell this sweep's trials apart."""
     spec = state.spec
@@ -89,7 +107,7 @@ def front_trials(state: SweepState) -> list[Trial]:
 def roles_of(state: SweepState) -> dict[int, list[str]]:
     roles = {point.trial.number: ["front"] for point in front_of(points_of(state.trials))}
     if pick := default_pick(state):
-        roles[pick.trial.number].append("pick")
+        roles[pick.trial.number].append("recommended")
     if state.baseline:
         roles.setdefault(state.baseline.number, []).append("baseline")
     return roles
@@ -100,7 +118,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
     return [
         TrialRow(
             number=trial.number,
-            roles=", ".join(roles.get(trial.number, ())),
+            roles=", ".join(roles.get(trial.number, ())).replace("front, recommended", "pick"),
             status=trial.status
             + (f" {len(trial.curve)}/{state.spec.epochs}" if _is_part_trained(trial) else ""),
             metric="" if trial.metric is None else f"{trial.metric:.3f}",

@@ -23,11 +23,8 @@ def training_cost_s(trial: Trial, epochs: int) -> float:
 class Forecast:
     def __init__(self, state: SweepState, rules: Rules) -> None:
         self._rules, self._epochs = rules, state.spec.epochs
-        self._too_large = [
-            trial.knobs
-            for trial in state.trials
-            if trial.status in OUT_OF_MEMORY or trial.was_too_slow
-        ]
+        self._too_large = [it.knobs for it in state.trials if it.status in OUT_OF_MEMORY]
+        self._too_slow = [it.knobs for it in state.trials if it.was_too_slow]
         timings = [trial.last_timing for trial in state.trials if trial.last_timing]
         times = [(it.knobs, time_s) for it in state.trials if (time_s := it.epoch_time_s)]
         self._time = TimeModel(rules.knobs, times, rules.relative_cost) if timings else None
@@ -51,5 +48,12 @@ class Forecast:
         return self._startup_s + self._epochs * epoch_s
 
     def is_hopeless(self, values: KnobValues) -> bool:
-        """Whether a configuration that is no larger has already proved too large."""
-        return any(needs_at_least(values, other, self._rules.knobs) for other in self._too_large)
+        """Whether a configuration that is no larger has already proved too large or too slow."""
+        knobs = self._rules.knobs
+        # More workers need more memory, but may be just what a slow one lacked.
+        as_slow = (
+            other
+            for other in self._too_slow
+            if all(values[name] == other[name] for name in knobs if knobs[name].speed_only)
+        )
+        return any(needs_at_least(values, other, knobs) for other in (*self._too_large, *as_slow))

@@ -11,7 +11,7 @@ from sweeper.core.events import CurveShared, Ending, JobKind, RunEnded, TrialPro
 from sweeper.core.front import front_of, points_of
 from sweeper.core.knobs import KnobValues
 from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial
+from sweeper.core.trial import BASELINE, Trial, Trust
 from sweeper.core.units import format_duration
 from sweeper.search.candidates import untried_candidates
 from sweeper.search.costs import Forecast, training_cost_s
@@ -19,7 +19,8 @@ from sweeper.search.rules import Rules
 from sweeper.search.study import propose
 
 BASELINE_SHARE = 0.25  # of the budget
-_WANTED_TRIALS = 20  # a trial should cost at most this part of all slots' time
+_WANTED_TRIALS = 20  # a usual trial costs at most this part of all slots' time
+_CHEAP_TRIALS = 4  # results to have before a dearer one is considered
 _OVERSHOOT = 1.5  # once probed, a trial is trained even if it costs this much more
 _TIMING_SHARE = 0.1
 _TIMING_ROUNDS = 5
@@ -45,6 +46,7 @@ class Planner:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._search_ending: RunEnded | None = None
+        self._forecast_s: dict[int, float] = {}  # what each trial was chosen at
 
     def decide(self, state: SweepState, left_s: float) -> Decision:
         if any(job.kind == "timing" for job in state.jobs.values()):
@@ -53,11 +55,9 @@ class Planner:
             return RunEnded(ending="failing", detail=cause)
         if not state.trials:
             return self._proposal(state, state.spec.baseline)
-        if len(state.trials) == 1 and any(job.kind == "probe" for job in state.jobs.values()):
-            return None  # the baseline is timed alone
         if len(state.trials) == 1 and _needs_timing(state.trials[BASELINE]):
             measure_s = min(_TIMING_SHARE * state.budget_s, _LONGEST_PROBE_S)
-            return Order(BASELINE, "probe", measure_s, give_up_s=state.budget_s / 2)
+            return Order(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
         if self._search_ending is None:
             decision = self._search(state, left_s)
             if not isinstance(decision, RunEnded):
@@ -97,14 +97,19 @@ class Planner:
             return RunEnded(ending="space" if has_room else "trials")
 
         left_s -= reserve_s
-        allowance_s = min(left_s, max(usual_s, 2 * min(costs_s)))
+        allowance_s = max(usual_s, 2 * min(costs_s))
         for trial in waiting:
-            if training_cost_s(trial, epochs) <= min(left_s, _OVERSHOOT * allowance_s):
+            limit_s = _OVERSHOOT * max(allowance_s, self._forecast_s.get(trial.number, 0))
+            if training_cost_s(trial, epochs) <= min(left_s, limit_s):
                 return Order(trial.number, "train")
+        if len(points_of(state.trials)) >= _CHEAP_TRIALS:
+            allowance_s = max(allowance_s, left_s / 2)  # the sampler weighs gain against cost
         # A probe comes first, and a forecast that just fits is wrong half the time.
         allowance_s = min(allowance_s, left_s / 1.2)
         if affordable := [it for it in untried if it.cost_s <= allowance_s]:
-            return self._proposal(state, propose(state, affordable))
+            chosen = propose(state, affordable)
+            self._forecast_s[len(state.trials)] = chosen.cost_s
+            return self._proposal(state, chosen.drawn)
         has_result = bool(points_of(state.trials))
         if untried and not has_result and len(state.trials) <= _BLIND_PROBES and left_s > 0:
             return self._proposal(state, min(untried, key=lambda it: it.cost_s).drawn)
@@ -155,15 +160,15 @@ class Planner:
         return TrialProposed(trial=len(state.trials), knobs=knobs, drawn=drawn)
 
     def _time_again(self, state: SweepState, left_s: float, ending: RunEnded) -> Decision:
-        """Once where a time is an estimate; and where the budget ended the search, more often
+        """Where no sound reading was taken alone; and where the budget ended the search, also
         with the time that is too short for another trial."""
-        rounds = _TIMING_ROUNDS if ending.ending == "budget" else 1
+        has_spare_time = ending.ending == "budget"
         contenders = _worth_timing(state)
         due = [
             trial
             for trial in contenders
-            if trial.timing_jobs < rounds
-            and (trial.epoch_time_estimated or rounds > 1)
+            if trial.timing_jobs < (_TIMING_ROUNDS if has_spare_time else 2)
+            and (has_spare_time or trial.trust < Trust.ALONE_SCALED_UP or trial.is_time_in_doubt)
             and min(_pass_cost_s(trial), _longest_timing_s(state)) < left_s
         ]
         if not due:
@@ -203,18 +208,28 @@ def _timing_reserve_s(state: SweepState) -> float:
     needed_s = sum(
         min(_pass_cost_s(trial), _longest_timing_s(state))
         for trial in _worth_timing(state)
-        if trial.epoch_time_estimated
+        if trial.trust < Trust.ALONE_SCALED_UP
     )
     return min(_FRONT_CHURN * needed_s, _TIMING_SHARE * state.budget_s)
 
 
 def _common_crash(state: SweepState) -> str | None:
-    """The error, if the first trials all crashed with it and none has trained an epoch."""
+    """The error, if the first trials all crashed with it and none shows signs of working."""
     if any(trial.curve for trial in state.trials):
         return None
-    latest = [trial for trial in state.trials if trial.has_failed][-_ALIKE_CRASHES:]
+    failed = [trial for trial in state.trials if trial.has_failed]
+    latest = failed[-_ALIKE_CRASHES:]
     kinds = {(trial.status, re.sub(r"[\d.]+|'.*?'|\[.*?\]", "", trial.cause)) for trial in latest}
-    is_news = any(trial.number >= state.trials_before_run for trial in latest)
-    if len(latest) == _ALIKE_CRASHES and len(kinds) == 1 and is_news:
-        return latest[-1].cause if latest[-1].status in ("crashed", "hung") else None
-    return None
+    if (
+        len(latest) < _ALIKE_CRASHES
+        or len(kinds) > 1
+        or latest[-1].status not in ("crashed", "hung")
+    ):
+        return None
+    if latest[-1].number < state.trials_before_run:
+        return None  # the user has resumed since, perhaps with the cause mended
+    # Crashes come back in seconds and epochs in minutes, so wait for those that began earlier.
+    is_open = any(job.trial < latest[-1].number for job in state.jobs.values())
+    fail_in_probes = not any(trial.readings for trial in latest)
+    others_get_further = any(it.readings and not it.has_failed for it in state.trials[1:])
+    return None if is_open or (fail_in_probes and others_get_further) else latest[-1].cause

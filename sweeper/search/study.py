@@ -38,7 +38,7 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
 
 
-def propose(state: SweepState, candidates: Sequence[Candidate]) -> KnobValues:
+def propose(state: SweepState, candidates: Sequence[Candidate]) -> Candidate:
     """The candidate that the study asks for."""
     space = state.spec.space
     distributions = _distributions(space, by_rank=True)
@@ -58,9 +58,7 @@ def propose(state: SweepState, candidates: Sequence[Candidate]) -> KnobValues:
     study.add_trials(_frozen_trials(state, state.trials, by_rank=True))
     with threadpool_limits(1):  # the other cores belong to trials
         asked = study.ask(distributions).params
-    return next(
-        it.drawn for it, offer in zip(candidates, offers, strict=True) if offer.params == asked
-    )
+    return next(it for it, offer in zip(candidates, offers, strict=True) if offer.params == asked)
 
 
 class StudyCopy:

@@ -84,9 +84,9 @@ def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) 
 
 
 def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
-    for finding in run.prepared.data.problems:
-        run.observer.note(f"Data: {finding}")
     run.observer.sweep_started(run.folder, state)
+    for finding in (*run.prepared.data.reading, *run.prepared.data.problems):
+        run.observer.note(finding)
     with Follower(run.folder, run.tracking_uri) as mlflow:
         _search(run, state, stop)
         search_ended_at = time.monotonic()

@@ -38,13 +38,16 @@ class Settler:
             return None
 
 
+def default_values(task: AnyTask, data: DataIndex[Any]) -> KnobValues:
+    return {name: knob.default for name, knob in task.all_knobs.items()} | task.defaults_for(data)
+
+
 def build_space(
     settings: Settings, data: DataIndex[Any], hardware: Hardware
 ) -> tuple[Space, KnobValues]:
     """The space and the baseline, each with a value for every knob."""
     task = settings.task
-    values = {name: knob.default for name, knob in task.all_knobs.items()}
-    values |= task.defaults_for(data) | settings.default_baseline
+    values = default_values(task, data) | settings.default_baseline
     # A knob that the user has fixed holds for the baseline too, unless their baseline names it.
     values |= {
         name: domain.values[0]

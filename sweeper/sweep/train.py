@@ -23,7 +23,7 @@ from sweeper.sweep.hardware import find_hardware, ram_share_bytes
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
 from sweeper.sweep.signals import stop_requests
-from sweeper.sweep.space import Settler
+from sweeper.sweep.space import Settler, default_values
 from sweeper.sweep.weights import gather_weights
 from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.task import AnyTask
@@ -66,7 +66,7 @@ class Training:
             "hardware": self.hardware,
             "curve": [epoch.metric for epoch in self.curve],
             "folder": str(self.folder),
-            "weights": str(self.folder / "weights.pt") if self.is_finished else None,
+            "weights_path": str(self.folder / "weights.pt") if self.is_finished else None,
         }
 
 
@@ -191,8 +191,7 @@ def _completed(
     task: AnyTask, config: Config, data: DataIndex[Any], hardware: Hardware, observer: Observer
 ) -> Config:
     """The config with every knob, as it will be trained here."""
-    knobs = {name: knob.default for name, knob in task.all_knobs.items()}
-    knobs |= task.defaults_for(data) | config.knobs
+    knobs = default_values(task, data) | config.knobs
     for name, value in knobs.items():
         task.check_value(name, value)
     settled = Settler(task, hardware.device).settle(knobs)

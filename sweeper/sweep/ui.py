@@ -13,8 +13,8 @@ from sweeper.tracking.uri import is_server
 
 @dataclass(frozen=True)
 class UiLinks:
-    sweep: str
-    trials: str
+    sweep_url: str
+    runs_url: str
     tunnel: str | None  # the command that reaches the UI from an SSH user's own machine
     is_ours: bool  # False for a tracking server that was already running
 

@@ -27,7 +27,7 @@ _REDRAW_INTERVAL_S = 60.0
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
 _FRONT_TABLE = "front.json"
 _TRIAL_FIGURES = (
-    *("epoch_time_s", "data_wait_share", "peak_ram_bytes"),
+    *("epoch_time_s", "data_wait_fraction", "peak_ram_bytes"),
     *("peak_vram_bytes", "gpu_utilization", "gpu_power_w"),
 )
 _SWEEP_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
@@ -125,7 +125,7 @@ class Mirror:
             if facts.get(name) is not None
             and self._is_news(f"{key} {name}", (facts[name], len(trial.curve)))
         ]
-        tags = {role: format_value(role in roles) for role in ("front", "pick", "baseline")}
+        tags = {role: format_value(role in roles) for role in summary.ROLES}
         tags |= {"status": trial.status, "cause": trial.cause}
         tags["epoch_time_estimated"] = format_value(trial.epoch_time_estimated)
         params = {name: format_value(value) for name, value in trial.knobs.items()}

@@ -26,8 +26,8 @@ def links(server: str, address: RunAddress) -> dict[str, str]:
     base = redacted(server).replace("***@", "").rstrip("/")
     runs = f"{base}/#/experiments/{address.experiment_id}/runs"
     return {
-        "sweep": f"{runs}/{address.run_id}/artifacts/report.html?workflowType=machine_learning",
-        "trials": f"{runs}?workflowType=machine_learning",
+        "sweep_url": f"{runs}/{address.run_id}/artifacts/report.html?workflowType=machine_learning",
+        "runs_url": f"{runs}?workflowType=machine_learning",
     }
 
 

@@ -161,7 +161,9 @@ class Trainer:
     def _new_optimizer(self) -> torch.optim.Optimizer:
         parameters, lr = self.model.parameters(), float(self.knobs["lr"])
         if self.knobs["optimizer"] == "sgd":  # with TAO's settings
-            return torch.optim.SGD(parameters, lr, momentum=0.9, weight_decay=5e-4, fused=True)
+            # Fused SGD leaves its momentum uninitialised if a scaler skips the first step.
+            fused = self._dtype != torch.float16
+            return torch.optim.SGD(parameters, lr, momentum=0.9, weight_decay=5e-4, fused=fused)
         return torch.optim.AdamW(parameters, lr, weight_decay=0.01, fused=True)
 
     def _reseed(self, epoch: int) -> None:

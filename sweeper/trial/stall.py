@@ -14,12 +14,12 @@ class StallWatch:
         self._progress_at = self._computing_at = self._cpu_read_at = now
         self._cpu_time_s = 0.0
         self._longest_pause_s = 0.0
-        self._has_started = False
+        self.has_started = False
 
     def saw_progress(self, now: float) -> None:
-        if self._has_started:
+        if self.has_started:
             self._longest_pause_s = max(self._longest_pause_s, now - self._progress_at)
-        self._progress_at, self._has_started = now, True
+        self._progress_at, self.has_started = now, True
 
     def saw_cpu_time(self, cpu_time_s: float, now: float) -> None:
         if cpu_time_s - self._cpu_time_s > _COMPUTING_SHARE * (now - self._cpu_read_at):
@@ -36,7 +36,7 @@ class StallWatch:
     def has_hung(self, now: float) -> bool:
         if self._timeout_s is not None:
             # Building the model is not a step, and a short timeout is meant for steps.
-            floor_s = 0.0 if self._has_started else _IDLE_FLOOR_S
+            floor_s = 0.0 if self.has_started else _IDLE_FLOOR_S
             return self.silence_s(now) > max(self._timeout_s, floor_s)
         patience_s = _PAUSE_MULTIPLE * self._longest_pause_s
         return self.idle_s(now) > max(patience_s, _IDLE_FLOOR_S) or self.silence_s(now) > max(

@@ -115,7 +115,7 @@ class Supervisor:
         if now - self._surveyed_at >= _SURVEY_INTERVAL_S:
             self._surveyed_at, self._tree = now, descendants(self._launcher.server)
             stall.saw_cpu_time(cpu_time_s(self._tree), now)
-            if self._gpu:
+            if self._gpu and stall.has_started:  # building the model is not the GPU idling
                 self._gpu.sample()
         if now - self._ram_read_at >= _RAM_INTERVAL_S:
             self._ram_read_at = now

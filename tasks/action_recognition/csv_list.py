@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from sweeper.core.errors import unknown_name
+from sweeper.core.errors import BadInputError, unknown_name
 from sweeper.core.text import counted, some_of
 from sweeper.data.split import SPLIT_NAMES, GivenSplit
 from sweeper.data.table import Row, Table, read_table
@@ -41,7 +41,19 @@ _COLUMNS = {
 
 
 def read_clip_table(path: Path) -> Table:
-    return read_table(path, _COLUMNS, required=("path", "label"))
+    table = read_table(path, _COLUMNS, required=("path", "label"))
+    sides = {column.partition("_")[0] for column in table.columns} & {"start", "end"}
+    if len(sides) == 1:
+        # Else a column such as `duration` is ignored, and each clip runs on into other actions.
+        (lacking,) = {"start", "end"} - sides
+        unused = f" Not understood: {some_of(table.unused_headings, 6)}." * bool(
+            table.unused_headings
+        )
+        raise BadInputError(
+            f"{path} gives the {sides.pop()} of each clip but not its {lacking}. "
+            f"Add `{lacking}_frame` or `{lacking}_s`.{unused}"
+        )
+    return table
 
 
 def split_in_name(path: Path) -> GivenSplit | None:

@@ -20,8 +20,15 @@ def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
         if sources != stems and _are_groups(sources, clips):
             return sources, f"the file name without its part number, such as {sources[0]!r}"
         subjects = [_subject(stem, clip.label) for stem, clip in zip(stems, clips, strict=True)]
-        if all(subjects) and _are_groups(subjects, clips):
-            return subjects, f"the file name without its class, such as {subjects[0]!r}"
+        known = sorted(set(filter(None, subjects)), key=lambda name: (-len(name), name))
+        if sum(map(bool, subjects)) > len(clips) / 2:
+            # An oddly named file joins the subject that it starts with, or else stands alone.
+            groups = [
+                subject or next((it for it in known if stem.lower().startswith(it)), clip.name)
+                for subject, stem, clip in zip(subjects, stems, clips, strict=True)
+            ]
+            if _are_groups(groups, clips):
+                return groups, f"the file name without its class, such as {known[0]!r}"
     return files_of(clips), "the source video"
 
 

@@ -203,7 +203,7 @@ def test_train_repeats_the_trial_exactly_across_an_interruption(sweep, tmp_path)
     assert "Going on from" in done.stderr
     assert (result["metric"], result["curve"]) == (pick["metric"], pick["curve"])
     assert result["knobs"] == pick["knobs"]
-    assert torch.load(result["weights"], weights_only=True)["network.fc.weight"].shape[0] == 5
+    assert torch.load(result["weights_path"], weights_only=True)["network.fc.weight"].shape[0] == 5
     assert not list(tmp_path.glob("train-*/checkpoint.pt"))
     assert_nothing_left()
 

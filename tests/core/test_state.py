@@ -81,11 +81,22 @@ def test_a_finished_trial_falls_only_to_a_broken_limit(sweep, outcome, status):
     assert sweep.state.trials[0].status == status
 
 
-def test_a_disturbed_reading_alone_does_not_replace_faster_ones_beside_a_neighbour(sweep):
+def test_a_disturbed_reading_alone_counts_only_once_it_is_repeated(sweep):
     jobs = [start(sweep, 0, "train"), start(sweep, 1, "train")]
     train(sweep, jobs[0], [3, 3, 3])
     for job in jobs:
         sweep.record(events.JobEnded(job=job, outcome="done"))
     timing = events.Timing(epoch_time_s=5, val_time_s=0, startup_s=0, is_whole_pass=True)
     sweep.record(events.JobTimed(job=start(sweep, 0, "timing"), timing=timing, device_name="cpu"))
-    assert sweep.state.trials[0].epoch_time_s == 3
+    trial = sweep.state.trials[0]
+    assert (trial.epoch_time_s, trial.epoch_time_estimated) == (3, True)
+    sweep.record(events.JobTimed(job=sweep.state.job_count - 1, timing=timing, device_name="cpu"))
+    trial = sweep.state.trials[0]
+    assert (trial.epoch_time_s, trial.epoch_time_estimated) == (5, False)
+
+
+def test_a_short_timing_does_not_replace_the_trainings_gpu_figures(sweep):
+    for kind, utilization, peak in (("probe", 0.1, 5), ("train", 0.9, 6), ("timing", 0.2, 7)):
+        usage = events.Usage(gpu_utilization=utilization, peak_vram_bytes=peak)
+        sweep.record(events.JobEnded(job=start(sweep, 0, kind), outcome="done", usage=usage))
+    assert sweep.state.trials[0].usage == events.Usage(gpu_utilization=0.9, peak_vram_bytes=7)

@@ -26,7 +26,7 @@ def sweep_with(*results, **options):
             "4.0× as fast as your baseline (8.00s an epoch) and scores 0.005 less",
             True,
         ),
-        ([Truth(2, 0.5), Truth(4, 0.9)], "2.0× as slow as your baseline", True),
+        ([Truth(2, 0.5), Truth(4, 0.9)], "2.0× as slow as your baseline", False),
         ([Truth(2, 0.9), Truth(4, 0.9)], "Nothing beats your baseline", False),
         ([Truth(2, 0.9), Truth(1.99, 0.9)], "does not beat the baseline", False),
         ([Truth(900, 0.9), Truth(3, 0.8)], "Only speed is compared", True),
@@ -38,6 +38,12 @@ def test_the_pick_is_compared_honestly(results, said, beats_baseline):
     recommendation = recommend(sweep_with(*results), Wishes())
     assert said in " ".join(recommendation.reasons)
     assert recommendation.beats_baseline is beats_baseline
+
+
+def test_a_faster_but_much_worse_trial_does_not_beat_the_baseline():
+    state = sweep_with(Truth(8, 0.9), Truth(2, 0.3), Truth(4, 0.95))
+    assert recommend(state, Wishes(), trial=1).beats_baseline is False
+    assert "It is your baseline." in recommend(state, Wishes(), trial=0).reasons
 
 
 def test_only_a_finished_trial_can_be_named():

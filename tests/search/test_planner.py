@@ -155,3 +155,30 @@ def test_a_few_dozen_trials_find_a_narrow_optimum_among_idle_knobs():
         best = front_of(points_of(state.trials))[-1]
         assert best.metric > 0.95  # one random draw in 180 does as well
         assert best.trial.knobs["size"] <= 4
+
+
+def test_quick_crashes_of_one_backbone_do_not_end_a_sweep_with_long_epochs():
+    def truth(knobs):
+        return Truth(100, 0.5, failure="crashed" if knobs["backbone"] == "bad" else None)
+
+    space = WIDE.replace("}}", "}, backbone: [small, large, bad]}")
+    state = Simulation(space, slots=8, trials=16, budget_s=14400).run(truth)
+    assert sum(trial.has_failed for trial in state.trials) >= 3
+    assert state.ended.ending == "trials"
+
+
+def test_long_clips_are_tried_although_cheap_trials_never_run_out():
+    space = "{frames: [3, 8, 16, 32], lr: {low: 1e-4, high: 1e-2, log: true}}"
+    sweep = Simulation(space, slots=1, budget_s=14400, epochs=6, baseline={"frames": 32})
+    state = sweep.run(
+        lambda knobs: Truth(56 * knobs["frames"], 1 - 1 / knobs["frames"] - knobs["lr"])
+    )
+    assert max(point.trial.knobs["frames"] for point in points_of(state.trials)) >= 8
+
+
+def test_a_trial_too_slow_without_workers_does_not_rule_out_workers():
+    def truth(knobs):
+        return Truth(1, 0.5, failure=None if knobs["workers"] else "too_slow")
+
+    state = Simulation("{workers: [0, 8]}").run(truth)
+    assert [trial.status for trial in state.trials] == ["stopped", "complete"]

@@ -77,6 +77,15 @@ def test_a_made_split_is_seeded_and_keeps_groups_whole(tmp_path, pattern):
     assert len({data.fingerprint() for data in splits}) > 1
 
 
+def test_one_odd_name_does_not_turn_off_grouping(tmp_path):
+    for label in CLASSES:
+        for person in PEOPLE:
+            video(tmp_path / label / f"{person}_{label}.mp4")
+    (tmp_path / "jump/ann_jump.mp4").rename(tmp_path / "jump/ann_01.mp4")
+    for seed in range(8):
+        assert len({name.split("/")[1][:2] for name in names(read(tmp_path, seed).val)}) == 1
+
+
 @pytest.fixture(scope="module")
 def videos(tmp_path_factory):
     root = tmp_path_factory.mktemp("vidéos here") / ("long" * 40) / ("longer" * 40)
@@ -174,6 +183,10 @@ def test_spans_in_frames_or_seconds(videos, content):
         (spans(("start_frame", "end_frame"), ("0", "1.000"), ("6", "9")), "whole number"),
         (spans(("start_frame", "end_s"), ("0", "1"), ("6", "9")), "same unit"),
         (spans(("start_s", "end_s"), ("0", "10"), ("30", "50")), "has only 1.96 seconds"),
+        (
+            spans(("start_frame", "length"), ("0", "1"), ("6", "9")),
+            "not its end.*understood: length",
+        ),
         ("a.mp4,jump\n", "no header line"),
         ("path,label\n", "lists no videos"),
         ("file,video,label\na,b,c", "could each be `path`"),

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from sweeper.training import precision
+from sweeper.training import loop, precision
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
 from sweeper.training.loop import Trainer, lr_factor
 from sweeper.training.registry import load_task
@@ -121,3 +123,15 @@ def test_a_starved_loader_does_not_look_fast(seen):
     # Four workers take 8 s a batch each, so their batches arrive in bursts.
     steps = [TimedStep(10, 8, 8.01) if n % 4 == 0 else TimedStep(10, 0, 0.01) for n in range(seen)]
     assert scale_up(steps, sample_count=4000, workers=4, queue=8) == pytest.approx(800, rel=0.02)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_fp16_learns_although_its_scaler_skips_the_first_steps(new_trainer, monkeypatch, optimizer):
+    monkeypatch.setattr(loop, "autocast_dtype", lambda *_: torch.float16)
+    monkeypatch.setattr(torch, "GradScaler", partial(torch.GradScaler, init_scale=2.0**24))
+    trainer = new_trainer(optimizer=optimizer)
+    before = trained(trainer, epochs=())
+    next(trainer.steps(1))
+    assert torch.equal(trained(trainer, epochs=()), before)
+    assert trained(trainer).abs().max() < 10
+    assert trainer.validate() > 0.7
