@@ -130,6 +130,8 @@ def _drive(carry_out: Callable[["Observer"], "Sweep"], as_json: bool) -> None:
         with progress_on(out) as observer:
             sweep = carry_out(observer)
         print_outcome(out, sweep)
+        if sweep.state.phase == "stopped":
+            out.patience_s = 1.0
     ended = sweep.state.ended
     if ended and ended.ending == "stopped":
         raise typer.Exit(options.INTERRUPTED)

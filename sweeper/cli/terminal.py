@@ -44,10 +44,9 @@ class _Stream(io.TextIOBase):
             return os.get_terminal_size(self._descriptor).columns or 100
         return _PIPED_WIDTH
 
-    def finish(self) -> None:
+    def finish(self, patience_s: float | None) -> None:
         self._pending.put(None)
-        self._writer.join()
-        os.close(self._descriptor)
+        self._writer.join(patience_s)
 
     def _write_pending(self) -> None:
         while (text := self._pending.get()) is not None:
@@ -55,6 +54,7 @@ class _Stream(io.TextIOBase):
             with suppress(OSError):  # a closed pipe, or a dropped SSH connection
                 while data:
                     data = data[os.write(self._descriptor, data) :]
+        os.close(self._descriptor)
 
 
 class Terminal:
@@ -62,6 +62,7 @@ class Terminal:
 
     def __init__(self, stdout: _Stream, human: _Stream, as_json: bool) -> None:
         self._stdout, self._human, self.as_json = stdout, human, as_json
+        self.patience_s: float | None = None  # for a reader that has stalled, at the end
         self.console = Console(
             file=human,  # type: ignore[arg-type]
             width=human.width(),
@@ -113,12 +114,13 @@ def terminal(as_json: bool) -> Iterator[Terminal]:
     original = os.dup(1)
     if as_json:
         os.dup2(2, 1)  # so that a task's `print` cannot spoil the document
+    out = Terminal(stdout, human, as_json)
     try:
-        yield Terminal(stdout, human, as_json)
+        yield out
     finally:
         with suppress(OSError):
             sys.stdout.flush()
         os.dup2(original, 1)
         os.close(original)
         for stream in {stdout, human}:
-            stream.finish()
+            stream.finish(out.patience_s)

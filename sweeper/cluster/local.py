@@ -22,6 +22,8 @@ _ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
     # Ray's monitor kills innocent actors and Tune does not survive it. We watch RAM ourselves.
     "RAY_memory_monitor_refresh_ms": "0",
+    # Its C++ handler would abort the driver three seconds after a SIGTERM.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     "RAY_worker_niceness": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_AUTH_MODE": "token",

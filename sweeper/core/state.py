@@ -18,6 +18,14 @@ class OpenJob:
     has_neighbour: bool  # at any time since its last report
 
 
+@dataclass(frozen=True)
+class Crash:
+    trial: int
+    kind: events.JobKind
+    cause: str
+    had_worked: bool  # the same job on the same trial
+
+
 class SweepState:
     spec: SweepSpec
     hardware: Hardware
@@ -26,7 +34,8 @@ class SweepState:
         self.trials: list[Trial] = []
         self.jobs: dict[int, OpenJob] = {}
         self.job_count = 0
-        self.trials_before_run = 0  # how many there were when the present run began
+        self.crashes: list[Crash] = []  # since the last finished epoch
+        self.crashes_when_timed = 0  # how many of them came before the last timing
         self.created_at = self.updated_at = 0.0
         self.budget_s = self.elapsed_s = 0.0
         self.max_trials: int | None = None
@@ -95,14 +104,19 @@ class SweepState:
 
     def _start_run(self, event: events.RunStarted) -> None:
         self.abandon()
-        self.trials_before_run = len(self.trials)
-        self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
-        if self.trials and event.hardware.slot_description != self.hardware.slot_description:
-            # Scores carry over to other hardware; times do not, and are taken again.
-            self.trials = [
-                replace(trial, readings=(), last_timing=None, cannot_be_timed=False)
-                for trial in self.trials
-            ]
+        # What ended for want of time, or of something the user has now mended, gets another go.
+        reopened = {crash.trial for crash in self.crashes if self.phase == "failed"}
+        if event.budget_s > self.budget_s:
+            reopened |= {trial.number for trial in self.trials if trial.status == "stopped"}
+        self.crashes, self.crashes_when_timed = [], 0
+        for number, trial in enumerate(self.trials):
+            trial = replace(trial, timing_jobs=0, cannot_be_timed=False)
+            if number in reopened and trial.status != "complete":
+                trial = replace(trial, status="paused", cause="", was_too_slow=False)
+            if event.hardware.slot_description != self.hardware.slot_description:
+                # Scores carry over to other hardware; times do not, and are taken again.
+                trial = replace(trial, readings=(), last_timing=None)
+            self.trials[number] = trial
         if event.data_path:
             data = self.spec.data.model_validate({**dict(self.spec.data), "path": event.data_path})
             self.spec = self.spec.model_copy(update={"data": data})
@@ -131,12 +145,14 @@ class SweepState:
 
     def _add_timing(self, event: events.JobTimed) -> None:
         job, timing = self.jobs[event.job], event.timing
+        self.crashes_when_timed = len(self.crashes)
         trust = self._trust(job, event.device_name, timing.is_whole_pass)
         readings = (*self.trials[job.trial].readings, Reading(timing.epoch_time_s, trust))
         self._update(job.trial, readings=readings, last_timing=timing)
 
     def _add_epoch(self, event: events.EpochFinished) -> None:
         job, epoch = self.jobs[event.job], event.epoch
+        self.crashes, self.crashes_when_timed = [], 0
         trial = self.trials[job.trial]
         readings = trial.readings
         if epoch.is_steady:
@@ -155,6 +171,10 @@ class SweepState:
         job = self.jobs.pop(event.job)
         trial = self.trials[job.trial]
         self._busy_s += event.busy_s if job.kind != "timing" else 0.0
+        is_retried = event.may_be_transient and not trial.was_retried
+        if event.outcome in ("crashed", "hung") and not is_retried:
+            had_worked = job.kind != "train" and bool(trial.readings)
+            self.crashes.append(Crash(job.trial, job.kind, event.cause, had_worked))
         usage = event.usage
         if job.kind != "train" and trial.usage.gpu_utilization is not None:
             # The means of a few steps must not replace those of whole epochs.
@@ -171,9 +191,9 @@ def _status_after(trial: Trial, kind: events.JobKind, event: events.JobEnded) ->
     waiting = "probed" if trial.readings and not trial.curve and kind != "train" else "paused"
     if trial.status == "complete":
         waiting = "complete"
-    if outcome == "crashed" and event.may_be_transient and not trial.was_retried:
+    if event.may_be_transient and not trial.was_retried:
         return {"status": waiting, "was_retried": True}
-    if trial.status == "complete" and outcome not in OUT_OF_MEMORY:
+    if trial.status == "complete" and (outcome not in OUT_OF_MEMORY or event.may_be_transient):
         # A finished training stands whatever befalls a later timing, unless it breaks a limit.
         return {"cannot_be_timed": outcome in (*FAILURES, "too_slow")}
     if outcome in FAILURES:

@@ -58,7 +58,7 @@ def progress(state: SweepState) -> str:
         "nothing_fits": f"Finished: no trial fits the budget ({detail})",
         "stopped": "Stopped",
         "disk_full": f"Stopped, because the disk is full or cannot be written to ({detail})",
-        "failing": f"Given up, because the first trials all failed alike ({detail})",
+        "failing": f"Given up, because trial after trial failed alike ({detail})",
     }[ended.ending if ended else None]
     statuses = [trial.status for trial in state.trials]
     counts = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))

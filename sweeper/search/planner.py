@@ -4,7 +4,6 @@ The baseline is timed first, alone. Then each new configuration is probed, and t
 is affordable. At the end the front is timed again, alone.
 """
 
-import re
 from dataclasses import dataclass
 
 from sweeper.core.events import CurveShared, Ending, JobKind, RunEnded, TrialProposed
@@ -15,6 +14,7 @@ from sweeper.core.trial import BASELINE, Trial, Trust
 from sweeper.core.units import format_duration
 from sweeper.search.candidates import untried_candidates
 from sweeper.search.costs import Forecast, training_cost_s
+from sweeper.search.crashes import common_crash, trial_to_recheck
 from sweeper.search.rules import Rules
 from sweeper.search.study import propose
 
@@ -26,7 +26,6 @@ _TIMING_SHARE = 0.1
 _TIMING_ROUNDS = 5
 _FRONT_CHURN = 1.5  # new times bring other trials onto the front
 _LONGEST_PROBE_S = 120.0
-_ALIKE_CRASHES = 3
 _BLIND_PROBES = 3
 
 
@@ -51,7 +50,7 @@ class Planner:
     def decide(self, state: SweepState, left_s: float) -> Decision:
         if any(job.kind == "timing" for job in state.jobs.values()):
             return None
-        if cause := _common_crash(state):
+        if cause := common_crash(state):
             return RunEnded(ending="failing", detail=cause)
         if not state.trials:
             return self._proposal(state, state.spec.baseline)
@@ -72,7 +71,7 @@ class Planner:
         usual_s = state.budget_s * min(len(state.hardware.slots) / _WANTED_TRIALS, BASELINE_SHARE)
         busy = {job.trial for job in state.jobs.values()}
         idle = [trial for trial in state.trials if trial.number not in busy]
-        if untimed := next(filter(_needs_timing, idle), None):
+        if untimed := trial_to_recheck(state) or next(filter(_needs_timing, idle), None):
             measure_s = min(usual_s / 10, _LONGEST_PROBE_S)
             return Order(untimed.number, "probe", measure_s, give_up_s=max(usual_s / 2, 15.0))
         if shared := self._curve_to_share(state, idle):
@@ -211,25 +210,3 @@ def _timing_reserve_s(state: SweepState) -> float:
         if trial.trust < Trust.ALONE_SCALED_UP
     )
     return min(_FRONT_CHURN * needed_s, _TIMING_SHARE * state.budget_s)
-
-
-def _common_crash(state: SweepState) -> str | None:
-    """The error, if the first trials all crashed with it and none shows signs of working."""
-    if any(trial.curve for trial in state.trials):
-        return None
-    failed = [trial for trial in state.trials if trial.has_failed]
-    latest = failed[-_ALIKE_CRASHES:]
-    kinds = {(trial.status, re.sub(r"[\d.]+|'.*?'|\[.*?\]", "", trial.cause)) for trial in latest}
-    if (
-        len(latest) < _ALIKE_CRASHES
-        or len(kinds) > 1
-        or latest[-1].status not in ("crashed", "hung")
-    ):
-        return None
-    if latest[-1].number < state.trials_before_run:
-        return None  # the user has resumed since, perhaps with the cause mended
-    # Crashes come back in seconds and epochs in minutes, so wait for those that began earlier.
-    is_open = any(job.trial < latest[-1].number for job in state.jobs.values())
-    fail_in_probes = not any(trial.readings for trial in latest)
-    others_get_further = any(it.readings and not it.has_failed for it in state.trials[1:])
-    return None if is_open or (fail_in_probes and others_get_further) else latest[-1].cause

@@ -161,5 +161,7 @@ class Conductor:
         self._has_gap = True
 
     def _drop_spent_checkpoint(self, trial: int) -> None:
-        if self._state.trials[trial].status not in ("paused", "running") and not self._has_gap:
+        # A stopped trial goes on if the sweep is given more time.
+        is_needed = self._state.trials[trial].status in ("paused", "running", "stopped")
+        if not is_needed and not self._has_gap:
             self._folder.checkpoint(trial).unlink(missing_ok=True)

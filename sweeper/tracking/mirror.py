@@ -39,8 +39,12 @@ class Mirror:
         self._experiment = self._find_experiment(store, state)
         self._runs: dict[str, str] = {}  # by trial number; "" is the parent
         self._epochs_logged: dict[str, int] = {}
-        for run in self._existing_runs(state):
+        # A request that timed out may have made its run after all. The one in use has more tags.
+        for run in sorted(self._existing_runs(state), key=lambda it: -len(it.data.tags)):
             key = run.data.tags.get("sweeper.trial", "")
+            if key in self._runs:
+                self._client.delete_run(run.info.run_id)
+                continue
             self._runs[key] = run.info.run_id
             self._epochs_logged[key] = int(run.data.metrics.get("epoch", 0))
         self._sent: dict[str, object] = {}
@@ -102,7 +106,7 @@ class Mirror:
 
     def _update_trial(self, state: SweepState, trial: Trial, roles: list[str]) -> None:
         key = str(trial.number)
-        if not self._is_news(key, (trial, roles)):
+        if not self._is_news(key, (trial, roles, state.phase)):
             return
         name = "baseline" if trial.is_baseline else f"trial {trial.number}"
         run = self._run(key, name, state, trial.proposed_at)

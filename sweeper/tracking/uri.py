@@ -11,7 +11,9 @@ DEFAULT_STORE = "mlflow.db"
 _HIDDEN = "***"
 # Up to the last @, since people leave slashes and @ in passwords unescaped.
 _USER_INFO = re.compile(r"(?<=://)(?!/).*(?=@)")
-_SECRET_OPTION = re.compile(r"(?i)([?&;][\w.-]*(?:pass|pwd|token|secret|key|sig)[\w.-]*=)([^&;]*)")
+_SECRET_OPTION = re.compile(
+    r"(?i)([?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|odbc_connect)[\w.-]*=)([^&;]*)"
+)
 
 LOCAL_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import itertools
 import math
 import random
 import time
@@ -129,11 +130,11 @@ class Trainer:
             yield Step(len(inputs), data_wait_s, loss.detach())
             asked = time.perf_counter()
 
-    def validate(self) -> float:
+    def validate(self, most_batches: int | None = None) -> float:
         self.model.eval()
         metric = self._task.new_metric(self._data)
         with torch.no_grad():
-            for batch in self.val_loader.batches(epoch=0):
+            for batch in itertools.islice(self.val_loader.batches(epoch=0), most_batches):
                 inputs, targets = (part.to(self._device, non_blocking=True) for part in batch)
                 with self._autocast():
                     metric.update(self.model(inputs), targets)

@@ -24,6 +24,7 @@ from sweeper.trial.errors import ending_for
 from sweeper.trial.job import Job, Message, Progress
 
 _BEAT_INTERVAL_S = 0.25
+_LARGEST_CONTEXT_BYTES = 2**30
 
 
 class Channel:
@@ -78,9 +79,11 @@ def _isolate(job: Job) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     torch.set_num_threads(job.threads)
-    if job.device == "cuda" and job.gpu and job.limits.max_vram_bytes:
-        share = min(1.0, job.limits.max_vram_bytes / job.gpu.memory_bytes)
-        torch.cuda.set_per_process_memory_fraction(share)
+    if job.device == "cuda" and job.limits.max_vram_bytes:
+        # torch caps only its allocator, so leave room for the CUDA context.
+        free, total = torch.cuda.mem_get_info()
+        allowed = job.limits.max_vram_bytes - min(total - free, _LARGEST_CONTEXT_BYTES)
+        torch.cuda.set_per_process_memory_fraction(min(1.0, max(0.0, allowed / total)))
 
 
 def _run(job: Job, channel: Channel) -> None:
@@ -106,6 +109,9 @@ def _run(job: Job, channel: Channel) -> None:
         return
     measure = probe if job.kind == "probe" else time_pass
     timing = measure(trainer, time.perf_counter() - started, job.measure_s)
+    if workers := int(job.knobs["workers"]):
+        # Validation's workers add to the peak, and a trial that shares its scores runs no epoch.
+        trainer.validate(most_batches=workers)
     print(timing)
     channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
 

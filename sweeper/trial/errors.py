@@ -26,12 +26,14 @@ def ending_for(error: BaseException, job: int) -> JobEnded:
 
     name, summary = type(error).__name__, _summary(error)
     chain = "".join(traceback.format_exception(error))
+    # From the text, since torch raises a worker's error again without its errno.
+    is_full = any(f"[Errno {code}]" in summary for code in (errno.ENOSPC, errno.EDQUOT))
     # By name, since this module must not import torch.
     if name == "DivergedError":
         return ended("diverged", str(error))
     if name == "OutOfMemoryError" or _GPU_MEMORY.search(summary):
         return ended("gpu_oom", summary.partition(". GPU ")[0])
-    if _SHARED_MEMORY.search(summary):
+    if _SHARED_MEMORY.search(summary) or (is_full and "multiprocessing/synchronize" in chain):
         return ended(
             "host_oom",
             "shared memory (/dev/shm) is full. Use fewer workers or a smaller batch, "
@@ -39,8 +41,8 @@ def ending_for(error: BaseException, job: int) -> JobEnded:
         )
     if isinstance(error, MemoryError) or _HOST_MEMORY.search(summary):
         return ended("host_oom", summary)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return ended("disk_full", str(error.strerror))
+    if is_full:
+        return ended("disk_full", summary)
     if match := _DEAD_WORKER.search(chain):
         return ended("crashed", f"{WORKER_DIED} ({match[1].removeprefix('is ')})", True)
     if isinstance(error, EOFError | OSError) and "rebuild_storage_fd" in chain:

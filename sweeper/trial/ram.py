@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sweeper.core.units import format_bytes
 from sweeper.monitor.memory import available_bytes, held_at_most_bytes, held_bytes
 
+MACHINE_SHORT = "and the machine had almost none left"
 _EXACT_INTERVAL_S = 2.0
 _NOTABLE_GROWTH = 1.005
 _MACHINE_FLOOR_BYTES = 512 * 2**20
@@ -34,5 +35,5 @@ class RamWatch:
         if self._limit_bytes is None:
             return f"{used}, over its share of {format_bytes(self._share_bytes)} (see --max-ram)"
         if available_bytes() < max(_MACHINE_FLOOR_BYTES, self._share_bytes // 10):
-            return f"{used}, and the machine had almost none left"
+            return f"{used}, {MACHINE_SHORT}"
         return None

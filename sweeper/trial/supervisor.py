@@ -17,7 +17,7 @@ from sweeper.monitor.processes import cpu_time_s, descendants, kill_all
 from sweeper.trial.errors import WORKER_DIED
 from sweeper.trial.job import ChildExited, ChildStarted, Job, Progress, Report
 from sweeper.trial.launcher import Launcher, ServerGoneError
-from sweeper.trial.ram import RamWatch
+from sweeper.trial.ram import MACHINE_SHORT, RamWatch
 from sweeper.trial.stall import StallWatch
 
 _RAM_INTERVAL_S = 0.1
@@ -122,7 +122,8 @@ class Supervisor:
             # The server holds the pages of torch's import, which a plain script would pay for.
             pids = [self._launcher.server.pid, *(process.pid for process in self._tree)]
             if cause := self._ram.check(pids, now):
-                self._kill("host_oom", cause)
+                # Within its own limit, it may only have had the wrong neighbour.
+                self._kill("host_oom", cause, may_be_transient=cause.endswith(MACHINE_SHORT))
                 return
         give_up_s = self._job.give_up_s
         if stall.has_hung(now):
@@ -134,10 +135,11 @@ class Supervisor:
             and now - self._started_at > give_up_s
             and stall.idle_s(now) < _SUSPICIOUSLY_IDLE_S  # else it may yet prove to be a hang
         ):
+            self._dump_stacks()  # a busy loop looks the same as a slow step
             self._kill("too_slow", f"it could not be timed in {format_duration(give_up_s)}")
 
-    def _kill(self, outcome: Outcome, cause: str) -> None:
-        self._decide(outcome, cause)
+    def _kill(self, outcome: Outcome, cause: str, may_be_transient: bool = False) -> None:
+        self._decide(outcome, cause, may_be_transient)
         kill_all(descendants(self._launcher.server))
 
     def _decide(self, outcome: Outcome, cause: str, may_be_transient: bool = False) -> None:
@@ -146,6 +148,7 @@ class Supervisor:
         was_killed = "SIGKILL" in cause or cause.startswith(WORKER_DIED)
         if was_killed and kernel_oom_kills() > self._oom_kills:
             outcome, cause = "host_oom", "the kernel killed it for want of host RAM"
+            may_be_transient = False
         self._ending_at = time.monotonic()
         self._ending = JobEnded(
             job=self._job.id, outcome=outcome, cause=cause, may_be_transient=may_be_transient

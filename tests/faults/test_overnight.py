@@ -85,7 +85,7 @@ def test_a_sweep_outlives_every_fault(tmp_path):
 def test_first_trials_that_crash_alike_end_the_sweep_with_their_error(tmp_path):
     space = sets(fault="worker_raise", width="{low: 1, high: 500}")
     done = sweeper("run", TOY, "--budget", "4h", *space, cwd=tmp_path, expect=1)
-    assert "all failed alike (ValueError: the toy <b>broke</b>)" in done.stdout
+    assert "failed alike (ValueError: the toy <b>broke</b>)" in done.stdout
     assert_nothing_left()
 
 
@@ -102,10 +102,13 @@ def test_a_sweep_survives_every_kind_of_ending(tmp_path):
     assert_nothing_left()
     assert (folder / "report.html").exists()
 
-    process = start("resume", cwd=tmp_path)
-    next_epochs()
-    process.terminate()
-    finish(process, expect=130)
+    # A server that never answers makes this stop as slow as one can be.
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        uri = f"http://127.0.0.1:{mute.getsockname()[1]}"
+        process = start("resume", "--tracking-uri", uri, cwd=tmp_path)
+        next_epochs()
+        process.terminate()
+        assert "did not answer in time" in finish(process, expect=130).stdout
     assert_nothing_left()
 
     process = start("resume", cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

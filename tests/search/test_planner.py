@@ -182,3 +182,32 @@ def test_a_trial_too_slow_without_workers_does_not_rule_out_workers():
 
     state = Simulation("{workers: [0, 8]}").run(truth)
     assert [trial.status for trial in state.trials] == ["stopped", "complete"]
+
+
+def test_a_fault_in_the_night_stops_the_sweep_and_costs_no_configuration():
+    sweep = Simulation("{frames: {low: 1, high: 6}, size: {low: 1, high: 4}}")
+    state = sweep.run(
+        lambda knobs: usual_truth(knobs) if sweep.now < 20 else Truth(1, 0, 1, "crashed")
+    )
+    assert state.phase == "failed"
+    assert 3 <= sum(trial.has_failed for trial in state.trials) <= 6
+    sweep.record(events.RunStarted(hardware=hardware(), budget_s=3600))
+    assert [trial.status for trial in sweep.run().trials] == ["complete"] * 24
+
+
+def test_a_run_of_bad_configurations_is_not_taken_for_a_broken_machine():
+    def truth(knobs):
+        return usual_truth(knobs) if knobs["size"] == 1 else Truth(1, 0, failure="crashed")
+
+    state = Simulation("{size: {low: 1, high: 12}}", slots=1).run(truth)
+    assert (state.ended.ending, len(state.trials)) == ("space", 12)
+
+
+def test_added_time_goes_first_to_the_trials_that_the_budget_cut_off():
+    sweep = Simulation("{size: [5, 6]}", baseline={"size": 5}, slots=1)
+    state = sweep.run(until_s=12)
+    sweep.record(events.JobEnded(job=state.job_count - 1, outcome="out_of_budget"))
+    assert (state.baseline.status, len(state.baseline.curve)) == ("stopped", 1)
+    sweep.record(events.RunStarted(hardware=hardware(1), budget_s=7200))
+    assert [trial.status for trial in sweep.run().trials] == ["complete"] * 2
+    assert len(sweep.events(events.EpochFinished)) == 6

@@ -8,6 +8,7 @@ from sweeper.tracking.uri import chosen_uri, has_credentials, redacted, without_
     [
         ("https://ann:hunter2@host:5000/ml", "https://***@host:5000/ml"),
         ("postgresql://ann:hunter2/x@y@db/mlflow", "postgresql://***@db/mlflow"),
+        ("mssql+pyodbc:///?odbc_connect=hunter2", "mssql+pyodbc:///?odbc_connect=***"),
         ("http://hunter2@host", "http://***@host"),
         (
             "mysql://db/ml?user=ann&password=hunter2&ssl=1",

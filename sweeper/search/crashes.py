@@ -1,0 +1,46 @@
+"""Telling configurations that crash from a sweep in which everything does."""
+
+import re
+
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+
+_ALIKE = 3
+_HOPELESS = 30
+
+
+def common_crash(state: SweepState) -> str | None:
+    """The error that makes going on pointless, if there is one."""
+    if not _latest_are_alike(state):
+        return None
+    latest = state.crashes[-_ALIKE:]
+    if len(state.crashes) >= _HOPELESS or any(crash.had_worked for crash in latest):
+        return latest[-1].cause
+    # Crashes come back in seconds and epochs in minutes, so wait for those that began earlier.
+    if any(trial.curve for trial in state.trials) or any(
+        job.trial < latest[-1].trial for job in state.jobs.values()
+    ):
+        return None
+    are_probes = any(crash.kind != "train" for crash in latest)
+    return None if are_probes and _sound_trials(state) else latest[-1].cause
+
+
+def trial_to_recheck(state: SweepState) -> Trial | None:
+    """After a run of like crashes, a trial that has worked. If it fails too, the machine or the
+    data is at fault, and not the configurations."""
+    if not _latest_are_alike(state) or len(state.crashes) - state.crashes_when_timed < _ALIKE:
+        return None
+    if any(job.kind == "probe" and state.trials[job.trial].readings for job in state.jobs.values()):
+        return None  # one is under way
+    idle = [trial for trial in _sound_trials(state) if trial.status != "running"]
+    return min(idle, key=lambda trial: trial.epoch_time_s or 0, default=None)
+
+
+def _latest_are_alike(state: SweepState) -> bool:
+    latest = state.crashes[-_ALIKE:]
+    kinds = {re.sub(r"[\d.]+|'.*?'|\[.*?\]|/\S+", "", crash.cause) for crash in latest}
+    return len(latest) == _ALIKE and len(kinds) == 1
+
+
+def _sound_trials(state: SweepState) -> list[Trial]:
+    return [it for it in state.trials if it.readings and not (it.has_failed or it.cannot_be_timed)]
