@@ -67,7 +67,7 @@ def _figure(plot: ParetoPlot) -> go.Figure:
         template="plotly_white",
         height=440,
         margin={"l": 60, "r": 20, "t": 30, "b": 50},
-        legend={"orientation": "h", "y": 1.1},
+        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"},
         yaxis_title=_as_text(plot.metric_label),
         xaxis={
             "type": "log",

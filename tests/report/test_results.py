@@ -42,7 +42,7 @@ def test_the_pick_is_compared_honestly(results, said, beats_baseline):
 
 def test_a_faster_but_much_worse_trial_does_not_beat_the_baseline():
     state = sweep_with(Truth(8, 0.9), Truth(2, 0.3), Truth(4, 0.95))
-    assert recommend(state, Wishes(), trial=1).beats_baseline is False
+    assert recommend(state, Wishes(None, min_metric=0.1)).beats_baseline is False
     assert "It is your baseline." in recommend(state, Wishes(), trial=0).reasons
 
 
