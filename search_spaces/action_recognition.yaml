@@ -19,7 +19,7 @@ knobs:
   sample_strategy: [random_interval, consecutive]
   sample_rate: [1, 2, 4] # only for consecutive
   subtract_mean_frame: [false, true]
-  input_size: [48, 64, 112, 160, 224]
+  input_size: [64, 112, 160, 224]
   input_type: [2d, 3d]
   backbone: [resnet10t, resnet18, resnet50] # resnet10t has no 3d form
   pretrained: [true, false]

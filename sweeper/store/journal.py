@@ -59,6 +59,8 @@ class Journal:
                 f"{self._path} has an entry that this sweeper does not know "
                 f"({error.errors()[0]['msg']}). It is damaged, or from a newer sweeper."
             ) from None
+        if not self._last_read and len(rows) < 2:  # a journal is made with two entries
+            raise BadInputError(f"{self._path} is damaged: it does not say what the sweep was.")
         self._last_read = rows[-1][0] if rows else self._last_read
         return entries
 

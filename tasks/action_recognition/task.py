@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 _FEWEST_CLIPS_AN_EPOCH = 200
 # ResNet-18's multiply-adds at 224², in billions.
 _TRUNK_COST, _STEM_COST_A_FRAME, _VIDEO_COST_A_FRAME = 1.7, 0.12, 10.2
+_DEPTH_COSTS = {
+    "resnet10t": 0.6,
+    "resnet34": 2,
+    "resnet50": 2.3,
+    "resnet101": 4.3,
+    "resnet152": 6.4,
+}
 
 
 class ActionRecognition(ClassificationTask[Clip]):
@@ -78,9 +85,10 @@ class ActionRecognition(ClassificationTask[Clip]):
 
     def relative_cost(self, knobs: KnobValues) -> float:
         frames = int(knobs["rgb_seq_length"])
-        network = _TRUNK_COST + _STEM_COST_A_FRAME * frames
+        depth = _DEPTH_COSTS.get(str(knobs["backbone"]), 1.0)
+        network = depth * _TRUNK_COST + _STEM_COST_A_FRAME * frames
         if knobs["input_type"] == "3d":
-            network = _VIDEO_COST_A_FRAME * frames
+            network = depth * _VIDEO_COST_A_FRAME * frames
         return network * int(knobs["input_size"]) ** 2 * int(knobs["clips_per_video"])
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:

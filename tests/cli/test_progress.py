@@ -1,0 +1,38 @@
+"""The live panel, on a real pseudo-terminal."""
+
+import os
+import pty
+import re
+from contextlib import suppress
+
+from sweeper.cli.progress import progress_on
+from sweeper.cli.terminal import Terminal, _Stream
+from sweeper.cli.views import print_outcome
+from sweeper.store.folder import SweepFolder
+from sweeper.sweep.results import Sweep
+from tests.support.simulation import Simulation
+
+
+def test_a_terminal_shows_budget_trials_and_front_and_users_text_as_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sweeper.cli.progress._REDRAW_INTERVAL_S", -1)
+    sweep = Simulation('{size: [1, 2, 9], backbone: ["[red]x\\e[2J"]}')
+    state = sweep.run(until_s=15)
+    reader, writer = pty.openpty()
+    stream = _Stream(writer)
+    out = Terminal(stream, stream, as_json=False)
+    with progress_on(out) as progress:
+        progress.still_running(state, 3585, dict.fromkeys(state.jobs, 0.5))
+    print_outcome(out, Sweep(SweepFolder(tmp_path), state))
+    os.close(writer)
+    stream.finish(patience_s=0)
+    shown = b""
+    with suppress(OSError):  # a terminal's way of saying that it was closed
+        while chunk := os.read(reader, 4096):
+            shown += chunk
+    text = shown.decode()
+    assert "59m45s of 1h left" in text
+    assert re.search(r"trial \d: epoch \d/3 50%", text)
+    assert "Front so far" in text
+    assert "[red]x\\x1b[2J" in text
+    assert "\x1b[2J" not in text
