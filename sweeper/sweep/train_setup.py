@@ -1,0 +1,123 @@
+"""Everything that `sweeper train` checks and fetches before it trains."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweeper.core.config import Config, open_config, parse_config
+from sweeper.core.errors import BadInputError
+from sweeper.core.spec import Hardware
+from sweeper.data.index import DataIndex
+from sweeper.monitor.cores import usable_cores
+from sweeper.sweep.data import read_data
+from sweeper.sweep.hardware import find_hardware
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.request import TrainRequest
+from sweeper.sweep.space import Settler, default_values
+from sweeper.sweep.weights import gather_weights
+from sweeper.training.registry import absolute_reference, load_task
+from sweeper.training.task import AnyTask
+
+_DOWNLOAD_S = 3600.0
+
+
+@dataclass(frozen=True)
+class TrainSetup:
+    task: AnyTask
+    config: Config
+    data: DataIndex[Any]
+    hardware: Hardware
+    threads: int
+    weights: Path | None
+    identity: str  # equal for runs that can share a checkpoint
+
+
+def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
+    task, config = _read_config(request)
+    data = read_data(task, config.data, config.split_seed, observer.reading_data)
+    hardware = _one_slot(request.gpus, config, observer)
+    config = _completed(task, config, data, hardware, observer)
+    weights, sha256 = _starting_weights(task, config, data)
+    threads = len(hardware.slots[0])
+    if request.as_trial:
+        _refuse_if_not_repeatable(config, data, sha256, hardware, observer)
+        threads = config.cores or threads  # it decides the order of sums, and so the weights
+    facts = [config.task, config.knobs, config.epochs, config.seed, data.fingerprint(), sha256]
+    identity = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:8]
+    return TrainSetup(task, config, data, hardware, threads, weights, identity)
+
+
+def _read_config(request: TrainRequest) -> tuple[AnyTask, Config]:
+    if request.config.is_dir():
+        path = request.config / "recommended.yaml"
+        if not path.exists():
+            raise BadInputError(f"{request.config} is a folder without a recommended.yaml.")
+    else:
+        path = request.config
+    file = open_config(path)
+    reference = absolute_reference(file.entries["task"].parse(str), path.parent)
+    task = load_task(reference)
+    config = parse_config(file, reference, task.all_knobs)
+    changes = {"epochs": request.epochs, "seed": request.seed, "cores": request.cores}
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if request.as_trial and changes:
+        raise BadInputError(f"--as-trial repeats the trial exactly. Leave out --{min(changes)}.")
+    paths = {"data": request.data or config.data, "weights": request.weights or config.weights}
+    resolved = {name: path.resolve() for name, path in paths.items() if path}
+    return task, config.model_copy(update={**changes, **resolved})
+
+
+def _one_slot(gpus: int | None, config: Config, observer: Observer) -> Hardware:
+    if gpus and gpus > 1:
+        raise BadInputError("`sweeper train` uses one GPU. Pass --gpus 1, or 0 for the CPU.")
+    found, cores = find_hardware(gpus), usable_cores()
+    if config.cores and config.cores > len(cores):
+        observer.note(f"The config asks for {config.cores} cores; there are {len(cores)} here.")
+    slot = tuple(cores[: config.cores])
+    return found.model_copy(update={"gpus": found.gpus[:1], "slots": (slot,)})
+
+
+def _completed(
+    task: AnyTask, config: Config, data: DataIndex[Any], hardware: Hardware, observer: Observer
+) -> Config:
+    """The config with every knob, as it will be trained here."""
+    knobs = default_values(task, data) | config.knobs
+    for name, value in knobs.items():
+        task.check_value(name, value)
+    settled = Settler(task, hardware.device).settle(knobs)
+    if knobs["amp"] and not settled["amp"]:
+        observer.note("This CPU has no native bf16, so training runs with amp=false.")
+    return config.model_copy(update={"knobs": settled})
+
+
+def _starting_weights(
+    task: AnyTask, config: Config, data: DataIndex[Any]
+) -> tuple[Path | None, str | None]:
+    named = {"": config.weights} if config.weights else {}
+    weights = gather_weights(task, data, [config.knobs], named, _DOWNLOAD_S)
+    for backbone, origin in weights.origins.items():
+        if origin.missing_because:
+            raise BadInputError(
+                f"no pretrained weights for {backbone}: {origin.missing_because}. "
+                "Pass --weights FILE, or set `pretrained: false` in the config."
+            )
+        return weights.files[backbone], origin.sha256
+    return None, None
+
+
+def _refuse_if_not_repeatable(
+    config: Config, data: DataIndex[Any], sha256: str | None, hardware: Hardware, observer: Observer
+) -> None:
+    measured = config.measured
+    if measured is None:
+        raise BadInputError("--as-trial needs a config from a sweep, with its `measured` section.")
+    if measured.data_fingerprint != data.fingerprint():
+        raise BadInputError("the data is not what the trial ran on. Leave out --as-trial.")
+    if measured.weights_sha256 != sha256:
+        raise BadInputError("the starting weights are not the trial's. Leave out --as-trial.")
+    if measured.hardware != hardware.slot_description or hardware.gpus:
+        observer.note(
+            f"The trial ran on {measured.hardware}. Only the same CPU repeats it to the last digit."
+        )
