@@ -1,7 +1,7 @@
 # The default search space. To change it, copy this file and run `sweeper run YOUR_COPY.yaml`.
 # It spans more than any one machine can afford: the sweep trains what its budget allows.
 task: action_recognition
-epochs: 6
+epochs: 8
 
 # What the pick is compared with. Put your present configuration here.
 baseline:
@@ -26,4 +26,4 @@ knobs:
   batch_size: [8, 16, 32, 64]
   lr: {low: 3e-4, high: 1e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]
-  workers: [0, 2, 4, 8, 16] # up to the cores that a trial has
+  workers: [0, 2, 4, 8, 16] # chosen by probes, up to the cores that a trial has

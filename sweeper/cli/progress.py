@@ -16,6 +16,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.text import printable
 from sweeper.core.units import format_duration
 from sweeper.report import summary
+from sweeper.report.plan import budget_warning, plan_lines
 from sweeper.report.recommendation import format_epoch_time
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.observer import Observer
@@ -41,16 +42,23 @@ class Progress(Observer):
         elif self._is_due(_READING_INTERVAL_S):
             self._show(Text(text), text)
 
-    def sweep_started(self, folder: SweepFolder, state: SweepState) -> None:
+    def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
         for notice in summary.notices(state):
             self._out.prose(notice, "yellow")
-        self._out.line(f"Sweep: {folder.path}, budget {format_duration(state.budget_s)}", "bold")
-        for line in summary.setting(state):
+        name = f"Sweep: {folder.path}" if folder else "Dry run"
+        self._out.line(f"{name}, budget {format_duration(state.budget_s)}", "bold")
+        for line in [*summary.setting(state), *plan_lines(state)]:
             self._out.prose(line)
         if self._live:
             self._live.update(Text("Starting Ray..."), refresh=True)
 
     def event_recorded(self, state: SweepState, event: events.Event, trial: int | None) -> None:
+        if isinstance(event, events.BudgetPlanned):
+            self._out.prose(" ".join(plan_lines(state)))
+            if warning := budget_warning(state):
+                self._out.prose(warning, "yellow")
+        if isinstance(event, events.StageStarted) and event.stage == "confirm":
+            self._out.line(f"[{format_duration(state.elapsed_s):>6}] the search is over")
         if trial is not None and (news := _news(state, event, trial)):
             name = "baseline" if state.trials[trial].is_baseline else f"trial {trial}"
             self._out.line(f"[{format_duration(state.elapsed_s):>6}] {name} {news}")
@@ -103,12 +111,17 @@ def progress_on(out: Terminal) -> Iterator[Progress]:
 def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     trial = state.trials[number]
     knobs = format_knobs(trial.knobs, summary.varied_knobs(state))
+    job = state.jobs.get(getattr(event, "job", -1))
+    if isinstance(event, events.EpochFinished) and job and job.kind == "retrain":
+        found = event.epoch.score
+        name = state.spec.metric_name
+        return f"with seed {job.seed}: {name} {found.metric:.3f}" if found else None
     is_last_epoch = isinstance(event, events.EpochFinished) and trial.status == "complete"
     if is_last_epoch or isinstance(event, events.CurveShared):
         score = f"{state.spec.metric_name} {trial.metric:.3f}"
         return f"complete: {score}, {format_epoch_time(trial)} an epoch  {knobs}"
     if isinstance(event, events.JobTimed):
-        if trial.status == "complete":
+        if trial.status == "complete" or state.stage == "confirm":
             return f"timed again: {format_duration(event.timing.epoch_time_s)} an epoch"
         if trial.is_baseline:
             return f"timed: {format_epoch_time(trial)} an epoch  {knobs}"
@@ -126,6 +139,7 @@ def _activity(state: SweepState, job: int, share: float | None) -> str:
     doing = {
         "probe": "probing",
         "timing": "timing alone",
+        "retrain": f"training again with seed {running.seed}",
         "train": f"epoch {min(len(trial.curve) + 1, state.spec.epochs)}/{state.spec.epochs}",
     }[running.kind]
     if running.kind == "train" and share:

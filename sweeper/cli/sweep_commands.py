@@ -12,6 +12,7 @@ from sweeper.core.units import parse_duration
 
 if TYPE_CHECKING:
     from sweeper.sweep.observer import Observer
+    from sweeper.sweep.request import SweepRequest
     from sweeper.sweep.results import Sweep
 
 
@@ -49,6 +50,21 @@ def run(
     ] = None,
     seed: options.Seed = None,
     within: options.Within = None,
+    sampler: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="gain (ours, the default), tpe, gp, random or grid."),
+    ] = None,
+    data_fraction: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="Of the training set, such as 0.2 (by the budget)."),
+    ] = None,
+    fresh_seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=100, help="Runs that confirm the best scores (3)."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Time the baseline, print the plan, and stop.")
+    ] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The sweep's folder (a new one in results/).")
     ] = None,
@@ -63,6 +79,7 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Search accuracy against epoch time, and recommend a config."""
+    from sweeper.core.sweep_file import parse_data_fraction, parse_sampler
     from sweeper.sweep.request import SweepRequest
     from sweeper.sweep.run import run_sweep
 
@@ -78,13 +95,19 @@ def run(
         trials=trials,
         seed=seed,
         within=within,
+        sampler=options.parsed("--sampler", sampler, parse_sampler),
+        data_fraction=options.parsed("--data-fraction", data_fraction, parse_data_fraction),
+        fresh_seeds=fresh_seeds,
         out=out,
         limits=options.limits(max_ram, max_vram, stall_timeout),
         gpus=gpus,
         cpu_slots=cpu_slots,
         tracking_uri=tracking_uri,
     )
-    _drive(lambda observer: run_sweep(request, observer, STARTED_AT), as_json)
+    if dry_run:
+        _plan(request, as_json)
+    else:
+        _drive(lambda observer: run_sweep(request, observer, STARTED_AT), as_json)
 
 
 def resume(
@@ -117,6 +140,20 @@ def stop(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -
 
     with terminal(as_json) as out:
         print_outcome(out, stop_sweep(sweep))
+
+
+def _plan(request: "SweepRequest", as_json: bool) -> None:
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.cli.views import print_dry_run
+    from sweeper.sweep.run import plan_sweep
+
+    with terminal(as_json) as out:
+        with progress_on(out) as observer:
+            state = plan_sweep(request, observer, STARTED_AT)
+        print_dry_run(out, state)
+    if state.plan is None:
+        raise typer.Exit(options.INTERRUPTED if state.phase == "stopped" else 1)
 
 
 def _drive(carry_out: Callable[["Observer"], "Sweep"], as_json: bool) -> None:

@@ -14,6 +14,7 @@ from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.data.index import DataIndex
 from sweeper.report import document, summary
+from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_pick, default_recommendation
 from sweeper.sweep.results import Sweep
 
@@ -31,7 +32,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
         return
     if with_all_trials:
         out.line(f"Sweep: {sweep.folder.path}", "bold")
-        for line in summary.setting(state):
+        for line in [*summary.setting(state), *plan_lines(state)]:
             out.prose(line)
         out.line()
         _print_trials(out, state, state.trials)
@@ -40,8 +41,8 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
     recommendation = default_recommendation(state)
     if recommendation:
         _print_front(out, state)
-        if any(trial.epoch_time_estimated for trial in summary.front_trials(state)):
-            out.prose(summary.ESTIMATE_NOTE, "dim")
+        for note in summary.legend(summary.front_trials(state)):
+            out.prose(note, "dim")
         out.line()
         for reason in filter(None, [*recommendation.reasons, summary.untrained_values(state)]):
             out.prose(reason)
@@ -53,6 +54,16 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
     for notice in summary.notices(state):
         out.prose(notice, "yellow")
     _print_next_steps(out, sweep, has_pick=recommendation is not None)
+
+
+def print_dry_run(out: Terminal, state: SweepState) -> None:
+    """The plan itself was printed when it was made."""
+    if out.as_json:
+        out.json(document.dry_run_document(state))
+    elif state.plan:
+        out.line("Nothing was trained or saved. Leave out --dry-run to start.")
+    else:
+        out.line("No configuration could be timed, so there is no plan.")
 
 
 def print_recommendation(
@@ -131,11 +142,12 @@ def print_training(out: Terminal, training: "Training", as_trial: bool) -> None:
         out.json(result)
         return
     if not training.is_finished:
-        done = f"{len(training.curve)} of {training.config.epochs}"
+        done = f"{sum(map(len, training.curves))} of {training.config.epochs * len(training.seeds)}"
         out.line(f"Stopped after {done} epochs. The same command goes on from there.")
         return
+    runs = f" (the mean of {len(training.curves)} seeds)" * (len(training.curves) > 1)
     pace = "~" * result["epoch_time_estimated"] + format_duration(result["epoch_time_s"])
-    out.line(f"{training.metric_name} {result['metric']:.3f}, {pace} an epoch.", "bold")
+    out.line(f"{training.metric_name} {result['metric']:.3f}{runs}, {pace} an epoch.", "bold")
     if as_trial and (measured := training.config.measured):
         verdict = "the same" if measured.metric == result["metric"] else f"{measured.metric:.3f}"
         pace = format_duration(measured.epoch_time_s)

@@ -7,6 +7,7 @@ import yaml
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number, parse_switch
+from sweeper.core.plan import Portions
 from sweeper.core.record import Record
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.sweep_file import (
@@ -16,7 +17,7 @@ from sweeper.core.sweep_file import (
     parse_values,
     refuse_newer_format,
 )
-from sweeper.core.yaml_tree import read_yaml
+from sweeper.core.yaml_tree import Node, read_yaml
 
 FORMAT = 1
 
@@ -32,6 +33,8 @@ class Measured(Record):
     hardware: str
     data_fingerprint: str
     weights_sha256: str | None = None
+    seeds: tuple[int, ...] = ()  # of the confirming runs behind `metric`, if there were any
+    portions: Portions = Portions()
 
 
 class Config(Record):
@@ -103,4 +106,22 @@ def _parse_measured(file: SweepFile) -> Measured | None:
         hardware=entries["hardware"].parse(str),
         data_fingerprint=entries["data_fingerprint"].parse(str),
         weights_sha256=SweepFile(file.path, entries).value("weights_sha256", str),
+        seeds=_parse_seeds(entries["seeds"]) if "seeds" in entries else (),
+        portions=_parse_portions(entries["portions"]) if "portions" in entries else Portions(),
     )
+
+
+def _parse_seeds(node: Node) -> tuple[int, ...]:
+    return tuple(
+        it.parse(parse_seed) for it in (node.value if isinstance(node.value, list) else [node])
+    )
+
+
+def _parse_portions(node: Node) -> Portions:
+    def parse(name: str, entry: Node) -> float:
+        if name == "train_floor":
+            return entry.parse(lambda text: parse_integer(text, name, 1))
+        return entry.parse(lambda text: parse_number(text, name, 0, 1))
+
+    entries = node.mapping("key", Portions.model_fields)
+    return Portions.model_validate({name: parse(name, entry) for name, entry in entries.items()})

@@ -5,11 +5,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from sweeper.core.knobs import KnobValues
+from sweeper.core.plan import Plan
 from sweeper.core.record import Record
 from sweeper.core.spec import Hardware, SweepSpec
 
 # A probe estimates the epoch time quickly; a timing measures it with the other slots idle.
-JobKind = Literal["probe", "train", "timing"]
+# A retraining starts a finished trial again from a fresh seed.
+JobKind = Literal["probe", "train", "retrain", "timing"]
+Stage = Literal["plan", "search", "confirm"]
 Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]
 Outcome = Literal["done", "interrupted", "out_of_budget", "too_slow", "disk_full"] | Failure
 Ending = Literal["budget", "space", "trials", "nothing_fits", "stopped", "disk_full", "failing"]
@@ -29,6 +32,15 @@ class Timing(Record):
     val_time_s: float
     startup_s: float
     is_whole_pass: bool  # False if scaled up from some steps
+    data_wait_fraction: float = 0.0
+
+
+class Score(Record):
+    """A finished training's score on the validation samples that are kept for confirming."""
+
+    metric: float
+    # Mean scores of the same groups of samples for every trial; empty if the task gives none.
+    groups: tuple[float, ...] = ()
 
 
 class Epoch(Record):
@@ -40,6 +52,7 @@ class Epoch(Record):
     val_time_s: float
     precision: str
     is_steady: bool  # False for the first epoch of a process, which pays for warm-up
+    score: Score | None = None  # after the last epoch, if the job asked for it
 
 
 class SweepCreated(Record):
@@ -57,6 +70,11 @@ class RunStarted(Record):
     data_path: str | None = None  # set if the data has moved
 
 
+class BudgetPlanned(Record):
+    type: Literal["budget_planned"] = "budget_planned"
+    plan: Plan
+
+
 class TrialProposed(Record):
     type: Literal["trial_proposed"] = "trial_proposed"
     trial: int
@@ -69,6 +87,8 @@ class JobStarted(Record):
     job: int
     trial: int
     kind: JobKind
+    speed: KnobValues | None = None  # for a probe of other speed knobs than the trial's
+    seed: int | None = None  # for a retraining
 
 
 class JobTimed(Record):
@@ -104,6 +124,22 @@ class CurveShared(Record):
     source: int
 
 
+class SpeedChosen(Record):
+    """Probes have settled the trial's speed knobs."""
+
+    type: Literal["speed_chosen"] = "speed_chosen"
+    trial: int
+    speed: KnobValues
+
+
+class TrialDropped(Record):
+    """A paused trial is out of the race for good, and its checkpoint can go."""
+
+    type: Literal["trial_dropped"] = "trial_dropped"
+    trial: int
+    cause: str
+
+
 class Tick(Record):
     """Keeps the spent budget on record through long epochs."""
 
@@ -116,15 +152,25 @@ class RunEnded(Record):
     detail: str = ""
 
 
+class StageStarted(Record):
+    type: Literal["stage_started"] = "stage_started"
+    stage: Stage
+    search_ending: RunEnded | None = None  # how the run will end, once confirming is done
+
+
 Event = Annotated[
     SweepCreated
     | RunStarted
+    | BudgetPlanned
+    | StageStarted
     | TrialProposed
     | JobStarted
     | JobTimed
     | EpochFinished
     | JobEnded
     | CurveShared
+    | SpeedChosen
+    | TrialDropped
     | Tick
     | RunEnded,
     Field(discriminator="type"),

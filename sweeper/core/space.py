@@ -10,6 +10,7 @@ from sweeper.core.record import Record
 from sweeper.core.yaml_tree import Node
 
 _NEAR = 0.2  # of a range
+_GRID_STEPS = 5
 
 
 class Choice(Record):
@@ -157,3 +158,13 @@ def _parse_range(knob: Knob, node: Node) -> Domain:
     if log and low <= 0:
         raise node.error(f"the log range for {knob.name} needs a `low` above zero.")
     return fixed(low) if low == high else Range(low=low, high=high, log=log)
+
+
+def grid_values(domain: Domain) -> tuple[KnobValue, ...]:
+    """A range gives its ends and a few values evenly between them."""
+    if isinstance(domain, Choice):
+        return domain.values
+    low, high = domain.low, domain.high
+    shares = [step / (_GRID_STEPS - 1) for step in range(_GRID_STEPS)]
+    values = [low * (high / low) ** it if domain.log else low + it * (high - low) for it in shares]
+    return tuple(sorted(set(map(domain.tidy, values))))

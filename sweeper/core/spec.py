@@ -8,6 +8,8 @@ from sweeper.core.record import Record
 from sweeper.core.space import Domain, Space
 from sweeper.core.text import counted
 
+SamplerName = Literal["gain", "tpe", "gp", "random", "grid"]
+DEFAULT_FRESH_SEEDS = 3
 DEMO_NOTICE = "Demo data: these figures come from generated samples. Pass --data for your own."
 
 
@@ -49,6 +51,8 @@ class DataSummary(Record):
     classes: tuple[str, ...]
     train: int
     val: int
+    train_by_class: tuple[int, ...]
+    val_by_class: tuple[int, ...]
     chance: float | None  # the score of the best constant guess
     fingerprint: str
 
@@ -83,6 +87,10 @@ class SweepSpec(Record):
     epochs: int
     seed: int
     within: float
+    sampler: SamplerName = "gain"
+    data_fraction: float | None = None  # None leaves it to the plan
+    fresh_seeds: int = DEFAULT_FRESH_SEEDS
+    speed_knobs: tuple[str, ...] = ()
     limits: Limits = Limits()
     gpus: int | None = None
     cpu_slots: int | None = None

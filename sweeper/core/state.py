@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sweeper.core import events
+from sweeper.core.endings import status_after
+from sweeper.core.knobs import KnobValues
+from sweeper.core.plan import Plan
 from sweeper.core.spec import Hardware, SweepSpec
-from sweeper.core.trial import BASELINE, FAILURES, OUT_OF_MEMORY, Reading, Trial, Trust
+from sweeper.core.trial import BASELINE, FAILURES, Reading, Retraining, SpeedProbe, Trial, Trust
 
 Phase = Literal["running", "finished", "stopped", "interrupted", "failed"]
 
@@ -16,6 +19,10 @@ class OpenJob:
     trial: int
     kind: events.JobKind
     has_neighbour: bool  # at any time since its last report
+    stage: events.Stage
+    speed: KnobValues | None = None
+    seed: int | None = None
+    timing: events.Timing | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,10 @@ class SweepState:
         self.trials: list[Trial] = []
         self.jobs: dict[int, OpenJob] = {}
         self.job_count = 0
+        self.plan: Plan | None = None
+        self.stage: events.Stage = "plan"
+        self.search_ending: events.RunEnded | None = None
+        self.probing_s = self.training_s = 0.0
         self.crashes: list[Crash] = []  # since the last finished epoch
         self.crashes_when_timed = 0  # how many of them came before the last timing
         self.created_at = self.updated_at = 0.0
@@ -42,7 +53,7 @@ class SweepState:
         self.ended: events.RunEnded | None = None
         self.is_abandoned = False
         self.revision = 0  # rises with every entry that changes more than the clock
-        self._busy_s = self._slot_time_s = 0.0
+        self._busy_s = self._slot_time_s = self._stage_started_s = 0.0
         for entry in entries:
             self.apply(entry)
 
@@ -60,8 +71,13 @@ class SweepState:
 
     @property
     def busy_fraction(self) -> float | None:
-        """The share of slot time spent probing or training, while the search had jobs out."""
+        """The share of slot time that the search stage spent probing or training."""
         return min(1.0, self._busy_s / self._slot_time_s) if self._slot_time_s else None
+
+    @property
+    def train_share(self) -> float:
+        """The part of the training set that trials train on."""
+        return self.plan.train_items / self.spec.data.train if self.plan else 1.0
 
     def abandon(self) -> None:
         """Take note that the process driving the sweep is gone."""
@@ -70,9 +86,7 @@ class SweepState:
             self._end_job(events.JobEnded(job=job, outcome="interrupted"))
 
     def apply(self, entry: events.Entry) -> None:
-        if any(job.kind != "timing" for job in self.jobs.values()) and not isinstance(
-            entry.event, events.RunStarted
-        ):
+        if self.stage == "search" and not isinstance(entry.event, events.RunStarted):
             self._slot_time_s += (entry.elapsed_s - self.elapsed_s) * len(self.hardware.slots)
         self.elapsed_s, self.updated_at = entry.elapsed_s, entry.at
         self.revision += not isinstance(entry.event, events.Tick)
@@ -81,6 +95,12 @@ class SweepState:
                 self.spec, self.created_at = event.spec, entry.at
             case events.RunStarted():
                 self._start_run(event)
+            case events.BudgetPlanned():
+                self.plan = event.plan
+            case events.StageStarted():
+                self.stage, self._stage_started_s = event.stage, entry.elapsed_s
+                self.search_ending = event.search_ending
+                self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
             case events.TrialProposed():
                 self.trials.append(
                     Trial(event.trial, event.knobs, event.drawn, proposed_at=entry.at)
@@ -94,10 +114,18 @@ class SweepState:
             case events.JobEnded():
                 self._end_job(event)
             case events.CurveShared():
-                curve = self.trials[event.source].curve
-                self._update(event.trial, status="complete", curve=curve, curve_from=event.source)
+                source = self.trials[event.source]
+                self._update(event.trial, curve=source.curve, retrainings=source.retrainings)
+                self._update(event.trial, status="complete", curve_from=event.source)
+            case events.SpeedChosen():
+                self._choose_speed(event)
+            case events.TrialDropped():
+                self._update(event.trial, status="stopped", cause=event.cause, was_dropped=True)
             case events.RunEnded():
                 self.ended = event
+                for trial in self.trials if self.phase == "finished" else ():
+                    if trial.status == "paused":
+                        self._update(trial.number, status="stopped", cause="the budget ran out")
 
     def _update(self, number: int, **changes: Any) -> None:
         self.trials[number] = replace(self.trials[number], updated_at=self.updated_at, **changes)
@@ -107,7 +135,12 @@ class SweepState:
         # What ended for want of time, or of something the user has now mended, gets another go.
         reopened = {crash.trial for crash in self.crashes if self.phase == "failed"}
         if event.budget_s > self.budget_s:
-            reopened |= {trial.number for trial in self.trials if trial.status == "stopped"}
+            reopened |= {it.number for it in self.trials if it.status == "stopped"}
+            reopened -= {trial.number for trial in self.trials if trial.was_dropped}
+        is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
+        if self.stage == "search" or is_extended or self.phase == "failed":
+            self.search_ending = None
+            self.stage = "plan"  # which is kept, so the search starts again at once
         self.crashes, self.crashes_when_timed = [], 0
         for number, trial in enumerate(self.trials):
             trial = replace(trial, timing_jobs=0, cannot_be_timed=False)
@@ -115,7 +148,8 @@ class SweepState:
                 trial = replace(trial, status="paused", cause="", was_too_slow=False)
             if event.hardware.slot_description != self.hardware.slot_description:
                 # Scores carry over to other hardware; times do not, and are taken again.
-                trial = replace(trial, readings=(), last_timing=None)
+                trial = replace(trial, readings=(), last_timing=None, speed_probes=())
+                self.stage = "plan"
             self.trials[number] = trial
         if event.data_path:
             data = self.spec.data.model_validate({**dict(self.spec.data), "path": event.data_path})
@@ -126,7 +160,9 @@ class SweepState:
     def _start_job(self, event: events.JobStarted) -> None:
         for other in self.jobs.values():
             other.has_neighbour = True
-        self.jobs[event.job] = OpenJob(event.trial, event.kind, has_neighbour=bool(self.jobs))
+        self.jobs[event.job] = OpenJob(
+            event.trial, event.kind, bool(self.jobs), self.stage, event.speed, event.seed
+        )
         self.job_count = event.job + 1
         trial = self.trials[event.trial]
         self._update(
@@ -146,6 +182,9 @@ class SweepState:
     def _add_timing(self, event: events.JobTimed) -> None:
         job, timing = self.jobs[event.job], event.timing
         self.crashes_when_timed = len(self.crashes)
+        job.timing = timing
+        if job.speed is not None:
+            return
         trust = self._trust(job, event.device_name, timing.is_whole_pass)
         readings = (*self.trials[job.trial].readings, Reading(timing.epoch_time_s, trust))
         self._update(job.trial, readings=readings, last_timing=timing)
@@ -157,52 +196,71 @@ class SweepState:
         readings = trial.readings
         if epoch.is_steady:
             trust = self._trust(job, event.device_name, is_whole_pass=True)
-            readings = (*readings, Reading(epoch.train_time_s, trust))
+            if self.train_share < 1:
+                trust = min(trust, Trust.BESIDE_OTHERS)
+            readings = (*readings, Reading(epoch.train_time_s / self.train_share, trust))
         job.has_neighbour = len(self.jobs) > 1
-        self._update(
-            job.trial,
-            curve=(*trial.curve[: epoch.number - 1], epoch),
-            readings=readings,
-            usage=_merged(trial.usage, event.usage),
-            status="complete" if epoch.number == self.spec.epochs else "running",
-        )
+        self._update(job.trial, readings=readings, usage=_merged(trial.usage, event.usage))
+        if job.seed is not None or epoch.score:
+            seed = self.spec.seed if job.seed is None else job.seed
+            self._note_retraining(trial, Retraining(seed, epoch.number, epoch.score))
+        if job.kind == "train":
+            self._update(
+                job.trial,
+                curve=(*trial.curve[: epoch.number - 1], epoch),
+                status="complete" if epoch.number == self.spec.epochs else "running",
+            )
+
+    def _note_retraining(self, of: Trial, run: Retraining) -> None:
+        for trial in self.trials:
+            if trial.training == of.training:
+                others = (it for it in trial.retrainings if it.seed != run.seed)
+                self._update(trial.number, retrainings=(*others, run))
+
+    def _choose_speed(self, event: events.SpeedChosen) -> None:
+        trial = self.trials[event.trial]
+        self._update(event.trial, knobs=trial.knobs | event.speed, has_chosen_speed=True)
+        for probe in trial.speed_probes:
+            if probe.speed == event.speed and probe.timing:
+                readings = (Reading(probe.timing.epoch_time_s, Trust.PROBE),)
+                self._update(
+                    event.trial, readings=readings, last_timing=probe.timing, usage=probe.usage
+                )
 
     def _end_job(self, event: events.JobEnded) -> None:
         job = self.jobs.pop(event.job)
         trial = self.trials[job.trial]
-        self._busy_s += event.busy_s if job.kind != "timing" else 0.0
+        self._count_time(job, event.busy_s)
+        has_failed = event.outcome in (*FAILURES, "too_slow")
+        if job.speed is not None:  # whatever befell those speed knobs, the trial's own stand
+            probe = SpeedProbe(job.speed, None if has_failed else job.timing, event.usage)
+            probes = (*trial.speed_probes, *[probe] * (has_failed or event.outcome == "done"))
+            self._update(job.trial, status="probed", speed_probes=probes)
+            return
         is_retried = event.may_be_transient and not trial.was_retried
         if event.outcome in ("crashed", "hung") and not is_retried:
-            had_worked = job.kind != "train" and bool(trial.readings)
+            had_worked = job.kind in ("probe", "timing") and bool(trial.readings)
             self.crashes.append(Crash(job.trial, job.kind, event.cause, had_worked))
+        if job.seed is not None and has_failed and not is_retried:
+            self._note_retraining(trial, Retraining(job.seed, failure=event.cause))
         usage = event.usage
-        if job.kind != "train" and trial.usage.gpu_utilization is not None:
+        if job.kind in ("probe", "timing") and trial.usage.gpu_utilization is not None:
             # The means of a few steps must not replace those of whole epochs.
             usage = usage.model_copy(update={"gpu_utilization": None, "gpu_power_w": None})
         self._update(
             job.trial,
             usage=_merged(trial.usage, usage),
-            **_status_after(trial, job.kind, event),
+            probe_s=trial.probe_s or (event.busy_s if job.kind == "probe" else None),
+            **status_after(trial, job.kind, event),
         )
 
-
-def _status_after(trial: Trial, kind: events.JobKind, event: events.JobEnded) -> dict[str, Any]:
-    outcome = event.outcome
-    waiting = "probed" if trial.readings and not trial.curve and kind != "train" else "paused"
-    if trial.status == "complete":
-        waiting = "complete"
-    if event.may_be_transient and not trial.was_retried:
-        return {"status": waiting, "was_retried": True}
-    if trial.status == "complete" and (outcome not in OUT_OF_MEMORY or event.may_be_transient):
-        # A finished training stands whatever befalls a later timing, unless it breaks a limit.
-        return {"cannot_be_timed": outcome in (*FAILURES, "too_slow")}
-    if outcome in FAILURES:
-        return {"status": outcome, "cause": event.cause}
-    if outcome == "too_slow" and not trial.readings:
-        return {"status": "stopped", "cause": event.cause, "was_too_slow": True}
-    if outcome == "out_of_budget" and waiting == "paused":
-        return {"status": "stopped", "cause": "the budget ran out"}
-    return {"status": waiting}
+    def _count_time(self, job: OpenJob, busy_s: float) -> None:
+        if job.stage != "search":
+            return
+        self.probing_s += busy_s * (job.kind == "probe")
+        self.training_s += busy_s * (job.kind == "train")
+        after_search_s = 0.0 if self.stage == "search" else self.elapsed_s - self._stage_started_s
+        self._busy_s += max(0.0, busy_s - after_search_s)
 
 
 def _merged(old: events.Usage, new: events.Usage) -> events.Usage:

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
-from sweeper.core.errors import BadInputError
+from sweeper.core.errors import BadInputError, unknown_name
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number
 from sweeper.core.space import Domain, parse_domain
+from sweeper.core.spec import SamplerName
 from sweeper.core.yaml_tree import Node, parse_yaml, read_yaml
 
 FORMAT = 1
 KEYS = (
     *("format", "task", "data", "budget", "epochs", "trials", "seed", "within"),
+    *("sampler", "data_fraction", "fresh_seeds"),
     *("max_ram", "max_vram", "stall_timeout", "weights", "baseline", "knobs"),
 )
 
@@ -102,3 +104,23 @@ def parse_seed(text: str) -> int:
 
 def parse_within(text: str) -> float:
     return parse_number(text, "within", 0, 1)
+
+
+def parse_sampler(text: str) -> SamplerName:
+    names: tuple[SamplerName, ...] = get_args(SamplerName)
+    for name in names:
+        if name == text.lower():
+            return name
+    raise unknown_name("sampler", text, names)
+
+
+def parse_data_fraction(text: str) -> float:
+    number = text.removesuffix("%").strip()
+    fraction = parse_number(number, "the data fraction") / (100 if text.endswith("%") else 1)
+    if not 0 < fraction <= 1:
+        raise BadInputError(f"the data fraction must be above 0 and at most 1 (100%), not {text}.")
+    return fraction
+
+
+def parse_fresh_seeds(text: str) -> int:
+    return parse_integer(text, "fresh_seeds", 0, 100)

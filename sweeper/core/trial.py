@@ -3,9 +3,10 @@
 import statistics
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal, get_args
 
-from sweeper.core.events import Epoch, Failure, Timing, Usage
+from sweeper.core.events import Epoch, Failure, Score, Timing, Usage
 from sweeper.core.knobs import KnobValues
 
 Status = Literal["probed", "running", "paused", "complete", "stopped"] | Failure
@@ -19,7 +20,7 @@ class Trust(IntEnum):
     """How good a reading of the epoch time is."""
 
     PROBE = 0
-    BESIDE_OTHERS = 1
+    BESIDE_OTHERS = 1  # or on a part of the data, which may fit the page cache
     ALONE_SCALED_UP = 2
     ALONE_WHOLE_PASS = 3
 
@@ -28,6 +29,23 @@ class Trust(IntEnum):
 class Reading:
     epoch_time_s: float
     trust: Trust
+
+
+@dataclass(frozen=True)
+class SpeedProbe:
+    speed: KnobValues
+    timing: Timing | None  # None if it failed
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Retraining:
+    """A run whose score played no part in choosing the trial."""
+
+    seed: int
+    epochs: int = 0
+    score: Score | None = None
+    failure: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,10 +59,15 @@ class Trial:
     curve_from: int | None = None  # the trial that did the training, if not this one
     readings: tuple[Reading, ...] = ()
     last_timing: Timing | None = None
-    timing_jobs: int = 0  # in the present run
+    probe_s: float | None = None  # what its first probe took
+    speed_probes: tuple[SpeedProbe, ...] = ()
+    has_chosen_speed: bool = False
+    retrainings: tuple[Retraining, ...] = ()
+    timing_jobs: int = 0  # in the present stage
     cannot_be_timed: bool = False
     was_too_slow: bool = False
     was_retried: bool = False
+    was_dropped: bool = False
     usage: Usage = field(default_factory=Usage)
     proposed_at: float = 0.0
     updated_at: float = 0.0
@@ -58,15 +81,32 @@ class Trial:
         return self.status in FAILURES
 
     @property
-    def metric(self) -> float | None:
-        """The score after the sweep's last epoch; None until then."""
-        return self.curve[-1].metric if self.status == "complete" else None
+    def training(self) -> int:
+        """Equal for trials that share their scores."""
+        return self.number if self.curve_from is None else self.curve_from
 
     @property
+    def search_metric(self) -> float | None:
+        """The score after the first run's last epoch; None until then."""
+        return self.curve[-1].metric if self.status == "complete" else None
+
+    @cached_property
+    def confirmed(self) -> dict[int, Score]:
+        """By seed."""
+        return {run.seed: run.score for run in self.retrainings if run.score}
+
+    @cached_property
+    def metric(self) -> float | None:
+        """The mean of the confirming runs where there are any, since the first may be luck."""
+        if self.status == "complete" and self.confirmed:
+            return statistics.fmean(score.metric for score in self.confirmed.values())
+        return self.search_metric
+
+    @cached_property
     def trust(self) -> Trust:
         return max((reading.trust for reading in self.readings), default=Trust.PROBE)
 
-    @property
+    @cached_property
     def epoch_time_s(self) -> float | None:
         return self._median(Trust.BESIDE_OTHERS if self.is_time_in_doubt else self.trust)
 

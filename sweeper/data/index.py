@@ -31,10 +31,12 @@ class DataIndex(Generic[ItemT]):
     val: Sequence[ItemT]
     reading: Sequence[str] = ()  # every choice that the reader made, in words
     problems: Sequence[str] = ()
+    all_classes: Sequence[str] = ()  # for a part of a data set that may lack some
 
     @property
     def classes(self) -> list[str]:
-        return sorted({item.label for item in (*self.train, *self.val)}, key=natural_key)
+        labels = {item.label for item in (*self.train, *self.val)}
+        return list(self.all_classes) or sorted(labels, key=natural_key)
 
     def items(self, split: Split) -> Sequence[ItemT]:
         return self.train if split == "train" else self.val

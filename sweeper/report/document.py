@@ -4,8 +4,11 @@ from typing import Any
 
 from sweeper.core.config import Config
 from sweeper.core.front import front_of, points_of
+from sweeper.core.intervals import Intervals
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
+from sweeper.report.certainty import bounds, is_selected, score_bounds
+from sweeper.report.plan import plan_document
 from sweeper.report.recommendation import Recommendation, default_pick
 from sweeper.store.folder import SweepFolder
 
@@ -19,6 +22,8 @@ def trial_facts(trial: Trial) -> dict[str, Any]:
         "status": trial.status,
         "epochs": len(trial.curve),
         "metric": trial.metric,
+        "search_metric": trial.search_metric,
+        "confirming_runs": len(trial.confirmed),
         "epoch_time_s": trial.epoch_time_s,
         "epoch_time_estimated": trial.epoch_time_estimated,
         "val_time_s": min((epoch.val_time_s for epoch in epochs), default=None),
@@ -50,11 +55,13 @@ def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
 
 
 def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
-    spec = state.spec
+    spec, intervals = state.spec, Intervals(state.trials)
     return sweep_overview(folder, state) | {
         "busy_fraction": state.busy_fraction,
         "front": [point.trial.number for point in front_of(points_of(state.trials))],
         "baseline": state.baseline.number if state.baseline else None,
+        "plan": plan_document(state),
+        "sampler": spec.sampler,
         "epochs": spec.epochs,
         "seed": spec.seed,
         "data": spec.data.model_dump(mode="json"),
@@ -66,10 +73,23 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
             | {
                 "knobs": trial.knobs,
                 "curve": [epoch.metric for epoch in trial.curve],
+                "confirmed_metrics": [score.metric for score in trial.confirmed.values()],
+                "metric_interval": score_bounds(state, intervals.of(trial)),
                 "log": str(folder.log(trial.number)),
             }
             for trial in state.trials
         ],
+    }
+
+
+def dry_run_document(state: SweepState) -> dict[str, Any]:
+    return {
+        "task": state.spec.task,
+        "demo_data": state.spec.is_demo,
+        "budget_s": state.budget_s,
+        "epochs": state.spec.epochs,
+        "plan": plan_document(state),
+        "trials": [trial_facts(trial) | {"knobs": trial.knobs} for trial in state.trials],
     }
 
 
@@ -84,11 +104,15 @@ def recommendation_document(
         "knobs": config.knobs,
         "metric_name": state.spec.metric_name,
         "metric": pick.metric,
+        "metric_interval": score_bounds(state, Intervals(state.trials).of(pick.trial)),
+        "confirming_runs": len(pick.trial.confirmed),
+        "selected_on_validation": is_selected(state, pick.trial),
         "epoch_time_s": pick.epoch_time_s,
         "epoch_time_estimated": pick.trial.epoch_time_estimated,
         "peak_ram_bytes": pick.trial.usage.peak_ram_bytes,
         "speedup": recommendation.speedup,
         "metric_gain": recommendation.metric_gain,
+        "metric_gain_interval": bounds(recommendation.gain_interval),
         "beats_baseline": recommendation.beats_baseline,
         "beats_chance": recommendation.beats_chance,
         "reasons": list(recommendation.reasons),

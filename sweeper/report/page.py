@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from sweeper.core.state import SweepState
 from sweeper.report import pareto, summary
 from sweeper.report.pareto import Dot, ParetoPlot
+from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import default_recommendation
 
 
@@ -31,11 +32,12 @@ def render_page(name: str, state: SweepState, plot: ParetoPlot, config: str | No
         front=summary.trial_rows(state, summary.front_trials(state)),
         trials=summary.trial_rows(state, state.trials),
         untrained=summary.untrained_values(state),
-        estimate_note=summary.ESTIMATE_NOTE,
+        legend=" ".join(summary.legend(state.trials)),
         config=config,
         facts=[
             summary.progress(state),
             *summary.setting(state),
+            *plan_lines(state),
             "Versions: " + ", ".join(map(" ".join, state.spec.versions.items())),
         ],
     )

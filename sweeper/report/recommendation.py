@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from sweeper.core.config import Config, Measured
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.front import Point, Wishes, beats_chance, front_of, pick_from, points_of
+from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
+from sweeper.core.plan import Portions
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.core.units import format_bytes, format_duration
+from sweeper.report.certainty import doubts
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Recommendation:
     pick: Point
     speedup: float | None  # over the baseline
     metric_gain: float | None
+    gain_interval: Interval | None
     beats_baseline: bool | None  # None if the baseline gave nothing to compare with
     beats_chance: bool | None
     reasons: tuple[str, ...]
@@ -38,30 +42,28 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
     is_timed = baseline.epoch_time_s is not None and not baseline.has_failed
     speedup = (baseline.epoch_time_s or 0) / pick.epoch_time_s if is_timed else None
     gain = None if baseline.metric is None else pick.metric - baseline.metric
+    interval = Intervals(state.trials).of_gain(pick.trial, baseline)
     data, name = state.spec.data, state.spec.metric_name
+    samples = state.plan.val_items if state.plan else data.val
     reasons = [
         _why(state, points, pick, wishes, is_named=trial is not None),
-        _against_baseline(state, baseline, pick, speedup, gain),
+        _against_baseline(state, baseline, pick, speedup, gain, interval),
     ]
     has_learnt = None
     if data.chance is not None:
-        has_learnt = beats_chance(pick.metric, data.chance, data.val, len(points))
+        has_learnt = beats_chance(pick.metric, data.chance, samples, len(points))
         best = max(point.metric for point in points)
         guessing = f"always guessing one class gives a {name} of {data.chance:.3f}"
-        if not beats_chance(best, data.chance, data.val, len(points)):
+        if not beats_chance(best, data.chance, samples, len(points)):
             reasons.append(
                 f"Nothing beats chance: {guessing}, and {best:.3f} is not clearly more. "
                 "Try more --epochs, and check the data with `sweeper inspect`."
             )
         elif not has_learnt:
             reasons.append(f"This trial does not clearly beat chance: {guessing}.")
-    if trial is None and len(points) > 1:
-        reasons.append(
-            f"The score is the best of {len(points)} on {counted(data.val, 'validation sample')} "
-            "with one seed, so expect a little less from a fresh run."
-        )
+    reasons += doubts(state, points, pick, is_named=trial is not None)
     beats_baseline = _beats(speedup, gain, state.spec.within)
-    return Recommendation(pick, speedup, gain, beats_baseline, has_learnt, tuple(reasons))
+    return Recommendation(pick, speedup, gain, interval, beats_baseline, has_learnt, tuple(reasons))
 
 
 def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
@@ -85,6 +87,8 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
             hardware=state.hardware.slot_description,
             data_fingerprint=spec.data.fingerprint,
             weights_sha256=origin.sha256 if origin else None,
+            seeds=tuple(point.trial.confirmed),
+            portions=state.plan.portions if state.plan else Portions(),
         ),
     )
 
@@ -150,7 +154,12 @@ def _why(
 
 
 def _against_baseline(
-    state: SweepState, baseline: Trial, pick: Point, speedup: float | None, gain: float | None
+    state: SweepState,
+    baseline: Trial,
+    pick: Point,
+    speedup: float | None,
+    gain: float | None,
+    interval: Interval | None,
 ) -> str:
     which = "the default baseline" if state.spec.baseline_is_default else "your baseline"
     if pick.trial.is_baseline:
@@ -172,6 +181,12 @@ def _against_baseline(
         return f"{sentence}. Only speed is compared: the baseline {why}."
     change = f"{abs(gain):.3f} {'more' if gain > 0 else 'less'}" if gain else "the same"
     sentence += f" and scores {change} ({baseline.metric:.3f} for the baseline)."
+    if pick.trial.training == baseline.training:
+        sentence += " They differ only in speed knobs, so they train to the same weights."
+    elif interval:
+        ends = f"{interval.low:+.3f} to {interval.high:+.3f}"
+        verdict = ", so their scores cannot be told apart" * interval.holds_zero
+        sentence += f" The {CONFIDENCE:.0%} interval of that difference is {ends}{verdict}."
     if speedup <= SAME_TIME and gain <= 0:
         return f"{sentence} So it does not beat the baseline."
     return sentence

@@ -1,6 +1,6 @@
 """A sweep in sentences and table rows, the same in the terminal, the report and MLflow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.front import front_of, points_of
@@ -11,10 +11,10 @@ from sweeper.core.state import SweepState
 from sweeper.core.text import counted, some_of
 from sweeper.core.trial import Trial
 from sweeper.core.units import format_bytes, format_duration
+from sweeper.report.plan import budget_warning
 from sweeper.report.recommendation import default_pick, format_epoch_time
 
 ROLES = ("front", "recommended", "baseline")
-ESTIMATE_NOTE = "~ marks an estimate: scaled up from some steps, or timed beside another trial."
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,20 @@ class TrialRow:
 
 def notices(state: SweepState) -> list[str]:
     """What must be known to read any figure of this sweep."""
-    return [DEMO_NOTICE] * state.spec.is_demo + list(state.spec.notes)
+    warning = budget_warning(state) if state.ended else None  # else it came with the plan
+    return [DEMO_NOTICE] * state.spec.is_demo + [*state.spec.notes, *filter(None, [warning])]
+
+
+def legend(trials: Sequence[Trial]) -> list[str]:
+    """What the marks in these trials' rows mean."""
+    timed, notes = [trial for trial in trials if trial.readings], []
+    if any(trial.epoch_time_estimated for trial in timed):
+        notes.append("~ marks an estimate: scaled up from part of an epoch, or not timed alone.")
+    if any(trial.confirmed for trial in trials):
+        notes.append("(n) marks the mean of n confirming runs; other scores are from one run.")
+    if any(trial.is_baseline for trial in timed):
+        notes.append("The baseline is timed with its own knobs on sweeper's loader, with no cache.")
+    return notes
 
 
 def setting(state: SweepState) -> list[str]:
@@ -40,7 +53,7 @@ def setting(state: SweepState) -> list[str]:
         f"Data: {data.path or 'generated'} ({len(data.classes)} classes, {data.train:,} for "
         f"training, {data.val:,} for validation)",
         f"Slots: {len(hardware.slots)}, each {hardware.slot_description}",
-        f"Every trial: {counted(spec.epochs, 'epoch')}, seed {spec.seed}, "
+        f"Every trial: seed {spec.seed}, "
         + format_knobs(
             spec.baseline, [it for it in spec.baseline if it not in varied_knobs(state)]
         ),
@@ -70,7 +83,7 @@ def progress(state: SweepState) -> str:
 
 def untrained_values(state: SweepState) -> str | None:
     """The listed values that the front says nothing about."""
-    trained = [trial for trial in state.trials if trial.status == "complete"]
+    trained = [trial for trial in state.trials if trial.curve]
     missing = {
         name: [
             format_value(value)
@@ -78,7 +91,7 @@ def untrained_values(state: SweepState) -> str | None:
             if not any(value in (trial.knobs[name], trial.drawn[name]) for trial in trained)
         ]
         for name, domain in state.spec.space.domains.items()
-        if isinstance(domain, Choice) and domain.size > 1
+        if isinstance(domain, Choice) and domain.size > 1 and name not in state.spec.speed_knobs
     }
     listed = "; ".join(f"{name} {some_of(values, 5)}" for name, values in missing.items() if values)
     return f"No trial was trained with {listed}." if listed and trained else None
@@ -121,7 +134,9 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
             roles=", ".join(roles.get(trial.number, ())).replace("front, recommended", "pick"),
             status=trial.status
             + (f" {len(trial.curve)}/{state.spec.epochs}" if _is_part_trained(trial) else ""),
-            metric="" if trial.metric is None else f"{trial.metric:.3f}",
+            metric=""
+            if trial.metric is None
+            else f"{trial.metric:.3f}" + f" ({len(trial.confirmed)})" * bool(trial.confirmed),
             epoch_time=format_epoch_time(trial),
             ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
             knobs=format_knobs(trial.knobs, varied),

@@ -1,47 +1,89 @@
 """The untried configurations that a decision chooses from."""
 
+import math
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sweeper.core.front import front_of, points_of
-from sweeper.core.knobs import KnobValues, identity
+from sweeper.core.knobs import KnobValue, KnobValues
+from sweeper.core.space import Space, fixed
 from sweeper.core.state import SweepState
-from sweeper.core.time_model import Prediction
-from sweeper.search.costs import Forecast
+from sweeper.core.trial import OUT_OF_MEMORY, Trial
 from sweeper.search.rules import Rules
 
-_SAMPLED, _LISTED = 768, 8192
+_SAMPLED, _LISTED = 512, 8192
 _NEIGHBOURS = 384
-_BEST_TRIALS = 3
+_TRIALS_A_DRAW = 3
+_LATEST_FAILURES = 100
 
 
 @dataclass(frozen=True)
 class Candidate:
     drawn: KnobValues
-    epoch_time_s: Prediction
-    cost_s: float
+    knobs: KnobValues  # as the task settles them
+    training: tuple[KnobValue, ...]
+    log_guess: float
 
 
-def untried_candidates(state: SweepState, rules: Rules, forecast: Forecast) -> list[Candidate]:
+class Candidates:
     """All that is left of a small space; of a large one, a sample and the best trials' kin."""
-    space, rng = state.spec.space, random.Random(f"{state.spec.seed} {len(state.trials)}")
-    seen = {identity(trial.knobs) for trial in state.trials}
 
-    def usable(drawn_points: Iterable[KnobValues]) -> list[Candidate]:
-        found = []
-        for drawn in drawn_points:
-            knobs = rules.settle(drawn)
-            if knobs is None or identity(knobs) in seen or forecast.is_hopeless(knobs):
-                continue
-            seen.add(identity(knobs))
-            time_s = forecast.epoch_time_s(knobs)
-            # The settled point where the space has it, so that idle knobs do not mislead a model.
-            point = knobs if space.holds(knobs) else drawn
-            found.append(Candidate(point, time_s, forecast.training_cost_s(time_s.value)))
-        return found
+    def __init__(self, state: SweepState, rules: Rules) -> None:
+        self._rules, self._seed = rules, state.spec.seed
+        # Speed knobs are the probes' to choose.
+        speed = {name: fixed(it) for name, it in rules.speed_of(state.spec.baseline).items()}
+        self.space = Space(domains=state.spec.space.domains | speed)
+        self._seen: set[tuple[KnobValue, ...]] = set()
+        self._trials_seen = 0
+        self._too_large: list[KnobValues] = []
+        self._pool: list[Candidate] | None = None
+        self._drawn_at = 0
 
-    points = [point for point in points_of(state.trials) if space.holds(point.trial.drawn)]
-    leaders = front_of(points) + sorted(points, key=lambda it: it.metric)[-_BEST_TRIALS:]
-    kin = (space.near(rng.choice(leaders).trial.drawn, rng) for _ in range(_NEIGHBOURS) if leaders)
-    return usable([*space.survey(_SAMPLED, rng), *kin]) or usable(space.survey(_LISTED, rng))
+    @property
+    def is_everything(self) -> bool:
+        return self._rules.listed is not None or self.space.size <= _SAMPLED
+
+    def untried(self, state: SweepState, leaders: Sequence[Trial] = ()) -> list[Candidate]:
+        self._take_note(state)
+        is_stale = not self.is_everything and len(state.trials) >= self._drawn_at + _TRIALS_A_DRAW
+        if self._pool and not is_stale:
+            self._pool = [it for it in self._pool if it.training not in self._seen]
+        if not self._pool or is_stale:
+            self._pool, self._drawn_at = self._draw(len(state.trials), leaders), len(state.trials)
+        return self._pool
+
+    def usable(self, drawn: KnobValues) -> Candidate | None:
+        """None for a point that cannot be trained, has been, or is larger than one too large."""
+        rules, knobs = self._rules, self._rules.settle(drawn)
+        if knobs is None or (training := rules.training_of(knobs)) in self._seen:
+            return None
+        if any(rules.is_no_smaller(knobs, other) for other in self._too_large):
+            return None
+        return Candidate(drawn, knobs, training, math.log(rules.relative_cost(knobs)))
+
+    def _take_note(self, state: SweepState) -> None:
+        training_of = self._rules.training_of
+        self._seen.update(training_of(it.knobs) for it in state.trials[self._trials_seen :])
+        self._trials_seen = len(state.trials)
+        failed = [it for it in state.trials if it.status in OUT_OF_MEMORY or it.was_too_slow]
+        numbers = {trial.number for trial in failed}
+        # Where other speed knobs are being tried, or have worked, those were at fault.
+        saved = {
+            training_of(it.knobs) for it in state.trials if failed and it.number not in numbers
+        }
+        too_large = [it.knobs for it in failed if training_of(it.knobs) not in saved]
+        if too_large[-_LATEST_FAILURES:] != self._too_large:
+            self._too_large, self._pool = too_large[-_LATEST_FAILURES:], None
+
+    def _draw(self, trials: int, leaders: Sequence[Trial]) -> list[Candidate]:
+        space, rng = self.space, random.Random(f"{self._seed} {trials}")
+        if self._rules.listed is not None:
+            return self._distinct(rng.sample(self._rules.listed, len(self._rules.listed)))
+        speed = {name: space.draw(rng)[name] for name in self._rules.speed_of(space.draw(rng))}
+        parents = [point for it in leaders if space.holds(point := it.drawn | speed)]
+        kin = (space.near(rng.choice(parents), rng) for _ in range(_NEIGHBOURS) if parents)
+        found = self._distinct([*space.survey(_SAMPLED, rng), *kin])
+        return found or self._distinct(space.survey(_LISTED, rng))
+
+    def _distinct(self, points: Iterable[KnobValues]) -> list[Candidate]:
+        return list({it.training: it for it in map(self.usable, points) if it}.values())

@@ -1,59 +1,66 @@
-"""What trials cost, and what untried configurations probably would."""
+"""What probes, epochs and switching between trials cost, in seconds of a slot."""
 
 import statistics
+from dataclasses import dataclass
+from typing import Self
 
-from sweeper.core.knobs import KnobValues
+import numpy as np
+
 from sweeper.core.state import SweepState
-from sweeper.core.time_model import Prediction, TimeModel, needs_at_least
-from sweeper.core.trial import OUT_OF_MEMORY, Trial
-from sweeper.search.rules import Rules
+from sweeper.core.trial import Trial
+from sweeper.search.gain import Work
+from sweeper.search.gaussian_process import Array, Indices
 
-_EPOCH_OVERHEAD_S = 0.2  # the checkpoint and the report
-
-
-def training_cost_s(trial: Trial, epochs: int) -> float:
-    """The time that the trial's remaining epochs will take. It must have been timed."""
-    timing, epoch_time_s = trial.last_timing, trial.epoch_time_s
-    assert timing is not None and epoch_time_s is not None
-    val_time_s = min((epoch.val_time_s for epoch in trial.curve), default=timing.val_time_s)
-    epoch_s = epoch_time_s + val_time_s + _EPOCH_OVERHEAD_S
-    return timing.startup_s + (epochs - len(trial.curve)) * epoch_s
+_LATEST = 50
+_USUAL_PROBE_SHARE = 0.2  # of an epoch
+_SWITCH_STARTUPS = 2.0  # a switch also loads a checkpoint and warms the kernels up again
+_SWITCHES_A_STINT = 6.0  # the least that a stint lasts
+_STINT_GROWTH = 0.5  # of the epochs done, since each further one says less
 
 
-class Forecast:
-    def __init__(self, state: SweepState, rules: Rules) -> None:
-        self._rules, self._epochs = rules, state.spec.epochs
-        self._too_large = [it.knobs for it in state.trials if it.status in OUT_OF_MEMORY]
-        self._too_slow = [it.knobs for it in state.trials if it.was_too_slow]
-        timings = [trial.last_timing for trial in state.trials if trial.last_timing]
-        times = [(it.knobs, time_s) for it in state.trials if (time_s := it.epoch_time_s)]
-        self._time = TimeModel(rules.knobs, times, rules.relative_cost) if timings else None
-        self._startup_s = statistics.median([it.startup_s for it in timings] or [0.0])
-        self._val_share = statistics.median(
-            [it.val_time_s / it.epoch_time_s for it in timings] or [0]
+@dataclass(frozen=True)
+class Costs:
+    """Shares are of an epoch on the whole training set."""
+
+    epochs: int
+    epoch_share: float  # an epoch on the search's part, with its validation
+    probe_share: float
+    switch_s: float
+
+    @classmethod
+    def of(cls, state: SweepState) -> Self:
+        timed = [trial for trial in state.trials[-_LATEST:] if trial.last_timing]
+        timings = [trial.last_timing for trial in timed if trial.last_timing]
+        val_part = state.plan.val_items / state.spec.data.val if state.plan else 1.0
+        bounds = [val_part * it.val_time_s / it.epoch_time_s for it in timings]
+        measured = [
+            state.train_share * it.curve[-1].val_time_s / it.curve[-1].train_time_s
+            for it in timed
+            if it.curve
+        ]
+        probes = [it.probe_s / it.epoch_time_s for it in timed if it.probe_s and it.epoch_time_s]
+        return cls(
+            epochs=state.spec.epochs,
+            epoch_share=state.train_share + statistics.median(measured or bounds or [0]),
+            probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
+            switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),
         )
 
-    @property
-    def knows_times(self) -> bool:
-        return self._time is not None
+    def training_s(self, epoch_time_s: float, done: int = 0) -> float:
+        return self.switch_s + (self.epochs - done) * self.epoch_share * epoch_time_s
 
-    def epoch_time_s(self, values: KnobValues) -> Prediction:
-        """Without any timing yet, a figure that is good only for ranking."""
-        if self._time is None:
-            return Prediction(self._rules.relative_cost(values), spread=1.0)
-        return self._time.predict(values)
+    def to_finish_s(self, trial: Trial) -> float:
+        return self.training_s(trial.epoch_time_s or 0.0, len(trial.curve))
 
-    def training_cost_s(self, epoch_time_s: float) -> float:
-        epoch_s = epoch_time_s * (1 + self._val_share) + _EPOCH_OVERHEAD_S
-        return self._startup_s + self._epochs * epoch_s
-
-    def is_hopeless(self, values: KnobValues) -> bool:
-        """Whether a configuration that is no larger has already proved too large or too slow."""
-        knobs = self._rules.knobs
-        # More workers need more memory, but may be just what a slow one lacked.
-        as_slow = (
-            other
-            for other in self._too_slow
-            if all(values[name] == other[name] for name in knobs if knobs[name].speed_only)
+    def stints(self, epoch_time_s: Array, done: Indices, is_probed: bool) -> tuple[Indices, Work]:
+        """The epoch at which each candidate would next be looked at, and the work around it."""
+        epoch_s, left = self.epoch_share * epoch_time_s, self.epochs - done
+        length = np.maximum(_SWITCHES_A_STINT * self.switch_s / epoch_s, _STINT_GROWTH * done)
+        length = np.clip(np.rint(length), 1, left).astype(np.intp)
+        length = np.where(2 * (left - length) < length, left, length)  # no short last stint
+        rest = left - length
+        return done + length, Work(
+            probe_s=self.probe_share * epoch_time_s * (not is_probed),
+            next_s=self.switch_s + length * epoch_s,
+            rest_s=self.switch_s * (rest > 0) + rest * epoch_s,
         )
-        return any(needs_at_least(values, other, knobs) for other in (*self._too_large, *as_slow))

@@ -21,7 +21,7 @@ def common_crash(state: SweepState) -> str | None:
         job.trial < latest[-1].trial for job in state.jobs.values()
     ):
         return None
-    are_probes = any(crash.kind != "train" for crash in latest)
+    are_probes = any(crash.kind in ("probe", "timing") for crash in latest)
     return None if are_probes and _sound_trials(state) else latest[-1].cause
 
 

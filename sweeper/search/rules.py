@@ -1,9 +1,10 @@
 """What the search needs to know of a task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from sweeper.core.knobs import Knob, KnobValue, KnobValues, identity
+from sweeper.core.knobs import Knob, KnobValue, KnobValues
 
 
 @dataclass(frozen=True)
@@ -12,9 +13,24 @@ class Rules:
     # A point of the space as it would be trained, or None if it cannot be.
     settle: Callable[[KnobValues], KnobValues | None] = lambda values: values
     relative_cost: Callable[[KnobValues], float] = lambda _: 1.0
+    listed: Sequence[KnobValues] | None = None  # if only these points of the space exist
 
-    def training_of(self, values: KnobValues) -> frozenset[tuple[str, KnobValue]]:
+    @cached_property
+    def learning(self) -> list[str]:
+        return [name for name, knob in self.knobs.items() if not knob.speed_only]
+
+    def training_of(self, values: KnobValues) -> tuple[KnobValue, ...]:
         """Equal for configurations that give the same weights."""
-        return identity(
-            {name: it for name, it in values.items() if not self.knobs[name].speed_only}
+        return tuple(map(values.__getitem__, self.learning))
+
+    def speed_of(self, values: KnobValues) -> KnobValues:
+        return {name: values[name] for name, knob in self.knobs.items() if knob.speed_only}
+
+    def is_no_smaller(self, values: KnobValues, other: KnobValues) -> bool:
+        """Whether, speed knobs apart, `values` is certain to need as much as `other`."""
+        return all(
+            float(values[name]) >= float(other[name])
+            if (cost := self.knobs[name].cost) == "grows"
+            else cost == "none" or values[name] == other[name]
+            for name in self.learning
         )

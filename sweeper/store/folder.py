@@ -47,8 +47,9 @@ class SweepFolder:
     def log(self, trial: int) -> Path:
         return self.logs / f"trial-{trial:04d}.log"
 
-    def checkpoint(self, trial: int) -> Path:
-        return self._checkpoints / f"trial-{trial:04d}.pt"
+    def checkpoint(self, trial: int, fresh_seed: int | None = None) -> Path:
+        run = "" if fresh_seed is None else f"-seed-{fresh_seed}"
+        return self._checkpoints / f"trial-{trial:04d}{run}.pt"
 
     def read_state(self) -> SweepState:
         was_running = self.is_running  # first, lest a sweep that ends meanwhile look killed

@@ -17,7 +17,6 @@ class TrainingFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
-        self.checkpoint = path / "checkpoint.pt"
         self.weights = path / "weights.pt"
         self.log = path / "train.log"
         self._result = path / "result.json"
@@ -26,6 +25,9 @@ class TrainingFolder:
     @property
     def is_finished(self) -> bool:
         return self._result.exists()
+
+    def checkpoint(self, run: int) -> Path:
+        return self.path / f"checkpoint{f'-{run + 1}' if run else ''}.pt"
 
     @contextmanager
     def claimed(self, identity: str) -> Iterator[None]:
@@ -45,7 +47,8 @@ class TrainingFolder:
 
     def finish(self, result: Mapping[str, object]) -> None:
         write_file(self._result, json.dumps({"format": FORMAT, **result}, indent=2))
-        self.checkpoint.unlink(missing_ok=True)
+        for checkpoint in self.path.glob("checkpoint*.pt"):
+            checkpoint.unlink()
 
     def _refuse_other_use(self, identity: str) -> None:
         if self.is_finished:

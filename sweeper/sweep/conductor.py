@@ -6,13 +6,14 @@ from pathlib import Path
 
 from sweeper.core import events
 from sweeper.core.state import SweepState
-from sweeper.search.planner import Order, Planner
+from sweeper.search.order import Order
+from sweeper.search.planner import Planner
 from sweeper.search.rules import Rules
 from sweeper.search.study import StudyCopy
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal, JournalWriteError
 from sweeper.sweep.clock import BudgetClock
-from sweeper.sweep.data import save_for_jobs
+from sweeper.sweep.data import save_for_jobs, save_parts
 from sweeper.sweep.hardware import ram_share_bytes
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared
@@ -31,16 +32,19 @@ class Conductor:
         scratch: Path,
         stop: threading.Event,
         observer: Observer,
+        only_plan: bool = False,
     ) -> None:
+        self._only_plan = only_plan
         self._prepared, self._folder, self._state = prepared, folder, state
         self._clock, self._scratch, self._stop, self._observer = clock, scratch, stop, observer
         task = prepared.task
         self._planner = Planner(
-            Rules(task.all_knobs, prepared.settler.settle_or_none, task.relative_cost)
+            state, Rules(task.all_knobs, prepared.settler.settle_or_none, task.relative_cost)
         )
         self._journal = Journal(folder.journal)
         self._study = StudyCopy(folder.study)
         self._data_index = save_for_jobs(prepared.data, scratch)
+        self._parts: tuple[Path, Path] | None = None
         self._ram_share_bytes = ram_share_bytes(len(prepared.hardware.slots))
         self._slots: dict[int, int] = {}  # by job
         self._shares: dict[int, float] = {}
@@ -88,8 +92,8 @@ class Conductor:
             self._end(events.RunEnded(ending="disk_full", detail=self._write_failure))
         elif self._stop.is_set() or self._folder.stop_request.exists():
             self._end(events.RunEnded(ending="stopped"))
-        elif self._clock.left_for_work_s <= 0:
-            self._end(events.RunEnded(ending="budget"))
+        elif self._clock.left_for_work_s <= 0 or (self._only_plan and state.plan):
+            self._end(state.search_ending or events.RunEnded(ending="budget"))
         else:
             if self._clock.elapsed_s - state.elapsed_s > _TICK_INTERVAL_S:
                 self._record(events.Tick())
@@ -105,17 +109,25 @@ class Conductor:
     def _start(self, order: Order, slot: int) -> Job:
         state, prepared = self._state, self._prepared
         trial, cores = state.trials[order.trial], state.hardware.slots[slot]
+        seed = state.spec.seed if order.seed is None else order.seed
+        recorded = next((it.epochs for it in trial.retrainings if it.seed == order.seed), 0)
+        # Probes and timings draw from all the data: a part that fits the page cache loads faster.
+        data_index, score_index = self._data_index, None
+        if order.kind in ("train", "retrain"):
+            data_index, score_index = self._saved_parts()
         job = Job(
             id=state.job_count,
             kind=order.kind,
             task=state.spec.task,
-            data_index=self._data_index,
-            knobs=trial.knobs,
+            data_index=data_index,
+            score_index=score_index if order.wants_score else None,
+            knobs=trial.knobs | (order.speed or {}),
             weights=prepared.weights.file_for(prepared.task, trial.knobs),
             epochs=state.spec.epochs,
-            seed=state.spec.seed,
-            checkpoint=self._folder.checkpoint(trial.number).absolute(),
-            epochs_recorded=len(trial.curve),
+            seed=seed,
+            checkpoint=self._folder.checkpoint(trial.number, order.seed).absolute(),
+            epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),
+            last_epoch=order.last_epoch,
             measure_s=order.measure_s,
             give_up_s=order.give_up_s,
             device=state.hardware.device,
@@ -128,8 +140,20 @@ class Conductor:
             scratch=self._scratch,
         )
         self._slots[job.id] = slot
-        self._record(events.JobStarted(job=job.id, trial=trial.number, kind=order.kind))
+        self._record(
+            events.JobStarted(
+                job=job.id, trial=trial.number, kind=order.kind, speed=order.speed, seed=order.seed
+            )
+        )
         return job
+
+    def _saved_parts(self) -> tuple[Path, Path]:
+        plan, seed = self._state.plan, self._state.spec.seed
+        assert plan is not None
+        self._parts = self._parts or save_parts(
+            self._prepared.data, plan.portions, seed, self._scratch
+        )
+        return self._parts
 
     def _end(self, ended: events.RunEnded) -> None:
         outcome: events.Outcome = "out_of_budget" if ended.ending == "budget" else "interrupted"
@@ -144,7 +168,7 @@ class Conductor:
         job = state.jobs.get(getattr(event, "job", -1))
         trial = job.trial if job else getattr(event, "trial", None)
         state.apply(entry)
-        if trial is not None and isinstance(event, events.JobEnded):
+        if trial is not None and isinstance(event, events.JobEnded | events.TrialDropped):
             self._drop_spent_checkpoint(trial)
         self._observer.event_recorded(state, event, trial)
 
@@ -160,8 +184,13 @@ class Conductor:
                 return
         self._has_gap = True
 
-    def _drop_spent_checkpoint(self, trial: int) -> None:
+    def _drop_spent_checkpoint(self, number: int) -> None:
+        if self._has_gap:
+            return
+        trial, is_finished = self._state.trials[number], self._state.phase == "finished"
         # A stopped trial goes on if the sweep is given more time.
-        is_needed = self._state.trials[trial].status in ("paused", "running", "stopped")
-        if not is_needed and not self._has_gap:
-            self._folder.checkpoint(trial).unlink(missing_ok=True)
+        if trial.was_dropped or trial.status not in ("paused", "running", "stopped"):
+            self._folder.checkpoint(number).unlink(missing_ok=True)
+        for run in trial.retrainings:
+            if run.score or run.failure or is_finished:
+                self._folder.checkpoint(number, run.seed).unlink(missing_ok=True)

@@ -10,9 +10,11 @@ from typing import Any
 from sweeper import __version__
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import cache_folder
+from sweeper.core.plan import Portions
 from sweeper.core.spec import DataSummary
 from sweeper.core.text import counted, some_of
 from sweeper.data.index import DataIndex
+from sweeper.data.subset import confirming_part, search_part
 from sweeper.training.task import AnyTask
 
 
@@ -36,15 +38,27 @@ def summarise(task: AnyTask, path: Path | None, data: DataIndex[Any]) -> DataSum
         classes=tuple(data.classes),
         train=len(data.train),
         val=len(data.val),
+        train_by_class=tuple(data.class_counts("train").values()),
+        val_by_class=tuple(data.class_counts("val").values()),
         chance=task.chance(data),
         fingerprint=data.fingerprint(),
     )
 
 
-def save_for_jobs(data: DataIndex[Any], scratch: Path) -> Path:
-    path = scratch / "data.pickle"
+def save_for_jobs(data: DataIndex[Any], scratch: Path, name: str = "data") -> Path:
+    path = scratch / f"{name}.pickle"
     path.write_bytes(pickle.dumps(data))
     return path
+
+
+def save_parts(
+    data: DataIndex[Any], portions: Portions, seed: int, scratch: Path
+) -> tuple[Path, Path]:
+    """What trials train on, and what confirms their scores."""
+    return (
+        save_for_jobs(search_part(data, portions, seed), scratch, "search"),
+        save_for_jobs(confirming_part(data, portions, seed), scratch, "confirming"),
+    )
 
 
 def describe_changes(before: dict[str, list[str]], now: dict[str, list[str]]) -> str:

@@ -15,7 +15,8 @@ class Observer:
 
     def reading_data(self, done: int, total: int) -> None: ...
 
-    def sweep_started(self, folder: SweepFolder, state: SweepState) -> None: ...
+    def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
+        """A dry run has no folder."""
 
     def event_recorded(self, state: SweepState, event: Event, trial: int | None) -> None: ...
 

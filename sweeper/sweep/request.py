@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sweeper.core.spec import Limits
+from sweeper.core.spec import Limits, SamplerName
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,9 @@ class SweepRequest:
     trials: int | None = None
     seed: int | None = None
     within: float | None = None
+    sampler: SamplerName | None = None
+    data_fraction: float | None = None
+    fresh_seeds: int | None = None
     out: Path | None = None
     limits: Limits = field(default_factory=Limits)
     gpus: int | None = None

@@ -33,6 +33,7 @@ class _Run:
     clock: BudgetClock
     tracking_uri: str | None
     observer: Observer
+    only_plan: bool = False
 
 
 def run_sweep(request: SweepRequest, observer: Observer, started_at: float) -> Sweep:
@@ -47,13 +48,23 @@ def run_sweep(request: SweepRequest, observer: Observer, started_at: float) -> S
     with stop_requests() as stop, folder.driving():
         refuse_if_used(folder)
         folder.write_manifest(prepared.data.manifest())
-        started = events.RunStarted(
-            hardware=prepared.hardware, budget_s=clock.budget_s, max_trials=settings.max_trials
-        )
-        entries = [_entry(it, clock) for it in (events.SweepCreated(spec=prepared.spec), started)]
-        Journal(folder.journal).create(entries)
         run = _Run(folder, prepared, clock, tracking_uri, observer)
-        return _carry_out(run, SweepState(entries), stop)
+        return _carry_out(run, _begin(run, settings.max_trials), stop)
+
+
+def plan_sweep(request: SweepRequest, observer: Observer, started_at: float) -> SweepState:
+    """Times the baseline and plans the budget, and keeps nothing."""
+    settings = read_settings(request)
+    clock = BudgetClock(settings.budget_s, started_at)
+    prepared = prepare_new(request, settings, None, clock, observer)
+    with stop_requests() as stop, scratch_folder() as scratch:
+        folder = SweepFolder(scratch / "sweep")
+        with folder.driving():
+            run = _Run(folder, prepared, clock, None, observer, only_plan=True)
+            state = _begin(run, settings.max_trials)
+            _announce(run, state, None)
+            _search(run, state, stop)
+    return state
 
 
 def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) -> Sweep:
@@ -83,10 +94,24 @@ def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) 
             return _carry_out(_Run(folder, prepared, clock, tracking_uri, observer), state, stop)
 
 
-def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
-    run.observer.sweep_started(run.folder, state)
+def _begin(run: _Run, max_trials: int | None) -> SweepState:
+    created = events.SweepCreated(spec=run.prepared.spec)
+    started = events.RunStarted(
+        hardware=run.prepared.hardware, budget_s=run.clock.budget_s, max_trials=max_trials
+    )
+    entries = [_entry(event, run.clock) for event in (created, started)]
+    Journal(run.folder.journal).create(entries)
+    return SweepState(entries)
+
+
+def _announce(run: _Run, state: SweepState, folder: SweepFolder | None) -> None:
+    run.observer.sweep_started(folder, state)
     for finding in (*run.prepared.data.reading, *run.prepared.data.problems):
         run.observer.note(finding)
+
+
+def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
+    _announce(run, state, run.folder)
     with Follower(run.folder, run.tracking_uri) as mlflow:
         _search(run, state, stop)
         search_ended_at = time.monotonic()
@@ -109,7 +134,7 @@ def _search(run: _Run, state: SweepState, stop: threading.Event) -> None:
     hardware = run.prepared.hardware
     with scratch_folder() as scratch:
         conductor = Conductor(
-            run.prepared, run.folder, state, run.clock, scratch, stop, run.observer
+            run.prepared, run.folder, state, run.clock, scratch, stop, run.observer, run.only_plan
         )
         if not conductor.is_over():
             with local_ray(hardware, scratch, run.folder.logs / "ray.log"):

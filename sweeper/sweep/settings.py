@@ -9,7 +9,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.front import DEFAULT_WITHIN
 from sweeper.core.knobs import KnobValues
 from sweeper.core.space import Domain
-from sweeper.core.spec import Limits, SpaceFile
+from sweeper.core.spec import DEFAULT_FRESH_SEEDS, Limits, SamplerName, SpaceFile
 from sweeper.core.sweep_file import SweepFile, read_sweep_file
 from sweeper.core.units import parse_bytes, parse_duration
 from sweeper.sweep.request import SweepRequest
@@ -17,7 +17,7 @@ from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.task import AnyTask
 
 DEFAULT_BUDGET_S = 3600.0
-DEFAULT_EPOCHS = 6
+DEFAULT_EPOCHS = 8
 
 T = TypeVar("T")
 
@@ -32,6 +32,9 @@ class Settings:
     max_trials: int | None
     seed: int
     within: float
+    sampler: SamplerName
+    data_fraction: float | None
+    fresh_seeds: int
     limits: Limits
     weights: dict[str, Path]  # by backbone; "" where the user named none
     space_file: SpaceFile | None
@@ -66,6 +69,14 @@ def read_settings(request: SweepRequest) -> Settings:
         seed=_first(request.seed, user.value("seed", files.parse_seed), default=0),
         within=_first(
             request.within, user.value("within", files.parse_within), default=DEFAULT_WITHIN
+        ),
+        sampler=request.sampler or user.value("sampler", files.parse_sampler) or "gain",
+        data_fraction=request.data_fraction
+        or user.value("data_fraction", files.parse_data_fraction),
+        fresh_seeds=_first(
+            request.fresh_seeds,
+            user.value("fresh_seeds", files.parse_fresh_seeds),
+            default=DEFAULT_FRESH_SEEDS,
         ),
         limits=Limits(
             max_ram_bytes=limits.max_ram_bytes or user.value("max_ram", parse_bytes),

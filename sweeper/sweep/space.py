@@ -1,12 +1,13 @@
 """From what the user said to the space and baseline that are searched."""
 
+import math
 import random
 from collections.abc import Collection
 from typing import Any
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import KnobValues
-from sweeper.core.space import Choice, Domain, Space, fixed
+from sweeper.core.space import Choice, Domain, Space, fixed, grid_values
 from sweeper.core.spec import Hardware
 from sweeper.data.index import DataIndex
 from sweeper.monitor.cores import cpu_has_bf16
@@ -15,6 +16,7 @@ from sweeper.training.knobs import settle_loop_knobs
 from sweeper.training.task import AnyTask
 
 _SURVEY_SIZE = 4096
+_LARGEST_GRID = 200_000  # Optuna lists the whole grid for each point
 
 
 class Settler:
@@ -61,6 +63,7 @@ def build_space(
         for value in {baseline[name], *(domain.values if isinstance(domain, Choice) else ())}:
             task.check_value(name, value)
     space = Space(domains=domains)
+    _refuse_vast_grid(settings, space)
     usable = workable_configurations(task, space)
     _refuse_unusable_values(settings, space, usable)
     return space, _workable_baseline(settings, baseline, space)
@@ -89,6 +92,16 @@ def _fitted(domains: dict[str, Domain], hardware: Hardware) -> dict[str, Domain]
     cores = len(hardware.slots[0])
     kept = tuple(count for count in workers.values if int(count) <= cores) or workers.values[:1]
     return domains | {"workers": Choice(values=kept)}
+
+
+def _refuse_vast_grid(settings: Settings, space: Space) -> None:
+    learning = [name for name, knob in settings.task.all_knobs.items() if not knob.speed_only]
+    size = math.prod(len(grid_values(space.domains[name])) for name in learning)
+    if settings.sampler == "grid" and size > _LARGEST_GRID:
+        raise BadInputError(
+            f"the grid has {size:,} points, and --sampler grid takes up to {_LARGEST_GRID:,}. "
+            "Fix some knobs with --set, or use another sampler."
+        )
 
 
 def _refuse_unusable_values(settings: Settings, space: Space, usable: list[KnobValues]) -> None:

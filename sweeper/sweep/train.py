@@ -12,8 +12,9 @@ from sweeper.core.events import Epoch, EpochFinished, JobEnded
 from sweeper.core.files import scratch_folder, write_file
 from sweeper.core.spec import DEMO_NOTICE, Limits
 from sweeper.core.text import counted
+from sweeper.data.subset import search_part
 from sweeper.store.training_folder import TrainingFolder, default_training_folder
-from sweeper.sweep.data import save_for_jobs
+from sweeper.sweep.data import save_for_jobs, save_parts
 from sweeper.sweep.hardware import ram_share_bytes
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
@@ -29,31 +30,38 @@ class Training:
     config: Config
     metric_name: str
     folder: TrainingFolder
-    curve: list[Epoch]
+    seeds: tuple[int, ...]  # several where a trial's confirming runs are repeated
+    curves: list[list[Epoch]]
     hardware: str
     peak_ram_bytes: int | None
+    train_share: float
 
     @property
     def is_finished(self) -> bool:
-        return len(self.curve) == self.config.epochs
+        return sum(map(len, self.curves)) == self.config.epochs * len(self.seeds)
 
     def as_json(self) -> dict[str, Any]:
-        steady = [epoch for epoch in self.curve if epoch.is_steady]
-        times_s = [epoch.train_time_s for epoch in steady or self.curve]
+        epochs = [epoch for curve in self.curves for epoch in curve]
+        steady = [epoch for epoch in epochs if epoch.is_steady]
+        times_s = [epoch.train_time_s / self.train_share for epoch in steady or epochs]
+        last = [curve[-1] for curve in self.curves if self.is_finished]
+        metrics = [(epoch.score or epoch).metric for epoch in last]
         return {
             "state": "finished" if self.is_finished else "stopped",
             "task": self.config.task,
             "demo_data": self.config.data is None,
             "knobs": self.config.knobs,
-            "seed": self.config.seed,
-            "epochs": len(self.curve),
+            "seed": self.seeds[0],
+            "seeds": list(self.seeds),
+            "epochs": len(self.curves[0]),
             "metric_name": self.metric_name,
-            "metric": self.curve[-1].metric if self.is_finished else None,
+            "metric": statistics.fmean(metrics) if metrics else None,
+            "metric_by_seed": metrics,
             "epoch_time_s": statistics.median(times_s) if times_s else None,
-            "epoch_time_estimated": not steady,
+            "epoch_time_estimated": not steady or self.train_share < 1,
             "peak_ram_bytes": self.peak_ram_bytes,
             "hardware": self.hardware,
-            "curve": [epoch.metric for epoch in self.curve],
+            "curve": [epoch.metric for epoch in self.curves[0]],
             "folder": str(self.folder.path),
             "weights_path": str(self.folder.weights) if self.is_finished else None,
         }
@@ -70,17 +78,51 @@ def train_config(request: TrainRequest, observer: Observer) -> Training:
             observer.note(note)
         observer.note(f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}")
         write_file(folder.config, format_config(config))
-        curve, ended = _supervise(_job(setup, folder, request.limits, scratch), stop, observer)
-        if ended.outcome not in ("done", "interrupted"):
-            raise SweeperError(
-                f"training ended as {ended.outcome}: {ended.cause}. See {folder.log}; "
-                "the same command goes on from the last finished epoch."
-            )
-        peak_ram_bytes = ended.usage.peak_ram_bytes
-        training = Training(config, setup.task.metric_name, folder, curve, place, peak_ram_bytes)
+        training = _train(
+            setup, folder, _job(setup, folder, request.limits, scratch), stop, observer
+        )
         if training.is_finished:
             folder.finish(training.as_json() | {"classes": setup.data.classes})
         return training
+
+
+def _train(
+    setup: TrainSetup, folder: TrainingFolder, job: Job, stop: threading.Event, observer: Observer
+) -> Training:
+    """The weights that are saved are the first seed's."""
+    config, repeats, share = setup.config, setup.repeats, 1.0
+    seeds = (repeats.seeds if repeats else ()) or (config.seed,)
+    if repeats:
+        search, confirming = save_parts(
+            setup.data, repeats.portions, config.split_seed, job.scratch
+        )
+        job = job.model_copy(
+            update={"data_index": search, "score_index": confirming if repeats.seeds else None}
+        )
+        part = search_part(setup.data, repeats.portions, config.split_seed)
+        share = len(part.train) / len(setup.data.train)
+    curves, peaks = [], []
+    launcher = Launcher()
+    try:
+        for run, seed in enumerate(seeds):
+            if len(seeds) > 1:
+                observer.note(f"Confirming run {run + 1} of {len(seeds)}, with seed {seed}")
+            own: dict[str, object] = {"seed": seed, "checkpoint": folder.checkpoint(run)}
+            own |= {"save_weights_to": None} if run else {}
+            curve, ended = _supervise(job.model_copy(update=own), launcher, stop, observer)
+            curves.append(curve)
+            peaks.append(ended.usage.peak_ram_bytes or 0)
+            if ended.outcome == "interrupted":
+                break
+            if ended.outcome != "done":
+                raise SweeperError(
+                    f"training ended as {ended.outcome}: {ended.cause}. See {folder.log}; "
+                    "the same command goes on from the last finished epoch."
+                )
+    finally:
+        launcher.close()
+    place, name = setup.hardware.slot_description, setup.task.metric_name
+    return Training(config, name, folder, seeds, curves, place, max(peaks) or None, share)
 
 
 def _job(setup: TrainSetup, folder: TrainingFolder, limits: Limits, scratch: Path) -> Job:
@@ -94,7 +136,7 @@ def _job(setup: TrainSetup, folder: TrainingFolder, limits: Limits, scratch: Pat
         weights=setup.weights,
         epochs=config.epochs,
         seed=config.seed,
-        checkpoint=folder.checkpoint,
+        checkpoint=folder.checkpoint(0),
         save_weights_to=folder.weights,
         device=hardware.device,
         device_name=hardware.device_name,
@@ -108,21 +150,19 @@ def _job(setup: TrainSetup, folder: TrainingFolder, limits: Limits, scratch: Pat
     )
 
 
-def _supervise(job: Job, stop: threading.Event, observer: Observer) -> tuple[list[Epoch], JobEnded]:
+def _supervise(
+    job: Job, launcher: Launcher, stop: threading.Event, observer: Observer
+) -> tuple[list[Epoch], JobEnded]:
     curve: list[Epoch] = []
     if job.checkpoint.exists():
         observer.note("Going on from the last finished epoch.")
-    launcher = Launcher()
-    try:
-        supervisor = Supervisor(job, launcher)
-        while True:
-            if stop.is_set():
-                supervisor.stop()
-            for report in supervisor.reports(timeout_s=0.2):
-                if isinstance(report, EpochFinished):
-                    curve.append(report.epoch)
-                    observer.epoch_trained(report.epoch, job.epochs)
-                elif isinstance(report, JobEnded):
-                    return curve, report
-    finally:
-        launcher.close()
+    supervisor = Supervisor(job, launcher)
+    while True:
+        if stop.is_set():
+            supervisor.stop()
+        for report in supervisor.reports(timeout_s=0.2):
+            if isinstance(report, EpochFinished):
+                curve.append(report.epoch)
+                observer.epoch_trained(report.epoch, job.epochs)
+            elif isinstance(report, JobEnded):
+                return curve, report

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sweeper.core.config import Config, open_config, parse_config
+from sweeper.core.config import Config, Measured, open_config, parse_config
 from sweeper.core.errors import BadInputError
+from sweeper.core.plan import Portions
 from sweeper.core.spec import Hardware
 from sweeper.data.index import DataIndex
 from sweeper.monitor.cores import usable_cores
@@ -31,6 +32,7 @@ class TrainSetup:
     hardware: Hardware
     threads: int
     weights: Path | None
+    repeats: Measured | None  # for --as-trial
     identity: str  # equal for runs that can share a checkpoint
 
 
@@ -44,9 +46,19 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     if request.as_trial:
         _refuse_if_not_repeatable(config, data, sha256, hardware, observer)
         threads = config.cores or threads  # it decides the order of sums, and so the weights
-    facts = [config.task, config.knobs, config.epochs, config.seed, data.fingerprint(), sha256]
+    facts: list[object] = [
+        config.task,
+        config.knobs,
+        config.epochs,
+        config.seed,
+        data.fingerprint(),
+        sha256,
+    ]
+    repeats = config.measured if request.as_trial else None
+    if repeats and (repeats.seeds or repeats.portions != Portions()):
+        facts += [repeats.seeds, repeats.portions.model_dump()]
     identity = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:8]
-    return TrainSetup(task, config, data, hardware, threads, weights, identity)
+    return TrainSetup(task, config, data, hardware, threads, weights, repeats, identity)
 
 
 def _read_config(request: TrainRequest) -> tuple[AnyTask, Config]:

@@ -27,7 +27,7 @@ _REDRAW_INTERVAL_S = 60.0
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
 _FRONT_TABLE = "front.json"
 _TRIAL_FIGURES = (
-    *("epoch_time_s", "data_wait_fraction", "peak_ram_bytes"),
+    *("confirmed_metric", "epoch_time_s", "data_wait_fraction", "peak_ram_bytes"),
     *("peak_vram_bytes", "gpu_utilization", "gpu_power_w"),
 )
 _SWEEP_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
@@ -123,6 +123,7 @@ class Mirror:
             )
         ]
         facts = trial_facts(trial)
+        facts["confirmed_metric"] = trial.metric if trial.confirmed else None
         metrics += [
             _metric(name, facts[name], trial.updated_at, len(trial.curve))
             for name in _TRIAL_FIGURES
@@ -133,6 +134,9 @@ class Mirror:
         tags |= {"status": trial.status, "cause": trial.cause}
         tags["epoch_time_estimated"] = format_value(trial.epoch_time_estimated)
         params = {name: format_value(value) for name, value in trial.knobs.items()}
+        # A parameter cannot be changed, and probes may yet change a speed knob.
+        if not (trial.is_baseline or trial.has_chosen_speed or trial.curve):
+            tags |= {f"probed_{name}": params.pop(name) for name in state.spec.speed_knobs}
         self._log(run, metrics, params, {f"sweeper.{name}": it for name, it in tags.items()})
         self._epochs_logged[key] = len(trial.curve)
         status = "FAILED" if trial.has_failed else "FINISHED"
@@ -155,7 +159,7 @@ class Mirror:
                 for name, value in figures.items()
             ]
             params = {f"space.{name}": str(domain) for name, domain in spec.space.domains.items()}
-            params |= {"epochs": str(spec.epochs), "seed": str(spec.seed)}
+            params |= {"epochs": str(spec.epochs), "seed": str(spec.seed), "sampler": spec.sampler}
             description = "\n\n".join(map(_as_markdown, [*summary.notices(state), *reasons]))
             tags = {
                 "mlflow.note.content": description[:7500],

@@ -48,6 +48,10 @@ class Loader:
         self._batches.epoch, self._batches.only_ends = epoch, only_ends
         return iter(self._loader)
 
+    def close(self) -> None:
+        """Ends persistent workers, which go with the iterator that the loader keeps."""
+        self._loader._iterator = None
+
 
 class _Batches:
     """Keys carry the epoch, since persistent workers never see it change."""

@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
-from sweeper.core.events import Epoch
+from sweeper.core.events import Epoch, Score
 from sweeper.core.knobs import KnobValues
-from sweeper.data.index import DataIndex
+from sweeper.data.index import DataIndex, Split
 from sweeper.training.loader import Loader
 from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
 from sweeper.training.task import AnyTask
 
 _WARM_UP_SHARE = 0.2
+_SCORE_GROUPS = 200  # few enough for one message
 _STEPS_BETWEEN_CHECKS = 50  # looking at the loss makes the host wait for the GPU
 _PRECISION_NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 
@@ -66,17 +68,12 @@ class Trainer:
             keep_tiny_convolutions_in_fp32(self.model)
         self._optimizer = self._new_optimizer()
         self._scaler = torch.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
-        self.train_loader, self.val_loader = (
-            Loader(
-                task.samples(data, knobs, split),
-                knobs,
-                seed=seed,
-                is_training=split == "train",
-                device=self._device,
-                beat=beat,
-            )
-            for split in ("train", "val")
-        )
+        self._norms = [
+            (layer, layer.momentum)
+            for layer in self.model.modules()
+            if isinstance(layer, _BatchNorm) and layer.momentum is not None
+        ]
+        self.train_loader, self.val_loader = self._loader(data, "train"), self._loader(data, "val")
 
     def run_epoch(self, number: int) -> Epoch:
         started = time.perf_counter()
@@ -117,9 +114,7 @@ class Trainer:
         for index, batch in enumerate(self.train_loader.batches(epoch, only_ends)):
             data_wait_s = time.perf_counter() - asked
             inputs, targets = (part.to(self._device, non_blocking=True) for part in batch)
-            progress = ((epoch - 1) * total + index + 0.5) / (self.epochs * total)
-            for group in self._optimizer.param_groups:
-                group["lr"] = float(self.knobs["lr"]) * lr_factor(progress)
+            self._schedule((epoch - 1) * total + index, self.epochs * total)
             with self._autocast():
                 loss = self._task.loss(self.model(inputs), targets)
             self._optimizer.zero_grad()
@@ -131,15 +126,23 @@ class Trainer:
             asked = time.perf_counter()
 
     def validate(self, most_batches: int | None = None) -> float:
-        self.model.eval()
         metric = self._task.new_metric(self._data)
-        with torch.no_grad():
-            for batch in itertools.islice(self.val_loader.batches(epoch=0), most_batches):
-                inputs, targets = (part.to(self._device, non_blocking=True) for part in batch)
-                with self._autocast():
-                    metric.update(self.model(inputs), targets)
-                self._beat()
+        for outputs, targets in itertools.islice(self._predictions(self.val_loader), most_batches):
+            metric.update(outputs, targets)
         return metric.compute()
+
+    def score(self, data: DataIndex[Any]) -> Score:
+        """On the validation split of `data`, with what an interval over its samples needs."""
+        self.train_loader.close()  # or three sets of workers would hold memory at once
+        self.val_loader.close()
+        metric, scores = self._task.new_metric(data), []
+        for outputs, targets in self._predictions(self._loader(data, "val")):
+            metric.update(outputs, targets)
+            if (found := self._task.sample_scores(outputs, targets)) is not None:
+                scores += found.float().tolist()
+        groups = (scores[start::_SCORE_GROUPS] for start in range(min(len(scores), _SCORE_GROUPS)))
+        means = tuple(float(f"{sum(group) / len(group):.4g}") for group in groups)
+        return Score(metric=metric.compute(), groups=means)
 
     def synchronize(self) -> None:
         if self._device.type == "cuda":
@@ -151,6 +154,32 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._stateful_parts().items():
             part.load_state_dict(state[name])
+
+    def _loader(self, data: DataIndex[Any], split: Split) -> Loader:
+        return Loader(
+            self._task.samples(data, self.knobs, split),
+            self.knobs,
+            seed=self._seed,
+            is_training=split == "train",
+            device=self._device,
+            beat=self._beat,
+        )
+
+    def _predictions(self, loader: Loader) -> Iterator[tuple[Any, Any]]:
+        self.model.eval()
+        for batch in loader.batches(epoch=0):
+            inputs, targets = (part.to(self._device, non_blocking=True) for part in batch)
+            with torch.no_grad(), self._autocast():
+                outputs = self.model(inputs)
+            self._beat()
+            yield outputs, targets
+
+    def _schedule(self, step: int, steps: int) -> None:
+        for group in self._optimizer.param_groups:
+            group["lr"] = float(self.knobs["lr"]) * lr_factor((step + 0.5) / steps)
+        # In a run of few steps, batch norm would be validated with its starting statistics.
+        for layer, momentum in self._norms:
+            layer.momentum = max(momentum, 2 / (step + 2))
 
     def _stateful_parts(self) -> dict[str, Any]:
         return {"model": self.model, "optimizer": self._optimizer, "scaler": self._scaler}

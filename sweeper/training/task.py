@@ -65,6 +65,10 @@ class Task(ABC, Generic[ItemT]):
     @abstractmethod
     def new_metric(self, data: DataIndex[ItemT]) -> Metric: ...
 
+    def sample_scores(self, outputs: Any, targets: Any) -> Tensor | None:
+        """Each sample's score, if the metric is their mean. Intervals then cover the samples."""
+        return None
+
     def write_demo_data(self, folder: Path) -> None:
         """Fill `folder` with what `read_data` reads when the user gives no data."""
         raise BadInputError("this task has no demo data. Pass --data.")
@@ -109,6 +113,9 @@ class ClassificationTask(Task[ItemT]):
 
     def new_metric(self, data: DataIndex[ItemT]) -> Metric:
         return Top1Accuracy()
+
+    def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return outputs.argmax(dim=1) == targets
 
     def chance(self, data: DataIndex[ItemT]) -> float:
         return max(data.class_counts("val").values()) / len(data.val)

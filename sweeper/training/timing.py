@@ -36,7 +36,7 @@ def probe(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
         if has_enough or (len(steps) >= 2 and now - started >= measure_s):
             break
     epoch_time_s = scale_up(steps, trainer.train_loader.sample_count, workers, queue)
-    return _timing(trainer, epoch_time_s, startup_s, is_whole_pass=False)
+    return _timing(trainer, epoch_time_s, startup_s, steps, is_whole_pass=False)
 
 
 def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
@@ -57,9 +57,11 @@ def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
         if is_over and len(steps) >= 2:
             count = trainer.train_loader.sample_count
             epoch_time_s = scale_up(steps, count, *_pipeline(trainer))
-            return _timing(trainer, epoch_time_s, startup_s, is_whole_pass=False)
+            return _timing(trainer, epoch_time_s, startup_s, steps, is_whole_pass=False)
     trainer.synchronize()
-    return _timing(trainer, time.perf_counter() - pass_started, startup_s, is_whole_pass=True)
+    return _timing(
+        trainer, time.perf_counter() - pass_started, startup_s, steps, is_whole_pass=True
+    )
 
 
 def scale_up(steps: Sequence[TimedStep], sample_count: int, workers: int, queue: int) -> float:
@@ -89,11 +91,19 @@ def _pipeline(trainer: Trainer) -> tuple[int, int]:
     return workers, max(1, workers * int(trainer.knobs["prefetch_factor"]))
 
 
-def _timing(trainer: Trainer, epoch_time_s: float, startup_s: float, is_whole_pass: bool) -> Timing:
+def _timing(
+    trainer: Trainer,
+    epoch_time_s: float,
+    startup_s: float,
+    steps: Sequence[TimedStep],
+    is_whole_pass: bool,
+) -> Timing:
+    steady = steps[_pipeline(trainer)[1] :] or steps
     val_share = trainer.val_loader.sample_count / trainer.train_loader.sample_count
     return Timing(
         epoch_time_s=epoch_time_s,
         val_time_s=epoch_time_s * val_share,  # an upper bound: validation has no backward pass
         startup_s=startup_s,
         is_whole_pass=is_whole_pass,
+        data_wait_fraction=sum(it.data_wait_s for it in steady) / sum(it.total_s for it in steady),
     )

@@ -104,7 +104,7 @@ def _run(job: Job, channel: Channel) -> None:
         beat=beat,
     )
     beat()
-    if job.kind == "train":
+    if job.kind in ("train", "retrain"):
         _train(job, trainer, channel)
         return
     measure = probe if job.kind == "probe" else time_pass
@@ -125,11 +125,19 @@ def _train(job: Job, trainer: Trainer, channel: Channel) -> None:
     for epoch in curve:
         # Who ran beside an epoch of an earlier process is not known, so its time is not used.
         report(epoch.model_copy(update={"is_steady": False}))
-    for number in range(len(curve) + 1, job.epochs + 1):
+    for number in range(len(curve) + 1, (job.last_epoch or job.epochs) + 1):
         curve.append(trainer.run_epoch(number))
+        if number == job.epochs and job.score_index:
+            score = trainer.score(pickle.loads(job.score_index.read_bytes()))
+            curve[-1] = curve[-1].model_copy(update={"score": score})
         if number == job.epochs and job.save_weights_to:
             state = {name: tensor.cpu() for name, tensor in trainer.model.state_dict().items()}
             save_tensors(job.save_weights_to, state)
         save_checkpoint(job.checkpoint, trainer, curve)
         report(curve[-1])
-        print(curve[-1], file=sys.stderr)
+        print(_log_line(curve[-1], job), file=sys.stderr)
+
+
+def _log_line(epoch: Epoch, job: Job) -> str:
+    figures = epoch.model_dump(exclude={"score"}) | {"seed": job.seed}
+    return " ".join(f"{name}={value}" for name, value in figures.items())

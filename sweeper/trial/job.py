@@ -17,6 +17,7 @@ class Job(Record):
 
     task: str
     data_index: Path  # pickled by the process that made this job
+    score_index: Path | None = None  # data to score on after the last epoch
     knobs: KnobValues
     weights: Path | None = None
     epochs: int
@@ -24,6 +25,7 @@ class Job(Record):
 
     checkpoint: Path
     epochs_recorded: int = 0  # these are not reported again
+    last_epoch: int | None = None  # where to pause
     save_weights_to: Path | None = None
     measure_s: float = 0.0  # how long a probe or timing should take
     give_up_s: float | None = None

@@ -1,6 +1,7 @@
 """Drives the real planner and state with a pretend clock, so that long sweeps take no time."""
 
 import heapq
+import random
 from dataclasses import dataclass
 
 from sweeper.core import events
@@ -10,7 +11,8 @@ from sweeper.core.spec import DataSummary, Hardware, SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.sweep_file import parse_domains
 from sweeper.core.yaml_tree import parse_yaml
-from sweeper.search.planner import Order, Planner
+from sweeper.search.order import Order
+from sweeper.search.planner import Planner
 from sweeper.search.rules import Rules
 
 KNOBS = {
@@ -31,6 +33,9 @@ class Truth:
     metric: float
     ram_bytes: int = 2**20
     failure: str | None = None
+    curve: tuple[float, ...] = ()  # the scores before the last
+    seed_noise: float = 0.0
+    data_wait_fraction: float = 0.0
 
 
 def usual_truth(knobs):
@@ -43,7 +48,17 @@ def hardware(slots=2, name="cpu"):
 
 
 class Simulation:
-    def __init__(self, knobs="{}", *, budget_s=3600, slots=2, trials=None, baseline=None, **spec):
+    def __init__(
+        self,
+        knobs="{}",
+        *,
+        budget_s=3600,
+        slots=2,
+        trials=None,
+        baseline=None,
+        sizes=(10, 300),
+        **spec,
+    ):
         defaults = {name: knob.default for name, knob in KNOBS.items()}
         domains = {name: fixed(value) for name, value in defaults.items()}
         space = Space(domains=domains | parse_domains(parse_yaml(knobs, "test"), KNOBS))
@@ -51,13 +66,16 @@ class Simulation:
             path="/data/clips",
             layout="",
             classes=("a", "b"),
-            train=9,
-            val=900,
+            train=sizes[0],
+            val=sizes[1],
+            train_by_class=(sizes[0] // 2,) * 2,
+            val_by_class=(sizes[1] // 2,) * 2,
             chance=0.1,
             fingerprint="f",
         )
         fields = {"id": "id", "task": "toy", "metric_name": "top1", "epochs": 3, "seed": 0}
         fields |= {"within": 0.01, "weights": {}, "versions": {}, "data": data, "space": space}
+        fields |= {"fresh_seeds": 0, "speed_knobs": ("workers",)}
         self.now, self.entries, self.state = 0.0, [], SweepState()
         fields["baseline"] = defaults | (baseline or {})
         self.record(events.SweepCreated(spec=SweepSpec(**fields | spec)))
@@ -73,13 +91,21 @@ class Simulation:
         return [entry.event for entry in self.entries if isinstance(entry.event, kind)]
 
     def run(self, truth=usual_truth, rules=None, until_s=float("inf")):
-        state, planner, due = self.state, Planner(rules or Rules(KNOBS)), []
+        state, planner, due = self.state, Planner(self.state, rules or Rules(KNOBS)), []
         while not state.ended:
             is_free = len(state.jobs) < len(state.hardware.slots)
             decision = planner.decide(state, state.budget_s - self.now) if is_free else None
             if isinstance(decision, Order):
                 job = state.job_count
-                self.record(events.JobStarted(job=job, trial=decision.trial, kind=decision.kind))
+                self.record(
+                    events.JobStarted(
+                        job=job,
+                        trial=decision.trial,
+                        kind=decision.kind,
+                        speed=decision.speed,
+                        seed=decision.seed,
+                    )
+                )
                 for step, (after_s, event) in enumerate(self._outcome(job, decision, truth)):
                     heapq.heappush(due, (self.now + after_s, job, step, event))
             elif decision is not None:
@@ -94,7 +120,7 @@ class Simulation:
     def _outcome(self, job, order, truth):
         state = self.state
         trial = state.trials[order.trial]
-        facts, name = truth(trial.knobs), state.hardware.device_name
+        facts, name = truth(trial.knobs | (order.speed or {})), state.hardware.device_name
         limit = state.spec.limits.max_ram_bytes or float("inf")
         failure = "host_oom" if facts.ram_bytes > limit else facts.failure
         usage = events.Usage(peak_ram_bytes=int(min(facts.ram_bytes, limit * 1.02)))
@@ -102,16 +128,26 @@ class Simulation:
         if failure:
             yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
             return
-        if order.kind == "train":
-            for number in range(len(trial.curve) + 1, state.spec.epochs + 1):
-                epoch = make_epoch(number, facts.metric, facts.epoch_time_s, spent_s > 0.1)
-                spent_s += facts.epoch_time_s
+        if order.kind in ("train", "retrain"):
+            epochs, time_s = state.spec.epochs, facts.epoch_time_s * state.train_share
+            luck = random.Random(f"{order.seed} {trial.knobs}").gauss(0, facts.seed_noise)
+            scores = [*(facts.curve or [facts.metric] * (epochs - 1)), facts.metric + luck]
+            done = len(trial.curve) if order.kind == "train" else 0
+            for number in range(done + 1, (order.last_epoch or epochs) + 1):
+                epoch = make_epoch(number, scores[number - 1], time_s, spent_s > 0.1)
+                if number == epochs and order.wants_score:
+                    epoch = epoch.model_copy(update={"score": events.Score(metric=epoch.metric)})
+                spent_s += time_s
                 yield spent_s, events.EpochFinished(job=job, epoch=epoch, device_name=name)
         else:
             is_whole = order.kind == "timing" and facts.epoch_time_s <= order.measure_s
             spent_s += min(order.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
             timing = events.Timing(
-                epoch_time_s=facts.epoch_time_s, val_time_s=0, startup_s=0.1, is_whole_pass=is_whole
+                epoch_time_s=facts.epoch_time_s,
+                val_time_s=0,
+                startup_s=0.1,
+                is_whole_pass=is_whole,
+                data_wait_fraction=facts.data_wait_fraction,
             )
             yield spent_s, events.JobTimed(job=job, timing=timing, device_name=name)
         yield spent_s, events.JobEnded(job=job, outcome="done", usage=usage, busy_s=spent_s)

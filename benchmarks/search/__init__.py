@@ -1,0 +1,1 @@
+"""Replays searches in simulated time on tables of recorded training runs."""

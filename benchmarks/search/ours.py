@@ -1,0 +1,103 @@
+"""sweeper's own search stage on a table, with a simulated clock and one slot."""
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.search.table import EPOCHS
+from sweeper.core import events
+from sweeper.core.knobs import Knob, identity
+from sweeper.core.spec import DataSummary, Hardware, SweepSpec
+from sweeper.core.state import SweepState
+from sweeper.search.order import Order
+from sweeper.search.rules import Rules
+from sweeper.search.searcher import Searcher
+
+PROBE_COST = 0.05  # of an epoch
+PROBE_NOISE = 0.05
+
+
+def replay_sweeper(table, seed, sampler="gain"):
+    """The (time, row) pairs of the runs that it trained to the end."""
+    with threadpool_limits(1):
+        return _Replay(table, seed, sampler).run()
+
+
+class _Replay:
+    def __init__(self, table, seed, sampler):
+        self._table, self._rng = table, np.random.default_rng(seed)
+        self._now_s, self._finished, self._state = 0.0, [], SweepState()
+        # Rows with the same knobs are one configuration to a sweep, which meets one of them.
+        order = self._rng.permutation(len(table.rows))
+        self._rows = {identity(table.rows[row]): row for row in order}
+        knobs = {name: Knob(name, value, "") for name, value in table.rows[0].items()}
+        self._rules = Rules(knobs, listed=table.rows)
+        self._record(events.SweepCreated(spec=_spec(table, seed, sampler)))
+        hardware = Hardware(device="cpu", cpu_name="", slots=((0,),))
+        self._record(events.RunStarted(hardware=hardware, budget_s=table.budget_s))
+        self._record(events.StageStarted(stage="search"))
+
+    def run(self):
+        searcher = Searcher(self._state, self._rules, has_baseline=False)
+        while not self._state.ended and self._now_s < self._table.budget_s:
+            decision = searcher.decide(self._state, self._table.budget_s - self._now_s)
+            if isinstance(decision, Order):
+                self._carry_out(decision)
+            else:
+                self._record(decision)
+        return self._finished
+
+    def _carry_out(self, order):
+        trial, job, started_s = self._state.trials[order.trial], self._state.job_count, self._now_s
+        row = self._rows[identity(trial.knobs)]
+        seconds = self._table.seconds[row]
+        self._record(events.JobStarted(job=job, trial=trial.number, kind=order.kind))
+        if order.kind == "probe":
+            self._now_s += PROBE_COST * seconds.mean()
+            time_s = seconds.mean() * np.exp(self._rng.normal(0, PROBE_NOISE))
+            timing = events.Timing(
+                epoch_time_s=time_s, val_time_s=0, startup_s=0, is_whole_pass=False
+            )
+            self._record(events.JobTimed(job=job, timing=timing, device_name=""))
+        else:
+            for number in range(len(trial.curve) + 1, order.last_epoch + 1):
+                self._now_s += seconds[number - 1]
+                epoch = _epoch(number, self._table.metrics[row, number - 1], seconds[number - 1])
+                self._record(events.EpochFinished(job=job, epoch=epoch, device_name=""))
+            if order.last_epoch == EPOCHS:
+                self._finished.append((self._now_s, row))
+        self._record(events.JobEnded(job=job, outcome="done", busy_s=self._now_s - started_s))
+
+    def _record(self, event):
+        self._state.apply(events.Entry(at=self._now_s, elapsed_s=self._now_s, event=event))
+
+
+def _epoch(number, metric, time_s):
+    return events.Epoch(
+        number=number,
+        metric=metric,
+        train_loss=0,
+        train_time_s=time_s,
+        data_wait_s=0,
+        val_time_s=0,
+        precision="",
+        is_steady=number > 1,
+    )
+
+
+def _spec(table, seed, sampler):
+    sizes = {"train": 1, "val": 1, "train_by_class": (1,), "val_by_class": (1,)}
+    data = DataSummary(path=None, layout="", classes=(), chance=None, fingerprint="", **sizes)
+    return SweepSpec(
+        id="",
+        task=table.name,
+        metric_name="metric",
+        data=data,
+        space=table.space,
+        baseline=table.rows[0],  # never run: a table has no baseline
+        epochs=EPOCHS,
+        seed=seed,
+        within=0,
+        sampler=sampler,
+        weights={},
+        versions={},
+    )

@@ -1,0 +1,35 @@
+"""How a budget is to be spent, and on which part of the data."""
+
+import math
+from collections.abc import Iterable
+
+from sweeper.core.record import Record
+
+
+class Portions(Record):
+    """Shares of each class. Validation's held-out samples follow those that the search uses."""
+
+    train: float = 1.0
+    train_floor: int = 1  # items of a class
+    val: float = 1.0
+    held_out: float = 0.0
+
+
+class Plan(Record):
+    portions: Portions = Portions()
+    train_items: int
+    val_items: int
+    held_out_items: int = 0
+    usual_epoch_time_s: float  # on the whole training set
+    expected_trials: int
+    reserve_s: float  # at most, for confirming
+    needed_budget_s: float | None = None  # set if the budget is too short for a sound answer
+
+
+def kept(count: int, share: float, floor: int = 1) -> int:
+    """How many of a class's `count` items a share of it holds."""
+    return min(count, max(floor, math.ceil(round(count * share, 6))))
+
+
+def kept_in_all(counts: Iterable[int], share: float, floor: int = 1) -> int:
+    return sum(kept(count, share, floor) for count in counts)

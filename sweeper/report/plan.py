@@ -1,0 +1,50 @@
+"""A budget's plan, in sentences and as plain data."""
+
+import math
+from typing import Any
+
+from sweeper.core.state import SweepState
+from sweeper.core.text import counted
+from sweeper.core.units import format_duration
+
+
+def plan_lines(state: SweepState) -> list[str]:
+    plan, spec, data = state.plan, state.spec, state.spec.data
+    if plan is None:
+        return []
+    train = f"all {data.train:,} training items"
+    if plan.train_items < data.train:
+        train = f"{plan.train_items:,} of {data.train:,} training items ({state.train_share:.1%})"
+    val = (
+        f"all {data.val:,}" if plan.val_items == data.val else f"{plan.val_items:,} of {data.val:,}"
+    )
+    confirming = "time the front again"
+    if spec.fresh_seeds:
+        confirming += " and retrain the best on fresh seeds"
+    if plan.held_out_items:
+        confirming += f", scored on {plan.held_out_items:,} other validation items"
+    return [
+        f"Plan: about {counted(plan.expected_trials, 'trial')} of up to "
+        f"{counted(spec.epochs, 'epoch')} on {train}, validated on {val}. A usual configuration "
+        f"should take {format_duration(plan.usual_epoch_time_s)} for a whole epoch. "
+        f"Up to {format_duration(plan.reserve_s)} is kept to {confirming}."
+    ]
+
+
+def budget_warning(state: SweepState) -> str | None:
+    needed_s = state.plan.needed_budget_s if state.plan else None
+    if needed_s is None or needed_s <= state.budget_s:
+        return None
+    unit_s = 60 if needed_s < 7200 else 1800
+    needed = format_duration(math.ceil(needed_s / unit_s) * unit_s)
+    return (
+        "This budget is too short for a meaningful front: only the very fastest configurations "
+        f"can be trained. It would take --budget {needed}, or fewer --epochs, or a smaller "
+        "--data-fraction."
+    )
+
+
+def plan_document(state: SweepState) -> dict[str, Any] | None:
+    if state.plan is None:
+        return None
+    return {"data_fraction": state.train_share} | state.plan.model_dump(exclude={"portions"})

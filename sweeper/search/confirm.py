@@ -1,0 +1,136 @@
+"""Confirming: retrain the closest contenders on fresh seeds, then time the front alone."""
+
+from sweeper.core.events import RunEnded
+from sweeper.core.front import Wishes, front_of, pick_from, points_of
+from sweeper.core.state import SweepState
+from sweeper.core.trial import BASELINE, Trial, Trust
+from sweeper.search.budget import RESERVE_SHARE
+from sweeper.search.costs import Costs
+from sweeper.search.evidence import sampling_error
+from sweeper.search.order import Decision, Order
+
+_FIRST_FRESH_SEED = 1000  # past the seeds that people try by hand
+_CLOSE_CONTENDERS = 3
+_SPARE_SEEDS = 2  # more, where the budget has time over that no trial would fit
+_COST_MARGIN = 1.15
+_TIMING_SHARE = 0.08
+_TIMING_ROUNDS = 5
+_FRONT_CHURN = 1.3  # new scores and times bring other trials onto the front
+_SHORTEST_TIMING_S = 6.0
+
+
+def reserve_s(state: SweepState) -> float:
+    """What confirming would take if the search ended now."""
+    costs, slots = Costs.of(state), len(state.hardware.slots)
+    most_s, timing_s = RESERVE_SHARE * state.budget_s, _timing_reserve_s(state)
+    runs = [
+        (max(0, state.spec.fresh_seeds - int(2 * handicap) - _runs(state, trial)), cost_s)
+        for trial, handicap in _contenders(state)
+        if (cost_s := _retraining_s(costs, trial)) <= most_s - timing_s
+    ]
+    retraining_s = sum(count * cost_s for count, cost_s in runs) / slots
+    longest_s = max((cost_s for count, cost_s in runs if count), default=0.0)
+    return min(timing_s + max(retraining_s, longest_s), most_s)
+
+
+def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
+    has_spare_time = ending.ending == "budget"
+    is_timing = any(trial.timing_jobs for trial in state.trials)
+    if not is_timing and (order := _retraining(state, left_s, has_spare_time)):
+        return order
+    if state.jobs:
+        return None
+    due = [
+        trial
+        for trial in _worth_timing(state)
+        if trial.timing_jobs < (_TIMING_ROUNDS if has_spare_time else 1 + trial.is_time_in_doubt)
+        and min(_pass_cost_s(trial), _SHORTEST_TIMING_S) < left_s
+    ]
+    if not due:
+        return ending
+    trial = min(due, key=lambda it: it.timing_jobs)  # in turn, so that a drift hits all alike
+    measure_s = min(max(2 * _pass_cost_s(trial), 1.0), _longest_timing_s(state), 0.8 * left_s)
+    return Order(trial.number, "timing", measure_s)
+
+
+def _retraining(state: SweepState, left_s: float, has_spare_time: bool) -> Order | None:
+    costs, seeds = Costs.of(state), state.spec.fresh_seeds
+    seeds += _SPARE_SEEDS if has_spare_time and seeds else 0
+    left_s -= _timing_reserve_s(state)
+    due = [
+        (runs + handicap, trial)
+        for trial, handicap in _contenders(state)
+        if (runs := _runs(state, trial)) < seeds - int(2 * handicap) + (handicap >= 1 and seeds > 0)
+        and _retraining_s(costs, trial) <= left_s
+        and not any(run.failure for run in trial.retrainings)
+    ]
+    if not due:
+        return None
+    _, trial = min(due, key=lambda it: it[0])
+    taken = {*trial.confirmed, *_seeds_under_way(state, trial)}
+    fresh = ((state.spec.seed + _FIRST_FRESH_SEED + it) % 2**32 for it in range(len(taken) + 1))
+    seed = next(it for it in fresh if it not in taken)
+    return Order(trial.number, "retrain", seed=seed, wants_score=True)
+
+
+def _contenders(state: SweepState) -> list[tuple[Trial, float]]:
+    """Each with a handicap, in runs. As scores are confirmed, others may take the lead."""
+    points = points_of(state.trials)
+    pick, front = pick_from(points, Wishes(state.spec.within)), front_of(points)
+    if pick is None:
+        return []
+    close = front[-1].metric - state.spec.within - sampling_error(state)
+    rivals = sorted((it for it in points if it.metric >= close), key=lambda it: -it.metric)
+    rivals = [it for it in rivals if it not in (pick, front[-1])][:_CLOSE_CONTENDERS]
+    baseline = [it for it in points if it.trial.is_baseline]
+    next_faster = front[: front.index(pick)][-1:]
+    found: dict[int, tuple[Trial, float]] = {}
+    for handicap, group in ((0.0, [pick, front[-1]]), (0.5, rivals + baseline), (1.2, next_faster)):
+        for point in group:
+            twins = (it for it in points if it.trial.training == point.trial.training)
+            fastest = min(twins, key=lambda it: it.epoch_time_s).trial
+            found.setdefault(fastest.training, (fastest, handicap))
+    return list(found.values())
+
+
+def _runs(state: SweepState, trial: Trial) -> int:
+    return len({*trial.confirmed, *_seeds_under_way(state, trial)})
+
+
+def _seeds_under_way(state: SweepState, trial: Trial) -> list[int]:
+    return [
+        job.seed
+        for job in state.jobs.values()
+        if job.seed is not None and state.trials[job.trial].training == trial.training
+    ]
+
+
+def _retraining_s(costs: Costs, trial: Trial) -> float:
+    return _COST_MARGIN * costs.training_s(trial.epoch_time_s or 0.0)
+
+
+def _worth_timing(state: SweepState) -> list[Trial]:
+    """The front, most accurate first, and the baseline."""
+    trials = [point.trial for point in reversed(front_of(points_of(state.trials)))]
+    baseline = state.trials[BASELINE]
+    if trials and baseline.last_timing and not baseline.has_failed and baseline not in trials:
+        trials.append(baseline)
+    return [trial for trial in trials if not trial.cannot_be_timed]
+
+
+def _pass_cost_s(trial: Trial) -> float:
+    startup_s = trial.last_timing.startup_s if trial.last_timing else 0.0
+    return startup_s + 1.3 * (trial.epoch_time_s or 0.0)  # with the warm-up steps
+
+
+def _longest_timing_s(state: SweepState) -> float:
+    return max(_SHORTEST_TIMING_S, _TIMING_SHARE * state.budget_s / 5)
+
+
+def _timing_reserve_s(state: SweepState) -> float:
+    needed_s = sum(
+        min(_pass_cost_s(trial), _longest_timing_s(state))
+        for trial in _worth_timing(state)
+        if state.stage != "confirm" or not trial.timing_jobs or trial.trust < Trust.ALONE_SCALED_UP
+    )
+    return min(_FRONT_CHURN * needed_s, _TIMING_SHARE * state.budget_s)

@@ -1,0 +1,76 @@
+"""A sweep's trials as the models take them."""
+
+import math
+
+from sweeper.core.space import Choice, Domain
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.search.features import Encoder
+from sweeper.search.outlook import Evidence, Outlook
+from sweeper.search.rules import Rules
+
+MET, BROKEN = -1.0, 1.0
+_JUST_BROKEN = 0.02
+_USUAL_ACCURACY = 0.8
+
+
+def new_outlook(state: SweepState, rules: Rules) -> Outlook:
+    spec = state.spec
+    domains = {
+        name: _with(spec.space.domains[name], spec.baseline[name]) for name in rules.learning
+    }
+    encoder = Encoder({name: domain for name, domain in domains.items() if domain.size > 1})
+    return Outlook(encoder, spec.epochs, sampling_error(state))
+
+
+def sampling_error(state: SweepState) -> float:
+    """How far an accuracy strays on this few validation samples; zero for other metrics."""
+    if state.spec.data.chance is None:
+        return 0.0
+    samples = state.plan.val_items if state.plan else state.spec.data.val
+    return math.sqrt(_USUAL_ACCURACY * (1 - _USUAL_ACCURACY) / samples)
+
+
+def evidence_of(state: SweepState, rules: Rules, trial: Trial) -> Evidence:
+    time_s = trial.epoch_time_s
+    is_tested = trial.has_failed or trial.last_timing is not None
+    return Evidence(
+        knobs=trial.knobs,
+        log_guess=math.log(rules.relative_cost(trial.knobs)),
+        log_time=None if time_s is None else math.log(time_s),
+        curve=() if trial.has_failed else tuple(epoch.metric for epoch in trial.curve),
+        constraints=constraints_of(state, trial) if is_tested else {},
+        is_training=any(
+            it.trial == trial.number and it.kind == "train" for it in state.jobs.values()
+        ),
+        is_waiting=trial.status == "paused",
+    )
+
+
+def constraints_of(state: SweepState, trial: Trial) -> dict[str, float]:
+    """At most zero is feasible. Optuna wants the same names on every trial."""
+    usage, limits = trial.usage, state.spec.limits
+    vram_bytes = limits.max_vram_bytes or min(
+        (gpu.memory_bytes for gpu in state.hardware.gpus), default=None
+    )
+    return {
+        "host_ram": _excess(usage.peak_ram_bytes, limits.max_ram_bytes, trial.status == "host_oom"),
+        "gpu_memory": _excess(usage.peak_vram_bytes, vram_bytes, trial.status == "gpu_oom"),
+        "trains": BROKEN if trial.status in ("hung", "diverged", "crashed") else MET,
+    }
+
+
+def _excess(peak_bytes: int | None, limit_bytes: int | None, ran_out: bool) -> float:
+    """As a share of the limit where there is one, so that its edge can be found."""
+    if peak_bytes is None or limit_bytes is None:
+        return BROKEN if ran_out else MET
+    excess = peak_bytes / limit_bytes - 1
+    return max(excess, _JUST_BROKEN) if ran_out else min(excess, 0.0)
+
+
+def _with(domain: Domain, value: bool | int | float | str) -> Domain:
+    """The baseline may lie outside the space."""
+    if value in domain or not isinstance(domain, Choice):
+        return domain
+    values = (*domain.values, value)
+    return Choice(values=tuple(sorted(values)) if domain.is_ordered else values)

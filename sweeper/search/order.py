@@ -1,0 +1,32 @@
+"""What the search can ask for."""
+
+from dataclasses import dataclass
+
+from sweeper.core import events
+from sweeper.core.knobs import KnobValues
+
+
+@dataclass(frozen=True)
+class Order:
+    trial: int
+    kind: events.JobKind
+    measure_s: float = 0.0
+    give_up_s: float | None = None
+    last_epoch: int | None = None  # where a training pauses
+    speed: KnobValues | None = None
+    seed: int | None = None
+    wants_score: bool = False  # on the samples that are kept for confirming
+
+
+# An event is to be recorded before asking again. None means: wait for a running job.
+Decision = (
+    Order
+    | events.BudgetPlanned
+    | events.StageStarted
+    | events.TrialProposed
+    | events.CurveShared
+    | events.SpeedChosen
+    | events.TrialDropped
+    | events.RunEnded
+    | None
+)

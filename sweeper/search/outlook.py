@@ -1,0 +1,170 @@
+"""The models brought up to date with a set of trials, for the sampler and the race alike."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sweeper.search.features import Encoder, Params
+from sweeper.search.gain import Staircase, Work, gain_rates
+from sweeper.search.gaussian_process import Array, Indices, Normal, squared_distances
+from sweeper.search.models import UNTRIED, ConstraintModel, ScoreModel, TimeModel
+
+# The models' cost is cubic, so they take the trials that matter most and the latest.
+_MOST_CURVES, _MOST_TIMES = 100, 200
+_TIME_WEIGHT = 0.5  # a sevenfold time is as far away as the other end of a knob's range
+_LIKELY_FEASIBLE = 0.75
+_TWIN_DISTANCE = 0.08**2  # as a share of one knob's range, squared
+_TIME_MARGIN = 0.1  # of the span of log times: what the slowest point's score still counts for
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one trial has shown."""
+
+    knobs: Params
+    log_guess: float = 0.0
+    log_time: float | None = None
+    curve: Sequence[float] = ()
+    constraints: Mapping[str, float] = field(default_factory=dict)
+    is_training: bool = False
+    is_waiting: bool = False
+
+
+class Outlook:
+    def __init__(self, encoder: Encoder, epochs: int, luck: float = 0.0) -> None:
+        self.encode, self._epochs, self._luck = encoder.encode, epochs, luck
+        self._time = TimeModel(encoder.groups)
+        self._score = ScoreModel(
+            np.append(encoder.groups, encoder.groups.max(initial=-1) + 1), epochs
+        )
+        self._constraints = ConstraintModel(encoder.groups)
+        self._learnt: dict[str, object] = {}
+        self._evidence: Sequence[Evidence] = ()
+        self._usual_log_time = 0.0
+        self.knows_times = self.knows_scores = False
+        self.leaders: set[int] = set()  # the trials on the front
+
+    def learn(self, evidence: Sequence[Evidence]) -> None:
+        """Each model is updated only if what it learns from has changed."""
+        self._evidence = evidence
+        timed = self._latest(lambda it: it.log_time is not None)
+        self.knows_times = bool(timed)
+        if self._is_news("time", times := [evidence[it].log_time for it in timed]) and timed:
+            guesses = np.array([evidence[it].log_guess for it in timed])
+            self._time.learn(self._rows(timed), guesses, np.array(times))
+        tested = self._latest(lambda it: bool(it.constraints))
+        if self._is_news("constraints", found := [evidence[it].constraints for it in tested]):
+            self._constraints.learn(self._rows(tested), found)
+        self._learn_scores()
+
+    def log_times(self, rows: Array, log_guesses: Array) -> Normal:
+        """Without any timing yet, figures that are good only for ranking."""
+        if not self.knows_times:
+            return Normal(log_guesses, np.ones(len(rows)))
+        return self._time.predict(rows, log_guesses)
+
+    def expected_scores(self, trials: Sequence[int]) -> Array:
+        return self._score.predict(self._timed_rows(trials), np.array(trials, np.intp)).mean
+
+    def front(self, log_times: Array) -> Staircase:
+        """The front, far enough to the right to hold `log_times`."""
+        known = np.array([self._evidence[it].log_time for it in self._standing], np.float64)
+        every = np.concatenate([known, log_times])
+        slowest = every.max() + max(_TIME_MARGIN * np.ptp(every), math.log(1.2))
+        return Staircase.of(known, self._levels, self._floor, slowest)
+
+    def trial_rates(
+        self, trials: Sequence[int], next_epochs: Indices, work: Work, front: Staircase
+    ) -> Array:
+        times = np.array([self._evidence[it].log_time for it in trials], np.float64)
+        score, news = self._preview(
+            self._timed_rows(trials), np.array(trials, np.intp), next_epochs
+        )
+        return gain_rates(front, score, news, Normal(times, np.zeros(len(trials))), work)
+
+    def untried_rates(
+        self,
+        rows: Array,
+        log_time: Normal,
+        next_epochs: Indices,
+        work: Work,
+        front: Staircase,
+        can_probe: bool = True,
+    ) -> Array:
+        """Negative for a configuration that is likely to break a constraint."""
+        score, news = self._preview(
+            self._with_times(rows, log_time.mean), UNTRIED + np.arange(len(rows)), next_epochs
+        )
+        if not can_probe:  # then there is no giving up on one that proves slow
+            log_time = Normal(log_time.mean, np.zeros(len(rows)))
+        rates = gain_rates(front, score, news, log_time, work)
+        tried = self._rows(self._latest(lambda _: True))
+        distance = squared_distances(rows, tried).min(axis=1, initial=1)
+        rates[distance < _TWIN_DISTANCE] *= 1e-6  # a near twin can win only by luck
+        chance = self._constraints.chance(rows)
+        # Beyond a limit lies the largest gain, so a small chance alone would not keep us out.
+        is_likely = chance >= min(_LIKELY_FEASIBLE, chance.max(initial=0))
+        return np.where(is_likely, rates * chance, -1.0)
+
+    def chance_feasible(self, rows: Array) -> Array:
+        return self._constraints.chance(rows)
+
+    def _preview(self, rows: Array, runs: Indices, epochs: Indices) -> tuple[Normal, Array]:
+        if not self.knows_scores:  # all are alike, so the cheapest comes first
+            return Normal(np.ones(len(rows)), np.ones(len(rows))), np.zeros(len(rows))
+        return self._score.preview(rows, runs, epochs)
+
+    def _learn_scores(self) -> None:
+        evidence = self._evidence
+        finished = [
+            number
+            for number, it in enumerate(evidence)
+            if len(it.curve) == self._epochs and it.log_time is not None
+        ]
+        leaders, best = self.leaders, -math.inf
+        leaders.clear()
+        for number in sorted(finished, key=lambda it: evidence[it].log_time or 0):
+            if evidence[number].curve[-1] > best:
+                leaders.add(number)
+                best = evidence[number].curve[-1]
+        scored = sorted(
+            (number for number, it in enumerate(evidence) if it.curve),
+            key=lambda it: it in leaders or evidence[it].is_waiting or evidence[it].is_training,
+        )[-_MOST_CURVES:]
+        training = [number for number, it in enumerate(evidence) if it.is_training]
+        curves = [evidence[number].curve for number in scored]
+        self.knows_scores = bool(scored)
+        self._standing = sorted({*scored} & {*finished})
+        if not self._is_news("scores", (scored, curves, training, self._standing)):
+            return
+        self._floor = min((min(curve) for curve in curves), default=0.0)
+        self._levels: Array = np.zeros(0)
+        if scored:
+            times = [time for it in scored if (time := evidence[it].log_time) is not None]
+            self._usual_log_time = float(np.mean(times or [0]))
+            self._score.learn(self._timed_rows(scored), np.array(scored), curves, self._luck)
+            if training:
+                self._score.assume(self._timed_rows(training), np.array(training))
+            # The model's scores stand on the front, since a run's own may be luck.
+            self._levels = self.expected_scores(self._standing)
+
+    def _latest(self, is_wanted: Callable[[Evidence], bool]) -> list[int]:
+        return [number for number, it in enumerate(self._evidence) if is_wanted(it)][-_MOST_TIMES:]
+
+    def _rows(self, trials: Sequence[int]) -> Array:
+        return self.encode([self._evidence[number].knobs for number in trials])
+
+    def _timed_rows(self, trials: Sequence[int]) -> Array:
+        known = np.array([self._evidence[number].log_time for number in trials], np.float64)
+        return self._with_times(self._rows(trials), np.nan_to_num(known, nan=self._usual_log_time))
+
+    def _with_times(self, rows: Array, log_times: Array) -> Array:
+        """The score may depend on how much work an epoch is, whichever knobs make it so."""
+        return np.column_stack([rows, (log_times - self._usual_log_time) * _TIME_WEIGHT])
+
+    def _is_news(self, name: str, facts: object) -> bool:
+        is_news = self._learnt.get(name) != facts
+        self._learnt[name] = facts
+        return is_news

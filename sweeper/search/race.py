@@ -1,0 +1,136 @@
+"""Which new or paused candidate gets the next epochs: the one that promises the most hypervolume
+per second. Which configuration is new is the sampler's choice, whichever sampler that is.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sweeper.core.knobs import KnobValues
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.search.candidates import Candidate, Candidates
+from sweeper.search.costs import Costs
+from sweeper.search.evidence import evidence_of, new_outlook
+from sweeper.search.gain import Staircase, Work
+from sweeper.search.gaussian_process import Array, Normal
+from sweeper.search.outlook import Evidence
+from sweeper.search.proposer import Proposer
+from sweeper.search.rules import Rules
+
+_PROBING_SHARE = 0.33  # of the search's time, at most
+_FREE_PROBES = 4
+_FORECAST_MARGIN = 1.2  # a forecast that just fits is wrong half the time
+_AMPLE = 1.5  # with this much time to spare, racing would only add switches
+_BEST_TRIALS = 4
+_CLEARLY_INFEASIBLE = 0.1
+
+
+@dataclass(frozen=True)
+class Stint:
+    trial: Trial
+    last_epoch: int
+
+
+@dataclass(frozen=True)
+class Nothing:
+    cheapest_s: float | None  # of what is left but does not fit; None if nothing is left
+
+
+class Race:
+    def __init__(self, state: SweepState, rules: Rules) -> None:
+        self._rules = rules
+        self._outlook, self._candidates = new_outlook(state, rules), Candidates(state, rules)
+        self._proposer = Proposer(self._candidates.space, self._outlook)
+        self._evidence: dict[int, tuple[Trial, Evidence]] = {}
+
+    def forecast(self, state: SweepState) -> tuple[list[Candidate], Array]:
+        """A sample of the untried configurations, and their epoch times."""
+        self._learn(state)
+        untried = self._candidates.untried(state, self._leaders(state))
+        return untried, np.exp(self._log_times(untried).mean)
+
+    def choose(
+        self, state: SweepState, waiting: Sequence[Trial], left_s: float
+    ) -> Stint | Candidate | Nothing:
+        """`waiting` holds the timed trials that have epochs to go."""
+        costs, room = Costs.of(state), (state.max_trials or math.inf) - len(state.trials)
+        self._learn(state)
+        untried = self._candidates.untried(state, self._leaders(state)) if room > 0 else []
+        log_time = self._log_times(untried)
+        untried_s = [costs.training_s(time_s) for time_s in np.exp(log_time.mean).tolist()]
+        waiting_s = [costs.to_finish_s(trial) for trial in waiting]
+        entrants = [it for it, cost_s in zip(waiting, waiting_s, strict=True) if cost_s <= left_s]
+        fits = np.flatnonzero(np.array(untried_s) * _FORECAST_MARGIN <= left_s)
+        if not entrants and not len(fits):
+            return Nothing(min(untried_s + waiting_s, default=None))
+
+        to_come = min(room, len(untried) if self._candidates.is_everything else math.inf)
+        needed_s = sum(waiting_s) + (to_come * statistics.fmean(untried_s) if untried else 0)
+        is_ample = _AMPLE * needed_s <= left_s * len(state.hardware.slots)
+        if entrants and is_ample:
+            return Stint(entrants[0], state.spec.epochs)
+
+        offered, log_time = [untried[index] for index in fits], log_time[fits]
+        known = [math.log(trial.epoch_time_s or 1) for trial in entrants]
+        front = self._outlook.front(np.concatenate([known, log_time.mean]))
+        stints, rates = self._rate_trials(entrants, costs, front)
+        spent_s = state.probing_s + state.training_s
+        may_probe = len(entrants) < _FREE_PROBES or state.probing_s < _PROBING_SHARE * spent_s
+        if offered and may_probe:
+            rows = self._outlook.encode([it.knobs for it in offered])
+            next_epochs, work = costs.stints(np.exp(log_time.mean), np.zeros_like(fits), False)
+            if is_ample:  # then it is trials that are scarce, not seconds
+                work = Work.whole(np.ones(len(rows)))
+            new_rates = self._outlook.untried_rates(
+                rows, log_time, next_epochs, work, front, can_probe=not is_ample
+            )
+            if not entrants or new_rates.max() > rates.max():
+                return self._propose(state, offered, new_rates, costs, left_s)
+        return stints[int(rates.argmax())]
+
+    def least_promising(self, state: SweepState, paused: Sequence[Trial]) -> Trial:
+        self._learn(state)
+        front = self._outlook.front(np.log([trial.epoch_time_s or 1 for trial in paused]))
+        return paused[int(self._rate_trials(paused, Costs.of(state), front)[1].argmin())]
+
+    def _propose(
+        self, state: SweepState, offered: list[Candidate], rates: Array, costs: Costs, left_s: float
+    ) -> Candidate:
+        def accept(drawn: KnobValues) -> Candidate | None:
+            """Not even a probe goes to what clearly cannot fit the budget or the limits."""
+            found = None if self._rules.listed else self._candidates.usable(drawn)
+            if found is None:
+                return None
+            cost_s = costs.training_s(math.exp(self._log_times([found]).mean[0]))
+            chance = self._outlook.chance_feasible(self._outlook.encode([found.knobs]))[0]
+            return found if cost_s <= left_s and chance > _CLEARLY_INFEASIBLE else None
+
+        likely = np.flatnonzero(rates >= 0)
+        return self._proposer.propose(state, [offered[it] for it in likely], rates[likely], accept)
+
+    def _rate_trials(
+        self, trials: Sequence[Trial], costs: Costs, front: Staircase
+    ) -> tuple[list[Stint], Array]:
+        times_s = np.array([trial.epoch_time_s for trial in trials], np.float64)
+        done = np.array([len(trial.curve) for trial in trials], np.intp)
+        next_epochs, work = costs.stints(times_s, done, is_probed=True)
+        rates = self._outlook.trial_rates([it.number for it in trials], next_epochs, work, front)
+        return list(map(Stint, trials, next_epochs.tolist())), rates
+
+    def _log_times(self, candidates: Sequence[Candidate]) -> Normal:
+        rows = self._outlook.encode([it.knobs for it in candidates])
+        return self._outlook.log_times(rows, np.array([it.log_guess for it in candidates]))
+
+    def _leaders(self, state: SweepState) -> list[Trial]:
+        scored = sorted((it for it in state.trials if it.curve), key=lambda it: it.curve[-1].metric)
+        return [state.trials[it] for it in sorted(self._outlook.leaders)] + scored[-_BEST_TRIALS:]
+
+    def _learn(self, state: SweepState) -> None:
+        for trial in state.trials:
+            if self._evidence.get(trial.number, (None,))[0] is not trial:
+                self._evidence[trial.number] = trial, evidence_of(state, self._rules, trial)
+        self._outlook.learn([evidence for _, evidence in self._evidence.values()])

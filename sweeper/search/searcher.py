@@ -1,0 +1,165 @@
+"""The search stage: probe, choose speed knobs, and race."""
+
+from sweeper.core.events import CurveShared, RunEnded, SpeedChosen, TrialDropped, TrialProposed
+from sweeper.core.front import points_of
+from sweeper.core.knobs import KnobValues
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.core.units import format_duration
+from sweeper.search.candidates import Candidate
+from sweeper.search.costs import Costs
+from sweeper.search.crashes import trial_to_recheck
+from sweeper.search.order import Decision, Order
+from sweeper.search.race import Nothing, Race
+from sweeper.search.rules import Rules
+from sweeper.search.speed import SpeedKnobs
+
+BASELINE_SHARE = 0.25  # of the budget
+_PROBE_SHARE, _GIVE_UP_SHARE = 0.003, 0.025  # of all slots' time
+_LONGEST_PROBE_S, _LEAST_PATIENCE_S = 60.0, 15.0
+_BLIND_PROBES = 3
+_MOST_PAUSED, _MOST_KEPT = 32, 3  # each has a checkpoint on disk
+
+
+class Searcher:
+    def __init__(self, state: SweepState, rules: Rules, has_baseline: bool = True) -> None:
+        self._rules, self._has_baseline = rules, has_baseline
+        self._speed, self.race = SpeedKnobs(state, rules), Race(state, rules)
+
+    def decide(self, state: SweepState, left_s: float, reserve_s: float = 0.0) -> Decision:
+        """A RunEnded says only that the search has nothing to start now."""
+        busy = {job.trial for job in state.jobs.values()}
+        idle = [trial for trial in state.trials if trial.number not in busy]
+        if step := self.groundwork(state, idle) or self._curve_to_share(state, idle):
+            return step
+        if dropped := self._drop(state, _MOST_PAUSED):
+            return dropped
+        waiting = self._waiting(state, idle)
+        costs = Costs.of(state)
+        for trial in waiting:
+            if self._is_baseline_training(state, trial):
+                cost_s = costs.to_finish_s(trial)
+                is_owed = cost_s < BASELINE_SHARE * state.budget_s or trial.status == "paused"
+                if cost_s <= left_s and (is_owed or state.spec.space.size == 1):
+                    return self._training(state, trial, state.spec.epochs)
+        waiting = [trial for trial in waiting if not self._is_baseline_training(state, trial)]
+        has_result = bool(points_of(state.trials))
+        choice = self.race.choose(state, waiting, left_s - reserve_s)
+        if isinstance(choice, Candidate):
+            return self._proposal(state, choice)
+        if not isinstance(choice, Nothing):
+            return self._training(state, choice.trial, choice.last_epoch)
+        if choice.cheapest_s is None:
+            return RunEnded(ending="space" if _has_room(state) else "trials")
+        # A forecast from one timing may be far off.
+        may_guess = not has_result and len(state.trials) <= _BLIND_PROBES and left_s > 0
+        if may_guess and (guess := self.cheapest(state)):
+            return guess
+        return RunEnded(
+            ending="budget" if has_result else "nothing_fits",
+            detail=f"the cheapest trial left takes {format_duration(choice.cheapest_s)}",
+        )
+
+    def baseline(self, state: SweepState) -> TrialProposed:
+        knobs = self._rules.settle(state.spec.baseline)
+        assert knobs is not None
+        return _proposed(state, knobs, state.spec.baseline)
+
+    def groundwork(self, state: SweepState, idle: list[Trial]) -> Decision:
+        """What must be timed, or tried with other speed knobs, before anything is chosen."""
+        if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
+            return _probe(state, untimed)
+        for trial in idle if self._has_baseline and _has_room(state) else ():
+            speed = self._speed.alternative(trial)
+            if speed is not None and not self._twins(state, trial):
+                return _proposed(state, trial.knobs | speed, trial.drawn | speed)
+        return None
+
+    def cheapest(self, state: SweepState) -> TrialProposed | None:
+        untried, times_s = self.race.forecast(state)
+        is_possible = untried and _has_room(state)
+        return self._proposal(state, untried[int(times_s.argmin())]) if is_possible else None
+
+    def wind_up(self, state: SweepState) -> TrialDropped | None:
+        """A few paused trials are kept, for a sweep that is given more time."""
+        return self._drop(state, _MOST_KEPT)
+
+    def _training(self, state: SweepState, trial: Trial, last_epoch: int) -> Decision:
+        if not self._speed.is_open(trial):
+            is_reference = self._is_baseline_training(state, trial)
+            wants_score = is_reference and state.spec.fresh_seeds > 0
+            return Order(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
+        speed, is_choice = self._speed.next_step(state, trial)
+        if is_choice:
+            return SpeedChosen(trial=trial.number, speed=speed)
+        return _probe(state, trial, speed)
+
+    def _waiting(self, state: SweepState, idle: list[Trial]) -> list[Trial]:
+        """Timed trials with epochs to go. Of twins, the one that has begun or is the fastest."""
+        training_of = self._rules.training_of
+        taken = {training_of(state.trials[job.trial].knobs) for job in state.jobs.values()}
+        timed = [it for it in idle if it.status in ("probed", "paused") and it.last_timing]
+        waiting = []
+        for trial in sorted(
+            timed,
+            key=lambda it: (it.status != "paused", not self._speed.is_open(it), it.epoch_time_s),
+        ):
+            if (training := training_of(trial.knobs)) not in taken:
+                taken.add(training)
+                waiting.append(trial)
+        return waiting
+
+    def _curve_to_share(self, state: SweepState, idle: list[Trial]) -> Decision:
+        """Only the baseline has a twin that works."""
+        baseline = state.baseline
+        twins = [baseline, *self._twins(state, baseline)] if self._has_baseline and baseline else []
+        source = next((it for it in twins if it.status == "complete"), None)
+        for trial in twins if source else ():
+            if source and trial.status == "probed" and trial in idle:
+                if self._speed.is_open(trial):
+                    return self._training(state, trial, 0)
+                return CurveShared(trial=trial.number, source=source.training)
+        return None
+
+    def _drop(self, state: SweepState, most: int) -> TrialDropped | None:
+        paused = [it for it in state.trials if it.status == "paused" and it.curve and it.readings]
+        paused = [it for it in paused if not self._is_baseline_training(state, it)]
+        if len(paused) <= most:
+            return None
+        trial = self.race.least_promising(state, paused)
+        return TrialDropped(trial=trial.number, cause="others promised more")
+
+    def _twins(self, state: SweepState, trial: Trial) -> list[Trial]:
+        training_of, own = self._rules.training_of, self._rules.training_of(trial.knobs)
+        return [it for it in state.trials if it is not trial and training_of(it.knobs) == own]
+
+    def _is_baseline_training(self, state: SweepState, trial: Trial) -> bool:
+        training_of = self._rules.training_of
+        return self._has_baseline and training_of(trial.knobs) == training_of(state.trials[0].knobs)
+
+    def _proposal(self, state: SweepState, candidate: Candidate) -> TrialProposed:
+        speed = self._speed.first(state, candidate.knobs)
+        return _proposed(state, candidate.knobs | speed, candidate.drawn | speed)
+
+
+def needs_timing(trial: Trial) -> bool:
+    return (
+        trial.last_timing is None
+        and trial.status in ("paused", "probed", "complete")
+        and not trial.cannot_be_timed
+    )
+
+
+def _has_room(state: SweepState) -> bool:
+    return state.max_trials is None or len(state.trials) < state.max_trials
+
+
+def _proposed(state: SweepState, knobs: KnobValues, drawn: KnobValues) -> TrialProposed:
+    return TrialProposed(trial=len(state.trials), knobs=knobs, drawn=drawn)
+
+
+def _probe(state: SweepState, trial: Trial, speed: KnobValues | None = None) -> Order:
+    slots_s = state.budget_s * min(len(state.hardware.slots), 5)
+    measure_s = min(_PROBE_SHARE * slots_s, _LONGEST_PROBE_S)
+    give_up_s = max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)
+    return Order(trial.number, "probe", measure_s, give_up_s, speed=speed)
