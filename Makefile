@@ -7,7 +7,7 @@ TORCH_INDEX ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test test-faults lint bench
+.PHONY: install install-bench demo test test-faults lint bench
 
 # A torch build named on the command line replaces the one that is there.
 install:
@@ -35,7 +35,15 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
+# Without Syne Tune's own dependencies, whose NCCL would overwrite torch's.
+install-bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps syne-tune==0.16.0 dill greenlet
+
+# The last two need SWEEPER_TEST_DATA. All of it takes about two hours on two cores.
+bench: install-bench
+	$(BIN)/python -m benchmarks.decisions
 	$(BIN)/python -m benchmarks.promises
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.ram_edge
+	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann

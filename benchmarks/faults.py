@@ -28,7 +28,7 @@ SPACE = commands.sets(
     rgb_seq_length="[3,8]",
     input_size="[32,48]",
     input_type="2d",
-    backbone="resnet10t",
+    backbone="test_resnet",
     pretrained="false",
     workers="[0,1]",
 )
@@ -78,11 +78,12 @@ def main():
             kill_once(cwd, rng)
             print(f"kill {kill}: {len(recorded_epochs(folder))} epochs on record", file=sys.stderr)
 
-        # Let every trial that was cut off finish, then stop.
+        # Let every trial that was cut off go on, then stop.
+        before_last_run = set(trained_epochs(folder))
         begun = len(SweepFolder(folder).read_state().trials)
         process = commands.start("resume", "sweep", cwd=cwd, **QUIET)
         commands.wait_for(lambda: SweepFolder(folder).is_running, "the last resume")
-        commands.wait_for(lambda: _have_ended(folder, begun), "the trials that were cut off")
+        commands.wait_for(lambda: _have_gone_on(folder, begun), "the trials that were cut off")
         commands.sweeper("stop", "sweep", cwd=cwd)
         process.wait()
         commands.sweeper("report", "sweep", cwd=cwd)
@@ -94,7 +95,7 @@ def main():
         )
         _, parents, runs = commands.mlflow_runs(cwd / "mlflow.db")
         faults = {
-            "epochs_lost": len(trained.keys() - recorded.keys()),
+            "epochs_lost": len(before_last_run - recorded.keys()),
             "epochs_repeated": sum(count - 1 for count in (trained | recorded).values()),
             "trials_duplicated": len(trials) - len({identity(trial.knobs) for trial in trials}),
             "trials_failed": sum(trial.has_failed for trial in trials),
@@ -106,9 +107,9 @@ def main():
     return any(faults.values()) or not trained
 
 
-def _have_ended(folder, count):
+def _have_gone_on(folder, count):
     trials = SweepFolder(folder).read_state().trials[:count]
-    return not any(trial.status in ("running", "paused") for trial in trials)
+    return not any(trial.was_cut_off and not trial.has_failed for trial in trials)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ BEYOND_TARGET = 0.15
 
 
 def sweep(folder, *options):
-    trials = sweeper_json("run", TASK, "--epochs", 2, *SPACE, *options, cwd=folder)["trials"]
+    trials = sweeper_json(
+        "run", TASK, "--epochs", 2, "--fresh-seeds", 0, *SPACE, *options, cwd=folder
+    )["trials"]
     return {(trial["knobs"]["frames"], trial["knobs"]["size"]): trial for trial in trials}
 
 

@@ -21,7 +21,8 @@ knobs:
   subtract_mean_frame: [false, true]
   input_size: [64, 112, 160, 224]
   input_type: [2d, 3d]
-  backbone: [resnet10t, resnet18, resnet50] # resnet10t has no 3d form
+  # The first two are timm's smallest ResNets, which a CPU can afford. They have no 3d form.
+  backbone: [test_resnet, resnet10t, resnet18, resnet50]
   pretrained: [true, false]
   batch_size: [8, 16, 32, 64]
   lr: {low: 3e-4, high: 1e-2, log: true} # for AdamW; SGD wants about ten times more

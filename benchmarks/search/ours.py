@@ -1,13 +1,18 @@
 """sweeper's own search stage on a table, with a simulated clock and one slot."""
 
+from contextlib import nullcontext
+from unittest.mock import patch
+
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.search.table import EPOCHS
 from sweeper.core import events
 from sweeper.core.knobs import Knob, identity
 from sweeper.core.spec import DataSummary, Hardware, SweepSpec
 from sweeper.core.state import SweepState
+from sweeper.search.costs import Costs
+from sweeper.search.gain import Work, gain_rates
+from sweeper.search.gaussian_process import Normal
 from sweeper.search.order import Order
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import Searcher
@@ -16,14 +21,40 @@ PROBE_COST = 0.05  # of an epoch
 PROBE_NOISE = 0.05
 
 
-def replay_sweeper(table, seed, sampler="gain"):
+def _every_cost_alike(front, score, news, log_time, work):
+    """Epochs still count, but not how long they take."""
+    total_s = work.next_s + work.rest_s
+    shares = (it / total_s for it in (work.probe_s, work.next_s, work.rest_s))
+    return gain_rates(front, score, news, Normal(log_time.mean, 0 * log_time.spread), Work(*shares))
+
+
+def _one_stint(costs, epoch_time_s, done, is_probed, stints=Costs.stints):
+    _, work = stints(costs, epoch_time_s, done, is_probed)
+    return np.full(len(done), EPOCHS), Work(
+        work.probe_s, work.next_s + work.rest_s, 0 * work.rest_s
+    )
+
+
+ABLATIONS = {
+    "no-probes": nullcontext,  # a configuration's time is first known from its first epoch
+    "no-racing": lambda: patch.object(Costs, "stints", _one_stint),
+    "no-costs": lambda: patch("sweeper.search.outlook.gain_rates", _every_cost_alike),
+    "no-names": lambda: patch("sweeper.search.features._kinship", lambda _: []),
+    "sampler-random": nullcontext,
+    "sampler-tpe": nullcontext,
+}
+
+
+def replay_sweeper(table, seed, ablation=None):
     """The (time, row) pairs of the runs that it trained to the end."""
-    with threadpool_limits(1):
-        return _Replay(table, seed, sampler).run()
+    _, _, sampler = (ablation or "").partition("sampler-")
+    with ABLATIONS.get(ablation, nullcontext)():
+        return _Replay(table, seed, sampler or "gain", ablation != "no-probes").run()
 
 
 class _Replay:
-    def __init__(self, table, seed, sampler):
+    def __init__(self, table, seed, sampler, can_probe):
+        self._can_probe = can_probe
         self._table, self._rng = table, np.random.default_rng(seed)
         self._now_s, self._finished, self._state = 0.0, [], SweepState()
         # Rows with the same knobs are one configuration to a sweep, which meets one of them.
@@ -42,6 +73,8 @@ class _Replay:
             decision = searcher.decide(self._state, self._table.budget_s - self._now_s)
             if isinstance(decision, Order):
                 self._carry_out(decision)
+                if decision.kind == "probe" and not self._can_probe:
+                    self._carry_out(Order(decision.trial, "train", last_epoch=1))
             else:
                 self._record(decision)
         return self._finished
@@ -52,7 +85,7 @@ class _Replay:
         seconds = self._table.seconds[row]
         self._record(events.JobStarted(job=job, trial=trial.number, kind=order.kind))
         if order.kind == "probe":
-            self._now_s += PROBE_COST * seconds.mean()
+            self._now_s += PROBE_COST * seconds.mean() * self._can_probe
             time_s = seconds.mean() * np.exp(self._rng.normal(0, PROBE_NOISE))
             timing = events.Timing(
                 epoch_time_s=time_s, val_time_s=0, startup_s=0, is_whole_pass=False

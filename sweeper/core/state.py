@@ -250,7 +250,8 @@ class SweepState:
         self._update(
             job.trial,
             usage=_merged(trial.usage, usage),
-            probe_s=trial.probe_s or (event.busy_s if job.kind == "probe" else None),
+            was_cut_off=event.outcome != "done" if job.kind == "train" else trial.was_cut_off,
+            probe_s=trial.probe_s or (event.busy_s if job.timing else None),
             **status_after(trial, job.kind, event),
         )
 

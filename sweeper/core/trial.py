@@ -67,6 +67,7 @@ class Trial:
     cannot_be_timed: bool = False
     was_too_slow: bool = False
     was_retried: bool = False
+    was_cut_off: bool = False  # so its checkpoint may hold an epoch that is not yet on record
     was_dropped: bool = False
     usage: Usage = field(default_factory=Usage)
     proposed_at: float = 0.0

@@ -13,10 +13,10 @@ _FIRST_FRESH_SEED = 1000  # past the seeds that people try by hand
 _CLOSE_CONTENDERS = 3
 _SPARE_SEEDS = 2  # more, where the budget has time over that no trial would fit
 _COST_MARGIN = 1.15
-_TIMING_SHARE = 0.08
+_TIMING_SHARE = 0.1
 _TIMING_ROUNDS = 5
 _FRONT_CHURN = 1.3  # new scores and times bring other trials onto the front
-_SHORTEST_TIMING_S = 6.0
+_SHORTEST_TIMING_S = 8.0
 
 
 def reserve_s(state: SweepState) -> float:
@@ -44,13 +44,15 @@ def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
         trial
         for trial in _worth_timing(state)
         if trial.timing_jobs < (_TIMING_ROUNDS if has_spare_time else 1 + trial.is_time_in_doubt)
-        and min(_pass_cost_s(trial), _SHORTEST_TIMING_S) < left_s
+        and _COST_MARGIN * _least_timing_s(trial) < left_s
     ]
     if not due:
         return ending
     trial = min(due, key=lambda it: it.timing_jobs)  # in turn, so that a drift hits all alike
-    measure_s = min(max(2 * _pass_cost_s(trial), 1.0), _longest_timing_s(state), 0.8 * left_s)
-    return Order(trial.number, "timing", measure_s)
+    most_s = min(_longest_timing_s(state), 0.8 * left_s)
+    if _pass_cost_s(trial) > most_s:
+        return Order(trial.number, "timing", most_s)
+    return Order(trial.number, "timing", min(1.5 * most_s + 1, 0.8 * left_s), is_whole_pass=True)
 
 
 def _retraining(state: SweepState, left_s: float, has_spare_time: bool) -> Order | None:
@@ -123,13 +125,18 @@ def _pass_cost_s(trial: Trial) -> float:
     return startup_s + 1.3 * (trial.epoch_time_s or 0.0)  # with the warm-up steps
 
 
+def _least_timing_s(trial: Trial) -> float:
+    """With many workers even the first step takes long."""
+    return min(_pass_cost_s(trial), trial.probe_s or _SHORTEST_TIMING_S)
+
+
 def _longest_timing_s(state: SweepState) -> float:
-    return max(_SHORTEST_TIMING_S, _TIMING_SHARE * state.budget_s / 5)
+    return max(_SHORTEST_TIMING_S, _TIMING_SHARE * state.budget_s / 6)
 
 
 def _timing_reserve_s(state: SweepState) -> float:
     needed_s = sum(
-        min(_pass_cost_s(trial), _longest_timing_s(state))
+        max(min(_pass_cost_s(trial), _longest_timing_s(state)), _least_timing_s(trial))
         for trial in _worth_timing(state)
         if state.stage != "confirm" or not trial.timing_jobs or trial.trust < Trust.ALONE_SCALED_UP
     )

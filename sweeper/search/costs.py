@@ -38,7 +38,11 @@ class Costs:
             for it in timed
             if it.curve
         ]
-        probes = [it.probe_s / it.epoch_time_s for it in timed if it.probe_s and it.epoch_time_s]
+        probes = [
+            it.probe_s / it.epoch_time_s
+            for it in timed
+            if it.probe_s and it.epoch_time_s and not it.is_baseline
+        ]
         return cls(
             epochs=state.spec.epochs,
             epoch_share=state.train_share + statistics.median(measured or bounds or [0]),

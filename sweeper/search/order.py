@@ -12,6 +12,7 @@ class Order:
     kind: events.JobKind
     measure_s: float = 0.0
     give_up_s: float | None = None
+    is_whole_pass: bool = False  # whether a timing has the time for one
     last_epoch: int | None = None  # where a training pauses
     speed: KnobValues | None = None
     seed: int | None = None

@@ -12,7 +12,7 @@ from sweeper.search.crashes import trial_to_recheck
 from sweeper.search.order import Decision, Order
 from sweeper.search.race import Nothing, Race
 from sweeper.search.rules import Rules
-from sweeper.search.speed import SpeedKnobs
+from sweeper.search.speed import SpeedKnobs, is_starved
 
 BASELINE_SHARE = 0.25  # of the budget
 _PROBE_SHARE, _GIVE_UP_SHARE = 0.003, 0.025  # of all slots' time
@@ -42,6 +42,8 @@ class Searcher:
                 is_owed = cost_s < BASELINE_SHARE * state.budget_s or trial.status == "paused"
                 if cost_s <= left_s and (is_owed or state.spec.space.size == 1):
                     return self._training(state, trial, state.spec.epochs)
+            elif trial.was_cut_off and costs.to_finish_s(trial) <= left_s:
+                return self._training(state, trial, len(trial.curve) + 1)
         waiting = [trial for trial in waiting if not self._is_baseline_training(state, trial)]
         has_result = bool(points_of(state.trials))
         choice = self.race.choose(state, waiting, left_s - reserve_s)
@@ -71,7 +73,7 @@ class Searcher:
             return _probe(state, untimed)
         for trial in idle if self._has_baseline and _has_room(state) else ():
             speed = self._speed.alternative(trial)
-            if speed is not None and not self._twins(state, trial):
+            if speed is not None and not self._twins(state, trial) and _may_gain(state, trial):
                 return _proposed(state, trial.knobs | speed, trial.drawn | speed)
         return None
 
@@ -148,6 +150,15 @@ def needs_timing(trial: Trial) -> bool:
         and trial.status in ("paused", "probed", "complete")
         and not trial.cannot_be_timed
     )
+
+
+def _may_gain(state: SweepState, trial: Trial) -> bool:
+    """A baseline that is far too dear to train needs a twin only if more workers may feed it."""
+    if trial.last_timing is None or trial.has_failed:
+        return True
+    is_affordable = Costs.of(state).to_finish_s(trial) < 2 * BASELINE_SHARE * state.budget_s
+    has_idle_cores = int(trial.knobs.get("workers", 0)) < len(state.hardware.slots[0])
+    return is_affordable or (is_starved(trial) and has_idle_cores)
 
 
 def _has_room(state: SweepState) -> bool:

@@ -71,8 +71,8 @@ class SpeedKnobs:
         return (cheapest, True) if untried is None else (untried, False)
 
     def _is_known_to_suit(self, state: SweepState, trial: Trial) -> bool:
-        assert trial.last_timing is not None and trial.epoch_time_s is not None
-        is_fed = trial.last_timing.data_wait_fraction < _STARVED
+        assert trial.epoch_time_s is not None
+        is_fed = not is_starved(trial)
         return any(
             self._rules.speed_of(other.knobs) == self._rules.speed_of(trial.knobs)
             and self._distance(other.knobs, trial.knobs) < math.log(_SIMILAR) * (1 + is_fed)
@@ -123,6 +123,10 @@ class SpeedKnobs:
             float(value) if knobs[name].cost == "grows" else value != knobs[name].default
             for name, value in speed.items()
         ]
+
+
+def is_starved(trial: Trial) -> bool:
+    return trial.last_timing is not None and trial.last_timing.data_wait_fraction >= _STARVED
 
 
 def _steps(domain: Domain) -> tuple[KnobValue, ...]:

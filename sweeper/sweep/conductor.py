@@ -4,6 +4,8 @@ import threading
 import time
 from pathlib import Path
 
+from threadpoolctl import ThreadpoolController
+
 from sweeper.core import events
 from sweeper.core.state import SweepState
 from sweeper.search.order import Order
@@ -41,6 +43,7 @@ class Conductor:
         self._planner = Planner(
             state, Rules(task.all_knobs, prepared.settler.settle_or_none, task.relative_cost)
         )
+        self._threads = ThreadpoolController()
         self._journal = Journal(folder.journal)
         self._study = StudyCopy(folder.study)
         self._data_index = save_for_jobs(prepared.data, scratch)
@@ -58,7 +61,8 @@ class Conductor:
         state = self._state
         free = [it for it in range(len(state.hardware.slots)) if it not in self._slots.values()]
         while free and not self.is_over() and state.revision != self._waiting_at_revision:
-            decision = self._planner.decide(state, self._clock.left_for_work_s)
+            with self._threads.limit(limits=1):  # the other cores belong to trials
+                decision = self._planner.decide(state, self._clock.left_for_work_s)
             if decision is None:
                 self._waiting_at_revision = state.revision
             elif isinstance(decision, Order):
@@ -129,6 +133,7 @@ class Conductor:
             epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),
             last_epoch=order.last_epoch,
             measure_s=order.measure_s,
+            is_whole_pass=order.is_whole_pass,
             give_up_s=order.give_up_s,
             device=state.hardware.device,
             device_name=state.hardware.device_name,

@@ -1,5 +1,6 @@
 """Measuring an epoch's time without training for long."""
 
+import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -19,7 +20,14 @@ class TimedStep:
 
 
 def probe(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
-    """A quick estimate from the first steps: at least two, and no more once `measure_s` is up."""
+    """A quick estimate, from as few steps as show the steady state."""
+    return time_steps(trainer, startup_s, measure_s, _SHORTEST_WINDOW_S)
+
+
+def time_steps(
+    trainer: Trainer, startup_s: float, measure_s: float, enough_s: float = math.inf
+) -> Timing:
+    """An estimate from the first steps: at least two, and no more once `measure_s` is up."""
     workers, queue = _pipeline(trainer)
     steps: list[TimedStep] = []
     started = asked = time.perf_counter()
@@ -31,7 +39,7 @@ def probe(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
         # Batches that were loaded ahead make a starved job look fast, so outlast them.
         window = steps[queue:]
         has_enough = len(window) >= max(2, workers) and (
-            sum(it.total_s for it in window) >= _SHORTEST_WINDOW_S
+            sum(it.total_s for it in window) >= enough_s
         )
         if has_enough or (len(steps) >= 2 and now - started >= measure_s):
             break

@@ -19,7 +19,7 @@ from sweeper.monitor.processes import die_with_parent
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task
-from sweeper.training.timing import probe, time_pass
+from sweeper.training.timing import probe, time_pass, time_steps
 from sweeper.trial.errors import ending_for
 from sweeper.trial.job import Job, Message, Progress
 
@@ -107,9 +107,9 @@ def _run(job: Job, channel: Channel) -> None:
     if job.kind in ("train", "retrain"):
         _train(job, trainer, channel)
         return
-    measure = probe if job.kind == "probe" else time_pass
+    measure = probe if job.kind == "probe" else time_pass if job.is_whole_pass else time_steps
     timing = measure(trainer, time.perf_counter() - started, job.measure_s)
-    if workers := int(job.knobs["workers"]):
+    if job.kind == "probe" and (workers := int(job.knobs["workers"])):
         # Validation's workers add to the peak, and a trial that shares its scores runs no epoch.
         trainer.validate(most_batches=workers)
     print(timing)

@@ -28,6 +28,7 @@ class Job(Record):
     last_epoch: int | None = None  # where to pause
     save_weights_to: Path | None = None
     measure_s: float = 0.0  # how long a probe or timing should take
+    is_whole_pass: bool = False
     give_up_s: float | None = None
 
     device: Literal["cpu", "cuda"]

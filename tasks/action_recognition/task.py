@@ -25,6 +25,7 @@ _FEWEST_CLIPS_AN_EPOCH = 200
 # ResNet-18's multiply-adds at 224², in billions.
 _TRUNK_COST, _STEM_COST_A_FRAME, _VIDEO_COST_A_FRAME = 1.7, 0.12, 10.2
 _DEPTH_COSTS = {
+    "test_resnet": 0.1,
     "resnet10t": 0.6,
     "resnet34": 2,
     "resnet50": 2.3,

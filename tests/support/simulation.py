@@ -76,6 +76,7 @@ class Simulation:
         fields = {"id": "id", "task": "toy", "metric_name": "top1", "epochs": 3, "seed": 0}
         fields |= {"within": 0.01, "weights": {}, "versions": {}, "data": data, "space": space}
         fields |= {"fresh_seeds": 0, "speed_knobs": ("workers",)}
+        self.rules = Rules(KNOBS)
         self.now, self.entries, self.state = 0.0, [], SweepState()
         fields["baseline"] = defaults | (baseline or {})
         self.record(events.SweepCreated(spec=SweepSpec(**fields | spec)))
@@ -90,8 +91,9 @@ class Simulation:
     def events(self, kind):
         return [entry.event for entry in self.entries if isinstance(entry.event, kind)]
 
-    def run(self, truth=usual_truth, rules=None, until_s=float("inf")):
-        state, planner, due = self.state, Planner(self.state, rules or Rules(KNOBS)), []
+    def run(self, truth=usual_truth, rules=None, planner=None, until_s=float("inf")):
+        state, due = self.state, []
+        planner = planner or Planner(state, rules or self.rules)
         while not state.ended:
             is_free = len(state.jobs) < len(state.hardware.slots)
             decision = planner.decide(state, state.budget_s - self.now) if is_free else None
@@ -140,7 +142,7 @@ class Simulation:
                 spent_s += time_s
                 yield spent_s, events.EpochFinished(job=job, epoch=epoch, device_name=name)
         else:
-            is_whole = order.kind == "timing" and facts.epoch_time_s <= order.measure_s
+            is_whole = order.is_whole_pass and facts.epoch_time_s <= order.measure_s
             spent_s += min(order.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
             timing = events.Timing(
                 epoch_time_s=facts.epoch_time_s,
