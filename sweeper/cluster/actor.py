@@ -1,6 +1,7 @@
 """The Ray actor that holds one slot and supervises one job after another."""
 
 import os
+import time
 from typing import Any
 
 from ray import tune
@@ -12,6 +13,7 @@ from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
 
 _REPORT_INTERVAL_S = 0.5  # also how long the actor may take to notice a stop
+_IDLE_INTERVAL_S = 0.25
 
 
 class JobActor(tune.Trainable):
@@ -22,10 +24,14 @@ class JobActor(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         if not self._launcher.is_alive:
             self._launcher = Launcher()
-        self._supervisor = Supervisor(_placed(*new_config["work"].value), self._launcher)
+        work = new_config["work"]
+        self._supervisor = Supervisor(_placed(*work.value), self._launcher) if work else None
         return True
 
     def step(self) -> dict[str, Any]:
+        if self._supervisor is None:
+            time.sleep(_IDLE_INTERVAL_S)
+            return {"reports": "", "done": False}
         reports = self._supervisor.reports(_REPORT_INTERVAL_S)
         return {
             "reports": "\n".join(report.model_dump_json() for report in reports),
@@ -33,7 +39,8 @@ class JobActor(tune.Trainable):
         }
 
     def cleanup(self) -> None:
-        self._supervisor.stop()
+        if self._supervisor:
+            self._supervisor.stop()
         self._launcher.close()
 
 

@@ -11,7 +11,7 @@ from sweeper.cluster.actor import JobActor, Opaque
 from sweeper.cluster.source import JobSource
 from sweeper.core.events import JobEnded
 from sweeper.core.spec import Hardware
-from sweeper.trial.job import MESSAGES, ChildExited, ChildStarted
+from sweeper.trial.job import MESSAGES, ChildExited, ChildStarted, Job
 
 
 def run_jobs(source: JobSource, hardware: Hardware, scratch: Path) -> None:
@@ -43,6 +43,8 @@ class _Link:
     def __init__(self, source: JobSource, hardware: Hardware) -> None:
         self.source, self.hardware = source, hardware
         self.open_jobs: dict[str, int] = {}  # by Tune's trial id
+        self.idlers: set[str] = set()
+        self.ready: list[Job] = []  # taken from the source, for a slot whose idler is leaving
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -60,15 +62,22 @@ class _JobSearcher(Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         link = self._link
-        job = link.source.next_job()
+        if len(link.open_jobs) + len(link.idlers) >= len(link.hardware.slots):
+            return None
+        job = link.ready.pop(0) if link.ready else link.source.next_job()
+        if job is None and link.source.is_over():
+            return None if link.open_jobs else Searcher.FINISHED
         if job is None:
-            return Searcher.FINISHED if link.source.is_over() and not link.open_jobs else None
+            # Tune ends an actor that has no trial, and a new one takes seconds to import torch.
+            link.idlers.add(trial_id)
+            return {"work": None}
         link.open_jobs[trial_id] = job.id
         return {"work": Opaque((job, link.hardware.gpus))}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
+        self._link.idlers.discard(trial_id)
         job = self._link.open_jobs.pop(trial_id, None)
         if job is not None and error:
             cause = "the Ray actor that supervised it died"
@@ -98,7 +107,10 @@ class _Stopper(tune.Stopper):
         self._link = link
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return False
+        link = self._link
+        if trial_id in link.idlers and not link.ready and (job := link.source.next_job()):
+            link.ready.append(job)
+        return trial_id in link.idlers and bool(link.ready)
 
     def stop_all(self) -> bool:
         return self._link.source.is_over()

@@ -24,9 +24,9 @@ def plan_lines(state: SweepState) -> list[str]:
     if plan.held_out_items:
         confirming += f", scored on {plan.held_out_items:,} other validation items"
     return [
-        f"Plan: about {counted(plan.expected_trials, 'trial')} of up to "
-        f"{counted(spec.epochs, 'epoch')} on {train}, validated on {val}. A usual configuration "
-        f"should take {format_duration(plan.usual_epoch_time_s)} for a whole epoch. "
+        f"Plan: up to {counted(spec.epochs, 'epoch')} a trial on {train}, validated on {val}. "
+        f"There is room for about {counted(plan.expected_trials, 'trial')} at "
+        f"{format_duration(plan.usual_epoch_time_s)} a whole epoch, and for more that are faster. "
         f"Up to {format_duration(plan.reserve_s)} is kept to {confirming}."
     ]
 

@@ -1,7 +1,6 @@
 """Planning a budget: how much of the data lets a few dozen trials fit."""
 
 import math
-import statistics
 from collections.abc import Sequence
 
 from sweeper.core.plan import Plan, Portions, kept_in_all
@@ -20,7 +19,7 @@ _NEARLY_ALL = 0.85  # leaving out less would save little, and make every time an
 def plan_budget(state: SweepState, epoch_times_s: Sequence[float], left_s: float) -> Plan:
     """`epoch_times_s` holds forecasts for a sample of the space."""
     spec, data, costs = state.spec, state.spec.data, Costs.of(state)
-    usual_s = _usual_epoch_time_s(state, epoch_times_s)
+    fast_s, usual_s = _likely_epoch_times_s(state, epoch_times_s)
     reserve_s, slots = RESERVE_SHARE * state.budget_s, len(state.hardware.slots)
     search_s = max(0.0, left_s - reserve_s) * slots
     possible = min(state.max_trials or math.inf, len(epoch_times_s) + 1)
@@ -46,7 +45,7 @@ def plan_budget(state: SweepState, epoch_times_s: Sequence[float], left_s: float
         portions, held_out_items = portions.model_copy(update={"held_out": 0.0}), 0
 
     trial_s = whole_trial_s * train_items / data.train + 2 * costs.switch_s
-    needed_s = min(FEWEST_TRIALS, possible) * trial_s
+    needed_s = min(FEWEST_TRIALS, possible) * trial_s * fast_s / usual_s
     return Plan(
         portions=portions,
         train_items=train_items,
@@ -61,14 +60,15 @@ def plan_budget(state: SweepState, epoch_times_s: Sequence[float], left_s: float
     )
 
 
-def _usual_epoch_time_s(state: SweepState, epoch_times_s: Sequence[float]) -> float:
-    """The median of the configurations that would be a speed-up, or else of the cheapest."""
+def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> tuple[float, float]:
+    """A fast and a usual one of the configurations that would be a speed-up.
+
+    The usual one is below the median, as the race gives cheap configurations the most epochs.
+    """
     timed = [trial.epoch_time_s for trial in state.trials if trial.epoch_time_s]
-    times_s = sorted(epoch_times_s) or timed
-    limit_s = state.trials[0].epoch_time_s or 0.0
-    return statistics.median(
-        [it for it in times_s if it <= limit_s] or times_s[: 1 + len(times_s) // 4]
-    )
+    times_s, limit_s = sorted(epoch_times_s or timed), state.trials[0].epoch_time_s or 0.0
+    times_s = [it for it in times_s if it <= limit_s] or times_s[: 1 + len(times_s) // 4]
+    return times_s[len(times_s) // 20], times_s[len(times_s) // 3]
 
 
 def _portions(data: DataSummary, fraction: float, floor: int) -> Portions:

@@ -1,6 +1,7 @@
 """A sweep's trials as the models take them."""
 
 import math
+import statistics
 
 from sweeper.core.space import Choice, Domain
 from sweeper.core.state import SweepState
@@ -12,6 +13,9 @@ from sweeper.search.rules import Rules
 MET, BROKEN = -1.0, 1.0
 _JUST_BROKEN = 0.02
 _USUAL_ACCURACY = 0.8
+_USUAL_TIME_ERROR, _USUAL_WEIGHT = 0.1, 2
+_TELLING_READINGS = 3  # more share the same neighbours
+_LATEST = 100
 
 
 def new_outlook(state: SweepState, rules: Rules) -> Outlook:
@@ -31,6 +35,16 @@ def sampling_error(state: SweepState) -> float:
     return math.sqrt(_USUAL_ACCURACY * (1 - _USUAL_ACCURACY) / samples)
 
 
+def time_error(state: SweepState) -> float:
+    """The deviation of a reading of log epoch time, from how probes and later readings differ."""
+    gaps = [
+        math.log(trial.readings[1].epoch_time_s / trial.readings[0].epoch_time_s) ** 2 / 2
+        for trial in state.trials[-_LATEST:]
+        if len(trial.readings) > 1
+    ]
+    return math.sqrt(statistics.fmean(gaps + [_USUAL_TIME_ERROR**2] * _USUAL_WEIGHT))
+
+
 def evidence_of(state: SweepState, rules: Rules, trial: Trial) -> Evidence:
     time_s = trial.epoch_time_s
     is_tested = trial.has_failed or trial.last_timing is not None
@@ -38,6 +52,7 @@ def evidence_of(state: SweepState, rules: Rules, trial: Trial) -> Evidence:
         knobs=trial.knobs,
         log_guess=math.log(rules.relative_cost(trial.knobs)),
         log_time=None if time_s is None else math.log(time_s),
+        readings=min(sum(it.trust == trial.trust for it in trial.readings), _TELLING_READINGS) or 1,
         curve=() if trial.has_failed else tuple(epoch.metric for epoch in trial.curve),
         constraints=constraints_of(state, trial) if is_tested else {},
         is_training=any(

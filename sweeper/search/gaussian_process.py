@@ -80,9 +80,13 @@ class GaussianProcess:
         self._centre = self._logs = np.log(relevance + [term.variance for term in terms])
         self._spread = np.array([_RELEVANCE_SPREAD] * count + [term.spread for term in terms])
         self._fitted_count = self._updates = 0
+        self._noise: Array | float = 0.0
 
-    def observe(self, points: Points, targets: Array, noise: float = 0.0) -> None:
-        """Replaces what was seen before. `noise` is a known variance of each observation."""
+    def observe(self, points: Points, targets: Array, noise: Array | float = 0.0) -> None:
+        """Replaces what was seen before. `noise` is a known variance of each observation.
+
+        Only with one variance for all can runs be assumed or previewed.
+        """
         self._noise = noise + _JITTER
         self._updates += 1
         if len(targets) > _REFIT_GROWTH * self._fitted_count or self._updates > _MOST_UPDATES_A_FIT:
@@ -179,5 +183,5 @@ def squared_distances(one: Array, other: Array) -> Array:
     return np.asarray(np.maximum(squares - 2 * one @ other.T, 0))
 
 
-def _factored(kernel: Array, noise: float) -> Array:
+def _factored(kernel: Array, noise: Array | float) -> Array:
     return np.asarray(cholesky(kernel + noise * np.eye(len(kernel)), True, check_finite=False))

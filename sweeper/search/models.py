@@ -46,9 +46,9 @@ _SCORE_TERMS = (
 # Of the logarithm of time.
 _TIME_TERMS = (
     Term(lambda _: 1.0, 1.0, spread=0.1),
-    Term(lambda pairs: pairs.product, 0.2),
+    Term(lambda pairs: pairs.product, 0.3),
     Term(lambda _: 1.0, 0.2, fades=True),
-    Term(lambda pairs: pairs.same_run, 0.03),
+    Term(lambda pairs: pairs.same_run, 0.01, spread=1.5),
 )
 _CONSTRAINT_TERMS = (
     Term(lambda _: 1.0, 1.0, fades=True),
@@ -63,13 +63,16 @@ class TimeModel:
     def __init__(self, groups: Indices) -> None:
         self._process = GaussianProcess(_TIME_TERMS, groups)
 
-    def learn(self, rows: Array, log_guesses: Array, log_times: Array) -> None:
+    def learn(
+        self, rows: Array, runs: Indices, log_guesses: Array, log_times: Array, errors: Array
+    ) -> None:
         unexplained = log_times - _GUESS_POWER * log_guesses
         self._centre = unexplained.mean()
-        self._process.observe(Points.apart(rows), unexplained - self._centre)
+        points = Points(rows, runs, np.ones(len(rows)))
+        self._process.observe(points, unexplained - self._centre, errors**2)
 
-    def predict(self, rows: Array, log_guesses: Array) -> Normal:
-        found = self._process.predict(Points.apart(rows, UNTRIED))
+    def predict(self, rows: Array, runs: Indices, log_guesses: Array) -> Normal:
+        found = self._process.predict(Points(rows, runs, np.ones(len(rows))))
         return Normal(found.mean + self._centre + _GUESS_POWER * log_guesses, found.spread)
 
 

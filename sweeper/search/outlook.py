@@ -26,6 +26,7 @@ class Evidence:
     knobs: Params
     log_guess: float = 0.0
     log_time: float | None = None
+    readings: int = 1  # behind `log_time`
     curve: Sequence[float] = ()
     constraints: Mapping[str, float] = field(default_factory=dict)
     is_training: bool = False
@@ -46,14 +47,13 @@ class Outlook:
         self.knows_times = self.knows_scores = False
         self.leaders: set[int] = set()  # the trials on the front
 
-    def learn(self, evidence: Sequence[Evidence]) -> None:
-        """Each model is updated only if what it learns from has changed."""
-        self._evidence = evidence
-        timed = self._latest(lambda it: it.log_time is not None)
-        self.knows_times = bool(timed)
-        if self._is_news("time", times := [evidence[it].log_time for it in timed]) and timed:
-            guesses = np.array([evidence[it].log_guess for it in timed])
-            self._time.learn(self._rows(timed), guesses, np.array(times))
+    def learn(self, evidence: Sequence[Evidence], time_error: float = 0.0) -> None:
+        """`time_error` is the deviation of one reading of a log time.
+
+        Each model is updated only if what it learns from has changed.
+        """
+        self._evidence, self._time_error = evidence, time_error
+        self._learn_times()
         tested = self._latest(lambda it: bool(it.constraints))
         if self._is_news("constraints", found := [evidence[it].constraints for it in tested]):
             self._constraints.learn(self._rows(tested), found)
@@ -63,14 +63,14 @@ class Outlook:
         """Without any timing yet, figures that are good only for ranking."""
         if not self.knows_times:
             return Normal(log_guesses, np.ones(len(rows)))
-        return self._time.predict(rows, log_guesses)
+        return self._time.predict(rows, UNTRIED + np.arange(len(rows)), log_guesses)
 
     def expected_scores(self, trials: Sequence[int]) -> Array:
         return self._score.predict(self._timed_rows(trials), np.array(trials, np.intp)).mean
 
     def front(self, log_times: Array) -> Staircase:
         """The front, far enough to the right to hold `log_times`."""
-        known = np.array([self._evidence[it].log_time for it in self._standing], np.float64)
+        known = self._log_times[self._standing]
         every = np.concatenate([known, log_times])
         slowest = every.max() + max(_TIME_MARGIN * np.ptp(every), math.log(1.2))
         return Staircase.of(known, self._levels, self._floor, slowest)
@@ -78,7 +78,7 @@ class Outlook:
     def trial_rates(
         self, trials: Sequence[int], next_epochs: Indices, work: Work, front: Staircase
     ) -> Array:
-        times = np.array([self._evidence[it].log_time for it in trials], np.float64)
+        times = self._log_times[list(trials)]
         score, news = self._preview(
             self._timed_rows(trials), np.array(trials, np.intp), next_epochs
         )
@@ -97,9 +97,9 @@ class Outlook:
         score, news = self._preview(
             self._with_times(rows, log_time.mean), UNTRIED + np.arange(len(rows)), next_epochs
         )
-        if not can_probe:  # then there is no giving up on one that proves slow
-            log_time = Normal(log_time.mean, np.zeros(len(rows)))
-        rates = gain_rates(front, score, news, log_time, work)
+        # How far a probe would move the forecast.
+        shown = log_time.spread**2 / np.hypot(log_time.spread, self._time_error) * can_probe
+        rates = gain_rates(front, score, news, Normal(log_time.mean, shown), work)
         tried = self._rows(self._latest(lambda _: True))
         distance = squared_distances(rows, tried).min(axis=1, initial=1)
         rates[distance < _TWIN_DISTANCE] *= 1e-6  # a near twin can win only by luck
@@ -116,6 +116,23 @@ class Outlook:
             return Normal(np.ones(len(rows)), np.ones(len(rows))), np.zeros(len(rows))
         return self._score.preview(rows, runs, epochs)
 
+    def _learn_times(self) -> None:
+        """A trial's time is the model's too, or a lucky probe would look like a faster trial."""
+        evidence = self._evidence
+        timed = self._latest(lambda it: it.log_time is not None)
+        self.knows_times = bool(timed)
+        facts = [
+            (evidence[it].log_guess, evidence[it].log_time, evidence[it].readings) for it in timed
+        ]
+        if timed and self._is_news("time", facts):
+            guesses, times, readings = np.array(facts, np.float64).T
+            rows, runs = self._rows(timed), np.array(timed)
+            self._time.learn(rows, runs, guesses, times, self._time_error / np.sqrt(readings))
+            self._smoothed = self._time.predict(rows, runs, guesses).mean
+        self._log_times = np.array([it.log_time for it in evidence], np.float64)
+        if timed:
+            self._log_times[timed] = self._smoothed
+
     def _learn_scores(self) -> None:
         evidence = self._evidence
         finished = [
@@ -125,7 +142,7 @@ class Outlook:
         ]
         leaders, best = self.leaders, -math.inf
         leaders.clear()
-        for number in sorted(finished, key=lambda it: evidence[it].log_time or 0):
+        for number in sorted(finished, key=self._log_times.__getitem__):
             if evidence[number].curve[-1] > best:
                 leaders.add(number)
                 best = evidence[number].curve[-1]
@@ -157,7 +174,7 @@ class Outlook:
         return self.encode([self._evidence[number].knobs for number in trials])
 
     def _timed_rows(self, trials: Sequence[int]) -> Array:
-        known = np.array([self._evidence[number].log_time for number in trials], np.float64)
+        known = self._log_times[list(trials)]
         return self._with_times(self._rows(trials), np.nan_to_num(known, nan=self._usual_log_time))
 
     def _with_times(self, rows: Array, log_times: Array) -> Array:

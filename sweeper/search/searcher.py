@@ -72,8 +72,12 @@ class Searcher:
         if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
             return _probe(state, untimed)
         for trial in idle if self._has_baseline and _has_room(state) else ():
-            speed = self._speed.alternative(trial)
-            if speed is not None and not self._twins(state, trial) and _may_gain(state, trial):
+            if not (options := self._speed.alternatives(trial)):
+                continue
+            twins = self._twins(state, trial)
+            taken = [self._rules.speed_of(it.knobs) for it in (trial, *twins)]
+            speed = next((it for it in options if it not in taken), None)
+            if speed and all(it.is_baseline for it in twins) and _may_gain(state, trial):
                 return _proposed(state, trial.knobs | speed, trial.drawn | speed)
         return None
 

@@ -30,19 +30,19 @@ class SpeedKnobs:
         nearest = min(chosen, key=lambda it: self._distance(it.knobs, knobs))
         return self._settled(knobs, self._rules.speed_of(nearest.knobs))
 
-    def alternative(self, trial: Trial) -> KnobValues | None:
+    def alternatives(self, trial: Trial) -> list[KnobValues]:
         """Other speed knobs that may mend a failure, or speed the baseline up, as a new trial."""
-        if not (trial.is_baseline or trial.status == "host_oom" or trial.was_too_slow):
-            return None
-        own = self._rules.speed_of(trial.knobs)
-        if trial.has_failed or trial.was_too_slow:
-            is_memory = trial.status == "host_oom"
-            options = [self._extreme(trial.knobs, not is_memory)] * (
-                is_memory or trial.was_too_slow
-            )
-        else:
-            options = [self._extreme(trial.knobs, is_generous) for is_generous in (True, False)]
-        return next((speed for speed in options if speed != own), None)
+        if trial.status == "host_oom":
+            least = self._extreme(trial.knobs, is_generous=False)
+            own = self._price(self._rules.speed_of(trial.knobs))
+            return [
+                it for it in (least, *self._neighbours(trial.knobs, least)) if self._price(it) < own
+            ]
+        if trial.was_too_slow:
+            return [self._extreme(trial.knobs, is_generous=True)]
+        if trial.is_baseline and not trial.has_failed:
+            return [self._extreme(trial.knobs, is_generous) for is_generous in (True, False)]
+        return []
 
     def is_open(self, trial: Trial) -> bool:
         """The baseline keeps the user's knobs."""

@@ -87,7 +87,7 @@ class ActionRecognition(ClassificationTask[Clip]):
     def relative_cost(self, knobs: KnobValues) -> float:
         frames = int(knobs["rgb_seq_length"])
         depth = _DEPTH_COSTS.get(str(knobs["backbone"]), 1.0)
-        network = depth * _TRUNK_COST + _STEM_COST_A_FRAME * frames
+        network = depth * _TRUNK_COST + min(depth, 1) * _STEM_COST_A_FRAME * frames
         if knobs["input_type"] == "3d":
             network = depth * _VIDEO_COST_A_FRAME * frames
         return network * int(knobs["input_size"]) ** 2 * int(knobs["clips_per_video"])

@@ -25,6 +25,8 @@ RUN = ("run", "action_recognition")
         ((*RUN, "--out", "x" * 200 + "/" + "y" * 200 + "/" + "z" * 200), "shorter --out"),
         ((*RUN, "--gpus", "1"), "no NVIDIA GPU is visible"),
         ((*RUN, "--tracking-uri", "me:secret@host"), "'host' is not one that MLflow takes"),
+        ((*RUN, "--sampler", "tep"), "Did you mean 'tpe'?"),
+        ((*RUN, "--data-fraction", "20"), "at most 1 (100%), not 20"),
         (("show",), "there is no sweep here"),
         (("resume", "empty"), "holds no sweep"),
         (("recommend", "--trial", "1", "--within", "0.1"), "Leave out the other limits"),

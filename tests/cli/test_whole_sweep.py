@@ -17,6 +17,7 @@ import torch
 import yaml
 
 from tests.support.commands import (
+    TOY,
     assert_nothing_left,
     finish,
     mlflow_runs,
@@ -65,8 +66,7 @@ def sweep(tmp_path_factory):
     options = (
         "--epochs",
         5,
-        "--out",
-        FOLDER,
+        *("--out", FOLDER, "--fresh-seeds", 2, "--data-fraction", "80%"),
         "--baseline",
         "rgb_seq_length=8",
         "--baseline",
@@ -90,7 +90,7 @@ def sweep(tmp_path_factory):
 def test_the_space_is_used_up_with_no_training_repeated(sweep):
     shown = sweep.shown
     assert (shown["state"], shown["ended_by"], shown["baseline"]) == ("finished", "space", 0)
-    assert [(it["status"], it["epochs"]) for it in shown["trials"]] == [("complete", 5)] * 4
+    assert [(it["status"], it["epochs"]) for it in shown["trials"]] == [("complete", 5)] * 3
     assert sum(trial["metric_from_trial"] is None for trial in shown["trials"]) == 2
     assert 0 < shown["busy_fraction"] <= 1
     assert 0 < shown["elapsed_s"] < shown["budget_s"]
@@ -114,6 +114,9 @@ def test_piped_output_is_plain_and_ends_with_the_next_command(sweep):
     assert sweep.done.stderr == ""
     assert not re.search(r"\x1b|\r|\bray\b|INFO|WARNING", out)
     assert "baseline timed" in out
+    assert re.search(r"Plan: up to 5 epochs a trial on \d+ of \d+ training items", out)
+    assert "Trials trained on 80.0% of the training set" in out
+    assert "95% interval over seeds and samples" in out
     assert out.endswith(f"sweeper train '{FOLDER}/recommended.yaml'\n")
 
 
@@ -127,7 +130,7 @@ def test_the_folder_holds_its_files_and_no_checkpoint(sweep):
         *("data.json", "journal.db", "logs", "pareto.png"),
         *("recommended.yaml", "report.html", "study.db", "trials.csv"),
     ]
-    assert len(list(sweep.folder.glob("logs/trial-*.log"))) == 4
+    assert len(list(sweep.folder.glob("logs/trial-*.log"))) == 3
     assert not re.search(r"<script[^>]* src=", (sweep.folder / "report.html").read_text()[:20000])
 
 
@@ -151,7 +154,8 @@ def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
     }
     for run, trial in zip(trials, sweep.shown["trials"], strict=True):
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
-        assert run.data.params["rgb_seq_length"] == str(trial["knobs"]["rgb_seq_length"])
+        for knob in ("rgb_seq_length", "workers"):
+            assert run.data.params[knob] == str(trial["knobs"][knob])
         history = client.get_metric_history(run.info.run_id, "top1")
         assert sorted((it.step, it.value) for it in history) == list(enumerate(trial["curve"], 1))
         assert run.data.metrics["epoch_time_s"] == trial["epoch_time_s"]
@@ -201,13 +205,28 @@ def test_train_repeats_the_trial_exactly_across_an_interruption(sweep, tmp_path)
     done = sweeper("train", config, "--as-trial", "--json", cwd=tmp_path)
     result, pick = json.loads(done.stdout), sweep.shown["trials"][sweep.shown["recommended"]]
     assert "Going on from" in done.stderr
-    assert (result["metric"], result["curve"]) == (pick["metric"], pick["curve"])
+    assert (result["metric"], result["metric_by_seed"]) == (
+        pick["metric"],
+        pick["confirmed_metrics"],
+    )
+    assert len(result["seeds"]) == 2
     assert result["knobs"] == pick["knobs"]
     assert torch.load(result["weights_path"], weights_only=True)["network.fc.weight"].shape[0] == 5
-    assert not list(tmp_path.glob("train-*/checkpoint.pt"))
+    assert not list(tmp_path.glob("train-*/checkpoint*"))
     assert_nothing_left()
 
 
 def test_a_sweep_is_never_overwritten(sweep):
     done = sweeper("run", "action_recognition", "--out", FOLDER, cwd=sweep.cwd, expect=2)
     assert "already holds a sweep" in done.stderr
+
+
+def test_a_dry_run_prints_the_plan_and_keeps_nothing(tmp_path):
+    options = ("--dry-run", "--budget", "1m", "--epochs", 900, *sets(width="[8,9]", sample_ms=2))
+    done = sweeper("run", TOY, *options, "--json", cwd=tmp_path)
+    result = json.loads(done.stdout)
+    assert [trial["status"] for trial in result["trials"]] == ["probed"]
+    assert result["plan"]["needed_budget_s"] > 60
+    assert "too short for a meaningful front" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+    assert_nothing_left()

@@ -30,7 +30,8 @@ from tests.support.commands import (
 
 pytestmark = pytest.mark.slow
 
-SLOW_SWEEP = ("run", TOY, "--out", "sweep", "--epochs", 12, *sets(width="[8,9,10]", sample_ms=6))
+RUN = ("run", TOY, "--out", "sweep", "--fresh-seeds", 0)
+SLOW_SWEEP = (*RUN, "--epochs", 12, *sets(width="[8,9,10]", sample_ms=6))
 
 
 def wait_for_epochs(folder, count):
@@ -61,9 +62,7 @@ def test_a_sweep_outlives_every_fault(tmp_path):
     }
     limits = ("--max-ram", "1.5G", "--stall-timeout", "5s")
     space = sets(fault=f"[{','.join(expected)}]", workers=1)
-    result = sweeper_json(
-        "run", TOY, "--out", "sweep", "--epochs", 3, *limits, *space, cwd=tmp_path
-    )
+    result = sweeper_json(*RUN, "--epochs", 3, *limits, *space, cwd=tmp_path)
     assert_nothing_left()
     assert result["state"] == "finished"
     by_fault = {trial["knobs"]["fault"]: trial for trial in result["trials"]}
@@ -150,7 +149,7 @@ def test_a_dropped_terminal_does_not_end_a_sweep_but_stop_does(tmp_path):
 def test_resume_refuses_changes_and_extends_a_finished_sweep(tmp_path):
     (tmp_path / "data").mkdir()
     (labels := tmp_path / "data/labels.txt").write_text(text := "0 1 2 " * 32)
-    space = f"task: {TOY}\ndata: data\ntrials: 2\nknobs:\n  width: [8, 9, 10, 11]\n"
+    space = f"task: {TOY}\ndata: data\ntrials: 2\nfresh_seeds: 0\nknobs:\n  width: [8, 9, 10, 11]\n"
     (file := tmp_path / "sweep.yaml").write_text(space)
     sweeper("run", "sweep.yaml", cwd=tmp_path)
 

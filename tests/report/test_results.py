@@ -87,3 +87,22 @@ def test_the_time_axis_always_has_a_few_ticks(times_s):
     low, high = plot.time_range_s
     assert 2 <= len(set(plot.ticks.values())) == len(plot.ticks) <= 12
     assert all(low <= tick <= high for tick in plot.ticks)
+
+
+@pytest.mark.parametrize(("curve", "is_said"), [((0.2, 0.5), True), ((0.7, 0.79), False)])
+def test_curves_that_still_rise_are_pointed_out(curve, is_said):
+    state = sweep_with(Truth(8, 0.8, curve=curve), Truth(2, 0.795, curve=curve))
+    assert ("still rise steeply" in " ".join(recommend(state, Wishes()).reasons)) == is_said
+
+
+@pytest.mark.parametrize(("metric", "is_said"), [(0.79, True), (0.4, False)])
+def test_picks_that_cannot_be_told_apart_are_pointed_out(metric, is_said):
+    results = Truth(8, 0.8, seed_noise=0.02), Truth(2, metric, seed_noise=0.02)
+    reasons = " ".join(recommend(sweep_with(*results, fresh_seeds=3), Wishes(), trial=1).reasons)
+    assert ("cannot be told apart" in reasons) == is_said
+
+
+@pytest.mark.parametrize(("val", "said"), [(300, "that it was selected on"), (900, "did not use")])
+def test_scores_are_labelled_by_the_samples_behind_them(val, said):
+    state = sweep_with(Truth(8, 0.5), Truth(2, 0.8), fresh_seeds=3, sizes=(10, val))
+    assert said in " ".join(recommend(state, Wishes()).reasons)

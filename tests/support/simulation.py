@@ -132,7 +132,9 @@ class Simulation:
             return
         if order.kind in ("train", "retrain"):
             epochs, time_s = state.spec.epochs, facts.epoch_time_s * state.train_share
-            luck = random.Random(f"{order.seed} {trial.knobs}").gauss(0, facts.seed_noise)
+            luck = random.Random(f"{state.spec.seed} {order.seed} {trial.knobs}").gauss(
+                0, facts.seed_noise
+            )
             scores = [*(facts.curve or [facts.metric] * (epochs - 1)), facts.metric + luck]
             done = len(trial.curve) if order.kind == "train" else 0
             for number in range(done + 1, (order.last_epoch or epochs) + 1):

@@ -8,7 +8,8 @@ from tests.support.commands import SUPPORT, TOY, events_of, sets, sweeper_json
 
 def test_trials_run_side_by_side_on_different_gpus(tmp_path):
     result = sweeper_json(
-        *("run", TOY, "--epochs", 30, "--out", "sweep", *sets(width="[8,16]", sample_ms=8)),
+        *("run", TOY, "--epochs", 30, "--out", "sweep", "--fresh-seeds", 0),
+        *sets(width="[8,16]", sample_ms=8),
         cwd=tmp_path,
         launcher=[sys.executable, SUPPORT / "two_gpus.py"],
         env={"PYTHONPATH": str(SUPPORT / "fake_nvml"), "TOY_WITNESS": str(tmp_path / "witness")},

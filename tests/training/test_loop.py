@@ -135,3 +135,21 @@ def test_fp16_learns_although_its_scaler_skips_the_first_steps(new_trainer, monk
     assert torch.equal(trained(trainer, epochs=()), before)
     assert trained(trainer).abs().max() < 10
     assert trainer.validate() > 0.7
+
+
+def test_a_score_holds_what_an_interval_needs(new_trainer):
+    trained(trainer := new_trainer(workers=1))
+    score = trainer.score(trainer._data)
+    assert len(score.groups) == 32
+    assert score.metric == sum(score.groups) / 32 == trainer.validate()
+
+
+def test_batch_norm_forgets_its_starting_statistics_at_once(new_trainer, monkeypatch):
+    def with_norm(*arguments):
+        return nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 3))
+
+    monkeypatch.setattr(new_trainer()._task, "build_model", with_norm)
+    trainer = new_trainer(batch_size=64)
+    ((inputs, _),) = trainer.train_loader.batches(1)
+    trainer.run_epoch(1)
+    assert torch.allclose(trainer.model[0].running_var, inputs.var(dim=0))

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from sweeper.core.events import Score
+from sweeper.core.intervals import Intervals
+from sweeper.core.trial import Retraining, Trial
+
+
+def trial_with(number, *runs):
+    scores = [Score(metric=np.mean(run), groups=tuple(map(float, run))) for run in runs]
+    retrainings = tuple(Retraining(seed, score=score) for seed, score in enumerate(scores))
+    return Trial(number, {}, {}, "complete", retrainings=retrainings)
+
+
+def test_intervals_cover_the_truth_about_as_often_as_they_say():
+    rng, covered, gains_covered = np.random.default_rng(0), [], []
+    for _ in range(400):
+        ease = rng.uniform(0, 1, 60)  # the same samples for both trials
+
+        def runs(accuracy, ease=ease):
+            return [ease < accuracy + rng.normal(0, 0.05) for _ in range(3)]
+
+        pick, baseline = trial_with(1, *runs(0.7)), trial_with(0, *runs(0.6))
+        intervals = Intervals([pick, baseline])
+        own, gain = intervals.of(pick), intervals.of_gain(pick, baseline)
+        covered.append(own.low <= 0.7 <= own.high)
+        gains_covered.append(gain.low <= 0.1 <= gain.high)
+    assert 0.92 <= np.mean(covered) <= 0.99
+    assert 0.92 <= np.mean(gains_covered) <= 0.995
+
+
+def test_pairing_shows_a_small_steady_gain():
+    pick = trial_with(1, *[[1] * 56 + [0] * 44] * 2)
+    baseline = trial_with(0, *[[1] * 50 + [0] * 50] * 2)
+    intervals = Intervals([pick, baseline])
+    assert intervals.of(pick).low < baseline.metric
+    assert not intervals.of_gain(pick, baseline).holds_zero
+
+
+def test_one_run_gives_an_interval_over_samples_only():
+    trial = trial_with(0, [1, 0] * 50)
+    interval = Intervals([trial]).of(trial)
+    assert (interval.covers_seeds, interval.covers_samples) == (False, True)
+    assert interval.high == pytest.approx(0.6, abs=0.002)

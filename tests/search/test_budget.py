@@ -1,0 +1,53 @@
+import pytest
+
+from sweeper.report.plan import budget_warning
+from sweeper.search.planner import Planner
+from sweeper.search.rules import Rules
+from tests.support.simulation import KNOBS, Simulation, Truth
+
+SPACE = "{frames: [3, 8, 16, 32], lr: {low: 1e-4, high: 1e-2, log: true}}"
+RULES = Rules(KNOBS, relative_cost=lambda knobs: knobs["frames"])
+
+
+def half_hour_epochs(knobs):
+    return Truth(56 * knobs["frames"], 1 - 1 / knobs["frames"] - knobs["lr"])
+
+
+def planned(budget_s=14400, sizes=(10_000, 3000), until_s=200, **options):
+    options = {"slots": 1, "epochs": 8, "baseline": {"frames": 32}, "fresh_seeds": 3} | options
+    sweep = Simulation(SPACE, budget_s=budget_s, sizes=sizes, **options)
+    return sweep.run(half_hour_epochs, planner=Planner(sweep.state, RULES), until_s=until_s)
+
+
+def test_long_epochs_get_a_few_dozen_trials_on_a_part_of_the_data():
+    state = planned(until_s=float("inf"))
+    assert 0.03 < state.train_share < 0.2
+    assert 30 <= state.plan.expected_trials <= 40
+    assert sum(bool(trial.curve) for trial in state.trials) >= 15
+    assert state.elapsed_s <= state.budget_s
+    assert state.baseline.status == "complete"
+    for trial in state.trials:
+        assert trial.epoch_time_s == pytest.approx(56 * trial.knobs["frames"])
+        assert trial.epoch_time_estimated
+
+
+def test_small_data_sets_are_used_whole():
+    plan = planned(sizes=(200, 100)).plan
+    assert (plan.train_items, plan.val_items, plan.held_out_items) == (200, 100, 0)
+
+
+def test_a_large_validation_set_is_capped_and_partly_held_out():
+    plan = planned(sizes=(10_000, 50_000), budget_s=1e7, until_s=900).plan
+    assert (plan.train_items, plan.val_items, plan.held_out_items) == (10_000, 2000, 2000)
+    assert planned(fresh_seeds=0).plan.held_out_items == 0
+
+
+def test_the_users_fraction_holds_even_below_the_floor():
+    assert planned(data_fraction=0.001).plan.train_items == 10
+
+
+def test_a_hopeless_budget_is_told_what_it_would_take():
+    state = planned(budget_s=100, until_s=30)
+    assert state.plan.train_items == 200
+    assert "It would take --budget" in budget_warning(state)
+    assert planned(budget_s=1.1 * state.plan.needed_budget_s).plan.needed_budget_s is None

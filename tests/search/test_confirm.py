@@ -1,0 +1,63 @@
+import statistics
+
+import pytest
+
+from sweeper.core import events
+from sweeper.core.front import Wishes, front_of, points_of
+from sweeper.report.recommendation import default_pick, recommend
+from tests.support.simulation import Simulation, Truth, hardware
+
+SPACE = "{size: [1, 2, 4], lr: {low: 1e-3, high: 1e-1, log: true}}"
+
+
+def noisy(knobs):
+    return Truth(5 * knobs["size"], 0.8 - 0.2 / knobs["size"], seed_noise=0.03)
+
+
+def test_reported_scores_are_not_the_lucky_first():
+    first, reported = [], []
+    for seed in range(4):
+        state = Simulation(SPACE, budget_s=700, fresh_seeds=3, seed=seed).run(noisy)
+        pick = default_pick(state)
+        assert pick.trial.confirmed
+        luckiest = max(points_of(state.trials), key=lambda it: it.trial.search_metric).trial
+        first.append(luckiest.search_metric - noisy(luckiest.knobs).metric)
+        reported.append(pick.metric - noisy(pick.trial.knobs).metric)
+    assert abs(statistics.fmean(reported)) < statistics.fmean(first) / 2
+
+
+def test_the_front_and_the_baseline_are_timed_again_in_turn():
+    sweep = Simulation("{size: [1, 2, 4]}", baseline={"size": 8}, fresh_seeds=3)
+    state = sweep.run(
+        lambda knobs: Truth(knobs["size"], 0.1 if knobs["size"] == 8 else knobs["size"] / 5)
+    )
+    jobs = sweep.events(events.JobStarted)
+    assert [job.kind for job in jobs[-4:]] == ["timing"] * 4
+    assert {job.trial for job in jobs[-4:]} == {0, 1, 2, 3}
+    assert len(front_of(points_of(state.trials))[-1].trial.confirmed) == 3
+    assert 0 not in default_pick(state).trial.confirmed
+    assert len(state.baseline.confirmed) >= 2
+
+
+def test_a_fresh_seed_that_diverges_is_reported_and_the_trial_stands():
+    sweep = Simulation("{size: [1, 2]}", fresh_seeds=3)
+
+    def truth(knobs):
+        is_retraining = any(job.kind == "retrain" for job in sweep.state.jobs.values())
+        return Truth(1, knobs["size"] / 3, failure="diverged" if is_retraining else None)
+
+    reasons = " ".join(recommend(sweep.run(truth), Wishes()).reasons)
+    assert "It failed when trained again with seed 1000: it broke." in reasons
+    assert sweep.state.phase == "finished"
+
+
+@pytest.mark.parametrize("extra_s", [0, 200])
+def test_a_sweep_killed_while_confirming_goes_on(extra_s):
+    sweep = Simulation(SPACE, budget_s=400, fresh_seeds=3)
+    state = sweep.run(noisy, until_s=360)
+    trials = len(state.trials)
+    assert state.stage == "confirm"
+    sweep.record(events.RunStarted(hardware=hardware(), budget_s=400 + extra_s))
+    sweep.run(noisy)
+    assert (len(state.trials) > trials) == bool(extra_s)
+    assert state.phase == "finished"

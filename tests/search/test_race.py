@@ -1,0 +1,112 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from sweeper.core import events
+from sweeper.core.front import front_of, points_of
+from sweeper.core.space import Choice
+from sweeper.core.spec import Limits
+from sweeper.search.features import Encoder
+from sweeper.search.gain import Staircase, Work, gain_rates
+from sweeper.search.gaussian_process import Normal, squared_distances
+from tests.support.simulation import Simulation, Truth
+
+EPOCHS = 8
+SPACE = "{size: [1, 2, 4, 8], lr: {low: 1e-4, high: 1, log: true}, backbone: [a, b, c]}"
+
+
+def learning(knobs):
+    final = (1 - 0.4 / knobs["size"]) * math.exp(-(math.log10(knobs["lr"] / 0.01) ** 2))
+    curve = tuple(final * (1 - 0.5**epoch) for epoch in range(1, EPOCHS))
+    return Truth(10 * knobs["size"], final, curve=curve)
+
+
+def race(truth=learning, space=SPACE, **options):
+    sweep = Simulation(space, **{"budget_s": 2000, "epochs": EPOCHS, "sizes": (10, 5000)} | options)
+    sweep.run(truth)
+    return sweep
+
+
+def test_poor_trials_are_left_early_and_never_stand_on_the_front():
+    state = race(baseline={"lr": 1.0}).state
+    stopped = [trial for trial in state.trials if trial.status == "stopped"]
+    assert len(stopped) >= 5
+    assert all(trial.metric is None and len(trial.curve) < EPOCHS for trial in stopped)
+    assert {trial.status for trial in state.trials} <= {"complete", "stopped", "probed"}
+    assert front_of(points_of(state.trials))[-1].metric > 0.85
+    assert sum(not trial.was_dropped for trial in stopped) <= 3, "each keeps a checkpoint"
+
+
+def test_a_slow_starter_comes_back():
+    def truth(knobs):
+        if knobs["frames"] == 7:
+            return Truth(10, 0.9, curve=(0.3, 0.4, 0.55, 0.7, 0.8, 0.85, 0.9))
+        level = 0.5 + 0.08 * math.sin(9 * knobs["frames"])
+        return Truth(10, level, curve=tuple(level - 0.15 / epoch for epoch in range(1, EPOCHS)))
+
+    sweep = race(truth, "{frames: {low: 1, high: 12}}", slots=1, budget_s=900)
+    (best,) = front_of(points_of(sweep.state.trials))
+    order = [job.trial for job in sweep.events(events.JobStarted) if job.kind == "train"]
+    own = [place for place, trial in enumerate(order) if trial == best.trial.number]
+    assert best.metric == 0.9
+    assert own[-1] - own[0] >= len(own), "others ran in between"
+
+
+def test_trials_are_not_switched_where_that_costs_more_than_epochs():
+    sweep = race(lambda knobs: Truth(0.05, learning(knobs).metric), budget_s=15)
+    stints = Counter(job.trial for job in sweep.events(events.JobStarted) if job.kind == "train")
+    assert set(stints.values()) == {1}
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp", "random", "grid"])
+def test_optunas_samplers_are_raced_too(sampler):
+    def truth(knobs):
+        return Truth(1e5, 1) if knobs["size"] == 8 else learning(knobs)
+
+    state = race(truth, sampler=sampler, budget_s=700, trials=16).state
+    assert any(0 < len(trial.curve) < EPOCHS for trial in state.trials)
+    assert len(points_of(state.trials)) >= 3
+    assert len({str(trial.knobs) for trial in state.trials}) == len(state.trials)
+    if sampler == "grid":
+        assert {trial.knobs["lr"] for trial in state.trials} <= {1e-4, 1e-3, 1e-2, 0.1, 1}
+
+
+@pytest.mark.parametrize("sampler", ["gain", "random"])
+def test_what_clearly_cannot_fit_is_not_even_probed(sampler):
+    def truth(knobs):
+        ram_bytes = knobs["frames"] * 2**20
+        return Truth(3 * knobs["size"], learning(knobs).metric, ram_bytes)
+
+    space = "{frames: {low: 1, high: 40}, size: [1, 2, 4, 3000, 9000], lr: [0.003, 0.01, 0.03]}"
+    limits = Limits(max_ram_bytes=20 * 2**20)
+    state = race(truth, space, sampler=sampler, limits=limits, budget_s=800).state
+    later = state.trials[10:]
+    assert len(later) >= 15
+    assert sum(it.knobs["size"] > 4 or it.has_failed for it in later) <= 0.15 * len(later)
+
+
+def rate(mean=0.5, spread=0.1, news=0.0, log_time=0.0, next_s=1.0, rest_s=9.0):
+    front = Staircase.of(np.array([0.0]), np.array([0.5]), floor=0.0, slowest=2.0)
+    score, time = (Normal(np.array([a]), np.array([b])) for a, b in ((mean, spread), (log_time, 0)))
+    work = Work(np.zeros(1), np.array([next_s]), np.array([rest_s]))
+    return gain_rates(front, score, np.array([news]), time, work)[0]
+
+
+def test_the_rate_is_expected_hypervolume_over_seconds():
+    assert rate() == pytest.approx(2 * 0.1 / math.sqrt(2 * math.pi) / 10)
+    assert rate(mean=0.3, spread=1e-3, log_time=-1) == pytest.approx(0.3 * 1 / 10)
+    assert rate(log_time=3) == 0
+
+
+def test_a_cheap_look_that_tells_much_is_worth_more():
+    assert rate(news=0.09) > 1.5 * rate(news=0.09, next_s=10, rest_s=0)
+
+
+def test_names_that_share_words_and_sizes_lie_closer():
+    names = ("resnet18", "resnet34", "resnet152", "vit_base", "vit_small")
+    rows = Encoder({"net": Choice(values=names)}).encode([{"net": name} for name in names])
+    distances = squared_distances(rows[:1], rows)[0]
+    assert pytest.approx(distances[0], abs=1e-9) == 0
+    assert distances[1] < distances[2] < distances[3]
