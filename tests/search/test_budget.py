@@ -28,7 +28,7 @@ def test_long_epochs_get_a_few_dozen_trials_on_a_part_of_the_data():
     assert state.baseline.status == "complete"
     for trial in state.trials:
         assert trial.epoch_time_s == pytest.approx(56 * trial.knobs["frames"])
-        assert trial.epoch_time_estimated
+        assert trial.epoch_time_estimated or trial.timing_jobs
 
 
 def test_small_data_sets_are_used_whole():

@@ -55,9 +55,9 @@ def test_a_fresh_seed_that_diverges_is_reported_and_the_trial_stands():
 def test_a_sweep_killed_while_confirming_goes_on(extra_s):
     sweep = Simulation(SPACE, budget_s=400, fresh_seeds=3)
     state = sweep.run(noisy, until_s=360)
-    trials = len(state.trials)
+    searched_s = state.training_s
     assert state.stage == "confirm"
     sweep.record(events.RunStarted(hardware=hardware(), budget_s=400 + extra_s))
     sweep.run(noisy)
-    assert (len(state.trials) > trials) == bool(extra_s)
+    assert (state.training_s > searched_s) == bool(extra_s)
     assert state.phase == "finished"
