@@ -1,7 +1,8 @@
 """sweeper against a plain Ray Tune and OptunaSearch script: the same data, space, training code,
 slots and wall-clock budget, one after the other.
 
-Both are scored on each trial's first run, as the plain script has no other.
+Both are scored on each trial's first run and the median of its epochs, as the plain script has
+nothing better.
 """
 
 import argparse
@@ -14,7 +15,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from sweeper.core import events
 from sweeper.core.state import SweepState
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal
@@ -24,20 +24,19 @@ REFERENCE_TIME = 1.1
 
 
 def our_results(folder):
-    """(when it finished, metric, epoch time) for each trial, with the sweep's final times."""
+    """(when it finished, metric, epoch time) for each trial, as known at that moment."""
     state, finished = SweepState(), {}
     for entry in Journal(SweepFolder(folder).journal).read_new():
         state.apply(entry)
-        if isinstance(entry.event, events.EpochFinished | events.CurveShared):
-            for trial in state.trials:
-                if trial.search_metric is not None:
-                    finished.setdefault(trial.number, entry.elapsed_s)
-    trials = [(at_s, state.trials[number]) for number, at_s in finished.items()]
-    return [
-        (at_s, it.search_metric, it.epoch_time_s)
-        for at_s, it in trials
-        if it.search_metric is not None
-    ]
+        for trial in state.trials:
+            if trial.search_metric is not None and trial.number not in finished:
+                time_s = statistics.median(epoch.train_time_s for epoch in trial.curve)
+                finished[trial.number] = (
+                    entry.elapsed_s,
+                    trial.search_metric,
+                    time_s / state.train_share,
+                )
+    return list(finished.values())
 
 
 def hypervolume(results, until_s, fastest_s, slowest_s):

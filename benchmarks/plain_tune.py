@@ -39,6 +39,8 @@ def train(drawn, spec, data, results, started_at):
 def main(folder, results, started_at):
     state = SweepFolder(folder).read_state()
     spec = state.spec
+    if state.hardware.gpus or len(state.hardware.slots[0]) > 1:
+        sys.exit("The plain script gives a trial one core and no GPU, so the sweep must too.")
     data = load_task(spec.task).read_data(spec.data.path, spec.seed, lambda *_: None)
     results.write_text("")
     with scratch_folder() as scratch, local_ray(state.hardware, scratch, folder / "plain.log"):

@@ -8,6 +8,8 @@ from sweeper.core.trial import FAILURES, OUT_OF_MEMORY, Trial
 
 def status_after(trial: Trial, kind: JobKind, event: JobEnded) -> dict[str, Any]:
     """The trial's fields that change."""
+    if trial.has_failed:  # by another job, such as a second retraining
+        return {}
     outcome = event.outcome
     waiting = "probed" if trial.readings and not trial.curve and kind != "train" else "paused"
     if trial.status == "complete":

@@ -4,7 +4,9 @@ import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
+from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 
 CONFIDENCE = 0.95
@@ -31,7 +33,17 @@ class _Variance:
 class Intervals:
     """A few runs say little of a trial's own spread, so all trials' runs estimate one spread."""
 
-    def __init__(self, trials: Iterable[Trial]) -> None:
+    @classmethod
+    def for_sweep(cls, state: SweepState) -> Self:
+        plan, is_accuracy = state.plan, state.spec.data.chance is not None
+        samples = (plan.held_out_items or plan.val_items) if plan else state.spec.data.val
+        return cls(state.trials, samples if is_accuracy else None)
+
+    def __init__(self, trials: Iterable[Trial], right_or_wrong: int | None = None) -> None:
+        """`right_or_wrong` is the number of samples, if the score is an accuracy."""
+        # That no sample was missed does not show that none could be (after Agresti and Coull).
+        count = right_or_wrong
+        self._least_variance = 2 * (count + 2) / (count + 4) ** 3 if count else 0.0
         runs = [
             [score.metric for score in trial.confirmed.values()]
             for trial in {it.training: it for it in trials}.values()
@@ -67,7 +79,8 @@ class Intervals:
         if self._of_a_run:
             parts.append(_Variance(run_weight * self._of_a_run.value, self._of_a_run.freedom))
         if len(groups) > 1:
-            parts.append(_Variance(statistics.variance(groups) / len(groups), len(groups) - 1))
+            variance = max(statistics.variance(groups) / len(groups), self._least_variance)
+            parts.append(_Variance(variance, len(groups) - 1))
         if not parts:
             return None
         variance, reach = sum(part.value for part in parts), 0.0

@@ -148,7 +148,7 @@ class SweepState:
                 trial = replace(trial, status="paused", cause="", was_too_slow=False)
             if event.hardware.slot_description != self.hardware.slot_description:
                 # Scores carry over to other hardware; times do not, and are taken again.
-                trial = replace(trial, readings=(), last_timing=None, speed_probes=())
+                trial = replace(trial, readings=(), last_timing=None, probe_s=None, speed_probes=())
                 self.stage = "plan"
             self.trials[number] = trial
         if event.data_path:
@@ -197,7 +197,7 @@ class SweepState:
         if epoch.is_steady:
             trust = self._trust(job, event.device_name, is_whole_pass=True)
             if self.train_share < 1:
-                trust = min(trust, Trust.BESIDE_OTHERS)
+                trust = min(trust, Trust.ON_A_SUBSET)
             readings = (*readings, Reading(epoch.train_time_s / self.train_share, trust))
         job.has_neighbour = len(self.jobs) > 1
         self._update(job.trial, readings=readings, usage=_merged(trial.usage, event.usage))

@@ -20,9 +20,10 @@ class Trust(IntEnum):
     """How good a reading of the epoch time is."""
 
     PROBE = 0
-    BESIDE_OTHERS = 1  # or on a part of the data, which may fit the page cache
-    ALONE_SCALED_UP = 2
-    ALONE_WHOLE_PASS = 3
+    ON_A_SUBSET = 1  # which may fit the page cache, and so load faster
+    BESIDE_OTHERS = 2
+    ALONE_SCALED_UP = 3
+    ALONE_WHOLE_PASS = 4
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ _MOST_RIVALS = 2
 
 
 def doubts(state: SweepState, points: list[Point], pick: Point, is_named: bool) -> list[str]:
-    intervals = Intervals(state.trials)
+    intervals = Intervals.for_sweep(state)
     found = (
         _origin(state, points, pick.trial, intervals.of(pick.trial), is_named),
         *(

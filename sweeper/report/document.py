@@ -55,7 +55,7 @@ def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
 
 
 def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
-    spec, intervals = state.spec, Intervals(state.trials)
+    spec, intervals = state.spec, Intervals.for_sweep(state)
     return sweep_overview(folder, state) | {
         "busy_fraction": state.busy_fraction,
         "front": [point.trial.number for point in front_of(points_of(state.trials))],
@@ -104,7 +104,7 @@ def recommendation_document(
         "knobs": config.knobs,
         "metric_name": state.spec.metric_name,
         "metric": pick.metric,
-        "metric_interval": score_bounds(state, Intervals(state.trials).of(pick.trial)),
+        "metric_interval": score_bounds(state, Intervals.for_sweep(state).of(pick.trial)),
         "confirming_runs": len(pick.trial.confirmed),
         "selected_on_validation": is_selected(state, pick.trial),
         "epoch_time_s": pick.epoch_time_s,

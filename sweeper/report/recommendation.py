@@ -41,8 +41,9 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
     assert baseline is not None
     is_timed = baseline.epoch_time_s is not None and not baseline.has_failed
     speedup = (baseline.epoch_time_s or 0) / pick.epoch_time_s if is_timed else None
-    gain = None if baseline.metric is None else pick.metric - baseline.metric
-    interval = Intervals(state.trials).of_gain(pick.trial, baseline)
+    reference = _comparable_metric(baseline, pick.trial)
+    gain = None if reference is None else pick.metric - reference
+    interval = Intervals.for_sweep(state).of_gain(pick.trial, baseline)
     data, name = state.spec.data, state.spec.metric_name
     samples = state.plan.val_items if state.plan else data.val
     reasons = [
@@ -98,6 +99,11 @@ def format_epoch_time(trial: Trial) -> str:
     if trial.epoch_time_s is None:
         return ""
     return "~" * trial.epoch_time_estimated + format_duration(trial.epoch_time_s)
+
+
+def _comparable_metric(baseline: Trial, pick: Trial) -> float | None:
+    """Confirming runs may be scored on other samples than a first run."""
+    return baseline.metric if pick.confirmed else baseline.search_metric
 
 
 def _beats(speedup: float | None, gain: float | None, within: float) -> bool | None:
@@ -180,7 +186,7 @@ def _against_baseline(
             why = "was not trained, as that would take over a quarter of the budget"
         return f"{sentence}. Only speed is compared: the baseline {why}."
     change = f"{abs(gain):.3f} {'more' if gain > 0 else 'less'}" if gain else "the same"
-    sentence += f" and scores {change} ({baseline.metric:.3f} for the baseline)."
+    sentence += f" and scores {change} ({pick.metric - gain:.3f} for the baseline)."
     if pick.trial.training == baseline.training:
         sentence += " They differ only in speed knobs, so they train to the same weights."
     elif interval:

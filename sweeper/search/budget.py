@@ -9,7 +9,9 @@ from sweeper.core.state import SweepState
 from sweeper.search.costs import Costs
 
 RESERVE_SHARE = 0.25  # of the budget, at most, for confirming
+BASELINE_SHARE = 0.25  # a baseline that would take more is only timed
 WANTED_TRIALS, FEWEST_TRIALS = 36, 8
+_MARGIN = 1.5
 _RACED_SHARE = 0.5  # of its epochs, that an average trial gets
 _CLASS_FLOOR, _TRAIN_FLOOR = 20, 200  # items
 _FEWEST_VAL, _MOST_VAL = 200, 2000
@@ -20,14 +22,17 @@ def plan_budget(state: SweepState, epoch_times_s: Sequence[float], left_s: float
     """`epoch_times_s` holds forecasts for a sample of the space."""
     spec, data, costs = state.spec, state.spec.data, Costs.of(state)
     fast_s, usual_s = _likely_epoch_times_s(state, epoch_times_s)
-    reserve_s, slots = RESERVE_SHARE * state.budget_s, len(state.hardware.slots)
-    search_s = max(0.0, left_s - reserve_s) * slots
     possible = min(state.max_trials or math.inf, len(epoch_times_s) + 1)
+    reserve_s, slots = RESERVE_SHARE * state.budget_s, min(len(state.hardware.slots), possible)
+    search_s = max(0.0, left_s - reserve_s) * slots
     raced_share = _RACED_SHARE if possible >= WANTED_TRIALS else 1.0
     whole_trial_s = raced_share * spec.epochs * costs.epoch_share * usual_s
 
     if spec.data_fraction is None:
         fraction = search_s / (min(WANTED_TRIALS, possible) * whole_trial_s)
+        if possible < WANTED_TRIALS:  # then each should finish, the baseline too
+            baseline_s = costs.training_s(state.trials[0].epoch_time_s or usual_s)
+            fraction = min(fraction, BASELINE_SHARE * state.budget_s / baseline_s) / _MARGIN
         portions = _portions(data, max(fraction, _TRAIN_FLOOR / data.train), _CLASS_FLOOR)
         if (
             kept_in_all(data.train_by_class, portions.train, _CLASS_FLOOR)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.knobs import KnobValue, KnobValues
-from sweeper.core.space import Space, fixed
+from sweeper.core.space import Choice, Space, fixed, grid_values
 from sweeper.core.state import SweepState
 from sweeper.core.trial import OUT_OF_MEMORY, Trial
 from sweeper.search.rules import Rules
@@ -32,7 +32,10 @@ class Candidates:
         self._rules, self._seed = rules, state.spec.seed
         # Speed knobs are the probes' to choose.
         speed = {name: fixed(it) for name, it in rules.speed_of(state.spec.baseline).items()}
-        self.space = Space(domains=state.spec.space.domains | speed)
+        domains = state.spec.space.domains | speed
+        if state.spec.sampler == "grid":
+            domains = {name: Choice(values=grid_values(it)) for name, it in domains.items()}
+        self.space = Space(domains=domains)
         self._seen: set[tuple[KnobValue, ...]] = set()
         self._trials_seen = 0
         self._too_large: list[KnobValues] = []

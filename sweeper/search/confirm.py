@@ -1,9 +1,9 @@
 """Confirming: retrain the closest contenders on fresh seeds, then time the front alone."""
 
 from sweeper.core.events import RunEnded
-from sweeper.core.front import Wishes, front_of, pick_from, points_of
+from sweeper.core.front import Point, Wishes, front_of, pick_from, points_of
 from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial, Trust
+from sweeper.core.trial import BASELINE, SAME_TIME, Trial, Trust
 from sweeper.search.budget import RESERVE_SHARE
 from sweeper.search.costs import Costs
 from sweeper.search.evidence import sampling_error
@@ -15,6 +15,7 @@ _SPARE_SEEDS = 2  # more, where the budget has time over that no trial would fit
 _COST_MARGIN = 1.15
 _TIMING_SHARE = 0.1
 _TIMING_ROUNDS = 5
+_NEIGHBOUR_COST = 1.5
 _FRONT_CHURN = 1.3  # new scores and times bring other trials onto the front
 _SHORTEST_TIMING_S = 8.0
 
@@ -42,7 +43,7 @@ def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
         return None
     due = [
         trial
-        for trial in _worth_timing(state)
+        for trial in (*_worth_timing(state), *_challengers(state))
         if trial.timing_jobs < (_TIMING_ROUNDS if has_spare_time else 1 + trial.is_time_in_doubt)
         and _COST_MARGIN * _least_timing_s(trial) < left_s
     ]
@@ -63,7 +64,8 @@ def _retraining(state: SweepState, left_s: float, has_spare_time: bool) -> Order
         (runs + handicap, trial)
         for trial, handicap in _contenders(state)
         if (runs := _runs(state, trial)) < seeds - int(2 * handicap) + (handicap >= 1 and seeds > 0)
-        and _retraining_s(costs, trial) <= left_s
+        # Another run may cost a leader its lead, and then there must be time for its successor.
+        and _retraining_s(costs, trial) * (2 if runs else 1) <= left_s
         and not any(run.failure for run in trial.retrainings)
     ]
     if not due:
@@ -118,6 +120,27 @@ def _worth_timing(state: SweepState) -> list[Trial]:
     if trials and baseline.last_timing and not baseline.has_failed and baseline not in trials:
         trials.append(baseline)
     return [trial for trial in trials if not trial.cannot_be_timed]
+
+
+def _challengers(state: SweepState) -> list[Trial]:
+    """Off the front by less than a neighbour's or the machine's noise may have cost them."""
+    points = points_of(state.trials)
+    front = front_of(points)
+
+    def lag(point: Point) -> float:
+        return point.epoch_time_s / min(
+            it.epoch_time_s for it in front if it.metric >= point.metric
+        )
+
+    def is_near(point: Point) -> bool:
+        if point.trial.timing_jobs:
+            return lag(point) < SAME_TIME**2
+        return lag(point) < _NEIGHBOUR_COST and point.trial.trust < Trust.ALONE_SCALED_UP
+
+    levels = [it.metric for it in front]
+    near = [it for it in points if it.metric not in levels and is_near(it)]
+    near = [it for it in near if not it.trial.cannot_be_timed]
+    return [point.trial for point in sorted(near, key=lag)[:_CLOSE_CONTENDERS]]
 
 
 def _pass_cost_s(trial: Trial) -> float:

@@ -43,4 +43,8 @@ def _latest_are_alike(state: SweepState) -> bool:
 
 
 def _sound_trials(state: SweepState) -> list[Trial]:
-    return [it for it in state.trials if it.readings and not (it.has_failed or it.cannot_be_timed)]
+    return [
+        trial
+        for trial in state.trials
+        if trial.readings and not (trial.has_failed or trial.cannot_be_timed or trial.was_dropped)
+    ]

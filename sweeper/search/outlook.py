@@ -14,6 +14,7 @@ from sweeper.search.models import UNTRIED, ConstraintModel, ScoreModel, TimeMode
 # The models' cost is cubic, so they take the trials that matter most and the latest.
 _MOST_CURVES, _MOST_TIMES = 100, 200
 _TIME_WEIGHT = 0.5  # a sevenfold time is as far away as the other end of a knob's range
+_CENTRE_PULL, _CENTRE_TRIALS = 4.0, 10  # the pull halves after this many trials
 _LIKELY_FEASIBLE = 0.75
 _TWIN_DISTANCE = 0.08**2  # as a share of one knob's range, squared
 _TIME_MARGIN = 0.1  # of the span of log times: what the slowest point's score still counts for
@@ -36,6 +37,7 @@ class Evidence:
 class Outlook:
     def __init__(self, encoder: Encoder, epochs: int, luck: float = 0.0) -> None:
         self.encode, self._epochs, self._luck = encoder.encode, epochs, luck
+        self._of_ranges = encoder.of_ranges
         self._time = TimeModel(encoder.groups)
         self._score = ScoreModel(
             np.append(encoder.groups, encoder.groups.max(initial=-1) + 1), epochs
@@ -103,6 +105,10 @@ class Outlook:
         tried = self._rows(self._latest(lambda _: True))
         distance = squared_distances(rows, tried).min(axis=1, initial=1)
         rates[distance < _TWIN_DISTANCE] *= 1e-6  # a near twin can win only by luck
+        # A model doubts most at the ends of a range, but people put their best guess in its middle.
+        off_centre = (rows[:, self._of_ranges] ** 2).sum(axis=1)
+        scored = sum(bool(it.curve) for it in self._evidence)
+        rates *= np.exp(-_CENTRE_PULL * off_centre / (1 + scored / _CENTRE_TRIALS))
         chance = self._constraints.chance(rows)
         # Beyond a limit lies the largest gain, so a small chance alone would not keep us out.
         is_likely = chance >= min(_LIKELY_FEASIBLE, chance.max(initial=0))

@@ -1,11 +1,14 @@
 """The search stage: probe, choose speed knobs, and race."""
 
+from collections import defaultdict
+
 from sweeper.core.events import CurveShared, RunEnded, SpeedChosen, TrialDropped, TrialProposed
 from sweeper.core.front import points_of
 from sweeper.core.knobs import KnobValues
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.core.units import format_duration
+from sweeper.search.budget import BASELINE_SHARE
 from sweeper.search.candidates import Candidate
 from sweeper.search.costs import Costs
 from sweeper.search.crashes import trial_to_recheck
@@ -14,7 +17,6 @@ from sweeper.search.race import Nothing, Race
 from sweeper.search.rules import Rules
 from sweeper.search.speed import SpeedKnobs, is_starved
 
-BASELINE_SHARE = 0.25  # of the budget
 _PROBE_SHARE, _GIVE_UP_SHARE = 0.003, 0.025  # of all slots' time
 _LONGEST_PROBE_S, _LEAST_PATIENCE_S = 60.0, 15.0
 _BLIND_PROBES = 3
@@ -25,6 +27,8 @@ class Searcher:
     def __init__(self, state: SweepState, rules: Rules, has_baseline: bool = True) -> None:
         self._rules, self._has_baseline = rules, has_baseline
         self._speed, self.race = SpeedKnobs(state, rules), Race(state, rules)
+        self._by_training: dict[object, list[int]] = defaultdict(list)
+        self._trials_grouped = 0
 
     def decide(self, state: SweepState, left_s: float, reserve_s: float = 0.0) -> Decision:
         """A RunEnded says only that the search has nothing to start now."""
@@ -40,17 +44,23 @@ class Searcher:
             if self._is_baseline_training(state, trial):
                 cost_s = costs.to_finish_s(trial)
                 is_owed = cost_s < BASELINE_SHARE * state.budget_s or trial.status == "paused"
-                if cost_s <= left_s and (is_owed or state.spec.space.size == 1):
+                if cost_s <= left_s and is_owed:
                     return self._training(state, trial, state.spec.epochs)
             elif trial.was_cut_off and costs.to_finish_s(trial) <= left_s:
                 return self._training(state, trial, len(trial.curve) + 1)
-        waiting = [trial for trial in waiting if not self._is_baseline_training(state, trial)]
+        spared = [trial for trial in waiting if self._is_baseline_training(state, trial)]
+        waiting = [trial for trial in waiting if trial not in spared]
         has_result = bool(points_of(state.trials))
         choice = self.race.choose(state, waiting, left_s - reserve_s)
         if isinstance(choice, Candidate):
             return self._proposal(state, choice)
         if not isinstance(choice, Nothing):
             return self._training(state, choice.trial, choice.last_epoch)
+        if spared and not has_result and not state.jobs:  # nothing else would give a result
+            cost_s = costs.to_finish_s(spared[0])
+            if cost_s <= left_s - reserve_s:
+                return self._training(state, spared[0], state.spec.epochs)
+            choice = Nothing(min(cost_s, choice.cheapest_s or cost_s))
         if choice.cheapest_s is None:
             return RunEnded(ending="space" if _has_room(state) else "trials")
         # A forecast from one timing may be far off.
@@ -136,8 +146,12 @@ class Searcher:
         return TrialDropped(trial=trial.number, cause="others promised more")
 
     def _twins(self, state: SweepState, trial: Trial) -> list[Trial]:
-        training_of, own = self._rules.training_of, self._rules.training_of(trial.knobs)
-        return [it for it in state.trials if it is not trial and training_of(it.knobs) == own]
+        training_of = self._rules.training_of
+        for new in state.trials[self._trials_grouped :]:
+            self._by_training[training_of(new.knobs)].append(new.number)
+        self._trials_grouped = len(state.trials)
+        numbers = self._by_training[training_of(trial.knobs)]
+        return [state.trials[number] for number in numbers if number != trial.number]
 
     def _is_baseline_training(self, state: SweepState, trial: Trial) -> bool:
         training_of = self._rules.training_of

@@ -113,6 +113,7 @@ class Conductor:
     def _start(self, order: Order, slot: int) -> Job:
         state, prepared = self._state, self._prepared
         trial, cores = state.trials[order.trial], state.hardware.slots[slot]
+        has_ram_limit = state.spec.limits.max_ram_bytes is not None
         seed = state.spec.seed if order.seed is None else order.seed
         recorded = next((it.epochs for it in trial.retrainings if it.seed == order.seed), 0)
         # Probes and timings draw from all the data: a part that fits the page cache loads faster.
@@ -134,6 +135,7 @@ class Conductor:
             last_epoch=order.last_epoch,
             measure_s=order.measure_s,
             is_whole_pass=order.is_whole_pass,
+            checks_memory=order.kind == "probe" or (not trial.readings and has_ram_limit),
             give_up_s=order.give_up_s,
             device=state.hardware.device,
             device_name=state.hardware.device_name,

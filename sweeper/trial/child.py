@@ -109,7 +109,7 @@ def _run(job: Job, channel: Channel) -> None:
         return
     measure = probe if job.kind == "probe" else time_pass if job.is_whole_pass else time_steps
     timing = measure(trainer, time.perf_counter() - started, job.measure_s)
-    if job.kind == "probe" and (workers := int(job.knobs["workers"])):
+    if job.checks_memory and (workers := int(job.knobs["workers"])):
         # Validation's workers add to the peak, and a trial that shares its scores runs no epoch.
         trainer.validate(most_batches=workers)
     print(timing)

@@ -29,6 +29,7 @@ class Job(Record):
     save_weights_to: Path | None = None
     measure_s: float = 0.0  # how long a probe or timing should take
     is_whole_pass: bool = False
+    checks_memory: bool = True  # by also starting to validate
     give_up_s: float | None = None
 
     device: Literal["cpu", "cuda"]

@@ -42,3 +42,8 @@ def test_one_run_gives_an_interval_over_samples_only():
     interval = Intervals([trial]).of(trial)
     assert (interval.covers_seeds, interval.covers_samples) == (False, True)
     assert interval.high == pytest.approx(0.6, abs=0.002)
+
+
+def test_a_perfect_score_on_few_samples_is_not_certain():
+    trial = trial_with(0, *[[1] * 20] * 3)
+    assert 0.8 < Intervals([trial], right_or_wrong=20).of(trial).low < 0.9

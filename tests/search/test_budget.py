@@ -51,3 +51,28 @@ def test_a_hopeless_budget_is_told_what_it_would_take():
     assert state.plan.train_items == 200
     assert "It would take --budget" in budget_warning(state)
     assert planned(budget_s=1.1 * state.plan.needed_budget_s).plan.needed_budget_s is None
+
+
+@pytest.mark.parametrize(
+    ("space", "trials"), [("{frames: 32, workers: [0, 4]}", None), (SPACE, 1), (SPACE, 3)]
+)
+@pytest.mark.parametrize("slots", [1, 4])
+def test_with_few_configurations_the_baseline_is_trained_too(space, trials, slots):
+    options = {"epochs": 8, "baseline": {"frames": 32}, "sizes": (10_000, 300), "fresh_seeds": 3}
+    state = Simulation(space, budget_s=14400, slots=slots, trials=trials, **options).run(
+        half_hour_epochs, RULES
+    )
+    assert state.baseline.status == "complete"
+    assert state.elapsed_s <= state.budget_s
+
+
+def test_a_timing_on_all_the_data_overrules_a_flattering_subset():
+    sweep = Simulation(
+        "{frames: [8, 9]}", sizes=(10_000, 300), data_fraction=0.1, baseline={"frames": 8}
+    )
+
+    def truth(knobs):
+        is_cached = list(sweep.state.jobs.values())[-1].kind == "train"
+        return Truth(knobs["frames"] * (1 if is_cached else 3), knobs["frames"] / 10)
+
+    assert [trial.epoch_time_s for trial in sweep.run(truth).trials] == [24, 27]

@@ -8,6 +8,7 @@ from sweeper.core import events
 from sweeper.core.front import front_of, points_of
 from sweeper.core.knobs import identity
 from sweeper.core.spec import Limits
+from sweeper.report.recommendation import default_pick
 from sweeper.search.rules import Rules
 from sweeper.search.study import StudyCopy
 from tests.support.simulation import KNOBS, Simulation, Truth, hardware, usual_truth
@@ -144,8 +145,8 @@ def test_a_few_dozen_trials_find_a_narrow_optimum_among_idle_knobs():
     for seed in range(3):
         state = Simulation(space, trials=30, seed=seed, budget_s=1e4).run(truth)
         best = front_of(points_of(state.trials))[-1]
-        assert best.metric > 0.9  # one random draw in 120 does as well
-        assert best.trial.knobs["size"] <= 4
+        assert best.metric > 0.95  # one random draw in 180 does as well
+        assert default_pick(state).trial.knobs["size"] <= 4
 
 
 def test_quick_crashes_of_one_backbone_do_not_end_a_sweep_with_long_epochs():
