@@ -109,7 +109,9 @@ def main():
 
 def _have_gone_on(folder, count):
     trials = SweepFolder(folder).read_state().trials[:count]
-    return not any(trial.was_cut_off and not trial.has_failed for trial in trials)
+    return not any(
+        trial.owed_epoch and trial.metric is None and not trial.has_failed for trial in trials
+    )
 
 
 if __name__ == "__main__":

@@ -87,6 +87,7 @@ class JobStarted(Record):
     job: int
     trial: int
     kind: JobKind
+    last_epoch: int | None = None  # where a training pauses
     speed: KnobValues | None = None  # for a probe of other speed knobs than the trial's
     seed: int | None = None  # for a retraining
 

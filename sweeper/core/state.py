@@ -168,6 +168,7 @@ class SweepState:
         self._update(
             event.trial,
             status="complete" if trial.status == "complete" else "running",
+            owed_epoch=event.last_epoch or trial.owed_epoch,
             timing_jobs=trial.timing_jobs + (event.kind == "timing"),
         )
 
@@ -250,7 +251,7 @@ class SweepState:
         self._update(
             job.trial,
             usage=_merged(trial.usage, usage),
-            was_cut_off=event.outcome != "done" if job.kind == "train" else trial.was_cut_off,
+            owed_epoch=None if (job.kind, event.outcome) == ("train", "done") else trial.owed_epoch,
             probe_s=trial.probe_s or (event.busy_s if job.timing else None),
             **status_after(trial, job.kind, event),
         )

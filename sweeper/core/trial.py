@@ -68,7 +68,8 @@ class Trial:
     cannot_be_timed: bool = False
     was_too_slow: bool = False
     was_retried: bool = False
-    was_cut_off: bool = False  # so its checkpoint may hold an epoch that is not yet on record
+    # The end of a stint that is not finished. Its checkpoint may be ahead of the record.
+    owed_epoch: int | None = None
     was_dropped: bool = False
     usage: Usage = field(default_factory=Usage)
     proposed_at: float = 0.0

@@ -46,8 +46,8 @@ class Searcher:
                 is_owed = cost_s < BASELINE_SHARE * state.budget_s or trial.status == "paused"
                 if cost_s <= left_s and is_owed:
                     return self._training(state, trial, state.spec.epochs)
-            elif trial.was_cut_off and costs.to_finish_s(trial) <= left_s:
-                return self._training(state, trial, len(trial.curve) + 1)
+            elif trial.owed_epoch and costs.to_finish_s(trial) <= left_s:
+                return self._training(state, trial, trial.owed_epoch)
         spared = [trial for trial in waiting if self._is_baseline_training(state, trial)]
         waiting = [trial for trial in waiting if trial not in spared]
         has_result = bool(points_of(state.trials))

@@ -149,7 +149,12 @@ class Conductor:
         self._slots[job.id] = slot
         self._record(
             events.JobStarted(
-                job=job.id, trial=trial.number, kind=order.kind, speed=order.speed, seed=order.seed
+                job=job.id,
+                trial=trial.number,
+                kind=order.kind,
+                last_epoch=order.last_epoch,
+                speed=order.speed,
+                seed=order.seed,
             )
         )
         return job

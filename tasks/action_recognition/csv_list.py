@@ -129,7 +129,8 @@ def _split(row: Row) -> GivenSplit:
 
 
 def _refuse_other_spelling(label: str, row: Row, spellings: dict[str, tuple[str, Row]]) -> None:
-    first, first_row = spellings.setdefault(" ".join(label.casefold().split()), (label, row))
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,; ")
+    first, first_row = spellings.setdefault(plain, (label, row))
     if first != label:
         raise row.error(
             f"the label {label!r} is spelt {first!r} at {first_row.where}. Use one spelling."
@@ -175,7 +176,7 @@ def _seconds(row: Row, text: str | None, has_decimal_commas: bool) -> float | No
         return None
     if not has_decimal_commas and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise row.error(f"{text!r} could be a decimal or thousands. Write it without the comma.")
-    number = r"(?:\d{1,9}:){0,2}(?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)"
+    number = r"(?:\d{1,9}:){0,2}(?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?"
     if not (match := re.fullmatch(rf"({number}) ?s?", text)):
         raise row.error(f"{text!r} is not a time. Write seconds (12.5) or a clock time (1:02.5).")
     parts = match[1].replace(",", ".").split(":")

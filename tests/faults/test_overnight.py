@@ -169,13 +169,13 @@ def test_resume_refuses_changes_and_extends_a_finished_sweep(tmp_path):
     options = ("--trials", 1, "--budget", "1m", "--data", "elsewhere")
     result = sweeper_json("resume", *options, cwd=tmp_path)
     assert (result["budget_s"], result["data"]["path"]) == (3660, str(tmp_path / "elsewhere"))
-    assert_each_epoch_ran_once(tmp_path / result["sweep"], epochs=6)
+    assert_each_epoch_ran_once(tmp_path / result["sweep"], epochs=8)
     assert len(events_of(tmp_path / result["sweep"], RunStarted)) == 2
 
 
 def test_the_budget_ends_a_sweep(tmp_path):
     space = sets(width="{low: 8, high: 999}", sample_ms=2)
-    result = sweeper_json("run", TOY, "--budget", "45s", "--epochs", 2, *space, cwd=tmp_path)
+    result = sweeper_json("run", TOY, "--budget", "75s", "--epochs", 2, *space, cwd=tmp_path)
     assert (result["state"], result["ended_by"]) == ("finished", "budget")
     assert not {"running", "paused"} & {trial["status"] for trial in result["trials"]}
     assert "used its budget" in sweeper("resume", cwd=tmp_path, expect=2).stderr

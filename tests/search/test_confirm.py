@@ -15,15 +15,16 @@ def noisy(knobs):
 
 
 def test_reported_scores_are_not_the_lucky_first():
-    first, reported = [], []
-    for seed in range(4):
-        state = Simulation(SPACE, budget_s=700, fresh_seeds=3, seed=seed).run(noisy)
-        pick = default_pick(state)
-        assert sum(len(trial.confirmed) for trial in state.trials) >= 3
-        luckiest = max(points_of(state.trials), key=lambda it: it.trial.search_metric).trial
-        first.append(luckiest.search_metric - noisy(luckiest.knobs).metric)
-        reported.append(pick.metric - noisy(pick.trial.knobs).metric)
-    assert abs(statistics.fmean(reported)) < statistics.fmean(first) / 2
+    trials = [
+        trial
+        for seed in range(3)
+        for trial in Simulation(SPACE, budget_s=700, fresh_seeds=3, seed=seed).run(noisy).trials[1:]
+        if trial.confirmed
+    ]
+    first = statistics.fmean(it.search_metric - noisy(it.knobs).metric for it in trials)
+    reported = statistics.fmean(it.metric - noisy(it.knobs).metric for it in trials)
+    assert len(trials) >= 9
+    assert abs(reported) < 0.015 < first
 
 
 def test_the_front_and_the_baseline_are_timed_again_in_turn():

@@ -104,6 +104,7 @@ class Simulation:
                         job=job,
                         trial=decision.trial,
                         kind=decision.kind,
+                        last_epoch=decision.last_epoch,
                         speed=decision.speed,
                         seed=decision.seed,
                     )

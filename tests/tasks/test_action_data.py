@@ -141,6 +141,8 @@ def test_lists_as_people_save_them(videos, content):
         ("v/x.mp4,jump,ed,", "`split` is empty"),
         ("v/x.mp4,jump,ed,trian", "Did you mean 'train'"),
         ("v/x.mp4,Jump,ed,train", "spelt 'jump' at .*line 2"),
+        ("v/x.mp4,jump.,ed,train", "spelt 'jump'"),
+        ("v/x.mp4,\uff4aump,ed,train", "spelt 'jump'"),
         ("v/x,y.mp4,jump,ed,train", "5 values under 4 headings"),
         ("v/jump/ann.mp4,wavé,ann,train", "also listed.*line 2"),
         ('"v/x.mp4,jump,ed,train\nv/y.mp4,jump,ed,train', "quote"),
@@ -165,6 +167,7 @@ def spans(header, first, second, delimiter=","):
     [
         spans(("start_frame", "end_frame"), ("0", "10"), ("30", "50")),
         spans(("Start (s)", "End (s)"), ("0", "0.4"), ("1.2", "2.0")),
+        spans(("start_s", "end_s"), ("0", "4E-01"), ("1.2E+00", "2")),
         spans(("time_start", "time_end"), ("0", "0,4"), ("1,2", ""), ";"),
         spans(("start", "end"), ("0:00", "0:00.4"), ("00:00:01.2", "2s")),
     ],
