@@ -21,6 +21,10 @@ VIDEO_SUFFIXES = frozenset(
 )
 _SEEK_PAYS_BEYOND_FRAMES = 8
 _PLACEHOLDER_BYTES = 8  # Xvid writes packets this small that hold no picture
+# Before PyAV 19, which dropped this option, a title that is not UTF-8 made a video unreadable.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 Pixels = NDArray[np.uint8]
 
@@ -152,7 +156,7 @@ def _is_one_packet_a_frame(packets: list[_Packet], container: InputContainer) ->
 def _opened(path: Path) -> Iterator[InputContainer]:
     # A playlist saved as .mp4 must not make FFmpeg open a network address.
     options = {"protocol_whitelist": "file"}
-    with av.open(f"file:{path}", metadata_errors="ignore", options=options) as container:
+    with av.open(f"file:{path}", options=options, **_ANY_METADATA) as container:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise UnreadableError("it holds no video that can be decoded")
         container.streams.video[0].codec_context.thread_count = 1  # workers are the parallelism

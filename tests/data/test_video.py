@@ -80,3 +80,13 @@ def test_one_cut_off_frame_makes_its_folder_unreadable(tmp_path):
     (tmp_path / "1.jpg").write_bytes((tmp_path / "1.jpg").read_bytes()[:500])
     with pytest.raises(UnreadableError, match=r"1\.jpg"):
         open_frame_folder(tmp_path)
+
+
+def test_a_title_in_another_encoding_does_no_harm(tmp_path):
+    with av.open(path := tmp_path / "titled.avi", "w") as container:
+        container.metadata["title"] = "cafX"
+        stream = container.add_stream("mpeg4", 25, width=32, height=32)
+        frame = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
+        container.mux([*stream.encode(frame), *stream.encode()])
+    path.write_bytes(path.read_bytes().replace(b"cafX", b"caf\xe9"))
+    assert open_video(path)[0].frames == 1
