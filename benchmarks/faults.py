@@ -52,14 +52,16 @@ def trained_epochs(folder):
 def kill_once(cwd, rng):
     """A third of the kills fall into start-up, and the rest into the work that follows it."""
     folder = cwd / "sweep"
-    jobs = len(commands.events_of(folder, JobStarted))
+    epochs = len(commands.events_of(folder, EpochFinished))
     arguments = ("resume", "sweep") if (folder / "journal.db").exists() else RUN
     process = commands.start(*arguments, cwd=cwd, **QUIET)
     if rng.random() < 2 / 3:
-        commands.wait_for(lambda: len(commands.events_of(folder, JobStarted)) > jobs, "a job")
-        time.sleep(rng.uniform(4, 20))
+        commands.wait_for(
+            lambda: len(commands.events_of(folder, EpochFinished)) > epochs, "an epoch"
+        )
+        time.sleep(rng.uniform(0, 8))
     else:
-        time.sleep(rng.uniform(0, 15))
+        time.sleep(rng.uniform(0, 25))
     assert process.poll() is None, f"the sweep ended by itself, with {process.returncode}"
     process.kill()
     process.wait()
