@@ -6,22 +6,16 @@ Each is trained alone by `sweeper train`, on all the data, three times as long a
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from scipy.stats import kendalltau, spearmanr
 
-from tests.support.commands import SWEEPER
+from benchmarks.commands import answer
 
 LONGER = 3
 ERROR_TARGET = 0.15
-
-
-def answer(*arguments):
-    command = [*SWEEPER, *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
 def measure(sweep, trial, epochs, folder):

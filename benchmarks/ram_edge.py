@@ -11,18 +11,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.commands import sets, sweeper_json
+from benchmarks.commands import answer
+from tests.support.commands import sets
 
 TASK = f"{Path(__file__).with_name('edge_task.py')}:EdgeTask"
-SPACE = sets(frames="{low: 1, high: 10}", size="{low: 1, high: 10}", batch_size=100, lr=0.1)
-TRIALS, EARLY_TRIALS = 30, 10
+SPACE = sets(frames="{low: 1, high: 8}", size="{low: 1, high: 8}", batch_size=100, lr=0.1)
+TRIALS, EARLY_TRIALS = 24, 8
 BEYOND_TARGET = 0.15
 
 
 def sweep(folder, *options):
-    trials = sweeper_json(
-        "run", TASK, "--epochs", 2, "--fresh-seeds", 0, *SPACE, *options, cwd=folder
-    )["trials"]
+    trials = answer("run", TASK, "--epochs", 2, "--fresh-seeds", 0, *SPACE, *options, cwd=folder)[
+        "trials"
+    ]
     return {(trial["knobs"]["frames"], trial["knobs"]["size"]): trial for trial in trials}
 
 

@@ -4,11 +4,13 @@ import logging
 import os
 import secrets
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sweeper.cluster.janitor import janitor
+from sweeper.core.errors import SweeperError
 from sweeper.core.spec import Hardware
 
 _OBJECT_STORE_BYTES = 80 * 2**20  # Ray's minimum; only short messages pass through it
@@ -51,20 +53,34 @@ def local_ray(hardware: Hardware, scratch: Path, log: Path) -> Iterator[None]:
         # It would complain once a job that the result files we turned off are missing.
         logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
         try:
-            ray.init(
-                address="local",
-                num_cpus=len(hardware.slots),  # each slot's cores are pinned by its jobs
-                num_gpus=len(hardware.gpus),
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.WARNING,
-                object_store_memory=_OBJECT_STORE_BYTES,
-                _plasma_directory=str(scratch),  # /dev/shm is small in Docker, and the loaders'
-                _temp_dir=str(scratch),
-            )
+            _start(hardware, scratch, log)
             yield
         finally:
             ray.shutdown()
+
+
+def _start(hardware: Hardware, scratch: Path, log: Path) -> None:
+    import ray
+
+    try:
+        ray.init(
+            address="local",
+            num_cpus=len(hardware.slots),  # each slot's cores are pinned by its jobs
+            num_gpus=len(hardware.gpus),
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.WARNING,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            _plasma_directory=str(scratch),  # /dev/shm is small in Docker, and the loaders'
+            _temp_dir=str(scratch),
+        )
+    except Exception as error:  # Ray raises the plain class when its 30 seconds are up
+        traceback.print_exc()
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+        raise SweeperError(
+            f"Ray did not start ({cause}); the machine may be overloaded. See {log}. "
+            "Nothing is lost: `sweeper resume` tries again."
+        ) from None
 
 
 def _patch_ray() -> None:

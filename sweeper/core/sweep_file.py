@@ -51,6 +51,8 @@ def read_sweep_file(path: Path) -> SweepFile:
     if root.value is None:
         raise BadInputError(f"{path} is empty. It needs at least a `knobs:` section.")
     refuse_newer_format(root, FORMAT)
+    if "measured" in root.mapping():
+        raise BadInputError(f"{path} is a sweep's result. Train it with `sweeper train {path}`.")
     return SweepFile(path, root.mapping("key", KEYS))
 
 

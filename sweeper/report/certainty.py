@@ -112,6 +112,4 @@ def _still_rising(state: SweepState, points: list[Point]) -> str | None:
     what = f"The curves still rise steeply after {epochs}"
     if state.spec.epochs < 3:
         what = f"With {epochs} there is no telling whether the curves still rise"
-    return (
-        f"{what}, so a longer training may rank the trials differently. --epochs sets the length."
-    )
+    return f"{what}, so a sweep with more --epochs may rank the trials differently."

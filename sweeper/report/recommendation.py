@@ -20,7 +20,7 @@ class Recommendation:
     speedup: float | None  # over the baseline
     metric_gain: float | None
     gain_interval: Interval | None
-    beats_baseline: bool | None  # None if the baseline gave nothing to compare with
+    beats_baseline: bool | None  # None unless the baseline has both a time and a score
     beats_chance: bool | None
     reasons: tuple[str, ...]
 
@@ -108,16 +108,18 @@ def _comparable_metric(baseline: Trial, pick: Trial) -> float | None:
 
 def _beats(speedup: float | None, gain: float | None, within: float) -> bool | None:
     """Better on one count, and no worse on the other."""
-    if speedup is None or (gain is None and speedup <= SAME_TIME):
+    if speedup is None or gain is None:
         return None
     if speedup > SAME_TIME:
-        return gain is None or gain >= -within - 1e-9
-    return speedup >= 1 / SAME_TIME and (gain or 0) > 0
+        return gain >= -within - 1e-9
+    return speedup >= 1 / SAME_TIME and gain > 0
 
 
 def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
     if not points:
         raise SweeperError("no trial of this sweep has finished training, so there is no pick.")
+    if state.spec.data.chance is not None and (wishes.min_metric or 0) > 1:
+        raise BadInputError("--min-metric is an accuracy from 0 to 1: write 0.7 for 70%.")
     if pick := pick_from(points, wishes):
         return pick
     front = front_of(points)

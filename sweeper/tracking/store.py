@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from mlflow import MlflowClient
 
 from sweeper.tracking.uri import is_server, local_store
 
+_ABANDONED_S = 120
 _ARTIFACTS = "mlflow-artifacts"
 
 
@@ -36,6 +38,10 @@ def open_store(uri: str | None, sweep_folder: Path) -> Store:
 
 def _create(file: Path) -> None:
     """Under another name first: MLflow cannot open a store whose making was cut short."""
+    for leftover in file.parent.glob(".mlflow.*.partial*"):
+        with suppress(OSError):
+            if time.time() - leftover.stat().st_mtime > _ABANDONED_S:
+                leftover.unlink()
     partial = file.with_name(f".mlflow.{os.getpid()}.partial")
     try:
         MlflowClient(f"sqlite:///{partial.name}").search_experiments(max_results=1)

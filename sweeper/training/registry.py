@@ -30,6 +30,11 @@ def load_task(reference: str) -> AnyTask:
         raise BadInputError(f"name the task's class too: {reference}:MyTask.")
     elif reference in task_names():
         task_class = entry_points(group=_GROUP)[reference].load()
+    elif Path(reference).is_dir():
+        raise BadInputError(
+            f"{reference} is a folder, not a task. Name one ({', '.join(task_names())}), "
+            "and pass the folder as --data."
+        )
     else:
         raise unknown_name("task", reference, task_names())
     if not (isinstance(task_class, type) and issubclass(task_class, Task)):

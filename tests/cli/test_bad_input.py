@@ -27,6 +27,7 @@ RUN = ("run", "action_recognition")
         ((*RUN, "--tracking-uri", "me:secret@host"), "'host' is not one that MLflow takes"),
         ((*RUN, "--sampler", "tep"), "Did you mean 'tpe'?"),
         ((*RUN, "--data-fraction", "20"), "at most 1 (100%), not 20"),
+        (("inspect", "empty"), "pass the folder as --data"),
         (("show",), "there is no sweep here"),
         (("resume", "empty"), "holds no sweep"),
         (("recommend", "--trial", "1", "--within", "0.1"), "Leave out the other limits"),

@@ -29,7 +29,7 @@ def sweep_with(*results, **options):
         ([Truth(2, 0.5), Truth(4, 0.9)], "2.0× as slow as your baseline", False),
         ([Truth(2, 0.9), Truth(4, 0.9)], "Nothing beats your baseline", False),
         ([Truth(2, 0.9), Truth(1.99, 0.9)], "does not beat the baseline", False),
-        ([Truth(900, 0.9), Truth(3, 0.8)], "Only speed is compared", True),
+        ([Truth(900, 0.9), Truth(3, 0.8)], "Only speed is compared", None),
         ([Truth(1, 0, failure="hung"), Truth(3, 0.8)], "(hung: it broke)", None),
         ([Truth(4, 0.1), Truth(2, 0.11)], "Nothing beats chance", True),
     ],
@@ -52,6 +52,11 @@ def test_only_a_finished_trial_can_be_named():
         recommend(state, Wishes(), trial=0)
     with pytest.raises(BadInputError, match="no trial -1"):
         recommend(state, Wishes(), trial=-1)
+
+
+def test_a_percentage_is_not_taken_for_an_accuracy():
+    with pytest.raises(BadInputError, match="for 70%"):
+        recommend(sweep_with(Truth(3, 0.8)), Wishes(min_metric=70))
 
 
 def test_a_written_config_reads_back(tmp_path):

@@ -1,0 +1,30 @@
+import subprocess
+import sys
+
+from tests.support.commands import TOY, assert_nothing_left, finish, start
+
+# Ray's own limit of 30 seconds cannot be set, and no test should load a machine that hard.
+RAY_TIMES_OUT = """
+import sweeper.cli
+from sweeper.cluster import local
+
+def patch(usual=local._patch_ray):
+    import ray
+    def init(**_):
+        raise Exception("The current node timed out during startup. This could happen because")
+    usual()
+    ray.init = init
+
+local._patch_ray = patch
+sweeper.cli.main()
+"""
+
+
+def test_a_ray_that_does_not_start_gives_one_line_and_a_log(tmp_path):
+    launcher = [sys.executable, "-c", RAY_TIMES_OUT]
+    process = start(
+        "run", TOY, "--out", "sweep", cwd=tmp_path, launcher=launcher, stdout=subprocess.DEVNULL
+    )
+    assert "timed out during startup" in finish(process, expect=1).stderr
+    assert "Traceback" in (tmp_path / "sweep/logs/ray.log").read_text()
+    assert_nothing_left()
