@@ -78,6 +78,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--budget", default="10m")
+    parser.add_argument("--epochs", default="8")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, help="where to keep the sweeps")
     options = parser.parse_args()
@@ -86,6 +87,7 @@ def main():
         for seed in range(options.seeds):
             folder = (options.out or Path(scratch)) / f"seed-{seed}"
             settings = ["--data", options.data, "--budget", options.budget, "--seed", str(seed)]
+            settings += ["--epochs", options.epochs]
             run = [*SWEEPER, "run", "action_recognition", "--out", folder, *settings]
             subprocess.run(run, stdout=sys.stderr, check=True)
             rows.append(compare(folder))

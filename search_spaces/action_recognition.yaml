@@ -1,7 +1,7 @@
 # The default search space. To change it, copy this file and run `sweeper run YOUR_COPY.yaml`.
 # It spans more than any one machine can afford: the sweep trains what its budget allows.
 task: action_recognition
-epochs: 8
+epochs: 12
 
 # What the pick is compared with. Put your present configuration here.
 baseline:

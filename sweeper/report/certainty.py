@@ -66,13 +66,11 @@ def _origin(
             f"The score is from one run and was selected among {len(points)} on the same "
             f"{searched}, so expect a little less from a fresh run."
         )
-    runs = counted(len(trial.confirmed), "run")
     if state.spec.seed in trial.confirmed:
-        sentence = f"The score is the mean of {runs}"
+        sentence = f"The score is the mean of {counted(len(trial.confirmed), 'run')}"
     else:
-        sentence = (
-            f"The score is from {runs} with fresh seeds (the first gave {trial.search_metric:.3f})"
-        )
+        seeds = counted(len(trial.confirmed), "fresh seed")
+        sentence = f"The score is from {seeds} (the first gave {trial.search_metric:.3f})"
     if plan and plan.held_out_items:
         sentence += f", on {plan.held_out_items:,} validation samples that the search did not use."
     else:

@@ -1,5 +1,7 @@
 """Confirming: retrain the closest contenders on fresh seeds, then time the front alone."""
 
+from dataclasses import dataclass
+
 from sweeper.core.events import RunEnded
 from sweeper.core.front import Point, Wishes, front_of, pick_from, points_of
 from sweeper.core.state import SweepState
@@ -10,7 +12,7 @@ from sweeper.search.evidence import sampling_error
 from sweeper.search.order import Decision, Order
 
 _FIRST_FRESH_SEED = 1000  # past the seeds that people try by hand
-_CLOSE_CONTENDERS = 3
+_CLOSE_CONTENDERS = _LIKELY_LEADERS = 3
 _SPARE_SEEDS = 2  # more, where the budget has time over that no trial would fit
 _COST_MARGIN = 1.15
 _TIMING_SHARE = 0.1
@@ -20,18 +22,29 @@ _FRONT_CHURN = 1.3  # new scores and times bring other trials onto the front
 _SHORTEST_TIMING_S = 8.0
 
 
+@dataclass(frozen=True)
+class _Contender:
+    trial: Trial
+    handicap: float  # in runs: the one with the fewest goes next
+    wanted_runs: int
+
+
 def reserve_s(state: SweepState) -> float:
     """What confirming would take if the search ended now."""
-    costs, slots = Costs.of(state), len(state.hardware.slots)
+    costs, seeds = Costs.of(state), state.spec.fresh_seeds
     most_s, timing_s = RESERVE_SHARE * state.budget_s, _timing_reserve_s(state)
-    runs = [
-        (max(0, state.spec.fresh_seeds - int(2 * handicap) - _runs(state, trial)), cost_s)
-        for trial, handicap in _contenders(state)
-        if (cost_s := _retraining_s(costs, trial)) <= most_s - timing_s
+    runs_s = [
+        cost_s
+        for it in _contenders(state, seeds)
+        if (cost_s := _retraining_s(costs, it.trial)) <= most_s - timing_s
+        for _ in range(it.wanted_runs - _runs(state, it.trial))
     ]
-    retraining_s = sum(count * cost_s for count, cost_s in runs) / slots
-    longest_s = max((cost_s for count, cost_s in runs if count), default=0.0)
-    return min(timing_s + max(retraining_s, longest_s), most_s)
+    if not runs_s:
+        return timing_s
+    # A lone leader may be far ahead by luck, and then its rivals show only once it falls back.
+    leaders = min(_LIKELY_LEADERS, len(points_of(state.trials)))
+    all_s = max(sum(runs_s), leaders * seeds * runs_s[0])
+    return min(timing_s + max(all_s / len(state.hardware.slots), *runs_s), most_s)
 
 
 def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
@@ -61,39 +74,43 @@ def _retraining(state: SweepState, left_s: float, has_spare_time: bool) -> Order
     seeds += _SPARE_SEEDS if has_spare_time and seeds else 0
     left_s -= _timing_reserve_s(state)
     due = [
-        (runs + handicap, trial)
-        for trial, handicap in _contenders(state)
-        if (runs := _runs(state, trial)) < seeds - int(2 * handicap) + (handicap >= 1 and seeds > 0)
+        it
+        for it in _contenders(state, seeds)
+        if (runs := _runs(state, it.trial)) < it.wanted_runs
         # Another run may cost a leader its lead, and then there must be time for its successor.
-        and _retraining_s(costs, trial) * (2 if runs else 1) <= left_s
-        and not any(run.failure for run in trial.retrainings)
+        and _retraining_s(costs, it.trial) * (2 if runs else 1) <= left_s
+        and not any(run.failure for run in it.trial.retrainings)
     ]
     if not due:
         return None
-    _, trial = min(due, key=lambda it: it[0])
+    trial = min(due, key=lambda it: _runs(state, it.trial) + it.handicap).trial
     taken = {*trial.confirmed, *_seeds_under_way(state, trial)}
     fresh = ((state.spec.seed + _FIRST_FRESH_SEED + it) % 2**32 for it in range(len(taken) + 1))
     seed = next(it for it in fresh if it not in taken)
     return Order(trial.number, "retrain", seed=seed, wants_score=True)
 
 
-def _contenders(state: SweepState) -> list[tuple[Trial, float]]:
-    """Each with a handicap, in runs. As scores are confirmed, others may take the lead."""
+def _contenders(state: SweepState, seeds: int) -> list[_Contender]:
+    """The pick first. As scores are confirmed, others may take the lead."""
     points = points_of(state.trials)
     pick, front = pick_from(points, Wishes(state.spec.within)), front_of(points)
-    if pick is None:
+    if pick is None or not seeds:
         return []
     close = front[-1].metric - state.spec.within - sampling_error(state)
     rivals = sorted((it for it in points if it.metric >= close), key=lambda it: -it.metric)
     rivals = [it for it in rivals if it not in (pick, front[-1])][:_CLOSE_CONTENDERS]
     baseline = [it for it in points if it.trial.is_baseline]
     next_faster = front[: front.index(pick)][-1:]
-    found: dict[int, tuple[Trial, float]] = {}
-    for handicap, group in ((0.0, [pick, front[-1]]), (0.5, rivals + baseline), (1.2, next_faster)):
+    found: dict[int, _Contender] = {}
+    for group, handicap, wanted_runs in (
+        ([pick, front[-1]], 0.0, seeds),
+        (rivals + baseline, 0.5, max(1, seeds - 1)),
+        (next_faster, 1.5, 1),
+    ):
         for point in group:
             twins = (it for it in points if it.trial.training == point.trial.training)
             fastest = min(twins, key=lambda it: it.epoch_time_s).trial
-            found.setdefault(fastest.training, (fastest, handicap))
+            found.setdefault(fastest.training, _Contender(fastest, handicap, wanted_runs))
     return list(found.values())
 
 
