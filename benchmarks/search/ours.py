@@ -16,6 +16,7 @@ from sweeper.search.gaussian_process import Normal
 from sweeper.search.order import Order
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import Searcher
+from tests.support.simulation import make_epoch
 
 PROBE_COST = 0.05  # of an epoch
 PROBE_NOISE = 0.05
@@ -94,7 +95,8 @@ class _Replay:
         else:
             for number in range(len(trial.curve) + 1, order.last_epoch + 1):
                 self._now_s += seconds[number - 1]
-                epoch = _epoch(number, self._table.metrics[row, number - 1], seconds[number - 1])
+                metric = self._table.metrics[row, number - 1]
+                epoch = make_epoch(number, metric, seconds[number - 1], is_steady=number > 1)
                 self._record(events.EpochFinished(job=job, epoch=epoch, device_name=""))
             if order.last_epoch == EPOCHS:
                 self._finished.append((self._now_s, row))
@@ -102,19 +104,6 @@ class _Replay:
 
     def _record(self, event):
         self._state.apply(events.Entry(at=self._now_s, elapsed_s=self._now_s, event=event))
-
-
-def _epoch(number, metric, time_s):
-    return events.Epoch(
-        number=number,
-        metric=metric,
-        train_loss=0,
-        train_time_s=time_s,
-        data_wait_s=0,
-        val_time_s=0,
-        precision="",
-        is_steady=number > 1,
-    )
 
 
 def _spec(table, seed, sampler):

@@ -36,7 +36,7 @@ class Intervals:
     @classmethod
     def for_sweep(cls, state: SweepState) -> Self:
         plan, is_accuracy = state.plan, state.spec.data.chance is not None
-        samples = (plan.held_out_items or plan.val_items) if plan else state.spec.data.val
+        samples = (plan.held_out_items if plan else 0) or state.val_items
         return cls(state.trials, samples if is_accuracy else None)
 
     def __init__(self, trials: Iterable[Trial], right_or_wrong: int | None = None) -> None:

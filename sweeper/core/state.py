@@ -79,6 +79,11 @@ class SweepState:
         """The part of the training set that trials train on."""
         return self.plan.train_items / self.spec.data.train if self.plan else 1.0
 
+    @property
+    def val_items(self) -> int:
+        """How many validation items the search scores on."""
+        return self.plan.val_items if self.plan else self.spec.data.val
+
     def abandon(self) -> None:
         """Take note that the process driving the sweep is gone."""
         self.is_abandoned = True

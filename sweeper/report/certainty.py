@@ -58,7 +58,7 @@ def _origin(
     state: SweepState, points: list[Point], trial: Trial, interval: Interval | None, is_named: bool
 ) -> str | None:
     plan = state.plan
-    searched = counted(plan.val_items if plan else state.spec.data.val, "validation sample")
+    searched = counted(state.val_items, "validation sample")
     if not trial.confirmed:
         if is_named or len(points) == 1:
             return f"The score is from one run, on {searched}."

@@ -44,8 +44,7 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
     reference = _comparable_metric(baseline, pick.trial)
     gain = None if reference is None else pick.metric - reference
     interval = Intervals.for_sweep(state).of_gain(pick.trial, baseline)
-    data, name = state.spec.data, state.spec.metric_name
-    samples = state.plan.val_items if state.plan else data.val
+    data, name, samples = state.spec.data, state.spec.metric_name, state.val_items
     reasons = [
         _why(state, points, pick, wishes, is_named=trial is not None),
         _against_baseline(state, baseline, pick, speedup, gain, interval),

@@ -31,7 +31,7 @@ class Costs:
     def of(cls, state: SweepState) -> Self:
         timed = [trial for trial in state.trials[-_LATEST:] if trial.last_timing]
         timings = [trial.last_timing for trial in timed if trial.last_timing]
-        val_part = state.plan.val_items / state.spec.data.val if state.plan else 1.0
+        val_part = state.val_items / state.spec.data.val
         bounds = [val_part * it.val_time_s / it.epoch_time_s for it in timings]
         measured = [
             state.train_share * it.curve[-1].val_time_s / it.curve[-1].train_time_s

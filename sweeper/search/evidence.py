@@ -24,15 +24,14 @@ def new_outlook(state: SweepState, rules: Rules) -> Outlook:
         name: _with(spec.space.domains[name], spec.baseline[name]) for name in rules.learning
     }
     encoder = Encoder({name: domain for name, domain in domains.items() if domain.size > 1})
-    return Outlook(encoder, spec.epochs, sampling_error(state))
+    return Outlook(encoder, spec.epochs)
 
 
 def sampling_error(state: SweepState) -> float:
     """How far an accuracy strays on this few validation samples; zero for other metrics."""
     if state.spec.data.chance is None:
         return 0.0
-    samples = state.plan.val_items if state.plan else state.spec.data.val
-    return math.sqrt(_USUAL_ACCURACY * (1 - _USUAL_ACCURACY) / samples)
+    return math.sqrt(_USUAL_ACCURACY * (1 - _USUAL_ACCURACY) / state.val_items)
 
 
 def time_error(state: SweepState) -> float:

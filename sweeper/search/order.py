@@ -18,6 +18,16 @@ class Order:
     seed: int | None = None
     wants_score: bool = False  # on the samples that are kept for confirming
 
+    def started_as(self, job: int) -> events.JobStarted:
+        return events.JobStarted(
+            job=job,
+            trial=self.trial,
+            kind=self.kind,
+            last_epoch=self.last_epoch,
+            speed=self.speed,
+            seed=self.seed,
+        )
+
 
 # An event is to be recorded before asking again. None means: wait for a running job.
 Decision = (

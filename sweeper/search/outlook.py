@@ -35,8 +35,8 @@ class Evidence:
 
 
 class Outlook:
-    def __init__(self, encoder: Encoder, epochs: int, luck: float = 0.0) -> None:
-        self.encode, self._epochs, self._luck = encoder.encode, epochs, luck
+    def __init__(self, encoder: Encoder, epochs: int) -> None:
+        self.encode, self._epochs = encoder.encode, epochs
         self._of_ranges = encoder.of_ranges
         self._time = TimeModel(encoder.groups)
         self._score = ScoreModel(
@@ -49,12 +49,14 @@ class Outlook:
         self.knows_times = self.knows_scores = False
         self.leaders: set[int] = set()  # the trials on the front
 
-    def learn(self, evidence: Sequence[Evidence], time_error: float = 0.0) -> None:
-        """`time_error` is the deviation of one reading of a log time.
+    def learn(
+        self, evidence: Sequence[Evidence], time_error: float = 0.0, luck: float = 0.0
+    ) -> None:
+        """`time_error` is the deviation of one reading of a log time, and `luck` that of a score.
 
         Each model is updated only if what it learns from has changed.
         """
-        self._evidence, self._time_error = evidence, time_error
+        self._evidence, self._time_error, self._luck = evidence, time_error, luck
         self._learn_times()
         tested = self._latest(lambda it: bool(it.constraints))
         if self._is_news("constraints", found := [evidence[it].constraints for it in tested]):

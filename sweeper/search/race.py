@@ -14,7 +14,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.search.candidates import Candidate, Candidates
 from sweeper.search.costs import Costs
-from sweeper.search.evidence import evidence_of, new_outlook, time_error
+from sweeper.search.evidence import evidence_of, new_outlook, sampling_error, time_error
 from sweeper.search.gain import Staircase, Work
 from sweeper.search.gaussian_process import Array, Normal
 from sweeper.search.outlook import Evidence
@@ -134,5 +134,7 @@ class Race:
             if self._evidence.get(trial.number, (None,))[0] is not trial:
                 self._evidence[trial.number] = trial, evidence_of(state, self._rules, trial)
         self._outlook.learn(
-            [evidence for _, evidence in self._evidence.values()], time_error(state)
+            [evidence for _, evidence in self._evidence.values()],
+            time_error(state),
+            sampling_error(state),
         )

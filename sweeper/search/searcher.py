@@ -105,6 +105,9 @@ class Searcher:
             is_reference = self._is_baseline_training(state, trial)
             wants_score = is_reference and state.spec.fresh_seeds > 0
             return Order(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
+        return self._speed_step(state, trial)
+
+    def _speed_step(self, state: SweepState, trial: Trial) -> Decision:
         speed, is_choice = self._speed.next_step(state, trial)
         if is_choice:
             return SpeedChosen(trial=trial.number, speed=speed)
@@ -133,7 +136,7 @@ class Searcher:
         for trial in twins if source else ():
             if source and trial.status == "probed" and trial in idle:
                 if self._speed.is_open(trial):
-                    return self._training(state, trial, 0)
+                    return self._speed_step(state, trial)
                 return CurveShared(trial=trial.number, source=source.training)
         return None
 

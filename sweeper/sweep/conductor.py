@@ -147,16 +147,7 @@ class Conductor:
             scratch=self._scratch,
         )
         self._slots[job.id] = slot
-        self._record(
-            events.JobStarted(
-                job=job.id,
-                trial=trial.number,
-                kind=order.kind,
-                last_epoch=order.last_epoch,
-                speed=order.speed,
-                seed=order.seed,
-            )
-        )
+        self._record(order.started_as(job.id))
         return job
 
     def _saved_parts(self) -> tuple[Path, Path]:

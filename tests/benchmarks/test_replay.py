@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.search.__main__ import replay, speedup
+from benchmarks.search.ours import ABLATIONS
 from benchmarks.search.table import read_table
 
 
@@ -38,7 +39,8 @@ def test_speedup_is_taken_on_the_median_curve(table):
 
 
 @pytest.mark.parametrize(
-    ("method", "probe_epochs"), [("sweeper", 0.05), ("no-probes", 0), ("tpe", 0)]
+    ("method", "probe_epochs"),
+    [("tpe", 0), *((it, 0.05 * (it != "no-probes")) for it in ("sweeper", *ABLATIONS))],
 )
 def test_every_epoch_and_probe_is_paid_for(table, method, probe_epochs):
     finished = replay(method, table, seed=0)

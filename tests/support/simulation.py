@@ -99,16 +99,7 @@ class Simulation:
             decision = planner.decide(state, state.budget_s - self.now) if is_free else None
             if isinstance(decision, Order):
                 job = state.job_count
-                self.record(
-                    events.JobStarted(
-                        job=job,
-                        trial=decision.trial,
-                        kind=decision.kind,
-                        last_epoch=decision.last_epoch,
-                        speed=decision.speed,
-                        seed=decision.seed,
-                    )
-                )
+                self.record(decision.started_as(job))
                 for step, (after_s, event) in enumerate(self._outcome(job, decision, truth)):
                     heapq.heappush(due, (self.now + after_s, job, step, event))
             elif decision is not None:

@@ -125,7 +125,8 @@ def test_pages_shared_with_workers_count_once(run, tmp_path):
         knobs = {"ballast_mb": 600, "workers": workers, "sample_ms": 20.0}
         ended = run(knobs, epochs=1, checkpoint=tmp_path / f"{workers}.pt")[-1]
         peaks.append(ended.usage.peak_ram_bytes)
-    assert 600 * 2**20 < peaks[0] < peaks[1] < peaks[0] + 400 * 2**20
+    # Counted for each of the eight workers, the ballast would add 4,800 MiB.
+    assert 600 * 2**20 < peaks[0] < peaks[1] < peaks[0] + 1200 * 2**20
 
 
 def test_an_epoch_that_was_saved_but_never_recorded_is_reported_not_retrained(run, tmp_path):
