@@ -45,5 +45,8 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.promises
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.ram_edge
+	$(BIN)/python -m benchmarks.loader
+	$(BIN)/python -m benchmarks.loader_ram
+	$(BIN)/python -m benchmarks.bottlenecks
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann

@@ -25,7 +25,7 @@ class EdgeTask(ClassificationTask):
         items = [Item(str(index), str(index % CLASSES), "") for index in range(4000)]
         return DataIndex("drawn", items[:2000], items[2000:])
 
-    def samples(self, data, knobs, split):
+    def samples(self, data, knobs, split, reader):
         return NoisyViews(len(data.items(split)), knobs["frames"] * knobs["size"])
 
     def build_model(self, data, knobs, weights):

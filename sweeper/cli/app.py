@@ -9,7 +9,13 @@ from typing import Annotated
 import typer
 
 from sweeper import __version__
-from sweeper.cli import reading_commands, sweep_commands, train_command
+from sweeper.cli import (
+    data_commands,
+    diagnose_command,
+    reading_commands,
+    sweep_commands,
+    train_command,
+)
 from sweeper.core.errors import SweeperError
 from sweeper.core.text import printable
 
@@ -32,6 +38,9 @@ app.command()(train_command.train)
 app.command()(reading_commands.ui)
 app.command()(reading_commands.report)
 app.command()(reading_commands.inspect)
+app.command()(diagnose_command.diagnose)
+app.command()(data_commands.prepare)
+app.command()(data_commands.cache)
 
 
 def _print_version(is_asked: bool) -> None:

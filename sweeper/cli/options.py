@@ -10,6 +10,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.units import parse_bytes, parse_duration
 
 if TYPE_CHECKING:
+    from sweeper.core.loading import CacheSettings
     from sweeper.core.spec import Limits
 
 INTERRUPTED = 130
@@ -58,6 +59,24 @@ TrackingUri = Annotated[
     str | None,
     typer.Option(metavar="URI", help="An MLflow server or database, in place of mlflow.db."),
 ]
+CacheDir = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where decoded frames are kept (~/.cache/sweeper)."),
+]
+CacheSize = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="The most that the cache may take on disk (50GiB)."),
+]
+Subject = Annotated[
+    str,
+    typer.Argument(
+        metavar="TASK|CONFIG", help="action_recognition, a sweep file, or a recommended.yaml."
+    ),
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KNOB=VALUE", help="A knob of your configuration."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 
 
@@ -76,3 +95,9 @@ def limits(max_ram: str | None, max_vram: str | None, stall_timeout: str | None)
         max_vram_bytes=parsed("--max-vram", max_vram, parse_bytes),
         stall_timeout_s=parsed("--stall-timeout", stall_timeout, parse_duration),
     )
+
+
+def cache(folder: Path | None, size: str | None) -> "CacheSettings":
+    from sweeper.core.loading import CacheSettings
+
+    return CacheSettings(folder=folder, max_bytes=parsed("--cache-size", size, parse_bytes))

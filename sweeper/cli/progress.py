@@ -20,14 +20,16 @@ from sweeper.report.plan import budget_warning, plan_lines
 from sweeper.report.recommendation import format_epoch_time
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.observer import Observer
+from sweeper.trial.job import Progress, describe_activity
 
 _REDRAW_INTERVAL_S = 0.5
 _PIPED_INTERVAL_S = 300.0  # the longest that a log stays silent
 _READING_INTERVAL_S = 5.0
+_WORKING_INTERVAL_S = 15.0
 _MOST_FRONT_ROWS = 8
 
 
-class Progress(Observer):
+class Display(Observer):
     def __init__(self, out: Terminal, live: Live | None) -> None:
         self._out, self._live = out, live
         self._drawn_at = self._printed_at = time.monotonic()
@@ -41,6 +43,10 @@ class Progress(Observer):
             self._live.update(Text("Checking the space and the weights..."), refresh=True)
         elif self._is_due(_READING_INTERVAL_S):
             self._show(Text(text), text)
+
+    def working(self, text: str) -> None:
+        if self._is_due(_WORKING_INTERVAL_S):
+            self._show(Text(printable(text)), text)
 
     def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
         for notice in summary.notices(state):
@@ -64,14 +70,25 @@ class Progress(Observer):
             self._out.line(f"[{format_duration(state.elapsed_s):>6}] {name} {news}")
             self._printed_at = time.monotonic()
 
-    def still_running(self, state: SweepState, left_s: float, shares: Mapping[int, float]) -> None:
+    def still_running(
+        self, state: SweepState, left_s: float, progress: Mapping[int, Progress]
+    ) -> None:
         if not self._is_due(_PIPED_INTERVAL_S):
             return
         left = f"{format_duration(max(left_s, 0))} of {format_duration(state.budget_s)} left"
-        jobs = [_activity(state, job, shares.get(job)) for job in state.jobs]
+        jobs = [_activity(state, job, progress.get(job)) for job in state.jobs]
         self._show(_panel(state, left, jobs), "; ".join([left, *jobs]))
 
     def epoch_trained(self, epoch: events.Epoch, epochs: int) -> None:
+        for what, spent_s in (
+            ("Filling the cache", epoch.cache_fill_s),
+            ("Compiling", epoch.compile_s),
+        ):
+            if spent_s:
+                self._out.line(
+                    f"{what} took {format_duration(spent_s)}, which no epoch is charged."
+                )
+        self._printed_at = time.monotonic()
         self._out.line(
             f"epoch {epoch.number}/{epochs}: score {epoch.metric:.3f}, "
             f"loss {epoch.train_loss:.3f}, {format_duration(epoch.train_time_s)} "
@@ -94,9 +111,9 @@ class Progress(Observer):
 
 
 @contextmanager
-def progress_on(out: Terminal) -> Iterator[Progress]:
+def progress_on(out: Terminal) -> Iterator[Display]:
     if not out.is_live:
-        yield Progress(out, None)
+        yield Display(out, None)
         return
     with Live(
         console=out.console,
@@ -105,7 +122,7 @@ def progress_on(out: Terminal) -> Iterator[Progress]:
         redirect_stdout=False,
         redirect_stderr=False,
     ) as live:
-        yield Progress(out, live)
+        yield Display(out, live)
 
 
 def _news(state: SweepState, event: events.Event, number: int) -> str | None:
@@ -133,7 +150,7 @@ def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     return None
 
 
-def _activity(state: SweepState, job: int, share: float | None) -> str:
+def _activity(state: SweepState, job: int, progress: Progress | None) -> str:
     running = state.jobs[job]
     trial = state.trials[running.trial]
     doing = {
@@ -142,8 +159,10 @@ def _activity(state: SweepState, job: int, share: float | None) -> str:
         "retrain": f"training again with seed {running.seed}",
         "train": f"epoch {min(len(trial.curve) + 1, state.spec.epochs)}/{state.spec.epochs}",
     }[running.kind]
-    if running.kind == "train" and share:
-        doing += f" {share:.0%}"
+    if progress and progress.activity:
+        doing = describe_activity(progress)
+    elif progress and progress.share and running.kind == "train":
+        doing += f" {progress.share:.0%}"
     if running.kind == "train" and trial.curve:
         doing += f", {state.spec.metric_name} {trial.curve[-1].metric:.3f} so far"
     return f"trial {trial.number}: {doing}"

@@ -71,6 +71,8 @@ def run(
     max_ram: options.MaxRam = None,
     max_vram: options.MaxVram = None,
     stall_timeout: options.StallTimeout = None,
+    cache_dir: options.CacheDir = None,
+    cache_size: options.CacheSize = None,
     gpus: options.Gpus = None,
     cpu_slots: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Without a GPU: trials to run at once.")
@@ -103,6 +105,7 @@ def run(
         gpus=gpus,
         cpu_slots=cpu_slots,
         tracking_uri=tracking_uri,
+        cache=options.cache(cache_dir, cache_size),
     )
     if dry_run:
         _plan(request, as_json)

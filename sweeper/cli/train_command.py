@@ -38,6 +38,8 @@ def train(
     max_ram: options.MaxRam = None,
     max_vram: options.MaxVram = None,
     stall_timeout: options.StallTimeout = None,
+    cache_dir: options.CacheDir = None,
+    cache_size: options.CacheSize = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Train a config and save its weights. Run it again to go on after an interruption."""
@@ -48,7 +50,19 @@ def train(
     from sweeper.sweep.train import train_config
 
     limits = options.limits(max_ram, max_vram, stall_timeout)
-    request = TrainRequest(config, data, weights, epochs, seed, cores, out, gpus, limits, as_trial)
+    request = TrainRequest(
+        config,
+        data,
+        weights,
+        epochs,
+        seed,
+        cores,
+        out,
+        gpus,
+        limits,
+        as_trial,
+        options.cache(cache_dir, cache_size),
+    )
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with terminal(as_json) as screen:
         with progress_on(screen) as observer:

@@ -165,17 +165,18 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
             row.metric,
             row.epoch_time,
             row.ram,
+            row.bottleneck,
             f"{row.knobs}  ({row.cause})" if row.cause else row.knobs,
         )
         for row in summary.trial_rows(state, trials)
     ]
-    out.table(("Trial", "", state.spec.metric_name, "Epoch", "RAM", "Knobs"), rows)
+    out.table(("Trial", "", state.spec.metric_name, "Epoch", "RAM", "Bottleneck", "Knobs"), rows)
 
 
 def _print_front(out: Terminal, state: SweepState) -> None:
     """A column a trial, so that each knob can be followed along the front."""
     trials, knobs = summary.front_trials(state), summary.varied_knobs(state)
-    labels = ("Trial", "", state.spec.metric_name, "epoch time", "host RAM", *knobs)
+    labels = ("Trial", "", state.spec.metric_name, "epoch time", "host RAM", "bottleneck", *knobs)
     columns = [
         (
             str(row.number),
@@ -183,6 +184,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
             row.metric or row.status.replace("probed", "untrained"),
             row.epoch_time,
             row.ram,
+            row.bottleneck,
             *(format_value(trial.knobs[name]) for name in knobs),
         )
         for trial, row in zip(trials, summary.trial_rows(state, trials), strict=True)

@@ -7,6 +7,7 @@ import yaml
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number, parse_switch
+from sweeper.core.loading import CacheSettings
 from sweeper.core.plan import Portions
 from sweeper.core.record import Record
 from sweeper.core.spec import DEMO_NOTICE
@@ -45,6 +46,7 @@ class Config(Record):
     split_seed: int
     cores: int | None  # also the number of threads
     weights: Path | None = None
+    cache: CacheSettings = CacheSettings()
     knobs: KnobValues
     measured: Measured | None = None
 
@@ -53,8 +55,22 @@ def format_config(config: Config) -> str:
     heading = "# Train this with: sweeper train THIS_FILE\n"
     if config.data is None:
         heading += f"# {DEMO_NOTICE}\n"
-    body = {"format": FORMAT, **config.model_dump(mode="json", exclude_none=True)}
+    body = {
+        "format": FORMAT,
+        **config.model_dump(mode="json", exclude_none=True, exclude={"cache"}),
+    }
+    if config.cache.folder:
+        body["cache_dir"] = str(config.cache.folder)
+    if size := config.cache.max_bytes:
+        body["cache_size"] = f"{size}B" if size % 2**30 else f"{size // 2**30}GiB"
     return heading + yaml.safe_dump(body, sort_keys=False, allow_unicode=True, width=2**16)
+
+
+def is_config(path: Path) -> bool:
+    """As opposed to a sweep file. One with none of these keys means the same read either way."""
+    entries = read_yaml(path).mapping()
+    has_one_file = "weights" in entries and isinstance(entries["weights"].value, str)
+    return has_one_file or bool({"measured", "cores", "split_seed"} & set(entries))
 
 
 def open_config(path: Path) -> SweepFile:
@@ -63,7 +79,8 @@ def open_config(path: Path) -> SweepFile:
     refuse_newer_format(root, FORMAT)
     if "baseline" in root.mapping():
         raise BadInputError(f"{path} is a sweep file. Run it with `sweeper run {path}`.")
-    entries = root.mapping("key", ("format", *Config.model_fields))
+    own = (name for name in Config.model_fields if name != "cache")
+    entries = root.mapping("key", ("format", *own, "cache_dir", "cache_size"))
     if missing := [key for key in ("task", "epochs", "knobs") if key not in entries]:
         raise BadInputError(
             f"{path} has no `{missing[0]}`. `sweeper recommend -o FILE` writes a whole config."
@@ -82,6 +99,7 @@ def parse_config(file: SweepFile, task: str, knobs: Mapping[str, Knob]) -> Confi
         split_seed=seed if split_seed is None else split_seed,
         cores=file.value("cores", lambda text: parse_integer(text, "cores", 1)),
         weights=file.value("weights", file.path_to),
+        cache=file.cache(CacheSettings()),
         knobs=parse_values(file.entries["knobs"], knobs),
         measured=_parse_measured(file),
     )

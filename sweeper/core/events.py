@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from sweeper.core.knobs import KnobValues
+from sweeper.core.loading import CacheForecast, TimeSplit
 from sweeper.core.plan import Plan
 from sweeper.core.record import Record
 from sweeper.core.spec import Hardware, SweepSpec
@@ -33,6 +34,10 @@ class Timing(Record):
     startup_s: float
     is_whole_pass: bool  # False if scaled up from some steps
     data_wait_fraction: float = 0.0
+    split: TimeSplit | None = None  # of the steps that show the steady state
+    cache: CacheForecast | None = None  # what the reads were weighted by
+    uncached_load_s: float | None = None  # an epoch's decoding on one core, which the cache saves
+    compile_s: float = 0.0
 
 
 class Score(Record):
@@ -53,6 +58,10 @@ class Epoch(Record):
     precision: str
     is_steady: bool  # False for the first epoch of a process, which pays for warm-up
     score: Score | None = None  # after the last epoch, if the job asked for it
+    split: TimeSplit | None = None
+    # Spent before this epoch, and no part of its time.
+    cache_fill_s: float = 0.0
+    compile_s: float = 0.0
 
 
 class SweepCreated(Record):

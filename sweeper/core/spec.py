@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from sweeper.core.knobs import KnobValues
+from sweeper.core.loading import CacheSettings
 from sweeper.core.record import Record
 from sweeper.core.space import Domain, Space
 from sweeper.core.text import counted
@@ -92,6 +93,7 @@ class SweepSpec(Record):
     fresh_seeds: int = DEFAULT_FRESH_SEEDS
     speed_knobs: tuple[str, ...] = ()
     limits: Limits = Limits()
+    cache: CacheSettings = CacheSettings()
     gpus: int | None = None
     cpu_slots: int | None = None
     weights: dict[str, WeightsOrigin]

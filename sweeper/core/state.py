@@ -8,6 +8,7 @@ from sweeper.core import events
 from sweeper.core.endings import status_after
 from sweeper.core.knobs import KnobValues
 from sweeper.core.plan import Plan
+from sweeper.core.readings import merged_usage, reads_like_whole_set
 from sweeper.core.spec import Hardware, SweepSpec
 from sweeper.core.trial import BASELINE, FAILURES, Reading, Retraining, SpeedProbe, Trial, Trust
 
@@ -200,13 +201,13 @@ class SweepState:
         self.crashes, self.crashes_when_timed = [], 0
         trial = self.trials[job.trial]
         readings = trial.readings
-        if epoch.is_steady:
+        if epoch.is_steady and reads_like_whole_set(epoch, trial.last_timing, self.train_share < 1):
             trust = self._trust(job, event.device_name, is_whole_pass=True)
             if self.train_share < 1:
                 trust = min(trust, Trust.ON_A_SUBSET)
             readings = (*readings, Reading(epoch.train_time_s / self.train_share, trust))
         job.has_neighbour = len(self.jobs) > 1
-        self._update(job.trial, readings=readings, usage=_merged(trial.usage, event.usage))
+        self._update(job.trial, readings=readings, usage=merged_usage(trial.usage, event.usage))
         if job.seed is not None or epoch.score:
             seed = self.spec.seed if job.seed is None else job.seed
             self._note_retraining(trial, Retraining(seed, epoch.number, epoch.score))
@@ -255,7 +256,7 @@ class SweepState:
             usage = usage.model_copy(update={"gpu_utilization": None, "gpu_power_w": None})
         self._update(
             job.trial,
-            usage=_merged(trial.usage, usage),
+            usage=merged_usage(trial.usage, usage),
             owed_epoch=None if (job.kind, event.outcome) == ("train", "done") else trial.owed_epoch,
             probe_s=trial.probe_s or (event.busy_s if job.timing else None),
             **status_after(trial, job.kind, event),
@@ -268,11 +269,3 @@ class SweepState:
         self.training_s += busy_s * (job.kind == "train")
         after_search_s = 0.0 if self.stage == "search" else self.elapsed_s - self._stage_started_s
         self._busy_s += max(0.0, busy_s - after_search_s)
-
-
-def _merged(old: events.Usage, new: events.Usage) -> events.Usage:
-    """The highest peaks, and the newest means."""
-    figures = old.model_dump(exclude_none=True)
-    for name, value in new.model_dump(exclude_none=True).items():
-        figures[name] = max(value, figures.get(name, 0)) if name.startswith("peak_") else value
-    return events.Usage(**figures)

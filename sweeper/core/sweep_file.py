@@ -7,14 +7,16 @@ from typing import TypeVar, get_args
 
 from sweeper.core.errors import BadInputError, unknown_name
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number
+from sweeper.core.loading import CacheSettings
 from sweeper.core.space import Domain, parse_domain
 from sweeper.core.spec import SamplerName
+from sweeper.core.units import parse_bytes
 from sweeper.core.yaml_tree import Node, parse_yaml, read_yaml
 
 FORMAT = 1
 KEYS = (
     *("format", "task", "data", "budget", "epochs", "trials", "seed", "within"),
-    *("sampler", "data_fraction", "fresh_seeds"),
+    *("sampler", "data_fraction", "fresh_seeds", "cache_dir", "cache_size"),
     *("max_ram", "max_vram", "stall_timeout", "weights", "baseline", "knobs"),
 )
 
@@ -40,6 +42,14 @@ class SweepFile:
 
     def baseline(self, knobs: Mapping[str, Knob]) -> KnobValues:
         return parse_values(self.entries["baseline"], knobs) if "baseline" in self.entries else {}
+
+    def cache(self, given: CacheSettings) -> CacheSettings:
+        """What the command line has `given` wins."""
+        folder = given.folder or self.value("cache_dir", self.path_to)
+        return CacheSettings(
+            folder=folder and folder.resolve(),
+            max_bytes=given.max_bytes or self.value("cache_size", parse_bytes),
+        )
 
     def weights(self) -> dict[str, Path]:
         entries = self.entries["weights"].mapping() if "weights" in self.entries else {}

@@ -65,5 +65,14 @@ def format_duration(seconds: float) -> str:
     return f"{hours}h{minutes:02d}m" if minutes else f"{hours}h"
 
 
+def format_brief(seconds: float) -> str:
+    """For what one sample or step takes."""
+    if seconds >= 0.9995:
+        return format_duration(seconds)
+    return f"{1000 * seconds:.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f}ms"
+
+
 def format_bytes(size: float) -> str:
-    return f"{size / 2**30:.1f}GiB" if size >= 2**30 else f"{size / 2**20:.0f}MiB"
+    if size >= 2**30:
+        return f"{size / 2**30:.1f}GiB"
+    return f"{size / 2**10:.0f}KiB" if 0 < size < 2**20 else f"{size / 2**20:.0f}MiB"

@@ -2,45 +2,44 @@
 
 import os
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
-from PIL import Image
 
+from sweeper.data.images import DECODING_ERRORS, decode_image, is_image
 from sweeper.data.index import natural_key
-from sweeper.data.video import Pixels, UnreadableError
+from sweeper.data.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
 
-IMAGE_SUFFIXES = frozenset((".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"))
 _WHOLE_FILE_ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")  # PNG, JPEG
 _TAIL_BYTES = 64
 
 
 @dataclass(frozen=True)
-class FrameFolder:
-    path: Path
+class FrameFolder(Source):
     names: tuple[str, ...]
-    size: tuple[int, int]  # width, height
-    checksum: str
 
-    @property
-    def frames(self) -> int:
-        return len(self.names)
+    def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
+        for index in indices:
+            with reading:
+                content = (self.path / self.names[index]).read_bytes()
+            yield np.asarray(decode_image(content, size))
 
-    def decode(self, indices: Sequence[int], size: int) -> Pixels:
-        """The frames at `indices`, in that order, as [T, size, size, 3] RGB."""
-        pixels = {
-            index: np.asarray(
-                _load(self.path / self.names[index]).resize((size, size), Image.Resampling.BILINEAR)
-            )
-            for index in set(indices)
-        }
-        return np.stack([pixels[index] for index in indices])
+    def files(self, indices: Sequence[int]) -> list[Path]:
+        return [self.path / self.names[index] for index in set(indices)]
 
-
-def is_image(name: str) -> bool:
-    return not name.startswith(".") and Path(name).suffix.lower() in IMAGE_SUFFIXES
+    def part(self, first: int, end: int) -> Self:
+        """The frames from `first` up to `end`, as a source of their own."""
+        return replace(
+            self,
+            frames=end - first,
+            file_bytes=self.file_bytes * (end - first) // self.frames,
+            checksum=f"{self.checksum}:{first}:{end}",
+            stamp=f"{self.stamp}:{first}:{end}",
+            names=self.names[first:end],
+        )
 
 
 def open_frame_folder(path: Path) -> FrameFolder:
@@ -52,29 +51,23 @@ def open_frame_folder(path: Path) -> FrameFolder:
         raise UnreadableError(str(error.strerror).lower()) from None
     if not names:
         raise UnreadableError("the folder holds no images")
-    checksum, size = 0, None
+    checksum, size, stats = 0, None, []
     for name in names:
         try:
-            tail = _tail(folder / name)
+            tail, stat = _tail(folder / name)
             if size is None or not tail.endswith(_WHOLE_FILE_ENDINGS):
-                size = _load(folder / name).size
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+                size = decode_image((folder / name).read_bytes()).size
+        except DECODING_ERRORS:
             raise UnreadableError(f"its frame {name} cannot be decoded") from None
-        checksum = zlib.crc32(tail, checksum)
+        checksum = zlib.crc32(stat.st_size.to_bytes(8) + tail, checksum)
+        stats.append(stat)
     assert size is not None
-    return FrameFolder(folder, tuple(names), size, f"{checksum:08x}")
+    file_bytes, stamp = sum(stat.st_size for stat in stats), stamp_of(folder, stats)
+    return FrameFolder(folder, len(names), size, file_bytes, f"{checksum:08x}", stamp, tuple(names))
 
 
-def _tail(path: Path) -> bytes:
-    """The file's length and last bytes."""
+def _tail(path: Path) -> tuple[bytes, os.stat_result]:
     with path.open("rb", buffering=0) as file:
-        length = file.seek(0, os.SEEK_END)
-        file.seek(max(0, length - _TAIL_BYTES))
-        return length.to_bytes(8) + file.read()
-
-
-def _load(path: Path) -> Image.Image:
-    with Image.open(path) as image:
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-            return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)).convert("RGB")
-        return image.convert("RGB")
+        stat = os.fstat(file.fileno())
+        file.seek(max(0, stat.st_size - _TAIL_BYTES))
+        return file.read(), stat

@@ -35,8 +35,9 @@ class DataIndex(Generic[ItemT]):
 
     @property
     def classes(self) -> list[str]:
-        labels = {item.label for item in (*self.train, *self.val)}
-        return list(self.all_classes) or sorted(labels, key=natural_key)
+        if self.all_classes:
+            return list(self.all_classes)
+        return sorted({item.label for item in (*self.train, *self.val)}, key=natural_key)
 
     def items(self, split: Split) -> Sequence[ItemT]:
         return self.train if split == "train" else self.val

@@ -1,20 +1,23 @@
 """Video files: counting their frames, and decoding chosen ones."""
 
 import bisect
+import io
 import itertools
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
+
+from sweeper.data.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
 
 VIDEO_SUFFIXES = frozenset(
     ".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
@@ -26,63 +29,85 @@ _ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
 
-Pixels = NDArray[np.uint8]
 
-
-class UnreadableError(Exception):
-    """A file cannot be decoded. The message says why, without the path."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Keyframe:
     frame: int
     timestamp: int  # where to seek
+    shown_at: int  # its own timestamp
     position: int  # of its packet in the file, to know it again
 
 
 @dataclass(frozen=True)
-class VideoFile:
-    path: Path
-    frames: int
-    size: tuple[int, int]  # width, height
-    checksum: str
+class VideoFile(Source):
     keyframes: tuple[Keyframe, ...]
+    first_frame: int = 0  # in the file, if this is a part of it
 
-    def decode(self, indices: Sequence[int], size: int) -> Pixels:
-        """The frames at `indices`, in that order, as [T, size, size, 3] RGB."""
+    def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
         reformatter = VideoReformatter()
-        pixels: dict[int, Pixels] = {}
-        with _opened(self.path) as container:
-            for index, frame in self._frames_at(container, sorted(set(indices))):
-                resized = reformatter.reformat(frame, size, size, "rgb24", interpolation="AREA")
-                # Phones store upright video on its side.
-                pixels[index] = np.rot90(_as_pixels(resized), round(frame.rotation / 90))
-        return np.stack([pixels[index] for index in indices])
+        with _TimedFile(self.path, reading) as file, _opened(file) as container:
+            for frame in self._frames_at(container, [self.first_frame + it for it in indices]):
+                yield upright_pixels(frame, size, reformatter)
 
-    def _frames_at(
-        self, container: InputContainer, wanted: list[int]
-    ) -> Iterator[tuple[int, av.VideoFrame]]:
+    def files(self, indices: Sequence[int]) -> list[Path]:
+        return [self.path]
+
+    def part(self, first: int, end: int) -> Self:
+        """The frames from `first` up to `end`, as a source of their own."""
+        start = self.first_frame + first
+        keys = slice(max(0, self._keys_up_to(start) - 1), self._keys_up_to(self.first_frame + end))
+        return replace(
+            self,
+            frames=end - first,
+            file_bytes=self.file_bytes * (end - first) // self.frames,
+            checksum=f"{self.checksum}:{first}:{end}",
+            stamp=f"{self.stamp}:{first}:{end}",
+            keyframes=self.keyframes[keys],
+            first_frame=start,
+        )
+
+    def _keys_up_to(self, index: int) -> int:
+        return bisect.bisect_right(self.keyframes, index, key=lambda key: key.frame)
+
+    def _frames_at(self, container: InputContainer, wanted: list[int]) -> Iterator[av.VideoFrame]:
+        """Each is counted from the keyframe before it, so damage elsewhere cannot shift it."""
         frames = _decoded(container.demux(video=0))
         position, frame = -1, None
-        for index in wanted:
-            before = bisect.bisect_right(self.keyframes, index, key=lambda key: key.frame)
-            if before and (key := self.keyframes[before - 1]).frame > (
-                position + _SEEK_PAYS_BEYOND_FRAMES
-            ):
-                frames, position = _decoded_from(container, self.path, key), key.frame - 1
-            while position < index and (following := next(frames, None)) is not None:
+
+        def advance(to: int) -> av.VideoFrame | None:
+            nonlocal position, frame
+            while position < to and (following := next(frames, None)) is not None:
                 frame, position = following, position + 1
-            if frame is None:
+            return frame
+
+        for index in wanted:
+            before = self._keys_up_to(index)
+            if before and (key := self.keyframes[before - 1]).frame > max(position, 0):
+                is_near = key.frame <= position + _SEEK_PAYS_BEYOND_FRAMES
+                reached = advance(key.frame) if is_near else None
+                if reached and reached.key_frame and reached.pts == key.shown_at:
+                    position = key.frame
+                else:
+                    frames, position = _decoded_from(container, self.path, key), key.frame - 1
+            if (found := advance(index)) is None:
                 raise UnreadableError(f"{self.path} has no frame {index} any more")
             if position < index:
                 # Damage that only decoding shows must not end every trial.
                 print(f"{self.path}: frame {index} is damaged; using {position}", file=sys.stderr)
-            yield index, frame
+            yield found
+
+
+def upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter) -> Pixels:
+    turns = round(frame.rotation / 90)  # phones store upright video on its side
+    width, height = size[::-1] if turns % 2 else size
+    resized = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA")
+    return np.rot90(np.array(resized.to_ndarray(), dtype=np.uint8), turns)
 
 
 def open_video(path: Path) -> tuple[VideoFile, NDArray[np.float64]]:
     """The video's index, and each frame's time in seconds. Headers are not believed."""
     try:
+        stat = path.stat()
         with _opened(path) as container:
             packets = [_Packet.of(packet) for packet in container.demux(video=0) if packet.size]
             stream = container.streams.video[0]
@@ -104,13 +129,21 @@ def open_video(path: Path) -> tuple[VideoFile, NDArray[np.float64]]:
         key_frames = [index for index, flag in enumerate(is_key) if flag]
         times_s = np.arange(len(is_key), dtype=np.float64) / rate
     keyframes = (
-        Keyframe(frame, packet.pts if packet.dts is None else packet.dts, packet.position)
+        Keyframe(
+            frame, packet.pts if packet.dts is None else packet.dts, packet.pts, packet.position
+        )
         for frame, packet in zip(key_frames, keys, strict=False)
         if len(key_frames) == len(keys) and packet.pts is not None and packet.position is not None
     )
     checksum = zlib.crc32(np.array([packet.checksum for packet in packets], "<u4").tobytes())
+    size = (
+        (first.height, first.width)
+        if round(first.rotation / 90) % 2
+        else (first.width, first.height)
+    )
+    stamp = stamp_of(path, [stat])
     video = VideoFile(
-        path, len(times_s), (first.width, first.height), f"{checksum:08x}", tuple(keyframes)
+        path, len(times_s), size, stat.st_size, f"{checksum:08x}", stamp, tuple(keyframes)
     )
     return video, times_s
 
@@ -152,11 +185,29 @@ def _is_one_packet_a_frame(packets: list[_Packet], container: InputContainer) ->
     )
 
 
+class _TimedFile(io.FileIO):
+    def __init__(self, path: Path, reading: Stopwatch) -> None:
+        self._reading = reading
+        with reading:
+            super().__init__(str(path))
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        with self._reading:
+            return super().read(size)
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        try:
+            return super().seek(offset, whence)
+        except OSError:
+            return -1  # FFmpeg tries places that may not exist, and copes
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
+def _opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
     # A playlist saved as .mp4 must not make FFmpeg open a network address.
     options = {"protocol_whitelist": "file"}
-    with av.open(f"file:{path}", options=options, **_ANY_METADATA) as container:
+    target = f"file:{file}" if isinstance(file, Path) else file
+    with av.open(target, "r", options=options, **_ANY_METADATA) as container:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise UnreadableError("it holds no video that can be decoded")
         container.streams.video[0].codec_context.thread_count = 1  # workers are the parallelism
@@ -194,7 +245,3 @@ def _packets_from(container: InputContainer, key: Keyframe) -> Iterator["av.Pack
 def _from_first_keyframe(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     # An open group of pictures starts with frames that belong before its keyframe.
     return itertools.dropwhile(lambda frame: not frame.key_frame, frames)
-
-
-def _as_pixels(frame: av.VideoFrame) -> Pixels:
-    return np.array(frame.to_ndarray(), dtype=np.uint8)

@@ -1,6 +1,7 @@
 """Host RAM: what a process tree holds, and what the machine has left."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -31,11 +32,36 @@ def held_at_most_bytes(pids: Iterable[int]) -> int:
     return sum(_resident_bytes(pid) + sum(_shared_memory_files(pid).values()) for pid in pids)
 
 
+def anonymous_bytes(pid: int) -> int:
+    """What a process has allocated, without batches in shared memory. Quick to read."""
+    return read_counters(Path(f"/proc/{pid}/status")).get("RssAnon", 0) * 1024
+
+
+def private_bytes(pid: int) -> int:
+    """The pages that a forked process has made its own."""
+    counters = read_counters(Path(f"/proc/{pid}/smaps_rollup"))
+    return max(0, counters.get("Private_Dirty", 0) - counters.get("Pss_Shmem", 0)) * 1024
+
+
+def peak_above_now_bytes() -> int:
+    """How much more this process held at its peak."""
+    status = read_counters(Path("/proc/self/status"))
+    return (status.get("VmHWM", 0) - status.get("VmRSS", 0)) * 1024
+
+
 def available_bytes() -> int:
     """What could still be allocated before the machine or the container runs out."""
     machine = psutil.virtual_memory().available
     container = Cgroup().free_memory_bytes()
     return machine if container is None else min(machine, container)
+
+
+def shared_memory_bytes() -> int:
+    """The room in /dev/shm, through which workers hand over their batches."""
+    try:
+        return shutil.disk_usage("/dev/shm").free
+    except OSError:
+        return 0
 
 
 def kernel_oom_kills() -> int:

@@ -21,6 +21,15 @@ class Card:
     driver_cuda: tuple[int, int] | None  # the newest CUDA that the driver runs
 
 
+@dataclass(frozen=True)
+class OtherUse:
+    """What a GPU is doing before we start. In a container, others' processes cannot be seen."""
+
+    pids: tuple[int, ...]
+    used_bytes: int
+    utilization: float
+
+
 def installed_cards() -> list[Card]:
     """Every NVIDIA GPU on the machine; none if there is no driver."""
     try:
@@ -56,7 +65,7 @@ class GpuSampler:
     def __init__(self, uuid: str) -> None:
         _optional(pynvml.nvmlInit)
         self._handle = _optional(pynvml.nvmlDeviceGetHandleByUUID, uuid)
-        self._utilization: list[float] = []
+        self.utilization: list[float] = []
         self._power_w: list[float] = []
         self._peak_bytes: int | None = None
 
@@ -64,16 +73,25 @@ class GpuSampler:
         if self._handle is None:
             return
         if (rates := _optional(pynvml.nvmlDeviceGetUtilizationRates, self._handle)) is not None:
-            self._utilization.append(rates.gpu / 100)
+            self.utilization.append(rates.gpu / 100)
         if (milliwatts := _optional(pynvml.nvmlDeviceGetPowerUsage, self._handle)) is not None:
             self._power_w.append(milliwatts / 1000)
         if (memory := _optional(pynvml.nvmlDeviceGetMemoryInfo, self._handle)) is not None:
             self._peak_bytes = max(memory.used, self._peak_bytes or 0)
 
+    def other_use(self) -> OtherUse:
+        """From the samples so far, if none of them was of our own work."""
+        running = self._handle and _optional(
+            pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle
+        )
+        usage = self.usage()
+        pids = tuple(process.pid for process in running or ())
+        return OtherUse(pids, usage.peak_vram_bytes or 0, usage.gpu_utilization or 0.0)
+
     def usage(self) -> Usage:
         return Usage(
             peak_vram_bytes=self._peak_bytes,
-            gpu_utilization=statistics.fmean(self._utilization) if self._utilization else None,
+            gpu_utilization=statistics.fmean(self.utilization) if self.utilization else None,
             gpu_power_w=statistics.fmean(self._power_w) if self._power_w else None,
         )
 

@@ -10,10 +10,11 @@ from sweeper.core.trial import Trial
 from sweeper.report.certainty import bounds, is_selected, score_bounds
 from sweeper.report.plan import plan_document
 from sweeper.report.recommendation import Recommendation, default_pick
+from sweeper.report.time_split import split_facts
 from sweeper.store.folder import SweepFolder
 
 
-def trial_facts(trial: Trial) -> dict[str, Any]:
+def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
     """One flat row, without the knobs."""
     epochs = [] if trial.curve_from is not None else trial.curve
     train_s = sum(epoch.train_time_s for epoch in epochs)
@@ -28,6 +29,9 @@ def trial_facts(trial: Trial) -> dict[str, Any]:
         "epoch_time_estimated": trial.epoch_time_estimated,
         "val_time_s": min((epoch.val_time_s for epoch in epochs), default=None),
         "data_wait_fraction": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
+        **split_facts(state, trial),
+        "cache_fill_s": sum(epoch.cache_fill_s for epoch in epochs),
+        "compile_s": trial.last_timing.compile_s if trial.last_timing else 0.0,
         "precision": trial.curve[-1].precision if trial.curve else None,
         "peak_ram_bytes": trial.usage.peak_ram_bytes,
         **trial.usage.model_dump(exclude_none=True),
@@ -69,7 +73,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "weights": {name: it.model_dump(mode="json") for name, it in spec.weights.items()},
         "notes": list(spec.notes),
         "trials": [
-            trial_facts(trial)
+            trial_facts(state, trial)
             | {
                 "knobs": trial.knobs,
                 "curve": [epoch.metric for epoch in trial.curve],
@@ -89,7 +93,7 @@ def dry_run_document(state: SweepState) -> dict[str, Any]:
         "budget_s": state.budget_s,
         "epochs": state.spec.epochs,
         "plan": plan_document(state),
-        "trials": [trial_facts(trial) | {"knobs": trial.knobs} for trial in state.trials],
+        "trials": [trial_facts(state, trial) | {"knobs": trial.knobs} for trial in state.trials],
     }
 
 

@@ -12,6 +12,7 @@ from sweeper.core.text import counted
 from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.certainty import doubts
+from sweeper.report.time_split import why_baseline_is_slow
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
         elif not has_learnt:
             reasons.append(f"This trial does not clearly beat chance: {guessing}.")
     reasons += doubts(state, points, pick, is_named=trial is not None)
+    reasons += filter(None, [why_baseline_is_slow(state)])
     beats_baseline = _beats(speedup, gain, state.spec.within)
     return Recommendation(pick, speedup, gain, interval, beats_baseline, has_learnt, tuple(reasons))
 
@@ -77,6 +79,7 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
         split_seed=spec.seed,
         cores=len(state.hardware.slots[0]),
         weights=origin.file if origin else None,
+        cache=spec.cache,
         knobs=knobs,
         measured=Measured(
             sweep=sweep_name,

@@ -13,6 +13,7 @@ from sweeper.core.trial import Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.plan import budget_warning
 from sweeper.report.recommendation import default_pick, format_epoch_time
+from sweeper.report.time_split import split_of
 
 ROLES = ("front", "recommended", "baseline")
 
@@ -25,6 +26,7 @@ class TrialRow:
     metric: str
     epoch_time: str
     ram: str
+    bottleneck: str
     knobs: str
     cause: str
 
@@ -42,8 +44,10 @@ def legend(trials: Sequence[Trial]) -> list[str]:
         notes.append("~ marks an estimate: scaled up from part of an epoch, or not timed alone.")
     if any(trial.confirmed for trial in trials):
         notes.append("(n) marks the mean of n confirming runs; other scores are from one run.")
-    if any(trial.is_baseline for trial in timed):
+    if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):
         notes.append("The baseline is timed with its own knobs on sweeper's loader, with no cache.")
+    if any(trial.knobs.get("cache") for trial in timed):
+        notes.append("A time with cache=true is for a filled cache, and leaves out filling it.")
     return notes
 
 
@@ -139,6 +143,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
             else f"{trial.metric:.3f}" + f" ({len(trial.confirmed)})" * bool(trial.confirmed),
             epoch_time=format_epoch_time(trial),
             ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
+            bottleneck=split[1] if (split := split_of(state, trial)) else "",
             knobs=format_knobs(trial.knobs, varied),
             cause=trial.cause,
         )

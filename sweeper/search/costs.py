@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from sweeper.core.events import Timing
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.search.gain import Work
@@ -26,6 +27,7 @@ class Costs:
     epoch_share: float  # an epoch on the search's part, with its validation
     probe_share: float
     switch_s: float
+    train_share: float
 
     @classmethod
     def of(cls, state: SweepState) -> Self:
@@ -48,13 +50,15 @@ class Costs:
             epoch_share=state.train_share + statistics.median(measured or bounds or [0]),
             probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
             switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),
+            train_share=state.train_share,
         )
 
     def training_s(self, epoch_time_s: float, done: int = 0) -> float:
         return self.switch_s + (self.epochs - done) * self.epoch_share * epoch_time_s
 
     def to_finish_s(self, trial: Trial) -> float:
-        return self.training_s(trial.epoch_time_s or 0.0, len(trial.curve))
+        fill_s = 0.0 if trial.curve else self.train_share * whole_fill_s(trial.last_timing)
+        return fill_s + self.training_s(trial.epoch_time_s or 0.0, len(trial.curve))
 
     def stints(self, epoch_time_s: Array, done: Indices, is_probed: bool) -> tuple[Indices, Work]:
         """The epoch at which each candidate would next be looked at, and the work around it."""
@@ -68,3 +72,8 @@ class Costs:
             next_s=self.switch_s + length * epoch_s,
             rest_s=self.switch_s * (rest > 0) + rest * epoch_s,
         )
+
+
+def whole_fill_s(timing: Timing | None) -> float:
+    """What filling the cache with the whole data set would have taken, when this was timed."""
+    return timing.cache.fill_s if timing and timing.cache else 0.0

@@ -9,6 +9,7 @@ from sweeper.search.crashes import common_crash
 from sweeper.search.order import Decision, Order
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import Searcher, needs_timing
+from sweeper.search.speed import is_starved
 
 _BASELINE_TIMING_SHARE = 0.02  # of the budget
 _LONGEST_BASELINE_TIMING_S = 120.0
@@ -49,6 +50,10 @@ class Planner:
         if len(state.trials) == 1 and needs_timing(state.trials[BASELINE]):
             measure_s = min(_BASELINE_TIMING_SHARE * state.budget_s, _LONGEST_BASELINE_TIMING_S)
             return Order(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
+        # A starved baseline says little of what trials will cost, so its twin is timed too.
+        is_misleading = is_starved(state.trials[BASELINE]) and len(state.trials) <= 2
+        if is_misleading and (step := self._searcher.groundwork(state, state.trials)):
+            return step
         if any(trial.last_timing for trial in state.trials):
             _, times_s = self._searcher.race.forecast(state)
             return BudgetPlanned(plan=plan_budget(state, times_s.tolist(), left_s))

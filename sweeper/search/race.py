@@ -5,7 +5,7 @@ per second. Which configuration is new is the sampler's choice, whichever sample
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -133,8 +133,9 @@ class Race:
         for trial in state.trials:
             if self._evidence.get(trial.number, (None,))[0] is not trial:
                 self._evidence[trial.number] = trial, evidence_of(state, self._rules, trial)
-        self._outlook.learn(
-            [evidence for _, evidence in self._evidence.values()],
-            time_error(state),
-            sampling_error(state),
-        )
+        evidence = [evidence for _, evidence in self._evidence.values()]
+        # Every other trial has speed knobs like the baseline's twin, so the twin's time stands in.
+        trainings = {self._rules.training_of(trial.knobs) for trial in state.trials[:2]}
+        if len(evidence) > len(trainings) == 1 and evidence[1].log_time is not None:
+            evidence[0] = replace(evidence[0], log_time=evidence[1].log_time)
+        self._outlook.learn(evidence, time_error(state), sampling_error(state))

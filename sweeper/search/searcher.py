@@ -174,12 +174,14 @@ def needs_timing(trial: Trial) -> bool:
 
 
 def _may_gain(state: SweepState, trial: Trial) -> bool:
-    """A baseline that is far too dear to train needs a twin only if more workers may feed it."""
+    """A baseline that is far too dear to train needs a twin only if that may feed it better."""
     if trial.last_timing is None or trial.has_failed:
         return True
     is_affordable = Costs.of(state).to_finish_s(trial) < 2 * BASELINE_SHARE * state.budget_s
     has_idle_cores = int(trial.knobs.get("workers", 0)) < len(state.hardware.slots[0])
-    return is_affordable or (is_starved(trial) and has_idle_cores)
+    cache = state.spec.space.domains.get("cache")
+    could_cache = cache is not None and True in cache and not trial.knobs["cache"]
+    return is_affordable or (is_starved(trial) and (has_idle_cores or could_cache))
 
 
 def _has_room(state: SweepState) -> bool:

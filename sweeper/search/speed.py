@@ -3,16 +3,20 @@
 import math
 from collections.abc import Iterator
 
+from sweeper.core.events import Timing
 from sweeper.core.knobs import KnobValue, KnobValues
 from sweeper.core.space import Choice, Domain
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
+from sweeper.search.costs import whole_fill_s
 from sweeper.search.rules import Rules
 
 _NOISE = 1.1  # probes that differ by less are not told apart
 _SIMILAR = 1.5  # in guessed work and in epoch time
 _STARVED = 0.1  # of the time spent waiting for data
 _STEPS_OF_A_RANGE = 6
+_FILL_SHARE = 0.1  # of the budget, that filling the cache for one size may take
+_HIDDEN_WITHOUT_WORKERS, _HIDDEN_A_WORKER = 0.15, 1.5  # epochs of decoding that may go unnoticed
 
 
 class SpeedKnobs:
@@ -34,10 +38,9 @@ class SpeedKnobs:
         """Other speed knobs that may mend a failure, or speed the baseline up, as a new trial."""
         if trial.status == "host_oom":
             least = self._extreme(trial.knobs, is_generous=False)
-            own = self._price(self._rules.speed_of(trial.knobs))
-            return [
-                it for it in (least, *self._neighbours(trial.knobs, least)) if self._price(it) < own
-            ]
+            own = self._price(self._rules.speed_of(trial.knobs), only_memory=True)
+            options = (least, *self._neighbours(trial.knobs, least))
+            return [it for it in options if self._price(it, only_memory=True) < own]
         if trial.was_too_slow:
             return [self._extreme(trial.knobs, is_generous=True)]
         if trial.is_baseline and not trial.has_failed:
@@ -53,10 +56,13 @@ class SpeedKnobs:
         """Speed knobs, and whether they are the choice or are first to be probed."""
         assert trial.last_timing is not None
         own = self._rules.speed_of(trial.knobs)
-        if not trial.speed_probes and self._is_known_to_suit(state, trial):
+        timings = [(own, trial.last_timing)]
+        timings += [(it.speed, it.timing) for it in trial.speed_probes if it.timing]
+        most_fill_s = _FILL_SHARE * state.budget_s / state.train_share
+        affordable = [it for it in timings if whole_fill_s(it[1]) <= most_fill_s]
+        if affordable and not trial.speed_probes and self._is_known_to_suit(state, trial):
             return own, True
-        timed = [(own, trial.last_timing.epoch_time_s)]
-        timed += [(it.speed, it.timing.epoch_time_s) for it in trial.speed_probes if it.timing]
+        timed = [(speed, timing.epoch_time_s) for speed, timing in affordable or timings]
         fastest, least_s = min(timed, key=lambda it: it[1])
         cheapest = min((it for it, time_s in timed if time_s <= _NOISE * least_s), key=self._price)
         tried = [own, *(probe.speed for probe in trial.speed_probes)]
@@ -67,7 +73,10 @@ class SpeedKnobs:
             if self._rules.training_of(it.knobs) == key
         ]
         steps = (it for speed in (cheapest, fastest) for it in self._neighbours(trial.knobs, speed))
-        untried = next((speed for speed in steps if speed not in tried), None)
+        worth_a_probe = (
+            it for it in steps if not any(_needs_cache(it, cached) for _, cached in affordable)
+        )
+        untried = next((speed for speed in worth_a_probe if speed not in tried), None)
         return (cheapest, True) if untried is None else (untried, False)
 
     def _is_known_to_suit(self, state: SweepState, trial: Trial) -> bool:
@@ -97,7 +106,8 @@ class SpeedKnobs:
         speed = {}
         for name, values in self._values.items():
             knob = self._rules.knobs[name]
-            usual = knob.default if knob.default in values else values[0]
+            wanted = True if is_generous and isinstance(knob.default, bool) else knob.default
+            usual = wanted if wanted in values else values[0]
             speed[name] = values[-1 if is_generous else 0] if knob.cost == "grows" else usual
         return self._settled(knobs, speed)
 
@@ -117,16 +127,25 @@ class SpeedKnobs:
     def _settled(self, knobs: KnobValues, speed: KnobValues) -> KnobValues:
         return self._rules.speed_of(self._rules.settle(knobs | speed) or knobs)
 
-    def _price(self, speed: KnobValues) -> list[float]:
+    def _price(self, speed: KnobValues, only_memory: bool = False) -> list[float]:
         knobs = self._rules.knobs
         return [
             float(value) if knobs[name].cost == "grows" else value != knobs[name].default
             for name, value in speed.items()
+            if knobs[name].cost == "grows" or not only_memory
         ]
 
 
 def is_starved(trial: Trial) -> bool:
     return trial.last_timing is not None and trial.last_timing.data_wait_fraction >= _STARVED
+
+
+def _needs_cache(speed: KnobValues, cached: Timing) -> bool:
+    """Whether these knobs are clearly slower without the cache, where a probe is dearest."""
+    if speed.get("cache") or cached.uncached_load_s is None:
+        return False
+    hidden = _HIDDEN_A_WORKER * int(speed["workers"]) or _HIDDEN_WITHOUT_WORKERS
+    return cached.uncached_load_s > hidden * cached.epoch_time_s
 
 
 def _steps(domain: Domain) -> tuple[KnobValue, ...]:

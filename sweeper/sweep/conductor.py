@@ -8,6 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from sweeper.core import events
 from sweeper.core.state import SweepState
+from sweeper.core.survey import Pace, Survey
 from sweeper.search.order import Order
 from sweeper.search.planner import Planner
 from sweeper.search.rules import Rules
@@ -50,7 +51,7 @@ class Conductor:
         self._parts: tuple[Path, Path] | None = None
         self._ram_share_bytes = ram_share_bytes(len(prepared.hardware.slots))
         self._slots: dict[int, int] = {}  # by job
-        self._shares: dict[int, float] = {}
+        self._progress: dict[int, Progress] = {}
         self._waiting_at_revision = -1
         self._write_failure: str | None = None
         self._has_gap = False
@@ -74,12 +75,13 @@ class Conductor:
         return None
 
     def receive(self, report: Report) -> None:
+        assert not isinstance(report, Survey | Pace)
         if report.job not in self._state.jobs:
             return  # the run has ended
         if isinstance(report, Progress):
-            self._shares[report.job] = report.share_of_epoch or 0.0
+            self._progress[report.job] = report
             return
-        self._shares.pop(report.job, None)
+        self._progress.pop(report.job, None)
         self._record(report)
         if isinstance(report, events.JobEnded):
             del self._slots[report.job]
@@ -101,7 +103,7 @@ class Conductor:
         else:
             if self._clock.elapsed_s - state.elapsed_s > _TICK_INTERVAL_S:
                 self._record(events.Tick())
-            self._observer.still_running(state, self._clock.left_s, self._shares)
+            self._observer.still_running(state, self._clock.left_s, self._progress)
         return state.ended is not None
 
     def close(self) -> None:
@@ -126,6 +128,7 @@ class Conductor:
             task=state.spec.task,
             data_index=data_index,
             score_index=score_index if order.wants_score else None,
+            cache=prepared.cache,
             knobs=trial.knobs | (order.speed or {}),
             weights=prepared.weights.file_for(prepared.task, trial.knobs),
             epochs=state.spec.epochs,

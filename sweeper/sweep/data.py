@@ -1,9 +1,9 @@
 """Reading the data set once, for every trial."""
 
 import os
-import pickle
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ from sweeper.core.files import cache_folder
 from sweeper.core.plan import Portions
 from sweeper.core.spec import DataSummary
 from sweeper.core.text import counted, some_of
+from sweeper.data.copy_marker import marker_above
 from sweeper.data.index import DataIndex
+from sweeper.data.stored_index import store_index
 from sweeper.data.subset import confirming_part, search_part
 from sweeper.training.task import AnyTask
 
@@ -28,7 +30,14 @@ def read_data(
         raise BadInputError(f"the data path {path} does not exist.")
     if path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir()):
         raise BadInputError(f"the data folder {path} is empty.")
-    return task.read_data(path.absolute(), seed, on_progress)
+    marker = marker_above(path)
+    if marker and not marker.is_finished:
+        raise BadInputError(f"{path} is an unfinished copy. Run the same `sweeper prepare` again.")
+    data = task.read_data(path.absolute(), seed, on_progress)
+    if marker is None:
+        return data
+    shrunk = f"This is a copy that was shrunk to a shorter side of {marker.shorter_side} pixels."
+    return replace(data, reading=[*data.reading, shrunk])
 
 
 def summarise(task: AnyTask, path: Path | None, data: DataIndex[Any]) -> DataSummary:
@@ -46,9 +55,7 @@ def summarise(task: AnyTask, path: Path | None, data: DataIndex[Any]) -> DataSum
 
 
 def save_for_jobs(data: DataIndex[Any], scratch: Path, name: str = "data") -> Path:
-    path = scratch / f"{name}.pickle"
-    path.write_bytes(pickle.dumps(data))
-    return path
+    return store_index(data, scratch / f"{name}.pickle")
 
 
 def save_parts(

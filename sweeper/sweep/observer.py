@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from sweeper.core.events import Epoch, Event
 from sweeper.core.state import SweepState
 from sweeper.store.folder import SweepFolder
+from sweeper.trial.job import Progress
 
 
 class Observer:
@@ -15,13 +16,18 @@ class Observer:
 
     def reading_data(self, done: int, total: int) -> None: ...
 
+    def working(self, text: str) -> None:
+        """What a command without trials is doing now. Called often."""
+
     def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
         """A dry run has no folder."""
 
     def event_recorded(self, state: SweepState, event: Event, trial: int | None) -> None: ...
 
-    def still_running(self, state: SweepState, left_s: float, shares: Mapping[int, float]) -> None:
-        """`shares` is how far each job is through its present epoch."""
+    def still_running(
+        self, state: SweepState, left_s: float, progress: Mapping[int, Progress]
+    ) -> None:
+        """`progress` is the latest of each job."""
 
     def epoch_trained(self, epoch: Epoch, epochs: int) -> None:
         """For `sweeper train`."""

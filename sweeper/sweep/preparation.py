@@ -9,12 +9,14 @@ from typing import Any
 from sweeper import __version__
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.knobs import KnobValues, format_value
+from sweeper.core.loading import CacheAccess
 from sweeper.core.space import Space
 from sweeper.core.spec import Hardware, Limits, SpaceFile, SweepSpec
 from sweeper.core.sweep_file import read_sweep_file
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.data.index import DataIndex, OnProgress
 from sweeper.store.folder import SweepFolder
+from sweeper.sweep.cache import cache_access, cache_notice
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.data import describe_changes, read_data, summarise
 from sweeper.sweep.hardware import find_hardware, ram_share_bytes
@@ -38,10 +40,16 @@ class Prepared:
     data: DataIndex[Any]
     hardware: Hardware
     weights: Weights
+    cache: CacheAccess
 
     @property
     def settler(self) -> Settler:
         return Settler(self.task, self.hardware.device, self.weights.missing)
+
+    def cache_notice(self) -> str | None:
+        configurations = _configurations(self.task, self.spec.space, self.spec.baseline)
+        cores = len(self.hardware.slots[0])
+        return cache_notice(self.task, self.data, configurations, self.cache, cores)
 
 
 def prepare_new(
@@ -51,7 +59,7 @@ def prepare_new(
     clock: BudgetClock,
     observer: Observer,
 ) -> Prepared:
-    task = settings.task
+    task, cache = settings.task, cache_access(settings.cache, settings.data)
     data = read_data(task, settings.data, settings.seed, _within_budget(clock, observer))
     hardware = find_hardware(request.gpus, request.cpu_slots)
     space, baseline = build_space(settings, data, hardware)
@@ -75,6 +83,7 @@ def prepare_new(
         fresh_seeds=settings.fresh_seeds,
         speed_knobs=tuple(name for name in space.swept if task.all_knobs[name].speed_only),
         limits=settings.limits,
+        cache=settings.cache,
         gpus=request.gpus,
         cpu_slots=request.cpu_slots,
         weights=weights.origins,
@@ -84,7 +93,7 @@ def prepare_new(
         notes=(*_weights_notes(weights), *_hardware_notes(task, space, baseline, hardware)),
     )
     _warn_of_limits(spec.limits, hardware, observer)
-    return Prepared(spec, task, data, hardware, weights)
+    return Prepared(spec, task, data, hardware, weights, cache)
 
 
 def prepare_again(
@@ -127,7 +136,8 @@ def prepare_again(
         if origin.sha256 != spec.weights[name].sha256:
             raise _changed(f"the weights of {name} have", origin.missing_because or origin.source)
     _warn_of_limits(spec.limits, hardware, observer)
-    return Prepared(spec, task, data, hardware, Weights(spec.weights, weights.files))
+    cache = cache_access(spec.cache, path)
+    return Prepared(spec, task, data, hardware, Weights(spec.weights, weights.files), cache)
 
 
 def _changed(what: str, how: str | None) -> BadInputError:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sweeper.core.loading import CacheSettings
 from sweeper.core.spec import Limits, SamplerName
 
 
@@ -27,6 +28,7 @@ class SweepRequest:
     gpus: int | None = None
     cpu_slots: int | None = None
     tracking_uri: str | None = None
+    cache: CacheSettings = field(default_factory=CacheSettings)
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,33 @@ class TrainRequest:
     gpus: int | None = None
     limits: Limits = field(default_factory=Limits)
     as_trial: bool = False
+    cache: CacheSettings = field(default_factory=CacheSettings)
+
+
+@dataclass(frozen=True)
+class SubjectRequest:
+    """One configuration, however it is named."""
+
+    reference: str  # a task, a sweep file (for its baseline), a config, or a sweep's folder
+    data: Path | None = None
+    assignments: tuple[str, ...] = ()  # --set
+    limits: Limits = field(default_factory=Limits)
+    cache: CacheSettings = field(default_factory=CacheSettings)
+
+
+@dataclass(frozen=True)
+class DiagnoseRequest:
+    subject: SubjectRequest
+    budget_s: float | None = None
+    tries: tuple[str, ...] = ()  # --try
+    cores: int | None = None
+    gpus: int | None = None
+
+
+@dataclass(frozen=True)
+class PrepareRequest:
+    subject: SubjectRequest
+    out: Path
+    shorter_side: int | None = None
+    workers: int | None = None
+    is_dry_run: bool = False

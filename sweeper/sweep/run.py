@@ -108,6 +108,8 @@ def _announce(run: _Run, state: SweepState, folder: SweepFolder | None) -> None:
     run.observer.sweep_started(folder, state)
     for finding in (*run.prepared.data.reading, *run.prepared.data.problems):
         run.observer.note(finding)
+    if notice := run.prepared.cache_notice():
+        run.observer.note(notice)
 
 
 def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:

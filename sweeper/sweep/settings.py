@@ -8,6 +8,7 @@ from sweeper.core import sweep_file as files
 from sweeper.core.errors import BadInputError
 from sweeper.core.front import DEFAULT_WITHIN
 from sweeper.core.knobs import KnobValues
+from sweeper.core.loading import CacheSettings
 from sweeper.core.space import Domain
 from sweeper.core.spec import DEFAULT_FRESH_SEEDS, Limits, SamplerName, SpaceFile
 from sweeper.core.sweep_file import SweepFile, read_sweep_file
@@ -36,6 +37,7 @@ class Settings:
     data_fraction: float | None
     fresh_seeds: int
     limits: Limits
+    cache: CacheSettings
     weights: dict[str, Path]  # by backbone; "" where the user named none
     space_file: SpaceFile | None
     # What the task's own file suggests, unless the user gave a file. It may be adapted.
@@ -83,6 +85,7 @@ def read_settings(request: SweepRequest) -> Settings:
             max_vram_bytes=limits.max_vram_bytes or user.value("max_vram", parse_bytes),
             stall_timeout_s=limits.stall_timeout_s or user.value("stall_timeout", parse_duration),
         ),
+        cache=user.cache(request.cache),
         weights=user.weights() | _named_weights(request.weights),
         space_file=describe_space_file(file, task) if file else None,
         default_domains=suggested.domains(knobs),

@@ -27,7 +27,9 @@ class Settler:
         self.has_amp = device == "cuda" or cpu_has_bf16()
 
     def settle(self, drawn: KnobValues) -> KnobValues:
-        knobs = settle_loop_knobs(self._task.settle(drawn), self._device, self.has_amp)
+        knobs = settle_loop_knobs(
+            self._task.settle(drawn), self._device, self.has_amp, self._task.has_footage
+        )
         source = self._task.weights_for(knobs) if self._without_weights else None
         if source and source.backbone in self._without_weights:
             return knobs | {"pretrained": False}
@@ -44,20 +46,33 @@ def default_values(task: AnyTask, data: DataIndex[Any]) -> KnobValues:
     return {name: knob.default for name, knob in task.all_knobs.items()} | task.defaults_for(data)
 
 
+def baseline_of(settings: Settings, data: DataIndex[Any], with_cache: bool = False) -> KnobValues:
+    """A knob that the user has fixed holds for the baseline too, unless their baseline names it.
+
+    Not so the cache: the baseline stands for what they run today.
+    """
+    fixed_values = {
+        name: domain.values[0]
+        for name, domain in settings.domains.items()
+        if isinstance(domain, Choice) and domain.size == 1 and (with_cache or name != "cache")
+    }
+    return (
+        default_values(settings.task, data)
+        | settings.default_baseline
+        | fixed_values
+        | settings.baseline
+    )
+
+
 def build_space(
     settings: Settings, data: DataIndex[Any], hardware: Hardware
 ) -> tuple[Space, KnobValues]:
     """The space and the baseline, each with a value for every knob."""
     task = settings.task
-    values = default_values(task, data) | settings.default_baseline
-    # A knob that the user has fixed holds for the baseline too, unless their baseline names it.
-    values |= {
-        name: domain.values[0]
-        for name, domain in settings.domains.items()
-        if isinstance(domain, Choice) and domain.size == 1
-    }
-    baseline = values | settings.baseline
+    baseline = baseline_of(settings, data)
     domains: dict[str, Domain] = {name: fixed(value) for name, value in baseline.items()}
+    if task.has_footage:  # no one should have to know of the cache to gain by it
+        domains["cache"] = Choice(values=(False, True))
     domains |= _fitted(settings.default_domains, hardware) | settings.domains
     for name, domain in domains.items():
         for value in {baseline[name], *(domain.values if isinstance(domain, Choice) else ())}:

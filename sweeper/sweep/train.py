@@ -14,13 +14,14 @@ from sweeper.core.spec import DEMO_NOTICE, Limits
 from sweeper.core.text import counted
 from sweeper.data.subset import search_part
 from sweeper.store.training_folder import TrainingFolder, default_training_folder
-from sweeper.sweep.data import save_for_jobs, save_parts
-from sweeper.sweep.hardware import ram_share_bytes
+from sweeper.sweep.cache import cache_notice
+from sweeper.sweep.data import save_parts
+from sweeper.sweep.lone_job import lone_job
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
 from sweeper.sweep.signals import stop_requests
 from sweeper.sweep.train_setup import TrainSetup, set_up_training
-from sweeper.trial.job import Job
+from sweeper.trial.job import Job, Progress, describe_activity
 from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
 
@@ -59,6 +60,11 @@ class Training:
             "metric_by_seed": metrics,
             "epoch_time_s": statistics.median(times_s) if times_s else None,
             "epoch_time_estimated": not steady or self.train_share < 1,
+            "val_time_s": statistics.median(it.val_time_s for it in steady or epochs)
+            if epochs
+            else None,
+            "cache_fill_s": sum(epoch.cache_fill_s for epoch in epochs),
+            "compile_s": sum(epoch.compile_s for epoch in epochs),
             "peak_ram_bytes": self.peak_ram_bytes,
             "hardware": self.hardware,
             "curve": [epoch.metric for epoch in self.curves[0]],
@@ -77,6 +83,9 @@ def train_config(request: TrainRequest, observer: Observer) -> Training:
         for note in [DEMO_NOTICE] * (config.data is None) + list(setup.data.problems):
             observer.note(note)
         observer.note(f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}")
+        cores = len(setup.hardware.slots[0])
+        if notice := cache_notice(setup.task, setup.data, [config.knobs], setup.cache, cores):
+            observer.note(notice)
         write_file(folder.config, format_config(config))
         training = _train(
             setup, folder, _job(setup, folder, request.limits, scratch), stop, observer
@@ -126,28 +135,9 @@ def _train(
 
 
 def _job(setup: TrainSetup, folder: TrainingFolder, limits: Limits, scratch: Path) -> Job:
-    config, hardware = setup.config, setup.hardware
-    return Job(
-        id=0,
-        kind="train",
-        task=config.task,
-        data_index=save_for_jobs(setup.data, scratch),
-        knobs=config.knobs,
-        weights=setup.weights,
-        epochs=config.epochs,
-        seed=config.seed,
-        checkpoint=folder.checkpoint(0),
-        save_weights_to=folder.weights,
-        device=hardware.device,
-        device_name=hardware.device_name,
-        gpu=hardware.gpus[0] if hardware.gpus else None,
-        cores=hardware.slots[0],
-        threads=setup.threads,
-        limits=limits,
-        ram_share_bytes=ram_share_bytes(slots=1),
-        log=folder.log,
-        scratch=scratch,
-    )
+    job = lone_job(setup.config, setup.data, setup.hardware, setup.cache, limits, scratch)
+    own = {"weights": setup.weights, "threads": setup.threads, "log": folder.log}
+    return job.model_copy(update=own | {"save_weights_to": folder.weights})
 
 
 def _supervise(
@@ -164,5 +154,8 @@ def _supervise(
             if isinstance(report, EpochFinished):
                 curve.append(report.epoch)
                 observer.epoch_trained(report.epoch, job.epochs)
+            elif isinstance(report, Progress):
+                doing = describe_activity(report) or f"{report.share or 0:.0%}"
+                observer.working(f"epoch {len(curve) + 1}/{job.epochs}: {doing}")
             elif isinstance(report, JobEnded):
                 return curve, report

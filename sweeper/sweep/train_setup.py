@@ -8,10 +8,12 @@ from typing import Any
 
 from sweeper.core.config import Config, Measured, open_config, parse_config
 from sweeper.core.errors import BadInputError
+from sweeper.core.loading import CacheAccess, CacheSettings
 from sweeper.core.plan import Portions
 from sweeper.core.spec import Hardware
 from sweeper.data.index import DataIndex
 from sweeper.monitor.cores import usable_cores
+from sweeper.sweep.cache import cache_access
 from sweeper.sweep.data import read_data
 from sweeper.sweep.hardware import find_hardware
 from sweeper.sweep.observer import Observer
@@ -32,15 +34,17 @@ class TrainSetup:
     hardware: Hardware
     threads: int
     weights: Path | None
+    cache: CacheAccess
     repeats: Measured | None  # for --as-trial
     identity: str  # equal for runs that can share a checkpoint
 
 
 def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
-    task, config = _read_config(request)
+    task, config = _requested_config(request)
+    cache = cache_access(config.cache, config.data)
     data = read_data(task, config.data, config.split_seed, observer.reading_data)
-    hardware = _one_slot(request.gpus, config, observer)
-    config = _completed(task, config, data, hardware, observer)
+    hardware = one_slot(request.gpus, config, observer)
+    config = completed(task, config, data, hardware, observer)
     weights, sha256 = _starting_weights(task, config, data)
     threads = len(hardware.slots[0])
     if request.as_trial:
@@ -58,20 +62,24 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     if repeats and (repeats.seeds or repeats.portions != Portions()):
         facts += [repeats.seeds, repeats.portions.model_dump()]
     identity = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:8]
-    return TrainSetup(task, config, data, hardware, threads, weights, repeats, identity)
+    return TrainSetup(task, config, data, hardware, threads, weights, cache, repeats, identity)
 
 
-def _read_config(request: TrainRequest) -> tuple[AnyTask, Config]:
-    if request.config.is_dir():
-        path = request.config / "recommended.yaml"
-        if not path.exists():
-            raise BadInputError(f"{request.config} is a folder without a recommended.yaml.")
-    else:
-        path = request.config
+def read_config(path: Path, cache: CacheSettings) -> tuple[AnyTask, Config]:
+    """From a config or a sweep's folder. `cache` is what the command line says."""
+    if path.is_dir():
+        if not (path / "recommended.yaml").exists():
+            raise BadInputError(f"{path} is a folder without a recommended.yaml.")
+        path /= "recommended.yaml"
     file = open_config(path)
     reference = absolute_reference(file.entries["task"].parse(str), path.parent)
     task = load_task(reference)
     config = parse_config(file, reference, task.all_knobs)
+    return task, config.model_copy(update={"cache": file.cache(cache)})
+
+
+def _requested_config(request: TrainRequest) -> tuple[AnyTask, Config]:
+    task, config = read_config(request.config, request.cache)
     changes = {"epochs": request.epochs, "seed": request.seed, "cores": request.cores}
     changes = {name: value for name, value in changes.items() if value is not None}
     if request.as_trial and changes:
@@ -81,9 +89,9 @@ def _read_config(request: TrainRequest) -> tuple[AnyTask, Config]:
     return task, config.model_copy(update={**changes, **resolved})
 
 
-def _one_slot(gpus: int | None, config: Config, observer: Observer) -> Hardware:
+def one_slot(gpus: int | None, config: Config, observer: Observer) -> Hardware:
     if gpus and gpus > 1:
-        raise BadInputError("`sweeper train` uses one GPU. Pass --gpus 1, or 0 for the CPU.")
+        raise BadInputError("this command uses one GPU. Pass --gpus 1, or 0 for the CPU.")
     found, cores = find_hardware(gpus), usable_cores()
     if config.cores and config.cores > len(cores):
         observer.note(f"The config asks for {config.cores} cores; there are {len(cores)} here.")
@@ -91,7 +99,7 @@ def _one_slot(gpus: int | None, config: Config, observer: Observer) -> Hardware:
     return found.model_copy(update={"gpus": found.gpus[:1], "slots": (slot,)})
 
 
-def _completed(
+def completed(
     task: AnyTask, config: Config, data: DataIndex[Any], hardware: Hardware, observer: Observer
 ) -> Config:
     """The config with every knob, as it will be trained here."""
@@ -101,6 +109,8 @@ def _completed(
     settled = Settler(task, hardware.device).settle(knobs)
     if knobs["amp"] and not settled["amp"]:
         observer.note("This CPU has no native bf16, so training runs with amp=false.")
+    if knobs["cache"] and not settled["cache"]:
+        observer.note("This task reads its files itself, so it runs with cache=false.")
     return config.model_copy(update={"knobs": settled})
 
 

@@ -29,6 +29,7 @@ _FRONT_TABLE = "front.json"
 _TRIAL_FIGURES = (
     *("confirmed_metric", "epoch_time_s", "data_wait_fraction", "peak_ram_bytes"),
     *("peak_vram_bytes", "gpu_utilization", "gpu_power_w"),
+    *("transfer_fraction", "compute_fraction", "cache_fill_s"),
 )
 _SWEEP_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
 
@@ -122,7 +123,7 @@ class Mirror:
                 ("epoch", epoch.number),  # last, as it says how much has arrived
             )
         ]
-        facts = trial_facts(trial)
+        facts = trial_facts(state, trial)
         facts["confirmed_metric"] = trial.metric if trial.confirmed else None
         metrics += [
             _metric(name, facts[name], trial.updated_at, len(trial.curve))
@@ -131,7 +132,11 @@ class Mirror:
             and self._is_news(f"{key} {name}", (facts[name], len(trial.curve)))
         ]
         tags = {role: format_value(role in roles) for role in summary.ROLES}
-        tags |= {"status": trial.status, "cause": trial.cause}
+        tags |= {
+            "status": trial.status,
+            "cause": trial.cause,
+            "bottleneck": facts["bottleneck"] or "",
+        }
         tags["epoch_time_estimated"] = format_value(trial.epoch_time_estimated)
         params = {name: format_value(value) for name, value in trial.knobs.items()}
         # A parameter cannot be changed, and probes may yet change a speed knob.

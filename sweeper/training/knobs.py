@@ -7,16 +7,22 @@ LOOP_KNOBS = (
     Knob("lr", 1e-3, "Peak learning rate", minimum=1e-12, cost="none"),
     Knob("optimizer", "adamw", "AdamW, or SGD with momentum", choices=("adamw", "sgd")),
     Knob("amp", False, "Mixed precision"),
+    Knob("channels_last", False, "The memory layout that tensor cores prefer"),
+    Knob("compile", False, "torch.compile the model"),
     Knob("workers", 0, "Loader processes", minimum=0, maximum=512, speed_only=True, cost="grows"),
     Knob("prefetch_factor", 2, "Batches ready a worker", minimum=1, speed_only=True, cost="grows"),
     Knob("persistent_workers", True, "Keep workers between epochs", speed_only=True),
     Knob("pin_memory", True, "Page-locked batches, for faster copies to a GPU", speed_only=True),
+    Knob("cache", False, "Decode and resize once, into mapped files", speed_only=True),
 )
 
 
-def settle_loop_knobs(knobs: KnobValues, device: str, has_amp: bool) -> KnobValues:
+def settle_loop_knobs(
+    knobs: KnobValues, device: str, has_amp: bool, has_footage: bool
+) -> KnobValues:
     """Give the loop's knobs that have no effect here one fixed value."""
     idle = [] if knobs["workers"] else ["prefetch_factor", "persistent_workers"]
     idle += [] if device == "cuda" else ["pin_memory"]
     idle += [] if has_amp else ["amp"]
+    idle += [] if has_footage else ["cache"]
     return knobs | {knob.name: knob.default for knob in LOOP_KNOBS if knob.name in idle}

@@ -13,15 +13,19 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.utils import convert_conv2d_weight_memory_format, convert_conv3d_weight_memory_format
 
 from sweeper.core.events import Epoch, Score
-from sweeper.core.knobs import KnobValues
+from sweeper.core.knobs import KnobValue, KnobValues
+from sweeper.core.loading import LoadCost, TimeSplit
 from sweeper.data.index import DataIndex, Split
-from sweeper.training.loader import Loader
+from sweeper.data.reader import PixelReader
+from sweeper.training.loader import Batch, Loader
+from sweeper.training.optimizer import lr_factor, new_optimizer
 from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
-from sweeper.training.task import AnyTask
+from sweeper.training.task import AnyTask, Metric
+from sweeper.training.transfer import Transfer
 
-_WARM_UP_SHARE = 0.2
 _SCORE_GROUPS = 200  # few enough for one message
 _STEPS_BETWEEN_CHECKS = 50  # looking at the loss makes the host wait for the GPU
 _PRECISION_NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
@@ -33,9 +37,13 @@ class DivergedError(Exception):
 
 @dataclass(frozen=True)
 class Step:
-    samples: int
+    load: LoadCost
     data_wait_s: float
-    loss: Tensor
+    result: Any  # a training step's loss, or a validation step's outputs and targets
+
+    @property
+    def samples(self) -> int:
+        return self.load.samples
 
 
 def _no_beat(share_of_epoch: float | None = None) -> None:
@@ -56,37 +64,69 @@ class Trainer:
         device: str = "cpu",
         weights: Path | None = None,
         beat: Callable[..., None] = _no_beat,
+        reader: PixelReader | None = None,
+        is_rehearsal: bool = False,
     ) -> None:
+        """A rehearsal is only timed, so its first steps are like all later ones."""
         self.knobs, self.epochs = knobs, epochs
-        self._task, self._data, self._seed, self._beat = task, data, seed, beat
-        self._device = torch.device(device)
-        self._dtype = autocast_dtype(self._device, bool(knobs["amp"]))
+        self._task, self._data, self._seed, self.beat = task, data, seed, beat
+        self.device, self._reader = torch.device(device), reader or PixelReader()
+        self._dtype = autocast_dtype(self.device, bool(knobs["amp"]))
         self._is_warm = False
+        self._compiled: Callable[[Any], Any] | None = None
+        self.transfer = Transfer(self.device)
         self._reseed(epoch=0)
-        self.model = task.build_model(data, knobs, weights).to(self._device)
-        if self._device.type == "cpu" and self._dtype == torch.bfloat16:
+        self.model = task.build_model(data, knobs, weights).to(self.device)
+        if knobs["channels_last"]:  # a convolution's output follows the layout of its weights
+            convert_conv2d_weight_memory_format(self.model, torch.channels_last)
+            convert_conv3d_weight_memory_format(self.model, torch.channels_last_3d)
+        if self.device.type == "cpu" and self._dtype == torch.bfloat16:
             keep_tiny_convolutions_in_fp32(self.model)
-        self._optimizer = self._new_optimizer()
-        self._scaler = torch.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
+        self._optimizer = new_optimizer(self.model, knobs)
+        self._scaler = torch.GradScaler(self.device.type, enabled=self._dtype == torch.float16)
         self._norms = [
             (layer, layer.momentum)
             for layer in self.model.modules()
-            if isinstance(layer, _BatchNorm) and layer.momentum is not None
+            if isinstance(layer, _BatchNorm) and layer.momentum is not None and not is_rehearsal
         ]
-        self.train_loader, self.val_loader = self._loader(data, "train"), self._loader(data, "val")
+        self._are_norms_settled = not self._norms
+        self.train_loader, self.val_loader = self.new_loader("train"), self.new_loader("val")
+
+    def compile(self) -> float:
+        """Compiles now, so that no epoch pays for it, and returns the seconds that took.
+
+        Only whole training batches use the result: every other shape would be compiled again.
+        """
+        batch = self.transfer(self.train_loader.one_sample(0).resized(self.train_loader.batch_size))
+        started, buffers = time.perf_counter(), [it.clone() for it in self.model.buffers()]
+        self._compiled = torch.compile(self.model.train())
+        self._loss(self._compiled, self.augmented(batch)).backward()
+        self._optimizer.zero_grad()
+        for buffer, before in zip(self.model.buffers(), buffers, strict=True):
+            buffer.copy_(before)
+        self.synchronize()
+        return time.perf_counter() - started
 
     def run_epoch(self, number: int) -> Epoch:
         started = time.perf_counter()
-        data_wait_s = 0.0
-        loss_sum = torch.zeros((), device=self._device)
+        data_wait_s, load = 0.0, LoadCost()
+        loss_sum = torch.zeros((), device=self.device)
         for count, step in enumerate(self.steps(number), start=1):
-            data_wait_s += step.data_wait_s
-            loss_sum += step.loss.nan_to_num(0, 0, 0) * step.samples
+            if count == 1 and self._compiled and not self._are_norms_settled:
+                self._is_warm = False
+            data_wait_s, load = data_wait_s + step.data_wait_s, load + step.load
+            loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples
             is_due = count % _STEPS_BETWEEN_CHECKS == 0 or count == len(self.train_loader)
-            if is_due and not math.isfinite(loss := float(step.loss)):
+            if is_due and not math.isfinite(loss := float(step.result)):
                 raise DivergedError(f"the loss became {loss} in epoch {number}")
         self.synchronize()
         trained = time.perf_counter()
+        split = TimeSplit(
+            total_s=trained - started,
+            data_wait_s=data_wait_s,
+            transfer_s=self.transfer.seconds_for(load.samples),
+            load=load,
+        )
         metric = self.validate()
         if not math.isfinite(metric) or not self._weights_are_finite():
             raise DivergedError(f"the weights or the score stopped being finite in epoch {number}")
@@ -100,6 +140,7 @@ class Trainer:
             val_time_s=time.perf_counter() - trained,
             precision=_PRECISION_NAMES[self._dtype],
             is_steady=was_warm,
+            split=split,
         )
 
     def steps(self, epoch: int, only_ends: bool = False) -> Iterator[Step]:
@@ -110,25 +151,46 @@ class Trainer:
         self._reseed(epoch)
         self.model.train()
         total = len(self.train_loader)
-        asked = time.perf_counter()
-        for index, batch in enumerate(self.train_loader.batches(epoch, only_ends)):
-            data_wait_s = time.perf_counter() - asked
-            inputs, targets = (part.to(self._device, non_blocking=True) for part in batch)
+        for index, (batch, data_wait_s) in enumerate(_waits(self.train_loader, epoch, only_ends)):
             self._schedule((epoch - 1) * total + index, self.epochs * total)
-            with self._autocast():
-                loss = self._task.loss(self.model(inputs), targets)
-            self._optimizer.zero_grad()
-            self._scaler.scale(loss).backward()
-            self._scaler.step(self._optimizer)
-            self._scaler.update()
-            self._beat((index + 1) / total)
-            yield Step(len(inputs), data_wait_s, loss.detach())
-            asked = time.perf_counter()
+            loss = self.train_on(self.augmented(self.transfer(batch)))
+            self.beat((index + 1) / total)
+            yield Step(batch.cost, data_wait_s, loss)
+
+    def augmented(self, batch: Batch) -> Batch:
+        return Batch(*self._task.augment(batch.inputs, batch.targets, self.knobs), batch.cost)
+
+    def train_on(self, batch: Batch) -> Tensor:
+        """One step on a batch that is on the device. Nothing in it waits for the device."""
+        # Each new momentum of batch norm would be compiled again.
+        is_usual = self._are_norms_settled and batch.cost.samples == self.train_loader.batch_size
+        loss = self._loss(self._compiled if self._compiled and is_usual else self.model, batch)
+        self._optimizer.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        return loss.detach()
+
+    def predict(self, batch: Batch) -> Any:
+        with torch.no_grad(), self._autocast():
+            return self.model(batch.inputs)
+
+    def validation_steps(self, loader: Loader, metric: Metric) -> Iterator[Step]:
+        self.model.eval()
+        for batch, data_wait_s in _waits(loader, epoch=0):
+            on_device = self.transfer(batch)
+            outputs = self.predict(on_device)
+            metric.update(outputs, on_device.targets)
+            self.beat()
+            yield Step(batch.cost, data_wait_s, (outputs, on_device.targets))
+
+    def new_metric(self) -> Metric:
+        return self._task.new_metric(self._data)
 
     def validate(self, most_batches: int | None = None) -> float:
-        metric = self._task.new_metric(self._data)
-        for outputs, targets in itertools.islice(self._predictions(self.val_loader), most_batches):
-            metric.update(outputs, targets)
+        metric = self.new_metric()
+        for _ in itertools.islice(self.validation_steps(self.val_loader, metric), most_batches):
+            pass
         return metric.compute()
 
     def score(self, data: DataIndex[Any]) -> Score:
@@ -136,16 +198,15 @@ class Trainer:
         self.train_loader.close()  # or three sets of workers would hold memory at once
         self.val_loader.close()
         metric, scores = self._task.new_metric(data), []
-        for outputs, targets in self._predictions(self._loader(data, "val")):
-            metric.update(outputs, targets)
-            if (found := self._task.sample_scores(outputs, targets)) is not None:
+        for step in self.validation_steps(self.new_loader("val", data), metric):
+            if (found := self._task.sample_scores(*step.result)) is not None:
                 scores += found.float().tolist()
         groups = (scores[start::_SCORE_GROUPS] for start in range(min(len(scores), _SCORE_GROUPS)))
         means = tuple(float(f"{sum(group) / len(group):.4g}") for group in groups)
         return Score(metric=metric.compute(), groups=means)
 
     def synchronize(self) -> None:
-        if self._device.type == "cuda":
+        if self.device.type == "cuda":
             torch.cuda.synchronize()
 
     def state_dict(self) -> dict[str, Any]:
@@ -155,24 +216,22 @@ class Trainer:
         for name, part in self._stateful_parts().items():
             part.load_state_dict(state[name])
 
-    def _loader(self, data: DataIndex[Any], split: Split) -> Loader:
+    def new_loader(
+        self, split: Split, data: DataIndex[Any] | None = None, **changes: KnobValue
+    ) -> Loader:
         return Loader(
-            self._task.samples(data, self.knobs, split),
-            self.knobs,
+            self._task.samples(data or self._data, self.knobs, split, self._reader),
+            self._reader,
+            self.knobs | changes,
             seed=self._seed,
             is_training=split == "train",
-            device=self._device,
-            beat=self._beat,
+            device=self.device,
+            beat=self.beat,
         )
 
-    def _predictions(self, loader: Loader) -> Iterator[tuple[Any, Any]]:
-        self.model.eval()
-        for batch in loader.batches(epoch=0):
-            inputs, targets = (part.to(self._device, non_blocking=True) for part in batch)
-            with torch.no_grad(), self._autocast():
-                outputs = self.model(inputs)
-            self._beat()
-            yield outputs, targets
+    def _loss(self, model: Callable[[Any], Any], batch: Batch) -> Tensor:
+        with self._autocast():
+            return self._task.loss(model(batch.inputs), batch.targets)
 
     def _schedule(self, step: int, steps: int) -> None:
         for group in self._optimizer.param_groups:
@@ -180,21 +239,14 @@ class Trainer:
         # In a run of few steps, batch norm would be validated with its starting statistics.
         for layer, momentum in self._norms:
             layer.momentum = max(momentum, 2 / (step + 2))
+        self._are_norms_settled = all(layer.momentum == usual for layer, usual in self._norms)
 
     def _stateful_parts(self) -> dict[str, Any]:
         return {"model": self.model, "optimizer": self._optimizer, "scaler": self._scaler}
 
     def _autocast(self) -> torch.autocast:
         is_on = self._dtype != torch.float32
-        return torch.autocast(self._device.type, self._dtype if is_on else None, enabled=is_on)
-
-    def _new_optimizer(self) -> torch.optim.Optimizer:
-        parameters, lr = self.model.parameters(), float(self.knobs["lr"])
-        if self.knobs["optimizer"] == "sgd":  # with TAO's settings
-            # Fused SGD leaves its momentum uninitialised if a scaler skips the first step.
-            fused = self._dtype != torch.float16
-            return torch.optim.SGD(parameters, lr, momentum=0.9, weight_decay=5e-4, fused=fused)
-        return torch.optim.AdamW(parameters, lr, weight_decay=0.01, fused=True)
+        return torch.autocast(self.device.type, self._dtype if is_on else None, enabled=is_on)
 
     def _reseed(self, epoch: int) -> None:
         """Seeding each epoch afresh lets a checkpoint do without random state."""
@@ -208,8 +260,9 @@ class Trainer:
         return bool(torch.stack(sums).isfinite().all())
 
 
-def lr_factor(progress: float) -> float:
-    """A linear warm-up, then a cosine down to zero, over a run of any length."""
-    if progress < _WARM_UP_SHARE:
-        return progress / _WARM_UP_SHARE
-    return (1 + math.cos(math.pi * (progress - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2
+def _waits(loader: Loader, epoch: int, only_ends: bool = False) -> Iterator[tuple[Batch, float]]:
+    """Each batch, with how long it was waited for."""
+    asked = time.perf_counter()
+    for batch in loader.batches(epoch, only_ends):
+        yield batch, time.perf_counter() - asked
+        asked = time.perf_counter()

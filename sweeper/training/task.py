@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol
 
@@ -15,6 +17,9 @@ from sweeper.training.weights import WeightsSource
 if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor, nn
+
+    from sweeper.data.reader import PixelReader
+    from sweeper.data.source import Footage
 
 
 class Samples(Protocol):
@@ -34,6 +39,14 @@ class Metric(Protocol):
     def compute(self) -> float: ...
 
 
+@dataclass(frozen=True)
+class Variations:
+    """Changes to a task's own knobs that `sweeper diagnose` should time."""
+
+    lighter: Sequence[KnobValues] = ()  # may be faster, at some cost in accuracy
+    larger_model: KnobValues | None = None  # may be free while the loader is the bottleneck
+
+
 class Task(ABC, Generic[ItemT]):
     """Data, model, loss and metric. sweeper supplies the loop and its knobs."""
 
@@ -51,7 +64,10 @@ class Task(ABC, Generic[ItemT]):
         """Index the data set once for all trials. `seed` is for making a split."""
 
     @abstractmethod
-    def samples(self, data: DataIndex[ItemT], knobs: KnobValues, split: Split) -> Samples: ...
+    def samples(
+        self, data: DataIndex[ItemT], knobs: KnobValues, split: Split, reader: PixelReader
+    ) -> Samples:
+        """Pixels that come from `reader` are cached, and timed stage by stage."""
 
     @abstractmethod
     def build_model(
@@ -64,6 +80,28 @@ class Task(ABC, Generic[ItemT]):
 
     @abstractmethod
     def new_metric(self, data: DataIndex[ItemT]) -> Metric: ...
+
+    def footage(self, item: ItemT, knobs: KnobValues) -> Footage:
+        """What samples read of this item. A task that defines this gets the cache."""
+        raise NotImplementedError
+
+    @property
+    def has_footage(self) -> bool:
+        return type(self).footage is not Task.footage
+
+    def shrink_file(
+        self, data: DataIndex[ItemT], source: Path, target: Path, shorter_side: int
+    ) -> bool:
+        """For `sweeper prepare`: writes one of the data set's files, or the labels that go with
+        it, for a smaller size. False has it copied as it is. Called from several threads."""
+        raise NotImplementedError
+
+    def augment(self, inputs: Any, targets: Any, knobs: KnobValues) -> tuple[Any, Any]:
+        """Changes a training batch on the device. What is random comes drawn in the samples."""
+        return inputs, targets
+
+    def variations(self, knobs: KnobValues) -> Variations:
+        return Variations()
 
     def sample_scores(self, outputs: Any, targets: Any) -> Tensor | None:
         """Each sample's score, if the metric is their mean. Intervals then cover the samples."""

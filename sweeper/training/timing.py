@@ -3,11 +3,12 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from sweeper.core.events import Timing
-from sweeper.training.loop import Trainer
+from sweeper.core.loading import LoadCost, TimeSplit
+from sweeper.training.loop import Step, Trainer
 
 _SHORTEST_WINDOW_S = 0.4
 
@@ -17,6 +18,7 @@ class TimedStep:
     samples: int
     data_wait_s: float
     total_s: float
+    load: LoadCost = field(default_factory=LoadCost)
 
 
 def probe(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
@@ -28,13 +30,21 @@ def time_steps(
     trainer: Trainer, startup_s: float, measure_s: float, enough_s: float = math.inf
 ) -> Timing:
     """An estimate from the first steps: at least two, and no more once `measure_s` is up."""
-    workers, queue = _pipeline(trainer)
+    steps = first_steps(trainer, trainer.steps(epoch=1), measure_s, enough_s)
+    epoch_time_s = scale_up(steps, trainer.train_loader.sample_count, *pipeline_of(trainer))
+    return _timing(trainer, epoch_time_s, startup_s, steps, is_whole_pass=False)
+
+
+def first_steps(
+    trainer: Trainer, of: Iterator[Step], measure_s: float, enough_s: float = math.inf
+) -> list[TimedStep]:
+    workers, queue = pipeline_of(trainer)
     steps: list[TimedStep] = []
     started = asked = time.perf_counter()
-    for step in trainer.steps(epoch=1):
+    for step in of:
         trainer.synchronize()
         now = time.perf_counter()
-        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked))
+        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked, step.load))
         asked = now
         # Batches that were loaded ahead make a starved job look fast, so outlast them.
         window = steps[queue:]
@@ -43,8 +53,7 @@ def time_steps(
         )
         if has_enough or (len(steps) >= 2 and now - started >= measure_s):
             break
-    epoch_time_s = scale_up(steps, trainer.train_loader.sample_count, workers, queue)
-    return _timing(trainer, epoch_time_s, startup_s, steps, is_whole_pass=False)
+    return steps
 
 
 def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
@@ -60,11 +69,11 @@ def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
         if is_over:
             trainer.synchronize()
             now = time.perf_counter()
-        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked))
+        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked, step.load))
         asked = now
         if is_over and len(steps) >= 2:
             count = trainer.train_loader.sample_count
-            epoch_time_s = scale_up(steps, count, *_pipeline(trainer))
+            epoch_time_s = scale_up(steps, count, *pipeline_of(trainer))
             return _timing(trainer, epoch_time_s, startup_s, steps, is_whole_pass=False)
     trainer.synchronize()
     return _timing(
@@ -93,7 +102,7 @@ def scale_up(steps: Sequence[TimedStep], sample_count: int, workers: int, queue:
     return so_far_s + sample_s * (sample_count - sum(step.samples for step in steps))
 
 
-def _pipeline(trainer: Trainer) -> tuple[int, int]:
+def pipeline_of(trainer: Trainer) -> tuple[int, int]:
     """The number of workers, and how many first steps say nothing of the steady state."""
     workers = int(trainer.knobs["workers"])
     return workers, max(1, workers * int(trainer.knobs["prefetch_factor"]))
@@ -106,12 +115,20 @@ def _timing(
     steps: Sequence[TimedStep],
     is_whole_pass: bool,
 ) -> Timing:
-    steady = steps[_pipeline(trainer)[1] :] or steps
+    steady = steps[pipeline_of(trainer)[1] :] or steps
     val_share = trainer.val_loader.sample_count / trainer.train_loader.sample_count
+    load = sum((step.load for step in steady), LoadCost())
+    split = TimeSplit(
+        total_s=sum(step.total_s for step in steady),
+        data_wait_s=sum(step.data_wait_s for step in steady),
+        transfer_s=trainer.transfer.seconds_for(load.samples),
+        load=load,
+    )
     return Timing(
         epoch_time_s=epoch_time_s,
         val_time_s=epoch_time_s * val_share,  # an upper bound: validation has no backward pass
         startup_s=startup_s,
         is_whole_pass=is_whole_pass,
-        data_wait_fraction=sum(it.data_wait_s for it in steady) / sum(it.total_s for it in steady),
+        data_wait_fraction=split.data_wait_s / split.total_s,
+        split=split,
     )

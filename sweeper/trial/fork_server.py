@@ -5,6 +5,7 @@ except that it outlives a killed supervisor and leaves a child's own children be
 never touches CUDA and starts no thread, so forking is safe.
 """
 
+import gc
 import os
 import pickle
 import select
@@ -12,7 +13,8 @@ import sys
 import traceback
 
 from sweeper.monitor.processes import adopt_orphans, kill_and_reap_descendants
-from sweeper.trial.child import Channel, run_child
+from sweeper.trial.channel import Channel
+from sweeper.trial.child import run_child
 from sweeper.trial.job import ChildExited, ChildStarted, Job
 
 _POLL_S = 0.02
@@ -24,6 +26,7 @@ def serve() -> None:
     channel = Channel(os.dup(1))
     os.dup2(2, 1)
     adopt_orphans()
+    gc.freeze()  # or each child's first collection would copy all that was imported
     while True:
         try:
             job: Job = pickle.load(sys.stdin.buffer)

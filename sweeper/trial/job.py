@@ -7,17 +7,23 @@ from pydantic import Field, TypeAdapter
 
 from sweeper.core.events import EpochFinished, JobEnded, JobKind, JobTimed
 from sweeper.core.knobs import KnobValues
+from sweeper.core.loading import CacheAccess
 from sweeper.core.record import Record
 from sweeper.core.spec import Gpu, Limits
+from sweeper.core.survey import Pace, Survey
+
+# "together" is the stretch of a diagnosis in which loader and model really train.
+Activity = Literal["filling", "building", "compiling", "together"]
 
 
 class Job(Record):
     id: int
-    kind: JobKind
+    kind: JobKind | Literal["survey", "pace"]  # the last two are for a diagnosis
 
     task: str
-    data_index: Path  # pickled by the process that made this job
+    data_index: Path  # stored by the process that made this job
     score_index: Path | None = None  # data to score on after the last epoch
+    cache: CacheAccess
     knobs: KnobValues
     weights: Path | None = None
     epochs: int
@@ -50,7 +56,17 @@ class Progress(Record):
     type: Literal["progress"] = "progress"
     job: int
     pid: int
-    share_of_epoch: float | None = None
+    share: float | None = None  # of the epoch, or of filling the cache
+    activity: Activity | None = None
+    is_from_worker: bool = False
+
+
+def describe_activity(progress: Progress) -> str:
+    return {
+        "filling": f"filling the cache {progress.share or 0:.0%}",
+        "building": "building the model",
+        "compiling": "compiling",
+    }.get(progress.activity or "", "")
 
 
 class ChildStarted(Record):
@@ -65,7 +81,7 @@ class ChildExited(Record):
     exit_code: int  # negative for a signal
 
 
-Report = Progress | JobTimed | EpochFinished | JobEnded
+Report = Progress | Survey | Pace | JobTimed | EpochFinished | JobEnded
 Message = Report | ChildStarted | ChildExited
 
 MESSAGES: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

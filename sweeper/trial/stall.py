@@ -16,8 +16,8 @@ class StallWatch:
         self._longest_pause_s = 0.0
         self.has_started = False
 
-    def saw_progress(self, now: float) -> None:
-        if self.has_started:
+    def saw_progress(self, now: float, was_step: bool = True) -> None:
+        if self.has_started and was_step:
             self._longest_pause_s = max(self._longest_pause_s, now - self._progress_at)
         self._progress_at, self.has_started = now, True
 
@@ -33,12 +33,12 @@ class StallWatch:
         """For how long the trial has neither advanced nor computed."""
         return now - max(self._progress_at, self._computing_at)
 
-    def has_hung(self, now: float) -> bool:
-        if self._timeout_s is not None:
+    def has_hung(self, now: float, is_stepping: bool = True) -> bool:
+        if self._timeout_s is not None and is_stepping:
             # Building the model is not a step, and a short timeout is meant for steps.
             floor_s = 0.0 if self.has_started else _IDLE_FLOOR_S
             return self.silence_s(now) > max(self._timeout_s, floor_s)
-        patience_s = _PAUSE_MULTIPLE * self._longest_pause_s
+        patience_s = max(_PAUSE_MULTIPLE * self._longest_pause_s, self._timeout_s or 0)
         return self.idle_s(now) > max(patience_s, _IDLE_FLOOR_S) or self.silence_s(now) > max(
             patience_s, _COMPUTING_FLOOR_S
         )

@@ -15,7 +15,7 @@ from sweeper.monitor.memory import kernel_oom_kills
 from sweeper.monitor.nvml import GpuSampler
 from sweeper.monitor.processes import cpu_time_s, descendants, kill_all
 from sweeper.trial.errors import WORKER_DIED
-from sweeper.trial.job import ChildExited, ChildStarted, Job, Progress, Report
+from sweeper.trial.job import Activity, ChildExited, ChildStarted, Job, Progress, Report
 from sweeper.trial.launcher import Launcher, ServerGoneError
 from sweeper.trial.ram import MACHINE_SHORT, RamWatch
 from sweeper.trial.stall import StallWatch
@@ -24,6 +24,8 @@ _RAM_INTERVAL_S = 0.1
 _SURVEY_INTERVAL_S = 0.5
 _KILL_PATIENCE_S = 10.0
 _SUSPICIOUSLY_IDLE_S = 2.0
+_SILENT = ("building", "compiling")  # no steps, so a timeout that is meant for steps does not hold
+_PREPARING = ("filling", "compiling")
 
 
 class Supervisor:
@@ -39,6 +41,8 @@ class Supervisor:
         self._python_pids: set[int] = set()
         self._ending: JobEnded | None = None  # the first verdict stands
         self._ending_at = self._started_at = self._ram_read_at = self._surveyed_at = 0.0
+        self._activity: Activity | None = None
+        self._prepared_at = 0.0
         self._stall: StallWatch | None = None  # from when the child exists
         self._thread = threading.Thread(target=self._supervise, daemon=True)
         self._thread.start()
@@ -88,7 +92,7 @@ class Supervisor:
                 if isinstance(message, ChildStarted):
                     self._python_pids.add(message.pid)
                 else:
-                    self._stall.saw_progress(now)
+                    self._stall.saw_progress(now, was_step=self._activity not in _SILENT)
                     self._pass_on(message)
             if self._stall:
                 self._check(self._stall, time.monotonic())
@@ -102,10 +106,17 @@ class Supervisor:
             if report.pid not in self._python_pids:
                 self._python_pids.add(report.pid)
                 self._surveyed_at = 0.0  # a new worker
-            if report.share_of_epoch is not None:
+            if not report.is_from_worker:
+                self._note_activity(report.activity)
                 self._reports.put(report)
         else:
             self._reports.put(report)
+
+    def _note_activity(self, activity: Activity | None) -> None:
+        """A probe's patience is for its steps, and starts again once it is ready."""
+        if self._activity in _PREPARING or activity in _PREPARING:
+            self._prepared_at = time.monotonic()
+        self._activity = activity
 
     def _check(self, stall: StallWatch, now: float) -> None:
         if self._ending:
@@ -115,7 +126,8 @@ class Supervisor:
         if now - self._surveyed_at >= _SURVEY_INTERVAL_S:
             self._surveyed_at, self._tree = now, descendants(self._launcher.server)
             stall.saw_cpu_time(cpu_time_s(self._tree), now)
-            if self._gpu and stall.has_started:  # building the model is not the GPU idling
+            # Getting ready is not the GPU idling.
+            if self._gpu and stall.has_started and self._activity in (None, "together"):
                 self._gpu.sample()
         if now - self._ram_read_at >= _RAM_INTERVAL_S:
             self._ram_read_at = now
@@ -126,13 +138,14 @@ class Supervisor:
                 self._kill("host_oom", cause, may_be_transient=cause.endswith(MACHINE_SHORT))
                 return
         give_up_s = self._job.give_up_s
-        if stall.has_hung(now):
+        if stall.has_hung(now, is_stepping=self._activity not in _SILENT):
             self._dump_stacks()
             silence = format_duration(stall.silence_s(now))
             self._kill("hung", f"no progress for {silence}; its log has the stacks")
         elif (
             give_up_s
-            and now - self._started_at > give_up_s
+            and self._activity not in _PREPARING
+            and now - max(self._started_at, self._prepared_at) > give_up_s
             and stall.idle_s(now) < _SUSPICIOUSLY_IDLE_S  # else it may yet prove to be a hang
         ):
             self._dump_stacks()  # a busy loop looks the same as a slow step

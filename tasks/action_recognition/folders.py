@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.text import counted, some_of
-from sweeper.data.frames import is_image
+from sweeper.data.images import is_image
 from sweeper.data.split import SPLIT_NAMES, GivenSplit
 from sweeper.data.video import VIDEO_SUFFIXES
 

@@ -14,9 +14,10 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.text import counted, some_of
 from sweeper.data.frames import FrameFolder, open_frame_folder
 from sweeper.data.index import DataIndex, Item, OnProgress, natural_key
+from sweeper.data.source import Source, UnreadableError
 from sweeper.data.split import choose_val_groups
 from sweeper.data.table import NoHeaderError
-from sweeper.data.video import UnreadableError, VideoFile, open_video
+from sweeper.data.video import VideoFile, open_video
 
 from .csv_list import list_tables, read_clip_table, split_in_name
 from .folders import list_folders
@@ -29,9 +30,7 @@ _READER_THREADS = 8  # most of the wait is for the disk
 
 @dataclass(frozen=True)
 class Clip(Item):
-    source: VideoFile | FrameFolder
-    first_frame: int
-    frames: int
+    source: Source
 
 
 def read_clips(path: Path, seed: int, on_progress: OnProgress) -> DataIndex[Clip]:
@@ -151,10 +150,8 @@ def _open(same_source: list[ListedClip]) -> dict[str, Clip | UnreadableError]:
         except UnreadableError as error:
             results[listed.name] = error
         else:
-            checksum = f"{source.checksum}:{first}:{end}"
-            results[listed.name] = Clip(
-                listed.name, listed.label, checksum, source, first, end - first
-            )
+            part = source.part(first, end)
+            results[listed.name] = Clip(listed.name, listed.label, part.checksum, part)
     return results
 
 
@@ -181,7 +178,7 @@ def _frame_range(
 
 
 def _describe_sizes(clips: Sequence[Clip]) -> str:
-    lengths = [clip.frames for clip in clips]
+    lengths = [clip.source.frames for clip in clips]
     sizes = [clip.source.size for clip in clips]
     width, height = statistics.mode(sizes)
     return (

@@ -1,12 +1,15 @@
 """Which frames of a video make a clip, with the meanings that NVIDIA TAO gives these names."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from sweeper.core.knobs import KnobValues
 from sweeper.data.index import DataIndex, Split
-from sweeper.data.video import Pixels
+from sweeper.data.reader import PixelReader, Window
+from sweeper.data.source import Footage
+from sweeper.training.colour import draw_colour_change
 
 from .reading import Clip
 
@@ -34,32 +37,40 @@ def frame_indices(
     return [int(index) for index in indices]
 
 
-class ClipSamples:
-    """Clips as uint8 [T, H, W, 3] with their class numbers; one crop and flip a clip."""
+def footage_of(clip: Clip, knobs: KnobValues) -> Footage:
+    side = round(int(knobs["input_size"]) * _CROP_HEADROOM)
+    return Footage(clip.source, (side, side))
 
-    def __init__(self, data: DataIndex[Clip], knobs: KnobValues, split: Split) -> None:
+
+class ClipSamples:
+    """Clips as uint8 [T, H, W, 3] with their class numbers; one crop, flip and tint a clip."""
+
+    def __init__(
+        self, data: DataIndex[Clip], knobs: KnobValues, split: Split, reader: PixelReader
+    ) -> None:
         self._clips: Sequence[Clip] = data.items(split)
         self._class_numbers = {label: number for number, label in enumerate(data.classes)}
-        self._knobs = knobs
+        self._knobs, self._reader = knobs, reader
         self._is_training = split == "train"
 
     def __len__(self) -> int:
         return len(self._clips) * (int(self._knobs["clips_per_video"]) if self._is_training else 1)
 
-    def load(self, index: int, rng: np.random.Generator) -> tuple[Pixels, int]:
+    def load(self, index: int, rng: np.random.Generator) -> tuple[Any, int]:
         clip, knobs = self._clips[index % len(self._clips)], self._knobs
         indices = frame_indices(
-            clip.frames,
+            clip.source.frames,
             int(knobs["rgb_seq_length"]),
             str(knobs["sample_strategy"]),
             int(knobs["sample_rate"]),
             rng if self._is_training else None,
         )
-        size = int(knobs["input_size"])
-        margin = round(size * _CROP_HEADROOM) - size
-        pixels = clip.source.decode([clip.first_frame + at for at in indices], size + margin)
+        footage, size = footage_of(clip, knobs), int(knobs["input_size"])
+        margin = footage.size[0] - size
         top, left = rng.integers(margin + 1, size=2) if self._is_training else (margin // 2,) * 2
-        pixels = pixels[:, top : top + size, left : left + size]
-        if self._is_training and rng.random() < float(knobs["horizontal_flip_prob"]):
-            pixels = pixels[:, :, ::-1]
-        return np.ascontiguousarray(pixels), self._class_numbers[clip.label]
+        is_mirrored = self._is_training and rng.random() < float(knobs["horizontal_flip_prob"])
+        pixels = self._reader.read(footage, indices, Window(top, left, size, size, is_mirrored))
+        if self._is_training and (jitter := float(knobs["color_jitter"])):
+            change = draw_colour_change(rng, jitter / 4, 1 + jitter, 1 + jitter)
+            return (pixels, change), self._class_numbers[clip.label]
+        return pixels, self._class_numbers[clip.label]

@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sweeper.core.knobs import Knob, KnobValue, KnobValues
 from sweeper.data.index import DataIndex, OnProgress, Split
-from sweeper.training.task import ClassificationTask, Samples
+from sweeper.data.reader import PixelReader
+from sweeper.data.shrink import shrink_media
+from sweeper.data.source import Footage
+from sweeper.training.colour import change_colours
+from sweeper.training.task import ClassificationTask, Samples, Variations
 from sweeper.training.weights import WeightsSource
 
 from .backbones import check_backbone, settle_backbone, weights_source
 from .demo import write_demo_clips
 from .reading import Clip, read_clips
-from .sampling import ClipSamples
+from .sampling import ClipSamples, footage_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -31,6 +35,15 @@ _DEPTH_COSTS = {
     "resnet50": 2.3,
     "resnet101": 4.3,
     "resnet152": 6.4,
+}
+
+_LARGER_BACKBONES = {
+    "test_resnet": "resnet10t",
+    "resnet10t": "resnet18",
+    "resnet18": "resnet50",
+    "resnet34": "resnet50",
+    "resnet50": "resnet101",
+    "resnet101": "resnet152",
 }
 
 
@@ -59,6 +72,7 @@ class ActionRecognition(ClassificationTask[Clip]):
             maximum=1,
             cost="none",
         ),
+        Knob("color_jitter", 0.0, "Strength of colour augmentation", minimum=0, maximum=1),
     )
 
     def read_data(self, path: Path, seed: int, on_progress: OnProgress) -> DataIndex[Clip]:
@@ -95,8 +109,32 @@ class ActionRecognition(ClassificationTask[Clip]):
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
         return weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None
 
-    def samples(self, data: DataIndex[Clip], knobs: KnobValues, split: Split) -> Samples:
-        return ClipSamples(data, knobs, split)
+    def variations(self, knobs: KnobValues) -> Variations:
+        frames, size = int(knobs["rgb_seq_length"]), int(knobs["input_size"])
+        lighter: list[KnobValues] = [
+            {"rgb_seq_length": max(1, frames // 2)},
+            {"input_size": max(16, size // 2)},
+            {"sample_strategy": "consecutive"},  # which decodes only part of a video file
+            {"color_jitter": 0.0},
+        ]
+        larger = _LARGER_BACKBONES.get(str(knobs["backbone"]))
+        return Variations(lighter, {"backbone": larger} if larger else None)
+
+    def footage(self, item: Clip, knobs: KnobValues) -> Footage:
+        return footage_of(item, knobs)
+
+    def shrink_file(
+        self, data: DataIndex[Clip], source: Path, target: Path, shorter_side: int
+    ) -> bool:
+        return shrink_media(source, target, shorter_side)  # lists count frames and seconds
+
+    def samples(
+        self, data: DataIndex[Clip], knobs: KnobValues, split: Split, reader: PixelReader
+    ) -> Samples:
+        return ClipSamples(data, knobs, split, reader)
+
+    def augment(self, inputs: Any, targets: Any, knobs: KnobValues) -> tuple[Any, Any]:
+        return change_colours(*inputs) if knobs["color_jitter"] else inputs, targets
 
     def build_model(
         self, data: DataIndex[Clip], knobs: KnobValues, weights: Path | None

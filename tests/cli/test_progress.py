@@ -10,6 +10,7 @@ from sweeper.cli.terminal import Terminal, _Stream
 from sweeper.cli.views import print_outcome
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.results import Sweep
+from sweeper.trial.job import Progress
 from tests.support.simulation import Simulation
 
 
@@ -22,7 +23,9 @@ def test_a_terminal_shows_budget_trials_and_front_and_users_text_as_text(tmp_pat
     stream = _Stream(writer)
     out = Terminal(stream, stream, as_json=False)
     with progress_on(out) as progress:
-        progress.still_running(state, 3585, dict.fromkeys(state.jobs, 0.5))
+        progress.still_running(
+            state, 3585, dict.fromkeys(state.jobs, Progress(job=0, pid=0, share=0.5))
+        )
     print_outcome(out, Sweep(SweepFolder(tmp_path), state))
     os.close(writer)
     stream.finish(patience_s=0)

@@ -4,7 +4,8 @@ import pytest
 from PIL import Image
 
 from sweeper.data.frames import open_frame_folder
-from sweeper.data.video import UnreadableError, open_video
+from sweeper.data.source import UnreadableError
+from sweeper.data.video import open_video
 
 FRAMES = 120
 
@@ -44,7 +45,7 @@ def test_the_frames_asked_for_are_the_frames_given(tmp_path, name, codec, option
     assert (video.frames, video.size) == (FRAMES, (64, 64))
     assert times_s[50] == pytest.approx(2)
     for wanted in ([0], [119], [100, 3, 3, 47], *([start, start + 1] for start in range(20, 64))):
-        assert numbers_in(video.decode(wanted, 16)) == wanted
+        assert numbers_in(video.decode(wanted, (16, 16))) == wanted
 
 
 def test_seeking_agrees_with_plain_decoding_on_odd_real_files(real_data):
@@ -54,9 +55,9 @@ def test_seeking_agrees_with_plain_decoding_on_odd_real_files(real_data):
         video, _ = open_video(path)
         with av.open(str(path)) as container:
             assert video.frames == sum(1 for _ in container.decode(video=0)), path
-        everything = video.decode(range(video.frames), 16)
+        everything = video.decode(range(video.frames), (16, 16))
         wanted = [video.frames // 3, video.frames // 2 + 5, video.frames - 1]
-        assert np.array_equal(video.decode(wanted, 16), everything[wanted]), path
+        assert np.array_equal(video.decode(wanted, (16, 16)), everything[wanted]), path
 
 
 @pytest.mark.parametrize("content", [b"", b"not a video" * 99])
@@ -71,7 +72,11 @@ def test_frames_are_in_numeric_order_whatever_their_kind(tmp_path):
     Image.new("RGBA", (9, 9), (20, 20, 20, 255)).save(tmp_path / "f2.png")
     Image.fromarray(np.full((8, 8), 100 << 8, np.uint16)).save(tmp_path / "f10.png")
     (tmp_path / "._f1.png").write_text("macOS")
-    assert open_frame_folder(tmp_path).decode([0, 1, 2], 4)[:, 0, 0, 0].tolist() == [10, 20, 100]
+    assert open_frame_folder(tmp_path).decode([0, 1, 2], (4, 4))[:, 0, 0, 0].tolist() == [
+        10,
+        20,
+        100,
+    ]
 
 
 def test_one_cut_off_frame_makes_its_folder_unreadable(tmp_path):

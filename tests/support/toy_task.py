@@ -37,7 +37,7 @@ class ToyTask(ClassificationTask):
         items = [Item(f"item{index}", label, "") for index, label in enumerate(labels)]
         return DataIndex("labels", items[:64], items[64:])
 
-    def samples(self, data, knobs, split):
+    def samples(self, data, knobs, split, reader):
         return Blobs(data.items(split), knobs)
 
     def build_model(self, data, knobs, weights):

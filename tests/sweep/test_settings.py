@@ -43,7 +43,7 @@ def test_options_beat_the_file_and_paths_start_from_it(file):
 
 def test_a_file_replaces_the_default_space_and_unlisted_knobs_follow_its_baseline(file):
     space, baseline = built(space=file)
-    assert space.swept == ["rgb_seq_length"]
+    assert space.swept == ["rgb_seq_length", "cache"]
     assert space.domains["batch_size"] == fixed(24)
     assert (space.domains["lr"], baseline["lr"]) == (fixed(0.01), 0.0005)
 

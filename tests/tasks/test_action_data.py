@@ -174,7 +174,7 @@ def spans(header, first, second, delimiter=","):
 )
 def test_spans_in_frames_or_seconds(videos, content):
     data = read_list(videos, content)
-    assert [(clip.first_frame, clip.frames) for clip in data.val] == [(0, 10), (30, 20)]
+    assert [(it.source.first_frame, it.source.frames) for it in data.val] == [(0, 10), (30, 20)]
     assert not {clip.source.path for clip in data.train} & {clip.source.path for clip in data.val}
 
 

@@ -7,7 +7,8 @@ from torch import nn
 
 from sweeper.training import loop, precision
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
-from sweeper.training.loop import Trainer, lr_factor
+from sweeper.training.loop import Trainer
+from sweeper.training.optimizer import lr_factor
 from sweeper.training.registry import load_task
 from sweeper.training.timing import TimedStep, scale_up
 from tests.support.commands import TOY
@@ -150,6 +151,6 @@ def test_batch_norm_forgets_its_starting_statistics_at_once(new_trainer, monkeyp
 
     monkeypatch.setattr(new_trainer()._task, "build_model", with_norm)
     trainer = new_trainer(batch_size=64)
-    ((inputs, _),) = trainer.train_loader.batches(1)
+    ((inputs, _, _),) = trainer.train_loader.batches(1)
     trainer.run_epoch(1)
     assert torch.allclose(trainer.model[0].running_var, inputs.var(dim=0))

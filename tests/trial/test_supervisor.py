@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from sweeper.core.events import EpochFinished, JobEnded, JobTimed
+from sweeper.core.loading import CacheSettings
 from sweeper.core.spec import Limits
+from sweeper.sweep.cache import cache_access
 from sweeper.sweep.data import save_for_jobs
 from sweeper.training.registry import load_task
 from sweeper.trial import supervisor
@@ -38,6 +40,7 @@ def run(launcher, tmp_path):
         usual |= {"device": "cpu", "device_name": "cpu", "threads": 1, "ram_share_bytes": 8 * GIB}
         usual |= {"checkpoint": tmp_path / "checkpoint.pt", "log": tmp_path / "log"}
         usual |= {"cores": [min(os.sched_getaffinity(0))], "scratch": "/tmp"}
+        usual["cache"] = cache_access(CacheSettings(), None)
         job = Job(knobs=defaults | (knobs or {}), **usual | fields)
         watcher, reports = supervisor.Supervisor(job, launcher), []
         while not reports or not isinstance(reports[-1], JobEnded):

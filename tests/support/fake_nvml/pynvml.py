@@ -59,6 +59,10 @@ def nvmlDeviceGetMemoryInfo(card):
     return SimpleNamespace(used=card.used)
 
 
+def nvmlDeviceGetComputeRunningProcesses(card):
+    return [SimpleNamespace(pid=4242)] * (card.busy > 50)
+
+
 def nvmlDeviceGetPowerUsage(card):
     if card.milliwatts is None:
         raise NVMLError(NVML_ERROR_NOT_SUPPORTED)

@@ -1,0 +1,120 @@
+"""`prepare` and `cache`."""
+
+import dataclasses
+import shlex
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sweeper.cli import options
+from sweeper.core.errors import BadInputError, unknown_name
+from sweeper.core.units import format_bytes, format_duration
+
+if TYPE_CHECKING:
+    from sweeper.data.cache_store import Shelf
+
+
+def prepare(
+    subject: options.Subject,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The copy's folder: new or empty.")],
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A data folder or CSV list.")
+    ] = None,
+    assignments: options.Values = None,
+    size: Annotated[
+        int | None,
+        typer.Option(
+            metavar="PIXELS", min=16, help="The shorter side (what the largest input needs)."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=512, help="Files at once (one a core).")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the disk use, and stop.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a resized copy of a data set, for any trainer. Run it again to go on."""
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.core.text import counted
+    from sweeper.sweep.prepare import prepare_copy
+    from sweeper.sweep.request import PrepareRequest, SubjectRequest
+
+    request = PrepareRequest(
+        SubjectRequest(subject, data, tuple(assignments or ())), out, size, workers, dry_run
+    )
+    with terminal(as_json) as screen:
+        with progress_on(screen) as observer:
+            copy = prepare_copy(request, observer)
+        screen.json(dataclasses.asdict(copy) | {"source": str(copy.source), "data": str(copy.data)})
+        if copy.written_files is None or copy.copy_bytes is None:
+            screen.line("Nothing was written. Leave out --dry-run to start.")
+            return
+        screen.prose(
+            f"Wrote {counted(copy.written_files, 'file')}, {copy.resized_files:,} of them resized. "
+            f"The copy takes {format_bytes(copy.copy_bytes)}, and reads as the same items."
+        )
+        screen.line(f"Use it:  --data {shlex.quote(str(copy.data))}")
+
+
+def cache(
+    action: Annotated[
+        str, typer.Argument(metavar="[list|clear]", help="By default, list.")
+    ] = "list",
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Only this data set's part.")
+    ] = None,
+    cache_dir: options.CacheDir = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List or clear the cache of decoded frames."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.core.loading import CacheSettings
+    from sweeper.data.cache_store import CacheStore
+
+    if action not in ("list", "clear"):
+        raise unknown_name("action", action, ("list", "clear"))
+    if cache_dir and not cache_dir.is_dir():
+        raise BadInputError(f"--cache-dir {cache_dir} is not a folder.")
+    store = CacheStore(CacheSettings(folder=cache_dir))
+    shelves = [it for it in store.shelves() if data is None or it.data == str(data.resolve())]
+    if data and not shelves:
+        raise BadInputError(f"nothing is cached for {data}. `sweeper cache` lists what is.")
+    removed = store.remove(shelves) if action == "clear" else []
+    kept = [shelf for shelf in reversed(shelves) if shelf not in removed]
+    used_bytes, freed_bytes = (sum(it.used_bytes for it in group) for group in (kept, removed))
+    with terminal(as_json) as out:
+        shown = [
+            {
+                name: getattr(it, name)
+                for name in ("data", "size", "entries", "used_bytes", "used_at")
+            }
+            for it in kept
+        ]
+        out.json(
+            {
+                "folder": str(store.folder),
+                "used_bytes": used_bytes,
+                "freed_bytes": freed_bytes,
+                "sets": shown,
+            }
+        )
+        if action == "clear":
+            out.line(
+                f"Freed {format_bytes(freed_bytes)}." + " These are in use, and stay:" * bool(kept)
+            )
+        if kept:
+            out.table(("Size", "Items", "On disk", "Last used", "Data"), [_row(it) for it in kept])
+        if action == "list":
+            out.line(
+                f"{format_bytes(used_bytes) if kept else 'Nothing'} is cached in {store.folder}"
+            )
+
+
+def _row(shelf: "Shelf") -> tuple[str, ...]:
+    age = f"{format_duration(max(1.0, time.time() - shelf.used_at))} ago"
+    return shelf.size, f"{shelf.entries:,}", format_bytes(shelf.used_bytes), age, shelf.data

@@ -1,0 +1,82 @@
+"""What `sweeper diagnose` measures. Times are for a whole pass unless they say otherwise."""
+
+from typing import Literal
+
+from sweeper.core.loading import CacheForecast, LoadCost
+from sweeper.core.record import Record
+
+
+class Parts(Record):
+    """The parts of a training or validation pass, each alone."""
+
+    samples: int
+    load: LoadCost  # of some samples, in one process
+    loader_s: float  # with its workers, and files as cold as the whole set would leave them
+    floor_s: float  # the model, on a batch that is already on the device
+    transfer_s: float
+    device_augment_s: float = 0.0
+
+    @property
+    def device_s(self) -> float:
+        return self.floor_s + self.transfer_s + self.device_augment_s
+
+    @property
+    def sample_s(self) -> float:
+        return self.load.total_s / self.load.samples
+
+
+class RamFacts(Record):
+    peak_bytes: int  # without workers, at the batch size that was surveyed
+    step_bytes_a_sample: int  # what one more sample in the batch adds to that
+    sample_bytes: int  # in a batch
+    worker_bytes: int  # without its batches
+    forked_bytes: int  # the trainer's own pages, whose old copies workers keep alive
+    list_bytes: int  # the task's sample lists
+
+
+class SourceFacts(Record):
+    size: tuple[int, int]  # the most usual
+    decoded_size: tuple[int, int]
+    file_bytes: int  # of the training set
+    cold_share: float
+
+
+class Survey(Record):
+    type: Literal["survey"] = "survey"
+    train: Parts
+    val: Parts
+    loader_cpu_share: float  # of the cores, with the loader alone
+    warm_loader_s: float
+    cold_loader_s: float | None  # None for a task that reads its files itself
+    cold_load: LoadCost | None
+    steady_load: LoadCost  # hits, disk reads and misses in the whole set's shares
+    ram: RamFacts
+    source: SourceFacts | None
+
+
+class Pace(Record):
+    """Loader and model together."""
+
+    type: Literal["pace"] = "pace"
+    epoch_time_s: float
+    val_time_s: float
+    is_from_parts: bool = False  # as one round of batches would have taken too long
+    steps: int = 0
+    climb_bytes_a_step: float | None = None  # None if there were too few steps to tell
+    cache: CacheForecast | None = None
+    compile_s: float = 0.0
+
+
+def joined_s(parts: Parts, batch_size: int, workers: int, shared_cores: int | None) -> float:
+    """A pass's time from its parts. `shared_cores` is for a model on the workers' own cores."""
+    if not workers:
+        return parts.loader_s + parts.device_s
+    batches = -(-parts.samples // batch_size)
+    # Fewer batches than workers leave some idle, but a batch is never quicker than on one core.
+    one_batch_s = parts.sample_s * min(batch_size, parts.samples)
+    loader_s = max(parts.loader_s, -(-batches // workers) * one_batch_s)
+    first_batch_s = max(one_batch_s, loader_s * min(1.0, workers / batches))
+    overlapped_s = max(loader_s + parts.device_s / batches, first_batch_s + parts.device_s)
+    if shared_cores is None:
+        return overlapped_s
+    return max(overlapped_s, parts.device_s + parts.loader_s * min(1.0, workers / shared_cores))

@@ -1,0 +1,174 @@
+"""The cache's folder: a shelf for each data set and size, within one bound on disk.
+
+A shelf is held by a shared lock while a job uses it. Locks go with their holder, however it ends.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweeper.core.files import cache_folder
+from sweeper.core.loading import DEFAULT_CACHE_BYTES, CacheSettings
+from sweeper.data.source import Size
+
+ENTRY_SUFFIX, PARTIAL_SUFFIX = ".rgb", ".partial"
+_FORMAT_FOLDER = "pixels-1"
+_LABEL = "shelf.json"
+_SPARE_SHARE, _MOST_SPARE_BYTES = 0.1, 5 * 2**30  # of the disk, left for checkpoints and others
+
+
+@dataclass(frozen=True)
+class Shelf:
+    path: Path
+    data: str
+    size: str
+    entries: int
+    used_bytes: int
+    used_at: float  # Unix time
+
+
+class CacheStore:
+    def __init__(self, settings: CacheSettings) -> None:
+        self.folder = (settings.folder or cache_folder()) / _FORMAT_FOLDER
+        self.max_bytes = settings.max_bytes or DEFAULT_CACHE_BYTES
+        self._held: dict[Path, int] = {}
+
+    def shelf_path(self, data: str, size: Size) -> Path:
+        return (
+            self.folder
+            / f"{hashlib.sha256(ascii(data).encode()).hexdigest()[:16]}-{size[0]}x{size[1]}"
+        )
+
+    def hold(self, data: str, size: Size) -> None:
+        """Keeps the shelf from being removed until `release`, or this process's end."""
+        path = self.shelf_path(data, size)
+        if path in self._held:
+            return
+        with self._ledger():
+            path.mkdir(exist_ok=True)
+            (path / _LABEL).write_text(json.dumps({"data": data, "size": f"{size[0]}×{size[1]}"}))
+            self._held[path] = os.open(path / _LABEL, os.O_RDONLY)
+            fcntl.flock(self._held[path], fcntl.LOCK_SH)
+
+    def release(self) -> None:
+        while self._held:
+            os.close(self._held.popitem()[1])
+
+    def shelves(self) -> list[Shelf]:
+        """The longest unused first."""
+        found = (_read_shelf(path) for path in self.folder.glob("*-*x*"))
+        return sorted(filter(None, found), key=lambda shelf: shelf.used_at)
+
+    def free_disk_bytes(self) -> int:
+        return self._disk_bytes()[1]
+
+    def room_bytes(self) -> int:
+        """What one data set could have, once all others had made way."""
+        used = _number_in(self.folder / "ledger")
+        return self._bound(used)
+
+    def make_room(self, wanted_bytes: int, spare_since: float) -> None:
+        """Removes idle shelves, but none used since then, or a sweep would refill them in turns."""
+        with self._ledger() as ledger:
+            shelves = self.shelves()
+            used = sum(shelf.used_bytes for shelf in shelves)
+            bound = self._bound(used)
+            for shelf in shelves:
+                if used + wanted_bytes > bound and shelf.used_at < spare_since and _remove(shelf):
+                    used -= shelf.used_bytes
+            _write_number(ledger, used)
+
+    def allocate(self, descriptor: int, size_bytes: int) -> bool:
+        """Gives a new entry its room, if there is any. A killed writer's file already has it."""
+        with self._ledger() as ledger:
+            used = _number_in(self.folder / "ledger") - os.fstat(descriptor).st_size
+            if used + size_bytes > self._bound(used):
+                return False
+            _write_number(ledger, used + size_bytes)  # first, so that a kill errs on the safe side
+            os.ftruncate(descriptor, size_bytes)
+        return True
+
+    def remove(self, shelves: list[Shelf]) -> list[Shelf]:
+        """Those that could be removed; one in use stays."""
+        if not shelves:
+            return []
+        with self._ledger() as ledger:
+            removed = [shelf for shelf in shelves if _remove(shelf)]
+            _write_number(ledger, sum(shelf.used_bytes for shelf in self.shelves()))
+        return removed
+
+    def check_writable(self) -> None:
+        with self._ledger():
+            pass
+
+    def _bound(self, used_bytes: int) -> int:
+        total, free = self._disk_bytes()
+        spare = min(int(_SPARE_SHARE * total), _MOST_SPARE_BYTES)
+        return max(0, min(self.max_bytes, used_bytes + free - spare))
+
+    def _disk_bytes(self) -> tuple[int, int]:
+        folder = self.folder.absolute()
+        usage = shutil.disk_usage(
+            next(it for it in (folder, *folder.parents) if os.access(it, os.F_OK))
+        )
+        return usage.total, usage.free
+
+    @contextmanager
+    def _ledger(self) -> Iterator[int]:
+        """The count of bytes in use, locked."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.folder / "ledger", os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _read_shelf(path: Path) -> Shelf | None:
+    entries = used_bytes = 0
+    try:
+        used_at = (path / _LABEL).stat().st_mtime
+        with os.scandir(path) as files:
+            for file in files:
+                if file.name.endswith((ENTRY_SUFFIX, PARTIAL_SUFFIX)):
+                    with suppress(FileNotFoundError):
+                        used_bytes += file.stat().st_size
+                        entries += file.name.endswith(ENTRY_SUFFIX)
+    except OSError:
+        return None
+    try:
+        label = json.loads((path / _LABEL).read_text())
+    except (OSError, ValueError):  # its writer was killed
+        label = {"data": "unknown", "size": ""}
+    return Shelf(path, label["data"], label["size"], entries, used_bytes, used_at)
+
+
+def _remove(shelf: Shelf) -> bool:
+    try:
+        with (shelf.path / _LABEL).open() as label:
+            fcntl.flock(label, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for file in shelf.path.iterdir():  # the label last, so that a kill hides nothing
+                if file.name != _LABEL:
+                    file.unlink()
+            shutil.rmtree(shelf.path)
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    return True
+
+
+def _number_in(path: Path) -> int:
+    try:
+        return int.from_bytes(path.read_bytes())
+    except OSError:
+        return 0
+
+
+def _write_number(descriptor: int, number: int) -> None:
+    os.pwrite(descriptor, max(0, number).to_bytes(8), 0)

@@ -1,0 +1,53 @@
+"""Reading for a probe: each read costs what it would once the whole data set had been through.
+
+A probe touches a few items, which would all be uncached on the first day and all in RAM on the
+second. So it is dealt hits, disk reads and misses in the shares that the whole set would get.
+"""
+
+import os
+from collections.abc import Sequence
+
+from sweeper.data.cache import PixelCache
+from sweeper.data.reader import PixelReader, Window, drop_from_page_cache
+from sweeper.data.source import Footage, Pixels
+
+# Irrational steps spread each kind of read evenly, even over a few samples.
+_STEP, _OTHER_STEP = 0.6180339887, 0.4142135624
+
+
+class RehearsalReader(PixelReader):
+    """What the cache would hold is read from `stand_ins`, so its pixels are for timing only."""
+
+    def __init__(
+        self,
+        cache: PixelCache | None,
+        stand_ins: Sequence[Footage],
+        miss_share: float,
+        disk_share: float,
+        cold_share: float,
+    ) -> None:
+        """`cold_share` is of the misses: those whose source files are not in RAM."""
+        super().__init__(cache)
+        self.miss_share, self.disk_share, self.cold_share = miss_share, disk_share, cold_share
+        self._stand_ins, self._reads = stand_ins, 0
+
+    def read(self, footage: Footage, frames: Sequence[int], window: Window | None = None) -> Pixels:
+        window = window or Window(0, 0, footage.size[1], footage.size[0])
+        self._reads += 1
+        turn = self._reads + os.getpid()  # workers must not all be dealt the same
+        draw = turn * _STEP % 1
+        alike = [it for it in self._stand_ins if it.size == footage.size]
+        if self.cache and alike and draw >= self.miss_share:
+            if draw < self.miss_share + self.disk_share:
+                alike = alike[1::2] or alike  # apart from those that must stay in RAM
+                drop_from_page_cache(self.cache.path_of(alike[turn % len(alike)]))
+            elif self.disk_share:
+                alike = alike[::2]
+            stand_in = alike[turn % len(alike)]
+            there = [index % stand_in.source.frames for index in frames]
+            if (pixels := self._from_cache(stand_in, there, window)) is not None:
+                return pixels
+        if turn * _OTHER_STEP % 1 < self.cold_share:
+            for path in footage.source.files(frames):
+                drop_from_page_cache(path)
+        return self._from_source(footage, frames, window)

@@ -1,0 +1,1 @@
+"""Why a training is slow and what would help, from measurements alone."""

@@ -1,0 +1,91 @@
+"""A diagnosis as plain data, for `--json`."""
+
+import statistics
+from typing import Any
+
+from sweeper.core.loading import LoadCost
+from sweeper.core.survey import Parts
+from sweeper.diagnosis import remedies
+from sweeper.diagnosis.causes import causes
+from sweeper.diagnosis.findings import Findings
+from sweeper.diagnosis.ram import ram_facts
+from sweeper.diagnosis.verdict import bottleneck, slowest_part
+
+
+def diagnosis_document(findings: Findings) -> dict[str, Any]:
+    survey, pace, trace = findings.survey, findings.pace, findings.trace
+    larger = remedies.larger_models(findings)
+    return {
+        "demo_data": findings.is_demo,
+        "knobs": findings.knobs,
+        "hardware": findings.machine.description,
+        "failure": findings.failure,
+        "measured_with": findings.measured_with,
+        "bottleneck": bottleneck(survey, pace),
+        "epoch_time_s": pace.epoch_time_s,
+        "epoch_time_from_parts": pace.is_from_parts,
+        "floor_epoch_time_s": survey.train.floor_s,
+        "val_time_s": pace.val_time_s,
+        "compile_s": pace.compile_s,
+        "train": _pass(survey.train)
+        | {"warm_loader_s": survey.warm_loader_s, "cold_loader_s": survey.cold_loader_s},
+        "val": _pass(survey.val),
+        "cache": pace.cache and pace.cache.model_dump(mode="json") | read_costs(findings),
+        "causes": [{"kind": kind, "text": text} for kind, text in causes(findings).items()],
+        "remedies": [_outcome(it) for it in remedies.remedies(findings)],
+        "no_help": [_outcome(it) for it in remedies.no_help(findings)],
+        "larger_models": [_outcome(it) | {"is_free": remedies.is_free(it)} for it in larger],
+        "not_measured": [
+            {"knobs": it.change.knobs, "failure": it.failure}
+            for it in findings.attempts
+            if not it.paces
+        ],
+        "cpu_utilization": statistics.fmean(trace.cpu) if trace.cpu else None,
+        "gpu_utilization": statistics.fmean(trace.gpu) if trace.gpu else None,
+        "trace": {"interval_s": trace.interval_s, "cpu": trace.cpu, "gpu": trace.gpu},
+        "peak_ram_bytes": findings.usage.peak_ram_bytes,
+        "peak_vram_bytes": findings.usage.peak_vram_bytes,
+        "ram": ram_facts(findings),
+    }
+
+
+def stage_costs(parts: Parts) -> dict[str, float]:
+    """What one sample takes."""
+    costs = parts.load.per_sample()
+    costs["augment_s"] += parts.device_augment_s / parts.samples
+    return costs | {
+        "transfer_s": parts.transfer_s / parts.samples,
+        "model_s": parts.floor_s / parts.samples,
+    }
+
+
+def read_costs(findings: Findings) -> dict[str, float | None]:
+    """One read of each kind; None for a kind that no probe met."""
+    survey = findings.survey
+    load = survey.steady_load + (survey.cold_load or LoadCost())
+    kinds = {"hit_s": load.hits, "disk_read_s": load.disk_reads, "miss_s": load.misses}
+    return {name: it.seconds / it.count if it.count else None for name, it in kinds.items()}
+
+
+def _pass(parts: Parts) -> dict[str, Any]:
+    return {
+        "samples": parts.samples,
+        "slowest": slowest_part(parts),
+        "sample": stage_costs(parts),
+        "floor_s": parts.floor_s,
+        "loader_s": parts.loader_s,
+    }
+
+
+def _outcome(outcome: remedies.Outcome) -> dict[str, Any]:
+    change, pace = outcome.attempt.change, outcome.pace
+    return {
+        "knobs": change.knobs,
+        "speedup": outcome.speedup,
+        "speedup_with_validation": outcome.speedup_with_validation,
+        "epoch_time_s": pace.epoch_time_s,
+        "val_time_s": pace.val_time_s,
+        "may_change_accuracy": change.may_change_accuracy,
+        "cache_fill_s": pace.cache.fill_s if pace.cache else 0.0,
+        "compile_s": pace.compile_s,
+    }

@@ -1,0 +1,78 @@
+"""Everything that a diagnosis has measured."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sweeper.core.events import Usage
+from sweeper.core.knobs import KnobValues
+from sweeper.core.survey import Pace, Survey
+from sweeper.monitor.nvml import OtherUse
+
+Purpose = Literal["remedy", "larger_model", "asked"]
+
+
+@dataclass(frozen=True)
+class Machine:
+    description: str
+    has_gpu: bool
+    cores: int
+    has_amp: bool
+    shared_memory_bytes: int
+    ram_limit_bytes: int
+    is_ram_limit_given: bool
+    gpu_memory_bytes: int | None = None
+    other_gpu_use: OtherUse | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    knobs: KnobValues
+    may_change_accuracy: bool
+    purpose: Purpose = "remedy"
+
+
+@dataclass
+class Attempt:
+    """One change to the configuration, and how that went."""
+
+    change: Change
+    paces: list[Pace] = field(default_factory=list)
+    failure: str | None = None  # with no paces and no failure, the budget ran out first
+
+    @property
+    def pace(self) -> Pace | None:
+        """The fastest, since a disturbance only ever slows."""
+        return min(self.paces, key=lambda it: it.epoch_time_s, default=None)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Shares from 0 to 1, at even intervals, while loader and model ran together."""
+
+    interval_s: float
+    cpu: tuple[float, ...] = ()
+    gpu: tuple[float, ...] = ()
+
+
+@dataclass
+class Findings:
+    knobs: KnobValues
+    machine: Machine
+    survey: Survey
+    present: Attempt  # no change
+    trace: Trace
+    usage: Usage
+    is_demo: bool
+    # Set if the configuration as given could not run: why, and what was measured in its place.
+    failure: str | None = None
+    measured_with: KnobValues = field(default_factory=dict)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def pace(self) -> Pace:
+        assert self.present.pace is not None
+        return self.present.pace
+
+    @property
+    def measured_knobs(self) -> KnobValues:
+        return self.knobs | self.measured_with

@@ -1,0 +1,84 @@
+"""How host RAM grows with a configuration's settings. An upper estimate: every queue is full."""
+
+import bisect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from sweeper.core.survey import RamFacts
+from sweeper.diagnosis.findings import Findings
+
+_MOST_WORKERS, _LARGEST_BATCH = 512, 65536
+_HELD_BY_THE_TRAINER = 2  # the batch in training, and the next
+
+
+@dataclass(frozen=True)
+class RamModel:
+    facts: RamFacts
+    surveyed_batch_size: int
+    prefetch_factor: int
+    loaders: int  # that have workers at the same time
+    samples: int
+
+    @classmethod
+    def of(cls, findings: Findings) -> Self:
+        knobs, samples = findings.measured_knobs, findings.survey.train.samples
+        batch_size, loaders = (
+            min(int(knobs["batch_size"]), samples),
+            2 if knobs["persistent_workers"] else 1,
+        )
+        return cls(findings.survey.ram, batch_size, int(knobs["prefetch_factor"]), loaders, samples)
+
+    def shared_bytes(self, workers: int, batch_size: int) -> int:
+        """The batches in /dev/shm."""
+        batches = workers * self.prefetch_factor + _HELD_BY_THE_TRAINER if workers else 0
+        return min(batches * batch_size, self.samples) * self.facts.sample_bytes
+
+    def peak_bytes(self, workers: int, batch_size: int) -> int:
+        facts, batch_size = self.facts, min(batch_size, self.samples)
+        alone = facts.peak_bytes + facts.step_bytes_a_sample * (
+            batch_size - self.surveyed_batch_size
+        )
+        # Each process that loads holds a batch's samples until it has joined them.
+        loading = min(max(1, workers) * batch_size, self.samples) * facts.sample_bytes
+        if not workers:
+            return alone + 2 * loading
+        # Reading a Python object copies its page, so a worker ends up with all of a list.
+        forks = (
+            self.loaders * workers * (facts.worker_bytes + facts.list_bytes) + facts.forked_bytes
+        )
+        return alone + loading + forks + self.shared_bytes(workers, batch_size)
+
+    def most_workers(self, batch_size: int, limit_bytes: int) -> int | None:
+        return _largest(
+            range(_MOST_WORKERS + 1), lambda it: self.peak_bytes(it, batch_size), limit_bytes
+        )
+
+    def largest_batch(self, workers: int, limit_bytes: int) -> int | None:
+        sizes = range(1, min(_LARGEST_BATCH, self.samples) + 1)
+        return _largest(sizes, lambda it: self.peak_bytes(workers, it), limit_bytes)
+
+
+def ram_facts(findings: Findings) -> dict[str, int | float | None]:
+    """For the configuration as it was given."""
+    model, limit_bytes = RamModel.of(findings), findings.machine.ram_limit_bytes
+    workers, batch_size = int(findings.knobs["workers"]), int(findings.knobs["batch_size"])
+    some, survey = min(batch_size, model.samples), findings.survey
+    return {
+        "at_most_bytes": model.peak_bytes(workers, batch_size),
+        "bytes_a_worker": model.peak_bytes(2, batch_size) - model.peak_bytes(1, batch_size),
+        "bytes_a_batch_sample": model.peak_bytes(workers, some)
+        - model.peak_bytes(workers, some - 1),
+        "bytes_a_data_sample": (1 + model.loaders * workers)
+        * survey.ram.list_bytes
+        / (survey.train.samples + survey.val.samples),
+        "limit_bytes": limit_bytes,
+        "most_workers": model.most_workers(batch_size, limit_bytes),
+        "largest_batch_size": model.largest_batch(workers, limit_bytes),
+        "climb_bytes_a_step": findings.present.paces[0].climb_bytes_a_step,
+    }
+
+
+def _largest(values: range, bytes_for: Callable[[int], int], limit_bytes: int) -> int | None:
+    fitting = bisect.bisect_right(values, limit_bytes, key=bytes_for)
+    return values[fitting - 1] if fitting else None

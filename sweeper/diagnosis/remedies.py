@@ -1,0 +1,99 @@
+"""Which changes are worth a probe, and what the probes showed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sweeper.core.knobs import KnobValues
+from sweeper.core.survey import Pace
+from sweeper.diagnosis.findings import Attempt, Findings, Purpose
+from sweeper.diagnosis.verdict import bottleneck, is_loader_bound, stall_share
+from sweeper.training.task import Variations
+
+NOISE = 1.15  # two probes of one configuration can differ by this much
+_NOTABLE_STALL = 0.1
+
+Idea = tuple[KnobValues, Purpose]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    attempt: Attempt
+    pace: Pace
+    speedup: float  # of the training pass
+    speedup_with_validation: float
+    gain: float  # the second if validation is the bottleneck, else the first
+
+
+def ideas(findings: Findings, variations: Variations) -> list[Idea]:
+    """The likeliest first, as the budget may not last. Some may turn out to change nothing."""
+    knobs, machine, survey = findings.measured_knobs, findings.machine, findings.survey
+    workers = int(knobs["workers"])
+    feeding: list[KnobValues] = [{"cache": True}, {"workers": machine.cores}]
+    if workers >= machine.cores and is_loader_bound(survey.train):
+        feeding.append({"workers": 2 * workers})  # what everyone tries, and slow storage does need
+    feeding += [{"persistent_workers": True}, {"pin_memory": True}]
+    computing: list[KnobValues] = [{"amp": True}, {"channels_last": True}]
+    late: list[KnobValues] = []
+    if machine.has_gpu:
+        late = [{"batch_size": 2 * int(knobs["batch_size"])}, {"compile": True}]
+
+    is_validation = bottleneck(survey, findings.pace) == "validation"
+    if is_loader_bound(survey.val if is_validation else survey.train):
+        larger = [variations.larger_model] if variations.larger_model else []
+        return [
+            *_for("remedy", feeding),
+            *_for("larger_model", larger),
+            *_for("remedy", variations.lighter),
+        ]
+    if stall_share(survey, findings.pace) < _NOTABLE_STALL:
+        feeding = [{"workers": machine.cores}]  # only to show that it will not help
+    return _for("remedy", [*computing, *feeding, *variations.lighter, *late])
+
+
+def combination(findings: Findings) -> KnobValues | None:
+    """The harmless changes that helped, all at once; where two differ, the better one's value."""
+    helpful = [it for it in remedies(findings) if not it.attempt.change.may_change_accuracy]
+    combined: KnobValues = {}
+    for outcome in reversed(helpful):
+        combined |= outcome.attempt.change.knobs
+    if combined and int(findings.measured_knobs["workers"]) > findings.machine.cores:
+        combined.setdefault("workers", findings.machine.cores)  # once fed, they only get in the way
+    return combined or None
+
+
+def outcomes(findings: Findings, is_wanted: Callable[[Outcome], bool] = bool) -> list[Outcome]:
+    """The best first."""
+    present, found = findings.pace, []
+    is_validation = bottleneck(findings.survey, present) == "validation"
+    for attempt in findings.attempts:
+        if pace := attempt.pace:
+            alone = present.epoch_time_s / pace.epoch_time_s
+            both = (present.epoch_time_s + present.val_time_s) / (
+                pace.epoch_time_s + pace.val_time_s
+            )
+            found.append(Outcome(attempt, pace, alone, both, both if is_validation else alone))
+    return sorted(filter(is_wanted, found), key=lambda it: -it.gain)
+
+
+def remedies(findings: Findings) -> list[Outcome]:
+    return outcomes(findings, lambda it: it.gain >= NOISE and not _is_larger(it))
+
+
+def no_help(findings: Findings) -> list[Outcome]:
+    return outcomes(findings, lambda it: it.gain < NOISE and not _is_larger(it))
+
+
+def larger_models(findings: Findings) -> list[Outcome]:
+    return outcomes(findings, _is_larger)
+
+
+def is_free(larger_model: Outcome) -> bool:
+    return larger_model.gain * NOISE > 1
+
+
+def _is_larger(outcome: Outcome) -> bool:
+    return outcome.attempt.change.purpose == "larger_model"
+
+
+def _for(purpose: Purpose, changes: Sequence[KnobValues]) -> list[Idea]:
+    return [(change, purpose) for change in changes]

@@ -1,0 +1,28 @@
+"""The bottleneck: of the things that an epoch waits for, the slowest."""
+
+from sweeper.core.loading import Bottleneck, slowest_stage
+from sweeper.core.survey import Pace, Parts, Survey
+
+
+def bottleneck(survey: Survey, pace: Pace) -> Bottleneck:
+    return "validation" if pace.val_time_s > pace.epoch_time_s else slowest_part(survey.train)
+
+
+def slowest_part(parts: Parts) -> Bottleneck:
+    if is_loader_bound(parts):
+        return slowest_stage(parts.load, transfer_s=0.0)
+    on_device: dict[Bottleneck, float] = {
+        "compute": parts.floor_s,
+        "augment": parts.device_augment_s,
+        "transfer": parts.transfer_s,
+    }
+    return max(on_device, key=on_device.__getitem__)
+
+
+def is_loader_bound(parts: Parts) -> bool:
+    return parts.loader_s > parts.device_s
+
+
+def stall_share(survey: Survey, pace: Pace) -> float:
+    """The share of an epoch that the model alone does not account for."""
+    return max(0.0, 1 - survey.train.floor_s / pace.epoch_time_s)

@@ -1,0 +1,183 @@
+"""A diagnosis from start to finish: the parts alone, both together, then each remedy."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.files import scratch_folder
+from sweeper.core.knobs import KnobValues, format_knobs
+from sweeper.core.spec import Hardware, Limits
+from sweeper.core.survey import Pace, Survey
+from sweeper.core.sweep_file import parse_assignments, parse_values
+from sweeper.core.trial import OUT_OF_MEMORY
+from sweeper.diagnosis import remedies
+from sweeper.diagnosis.findings import Attempt, Change, Findings, Machine, Purpose
+from sweeper.monitor.memory import shared_memory_bytes
+from sweeper.monitor.nvml import GpuSampler
+from sweeper.sweep.cache import cache_access
+from sweeper.sweep.hardware import ram_share_bytes
+from sweeper.sweep.lone_job import lone_job
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.prober import Prober
+from sweeper.sweep.request import DiagnoseRequest
+from sweeper.sweep.space import Settler
+from sweeper.sweep.subject import Subject, read_subject
+from sweeper.sweep.train_setup import completed, one_slot
+
+DEFAULT_BUDGET_S = 120.0
+_MEASURE_SHARE, _LONGEST_MEASURE_S = 1 / 24, 60.0  # a probe takes about half as long again
+_IDLE_GPU_SAMPLES = 5
+_CHECKED_AGAIN = 3
+_LOG_LINES = 15
+
+
+def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
+    """The budget starts once the data is read. It does not bound the first two probes."""
+    subject = read_subject(request.subject, observer)
+    budget_s = request.budget_s or DEFAULT_BUDGET_S
+    deadline = time.monotonic() + budget_s
+    config = subject.config.model_copy(update={"cores": request.cores or subject.config.cores})
+    cache = cache_access(config.cache, config.data)
+    hardware = one_slot(request.gpus, config, observer)
+    config = completed(subject.task, config, subject.data, hardware, observer)
+    settler = Settler(subject.task, hardware.device)
+    asked = [_asked_change(subject, settler, config.knobs, text) for text in request.tries]
+    for problem in subject.data.problems:
+        observer.note(problem)
+    observer.note(f"Diagnosing on {hardware.slot_description}: {format_knobs(config.knobs)}")
+    machine = _machine(hardware, settler, subject.limits)
+
+    with scratch_folder() as scratch:
+        job = lone_job(config, subject.data, hardware, cache, subject.limits, scratch)
+        job = job.model_copy(
+            update={"measure_s": min(_MEASURE_SHARE * budget_s, _LONGEST_MEASURE_S)}
+        )
+        with closing(Prober(job, observer)) as prober:
+            examination = _Examination(subject, settler, prober, deadline, job.log)
+            findings = examination.measure_present(config.knobs, machine)
+            variations = subject.task.variations(findings.measured_knobs)
+            for change in asked:
+                examination.attempt(findings, change, "asked")
+            for change, purpose in remedies.ideas(findings, variations):
+                examination.attempt(findings, change, purpose)
+            if combined := remedies.combination(findings):
+                examination.attempt(findings, combined, "remedy")
+            if best := remedies.remedies(findings)[:_CHECKED_AGAIN]:
+                # The best of many probes is partly luck.
+                for attempt in (findings.present, *(it.attempt for it in best)):
+                    examination.measure(findings, attempt)
+    return findings
+
+
+class _Examination:
+    def __init__(
+        self, subject: Subject, settler: Settler, prober: Prober, deadline: float, log: Path
+    ) -> None:
+        self._subject, self._settler, self._prober = subject, settler, prober
+        self._deadline, self._log = deadline, log
+        self._shortest_s = 0.0
+
+    def measure_present(self, knobs: KnobValues, machine: Machine) -> Findings:
+        """What runs out of memory is measured with less, so that its RAM can still be explained."""
+        failure, less = None, KnobValues()
+        while True:
+            runnable = self._runnable(knobs | less)
+            probed = surveyed = self._prober.run("survey", runnable, "Timing each part alone")
+            if isinstance(surveyed.result, Survey):
+                probed = self._prober.run("pace", runnable, "Timing the parts together")
+                if isinstance(probed.result, Pace):
+                    self._shortest_s = probed.ended.busy_s
+                    present = Attempt(Change({}, may_change_accuracy=False), [probed.result])
+                    return Findings(
+                        knobs=knobs,
+                        machine=machine,
+                        survey=surveyed.result,
+                        present=present,
+                        trace=probed.trace,
+                        usage=probed.ended.usage,
+                        is_demo=self._subject.config.data is None,
+                        failure=failure,
+                        measured_with=less,
+                    )
+            failure = failure or probed.failure
+            smaller = _smaller(knobs | less, probed.ended.outcome)
+            if probed.ended.outcome not in OUT_OF_MEMORY or smaller is None:
+                raise SweeperError(
+                    f"the training cannot be timed ({probed.failure}).{self._last_lines()}"
+                )
+            less |= smaller
+
+    def attempt(self, findings: Findings, change: KnobValues, purpose: Purpose) -> None:
+        """Unless the change has no effect here, or has been tried."""
+        present, knobs = findings.measured_knobs, self._subject.task.all_knobs
+        settled = self._settler.settle_or_none(present | change) or present
+        changed = {name: settled[name] for name in change if settled[name] != present[name]}
+        if changed and all(it.change.knobs != changed for it in findings.attempts):
+            is_learning = any(not knobs[name].speed_only for name in changed)
+            findings.attempts.append(Attempt(Change(changed, is_learning, purpose)))
+            self.measure(findings, findings.attempts[-1])
+
+    def measure(self, findings: Findings, attempt: Attempt) -> None:
+        """What the user asked for is measured whatever the budget."""
+        change = attempt.change
+        deadline = None if change.purpose == "asked" and not attempt.paces else self._deadline
+        if deadline and time.monotonic() + self._shortest_s / 2 > deadline:
+            return
+        knobs = self._runnable(findings.measured_knobs | change.knobs)
+        what = f"Timing {format_knobs(change.knobs) or 'it'}{' again' * bool(attempt.paces)}"
+        probed = self._prober.run("pace", knobs, what, deadline)
+        if isinstance(probed.result, Pace):
+            attempt.paces.append(probed.result)
+            self._shortest_s = min(self._shortest_s, probed.ended.busy_s)
+        elif probed.ended.outcome != "interrupted":
+            attempt.failure = probed.failure
+
+    def _runnable(self, knobs: KnobValues) -> KnobValues:
+        """Starting weights do not change the time, so none are fetched."""
+        knobs = self._settler.settle(knobs)
+        return knobs | {"pretrained": False} if self._subject.task.weights_for(knobs) else knobs
+
+    def _last_lines(self) -> str:
+        lines = self._log.read_text(errors="replace").splitlines() if self._log.exists() else []
+        return "".join(f"\n  {line}" for line in lines[-_LOG_LINES - 1 : -1])
+
+
+def _smaller(knobs: KnobValues, outcome: str) -> KnobValues | None:
+    workers, batch_size = int(knobs["workers"]), int(knobs["batch_size"])
+    if workers and outcome == "host_oom":
+        return {"workers": workers // 4}
+    return {"batch_size": max(2, batch_size // 2)} if batch_size > 2 else None
+
+
+def _asked_change(subject: Subject, settler: Settler, knobs: KnobValues, text: str) -> KnobValues:
+    change = parse_values(parse_assignments("--try", text.split()), subject.task.all_knobs)
+    for name, value in change.items():
+        subject.task.check_value(name, value)
+    if settler.settle(knobs | change) == knobs:
+        raise BadInputError(
+            f"--try {text} changes nothing: it is set already, or has no effect here."
+        )
+    return change
+
+
+def _machine(hardware: Hardware, settler: Settler, limits: Limits) -> Machine:
+    gpu, other_use = hardware.gpus[0] if hardware.gpus else None, None
+    if gpu:
+        time.sleep(1)  # for our own check of the GPU to fade from its figures
+        sampler = GpuSampler(gpu.uuid)
+        for _ in range(_IDLE_GPU_SAMPLES):
+            time.sleep(0.1)
+            sampler.sample()
+        other_use = sampler.other_use()
+    return Machine(
+        description=hardware.slot_description,
+        has_gpu=gpu is not None,
+        cores=len(hardware.slots[0]),
+        has_amp=settler.has_amp,
+        shared_memory_bytes=shared_memory_bytes(),
+        ram_limit_bytes=limits.max_ram_bytes or ram_share_bytes(slots=1),
+        is_ram_limit_given=limits.max_ram_bytes is not None,
+        gpu_memory_bytes=gpu.memory_bytes if gpu else None,
+        other_gpu_use=other_use,
+    )

@@ -1,0 +1,43 @@
+"""A job that has the machine to itself, outside any sweep."""
+
+from pathlib import Path
+from typing import Any
+
+from sweeper.core.config import Config
+from sweeper.core.loading import CacheAccess
+from sweeper.core.spec import Hardware, Limits
+from sweeper.data.index import DataIndex
+from sweeper.sweep.data import save_for_jobs
+from sweeper.sweep.hardware import ram_share_bytes
+from sweeper.trial.job import Job
+
+
+def lone_job(
+    config: Config,
+    data: DataIndex[Any],
+    hardware: Hardware,
+    cache: CacheAccess,
+    limits: Limits,
+    scratch: Path,
+) -> Job:
+    """A training that keeps nothing, for the caller to adapt."""
+    return Job(
+        id=0,
+        kind="train",
+        task=config.task,
+        data_index=save_for_jobs(data, scratch),
+        cache=cache,
+        knobs=config.knobs,
+        epochs=config.epochs,
+        seed=config.seed,
+        checkpoint=scratch / "checkpoint.pt",
+        device=hardware.device,
+        device_name=hardware.device_name,
+        gpu=hardware.gpus[0] if hardware.gpus else None,
+        cores=hardware.slots[0],
+        threads=len(hardware.slots[0]),
+        limits=limits,
+        ram_share_bytes=ram_share_bytes(slots=1),
+        log=scratch / "job.log",
+        scratch=scratch,
+    )

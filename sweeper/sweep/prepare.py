@@ -1,0 +1,172 @@
+"""Writing a resized copy of a data set, for any trainer."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.space import grid_values
+from sweeper.core.text import counted, some_of
+from sweeper.core.units import format_bytes
+from sweeper.data.copy_marker import MARKER_NAME, CopyMarker, read_marker, write_marker
+from sweeper.data.index import DataIndex
+from sweeper.data.source import Source
+from sweeper.data.tree_copy import TreeCopy, visible_files
+from sweeper.monitor.cores import usable_cores
+from sweeper.store.lock import LockHeldError, hold_lock
+from sweeper.sweep.data import describe_changes
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.request import PrepareRequest
+from sweeper.sweep.subject import Subject, read_subject
+from sweeper.training.task import Task
+
+_LOCK_NAME = ".sweeper-prepare.lock"
+
+
+@dataclass(frozen=True)
+class PreparedCopy:
+    source: Path
+    data: Path  # what to pass as --data
+    shorter_side: int
+    files: int
+    source_bytes: int
+    estimated_bytes: int  # for the files that were still to be written
+    # None after a dry run.
+    written_files: int | None = None
+    resized_files: int | None = None
+    copy_bytes: int | None = None
+
+
+def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
+    subject = read_subject(request.subject, observer)
+    task, out = subject.task, request.out.absolute()
+    if subject.config.data is None:
+        raise BadInputError("there is nothing to prepare. Pass --data.")
+    if not task.has_footage or type(task).shrink_file is Task.shrink_file:
+        raise BadInputError(
+            "this task does not say how its files are resized, so it cannot be prepared."
+        )
+    source = subject.config.data.absolute()
+    root = source if source.is_dir() else source.parent
+    side = request.shorter_side or _needed_side(subject)
+    marker = CopyMarker(
+        source=ascii(str(source.resolve()))[1:-1], shorter_side=side, is_finished=False
+    )
+    _check_target(out, source, marker)
+    files = _files_of(subject, source, root)
+    copy = TreeCopy(
+        root, files, out, lambda file, target: task.shrink_file(subject.data, file, target, side)
+    )
+
+    observer.working("Estimating the copy's size")
+    data_path, source_bytes = out / source.relative_to(root), sum(it.stat().st_size for it in files)
+    planned = PreparedCopy(source, data_path, side, len(files), source_bytes, copy.estimate_bytes())
+    _announce(planned, len(copy.due), out, observer)
+    if request.is_dry_run:
+        return planned
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with hold_lock(out / _LOCK_NAME):
+            write_marker(out, marker)
+            resized = copy.run(
+                request.workers or len(usable_cores()),
+                lambda done, total: observer.working(f"Writing: {done:,} of {total:,} files"),
+            )
+            _check_copy(subject, data_path, side, observer)
+            write_marker(out, marker.model_copy(update={"is_finished": True}))
+    except LockHeldError:
+        raise BadInputError(f"another process is preparing {out}.") from None
+    copy_bytes = sum(copy.target_of(file).stat().st_size for file in files)
+    return replace(
+        planned, written_files=len(copy.due), resized_files=resized, copy_bytes=copy_bytes
+    )
+
+
+def _needed_side(subject: Subject) -> int:
+    """For the largest input that a sweep would try, with the task's room for cropping."""
+    knobs, item = subject.config.knobs, subject.data.train[0]
+    others = (
+        knobs | {name: it} for name, domain in subject.swept.items() for it in grid_values(domain)
+    )
+    return max(max(subject.task.footage(item, it).size) for it in (knobs, *others))
+
+
+def _check_target(out: Path, source: Path, marker: CopyMarker) -> None:
+    if out.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(
+        out.resolve()
+    ):
+        raise BadInputError(
+            f"--out {out} overlaps the data, which is never touched. Put it beside it."
+        )
+    if out.exists() and not out.is_dir():
+        raise BadInputError(f"--out {out} is a file. Name a new or empty folder.")
+    if before := read_marker(out):
+        if (before.source, before.shorter_side) != (marker.source, marker.shorter_side):
+            raise BadInputError(
+                f"{out} holds a copy of {before.source} at --size {before.shorter_side}. "
+                "Name another folder, or ask for the same copy to go on with it."
+            )
+    elif out.exists() and any(
+        not it.name.startswith((_LOCK_NAME, f".{MARKER_NAME}")) for it in out.iterdir()
+    ):
+        raise BadInputError(f"--out {out} is not empty. Name a new or empty folder.")
+
+
+def _files_of(subject: Subject, source: Path, root: Path) -> list[Path]:
+    """All of a folder; of a list, only itself and what it names."""
+    paths = set()
+    for name, it in _sources(subject, subject.data).items():
+        if name.startswith("/") or ".." in Path(name).parts or not it.path.is_relative_to(root):
+            raise BadInputError(
+                f"{name} is not listed by a path below {root}, so a copy of the list would still "
+                "name the original. Put the list above its files, with relative paths."
+            )
+        paths.add(it.path)
+    if source.is_dir():
+        return list(visible_files(source))
+    return [
+        source,
+        *(
+            it
+            for path in sorted(paths)
+            for it in (visible_files(path) if path.is_dir() else [path])
+        ),
+    ]
+
+
+def _announce(planned: PreparedCopy, due: int, out: Path, observer: Observer) -> None:
+    free = shutil.disk_usage(next(it for it in (out, *out.parents) if it.exists())).free
+    what = "The copy" if due == planned.files else f"The {counted(due, 'file')} still to write"
+    observer.note(
+        f"The data is {counted(planned.files, 'file')} ({format_bytes(planned.source_bytes)}). "
+        f"{what}, with a shorter side of {planned.shorter_side} pixels, will take about "
+        f"{format_bytes(planned.estimated_bytes)}; {format_bytes(free)} is free."
+    )
+    if planned.estimated_bytes > free:
+        raise SweeperError(f"there is not enough room for {out}. Free some, or use another disk.")
+
+
+def _check_copy(subject: Subject, path: Path, side: int, observer: Observer) -> None:
+    """It must read as the same items, with the same labels, split and lengths."""
+    copied = subject.task.read_data(path, subject.config.split_seed, observer.reading_data)
+    sources = [_sources(subject, it) for it in (subject.data, copied)]
+    before, now = (
+        {
+            name: [split, label, str(found[name].frames)]
+            for name, (split, label, _) in data.manifest().items()
+        }
+        for data, found in zip((subject.data, copied), sources, strict=True)
+    )
+    if before != now:
+        raise SweeperError(
+            f"the copy does not read as the data does: {describe_changes(before, now)}. "
+            "Prepare it afresh, in a new folder."
+        )
+    if large := [name for name, it in sources[1].items() if min(it.size) > side + 2]:
+        observer.note(f"Could not be resized, and so copied as they are: {some_of(large)}.")
+
+
+def _sources(subject: Subject, data: DataIndex[Any]) -> dict[str, Source]:
+    knobs = subject.config.knobs
+    return {it.name: subject.task.footage(it, knobs).source for it in (*data.train, *data.val)}

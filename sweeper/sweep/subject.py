@@ -1,0 +1,66 @@
+"""The one configuration that `diagnose` or `prepare` is about, with its data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweeper.core.config import Config, is_config
+from sweeper.core.space import Domain
+from sweeper.core.spec import Limits
+from sweeper.core.sweep_file import parse_assignments, parse_values
+from sweeper.data.index import DataIndex
+from sweeper.sweep.data import read_data
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.request import SubjectRequest, SweepRequest
+from sweeper.sweep.settings import read_settings
+from sweeper.sweep.space import baseline_of, default_values
+from sweeper.sweep.train_setup import read_config
+from sweeper.training.task import AnyTask
+
+
+@dataclass(frozen=True)
+class Subject:
+    task: AnyTask
+    config: Config  # with every knob
+    data: DataIndex[Any]
+    limits: Limits
+    swept: dict[str, Domain]  # what a sweep would vary; empty for a config
+
+
+def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
+    """A task or a sweep file stands for its baseline."""
+    path, assignments = Path(request.reference), parse_assignments("--set", request.assignments)
+    if (path / "journal.db").exists() or (
+        path.suffix != ".py" and path.is_file() and is_config(path)
+    ):
+        task, config = read_config(path, request.cache)
+        assigned = parse_values(assignments, task.all_knobs)
+        place = request.data or config.data
+        data = read_data(task, place, config.split_seed, observer.reading_data)
+        knobs = default_values(task, data) | config.knobs | assigned
+        return Subject(
+            task,
+            config.model_copy(update={"data": place, "knobs": knobs}),
+            data,
+            request.limits,
+            {},
+        )
+
+    settings = read_settings(
+        SweepRequest(request.reference, request.data, limits=request.limits, cache=request.cache)
+    )
+    assigned = parse_values(assignments, settings.task.all_knobs)
+    data = read_data(settings.task, settings.data, settings.seed, observer.reading_data)
+    config = Config(
+        task=settings.task_reference,
+        data=settings.data,
+        epochs=settings.epochs,
+        seed=settings.seed,
+        split_seed=settings.seed,
+        cores=None,
+        cache=settings.cache,
+        knobs=baseline_of(settings, data, with_cache=True) | assigned,
+    )
+    domains = settings.default_domains | settings.domains
+    swept = {name: domain for name, domain in domains.items() if name not in assigned}
+    return Subject(settings.task, config, data, settings.limits, swept)

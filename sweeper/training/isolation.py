@@ -1,0 +1,139 @@
+"""Timing the parts of a pass alone: one sample's stages, the loader, and the model."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from sweeper.core.loading import LoadCost
+from sweeper.core.survey import Parts
+from sweeper.monitor.memory import private_bytes
+from sweeper.monitor.processes import cpu_time_s, descendants
+from sweeper.training.loader import Batch, Loader
+from sweeper.training.loop import Trainer
+
+_MOST_SAMPLES = 64
+_ROUNDS = 4  # of batches, that a loader alone should deliver in its time
+
+
+@dataclass(frozen=True)
+class LoaderRun:
+    pass_s: float
+    samples: int
+    load: LoadCost
+    worker_bytes: int  # with one batch
+    batch_size: int
+    cpu_share: float  # of the cores
+
+
+def sample_costs(loader: Loader, measure_s: float) -> tuple[Batch, LoadCost]:
+    """One sample, and the cost of the first few, loaded in this process."""
+    started, first = time.perf_counter(), loader.one_sample(0)
+    costs: list[LoadCost] = []
+    while time.perf_counter() - started < measure_s and len(costs) + 1 < _MOST_SAMPLES:
+        costs.append(loader.one_sample(len(costs) + 1).cost)
+    return first, sum(costs, LoadCost()) if costs else first.cost  # the first loads the decoders
+
+
+def time_loader(
+    trainer: Trainer,
+    sample_s: float,
+    cores: int,
+    measure_s: float,
+    workers: int,
+    pool: int | None = None,
+) -> LoaderRun:
+    """The training loader with nothing to feed. Slow samples come in smaller batches, which
+    leaves their rate as it is and shows it much sooner."""
+    turn = max(1, workers)
+    fitting = measure_s / (_ROUNDS * sample_s * math.ceil(turn / cores))
+    batch_size = max(1, min(trainer.train_loader.batch_size, int(fitting)))
+    loader = trainer.new_loader(
+        "train", batch_size=batch_size, workers=workers, persistent_workers=False
+    )
+    if pool:
+        loader.keep_to_first(pool)
+    others, load = descendants(psutil.Process()), LoadCost()
+    rounds, own_cpu_s = [time.perf_counter()], time.process_time()
+    batches = loader.batches(epoch=1, is_endless=True)
+    while rounds[-1] - rounds[0] < measure_s:
+        load = sum((next(batches).cost for _ in range(turn)), load)
+        rounds.append(time.perf_counter())
+    forked = [it for it in descendants(psutil.Process()) if it not in others]
+    cpu_s = cpu_time_s(forked) + time.process_time() - own_cpu_s
+    cpu_share = min(1.0, cpu_s / (time.perf_counter() - rounds[0]) / cores)
+    worker_bytes = int(statistics.median([private_bytes(it.pid) for it in forked] or [0]))
+    steady = rounds[1:] if len(rounds) > 3 else rounds  # the first pays for starting the workers
+    each_s = (steady[-1] - steady[0]) / ((len(steady) - 1) * turn * batch_size)
+    pass_s = each_s * trainer.train_loader.sample_count
+    return LoaderRun(pass_s, load.samples, load, worker_bytes, batch_size, cpu_share)
+
+
+def time_training_parts(
+    trainer: Trainer, sample: Batch, load: LoadCost, loader_s: float, measure_s: float
+) -> Parts:
+    loader = trainer.train_loader
+    batch, transfer_s = _on_device(trainer, sample, loader)
+    augmented = trainer.augmented(batch)
+    trainer.model.train()
+    return Parts(
+        samples=loader.sample_count,
+        load=load,
+        loader_s=loader_s,
+        floor_s=_pass_s(trainer, loader, lambda: trainer.train_on(augmented), measure_s),
+        transfer_s=transfer_s,
+        device_augment_s=0.0
+        if augmented.inputs is batch.inputs
+        else _pass_s(trainer, loader, lambda: trainer.augmented(batch), measure_s / 4),
+    )
+
+
+def time_validation_parts(trainer: Trainer, train: Parts, measure_s: float) -> Parts:
+    """Its workers are taken to share the cores as well as those of training do."""
+    loader, metric = trainer.val_loader, trainer.new_metric()
+    sample, load = sample_costs(loader, measure_s / 2)
+    batch, transfer_s = _on_device(trainer, sample, loader)
+    trainer.model.eval()
+    work_s = load.total_s / load.samples * loader.sample_count
+    return Parts(
+        samples=loader.sample_count,
+        load=load,
+        loader_s=work_s * train.loader_s / (train.sample_s * train.samples),
+        floor_s=_pass_s(
+            trainer,
+            loader,
+            lambda: metric.update(trainer.predict(batch), batch.targets),
+            measure_s / 2,
+        ),
+        transfer_s=transfer_s,
+    )
+
+
+def _on_device(trainer: Trainer, sample: Batch, loader: Loader) -> tuple[Batch, float]:
+    """A whole batch, and what copying a pass of them takes."""
+    batch = sample.resized(loader.batch_size)
+    if trainer.device.type == "cpu":
+        return batch, 0.0
+    if trainer.knobs["pin_memory"]:
+        batch = batch.map(torch.Tensor.pin_memory)
+    return trainer.transfer(batch), _pass_s(trainer, loader, lambda: trainer.transfer(batch), 0.1)
+
+
+def _pass_s(
+    trainer: Trainer, loader: Loader, step: Callable[[], object], measure_s: float
+) -> float:
+    """From steps after a first one. The device is waited for only between ever longer runs."""
+    step()
+    trainer.synchronize()
+    started, steps = time.perf_counter(), 0
+    while not steps or time.perf_counter() - started < measure_s:
+        for _ in range(run := 1 + steps // 4):
+            step()
+            trainer.beat()
+        trainer.synchronize()
+        steps += run
+    return (time.perf_counter() - started) / steps * loader.sample_count / loader.batch_size

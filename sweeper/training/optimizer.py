@@ -1,0 +1,27 @@
+"""The optimizers, and the learning-rate schedule."""
+
+import math
+
+import torch
+
+from sweeper.core.knobs import KnobValues
+
+_WARM_UP_SHARE = 0.2
+
+
+def new_optimizer(model: torch.nn.Module, knobs: KnobValues) -> torch.optim.Optimizer:
+    """Fused, since only then does a gradient scaler not wait for the GPU in every step."""
+    parameters, lr = list(model.parameters()), float(knobs["lr"])
+    if knobs["optimizer"] == "adamw":
+        return torch.optim.AdamW(parameters, lr, weight_decay=0.01, fused=True)
+    sgd = torch.optim.SGD(parameters, lr, momentum=0.9, weight_decay=5e-4, fused=True)  # as TAO's
+    for parameter in parameters:  # or it is left uninitialised if a scaler skips the first step
+        sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return sgd
+
+
+def lr_factor(progress: float) -> float:
+    """A linear warm-up, then a cosine down to zero, over a run of any length."""
+    if progress < _WARM_UP_SHARE:
+        return progress / _WARM_UP_SHARE
+    return (1 + math.cos(math.pi * (progress - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2

@@ -1,0 +1,107 @@
+"""One configuration's pixels: filling the cache with them, and readers for training and timing."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, overload
+
+from sweeper.core.knobs import KnobValues
+from sweeper.core.loading import CacheAccess, CacheForecast
+from sweeper.data.cache import OnFill, PixelCache
+from sweeper.data.cache_forecast import forecast_cache, sample_of
+from sweeper.data.index import DataIndex
+from sweeper.data.reader import PixelReader
+from sweeper.data.rehearsal import RehearsalReader
+from sweeper.data.source import Footage
+from sweeper.monitor.memory import available_bytes
+from sweeper.training.task import AnyTask
+
+# Stand-ins should outgrow the processor's own caches, but a probe cannot wait long for them.
+_STAND_IN_BYTES, _STAND_IN_S, _FEWEST_STAND_INS = 128 * 2**20, 0.3, 2
+
+
+class Supply:
+    def __init__(
+        self,
+        task: AnyTask,
+        data: DataIndex[Any],
+        knobs: KnobValues,
+        access: CacheAccess,
+        cores: int,
+    ) -> None:
+        self.train, self.val = (
+            _FootageOf(task, items if task.has_footage else (), knobs)
+            for items in (data.train, data.val)
+        )
+        self._cache, self._cores = PixelCache(access), cores
+        self._is_cached = bool(knobs["cache"]) and task.has_footage
+
+    def forecast(self) -> CacheForecast:
+        return forecast_cache(self._cache, self.train, self.val, self._cores, available_bytes())
+
+    def fill(self, on_fill: OnFill) -> float:
+        """The seconds it took; zero if nothing was missing."""
+        if not self._is_cached:
+            return 0.0
+        started, train_share = (
+            time.perf_counter(),
+            len(self.train) / (len(self.train) + len(self.val)),
+        )
+        added = self._cache.fill(self.train, self._cores, lambda it: on_fill(it * train_share))
+        added += self._cache.fill(
+            self.val, self._cores, lambda it: on_fill(1 - (1 - it) * (1 - train_share))
+        )
+        return time.perf_counter() - started if added else 0.0
+
+    def reader(self) -> PixelReader:
+        return PixelReader(self._cache if self._is_cached else None)
+
+    def rehearsal(self, on_fill: OnFill) -> tuple[RehearsalReader, CacheForecast | None]:
+        """A reader as quick as one would be once the whole data set had been through."""
+        cold_share = max(0.0, 1 - available_bytes() / max(1, self.source_bytes))
+        if not self._is_cached:
+            return RehearsalReader(None, (), 1.0, 0.0, cold_share), None
+        stand_ins, forecast = self._stand_ins(on_fill), self.forecast()
+        if not stand_ins:
+            nothing = {"hit_share": 0.0, "disk_share": 0.0, "miss_share": 1.0, "fill_s": 0.0}
+            forecast = forecast.model_copy(update=nothing)
+        shares = forecast.miss_share, forecast.disk_share, cold_share
+        return RehearsalReader(self._cache, stand_ins, *shares), forecast
+
+    @property
+    def source_bytes(self) -> int:
+        sample = sample_of(self.train)
+        return sum(it.source.file_bytes for it in sample) * len(self.train) // max(1, len(sample))
+
+    def _stand_ins(self, on_fill: OnFill) -> list[Footage]:
+        started, found = time.perf_counter(), list[Footage]()
+        sample = sorted(sample_of(self.train), key=lambda it: not self._cache.has(it))
+        for start in range(0, len(sample), self._cores):
+            self._cache.fill(part := sample[start : start + self._cores], self._cores, on_fill)
+            if not (cached := list(filter(self._cache.has, part))):
+                break
+            found += cached
+            is_ample = sum(it.pixel_bytes for it in found) >= _STAND_IN_BYTES
+            if len(found) >= _FEWEST_STAND_INS and (
+                is_ample or time.perf_counter() - started > _STAND_IN_S
+            ):
+                break
+        return found
+
+
+class _FootageOf(Sequence[Footage]):
+    """Made as needed, so that no list grows with the data set."""
+
+    def __init__(self, task: AnyTask, items: Sequence[Any], knobs: KnobValues) -> None:
+        self._task, self._items, self._knobs = task, items, knobs
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, index: int) -> Footage: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Footage]: ...
+    def __getitem__(self, index: int | slice) -> Footage | list[Footage]:
+        if isinstance(index, slice):
+            return [self[it] for it in range(len(self))[index]]
+        return self._task.footage(self._items[index], self._knobs)

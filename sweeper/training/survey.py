@@ -1,0 +1,191 @@
+"""Measuring by difference, for `sweeper diagnose`: the parts alone, and then together."""
+
+import os
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+import psutil
+
+from sweeper.core.survey import Pace, Parts, RamFacts, SourceFacts, Survey, joined_s
+from sweeper.core.trend import climb_of
+from sweeper.data.cache_forecast import sample_of
+from sweeper.data.rehearsal import RehearsalReader
+from sweeper.monitor.memory import anonymous_bytes, held_bytes, peak_above_now_bytes, private_bytes
+from sweeper.monitor.processes import descendants
+from sweeper.training.isolation import (
+    LoaderRun,
+    sample_costs,
+    time_loader,
+    time_training_parts,
+    time_validation_parts,
+)
+from sweeper.training.loader import Batch, Loader
+from sweeper.training.loop import Step, Trainer
+from sweeper.training.supply import Supply
+from sweeper.training.timing import first_steps, pipeline_of, scale_up
+
+_COLD_READ_SHARE = 0.2  # of a sample's time: its files were probably not in RAM yet
+_RAM_INTERVAL_S = 0.1
+
+
+class Surveyor:
+    """`measure_s` is the time for a pace; a survey takes about twice that."""
+
+    def __init__(
+        self, trainer: Trainer, reader: RehearsalReader, cores: int, measure_s: float
+    ) -> None:
+        self._trainer, self._reader, self._cores, self._measure_s = (
+            trainer,
+            reader,
+            cores,
+            measure_s,
+        )
+        self._workers = int(trainer.knobs["workers"])
+
+    def survey(self, supply: Supply) -> Survey:
+        trainer, reader, slice_s = self._trainer, self._reader, self._measure_s / 3
+        sample, load = sample_costs(trainer.train_loader, slice_s / 2)
+        sample_s, shares = load.total_s / load.samples, (reader.disk_share, reader.cold_share)
+
+        def loader(disk_share: float, cold_share: float, pool: int | None = None) -> LoaderRun:
+            reader.disk_share, reader.cold_share = disk_share, cold_share
+            return time_loader(trainer, sample_s, self._cores, slice_s, self._workers, pool)
+
+        cold = loader(1.0, 1.0) if supply.train else None
+        warm = steady = loader(0.0, 0.0, cold.samples if cold else None)
+        if any(shares):
+            steady = loader(*shares)
+        if load.read_s > _COLD_READ_SHARE * load.total_s:  # again, now that those files are warm
+            trainer.train_loader.keep_to_first(load.samples + 1)
+            _, load = sample_costs(trainer.train_loader, slice_s / 2)
+        forked = (
+            warm if self._workers else time_loader(trainer, sample_s, self._cores, slice_s / 4, 1)
+        )
+
+        half_peak_bytes = self._peak_after_steps(sample, trainer.train_loader.batch_size // 2)
+        train = time_training_parts(trainer, sample, load, steady.pass_s, slice_s)
+        ram = self._ram_facts(sample, half_peak_bytes, forked)
+        return Survey(
+            train=train,
+            val=time_validation_parts(trainer, train, slice_s),
+            loader_cpu_share=steady.cpu_share,
+            warm_loader_s=warm.pass_s,
+            cold_loader_s=cold.pass_s if cold else None,
+            cold_load=cold.load if cold else None,
+            steady_load=steady.load,
+            ram=ram,
+            source=_source_facts(supply, shares[1]),
+        )
+
+    def pace(self, together: AbstractContextManager[None]) -> Pace:
+        """`together` is entered while the real pipeline trains."""
+        trainer, loader, measure_s = self._trainer, self._trainer.train_loader, self._measure_s
+        sample, load = sample_costs(loader, measure_s / 16)
+        sample_s, reader = load.total_s / load.samples, self._reader
+        if load.read_s > _COLD_READ_SHARE * load.total_s and not (
+            reader.cold_share or reader.cache
+        ):
+            loader.keep_to_first(load.samples + 1)  # later epochs would find their files in RAM
+        at_once = min(max(1, self._workers) * loader.batch_size, loader.sample_count)
+        if 2 * sample_s * at_once / min(max(1, self._workers), self._cores) > measure_s:
+            alone = time_loader(trainer, sample_s, self._cores, measure_s / 2, self._workers)
+            train = time_training_parts(trainer, sample, load, alone.pass_s, measure_s / 4)
+            val = time_validation_parts(trainer, train, measure_s / 4)
+            return Pace(
+                epoch_time_s=self._joined_s(train),
+                val_time_s=self._joined_s(val),
+                is_from_parts=True,
+            )
+
+        trainer.model.train()
+        trainer.train_on(trainer.augmented(trainer.transfer(sample.resized(loader.batch_size))))
+        held: list[tuple[int, int]] = []
+        with together:
+            epoch_s, steps = self._steady_pass_s(
+                loader, lambda: trainer.steps(epoch=1), measure_s, held
+            )
+        val_s, _ = self._steady_pass_s(
+            trainer.val_loader,
+            lambda: trainer.validation_steps(trainer.val_loader, trainer.new_metric()),
+            measure_s / 4,
+            [],
+        )
+        return Pace(
+            epoch_time_s=epoch_s, val_time_s=val_s, steps=steps, climb_bytes_a_step=climb_of(held)
+        )
+
+    def _steady_pass_s(
+        self,
+        loader: Loader,
+        steps_of: Callable[[], Iterator[Step]],
+        measure_s: float,
+        held: list[tuple[int, int]],
+    ) -> tuple[float, int]:
+        """Short passes are repeated, and the first left out. Notes RAM by step in `held`."""
+        count, noted_at = 0, 0.0
+
+        def noted() -> Iterator[Step]:
+            nonlocal count, noted_at
+            tree = None
+            for step in steps_of():
+                count += 1
+                if time.perf_counter() - noted_at > _RAM_INTERVAL_S:
+                    tree = tree or [psutil.Process(), *descendants(psutil.Process())]
+                    held.append((count, sum(anonymous_bytes(it.pid) for it in tree)))
+                    noted_at = time.perf_counter()
+                yield step
+
+        deadline, passes_s = time.perf_counter() + measure_s, list[float]()
+        while not passes_s or time.perf_counter() + passes_s[-1] < deadline:
+            steps = first_steps(self._trainer, noted(), measure_s)
+            if passes_s:
+                passes_s.append(sum(step.total_s for step in steps))
+            else:
+                passes_s.append(scale_up(steps, loader.sample_count, *pipeline_of(self._trainer)))
+        return statistics.median(passes_s[1:] or passes_s), count
+
+    def _joined_s(self, parts: Parts) -> float:
+        shared_cores = self._cores if self._trainer.device.type == "cpu" else None
+        return joined_s(parts, int(self._trainer.knobs["batch_size"]), self._workers, shared_cores)
+
+    def _peak_after_steps(self, sample: Batch, batch_size: int) -> int | None:
+        if batch_size < 2:  # too few for batch norm
+            return None
+        trainer = self._trainer
+        trainer.model.train()
+        for _ in range(2):  # the optimizer's state comes with the first
+            trainer.train_on(trainer.augmented(trainer.transfer(sample.resized(batch_size))))
+        return anonymous_bytes(os.getpid()) + peak_above_now_bytes()
+
+    def _ram_facts(self, sample: Batch, half_peak_bytes: int | None, forked: LoaderRun) -> RamFacts:
+        batch_size, own = self._trainer.train_loader.batch_size, os.getpid()
+        peak_bytes = anonymous_bytes(own) + peak_above_now_bytes()
+        growth = (peak_bytes - (half_peak_bytes or peak_bytes)) / (batch_size - batch_size // 2)
+        tracemalloc.start()
+        loaders = [self._trainer.new_loader(split) for split in ("train", "val")]
+        list_bytes = tracemalloc.get_traced_memory()[0] + 8 * loaders[0].sample_count  # the order
+        tracemalloc.stop()
+        return RamFacts(
+            # The parent holds the pages of torch's import, which a plain script would pay for.
+            peak_bytes=held_bytes([os.getppid(), own]) + peak_above_now_bytes(),
+            step_bytes_a_sample=max(round(growth), sample.size_bytes),
+            sample_bytes=sample.size_bytes,
+            worker_bytes=max(
+                forked.worker_bytes - forked.batch_size * sample.size_bytes,
+                forked.worker_bytes // 8,
+            ),
+            forked_bytes=private_bytes(own),
+            list_bytes=list_bytes,
+        )
+
+
+def _source_facts(supply: Supply, cold_share: float) -> SourceFacts | None:
+    if not (sample := sample_of(supply.train)):
+        return None
+    size, decoded_size = statistics.mode((it.source.size, it.size) for it in sample)
+    return SourceFacts(
+        size=size, decoded_size=decoded_size, file_bytes=supply.source_bytes, cold_share=cold_share
+    )

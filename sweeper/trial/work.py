@@ -1,0 +1,129 @@
+"""What each kind of job does, once its process is set up."""
+
+import sys
+import time
+from contextlib import AbstractContextManager, nullcontext
+
+from sweeper.core.events import Epoch, EpochFinished, JobTimed
+from sweeper.core.knobs import format_knobs
+from sweeper.data.reader import PixelReader
+from sweeper.data.stored_index import load_index
+from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
+from sweeper.training.isolation import sample_costs
+from sweeper.training.loop import Trainer
+from sweeper.training.registry import load_task
+from sweeper.training.supply import Supply
+from sweeper.training.survey import Surveyor
+from sweeper.training.timing import probe, time_pass, time_steps
+from sweeper.trial.channel import Channel, Heartbeat
+from sweeper.trial.job import Job
+
+_MISS_TRIAL_S = 0.03
+
+
+def carry_out(job: Job, channel: Channel) -> None:
+    place = f"GPU {job.gpu.visible_as} and " if job.gpu else ""
+    print(f"--- {job.kind} on {place}cores {list(job.cores)}: {format_knobs(job.knobs)}")
+    work = _Work(job, channel)
+    if job.kind in ("train", "retrain"):
+        work.train()
+    elif job.kind in ("survey", "pace"):
+        work.diagnose()
+    else:
+        work.time()
+
+
+class _Work:
+    def __init__(self, job: Job, channel: Channel) -> None:
+        self._job, self._channel, self._beat = job, channel, Heartbeat(job.id, channel)
+        started = time.perf_counter()
+        self._task, self._data = load_task(job.task), load_index(job.data_index)
+        self._supply = Supply(self._task, self._data, job.knobs, job.cache, len(job.cores))
+        self._startup_s, self._compile_s = time.perf_counter() - started, 0.0
+
+    def train(self) -> None:
+        job, supply = self._job, self._supply
+        trainer = self._trainer(supply.reader(), is_rehearsal=False)
+        curve = restore_checkpoint(job.checkpoint, trainer)
+        for epoch in curve:
+            # Who ran beside an epoch of an earlier process is not known, so its time is not used.
+            self._report(epoch.model_copy(update={"is_steady": False}))
+        with self._filling():
+            apart = {"cache_fill_s": supply.fill(self._beat), "compile_s": self._compile_s}
+        for number in range(len(curve) + 1, (job.last_epoch or job.epochs) + 1):
+            curve.append(trainer.run_epoch(number).model_copy(update=apart))
+            apart = {}
+            if number == job.epochs and job.score_index:
+                score = trainer.score(load_index(job.score_index))
+                curve[-1] = curve[-1].model_copy(update={"score": score})
+            if number == job.epochs and job.save_weights_to:
+                state = {name: tensor.cpu() for name, tensor in trainer.model.state_dict().items()}
+                save_tensors(job.save_weights_to, state)
+            save_checkpoint(job.checkpoint, trainer, curve)
+            self._report(curve[-1])
+            figures = curve[-1].model_dump(exclude={"score", "split"}) | {"seed": job.seed}
+            print(*(f"{name}={value}" for name, value in figures.items()), file=sys.stderr)
+
+    def time(self) -> None:
+        job, supply = self._job, self._supply
+        with self._filling():
+            reader, forecast = supply.rehearsal(self._beat)
+        # A whole pass is the real thing only if it reads what training would.
+        is_real = forecast.is_all_in_ram if forecast else not reader.cold_share
+        trainer = self._trainer(supply.reader() if is_real and job.is_whole_pass else reader)
+        measure = probe if job.kind == "probe" else time_pass if job.is_whole_pass else time_steps
+        timing = measure(trainer, self._startup_s, job.measure_s)
+        if job.checks_memory and (workers := int(job.knobs["workers"])):
+            # Validation's workers add to the peak, and a trial with shared scores runs no epoch.
+            trainer.validate(most_batches=workers)
+        facts: dict[str, object] = {"cache": forecast, "compile_s": self._compile_s}
+        facts["is_whole_pass"] = timing.is_whole_pass and is_real
+        if forecast and job.kind == "probe":
+            reader.miss_share = 1.0
+            _, cost = sample_costs(trainer.train_loader, _MISS_TRIAL_S)
+            samples = trainer.train_loader.sample_count
+            facts["uncached_load_s"] = cost.total_s / cost.samples * samples
+        print(timing := timing.model_copy(update=facts))
+        self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
+
+    def diagnose(self) -> None:
+        job, supply = self._job, self._supply
+        with self._filling():
+            reader, forecast = supply.rehearsal(self._beat)
+        surveyor = Surveyor(self._trainer(reader), reader, len(job.cores), job.measure_s)
+        if job.kind == "survey":
+            self._channel.send(surveyor.survey(supply))
+            return
+        pace = surveyor.pace(self._beat.doing("together"))
+        self._channel.send(
+            pace.model_copy(update={"cache": forecast, "compile_s": self._compile_s})
+        )
+
+    def _filling(self) -> AbstractContextManager[None]:
+        return self._beat.doing("filling") if self._job.knobs["cache"] else nullcontext()
+
+    def _trainer(self, reader: PixelReader, is_rehearsal: bool = True) -> Trainer:
+        job, started = self._job, time.perf_counter()
+        with self._beat.doing("building"):
+            trainer = Trainer(
+                self._task,
+                self._data,
+                job.knobs,
+                epochs=job.epochs,
+                seed=job.seed,
+                device=job.device,
+                weights=job.weights,
+                beat=self._beat,
+                reader=reader,
+                is_rehearsal=is_rehearsal,
+            )
+        if job.knobs["compile"]:
+            with self._beat.doing("compiling"):
+                self._compile_s = trainer.compile()
+        self._startup_s += time.perf_counter() - started
+        return trainer
+
+    def _report(self, epoch: Epoch) -> None:
+        job = self._job
+        if epoch.number > job.epochs_recorded:
+            self._channel.send(EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name))
