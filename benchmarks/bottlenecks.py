@@ -1,4 +1,4 @@
-"""Does `sweeper diagnose` name each built bottleneck, and does its top remedy hold in real epochs?"""
+"""Does `sweeper diagnose` name each built bottleneck, and does its top remedy hold for real?"""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""sweeper's loader beside a per-frame PIL loader, on 32-frame clips at 224², with the same workers."""
+"""sweeper's loader beside a per-frame PIL loader with the same workers, on 32 frames at 224²."""
 
 import argparse
 import json

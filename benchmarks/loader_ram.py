@@ -13,7 +13,7 @@ SAMPLES, STARTS = 2000, 200
 # The step is slow enough for every worker's queue to fill.
 KNOBS = {"rgb_seq_length": 32, "input_size": 56, "batch_size": 128, "cache": True, "step_ms": 0.6}
 BATCH_BYTES = 128 * 32 * 56 * 56 * 3
-BATCHES_A_WORKER = 3  # two in its queue, and one being made
+BATCHES_A_WORKER = 3  # two in its queue, and one in use
 SLACK_BYTES = BATCH_BYTES
 
 

@@ -60,7 +60,7 @@ class Pace(Record):
     type: Literal["pace"] = "pace"
     epoch_time_s: float
     val_time_s: float
-    is_from_parts: bool = False  # as one round of batches would have taken too long
+    is_from_parts: bool = False  # as outlasting the loader's queue would have taken too long
     steps: int = 0
     climb_bytes_a_step: float | None = None  # None if there were too few steps to tell
     cache: CacheForecast | None = None

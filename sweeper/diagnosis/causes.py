@@ -6,10 +6,9 @@ from sweeper.core.text import counted, some_of
 from sweeper.core.units import format_brief, format_bytes, format_duration
 from sweeper.diagnosis.findings import Findings
 from sweeper.diagnosis.ram import RamModel
-from sweeper.diagnosis.verdict import is_loader_bound, slowest_part, stall_share
+from sweeper.diagnosis.verdict import NOTABLE_STALL, is_loader_bound, slowest_part, stall_share
 
 _LARGE_SOURCE = 4  # times the pixels that are needed
-_NOTABLE_STALL = 0.2
 _SLOW_FIRST_EPOCH = 1.5
 _BUSY_GPU, _TAKEN_GPU_MEMORY = 0.15, 0.1  # a desktop takes less
 
@@ -22,10 +21,7 @@ def causes(findings: Findings) -> dict[str, str]:
 def _is_stalled(findings: Findings) -> bool:
     survey, pace = findings.survey, findings.pace
     is_slow_to_validate = pace.val_time_s > pace.epoch_time_s and is_loader_bound(survey.val)
-    is_waiting = (
-        min(stall_share(survey, pace), survey.train.loader_s / pace.epoch_time_s) >= _NOTABLE_STALL
-    )
-    return is_waiting or is_slow_to_validate
+    return stall_share(survey, pace) >= NOTABLE_STALL or is_slow_to_validate
 
 
 def _large_source(findings: Findings) -> str | None:

@@ -8,8 +8,8 @@ from typing import Self
 from sweeper.core.survey import RamFacts
 from sweeper.diagnosis.findings import Findings
 
-_MOST_WORKERS, _LARGEST_BATCH = 512, 65536
-_HELD_BY_THE_TRAINER = 2  # the batch in training, and the next
+MOST_WORKERS, _LARGEST_BATCH = 512, 65536
+_ORDER_BYTES = 8  # a sample's place in the shuffled order
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class RamModel:
 
     def shared_bytes(self, workers: int, batch_size: int) -> int:
         """The batches in /dev/shm."""
-        batches = workers * self.prefetch_factor + _HELD_BY_THE_TRAINER if workers else 0
+        batches = workers * (self.prefetch_factor + 1)
         return min(batches * batch_size, self.samples) * self.facts.sample_bytes
 
     def peak_bytes(self, workers: int, batch_size: int) -> int:
@@ -39,19 +39,17 @@ class RamModel:
         alone = facts.peak_bytes + facts.step_bytes_a_sample * (
             batch_size - self.surveyed_batch_size
         )
-        # Each process that loads holds a batch's samples until it has joined them.
-        loading = min(max(1, workers) * batch_size, self.samples) * facts.sample_bytes
-        if not workers:
-            return alone + 2 * loading
+        if not workers:  # the next batch is made while the last is still held
+            return alone + batch_size * facts.sample_bytes
         # Reading a Python object copies its page, so a worker ends up with all of a list.
         forks = (
             self.loaders * workers * (facts.worker_bytes + facts.list_bytes) + facts.forked_bytes
         )
-        return alone + loading + forks + self.shared_bytes(workers, batch_size)
+        return alone + forks + self.shared_bytes(workers, batch_size)
 
     def most_workers(self, batch_size: int, limit_bytes: int) -> int | None:
         return _largest(
-            range(_MOST_WORKERS + 1), lambda it: self.peak_bytes(it, batch_size), limit_bytes
+            range(MOST_WORKERS + 1), lambda it: self.peak_bytes(it, batch_size), limit_bytes
         )
 
     def largest_batch(self, workers: int, limit_bytes: int) -> int | None:
@@ -69,7 +67,8 @@ def ram_facts(findings: Findings) -> dict[str, int | float | None]:
         "bytes_a_worker": model.peak_bytes(2, batch_size) - model.peak_bytes(1, batch_size),
         "bytes_a_batch_sample": model.peak_bytes(workers, some)
         - model.peak_bytes(workers, some - 1),
-        "bytes_a_data_sample": (1 + model.loaders * workers)
+        "bytes_a_data_sample": _ORDER_BYTES
+        + (1 + model.loaders * workers)
         * survey.ram.list_bytes
         / (survey.train.samples + survey.val.samples),
         "limit_bytes": limit_bytes,

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from sweeper.core.knobs import KnobValues
 from sweeper.core.survey import Pace
 from sweeper.diagnosis.findings import Attempt, Findings, Purpose
-from sweeper.diagnosis.verdict import bottleneck, is_loader_bound, stall_share
+from sweeper.diagnosis.verdict import NOTABLE_STALL, bottleneck, is_loader_bound, stall_share
 from sweeper.training.task import Variations
 
 NOISE = 1.15  # two probes of one configuration can differ by this much
-_NOTABLE_STALL = 0.1
 
 Idea = tuple[KnobValues, Purpose]
 
@@ -45,7 +44,7 @@ def ideas(findings: Findings, variations: Variations) -> list[Idea]:
             *_for("larger_model", larger),
             *_for("remedy", variations.lighter),
         ]
-    if stall_share(survey, findings.pace) < _NOTABLE_STALL:
+    if stall_share(survey, findings.pace) < NOTABLE_STALL:
         feeding = [{"workers": machine.cores}]  # only to show that it will not help
     return _for("remedy", [*computing, *feeding, *variations.lighter, *late])
 

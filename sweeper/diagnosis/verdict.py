@@ -3,6 +3,8 @@
 from sweeper.core.loading import Bottleneck, slowest_stage
 from sweeper.core.survey import Pace, Parts, Survey
 
+NOTABLE_STALL = 0.15  # of an epoch
+
 
 def bottleneck(survey: Survey, pace: Pace) -> Bottleneck:
     return "validation" if pace.val_time_s > pace.epoch_time_s else slowest_part(survey.train)
@@ -24,5 +26,10 @@ def is_loader_bound(parts: Parts) -> bool:
 
 
 def stall_share(survey: Survey, pace: Pace) -> float:
-    """The share of an epoch that the model alone does not account for."""
-    return max(0.0, 1 - survey.train.floor_s / pace.epoch_time_s)
+    """The share of an epoch that goes to feeding the model. More than that takes is noise."""
+    train = survey.train
+    feeding_s = train.loader_s + train.device_s - train.floor_s
+    beyond_floor_s = max(0.0, pace.epoch_time_s - train.floor_s)
+    return (
+        beyond_floor_s if is_loader_bound(train) else min(beyond_floor_s, feeding_s)
+    ) / pace.epoch_time_s

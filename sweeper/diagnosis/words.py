@@ -10,8 +10,14 @@ from sweeper.core.units import format_brief, format_bytes, format_duration
 from sweeper.diagnosis import remedies
 from sweeper.diagnosis.document import read_costs, stage_costs
 from sweeper.diagnosis.findings import Findings
-from sweeper.diagnosis.ram import ram_facts
-from sweeper.diagnosis.verdict import bottleneck, is_loader_bound, slowest_part, stall_share
+from sweeper.diagnosis.ram import MOST_WORKERS, ram_facts
+from sweeper.diagnosis.verdict import (
+    NOTABLE_STALL,
+    bottleneck,
+    is_loader_bound,
+    slowest_part,
+    stall_share,
+)
 
 Rows = list[tuple[str, ...]]  # the first holds the headings
 
@@ -31,9 +37,11 @@ def verdict(findings: Findings) -> str:
             f"validate in {format_duration(survey.val.floor_s)}."
         )
     if found == "compute":
+        stall = stall_share(survey, pace)
+        also = f" Still, {stall:.0%} of the epoch goes to loading." * (stall >= NOTABLE_STALL)
         return (
             f"{opening} An epoch takes {epoch}, and {format_duration(train.floor_s)} with no "
-            f"loading at all. The loader alone would take {format_duration(train.loader_s)}."
+            f"loading at all. The loader alone would take {format_duration(train.loader_s)}.{also}"
         )
     return (
         f"{opening} An epoch takes {epoch}; the model alone would take "
@@ -173,8 +181,17 @@ def ram_lines(findings: Findings) -> list[str]:
         else f"the {size('limit_bytes')} that is safely free"
     )
     workers, batch_size = facts["most_workers"], facts["largest_batch_size"]
-    fitting = [f"workers={workers} at this batch size"] * (workers is not None)
-    fitting += [f"batch_size={batch_size} with these workers"] * (batch_size is not None)
+    fitting = []
+    if workers is not None:
+        many = "any number of workers" if workers == MOST_WORKERS else f"workers={workers}"
+        fitting.append(f"{many} at this batch size")
+    if batch_size is not None:
+        large = (
+            "any batch size"
+            if batch_size == findings.survey.train.samples
+            else f"batch_size={batch_size}"
+        )
+        fitting.append(f"{large} with these workers")
     lines = [
         f"{seen}up to {size('at_most_bytes')} once every worker's queue is full.",
         f"It grows by {size('bytes_a_worker')} a worker, {size('bytes_a_batch_sample')} a sample "

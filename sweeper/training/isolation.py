@@ -25,8 +25,7 @@ class LoaderRun:
     pass_s: float
     samples: int
     load: LoadCost
-    worker_bytes: int  # with one batch
-    batch_size: int
+    worker_bytes: int  # without its batches
     cpu_share: float  # of the cores
 
 
@@ -70,7 +69,7 @@ def time_loader(
     steady = rounds[1:] if len(rounds) > 3 else rounds  # the first pays for starting the workers
     each_s = (steady[-1] - steady[0]) / ((len(steady) - 1) * turn * batch_size)
     pass_s = each_s * trainer.train_loader.sample_count
-    return LoaderRun(pass_s, load.samples, load, worker_bytes, batch_size, cpu_share)
+    return LoaderRun(pass_s, load.samples, load, worker_bytes, cpu_share)
 
 
 def time_training_parts(

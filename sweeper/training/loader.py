@@ -2,26 +2,35 @@
 
 import gc
 import itertools
-import time
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import DataLoader, Dataset
 
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import LoadCost
 from sweeper.data.reader import PixelReader
+from sweeper.data.source import Stopwatch
+from sweeper.training.collation import Collator
 from sweeper.training.task import Samples
 
-Key = tuple[int, int]  # epoch, index
 _ORDER, _AUGMENTATION = 0, 1  # separate random streams
 
 
+class _Keys(NamedTuple):
+    """They carry the epoch, since persistent workers never see it change."""
+
+    epoch: int
+    indices: list[int]
+    is_workers_last: bool = True  # in this pass
+
+
 class Batch(NamedTuple):
-    """Inputs and targets are tensors, or lists or dicts of them."""
+    """Tensors, or lists or dicts of them. The inputs may be overwritten after the next batch."""
 
     inputs: Any
     targets: Any
@@ -54,18 +63,18 @@ class Loader:
         device: torch.device,
         beat: Callable[[], None],
     ) -> None:
-        self._batches = _Batches(len(samples), int(knobs["batch_size"]), seed, is_training)
-        self._maker = _BatchMaker(samples, reader, seed, beat)
+        workers, prefetch_factor = int(knobs["workers"]), int(knobs["prefetch_factor"])
+        self._batches = _Batches(len(samples), int(knobs["batch_size"]), seed, is_training, workers)
+        self._maker = _BatchMaker(samples, reader, Collator(prefetch_factor), seed, beat)
         self.sample_count = self._batches.sample_count
         self.batch_size = min(int(knobs["batch_size"]), self.sample_count)
-        workers = int(knobs["workers"])
         self._loader = DataLoader(
             self._maker,
             batch_size=None,
             sampler=self._batches,
             collate_fn=lambda batch: batch,
             num_workers=workers,
-            prefetch_factor=int(knobs["prefetch_factor"]) if workers else None,
+            prefetch_factor=prefetch_factor if workers else None,
             persistent_workers=bool(workers and knobs["persistent_workers"]),
             pin_memory=device.type == "cuda" and bool(knobs["pin_memory"]),
             # Any other start method imports torch again in every worker.
@@ -88,7 +97,8 @@ class Loader:
 
     def one_sample(self, position: int) -> Batch:
         """The first epoch's sample at this place, loaded in this process."""
-        return self._maker[[(1, int(self._batches.order(1)[position % self.sample_count]))]]
+        order = self._batches.order(1)
+        return self._maker[_Keys(1, [int(order[position % len(order)])])]
 
     def keep_to_first(self, samples: int) -> None:
         """Repeats an epoch's first samples from now on, whose files a timing has just read."""
@@ -100,12 +110,12 @@ class Loader:
 
 
 class _Batches:
-    """Keys carry the epoch, since persistent workers never see it change."""
-
-    def __init__(self, count: int, batch_size: int, seed: int, is_training: bool) -> None:
+    def __init__(
+        self, count: int, batch_size: int, seed: int, is_training: bool, workers: int
+    ) -> None:
         self.epoch, self.pool = 0, count
         self.only_ends = self.is_endless = False
-        self._count, self._batch_size = count, batch_size
+        self._count, self._batch_size, self._workers = count, batch_size, workers
         self._seed, self._is_training = seed, is_training
         # Batch norm cannot train on a last batch of one.
         leaves_one = is_training and count > batch_size > 1 and count % batch_size == 1
@@ -120,38 +130,49 @@ class _Batches:
             np.random.default_rng([self._seed, _ORDER, epoch]).shuffle(order)
         return order[: self.pool]
 
-    def __iter__(self) -> Iterator[list[Key]]:
+    def __iter__(self) -> Iterator[_Keys]:
         epoch, order, size = self.epoch, self.order(self.epoch), self._batch_size
-        starts = range(0, self.sample_count, size)
-        spans: Iterator[range] = (
-            range(start, min(start + size, self.sample_count))
-            for start in ((starts[0], starts[-1]) if self.only_ends else starts)
-        )
-        if self.is_endless:
-            spans = (range(start, start + size) for start in itertools.count(0, size))
-        for span in spans:
-            yield [(epoch, int(order[place % len(order)])) for place in span]
+        starts: Iterable[int] = range(0, self.sample_count, size)
+        end = self.sample_count
+        if self.only_ends:
+            starts = (0, (len(self) - 1) * size)
+        elif self.is_endless:
+            starts, end = itertools.count(0, size), sys.maxsize
+        for start in starts:
+            indices = order.take(range(start, min(start + size, end)), mode="wrap").tolist()
+            yield _Keys(epoch, indices, start + self._workers * size >= end)
 
 
 class _BatchMaker(Dataset[Batch]):
     def __init__(
-        self, samples: Samples, reader: PixelReader, seed: int, beat: Callable[[], None]
+        self,
+        samples: Samples,
+        reader: PixelReader,
+        collator: Collator,
+        seed: int,
+        beat: Callable[[], None],
     ) -> None:
-        self._samples, self._reader, self._seed, self._beat = samples, reader, seed, beat
+        self._samples, self._reader, self._collator = samples, reader, collator
+        self._seed, self._beat = seed, beat
 
-    def __getitem__(self, keys: list[Key]) -> Batch:
-        started, loaded = time.perf_counter(), []
-        for epoch, index in keys:
-            rng = np.random.default_rng([self._seed, _AUGMENTATION, epoch, index])
-            loaded.append(self._samples.load(index, rng))
+    def __getitem__(self, keys: _Keys) -> Batch:
+        loading, collating = Stopwatch(), Stopwatch()
+        self._collator.start(len(keys.indices))
+        for index in keys.indices:
+            with loading:
+                rng = np.random.default_rng([self._seed, _AUGMENTATION, keys.epoch, index])
+                sample = self._samples.load(index, rng)
+            with collating:
+                self._collator.add(*sample)
+            del sample  # so that the next can have its memory
             self._beat()
-        collating = time.perf_counter()
-        inputs, targets = default_collate(loaded)
-        collate_s, fetched = time.perf_counter() - collating, self._reader.take_cost()
+        with collating:
+            inputs, targets = self._collator.finish(keys.is_workers_last)
+        fetched = self._reader.take_cost()
         # Without the reader, a task's decoding cannot be told from its augmenting.
         rest = "augment_s" if fetched.total_s else "decode_s"
-        rest_s = max(0.0, collating - started - fetched.total_s)
-        cost = {"samples": len(keys), rest: rest_s, "collate_s": collate_s}
+        rest_s = max(0.0, loading.seconds - fetched.total_s)
+        cost = {"samples": len(keys.indices), rest: rest_s, "collate_s": collating.seconds}
         return Batch(inputs, targets, fetched.model_copy(update=cost))
 
 

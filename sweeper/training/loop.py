@@ -69,7 +69,7 @@ class Trainer:
     ) -> None:
         """A rehearsal is only timed, so its first steps are like all later ones."""
         self.knobs, self.epochs = knobs, epochs
-        self._task, self._data, self._seed, self.beat = task, data, seed, beat
+        self._task, self.data, self._seed, self.beat = task, data, seed, beat
         self.device, self._reader = torch.device(device), reader or PixelReader()
         self._dtype = autocast_dtype(self.device, bool(knobs["amp"]))
         self._is_warm = False
@@ -185,7 +185,7 @@ class Trainer:
             yield Step(batch.cost, data_wait_s, (outputs, on_device.targets))
 
     def new_metric(self) -> Metric:
-        return self._task.new_metric(self._data)
+        return self._task.new_metric(self.data)
 
     def validate(self, most_batches: int | None = None) -> float:
         metric = self.new_metric()
@@ -220,7 +220,7 @@ class Trainer:
         self, split: Split, data: DataIndex[Any] | None = None, **changes: KnobValue
     ) -> Loader:
         return Loader(
-            self._task.samples(data or self._data, self.knobs, split, self._reader),
+            self._task.samples(data or self.data, self.knobs, split, self._reader),
             self._reader,
             self.knobs | changes,
             seed=self._seed,

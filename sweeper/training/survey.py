@@ -6,6 +6,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import psutil
 
@@ -29,6 +30,7 @@ from sweeper.training.timing import first_steps, pipeline_of, scale_up
 
 _COLD_READ_SHARE = 0.2  # of a sample's time: its files were probably not in RAM yet
 _RAM_INTERVAL_S = 0.1
+_OVERRUN = 3  # how much longer than planned the real pipeline may take to show its steady state
 
 
 class Surveyor:
@@ -89,10 +91,19 @@ class Surveyor:
             reader.cold_share or reader.cache
         ):
             loader.keep_to_first(load.samples + 1)  # later epochs would find their files in RAM
-        at_once = min(max(1, self._workers) * loader.batch_size, loader.sample_count)
-        if 2 * sample_s * at_once / min(max(1, self._workers), self._cores) > measure_s:
+        batch = trainer.augmented(trainer.transfer(sample.resized(loader.batch_size)))
+        steps = min(len(loader), pipeline_of(trainer)[1] + max(2, self._workers))  # past the queue
+        loading_s = (
+            steps * loader.batch_size * sample_s / min(max(1, self._workers), self._cores, steps)
+        )
+        needed_s = (
+            loading_s
+            if loading_s > _OVERRUN * measure_s
+            else loading_s + steps * self._step_s(batch)
+        )
+        if needed_s > _OVERRUN * measure_s:
             alone = time_loader(trainer, sample_s, self._cores, measure_s / 2, self._workers)
-            train = time_training_parts(trainer, sample, load, alone.pass_s, measure_s / 4)
+            train = time_training_parts(trainer, sample, load, alone.pass_s, measure_s / 2)
             val = time_validation_parts(trainer, train, measure_s / 4)
             return Pace(
                 epoch_time_s=self._joined_s(train),
@@ -100,12 +111,10 @@ class Surveyor:
                 is_from_parts=True,
             )
 
-        trainer.model.train()
-        trainer.train_on(trainer.augmented(trainer.transfer(sample.resized(loader.batch_size))))
         held: list[tuple[int, int]] = []
         with together:
             epoch_s, steps = self._steady_pass_s(
-                loader, lambda: trainer.steps(epoch=1), measure_s, held
+                loader, lambda: trainer.steps(epoch=1), max(measure_s, needed_s), held
             )
         val_s, _ = self._steady_pass_s(
             trainer.val_loader,
@@ -147,6 +156,19 @@ class Surveyor:
                 passes_s.append(scale_up(steps, loader.sample_count, *pipeline_of(self._trainer)))
         return statistics.median(passes_s[1:] or passes_s), count
 
+    def _step_s(self, batch: Batch) -> float:
+        """Warms the model up. On a GPU the first step says nothing of the second."""
+        self._trainer.model.train()
+        for _ in range(2):
+            started = time.perf_counter()
+            self._trainer.train_on(batch)
+            self._trainer.synchronize()
+            if (
+                step_s := time.perf_counter() - started
+            ) > self._measure_s and self._trainer.device.type == "cpu":
+                break
+        return step_s
+
     def _joined_s(self, parts: Parts) -> float:
         shared_cores = self._cores if self._trainer.device.type == "cpu" else None
         return joined_s(parts, int(self._trainer.knobs["batch_size"]), self._workers, shared_cores)
@@ -164,22 +186,27 @@ class Surveyor:
         batch_size, own = self._trainer.train_loader.batch_size, os.getpid()
         peak_bytes = anonymous_bytes(own) + peak_above_now_bytes()
         growth = (peak_bytes - (half_peak_bytes or peak_bytes)) / (batch_size - batch_size // 2)
-        tracemalloc.start()
-        loaders = [self._trainer.new_loader(split) for split in ("train", "val")]
-        list_bytes = tracemalloc.get_traced_memory()[0] + 8 * loaders[0].sample_count  # the order
-        tracemalloc.stop()
         return RamFacts(
             # The parent holds the pages of torch's import, which a plain script would pay for.
             peak_bytes=held_bytes([os.getppid(), own]) + peak_above_now_bytes(),
             step_bytes_a_sample=max(round(growth), sample.size_bytes),
             sample_bytes=sample.size_bytes,
-            worker_bytes=max(
-                forked.worker_bytes - forked.batch_size * sample.size_bytes,
-                forked.worker_bytes // 8,
-            ),
+            worker_bytes=forked.worker_bytes,
             forked_bytes=private_bytes(own),
-            list_bytes=list_bytes,
+            list_bytes=_list_bytes(self._trainer),
         )
+
+
+def _list_bytes(trainer: Trainer) -> int:
+    """What the task's samples hold for all the data, beyond what they hold for one item."""
+    sizes, data = [], trainer.data
+    for part in (replace(data, train=data.train[:1], val=data.val[:1]), data):
+        tracemalloc.start()
+        loaders = [trainer.new_loader(split, part) for split in ("train", "val")]
+        sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+        del loaders
+    return max(0, sizes[1] - sizes[0])
 
 
 def _source_facts(supply: Supply, cold_share: float) -> SourceFacts | None:

@@ -60,7 +60,7 @@ def test_workers_do_not_change_the_clips(demo):
     def first_batches(workers):
         knobs = SMALL | {"workers": workers, "backbone": "test_resnet", "batch_size": 100}
         loader = Trainer(TASK, demo, knobs, epochs=2, seed=0).train_loader
-        return torch.stack([it.inputs for epoch in (1, 2) for it in loader.batches(epoch)])
+        return torch.stack([it.inputs.clone() for epoch in (1, 2) for it in loader.batches(epoch)])
 
     batches = first_batches(0)
     assert torch.equal(batches, first_batches(2))

@@ -140,7 +140,7 @@ def test_fp16_learns_although_its_scaler_skips_the_first_steps(new_trainer, monk
 
 def test_a_score_holds_what_an_interval_needs(new_trainer):
     trained(trainer := new_trainer(workers=1))
-    score = trainer.score(trainer._data)
+    score = trainer.score(trainer.data)
     assert len(score.groups) == 32
     assert score.metric == sum(score.groups) / 32 == trainer.validate()
 

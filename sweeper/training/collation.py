@@ -1,0 +1,62 @@
+"""Joining samples into batches, with as little copying and fresh memory as possible."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import default_collate, get_worker_info
+
+
+class Collator:
+    """A worker writes its batches into a few blocks of shared memory in turn, since faulting in
+    a new block takes longer than filling it. So pixels are valid until the next batch is asked for.
+    """
+
+    def __init__(self, prefetch_factor: int) -> None:
+        # A worker gets new work when its oldest waiting batch is taken, which is then in use.
+        self._turns = prefetch_factor + 1
+        self._blocks: deque[Tensor] = deque()
+
+    def start(self, size: int) -> None:
+        self._size, self._rest = size, list[Any]()
+        self._pixels: Tensor | None = None
+
+    def add(self, inputs: Any, target: Any) -> None:
+        """Inputs that are an array, or a tuple that starts with one, are copied in at once."""
+        first, *others = inputs if isinstance(inputs, tuple) else (inputs,)
+        if not self._rest and isinstance(first, np.ndarray):
+            self._pixels, self._is_tuple = self._block_for(first), isinstance(inputs, tuple)
+        if self._pixels is None:
+            self._rest.append((inputs, target))
+            return
+        if first.shape != self._pixels.shape[1:]:
+            raise ValueError(
+                f"samples differ in shape: {tuple(self._pixels.shape[1:])} and {first.shape}"
+            )
+        self._pixels.numpy()[len(self._rest)] = first
+        self._rest.append((others, target))
+
+    def finish(self, is_last: bool) -> tuple[Any, Any]:
+        """After a worker's last batch of a pass, its blocks are let go."""
+        (inputs, targets), pixels = default_collate(self._rest), self._pixels
+        self.start(0)
+        if is_last:
+            self._blocks.clear()
+        if pixels is None:
+            return inputs, targets
+        return [pixels, *inputs] if self._is_tuple else pixels, targets
+
+    def _block_for(self, sample: "np.ndarray[Any, Any]") -> Tensor:
+        shape, dtype = (
+            (self._size, *sample.shape),
+            torch.from_numpy(np.empty(0, sample.dtype)).dtype,
+        )
+        if get_worker_info() is None:
+            return torch.empty(shape, dtype=dtype)
+        block = self._blocks.popleft() if len(self._blocks) == self._turns else None
+        if block is None or (block.shape, block.dtype) != (shape, dtype):
+            block = torch.empty(shape, dtype=dtype).share_memory_()
+        self._blocks.append(block)
+        return block
