@@ -113,7 +113,9 @@ def compare_epochs(setup, pil_s):
 
     third = setup.supply("small cache", setup.supply("cache").forecast().needed_bytes // 3)
     knobs = {"step_ms": step_ms, **LONG_EPOCH}
-    estimate_s = probe(setup.trainer(third.rehearsal(ignore)[0], **knobs), 0, PROBE_S).epoch_time_s
+    estimate_s = probe(
+        setup.trainer(third.rehearsal(ignore, setup.root.parent)[0], **knobs), 0, PROBE_S
+    ).epoch_time_s
     third.fill(ignore)
     return {
         "epoch_over_floor": steady_epoch_s(trainer) / floor_s,

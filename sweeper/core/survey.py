@@ -5,6 +5,8 @@ from typing import Literal
 from sweeper.core.loading import CacheForecast, LoadCost
 from sweeper.core.record import Record
 
+_COLD = 1.25  # times as slow as warm files
+
 
 class Parts(Record):
     """The parts of a training or validation pass, each alone."""
@@ -53,6 +55,13 @@ class Survey(Record):
     ram: RamFacts
     source: SourceFacts | None
 
+    @property
+    def warm_samples(self) -> int | None:
+        """Those that were read, if the others would be slow in a first epoch only."""
+        if not (self.source and self.cold_load and self.cold_loader_s) or self.source.cold_share:
+            return None
+        return self.cold_load.samples if self.cold_loader_s > _COLD * self.warm_loader_s else None
+
 
 class Pace(Record):
     """Loader and model together."""
@@ -69,9 +78,9 @@ class Pace(Record):
 
 def joined_s(parts: Parts, batch_size: int, workers: int, shared_cores: int | None) -> float:
     """A pass's time from its parts. `shared_cores` is for a model on the workers' own cores."""
-    if not workers:
+    if not workers and shared_cores:
         return parts.loader_s + parts.device_s
-    batches = -(-parts.samples // batch_size)
+    batches, workers = -(-parts.samples // batch_size), max(1, workers)  # a GPU works meanwhile
     # Fewer batches than workers leave some idle, but a batch is never quicker than on one core.
     one_batch_s = parts.sample_s * min(batch_size, parts.samples)
     loader_s = max(parts.loader_s, -(-batches // workers) * one_batch_s)

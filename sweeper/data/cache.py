@@ -9,7 +9,7 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -20,10 +20,11 @@ import PIL
 
 from sweeper.core.loading import CacheAccess
 from sweeper.data.cache_store import ENTRY_SUFFIX, PARTIAL_SUFFIX, CacheStore
-from sweeper.data.source import Footage, Stopwatch
+from sweeper.data.source import Footage, Stopwatch, UnreadableError
 
 # Another decoder may round differently, and cached pixels must be what decoding would give.
 _DECODERS = f"av {av.__version__} pillow {PIL.__version__}"
+FILLING_ERRORS = (OSError, UnreadableError, av.FFmpegError)
 _WAIT_S = 0.05
 _ENTRIES_AT_ONCE = 1024
 
@@ -45,6 +46,10 @@ class PixelCache:
             return self.path_of(footage).stat().st_size == footage.pixel_bytes
         except OSError:
             return False
+
+    def drop_stale(self, whole_set: Iterable[Footage]) -> None:
+        """Entries of files that have changed or gone would otherwise keep their room for good."""
+        self.store.keep_only(self._data, lambda: {self.path_of(it).name for it in whole_set})
 
     def fill(
         self, wanted: Sequence[Footage], threads: int, on_fill: OnFill = lambda _: None
@@ -113,7 +118,7 @@ class PixelCache:
                 write_footage(footage, descriptor, beat)
                 partial.rename(self.path_of(footage))
                 return True
-        except OSError as error:  # a full disk; a fault of the source shows again in training
+        except FILLING_ERRORS as error:  # training may never draw a damaged frame
             print(f"{footage.source.path} is not cached: {error}", file=sys.stderr)
         with suppress(OSError):
             partial.unlink()

@@ -4,21 +4,24 @@ import os
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from sweeper.core.loading import CacheForecast
-from sweeper.data.cache import PixelCache
+from sweeper.data.cache import FILLING_ERRORS, PixelCache
 from sweeper.data.source import Footage, Stopwatch
 
 _SAMPLE = 512
 _TRIAL_FILL_S = 0.15
 
 
-def sample_of(footage: Sequence[Footage]) -> list[Footage]:
+def sample_of(footage: Sequence[Footage], seed: int = 0) -> list[Footage]:
     """The same ones each time, in no order of the data set's."""
     count = min(len(footage), _SAMPLE)
-    return [footage[int(it)] for it in np.random.default_rng(0).choice(len(footage), count, False)]
+    return [
+        footage[int(it)] for it in np.random.default_rng(seed).choice(len(footage), count, False)
+    ]
 
 
 def forecast_cache(
@@ -38,7 +41,8 @@ def forecast_cache(
                 filled += weighted_bytes
             else:
                 missing.append(it)
-    room = max(cache.store.room_bytes(), round(filled))
+    filled = min(filled, cache.store.used_bytes())
+    room = max(cache.store.room_bytes(), round(filled)) if cache.store.is_usable() else 0
     kept = min(room, sum(needed))
     cached_share = min(1.0, room / needed[0]) if needed[0] else 0.0
     ram_share = min(1.0, free_ram_bytes / kept) if kept else 1.0
@@ -61,14 +65,15 @@ def _fill_s_a_byte(cache: PixelCache, missing: list[Footage]) -> float:
     """Fills a nameless file on the cache's disk for a moment."""
     started, written = time.perf_counter(), 0
     folder = cache.store.folder if os.access(cache.store.folder, os.W_OK) else None
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with tempfile.TemporaryFile(buffering=0, dir=folder) as file:
         for footage in missing:
             source = footage.source
-            for frame in source.stream(range(source.frames), footage.size, Stopwatch()):
-                written += file.write(np.ascontiguousarray(frame).data)
-                if time.perf_counter() - started > _TRIAL_FILL_S:
-                    break
+            with suppress(*FILLING_ERRORS):
+                for frame in source.stream(range(source.frames), footage.size, Stopwatch()):
+                    written += file.write(np.ascontiguousarray(frame).data)
+                    if time.perf_counter() - started > _TRIAL_FILL_S:
+                        break
             os.fdatasync(file.fileno())
             if time.perf_counter() - started > _TRIAL_FILL_S:
                 break
-    return (time.perf_counter() - started) / written
+    return (time.perf_counter() - started) / written if written else 0.0

@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,10 +40,7 @@ class CacheStore:
         self._held: dict[Path, int] = {}
 
     def shelf_path(self, data: str, size: Size) -> Path:
-        return (
-            self.folder
-            / f"{hashlib.sha256(ascii(data).encode()).hexdigest()[:16]}-{size[0]}x{size[1]}"
-        )
+        return self.folder / f"{_digest(data)}-{size[0]}x{size[1]}"
 
     def hold(self, data: str, size: Size) -> None:
         """Keeps the shelf from being removed until `release`, or this process's end."""
@@ -70,8 +67,13 @@ class CacheStore:
 
     def room_bytes(self) -> int:
         """What one data set could have, once all others had made way."""
-        used = _number_in(self.folder / "ledger")
-        return self._bound(used)
+        return self._bound(self.used_bytes())
+
+    def used_bytes(self) -> int:
+        try:
+            return int.from_bytes((self.folder / "ledger").read_bytes())
+        except OSError:
+            return 0
 
     def make_room(self, wanted_bytes: int, spare_since: float) -> None:
         """Removes idle shelves, but none used since then, or a sweep would refill them in turns."""
@@ -87,7 +89,7 @@ class CacheStore:
     def allocate(self, descriptor: int, size_bytes: int) -> bool:
         """Gives a new entry its room, if there is any. A killed writer's file already has it."""
         with self._ledger() as ledger:
-            used = _number_in(self.folder / "ledger") - os.fstat(descriptor).st_size
+            used = self.used_bytes() - os.fstat(descriptor).st_size
             if used + size_bytes > self._bound(used):
                 return False
             _write_number(ledger, used + size_bytes)  # first, so that a kill errs on the safe side
@@ -103,9 +105,25 @@ class CacheStore:
             _write_number(ledger, sum(shelf.used_bytes for shelf in self.shelves()))
         return removed
 
+    def keep_only(self, data: str, names: Callable[[], set[str]]) -> None:
+        """Removes the other entries of a data set's idle shelves, and what killed writers left."""
+        if not (paths := list(self.folder.glob(f"{_digest(data)}-*"))):
+            return
+        kept = {*names(), _LABEL}
+        with suppress(OSError), self._ledger() as ledger:
+            freed = sum(_remove_files(path, kept) or 0 for path in paths)
+            _write_number(ledger, self.used_bytes() - freed)
+
     def check_writable(self) -> None:
         with self._ledger():
             pass
+
+    def is_usable(self) -> bool:
+        try:
+            self.check_writable()
+        except OSError:
+            return False
+        return True
 
     def _bound(self, used_bytes: int) -> int:
         total, free = self._disk_bytes()
@@ -151,23 +169,29 @@ def _read_shelf(path: Path) -> Shelf | None:
 
 
 def _remove(shelf: Shelf) -> bool:
-    try:
-        with (shelf.path / _LABEL).open() as label:
-            fcntl.flock(label, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for file in shelf.path.iterdir():  # the label last, so that a kill hides nothing
-                if file.name != _LABEL:
-                    file.unlink()
-            shutil.rmtree(shelf.path)
-    except (BlockingIOError, FileNotFoundError):
+    if _remove_files(shelf.path, {_LABEL}) is None:
         return False
+    shutil.rmtree(shelf.path)  # the label last, so that a kill hides nothing
     return True
 
 
-def _number_in(path: Path) -> int:
+def _remove_files(shelf: Path, kept: set[str]) -> int | None:
+    """The bytes that were freed; None if the shelf is in use."""
+    freed = 0
     try:
-        return int.from_bytes(path.read_bytes())
-    except OSError:
-        return 0
+        with (shelf / _LABEL).open() as label:
+            fcntl.flock(label, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for file in shelf.iterdir():
+                if file.name not in kept:
+                    freed += file.stat().st_size
+                    file.unlink()
+    except (BlockingIOError, FileNotFoundError):
+        return None
+    return freed
+
+
+def _digest(data: str) -> str:
+    return hashlib.sha256(ascii(data).encode()).hexdigest()[:16]
 
 
 def _write_number(descriptor: int, number: int) -> None:

@@ -25,7 +25,13 @@ class FrameFolder(Source):
         for index in indices:
             with reading:
                 content = (self.path / self.names[index]).read_bytes()
-            yield np.asarray(decode_image(content, size))
+            try:
+                image = decode_image(content, size)
+            except DECODING_ERRORS as error:
+                raise UnreadableError(
+                    f"{self.path / self.names[index]} is damaged: {error}"
+                ) from None
+            yield np.asarray(image)
 
     def files(self, indices: Sequence[int]) -> list[Path]:
         return [self.path / self.names[index] for index in set(indices)]

@@ -4,8 +4,10 @@ A probe touches a few items, which would all be uncached on the first day and al
 second. So it is dealt hits, disk reads and misses in the shares that the whole set would get.
 """
 
+import mmap
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sweeper.data.cache import PixelCache
 from sweeper.data.reader import PixelReader, Window, drop_from_page_cache
@@ -30,6 +32,15 @@ class RehearsalReader(PixelReader):
         super().__init__(cache)
         self.miss_share, self.disk_share, self.cold_share = miss_share, disk_share, cold_share
         self._stand_ins, self._reads = stand_ins, 0
+        self.warm_stand_ins()
+
+    def warm_stand_ins(self) -> None:
+        """Brings them into RAM, where a hit must find them."""
+        for path in map(self.cache.path_of, self._stand_ins) if self.cache else ():
+            with suppress(OSError, ValueError), path.open("rb") as file:
+                mmap.mmap(
+                    file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ
+                ).close()
 
     def read(self, footage: Footage, frames: Sequence[int], window: Window | None = None) -> Pixels:
         window = window or Window(0, 0, footage.size[1], footage.size[0])

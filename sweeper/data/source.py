@@ -16,7 +16,7 @@ Size = tuple[int, int]  # width, height
 
 
 class UnreadableError(Exception):
-    """A file cannot be decoded. The message says why, without the path."""
+    """A file cannot be decoded. The message says why."""
 
 
 class Stopwatch:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
 from sweeper.core.files import scratch_folder
 
 Shrink = Callable[[Path, Path], bool]  # source, target; False asks for a plain copy
@@ -19,17 +18,17 @@ _SAMPLES_A_KIND, _SAMPLING_S = 8, 3.0
 _FILES_AT_ONCE = 4096
 
 
-def visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, as readers follow them."""
+def visible_files(
+    folder: Path, unreadable: list[Path], above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """Links are followed, as readers follow them. What cannot be read is added to `unreadable`."""
     if (real := folder.resolve()) in above:
         return
-    try:
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    except OSError as error:
-        raise BadInputError(f"cannot read {folder}: {error.strerror}.") from None
-    for path in paths:
-        if path.is_dir():
-            yield from visible_files(path, (*above, real))
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if not os.access(path, os.R_OK | os.X_OK * path.is_dir()):
+            unreadable.append(path)
+        elif path.is_dir():
+            yield from visible_files(path, unreadable, (*above, real))
         elif path.is_file():
             yield path
 

@@ -28,6 +28,10 @@ _PLACEHOLDER_BYTES = 8  # Xvid writes packets this small that hold no picture
 _ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
+# Where PyAV can resize on threads, it would start one a core for every clip.
+_ONE_THREAD: dict[str, Any] = (
+    {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +104,9 @@ class VideoFile(Source):
 def upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter) -> Pixels:
     turns = round(frame.rotation / 90)  # phones store upright video on its side
     width, height = size[::-1] if turns % 2 else size
-    resized = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA")
+    resized = reformatter.reformat(
+        frame, width, height, "rgb24", interpolation="AREA", **_ONE_THREAD
+    )
     return np.rot90(np.array(resized.to_ndarray(), dtype=np.uint8), turns)
 
 

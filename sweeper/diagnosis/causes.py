@@ -63,7 +63,7 @@ def _idle_cores(findings: Findings) -> str | None:
     if workers >= cores or cores == 1 or not _is_stalled(findings) or findings.failure:
         return None
     if not workers:
-        return f"With no workers, training waits while one of the {cores} cores loads each batch."
+        return f"With no workers, only one of the {cores} cores loads."
     return f"{counted(workers, 'worker')} can use only {workers} of the {cores} cores."
 
 
@@ -76,6 +76,14 @@ def _small_shared_memory(findings: Findings) -> str | None:
         f"/dev/shm has {format_bytes(room)} free, and the workers' batches need up to "
         f"{format_bytes(needed)}. Give Docker a larger --shm-size, or use fewer workers."
     )
+
+
+def _too_much_ram(findings: Findings) -> str | None:
+    knobs, limit = findings.knobs, findings.machine.ram_limit_bytes
+    needed = RamModel.of(findings).peak_bytes(int(knobs["workers"]), int(knobs["batch_size"]))
+    if needed <= limit:
+        return None
+    return f"It may need {format_bytes(needed)} of host RAM, and has {format_bytes(limit)}."
 
 
 def _amp_off(findings: Findings) -> str | None:
@@ -141,6 +149,7 @@ def _long_validation(findings: Findings) -> str | None:
 
 _CHECKS: dict[str, Callable[[Findings], str | None]] = {
     "gpu_shared": _gpu_shared,
+    "too_much_ram": _too_much_ram,
     "small_shm": _small_shared_memory,
     "long_validation": _long_validation,
     "large_source": _large_source,

@@ -1,4 +1,4 @@
-"""How host RAM grows with a configuration's settings. An upper estimate: every queue is full."""
+"""How host RAM grows with a configuration's settings. An estimate that errs upward."""
 
 import bisect
 from collections.abc import Callable

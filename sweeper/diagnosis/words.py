@@ -174,7 +174,11 @@ def ram_lines(findings: Findings) -> list[str]:
     def size(name: str, times: int = 1) -> str:
         return format_bytes(times * (facts[name] or 0))
 
-    seen = f"{format_bytes(peak)} at its peak here, and " if peak and not findings.failure else ""
+    seen = (
+        f"{format_bytes(peak)} at its peak here, and "
+        if peak and not (findings.failure or findings.pace.is_from_parts)
+        else ""
+    )
     limit = (
         f"--max-ram {size('limit_bytes')}"
         if machine.is_ram_limit_given
@@ -193,7 +197,7 @@ def ram_lines(findings: Findings) -> list[str]:
         )
         fitting.append(f"{large} with these workers")
     lines = [
-        f"{seen}up to {size('at_most_bytes')} once every worker's queue is full.",
+        f"{seen}up to {size('at_most_bytes')} in a whole run.",
         f"It grows by {size('bytes_a_worker')} a worker, {size('bytes_a_batch_sample')} a sample "
         f"in the batch, and {size('bytes_a_data_sample', 100_000)} for 100,000 samples of data.",
         f"The most that fits {limit}: {', or '.join(fitting)}."

@@ -127,7 +127,7 @@ def _seeds_under_way(state: SweepState, trial: Trial) -> list[int]:
 
 
 def _retraining_s(costs: Costs, trial: Trial) -> float:
-    return _COST_MARGIN * costs.training_s(trial.epoch_time_s or 0.0)
+    return _COST_MARGIN * costs.training_s(costs.paid_epoch_s(trial))
 
 
 def _worth_timing(state: SweepState) -> list[Trial]:

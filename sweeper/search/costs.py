@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from sweeper.core.events import Timing
+from sweeper.core.readings import reads_like_whole_set
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.search.gain import Work
@@ -58,7 +59,18 @@ class Costs:
 
     def to_finish_s(self, trial: Trial) -> float:
         fill_s = 0.0 if trial.curve else self.train_share * whole_fill_s(trial.last_timing)
-        return fill_s + self.training_s(trial.epoch_time_s or 0.0, len(trial.curve))
+        return fill_s + self.training_s(self.paid_epoch_s(trial), len(trial.curve))
+
+    def paid_epoch_s(self, trial: Trial) -> float:
+        """What the sweep pays, which is more than the epoch time if the cache is crowded."""
+        time_s, last = trial.epoch_time_s or 0.0, trial.curve[-1] if trial.curve else None
+        if (
+            last
+            and trial.curve_from is None
+            and not reads_like_whole_set(last, trial.last_timing, False)
+        ):
+            return max(time_s, last.train_time_s / self.train_share)
+        return time_s
 
     def stints(self, epoch_time_s: Array, done: Indices, is_probed: bool) -> tuple[Indices, Work]:
         """The epoch at which each candidate would next be looked at, and the work around it."""

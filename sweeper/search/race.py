@@ -115,7 +115,7 @@ class Race:
     def _rate_trials(
         self, trials: Sequence[Trial], costs: Costs, front: Staircase
     ) -> tuple[list[Stint], Array]:
-        times_s = np.array([trial.epoch_time_s for trial in trials], np.float64)
+        times_s = np.array([costs.paid_epoch_s(trial) for trial in trials], np.float64)
         done = np.array([len(trial.curve) for trial in trials], np.intp)
         next_epochs, work = costs.stints(times_s, done, is_probed=True)
         rates = self._outlook.trial_rates([it.number for it in trials], next_epochs, work, front)

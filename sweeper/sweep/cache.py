@@ -30,19 +30,20 @@ def cache_access(settings: CacheSettings, data: Path | None) -> CacheAccess:
     return CacheAccess(settings=settings, data=name, since=time.time() - 1)  # file times are coarse
 
 
-def cache_notice(
+def ready_cache(
     task: AnyTask,
     data: DataIndex[Any],
     configurations: Iterable[KnobValues],
     access: CacheAccess,
     cores: int,
 ) -> str | None:
-    """For the largest size that any of `configurations` would cache."""
+    """Clears out stale entries, and describes the largest size that `configurations` cache."""
     if not task.has_footage:
         return None
     by_size = {task.footage(data.train[0], it).size: it for it in configurations if it["cache"]}
     if not by_size:
         return None
     size = max(by_size, key=lambda it: it[0] * it[1])
-    forecast = Supply(task, data, by_size[size], access, cores).forecast()
-    return describe_cache(forecast, size, has_smaller_sizes=len(by_size) > 1)
+    supply = Supply(task, data, by_size[size], access, cores)
+    supply.drop_stale()
+    return describe_cache(supply.forecast(), size, has_smaller_sizes=len(by_size) > 1)

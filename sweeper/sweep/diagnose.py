@@ -24,6 +24,7 @@ from sweeper.sweep.request import DiagnoseRequest
 from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import Subject, read_subject
 from sweeper.sweep.train_setup import completed, one_slot
+from sweeper.training.supply import Supply
 
 DEFAULT_BUDGET_S = 120.0
 _MEASURE_SHARE, _LONGEST_MEASURE_S = 1 / 24, 60.0  # a probe takes about half as long again
@@ -46,6 +47,7 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     for problem in subject.data.problems:
         observer.note(problem)
     observer.note(f"Diagnosing on {hardware.slot_description}: {format_knobs(config.knobs)}")
+    Supply(subject.task, subject.data, config.knobs, cache, cores=1).drop_stale()
     machine = _machine(hardware, settler, subject.limits)
 
     with scratch_folder() as scratch:
@@ -85,6 +87,7 @@ class _Examination:
             runnable = self._runnable(knobs | less)
             probed = surveyed = self._prober.run("survey", runnable, "Timing each part alone")
             if isinstance(surveyed.result, Survey):
+                self._prober.warm_samples = surveyed.result.warm_samples
                 probed = self._prober.run("pace", runnable, "Timing the parts together")
                 if isinstance(probed.result, Pace):
                     self._shortest_s = probed.ended.busy_s

@@ -16,7 +16,7 @@ from sweeper.core.sweep_file import read_sweep_file
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.data.index import DataIndex, OnProgress
 from sweeper.store.folder import SweepFolder
-from sweeper.sweep.cache import cache_access, cache_notice
+from sweeper.sweep.cache import cache_access, ready_cache
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.data import describe_changes, read_data, summarise
 from sweeper.sweep.hardware import find_hardware, ram_share_bytes
@@ -46,10 +46,10 @@ class Prepared:
     def settler(self) -> Settler:
         return Settler(self.task, self.hardware.device, self.weights.missing)
 
-    def cache_notice(self) -> str | None:
+    def ready_cache(self) -> str | None:
         configurations = _configurations(self.task, self.spec.space, self.spec.baseline)
         cores = len(self.hardware.slots[0])
-        return cache_notice(self.task, self.data, configurations, self.cache, cores)
+        return ready_cache(self.task, self.data, configurations, self.cache, cores)
 
 
 def prepare_new(

@@ -54,7 +54,8 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
         source=ascii(str(source.resolve()))[1:-1], shorter_side=side, is_finished=False
     )
     _check_target(out, source, marker)
-    files = _files_of(subject, source, root)
+    files = _files_of(subject, source, root, observer)
+    _refuse_leftovers(out, root, files)
     copy = TreeCopy(
         root, files, out, lambda file, target: task.shrink_file(subject.data, file, target, side)
     )
@@ -113,7 +114,7 @@ def _check_target(out: Path, source: Path, marker: CopyMarker) -> None:
         raise BadInputError(f"--out {out} is not empty. Name a new or empty folder.")
 
 
-def _files_of(subject: Subject, source: Path, root: Path) -> list[Path]:
+def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) -> list[Path]:
     """All of a folder; of a list, only itself and what it names."""
     paths = set()
     for name, it in _sources(subject, subject.data).items():
@@ -123,16 +124,26 @@ def _files_of(subject: Subject, source: Path, root: Path) -> list[Path]:
                 "name the original. Put the list above its files, with relative paths."
             )
         paths.add(it.path)
-    if source.is_dir():
-        return list(visible_files(source))
-    return [
-        source,
-        *(
-            it
-            for path in sorted(paths)
-            for it in (visible_files(path) if path.is_dir() else [path])
-        ),
-    ]
+    files: list[Path] = []
+    unreadable: list[Path] = []
+    for path in [source] if source.is_dir() else [source, *sorted(paths)]:
+        files += visible_files(path, unreadable) if path.is_dir() else [path]
+    if unreadable:
+        observer.note(
+            f"Cannot be read, and so left out: {some_of([str(it) for it in unreadable])}."
+        )
+    return list(dict.fromkeys(files))
+
+
+def _refuse_leftovers(out: Path, root: Path, files: list[Path]) -> None:
+    """They would be read as part of the copy, and may be the only ones left."""
+    wanted, kinds = {file.relative_to(root) for file in files}, {file.suffix for file in files}
+    there = (it.relative_to(out) for it in (visible_files(out, []) if out.exists() else ()))
+    if left := [str(it) for it in there if it.suffix in kinds and it not in wanted]:
+        raise BadInputError(
+            f"{out} has files that the data no longer has ({some_of(left)}). "
+            "Remove them, or name a new folder."
+        )
 
 
 def _announce(planned: PreparedCopy, due: int, out: Path, observer: Observer) -> None:

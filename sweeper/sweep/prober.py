@@ -32,6 +32,7 @@ class Probed:
 class Prober:
     def __init__(self, job: Job, observer: Observer) -> None:
         self._job, self._observer, self._launcher = job, observer, Launcher()
+        self.warm_samples: int | None = None
 
     def run(
         self,
@@ -43,7 +44,9 @@ class Prober:
         """At `deadline`, on `time.monotonic()`, the job ends as interrupted."""
         if not self._launcher.is_alive:
             self._launcher = Launcher()
-        job = self._job.model_copy(update={"kind": kind, "knobs": knobs})
+        job = self._job.model_copy(
+            update={"kind": kind, "knobs": knobs, "warm_samples": self.warm_samples}
+        )
         supervisor, gpu = (
             Supervisor(job, self._launcher),
             GpuSampler(job.gpu.uuid) if job.gpu else None,

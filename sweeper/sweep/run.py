@@ -108,7 +108,7 @@ def _announce(run: _Run, state: SweepState, folder: SweepFolder | None) -> None:
     run.observer.sweep_started(folder, state)
     for finding in (*run.prepared.data.reading, *run.prepared.data.problems):
         run.observer.note(finding)
-    if notice := run.prepared.cache_notice():
+    if notice := run.prepared.ready_cache():
         run.observer.note(notice)
 
 

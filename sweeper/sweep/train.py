@@ -14,7 +14,7 @@ from sweeper.core.spec import DEMO_NOTICE, Limits
 from sweeper.core.text import counted
 from sweeper.data.subset import search_part
 from sweeper.store.training_folder import TrainingFolder, default_training_folder
-from sweeper.sweep.cache import cache_notice
+from sweeper.sweep.cache import ready_cache
 from sweeper.sweep.data import save_parts
 from sweeper.sweep.lone_job import lone_job
 from sweeper.sweep.observer import Observer
@@ -84,7 +84,7 @@ def train_config(request: TrainRequest, observer: Observer) -> Training:
             observer.note(note)
         observer.note(f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}")
         cores = len(setup.hardware.slots[0])
-        if notice := cache_notice(setup.task, setup.data, [config.knobs], setup.cache, cores):
+        if notice := ready_cache(setup.task, setup.data, [config.knobs], setup.cache, cores):
             observer.note(notice)
         write_file(folder.config, format_config(config))
         training = _train(

@@ -66,7 +66,7 @@ class Loader:
         workers, prefetch_factor = int(knobs["workers"]), int(knobs["prefetch_factor"])
         self._batches = _Batches(len(samples), int(knobs["batch_size"]), seed, is_training, workers)
         self._maker = _BatchMaker(samples, reader, Collator(prefetch_factor), seed, beat)
-        self.sample_count = self._batches.sample_count
+        self.device, self.sample_count = device, self._batches.sample_count
         self.batch_size = min(int(knobs["batch_size"]), self.sample_count)
         self._loader = DataLoader(
             self._maker,

@@ -261,8 +261,9 @@ class Trainer:
 
 
 def _waits(loader: Loader, epoch: int, only_ends: bool = False) -> Iterator[tuple[Batch, float]]:
-    """Each batch, with how long it was waited for."""
+    """Each batch, with how long it was waited for. It is no wait while a GPU still has work."""
     asked = time.perf_counter()
     for batch in loader.batches(epoch, only_ends):
-        yield batch, time.perf_counter() - asked
+        is_hidden = loader.device.type == "cuda" and not torch.cuda.current_stream().query()
+        yield batch, 0.0 if is_hidden else time.perf_counter() - asked
         asked = time.perf_counter()

@@ -1,11 +1,13 @@
 """One configuration's pixels: filling the cache with them, and readers for training and timing."""
 
+import itertools
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, overload
 
 from sweeper.core.knobs import KnobValues
-from sweeper.core.loading import CacheAccess, CacheForecast
+from sweeper.core.loading import CacheAccess, CacheForecast, CacheSettings
 from sweeper.data.cache import OnFill, PixelCache
 from sweeper.data.cache_forecast import forecast_cache, sample_of
 from sweeper.data.index import DataIndex
@@ -38,6 +40,11 @@ class Supply:
     def forecast(self) -> CacheForecast:
         return forecast_cache(self._cache, self.train, self.val, self._cores, available_bytes())
 
+    def drop_stale(self) -> None:
+        """Only for a supply of the whole data set."""
+        if self.train:
+            self._cache.drop_stale(itertools.chain(self.train, self.val))
+
     def fill(self, on_fill: OnFill) -> float:
         """The seconds it took; zero if nothing was missing."""
         if not self._is_cached:
@@ -55,29 +62,38 @@ class Supply:
     def reader(self) -> PixelReader:
         return PixelReader(self._cache if self._is_cached else None)
 
-    def rehearsal(self, on_fill: OnFill) -> tuple[RehearsalReader, CacheForecast | None]:
+    def rehearsal(
+        self, on_fill: OnFill, scratch: Path
+    ) -> tuple[RehearsalReader, CacheForecast | None]:
         """A reader as quick as one would be once the whole data set had been through."""
         cold_share = max(0.0, 1 - available_bytes() / max(1, self.source_bytes))
         if not self._is_cached:
             return RehearsalReader(None, (), 1.0, 0.0, cold_share), None
-        stand_ins, forecast = self._stand_ins(on_fill), self.forecast()
+        cache, stand_ins = self._cache, self._stand_ins(self._cache, on_fill)
+        forecast = self.forecast()
+        if not stand_ins and forecast.room_bytes >= self.train[0].pixel_bytes:
+            # Other sizes have the room now, but a training of its own would not meet them.
+            aside = CacheSettings(folder=scratch, max_bytes=forecast.room_bytes)
+            cache = PixelCache(CacheAccess(settings=aside, data="stand-ins", since=0))
+            stand_ins = self._stand_ins(cache, on_fill)
         if not stand_ins:
             nothing = {"hit_share": 0.0, "disk_share": 0.0, "miss_share": 1.0, "fill_s": 0.0}
             forecast = forecast.model_copy(update=nothing)
         shares = forecast.miss_share, forecast.disk_share, cold_share
-        return RehearsalReader(self._cache, stand_ins, *shares), forecast
+        return RehearsalReader(cache, stand_ins, *shares), forecast
 
     @property
     def source_bytes(self) -> int:
         sample = sample_of(self.train)
         return sum(it.source.file_bytes for it in sample) * len(self.train) // max(1, len(sample))
 
-    def _stand_ins(self, on_fill: OnFill) -> list[Footage]:
+    def _stand_ins(self, cache: PixelCache, on_fill: OnFill) -> list[Footage]:
         started, found = time.perf_counter(), list[Footage]()
-        sample = sorted(sample_of(self.train), key=lambda it: not self._cache.has(it))
+        # Not the forecast's own sample, which would then look ever better filled.
+        sample = sorted(sample_of(self.train, seed=1), key=lambda it: not cache.has(it))
         for start in range(0, len(sample), self._cores):
-            self._cache.fill(part := sample[start : start + self._cores], self._cores, on_fill)
-            if not (cached := list(filter(self._cache.has, part))):
+            cache.fill(part := sample[start : start + self._cores], self._cores, on_fill)
+            if not (cached := list(filter(cache.has, part))):
                 break
             found += cached
             is_ample = sum(it.pixel_bytes for it in found) >= _STAND_IN_BYTES

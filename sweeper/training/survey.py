@@ -1,5 +1,6 @@
 """Measuring by difference, for `sweeper diagnose`: the parts alone, and then together."""
 
+import math
 import os
 import statistics
 import time
@@ -10,6 +11,7 @@ from dataclasses import replace
 
 import psutil
 
+from sweeper.core.loading import LoadCost
 from sweeper.core.survey import Pace, Parts, RamFacts, SourceFacts, Survey, joined_s
 from sweeper.core.trend import climb_of
 from sweeper.data.cache_forecast import sample_of
@@ -54,18 +56,19 @@ class Surveyor:
 
         def loader(disk_share: float, cold_share: float, pool: int | None = None) -> LoaderRun:
             reader.disk_share, reader.cold_share = disk_share, cold_share
+            reader.warm_stand_ins()
             return time_loader(trainer, sample_s, self._cores, slice_s, self._workers, pool)
 
         cold = loader(1.0, 1.0) if supply.train else None
         warm = steady = loader(0.0, 0.0, cold.samples if cold else None)
         if any(shares):
             steady = loader(*shares)
-        if load.read_s > _COLD_READ_SHARE * load.total_s:  # again, now that those files are warm
+        if self._were_files_cold(load):  # again, now that those files are warm
             trainer.train_loader.keep_to_first(load.samples + 1)
             _, load = sample_costs(trainer.train_loader, slice_s / 2)
-        forked = (
-            warm if self._workers else time_loader(trainer, sample_s, self._cores, slice_s / 4, 1)
-        )
+        forked = warm
+        if not self._workers:  # single samples, as this configuration needs no room in /dev/shm
+            forked = time_loader(trainer, math.inf, self._cores, slice_s / 4, workers=1)
 
         half_peak_bytes = self._peak_after_steps(sample, trainer.train_loader.batch_size // 2)
         train = time_training_parts(trainer, sample, load, steady.pass_s, slice_s)
@@ -82,15 +85,13 @@ class Surveyor:
             source=_source_facts(supply, shares[1]),
         )
 
-    def pace(self, together: AbstractContextManager[None]) -> Pace:
-        """`together` is entered while the real pipeline trains."""
+    def pace(self, together: AbstractContextManager[None], warm_samples: int | None = None) -> Pace:
+        """`together` is entered while the real pipeline trains, on `warm_samples` if given."""
         trainer, loader, measure_s = self._trainer, self._trainer.train_loader, self._measure_s
+        if warm_samples:
+            loader.keep_to_first(warm_samples)
         sample, load = sample_costs(loader, measure_s / 16)
-        sample_s, reader = load.total_s / load.samples, self._reader
-        if load.read_s > _COLD_READ_SHARE * load.total_s and not (
-            reader.cold_share or reader.cache
-        ):
-            loader.keep_to_first(load.samples + 1)  # later epochs would find their files in RAM
+        sample_s = load.total_s / load.samples
         batch = trainer.augmented(trainer.transfer(sample.resized(loader.batch_size)))
         steps = min(len(loader), pipeline_of(trainer)[1] + max(2, self._workers))  # past the queue
         loading_s = (
@@ -102,7 +103,9 @@ class Surveyor:
             else loading_s + steps * self._step_s(batch)
         )
         if needed_s > _OVERRUN * measure_s:
-            alone = time_loader(trainer, sample_s, self._cores, measure_s / 2, self._workers)
+            alone = time_loader(
+                trainer, sample_s, self._cores, measure_s / 2, self._workers, warm_samples
+            )
             train = time_training_parts(trainer, sample, load, alone.pass_s, measure_s / 2)
             val = time_validation_parts(trainer, train, measure_s / 4)
             return Pace(
@@ -116,6 +119,8 @@ class Surveyor:
             epoch_s, steps = self._steady_pass_s(
                 loader, lambda: trainer.steps(epoch=1), max(measure_s, needed_s), held
             )
+        if steps % len(loader):
+            loader.close()  # or its workers would still be decoding beside those of validation
         val_s, _ = self._steady_pass_s(
             trainer.val_loader,
             lambda: trainer.validation_steps(trainer.val_loader, trainer.new_metric()),
@@ -155,6 +160,11 @@ class Surveyor:
             else:
                 passes_s.append(scale_up(steps, loader.sample_count, *pipeline_of(self._trainer)))
         return statistics.median(passes_s[1:] or passes_s), count
+
+    def _were_files_cold(self, load: LoadCost) -> bool:
+        """Perhaps, and in a way that the second epoch would not suffer."""
+        is_slow = load.read_s > _COLD_READ_SHARE * load.total_s
+        return is_slow and not (self._reader.cold_share or self._reader.cache)
 
     def _step_s(self, batch: Batch) -> float:
         """Warms the model up. On a GPU the first step says nothing of the second."""

@@ -4,7 +4,9 @@ import math
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import torch
 
 from sweeper.core.events import Timing
 from sweeper.core.loading import LoadCost, TimeSplit
@@ -41,8 +43,15 @@ def first_steps(
     workers, queue = pipeline_of(trainer)
     steps: list[TimedStep] = []
     started = asked = time.perf_counter()
+    queued = None
     for step in of:
-        trainer.synchronize()
+        if not steps:
+            trainer.synchronize()
+        elif trainer.device.type == "cuda":
+            # Waiting for the step before lets loading overlap this one, as it does in an epoch.
+            before, queued = queued, torch.cuda.current_stream().record_event()
+            if before is not None:
+                before.synchronize()
         now = time.perf_counter()
         steps.append(TimedStep(step.samples, step.data_wait_s, now - asked, step.load))
         asked = now
@@ -53,6 +62,9 @@ def first_steps(
         )
         if has_enough or (len(steps) >= 2 and now - started >= measure_s):
             break
+    if queued is not None:  # the second step waited for none, so it gets what the last still took
+        trainer.synchronize()
+        steps[1] = replace(steps[1], total_s=steps[1].total_s + time.perf_counter() - asked)
     return steps
 
 
@@ -108,6 +120,10 @@ def pipeline_of(trainer: Trainer) -> tuple[int, int]:
     return workers, max(1, workers * int(trainer.knobs["prefetch_factor"]))
 
 
+def _wait_share(steps: Sequence[TimedStep]) -> float:
+    return sum(step.data_wait_s for step in steps) / sum(step.total_s for step in steps)
+
+
 def _timing(
     trainer: Trainer,
     epoch_time_s: float,
@@ -115,12 +131,19 @@ def _timing(
     steps: Sequence[TimedStep],
     is_whole_pass: bool,
 ) -> Timing:
-    steady = steps[pipeline_of(trainer)[1] :] or steps
+    steady = steps[pipeline_of(trainer)[1] :]
+    total_s, data_wait_s = sum(it.total_s for it in steady), sum(it.data_wait_s for it in steady)
+    if not steady:  # the first batch is waited for only once an epoch
+        steady = steps
+        samples = sum(step.samples for step in steps)
+        total_s = epoch_time_s * samples / trainer.train_loader.sample_count
+        compute_s = min((it.total_s - it.data_wait_s) / it.samples for it in steps) * samples
+        data_wait_s = min(max(0.0, total_s - compute_s), total_s * _wait_share(steps))
     val_share = trainer.val_loader.sample_count / trainer.train_loader.sample_count
     load = sum((step.load for step in steady), LoadCost())
     split = TimeSplit(
-        total_s=sum(step.total_s for step in steady),
-        data_wait_s=sum(step.data_wait_s for step in steady),
+        total_s=total_s,
+        data_wait_s=data_wait_s,
         transfer_s=trainer.transfer.seconds_for(load.samples),
         load=load,
     )

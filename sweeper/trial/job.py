@@ -36,6 +36,7 @@ class Job(Record):
     measure_s: float = 0.0  # how long a probe or timing should take
     is_whole_pass: bool = False
     checks_memory: bool = True  # by also starting to validate
+    warm_samples: int | None = None  # for a pace: keep to so many, whose files are in RAM
     give_up_s: float | None = None
 
     device: Literal["cpu", "cuda"]

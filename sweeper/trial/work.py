@@ -67,7 +67,7 @@ class _Work:
     def time(self) -> None:
         job, supply = self._job, self._supply
         with self._filling():
-            reader, forecast = supply.rehearsal(self._beat)
+            reader, forecast = supply.rehearsal(self._beat, job.scratch)
         # A whole pass is the real thing only if it reads what training would.
         is_real = forecast.is_all_in_ram if forecast else not reader.cold_share
         trainer = self._trainer(supply.reader() if is_real and job.is_whole_pass else reader)
@@ -89,12 +89,12 @@ class _Work:
     def diagnose(self) -> None:
         job, supply = self._job, self._supply
         with self._filling():
-            reader, forecast = supply.rehearsal(self._beat)
+            reader, forecast = supply.rehearsal(self._beat, job.scratch)
         surveyor = Surveyor(self._trainer(reader), reader, len(job.cores), job.measure_s)
         if job.kind == "survey":
             self._channel.send(surveyor.survey(supply))
             return
-        pace = surveyor.pace(self._beat.doing("together"))
+        pace = surveyor.pace(self._beat.doing("together"), job.warm_samples)
         self._channel.send(
             pace.model_copy(update={"cache": forecast, "compile_s": self._compile_s})
         )

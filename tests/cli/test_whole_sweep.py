@@ -10,12 +10,14 @@ import time
 import urllib.request
 from contextlib import suppress
 from types import SimpleNamespace
+from typing import get_args
 
 import psutil
 import pytest
 import torch
 import yaml
 
+from sweeper.core.loading import Bottleneck
 from tests.support.commands import (
     TOY,
     assert_nothing_left,
@@ -98,6 +100,19 @@ def test_the_space_is_used_up_with_no_training_repeated(sweep):
     assert pick["number"] in shown["front"]
     assert (pick["knobs"]["rgb_seq_length"], pick["epoch_time_estimated"]) == (8, False)
     assert pick["peak_ram_bytes"] > 0
+
+
+def test_trials_say_where_their_time_goes_and_the_baseline_has_no_cache(sweep):
+    baseline, twin, _ = trials = sweep.shown["trials"]
+    assert baseline["knobs"]["cache"] is False
+    assert twin["knobs"]["rgb_seq_length"] == baseline["knobs"]["rgb_seq_length"]
+    for trial in trials:
+        assert trial["bottleneck"] in get_args(Bottleneck)
+        shares = (trial[f"{it}_fraction"] for it in ("data_wait", "transfer", "compute"))
+        assert sum(shares) == pytest.approx(1)
+        assert (trial["sample_decode_s"] == 0) == trial["knobs"]["cache"]
+    assert "Cache: all the data takes" in sweep.done.stdout
+    assert "The baseline's " in sweep.done.stdout
 
 
 def test_nothing_leaves_loopback(sweep):

@@ -1,9 +1,12 @@
+import io
+
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
 from sweeper.data.frames import open_frame_folder
+from sweeper.data.images import decode_image
 from sweeper.data.source import UnreadableError
 from sweeper.data.video import open_video
 
@@ -95,3 +98,34 @@ def test_a_title_in_another_encoding_does_no_harm(tmp_path):
         container.mux([*stream.encode(frame), *stream.encode()])
     path.write_bytes(path.read_bytes().replace(b"cafX", b"caf\xe9"))
     assert open_video(path)[0].frames == 1
+
+
+@pytest.mark.parametrize(("name", "codec"), [("groups.avi", "mpeg4"), ("groups.mp4", "libx264")])
+def test_damage_gives_the_same_frames_however_they_are_reached(tmp_path, name, codec):
+    no_cuts = {"sc_threshold": "1000000000" if codec == "mpeg4" else "0"}
+    numbered_video(path := tmp_path / name, codec, {"bf": "0"} | no_cuts)
+    with av.open(str(path)) as container:
+        packet = next(it for it in list(container.demux(video=0))[17:] if not it.is_keyframe)
+        start, size = path.read_bytes().index(bytes(packet), packet.pos), packet.size
+    video, content = open_video(path)[0], path.read_bytes()
+    path.write_bytes(content[:start] + b"\xff" * size + content[start + size :])
+    everything = video.decode(range(FRAMES), (16, 16))
+    assert numbers_in(everything[48:]) == list(range(48, FRAMES))
+    for index in range(10, 50):
+        assert np.array_equal(video.decode([index], (16, 16))[0], everything[index]), index
+
+
+def test_a_large_jpeg_is_decoded_at_a_reduced_size_and_looks_the_same(monkeypatch):
+    picture = Image.radial_gradient("L").resize((1001, 803)).convert("RGB")
+    picture.save(file := io.BytesIO(), "JPEG", quality=95)
+    whole, seen, resize = (
+        picture.resize((100, 90), Image.Resampling.BILINEAR),
+        [],
+        Image.Image.resize,
+    )
+    monkeypatch.setattr(
+        Image.Image, "resize", lambda it, *rest: seen.append(it.size) or resize(it, *rest)
+    )
+    reduced = decode_image(file.getvalue(), (100, 90))
+    assert seen == [(126, 101)]
+    assert np.abs(np.asarray(reduced, int) - np.asarray(whole)).max() <= 4

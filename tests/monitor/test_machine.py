@@ -4,9 +4,11 @@ import os
 import psutil
 import pytest
 
+from sweeper.monitor import nvml
 from sweeper.monitor.cgroup import Cgroup
 from sweeper.monitor.cores import share_out, usable_cores
 from sweeper.monitor.memory import held_at_most_bytes, held_bytes
+from tests.support.fake_nvml import pynvml as fake_nvml
 
 MIB = 2**20
 
@@ -81,3 +83,14 @@ def test_a_batch_waiting_in_shared_memory_is_held_memory():
 def _is_tmpfs(path):
     mounts = [it for it in psutil.disk_partitions(all=True) if path.is_relative_to(it.mountpoint)]
     return max(mounts, key=lambda mount: len(mount.mountpoint)).fstype == "tmpfs"
+
+
+def test_others_on_a_gpu_are_seen(monkeypatch):
+    monkeypatch.setattr(nvml, "pynvml", fake_nvml)
+    samplers = [nvml.GpuSampler(uuid) for uuid in ("GPU-aaaa", "GPU-bbbb")]
+    for sampler in samplers:
+        sampler.sample()
+    assert [it.other_use() for it in samplers] == [
+        nvml.OtherUse((), 2**30, 0.3),
+        nvml.OtherUse((4242,), 2**31, 0.9),
+    ]

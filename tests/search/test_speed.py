@@ -1,7 +1,9 @@
+import pytest
+
 from sweeper.core import events
 from sweeper.core.front import front_of, points_of
 from sweeper.core.spec import Limits
-from tests.support.simulation import Simulation, Truth
+from tests.support.simulation import Simulation, Truth, cache_forecast
 
 SPACE = "{size: [4, 8], lr: [0.1, 0.2, 0.3], workers: [0, 1, 2, 4, 8, 16]}"
 
@@ -61,3 +63,38 @@ def test_a_baseline_that_is_already_the_best_setting_trains_itself():
         space="{size: 4, lr: 0.1, workers: [0, 4]}", speed={"workers": 4}
     ).state.trials
     assert (baseline.curve_from, twin.curve_from, twin.knobs["workers"]) == (None, 0, 0)
+
+
+CACHE_SPACE = "{size: [4, 8], lr: [0.1, 0.2, 0.3], cache: [false, true]}"
+
+
+def decode_bound(fill_s=10.0, load_s=100.0):
+    def truth(knobs):
+        size, metric = knobs["size"], knobs["size"] / 10 - knobs["lr"] / 10
+        if knobs["cache"]:
+            return Truth(size, metric, cache=cache_forecast(fill_s), uncached_load_s=load_s)
+        return Truth(size + load_s, metric, data_wait_fraction=load_s / (size + load_s))
+
+    return truth
+
+
+def test_trials_use_the_cache_without_a_dear_probe_and_the_baseline_does_not():
+    baseline, *others = sweep_of(decode_bound(), CACHE_SPACE).state.trials
+    assert (baseline.knobs["cache"], baseline.epoch_time_s) == (False, 104)
+    assert [(it.status, it.knobs["cache"], it.speed_probes) for it in others] == [
+        ("complete", True, ())
+    ] * 6
+
+
+@pytest.mark.parametrize("truth", [decode_bound(fill_s=3000), decode_bound(load_s=0.1)])
+def test_a_cache_that_takes_too_long_to_fill_or_gains_nothing_is_left_off(truth):
+    trained = [it for it in sweep_of(truth, CACHE_SPACE).state.trials[2:] if it.curve]
+    assert {trial.knobs["cache"] for trial in trained} == {False}
+
+
+def test_the_plan_counts_on_what_the_cache_gains():
+    space = "{size: [4, 8], lr: {low: 0.01, high: 0.3}, cache: [false, true]}"
+    sweep = Simulation(space, baseline={"size": 4, "lr": 0.1}, sizes=(10_000, 300))
+    plan = sweep.run(decode_bound(load_s=1000), until_s=130).plan
+    assert plan.train_items == 10_000
+    assert plan.usual_epoch_time_s < 10

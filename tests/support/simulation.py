@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sweeper.core import events
 from sweeper.core.knobs import Knob
+from sweeper.core.loading import CacheForecast
 from sweeper.core.space import Space, fixed
 from sweeper.core.spec import DataSummary, Hardware, SweepSpec
 from sweeper.core.state import SweepState
@@ -23,6 +24,7 @@ KNOBS = {
         Knob("lr", 0.01, "", cost="none"),
         Knob("backbone", "small", ""),
         Knob("workers", 0, "", speed_only=True, cost="grows"),
+        Knob("cache", False, "", speed_only=True),
     )
 }
 
@@ -36,11 +38,23 @@ class Truth:
     curve: tuple[float, ...] = ()  # the scores before the last
     seed_noise: float = 0.0
     data_wait_fraction: float = 0.0
+    cache: CacheForecast | None = None
+    uncached_load_s: float | None = None
 
 
 def usual_truth(knobs):
     work = knobs["frames"] * knobs["size"]
     return Truth(work / (1 + knobs["workers"]), 1 - 0.8 / work**0.5, work * 2**20)
+
+
+def cache_forecast(fill_s=0.0, disk_share=0.0, miss_share=0.0):
+    sizes = dict.fromkeys(("needed_bytes", "room_bytes", "free_disk_bytes", "free_ram_bytes"), 1)
+    shares = {
+        "hit_share": 1 - disk_share - miss_share,
+        "disk_share": disk_share,
+        "miss_share": miss_share,
+    }
+    return CacheForecast(folder="/cache", filled_bytes=0, fill_s=fill_s, **sizes, **shares)
 
 
 def hardware(slots=2, name="cpu"):
@@ -144,6 +158,8 @@ class Simulation:
                 startup_s=0.1,
                 is_whole_pass=is_whole,
                 data_wait_fraction=facts.data_wait_fraction,
+                cache=facts.cache,
+                uncached_load_s=facts.uncached_load_s,
             )
             yield spent_s, events.JobTimed(job=job, timing=timing, device_name=name)
         yield spent_s, events.JobEnded(job=job, outcome="done", usage=usage, busy_s=spent_s)

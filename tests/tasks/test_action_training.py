@@ -8,10 +8,14 @@ from sweeper_tasks.action_recognition.sampling import frame_indices
 from torchvision.models import get_model
 
 from sweeper.core.errors import BadInputError
+from sweeper.core.loading import CacheSettings
+from sweeper.sweep.cache import cache_access
 from sweeper.sweep.data import read_data
 from sweeper.sweep.weights import gather_weights
+from sweeper.training.colour import change_colours, draw_colour_change
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task
+from sweeper.training.supply import Supply
 
 TASK = load_task("action_recognition")
 SMALL = {name: knob.default for name, knob in TASK.all_knobs.items()} | {"input_size": 32}
@@ -45,15 +49,59 @@ def demo():
     return read_data(TASK, None, 0, lambda *_: None)
 
 
+def new_trainer(data, knobs, epochs):
+    supply = Supply(TASK, data, knobs, cache_access(CacheSettings(), None), cores=2)
+    supply.fill(lambda _: None)
+    return Trainer(TASK, data, knobs, epochs=epochs, seed=0, reader=supply.reader())
+
+
 def test_the_demo_classes_show_only_in_motion(demo):
     def accuracy(frames):
         knobs = {"rgb_seq_length": frames, "backbone": "test_resnet", "batch_size": 16, "lr": 0.01}
-        knobs = TASK.settle(SMALL | knobs | {"subtract_mean_frame": True})
-        trainer = Trainer(TASK, demo, knobs, epochs=8, seed=0)
+        knobs = TASK.settle(SMALL | knobs | {"subtract_mean_frame": True, "cache": True})
+        trainer = new_trainer(demo, knobs, epochs=8)
         return [trainer.run_epoch(number) for number in range(1, 9)][-1].metric
 
     assert accuracy(1) < 0.35
     assert accuracy(16) > 0.55
+
+
+def test_the_cache_leaves_the_weights_unchanged(demo):
+    def trained(**speed):
+        trainer = new_trainer(
+            demo, SMALL | {"backbone": "test_resnet", "color_jitter": 0.3} | speed, 1
+        )
+        load = trainer.run_epoch(1).split.load
+        return load.misses.count, torch.cat([it.flatten() for it in trainer.model.parameters()])
+
+    (plain_misses, plain), (misses, cached) = trained(), trained(cache=True, workers=2)
+    assert (plain_misses, misses) == (200, 0)
+    assert torch.equal(plain, cached)
+
+
+@pytest.mark.parametrize("input_type", ["2d", "3d"])
+def test_channels_last_changes_the_layout_and_not_the_result(demo, input_type):
+    trainers = [
+        new_trainer(demo, SMALL | {"input_type": input_type, "channels_last": it}, 1)
+        for it in (False, True)
+    ]
+    batch = trainers[0].train_loader.one_sample(0).resized(2)
+    for trainer in trainers:
+        trainer.model.eval()
+    assert [next(it.model.parameters()).stride(1) == 1 for it in trainers] == [False, True]
+    assert torch.allclose(*(it.predict(batch) for it in trainers), atol=1e-3)
+    assert trainers[1].train_on(batch).isfinite()
+
+
+def test_colours_change_by_sample_and_grey_stays_grey():
+    rng = np.random.default_rng(0)
+    changes = [draw_colour_change(rng, *it) for it in ((0, 1, 1), (0.5, 2, 1), (0, 1, 2))]
+    pixels = torch.tensor([[100, 100, 100], [120, 90, 60]], dtype=torch.uint8).expand(3, 4, 2, 3)
+    same, tinted, exposed = change_colours(pixels, torch.tensor(np.array(changes)))
+    assert torch.allclose(same, pixels[0].float(), atol=0.01)
+    assert torch.allclose(tinted[:, 0], same[:, 0], atol=0.01)
+    assert not torch.allclose(tinted[:, 1], same[:, 1], atol=1)
+    assert (exposed / same).std() < 1e-4 < abs((exposed / same).mean() - 1)
 
 
 def test_workers_do_not_change_the_clips(demo):

@@ -1,3 +1,4 @@
+import time
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ from torch import nn
 
 from sweeper.training import loop, precision
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
+from sweeper.training.collation import Collator
 from sweeper.training.loop import Trainer
 from sweeper.training.optimizer import lr_factor
 from sweeper.training.registry import load_task
@@ -154,3 +156,41 @@ def test_batch_norm_forgets_its_starting_statistics_at_once(new_trainer, monkeyp
     ((inputs, _, _),) = trainer.train_loader.batches(1)
     trainer.run_epoch(1)
     assert torch.allclose(trainer.model[0].running_var, inputs.var(dim=0))
+
+
+@pytest.mark.parametrize("prefetch_factor", [1, 2])
+def test_a_batch_is_not_overwritten_while_it_is_in_use(new_trainer, prefetch_factor):
+    loader = new_trainer(workers=2, prefetch_factor=prefetch_factor, batch_size=5).train_loader
+    for epoch in (1, 2):
+        plain = new_trainer(batch_size=5).train_loader.batches(epoch)
+        for batch, expected in zip(loader.batches(epoch), plain, strict=True):
+            time.sleep(0.02)  # for the workers to get as far ahead as they can
+            assert torch.equal(batch.inputs, expected.inputs)
+
+
+def test_samples_of_unlike_shapes_are_not_broadcast():
+    (collator := Collator(prefetch_factor=2)).start(2)
+    collator.add(np.zeros((4, 4, 3)), 0)
+    with pytest.raises(ValueError, match="differ in shape"):
+        collator.add(np.zeros((4, 4, 1)), 0)
+
+
+def test_compiling_changes_nothing_but_rounding_and_happens_once(new_trainer, monkeypatch):
+    graphs = []
+
+    def backend(graph, _):  # the real one needs a C++ compiler, and half a minute
+        graphs.append(graph)
+        return graph.forward
+
+    def with_norm(*_):
+        return nn.Sequential(nn.Linear(3, 3, bias=False), nn.BatchNorm1d(3))
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    monkeypatch.setattr(new_trainer()._task, "build_model", with_norm)
+    trainer = new_trainer(batch_size=5)
+    assert trainer.compile() > 0
+    compiled_before = len(graphs)
+    # Batch norm's momentum settles in the second epoch, and until then steps are not compiled.
+    assert [trainer.run_epoch(it).is_steady for it in (1, 2, 3)] == [False, False, True]
+    assert len(graphs) == compiled_before > 0
+    assert torch.allclose(trained(trainer, ()), trained(new_trainer(batch_size=5)), atol=1e-5)

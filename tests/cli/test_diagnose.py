@@ -1,0 +1,75 @@
+"""`diagnose`, `train` and `cache`, as a user follows one from the other."""
+
+import json
+
+import pytest
+
+from tests.support.bottlenecks import CASES
+from tests.support.commands import STAGED, TOY, assert_nothing_left, sets, sweeper, sweeper_json
+
+
+def test_from_a_diagnosis_to_a_fast_training_and_an_empty_cache(tmp_path):
+    case, cache = CASES["decode"], ["--cache-dir", tmp_path / "the cache"]
+    data = case.write_data(tmp_path / "data")
+    config = {"task": STAGED, "data": "data", "epochs": 2, "cores": 2, "knobs": case.knobs}
+    (tmp_path / "slow.yaml").write_text(json.dumps(config))
+    found = sweeper_json(
+        "diagnose", "slow.yaml", "--budget", "12s", "--try", "cache=on", *cache, cwd=tmp_path
+    )
+    assert found["bottleneck"] == "decode"
+    assert found["floor_epoch_time_s"] < found["epoch_time_s"]
+    assert {"large_source", "repeated_decoding"} <= {cause["kind"] for cause in found["causes"]}
+    top = found["remedies"][0]
+    assert (top["knobs"]["cache"], top["may_change_accuracy"]) == (True, False)
+
+    (tmp_path / "fast.yaml").write_text(json.dumps(config | {"knobs": case.knobs | top["knobs"]}))
+    done = sweeper("train", "fast.yaml", *cache, cwd=tmp_path)
+    assert done.stdout.index("Cache: all the data takes 2MiB at 64×64") < done.stdout.index(
+        "epoch 1/2"
+    )
+    (shelf,) = sweeper_json("cache", *cache, cwd=tmp_path)["sets"]
+    assert (shelf["data"], shelf["entries"]) == (str(data), 36)
+    (tmp_path / "the cache/notes.txt").write_text("mine")
+    assert (
+        sweeper_json("cache", "clear", *cache, cwd=tmp_path)["freed_bytes"] == 36 * 4 * 64 * 64 * 3
+    )
+    assert "Nothing is cached" in sweeper("cache", *cache, cwd=tmp_path).stdout
+    assert (tmp_path / "the cache/notes.txt").exists()
+    assert_nothing_left()
+
+
+@pytest.mark.slow
+def test_a_leak_is_seen(tmp_path):
+    data = CASES["compute"].write_data(tmp_path / "data")
+    knobs = sets(**CASES["compute"].knobs | {"leak_kb": 4096, "step_ms": 10, "workers": 0})
+    shown = sweeper(
+        "diagnose", STAGED, "--data", data, "--budget", "80s", *knobs, cwd=tmp_path
+    ).stdout
+    assert "The bottleneck is the model" in shown
+    assert "still climbing, by 4MiB a step" in shown
+
+
+@pytest.mark.slow
+def test_what_runs_out_of_ram_is_measured_with_less_and_says_so(tmp_path):
+    knobs = sets(sample_kb=65536, batch_size=2, workers=8)
+    found = sweeper_json(
+        "diagnose", TOY, "--budget", "5s", "--max-ram", "1600MiB", *knobs, cwd=tmp_path
+    )
+    assert found["failure"].startswith("host_oom")
+    assert found["measured_with"]["workers"] < 8 == found["knobs"]["workers"]
+    assert found["ram"]["at_most_bytes"] > found["ram"]["limit_bytes"]
+    assert_nothing_left()
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--set", "workers=[1,2]"], "must be a single value"),
+        (["--try", "worker=2"], "Did you mean 'workers'"),
+        (["--try", "cache=true"], "changes nothing"),
+        (["--cache-dir", "/proc/none"], "cannot keep a cache in /proc/none"),
+        (["--cache-size", "20"], "has no unit"),
+    ],
+)
+def test_bad_input_is_refused(tmp_path, options, complaint):
+    assert complaint in sweeper("diagnose", TOY, *options, cwd=tmp_path, expect=2).stderr

@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import pytest
+
+from sweeper.core.loading import CacheSettings
+from sweeper.sweep.cache import cache_access
+from sweeper.sweep.space import default_values
+from sweeper.training.registry import load_task
+from sweeper.training.supply import Supply
+from tests.support.frame_sets import write_frame_set
+
+TASK = load_task("action_recognition")
+ENTRY_BYTES = 32 * 32 * 3
+
+
+def ignore(*_):
+    pass
+
+
+@pytest.fixture
+def new_supply(tmp_path):
+    root = write_frame_set(tmp_path / "data", (40, 40), train=2, val=2, frames=1)
+    data = TASK.read_data(root, 0, ignore)
+
+    def new_supply(items, room, input_size=28):
+        clip = data.train[0]
+        clips = [replace(clip, source=replace(clip.source, stamp=str(it))) for it in range(items)]
+        knobs = default_values(TASK, data) | {"cache": True, "input_size": input_size}
+        access = cache_access(
+            CacheSettings(folder=tmp_path / "cache", max_bytes=room * ENTRY_BYTES), root
+        )
+        return Supply(
+            TASK, replace(data, train=clips), knobs, access.model_copy(update={"since": 0}), 2
+        )
+
+    return new_supply
+
+
+def test_probes_do_not_make_a_large_set_look_cached(new_supply, tmp_path):
+    for _ in range(3):
+        _, forecast = new_supply(items=20_000, room=2000).rehearsal(ignore, tmp_path)
+        assert forecast.miss_share == pytest.approx(0.9)
+
+
+def test_a_size_is_timed_as_if_it_had_the_cache_to_itself(new_supply, tmp_path):
+    new_supply(items=8, room=8).fill(ignore)
+    supply = new_supply(items=8, room=8, input_size=21)
+    reader, forecast = supply.rehearsal(ignore, tmp_path)
+    reader.read(supply.train[0], [0])
+    assert (forecast.miss_share, reader.take_cost().misses.count) == (0, 0)
