@@ -14,7 +14,6 @@ SAMPLES, STARTS = 2000, 200
 KNOBS = {"rgb_seq_length": 32, "input_size": 56, "batch_size": 128, "cache": True, "step_ms": 0.6}
 BATCH_BYTES = 128 * 32 * 56 * 56 * 3
 BATCHES_A_WORKER = 3  # two in its queue, and one in use
-SLACK_BYTES = BATCH_BYTES
 
 
 def write_list(folder, frames, samples):
@@ -53,13 +52,12 @@ def main():
         "growth_with_samples_bytes": by_samples,
         "growth_with_workers_bytes": by_workers,
         "added_batches_in_flight_bytes": 3 * BATCHES_A_WORKER * BATCH_BYTES,
+        # Three more for training, and three for validation.
+        "rest_a_worker_process_bytes": (by_workers - 3 * BATCHES_A_WORKER * BATCH_BYTES) / 6,
         "diagnosed_at_most_bytes": said_bytes,
     }
     print(json.dumps(figures, indent=2))
-    return (
-        by_samples > SLACK_BYTES
-        or by_workers > figures["added_batches_in_flight_bytes"] + SLACK_BYTES
-    )
+    return by_samples > BATCH_BYTES  # then something other than batches grows with the data
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ _MOST_FRONT_ROWS = 8
 
 class Display(Observer):
     def __init__(self, out: Terminal, live: Live | None) -> None:
-        self._out, self._live = out, live
+        self._out, self._live, self._working = out, live, ""
         self._drawn_at = self._printed_at = time.monotonic()
 
     def note(self, text: str) -> None:
@@ -45,7 +45,8 @@ class Display(Observer):
             self._show(Text(text), text)
 
     def working(self, text: str) -> None:
-        if self._is_due(_WORKING_INTERVAL_S):
+        if (self._live or text != self._working) and self._is_due(_WORKING_INTERVAL_S):
+            self._working = text
             self._show(Text(printable(text)), text)
 
     def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:

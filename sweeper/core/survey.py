@@ -28,7 +28,8 @@ class Parts(Record):
 
 
 class RamFacts(Record):
-    peak_bytes: int  # without workers, at the batch size that was surveyed
+    peak_bytes: int  # without workers
+    batch_size: int  # at which that was seen
     step_bytes_a_sample: int  # what one more sample in the batch adds to that
     sample_bytes: int  # in a batch
     worker_bytes: int  # without its batches

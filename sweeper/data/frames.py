@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from PIL import Image
 
 from sweeper.data.images import DECODING_ERRORS, decode_image, is_image
 from sweeper.data.index import natural_key
@@ -61,8 +62,11 @@ def open_frame_folder(path: Path) -> FrameFolder:
     for name in names:
         try:
             tail, stat = _tail(folder / name)
-            if size is None or not tail.endswith(_WHOLE_FILE_ENDINGS):
+            if not tail.endswith(_WHOLE_FILE_ENDINGS):
                 size = decode_image((folder / name).read_bytes()).size
+            elif size is None:
+                with Image.open(folder / name) as image:
+                    size = image.size
         except DECODING_ERRORS:
             raise UnreadableError(f"its frame {name} cannot be decoded") from None
         checksum = zlib.crc32(stat.st_size.to_bytes(8) + tail, checksum)

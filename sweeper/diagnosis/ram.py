@@ -15,7 +15,6 @@ _ORDER_BYTES = 8  # a sample's place in the shuffled order
 @dataclass(frozen=True)
 class RamModel:
     facts: RamFacts
-    surveyed_batch_size: int
     prefetch_factor: int
     loaders: int  # that have workers at the same time
     samples: int
@@ -23,11 +22,8 @@ class RamModel:
     @classmethod
     def of(cls, findings: Findings) -> Self:
         knobs, samples = findings.measured_knobs, findings.survey.train.samples
-        batch_size, loaders = (
-            min(int(knobs["batch_size"]), samples),
-            2 if knobs["persistent_workers"] else 1,
-        )
-        return cls(findings.survey.ram, batch_size, int(knobs["prefetch_factor"]), loaders, samples)
+        loaders = 2 if knobs["persistent_workers"] else 1
+        return cls(findings.survey.ram, int(knobs["prefetch_factor"]), loaders, samples)
 
     def shared_bytes(self, workers: int, batch_size: int) -> int:
         """The batches in /dev/shm."""
@@ -36,9 +32,7 @@ class RamModel:
 
     def peak_bytes(self, workers: int, batch_size: int) -> int:
         facts, batch_size = self.facts, min(batch_size, self.samples)
-        alone = facts.peak_bytes + facts.step_bytes_a_sample * (
-            batch_size - self.surveyed_batch_size
-        )
+        alone = facts.peak_bytes + facts.step_bytes_a_sample * (batch_size - facts.batch_size)
         if not workers:  # the next batch is made while the last is still held
             return alone + batch_size * facts.sample_bytes
         # Reading a Python object copies its page, so a worker ends up with all of a list.

@@ -10,6 +10,7 @@ from sweeper.diagnosis.verdict import NOTABLE_STALL, bottleneck, is_loader_bound
 from sweeper.training.task import Variations
 
 NOISE = 1.15  # two probes of one configuration can differ by this much
+_FULL_CPU = 0.75
 
 Idea = tuple[KnobValues, Purpose]
 
@@ -30,6 +31,8 @@ def ideas(findings: Findings, variations: Variations) -> list[Idea]:
     feeding: list[KnobValues] = [{"cache": True}, {"workers": machine.cores}]
     if workers >= machine.cores and is_loader_bound(survey.train):
         feeding.append({"workers": 2 * workers})  # what everyone tries, and slow storage does need
+    if findings.pace.is_from_parts and has_full_cores(findings):
+        feeding = [{"cache": True}]  # any other number of workers would take long to show nothing
     feeding += [{"persistent_workers": True}, {"pin_memory": True}]
     computing: list[KnobValues] = [{"amp": True}, {"channels_last": True}]
     late: list[KnobValues] = []
@@ -49,6 +52,12 @@ def ideas(findings: Findings, variations: Variations) -> list[Idea]:
     return _for("remedy", [*computing, *feeding, *variations.lighter, *late])
 
 
+def has_full_cores(findings: Findings) -> bool:
+    """Whether the loader alone has a worker on every core, and keeps them busy."""
+    has_workers = int(findings.measured_knobs["workers"]) >= findings.machine.cores
+    return has_workers and findings.survey.loader_cpu_share >= _FULL_CPU
+
+
 def combination(findings: Findings) -> KnobValues | None:
     """The harmless changes that helped, all at once; where two differ, the better one's value."""
     helpful = [it for it in remedies(findings) if not it.attempt.change.may_change_accuracy]
@@ -62,10 +71,14 @@ def combination(findings: Findings) -> KnobValues | None:
 
 def outcomes(findings: Findings, is_wanted: Callable[[Outcome], bool] = bool) -> list[Outcome]:
     """The best first."""
-    present, found = findings.pace, []
-    is_validation = bottleneck(findings.survey, present) == "validation"
+    found = []
+    is_validation = bottleneck(findings.survey, findings.pace) == "validation"
     for attempt in findings.attempts:
         if pace := attempt.pace:
+            # The faster of two probes would flatter the present against a change with only one.
+            present = min(
+                findings.present.paces[: len(attempt.paces)], key=lambda it: it.epoch_time_s
+            )
             alone = present.epoch_time_s / pace.epoch_time_s
             both = (present.epoch_time_s + present.val_time_s) / (
                 pace.epoch_time_s + pace.val_time_s

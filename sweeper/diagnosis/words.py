@@ -23,7 +23,6 @@ Rows = list[tuple[str, ...]]  # the first holds the headings
 
 _STAGES = ("read", "decode and resize", "augment", "collate", "transfer", "model")
 _BARS, _MOST_BARS = "▁▂▃▄▅▆▇█", 40
-_FULL_CPU = 0.8
 
 
 def verdict(findings: Findings) -> str:
@@ -145,9 +144,13 @@ def other_advice(findings: Findings) -> list[str]:
         )
         lines.append(f"Will not help: {listed}.")
     survey = findings.survey
-    if is_loader_bound(survey.train) and (
-        survey.loader_cpu_share >= _FULL_CPU or slowest_part(survey.train) == "storage"
+    is_full = is_loader_bound(survey.train) and remedies.has_full_cores(findings)
+    if is_full and not any(
+        "workers" in it.change.knobs for it in findings.attempts if len(it.change.knobs) == 1
     ):
+        busy = f"{survey.loader_cpu_share:.0%} busy"
+        lines.append(f"More workers will not help: the loader alone keeps every core {busy}.")
+    if is_full or slowest_part(survey.train) == "storage":
         rate = survey.train.samples / survey.train.loader_s
         lines.append(
             "More or faster GPUs will not help: they would share "

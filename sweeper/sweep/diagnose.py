@@ -8,7 +8,6 @@ from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.files import scratch_folder
 from sweeper.core.knobs import KnobValues, format_knobs
 from sweeper.core.spec import Hardware, Limits
-from sweeper.core.survey import Pace, Survey
 from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.core.trial import OUT_OF_MEMORY
 from sweeper.diagnosis import remedies
@@ -34,7 +33,7 @@ _LOG_LINES = 15
 
 
 def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
-    """The budget starts once the data is read. It does not bound the first two probes."""
+    """The budget starts once the data is read. It does not bound the first probes."""
     subject = read_subject(request.subject, observer)
     budget_s = request.budget_s or DEFAULT_BUDGET_S
     deadline = time.monotonic() + budget_s
@@ -67,7 +66,8 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
                 examination.attempt(findings, combined, "remedy")
             if best := remedies.remedies(findings)[:_CHECKED_AGAIN]:
                 # The best of many probes is partly luck.
-                for attempt in (findings.present, *(it.attempt for it in best)):
+                again = [it.attempt for it in (*best, *remedies.larger_models(findings))]
+                for attempt in (findings.present, *again):
                     examination.measure(findings, attempt)
     return findings
 
@@ -78,31 +78,25 @@ class _Examination:
     ) -> None:
         self._subject, self._settler, self._prober = subject, settler, prober
         self._deadline, self._log = deadline, log
-        self._shortest_s = 0.0
+        self._took_s: list[float] = []
 
     def measure_present(self, knobs: KnobValues, machine: Machine) -> Findings:
         """What runs out of memory is measured with less, so that its RAM can still be explained."""
         failure, less = None, KnobValues()
         while True:
-            runnable = self._runnable(knobs | less)
-            probed = surveyed = self._prober.run("survey", runnable, "Timing each part alone")
-            if isinstance(surveyed.result, Survey):
-                self._prober.warm_samples = surveyed.result.warm_samples
-                probed = self._prober.run("pace", runnable, "Timing the parts together")
-                if isinstance(probed.result, Pace):
-                    self._shortest_s = probed.ended.busy_s
-                    present = Attempt(Change({}, may_change_accuracy=False), [probed.result])
-                    return Findings(
-                        knobs=knobs,
-                        machine=machine,
-                        survey=surveyed.result,
-                        present=present,
-                        trace=probed.trace,
-                        usage=probed.ended.usage,
-                        is_demo=self._subject.config.data is None,
-                        failure=failure,
-                        measured_with=less,
-                    )
+            probed = self._prober.run("survey", self._runnable(knobs | less), "Timing each part")
+            if probed.survey and probed.pace:
+                return Findings(
+                    knobs=knobs,
+                    machine=machine,
+                    survey=probed.survey,
+                    present=Attempt(Change({}, may_change_accuracy=False), [probed.pace]),
+                    trace=probed.trace,
+                    usage=probed.ended.usage,
+                    is_demo=self._subject.config.data is None,
+                    failure=failure,
+                    measured_with=less,
+                )
             failure = failure or probed.failure
             smaller = _smaller(knobs | less, probed.ended.outcome)
             if probed.ended.outcome not in OUT_OF_MEMORY or smaller is None:
@@ -122,17 +116,20 @@ class _Examination:
             self.measure(findings, findings.attempts[-1])
 
     def measure(self, findings: Findings, attempt: Attempt) -> None:
-        """What the user asked for is measured whatever the budget."""
+        """The likeliest remedy, and what the user asked for, are measured whatever the budget."""
         change = attempt.change
-        deadline = None if change.purpose == "asked" and not attempt.paces else self._deadline
-        if deadline and time.monotonic() + self._shortest_s / 2 > deadline:
+        is_owed = not attempt.paces and (
+            change.purpose == "asked" or attempt is findings.attempts[0]
+        )
+        deadline = None if is_owed else self._deadline
+        if deadline and time.monotonic() + min(self._took_s, default=0) > deadline:
             return
         knobs = self._runnable(findings.measured_knobs | change.knobs)
         what = f"Timing {format_knobs(change.knobs) or 'it'}{' again' * bool(attempt.paces)}"
         probed = self._prober.run("pace", knobs, what, deadline)
-        if isinstance(probed.result, Pace):
-            attempt.paces.append(probed.result)
-            self._shortest_s = min(self._shortest_s, probed.ended.busy_s)
+        if probed.pace:
+            attempt.paces.append(probed.pace)
+            self._took_s.append(probed.ended.busy_s)
         elif probed.ended.outcome != "interrupted":
             attempt.failure = probed.failure
 

@@ -20,7 +20,8 @@ _INTERVAL_S = 0.25
 
 @dataclass(frozen=True)
 class Probed:
-    result: Survey | Pace | None
+    survey: Survey | None
+    pace: Pace | None
     ended: JobEnded
     trace: Trace
 
@@ -32,7 +33,7 @@ class Probed:
 class Prober:
     def __init__(self, job: Job, observer: Observer) -> None:
         self._job, self._observer, self._launcher = job, observer, Launcher()
-        self.warm_samples: int | None = None
+        self._warm_samples: int | None = None
 
     def run(
         self,
@@ -41,31 +42,34 @@ class Prober:
         what: str,
         deadline: float | None = None,
     ) -> Probed:
-        """At `deadline`, on `time.monotonic()`, the job ends as interrupted."""
+        """A survey ends with a pace. At `deadline`, on `time.monotonic()`, it is interrupted."""
         if not self._launcher.is_alive:
             self._launcher = Launcher()
         job = self._job.model_copy(
-            update={"kind": kind, "knobs": knobs, "warm_samples": self.warm_samples}
+            update={"kind": kind, "knobs": knobs, "warm_samples": self._warm_samples}
         )
         supervisor, gpu = (
             Supervisor(job, self._launcher),
             GpuSampler(job.gpu.uuid) if job.gpu else None,
         )
-        result, progress = None, Progress(job=job.id, pid=0)
+        survey, pace, progress = None, None, Progress(job=job.id, pid=0)
         cpu: list[float] = []
         before: tuple[float, float] | None = None
         while True:
             for report in supervisor.reports(_INTERVAL_S):
                 if isinstance(report, JobEnded):
                     return Probed(
-                        result,
+                        survey,
+                        pace,
                         report,
                         Trace(_INTERVAL_S, tuple(cpu), tuple(gpu.utilization if gpu else ())),
                     )
                 if isinstance(report, Progress):
                     progress = report
-                elif isinstance(report, Survey | Pace):
-                    result = report
+                elif isinstance(report, Survey):
+                    survey, self._warm_samples = report, report.warm_samples
+                elif isinstance(report, Pace):
+                    pace = report
             self._observer.working(": ".join(filter(None, [what, describe_activity(progress)])))
             if deadline and time.monotonic() > deadline:
                 supervisor.stop()

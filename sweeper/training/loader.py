@@ -1,9 +1,7 @@
 """Batches whose content depends on seed, epoch and index alone, never on how they are loaded."""
 
 import gc
-import itertools
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,10 +87,11 @@ class Loader:
         return len(self._batches)
 
     def batches(
-        self, epoch: int, only_ends: bool = False, is_endless: bool = False
+        self, epoch: int, only_ends: bool = False, count: int | None = None
     ) -> Iterator[Batch]:
+        """One pass, or else `count` whole batches, going round as often as that takes."""
         batches = self._batches
-        batches.epoch, batches.only_ends, batches.is_endless = epoch, only_ends, is_endless
+        batches.epoch, batches.only_ends, batches.count = epoch, only_ends, count
         return iter(self._loader)
 
     def one_sample(self, position: int) -> Batch:
@@ -114,7 +113,8 @@ class _Batches:
         self, count: int, batch_size: int, seed: int, is_training: bool, workers: int
     ) -> None:
         self.epoch, self.pool = 0, count
-        self.only_ends = self.is_endless = False
+        self.only_ends = False
+        self.count: int | None = None
         self._count, self._batch_size, self._workers = count, batch_size, workers
         self._seed, self._is_training = seed, is_training
         # Batch norm cannot train on a last batch of one.
@@ -132,13 +132,9 @@ class _Batches:
 
     def __iter__(self) -> Iterator[_Keys]:
         epoch, order, size = self.epoch, self.order(self.epoch), self._batch_size
-        starts: Iterable[int] = range(0, self.sample_count, size)
-        end = self.sample_count
-        if self.only_ends:
-            starts = (0, (len(self) - 1) * size)
-        elif self.is_endless:
-            starts, end = itertools.count(0, size), sys.maxsize
-        for start in starts:
+        end = self.count * size if self.count else self.sample_count
+        starts = range(0, end, size)
+        for start in (starts[0], starts[-1]) if self.only_ends else starts:
             indices = order.take(range(start, min(start + size, end)), mode="wrap").tolist()
             yield _Keys(epoch, indices, start + self._workers * size >= end)
 

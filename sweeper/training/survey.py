@@ -1,6 +1,5 @@
 """Measuring by difference, for `sweeper diagnose`: the parts alone, and then together."""
 
-import math
 import os
 import statistics
 import time
@@ -11,7 +10,6 @@ from dataclasses import replace
 
 import psutil
 
-from sweeper.core.loading import LoadCost
 from sweeper.core.survey import Pace, Parts, RamFacts, SourceFacts, Survey, joined_s
 from sweeper.core.trend import climb_of
 from sweeper.data.cache_forecast import sample_of
@@ -21,11 +19,14 @@ from sweeper.monitor.processes import descendants
 from sweeper.training.isolation import (
     LoaderRun,
     sample_costs,
+    step_s,
     time_loader,
     time_training_parts,
     time_validation_parts,
+    timed_batch_size,
+    worker_bytes,
 )
-from sweeper.training.loader import Batch, Loader
+from sweeper.training.loader import Loader
 from sweeper.training.loop import Step, Trainer
 from sweeper.training.supply import Supply
 from sweeper.training.timing import first_steps, pipeline_of, scale_up
@@ -39,43 +40,47 @@ class Surveyor:
     """`measure_s` is the time for a pace; a survey takes about twice that."""
 
     def __init__(
-        self, trainer: Trainer, reader: RehearsalReader, cores: int, measure_s: float
+        self,
+        trainer: Trainer,
+        reader: RehearsalReader,
+        cores: int,
+        measure_s: float,
+        together: AbstractContextManager[None],
     ) -> None:
-        self._trainer, self._reader, self._cores, self._measure_s = (
-            trainer,
-            reader,
+        """`together` is entered while the real pipeline trains."""
+        self._trainer, self._reader, self._together = trainer, reader, together
+        self._cores, self._measure_s, self._workers = (
             cores,
             measure_s,
+            int(trainer.knobs["workers"]),
         )
-        self._workers = int(trainer.knobs["workers"])
 
     def survey(self, supply: Supply) -> Survey:
         trainer, reader, slice_s = self._trainer, self._reader, self._measure_s / 3
-        sample, load = sample_costs(trainer.train_loader, slice_s / 2)
-        sample_s, shares = load.total_s / load.samples, (reader.disk_share, reader.cold_share)
+        self._sample, load = sample_costs(trainer.train_loader, slice_s / 2)
+        shares = reader.disk_share, reader.cold_share
 
         def loader(disk_share: float, cold_share: float, pool: int | None = None) -> LoaderRun:
             reader.disk_share, reader.cold_share = disk_share, cold_share
             reader.warm_stand_ins()
-            return time_loader(trainer, sample_s, self._cores, slice_s, self._workers, pool)
+            return time_loader(trainer, load, self._cores, slice_s, self._workers, pool)
 
         cold = loader(1.0, 1.0) if supply.train else None
         warm = steady = loader(0.0, 0.0, cold.samples if cold else None)
         if any(shares):
             steady = loader(*shares)
-        if self._were_files_cold(load):  # again, now that those files are warm
-            trainer.train_loader.keep_to_first(load.samples + 1)
-            _, load = sample_costs(trainer.train_loader, slice_s / 2)
-        forked = warm
-        if not self._workers:  # single samples, as this configuration needs no room in /dev/shm
-            forked = time_loader(trainer, math.inf, self._cores, slice_s / 4, workers=1)
+        elif load.read_s > _COLD_READ_SHARE * load.total_s and not reader.cache:
+            (again := trainer.new_loader("train")).keep_to_first(load.samples + 1)
+            _, load = sample_costs(again, slice_s / 2)  # now that those files are in RAM
+        a_worker_bytes = warm.worker_bytes if self._workers else worker_bytes(trainer)
 
-        half_peak_bytes = self._peak_after_steps(sample, trainer.train_loader.batch_size // 2)
-        train = time_training_parts(trainer, sample, load, steady.pass_s, slice_s)
-        ram = self._ram_facts(sample, half_peak_bytes, forked)
+        batch_size = timed_batch_size(trainer, self._sample, slice_s)
+        half_peak_bytes = self._peak_after_steps(batch_size // 2)
+        train = time_training_parts(trainer, self._sample, batch_size, load, steady.pass_s, slice_s)
+        ram = self._ram_facts(batch_size, half_peak_bytes, a_worker_bytes)
         return Survey(
             train=train,
-            val=time_validation_parts(trainer, train, slice_s),
+            val=time_validation_parts(trainer, train, batch_size, slice_s),
             loader_cpu_share=steady.cpu_share,
             warm_loader_s=warm.pass_s,
             cold_loader_s=cold.pass_s if cold else None,
@@ -85,37 +90,54 @@ class Surveyor:
             source=_source_facts(supply, shares[1]),
         )
 
-    def pace(self, together: AbstractContextManager[None], warm_samples: int | None = None) -> Pace:
-        """`together` is entered while the real pipeline trains, on `warm_samples` if given."""
+    def pace_after(self, survey: Survey) -> Pace:
+        train = survey.train
+        needed_s = self._needed_s(train.sample_s, train.floor_s / train.samples)
+        if needed_s > _OVERRUN * self._measure_s:
+            return self._from_parts(train, survey.val)
+        step_s(self._trainer, self._sample, self._trainer.train_loader.batch_size)  # to warm up
+        return self._for_real(needed_s, survey.warm_samples)
+
+    def pace(self, warm_samples: int | None) -> Pace:
+        trainer, measure_s = self._trainer, self._measure_s
+        sample, load = sample_costs(trainer.train_loader, measure_s / 16)
+        batch_size = timed_batch_size(trainer, sample, measure_s / 3)
+        model_s = step_s(trainer, sample, batch_size)
+        if trainer.device.type != "cpu":  # where a first step says nothing of the second
+            model_s = step_s(trainer, sample, batch_size)
+        needed_s = self._needed_s(load.total_s / load.samples, model_s / batch_size)
+        if needed_s <= _OVERRUN * measure_s:
+            return self._for_real(needed_s, warm_samples)
+        alone = time_loader(trainer, load, self._cores, measure_s / 3, self._workers, warm_samples)
+        train = time_training_parts(trainer, sample, batch_size, load, alone.pass_s, measure_s / 4)
+        return self._from_parts(
+            train, time_validation_parts(trainer, train, batch_size, measure_s / 4)
+        )
+
+    def _needed_s(self, sample_s: float, model_s: float) -> float:
+        """To outlast the loader's queue, from what one sample takes to load and to train on."""
+        loader = self._trainer.train_loader
+        steps = min(len(loader), pipeline_of(self._trainer)[1] + max(2, self._workers))
+        return (
+            steps
+            * loader.batch_size
+            * (model_s + sample_s / min(max(1, self._workers), self._cores, steps))
+        )
+
+    def _from_parts(self, train: Parts, val: Parts) -> Pace:
+        shared_cores = self._cores if self._trainer.device.type == "cpu" else None
+        batch_size = int(self._trainer.knobs["batch_size"])
+        epoch_s, val_s = (
+            joined_s(it, batch_size, self._workers, shared_cores) for it in (train, val)
+        )
+        return Pace(epoch_time_s=epoch_s, val_time_s=val_s, is_from_parts=True)
+
+    def _for_real(self, needed_s: float, warm_samples: int | None) -> Pace:
         trainer, loader, measure_s = self._trainer, self._trainer.train_loader, self._measure_s
         if warm_samples:
             loader.keep_to_first(warm_samples)
-        sample, load = sample_costs(loader, measure_s / 16)
-        sample_s = load.total_s / load.samples
-        batch = trainer.augmented(trainer.transfer(sample.resized(loader.batch_size)))
-        steps = min(len(loader), pipeline_of(trainer)[1] + max(2, self._workers))  # past the queue
-        loading_s = (
-            steps * loader.batch_size * sample_s / min(max(1, self._workers), self._cores, steps)
-        )
-        needed_s = (
-            loading_s
-            if loading_s > _OVERRUN * measure_s
-            else loading_s + steps * self._step_s(batch)
-        )
-        if needed_s > _OVERRUN * measure_s:
-            alone = time_loader(
-                trainer, sample_s, self._cores, measure_s / 2, self._workers, warm_samples
-            )
-            train = time_training_parts(trainer, sample, load, alone.pass_s, measure_s / 2)
-            val = time_validation_parts(trainer, train, measure_s / 4)
-            return Pace(
-                epoch_time_s=self._joined_s(train),
-                val_time_s=self._joined_s(val),
-                is_from_parts=True,
-            )
-
         held: list[tuple[int, int]] = []
-        with together:
+        with self._together:
             epoch_s, steps = self._steady_pass_s(
                 loader, lambda: trainer.steps(epoch=1), max(measure_s, needed_s), held
             )
@@ -161,47 +183,26 @@ class Surveyor:
                 passes_s.append(scale_up(steps, loader.sample_count, *pipeline_of(self._trainer)))
         return statistics.median(passes_s[1:] or passes_s), count
 
-    def _were_files_cold(self, load: LoadCost) -> bool:
-        """Perhaps, and in a way that the second epoch would not suffer."""
-        is_slow = load.read_s > _COLD_READ_SHARE * load.total_s
-        return is_slow and not (self._reader.cold_share or self._reader.cache)
-
-    def _step_s(self, batch: Batch) -> float:
-        """Warms the model up. On a GPU the first step says nothing of the second."""
-        self._trainer.model.train()
-        for _ in range(2):
-            started = time.perf_counter()
-            self._trainer.train_on(batch)
-            self._trainer.synchronize()
-            if (
-                step_s := time.perf_counter() - started
-            ) > self._measure_s and self._trainer.device.type == "cpu":
-                break
-        return step_s
-
-    def _joined_s(self, parts: Parts) -> float:
-        shared_cores = self._cores if self._trainer.device.type == "cpu" else None
-        return joined_s(parts, int(self._trainer.knobs["batch_size"]), self._workers, shared_cores)
-
-    def _peak_after_steps(self, sample: Batch, batch_size: int) -> int | None:
+    def _peak_after_steps(self, batch_size: int) -> int | None:
         if batch_size < 2:  # too few for batch norm
             return None
-        trainer = self._trainer
-        trainer.model.train()
         for _ in range(2):  # the optimizer's state comes with the first
-            trainer.train_on(trainer.augmented(trainer.transfer(sample.resized(batch_size))))
+            step_s(self._trainer, self._sample, batch_size)
         return anonymous_bytes(os.getpid()) + peak_above_now_bytes()
 
-    def _ram_facts(self, sample: Batch, half_peak_bytes: int | None, forked: LoaderRun) -> RamFacts:
-        batch_size, own = self._trainer.train_loader.batch_size, os.getpid()
+    def _ram_facts(
+        self, batch_size: int, half_peak_bytes: int | None, a_worker_bytes: int
+    ) -> RamFacts:
+        own, sample = os.getpid(), self._sample
         peak_bytes = anonymous_bytes(own) + peak_above_now_bytes()
         growth = (peak_bytes - (half_peak_bytes or peak_bytes)) / (batch_size - batch_size // 2)
         return RamFacts(
             # The parent holds the pages of torch's import, which a plain script would pay for.
             peak_bytes=held_bytes([os.getppid(), own]) + peak_above_now_bytes(),
+            batch_size=batch_size,
             step_bytes_a_sample=max(round(growth), sample.size_bytes),
             sample_bytes=sample.size_bytes,
-            worker_bytes=forked.worker_bytes,
+            worker_bytes=a_worker_bytes,
             forked_bytes=private_bytes(own),
             list_bytes=_list_bytes(self._trainer),
         )

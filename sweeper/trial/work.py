@@ -90,11 +90,13 @@ class _Work:
         job, supply = self._job, self._supply
         with self._filling():
             reader, forecast = supply.rehearsal(self._beat, job.scratch)
-        surveyor = Surveyor(self._trainer(reader), reader, len(job.cores), job.measure_s)
+        together = self._beat.doing("together")
+        surveyor = Surveyor(self._trainer(reader), reader, len(job.cores), job.measure_s, together)
         if job.kind == "survey":
-            self._channel.send(surveyor.survey(supply))
-            return
-        pace = surveyor.pace(self._beat.doing("together"), job.warm_samples)
+            self._channel.send(survey := surveyor.survey(supply))
+            pace = surveyor.pace_after(survey)
+        else:
+            pace = surveyor.pace(job.warm_samples)
         self._channel.send(
             pace.model_copy(update={"cache": forecast, "compile_s": self._compile_s})
         )

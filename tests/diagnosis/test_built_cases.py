@@ -27,8 +27,8 @@ def test_both_the_diagnosis_and_a_plain_epoch_name_the_bottleneck(expected, tmp_
     def trainer(reader):
         return Trainer(task, data, knobs, epochs=2, seed=0, reader=reader)
 
-    survey = Surveyor(trainer(reader), reader, cores=2, measure_s=0.6).survey(supply)
-    pace = Surveyor(trainer(reader), reader, cores=2, measure_s=0.6).pace(nullcontext())
+    surveyor = Surveyor(trainer(reader), reader, cores=2, measure_s=0.6, together=nullcontext())
+    pace = surveyor.pace_after(survey := surveyor.survey(supply))
     assert bottleneck(survey, pace) == expected
 
     supply.fill(lambda _: None)

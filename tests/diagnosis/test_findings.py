@@ -36,6 +36,7 @@ def attempt(epoch_time_s, may_change_accuracy=False, purpose="remedy", **knobs):
 def long_clips():
     ram = RamFacts(
         peak_bytes=2 * GIB,
+        batch_size=32,
         step_bytes_a_sample=5 * MIB,
         sample_bytes=5 * MIB,
         worker_bytes=16 * MIB,
