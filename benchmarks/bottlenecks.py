@@ -15,9 +15,7 @@ EPOCHS = 6
 
 def measure(case, folder):
     data, cache = case.write_data(folder / "data"), ["--cache-dir", folder / "cache"]
-    found = answer(
-        "diagnose", case.task, "--data", data, "--budget", "1m", *sets(**case.knobs), *cache
-    )
+    found = answer("diagnose", case.task, "--data", data, *sets(**case.knobs), *cache)
     row = {"verdict": found["bottleneck"], "remedy": None, "error": 0.0}
     if not found["remedies"]:
         return row

@@ -28,3 +28,4 @@ knobs:
   lr: {low: 3e-4, high: 1e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]
   workers: [0, 2, 4, 8, 16] # chosen by probes, up to the cores that a trial has
+  cache: [false, true] # chosen by probes, here and in any space that does not list it

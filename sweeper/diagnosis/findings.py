@@ -1,5 +1,6 @@
 """Everything that a diagnosis has measured."""
 
+import statistics
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,8 +42,14 @@ class Attempt:
 
     @property
     def pace(self) -> Pace | None:
-        """The fastest, since a disturbance only ever slows."""
-        return min(self.paces, key=lambda it: it.epoch_time_s, default=None)
+        """The mean of its probes."""
+        if not self.paces:
+            return None
+        times_s = {
+            name: statistics.fmean(getattr(pace, name) for pace in self.paces)
+            for name in ("epoch_time_s", "val_time_s")
+        }
+        return self.paces[0].model_copy(update=times_s)
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def ram_facts(findings: Findings) -> dict[str, int | float | None]:
         "limit_bytes": limit_bytes,
         "most_workers": model.most_workers(batch_size, limit_bytes),
         "largest_batch_size": model.largest_batch(workers, limit_bytes),
-        "climb_bytes_a_step": findings.present.paces[0].climb_bytes_a_step,
+        "climb_bytes_a_step": findings.pace.climb_bytes_a_step,
     }
 
 

@@ -71,14 +71,10 @@ def combination(findings: Findings) -> KnobValues | None:
 
 def outcomes(findings: Findings, is_wanted: Callable[[Outcome], bool] = bool) -> list[Outcome]:
     """The best first."""
-    found = []
-    is_validation = bottleneck(findings.survey, findings.pace) == "validation"
+    present, found = findings.pace, []
+    is_validation = bottleneck(findings.survey, present) == "validation"
     for attempt in findings.attempts:
         if pace := attempt.pace:
-            # The faster of two probes would flatter the present against a change with only one.
-            present = min(
-                findings.present.paces[: len(attempt.paces)], key=lambda it: it.epoch_time_s
-            )
             alone = present.epoch_time_s / pace.epoch_time_s
             both = (present.epoch_time_s + present.val_time_s) / (
                 pace.epoch_time_s + pace.val_time_s

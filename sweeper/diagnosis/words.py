@@ -217,16 +217,16 @@ def as_options(knobs: KnobValues) -> str:
 
 
 def _climb(findings: Findings) -> str:
-    first = findings.present.paces[0]
-    if first.climb_bytes_a_step is None:
+    pace = findings.pace
+    if pace.climb_bytes_a_step is None:
         return "There were too few steps to tell whether it climbs; a larger --budget gives more."
-    if not first.climb_bytes_a_step:
-        return f"It stayed level over {first.steps:,} steps."
+    if not pace.climb_bytes_a_step:
+        return f"It stayed level over {pace.steps:,} steps."
     steps = -(-findings.survey.train.samples // int(findings.measured_knobs["batch_size"]))
     room_bytes = max(0, findings.machine.ram_limit_bytes - (findings.usage.peak_ram_bytes or 0))
     return (
-        f"It is still climbing, by {format_bytes(first.climb_bytes_a_step)} a step. At that rate "
-        f"it reaches the limit in {room_bytes / first.climb_bytes_a_step / steps:,.1f} epochs."
+        f"It is still climbing, by {format_bytes(pace.climb_bytes_a_step)} a step. At that rate "
+        f"it reaches the limit in {room_bytes / pace.climb_bytes_a_step / steps:,.1f} epochs."
     )
 
 
