@@ -49,7 +49,11 @@ def prepare(
     )
     with terminal(as_json) as screen:
         with progress_on(screen) as observer:
-            copy = prepare_copy(request, observer)
+            try:
+                copy = prepare_copy(request, observer)
+            except KeyboardInterrupt:
+                screen.line("Stopped. The same command goes on from here.")
+                raise
         screen.json(dataclasses.asdict(copy) | {"source": str(copy.source), "data": str(copy.data)})
         if copy.written_files is None or copy.copy_bytes is None:
             screen.line("Nothing was written. Leave out --dry-run to start.")

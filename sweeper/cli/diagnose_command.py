@@ -1,5 +1,7 @@
 """`diagnose`."""
 
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,13 +20,24 @@ def diagnose(
     assignments: options.Values = None,
     tries: Annotated[
         list[str] | None,
-        typer.Option("--try", metavar="KNOB=VALUE", help="A change of your own to time as well."),
+        typer.Option(
+            "--try", metavar="KNOB=VALUE", help="A change to time; join several with commas."
+        ),
     ] = None,
     budget: Annotated[
         str | None, typer.Option(metavar="TIME", help="About how long to measure (2m).")
     ] = None,
     cores: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="In place of the config's, or of all.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write it as a config, with its best harmless remedy.",
+        ),
     ] = None,
     gpus: options.Gpus = None,
     max_ram: options.MaxRam = None,
@@ -51,6 +64,7 @@ def diagnose(
         tuple(tries or ()),
         cores,
         gpus,
+        output,
     )
     with terminal(as_json) as out:
         with progress_on(out) as observer:
@@ -58,12 +72,12 @@ def diagnose(
         if as_json:
             out.json(diagnosis_document(findings))
         else:
-            print_findings(out, findings)
+            print_findings(out, findings, output)
 
 
-def print_findings(out: "Terminal", findings: "Findings") -> None:
+def print_findings(out: "Terminal", findings: "Findings", output: Path | None) -> None:
     from sweeper.core.spec import DEMO_NOTICE
-    from sweeper.diagnosis import words
+    from sweeper.diagnosis import remedies, words
     from sweeper.diagnosis.causes import causes
 
     def section(heading: str, lines: list[str]) -> None:
@@ -80,6 +94,7 @@ def print_findings(out: "Terminal", findings: "Findings") -> None:
     if found := causes(findings):
         section("Causes", [f"- {text}" for text in found.values()])
     headings, *rows = words.remedy_rows(findings)
+    has_remedies = bool(rows)
     section(
         "Remedies, as measured", [] if rows else ["No change that was timed is clearly faster."]
     )
@@ -95,3 +110,11 @@ def print_findings(out: "Terminal", findings: "Findings") -> None:
     if findings.is_demo:
         out.line()
         out.prose(DEMO_NOTICE, "yellow")
+    harmless = words.as_options(remedies.best_harmless(findings))
+    if output:
+        section("", [f"Wrote this configuration{f', with {harmless}' * bool(harmless)}."])
+        out.line(f"Train it:  {shlex.join(['sweeper', 'train', str(output)])}")
+    elif has_remedies:
+        section(
+            "", ["`run` and `train` take these --set options. -o FILE writes a config to train."]
+        )

@@ -27,6 +27,7 @@ def train(
         int | None,
         typer.Option(metavar="N", min=0, max=2**32 - 1, help="A fresh seed; the split stays."),
     ] = None,
+    assignments: options.Values = None,
     data: options.MovedData = None,
     weights: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Pretrained weights in place of a download.")
@@ -62,6 +63,7 @@ def train(
         limits,
         as_trial,
         options.cache(cache_dir, cache_size),
+        tuple(assignments or ()),
     )
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with terminal(as_json) as screen:

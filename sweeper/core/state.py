@@ -182,6 +182,8 @@ class SweepState:
         # A time from a different model of GPU is no more than a hint.
         if job.kind == "probe" or device_name != self.hardware.device_name:
             return Trust.PROBE
+        if job.stage == "plan" and not is_whole_pass:  # a few steps, as the workers were starting
+            return Trust.PROBE
         if job.has_neighbour:
             return Trust.BESIDE_OTHERS
         return Trust.ALONE_WHOLE_PASS if is_whole_pass else Trust.ALONE_SCALED_UP

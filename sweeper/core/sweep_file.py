@@ -14,11 +14,11 @@ from sweeper.core.units import parse_bytes
 from sweeper.core.yaml_tree import Node, parse_yaml, read_yaml
 
 FORMAT = 1
-KEYS = (
-    *("format", "task", "data", "budget", "epochs", "trials", "seed", "within"),
-    *("sampler", "data_fraction", "fresh_seeds", "cache_dir", "cache_size"),
-    *("max_ram", "max_vram", "stall_timeout", "weights", "baseline", "knobs"),
+_SETTINGS = (  # each is an option too
+    *("data", "budget", "epochs", "trials", "seed", "within", "sampler", "data_fraction"),
+    *("fresh_seeds", "cache_dir", "cache_size", "max_ram", "max_vram", "stall_timeout", "weights"),
 )
+KEYS = ("format", "task", *_SETTINGS, "baseline", "knobs")
 
 T = TypeVar("T")
 
@@ -75,13 +75,23 @@ def refuse_newer_format(root: Node, newest: int) -> None:
 
 
 def parse_domains(node: Node, knobs: Mapping[str, Knob]) -> dict[str, Domain]:
-    entries = node.mapping("knob", knobs)
+    entries = _knob_entries(node, knobs)
     return {name: parse_domain(knobs[name], value) for name, value in entries.items()}
 
 
 def parse_values(node: Node, knobs: Mapping[str, Knob]) -> KnobValues:
-    entries = node.mapping("knob", knobs)
+    entries = _knob_entries(node, knobs)
     return {name: value.parse(knobs[name].parse) for name, value in entries.items()}
+
+
+def _knob_entries(node: Node, knobs: Mapping[str, Knob]) -> dict[str, Node]:
+    for name, value in node.mapping().items():
+        if name in _SETTINGS and name not in knobs:
+            option = f"--{name.replace('_', '-')}"
+            raise value.error(
+                f"{name} is not a knob. Pass {option}, or put it at the top level of a file."
+            )
+    return node.mapping("knob", knobs)
 
 
 def parse_assignments(option: str, assignments: Sequence[str]) -> Node:

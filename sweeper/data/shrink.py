@@ -9,7 +9,8 @@ from PIL import Image
 
 from sweeper.data.images import DECODING_ERRORS, is_image
 from sweeper.data.source import Size, Stopwatch, UnreadableError
-from sweeper.data.video import VIDEO_SUFFIXES, open_video
+from sweeper.data.video import VIDEO_SUFFIXES
+from sweeper.data.video_index import open_video
 
 _IMAGE_OPTIONS: dict[str, dict[str, int]] = {
     "JPEG": {"quality": 95},

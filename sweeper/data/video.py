@@ -1,10 +1,9 @@
-"""Video files: counting their frames, and decoding chosen ones."""
+"""Decoding chosen frames of a video file."""
 
 import bisect
 import io
 import itertools
 import sys
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,15 +14,13 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
 
-from sweeper.data.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
+from sweeper.data.source import Pixels, Size, Source, Stopwatch, UnreadableError
 
 VIDEO_SUFFIXES = frozenset(
     ".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
 )
 _SEEK_PAYS_BEYOND_FRAMES = 8
-_PLACEHOLDER_BYTES = 8  # Xvid writes packets this small that hold no picture
 # Before PyAV 19, which dropped this option, a title that is not UTF-8 made a video unreadable.
 _ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -49,7 +46,7 @@ class VideoFile(Source):
 
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
         reformatter = VideoReformatter()
-        with _TimedFile(self.path, reading) as file, _opened(file) as container:
+        with _TimedFile(self.path, reading) as file, opened(file) as container:
             for frame in self._frames_at(container, [self.first_frame + it for it in indices]):
                 yield upright_pixels(frame, size, reformatter)
 
@@ -75,7 +72,7 @@ class VideoFile(Source):
 
     def _frames_at(self, container: InputContainer, wanted: list[int]) -> Iterator[av.VideoFrame]:
         """Each is counted from the keyframe before it, so damage elsewhere cannot shift it."""
-        frames = _decoded(container.demux(video=0))
+        frames = decoded(container.demux(video=0))
         position, frame = -1, None
 
         def advance(to: int) -> av.VideoFrame | None:
@@ -110,87 +107,6 @@ def upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformatt
     return np.rot90(np.array(resized.to_ndarray(), dtype=np.uint8), turns)
 
 
-def open_video(path: Path) -> tuple[VideoFile, NDArray[np.float64]]:
-    """The video's index, and each frame's time in seconds. Headers are not believed."""
-    try:
-        stat = path.stat()
-        with _opened(path) as container:
-            packets = [_Packet.of(packet) for packet in container.demux(video=0) if packet.size]
-            stream = container.streams.video[0]
-            rate, tick_s = float(stream.guessed_rate or 25), float(stream.time_base or 0)
-            is_regular = _is_one_packet_a_frame(packets, container)
-        with _opened(path) as container:
-            frames = _decoded(container.demux(video=0))
-            if (first := next(frames, None)) is None:
-                raise UnreadableError("no frame can be decoded")
-            is_key = [] if is_regular else [first.key_frame, *(it.key_frame for it in frames)]
-    except (av.FFmpegError, OSError) as error:
-        raise UnreadableError(str(error.strerror or error).lower()) from None
-    keys = [packet for packet in packets if packet.is_key and packet.is_shown]
-    if is_regular:
-        stamps = sorted(packet.pts or 0 for packet in packets if packet.is_shown)
-        key_frames = [bisect.bisect_left(stamps, packet.pts or 0) for packet in keys]
-        times_s = (np.array(stamps, dtype=np.float64) - stamps[0]) * tick_s
-    else:
-        key_frames = [index for index, flag in enumerate(is_key) if flag]
-        times_s = np.arange(len(is_key), dtype=np.float64) / rate
-    keyframes = (
-        Keyframe(
-            frame, packet.pts if packet.dts is None else packet.dts, packet.pts, packet.position
-        )
-        for frame, packet in zip(key_frames, keys, strict=False)
-        if len(key_frames) == len(keys) and packet.pts is not None and packet.position is not None
-    )
-    checksum = zlib.crc32(np.array([packet.checksum for packet in packets], "<u4").tobytes())
-    size = (
-        (first.height, first.width)
-        if round(first.rotation / 90) % 2
-        else (first.width, first.height)
-    )
-    stamp = stamp_of(path, [stat])
-    video = VideoFile(
-        path, len(times_s), size, stat.st_size, f"{checksum:08x}", stamp, tuple(keyframes)
-    )
-    return video, times_s
-
-
-@dataclass(frozen=True, slots=True)
-class _Packet:
-    pts: int | None
-    dts: int | None
-    position: int | None
-    size: int
-    is_key: bool
-    is_shown: bool  # a cut without re-encoding keeps packets that are only decoded from
-    checksum: int
-
-    @staticmethod
-    def of(packet: "av.Packet[Any]") -> "_Packet":
-        return _Packet(
-            packet.pts,
-            packet.dts,
-            packet.pos,
-            packet.size,
-            packet.is_keyframe,
-            not packet.is_discard,
-            zlib.crc32(memoryview(packet)),
-        )
-
-
-def _is_one_packet_a_frame(packets: list[_Packet], container: InputContainer) -> bool:
-    """Whether timestamps give each frame's place, so that nothing need be decoded to count."""
-    stamps = {packet.pts for packet in packets}
-    codec = container.streams.video[0].codec_context
-    return (
-        bool(packets)
-        and packets[0].is_key
-        and None not in stamps
-        and len(stamps) == len(packets)
-        and not (container.format.name == "avi" and codec.has_b_frames)
-        and not (codec.name == "mpeg4" and any(it.size <= _PLACEHOLDER_BYTES for it in packets))
-    )
-
-
 class _TimedFile(io.FileIO):
     def __init__(self, path: Path, reading: Stopwatch) -> None:
         self._reading = reading
@@ -209,7 +125,7 @@ class _TimedFile(io.FileIO):
 
 
 @contextmanager
-def _opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
+def opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
     # A playlist saved as .mp4 must not make FFmpeg open a network address.
     options = {"protocol_whitelist": "file"}
     target = f"file:{file}" if isinstance(file, Path) else file
@@ -220,7 +136,7 @@ def _opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
         yield container
 
 
-def _decoded(packets: Iterable["av.Packet[Any]"]) -> Iterator[av.VideoFrame]:
+def decoded(packets: Iterable["av.Packet[Any]"]) -> Iterator[av.VideoFrame]:
     for packet in packets:
         try:
             yield from packet.decode()
@@ -232,10 +148,10 @@ def _decoded_from(container: InputContainer, path: Path, key: Keyframe) -> Itera
     """Frames from `key` on, to be counted as they come because timestamps may be out of order."""
     container.seek(key.timestamp, stream=container.streams.video[0])
     if (packets := _packets_from(container, key)) is not None:
-        yield from _from_first_keyframe(_decoded(packets))
+        yield from _from_first_keyframe(decoded(packets))
         return
-    with _opened(path) as fresh:  # formats without an index can seek too far
-        yield from _from_first_keyframe(_decoded(_packets_from(fresh, key) or ()))
+    with opened(path) as fresh:  # formats without an index can seek too far
+        yield from _from_first_keyframe(decoded(_packets_from(fresh, key) or ()))
 
 
 def _packets_from(container: InputContainer, key: Keyframe) -> Iterator["av.Packet[Any]"] | None:

@@ -35,8 +35,8 @@ def _large_source(findings: Findings) -> str | None:
         return None
     return (
         f"The source is {width}×{height}: {times:.0f} times the pixels of the "
-        f"{needed_width}×{needed_height} that it is resized to. `sweeper prepare` writes a small "
-        "copy, which helps any trainer."
+        f"{needed_width}×{needed_height} that it is resized to. "
+        f"`sweeper prepare --size {max(source.decoded_size)}` writes a small copy for any trainer."
     )
 
 

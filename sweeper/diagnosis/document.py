@@ -32,6 +32,7 @@ def diagnosis_document(findings: Findings) -> dict[str, Any]:
         "val": _pass(survey.val),
         "cache": pace.cache and pace.cache.model_dump(mode="json") | read_costs(findings),
         "causes": [{"kind": kind, "text": text} for kind, text in causes(findings).items()],
+        "noise": remedies.noise(findings),
         "remedies": [_outcome(it) for it in remedies.remedies(findings)],
         "no_help": [_outcome(it) for it in remedies.no_help(findings)],
         "larger_models": [_outcome(it) | {"is_free": remedies.is_free(it)} for it in larger],

@@ -9,7 +9,7 @@ from sweeper.diagnosis.findings import Attempt, Findings, Purpose
 from sweeper.diagnosis.verdict import NOTABLE_STALL, bottleneck, is_loader_bound, stall_share
 from sweeper.training.task import Variations
 
-NOISE = 1.15  # two probes of one configuration can differ by this much
+LEAST_NOISE = 1.15  # two probes of one configuration differ by this much on a quiet machine
 _FULL_CPU = 0.75
 
 Idea = tuple[KnobValues, Purpose]
@@ -29,7 +29,8 @@ def ideas(findings: Findings, variations: Variations) -> list[Idea]:
     knobs, machine, survey = findings.measured_knobs, findings.machine, findings.survey
     workers = int(knobs["workers"])
     feeding: list[KnobValues] = [{"cache": True}, {"workers": machine.cores}]
-    if workers >= machine.cores and is_loader_bound(survey.train):
+    is_waiting = workers > machine.cores and not has_full_cores(findings)
+    if (workers == machine.cores or is_waiting) and is_loader_bound(survey.train):
         feeding.append({"workers": 2 * workers})  # what everyone tries, and slow storage does need
     if findings.pace.is_from_parts and has_full_cores(findings):
         feeding = [{"cache": True}]  # any other number of workers would take long to show nothing
@@ -83,12 +84,23 @@ def outcomes(findings: Findings, is_wanted: Callable[[Outcome], bool] = bool) ->
     return sorted(filter(is_wanted, found), key=lambda it: -it.gain)
 
 
+def noise(findings: Findings) -> float:
+    """The speed-up below which a change cannot be told from timing the same thing again."""
+    times_s = [pace.epoch_time_s for pace in findings.present.paces]
+    return max(LEAST_NOISE, max(times_s) / min(times_s))
+
+
+def best_harmless(findings: Findings) -> KnobValues:
+    harmless = (it.attempt.change for it in remedies(findings))
+    return next((it.knobs for it in harmless if not it.may_change_accuracy), {})
+
+
 def remedies(findings: Findings) -> list[Outcome]:
-    return outcomes(findings, lambda it: it.gain >= NOISE and not _is_larger(it))
+    return outcomes(findings, lambda it: it.gain >= noise(findings) and not _is_larger(it))
 
 
 def no_help(findings: Findings) -> list[Outcome]:
-    return outcomes(findings, lambda it: it.gain < NOISE and not _is_larger(it))
+    return outcomes(findings, lambda it: it.gain < noise(findings) and not _is_larger(it))
 
 
 def larger_models(findings: Findings) -> list[Outcome]:
@@ -96,7 +108,7 @@ def larger_models(findings: Findings) -> list[Outcome]:
 
 
 def is_free(larger_model: Outcome) -> bool:
-    return larger_model.gain * NOISE > 1
+    return larger_model.gain * LEAST_NOISE > 1
 
 
 def _is_larger(outcome: Outcome) -> bool:

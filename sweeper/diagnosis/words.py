@@ -137,12 +137,17 @@ def remedy_rows(findings: Findings) -> Rows:
 
 
 def other_advice(findings: Findings) -> list[str]:
-    lines = []
+    lines, noise = [], remedies.noise(findings)
+    if is_noisy := noise > remedies.LEAST_NOISE:
+        lines.append(
+            f"This machine is noisy: timed twice, the same epoch differed by {noise:.2f}×. Trust "
+            "no smaller ratio here, or give a larger --budget."
+        )
     if useless := remedies.no_help(findings):
         listed = ", ".join(
             f"{format_knobs(it.attempt.change.knobs)} ({it.gain:.2f}×)" for it in useless
         )
-        lines.append(f"Will not help: {listed}.")
+        lines.append(f"No clear help: {listed}." if is_noisy else f"Will not help: {listed}.")
     survey = findings.survey
     is_full = is_loader_bound(survey.train) and remedies.has_full_cores(findings)
     if is_full and not any(

@@ -12,6 +12,8 @@ def describe_cache(
         if forecast.fill_s
         else "nothing to fill"
     )
+    if forecast.fill_s and forecast.room_bytes < forecast.needed_bytes:
+        filling += " what fits"
     needed, room = format_bytes(forecast.needed_bytes), format_bytes(forecast.room_bytes)
     disk, ram = format_bytes(forecast.free_disk_bytes), format_bytes(forecast.free_ram_bytes)
     sentences = [

@@ -1,11 +1,13 @@
 """A diagnosis from start to finish: the parts alone, both together, then each remedy."""
 
+import re
 import time
 from contextlib import closing
 from pathlib import Path
 
+from sweeper.core.config import format_config
 from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.files import scratch_folder
+from sweeper.core.files import scratch_folder, write_file
 from sweeper.core.knobs import KnobValues, format_knobs
 from sweeper.core.spec import Hardware, Limits
 from sweeper.core.sweep_file import parse_assignments, parse_values
@@ -34,6 +36,8 @@ _LOG_LINES = 15
 
 def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     """The budget starts once the data is read. It does not bound the first probes."""
+    if (output := request.output) and (output.exists() or not output.absolute().parent.is_dir()):
+        raise BadInputError(f"-o {output}: name a new file in a folder that exists.")
     subject = read_subject(request.subject, observer)
     budget_s = request.budget_s or DEFAULT_BUDGET_S
     deadline = time.monotonic() + budget_s
@@ -62,6 +66,12 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
                 examination.attempt(findings, change, "asked")
             for change, purpose in remedies.ideas(findings, variations):
                 examination.attempt(findings, change, purpose)
+                if (
+                    findings.attempts
+                    and len(findings.present.paces) == 1
+                    and not findings.pace.is_from_parts
+                ):
+                    examination.measure(findings, findings.present)  # every ratio rests on it
             if combined := remedies.combination(findings):
                 examination.attempt(findings, combined, "remedy")
             if best := remedies.remedies(findings)[:_CHECKED_AGAIN]:
@@ -69,6 +79,10 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
                 again = [it.attempt for it in (*best, *remedies.larger_models(findings))]
                 for attempt in (findings.present, *again):
                     examination.measure(findings, attempt)
+    if request.output:
+        knobs = findings.knobs | remedies.best_harmless(findings)
+        changes = {"knobs": knobs, "data": config.data and config.data.resolve(), "measured": None}
+        write_file(request.output, format_config(config.model_copy(update=changes)))
     return findings
 
 
@@ -151,7 +165,8 @@ def _smaller(knobs: KnobValues, outcome: str) -> KnobValues | None:
 
 
 def _asked_change(subject: Subject, settler: Settler, knobs: KnobValues, text: str) -> KnobValues:
-    change = parse_values(parse_assignments("--try", text.split()), subject.task.all_knobs)
+    words = re.split(r"[,\s]+(?=[\w-]+ ?=)", text.strip())
+    change = parse_values(parse_assignments("--try", words), subject.task.all_knobs)
     for name, value in change.items():
         subject.task.check_value(name, value)
     if settler.settle(knobs | change) == knobs:

@@ -49,7 +49,7 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
         )
     source = subject.config.data.absolute()
     root = source if source.is_dir() else source.parent
-    side = request.shorter_side or _needed_side(subject)
+    side = _shorter_side(request, subject, observer)
     marker = CopyMarker(
         source=ascii(str(source.resolve()))[1:-1], shorter_side=side, is_finished=False
     )
@@ -82,6 +82,20 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
     return replace(
         planned, written_files=len(copy.due), resized_files=resized, copy_bytes=copy_bytes
     )
+
+
+def _shorter_side(request: PrepareRequest, subject: Subject, observer: Observer) -> int:
+    needed = _needed_side(subject)
+    side = request.shorter_side or needed
+    largest = max(min(it.size) for it in _sources(subject, subject.data).values())
+    if largest <= side:
+        raise BadInputError(
+            f"no item's shorter side is over {largest} pixels, so a copy at {side} would gain "
+            "nothing. For a smaller input, pass --size or --set its size."
+        )
+    if side < needed:
+        observer.note(f"Inputs that need more than {side} pixels (up to {needed}) will be blurred.")
+    return side
 
 
 def _needed_side(subject: Subject) -> int:

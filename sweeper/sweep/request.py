@@ -54,6 +54,7 @@ class TrainRequest:
     limits: Limits = field(default_factory=Limits)
     as_trial: bool = False
     cache: CacheSettings = field(default_factory=CacheSettings)
+    assignments: tuple[str, ...] = ()  # --set
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class DiagnoseRequest:
     tries: tuple[str, ...] = ()  # --try
     cores: int | None = None
     gpus: int | None = None
+    output: Path | None = None
 
 
 @dataclass(frozen=True)

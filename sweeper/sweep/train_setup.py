@@ -11,6 +11,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.loading import CacheAccess, CacheSettings
 from sweeper.core.plan import Portions
 from sweeper.core.spec import Hardware
+from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.data.index import DataIndex
 from sweeper.monitor.cores import usable_cores
 from sweeper.sweep.cache import cache_access
@@ -20,7 +21,7 @@ from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
 from sweeper.sweep.space import Settler, default_values
 from sweeper.sweep.weights import gather_weights
-from sweeper.training.registry import absolute_reference, load_task
+from sweeper.training.registry import absolute_reference, load_task, task_names
 from sweeper.training.task import AnyTask
 
 _DOWNLOAD_S = 3600.0
@@ -79,7 +80,17 @@ def read_config(path: Path, cache: CacheSettings) -> tuple[AnyTask, Config]:
 
 
 def _requested_config(request: TrainRequest) -> tuple[AnyTask, Config]:
+    if str(request.config) in task_names() and not request.config.exists():
+        raise BadInputError(
+            f"`train` takes a config, not a task. `sweeper diagnose {request.config} -o FILE` "
+            "writes one, and so does a sweep."
+        )
     task, config = read_config(request.config, request.cache)
+    if request.assignments:
+        if request.as_trial:
+            raise BadInputError("--as-trial repeats the trial exactly. Leave out --set.")
+        assigned = parse_values(parse_assignments("--set", request.assignments), task.all_knobs)
+        config = config.model_copy(update={"knobs": config.knobs | assigned, "measured": None})
     changes = {"epochs": request.epochs, "seed": request.seed, "cores": request.cores}
     changes = {name: value for name, value in changes.items() if value is not None}
     if request.as_trial and changes:
@@ -123,7 +134,7 @@ def _starting_weights(
         if origin.missing_because:
             raise BadInputError(
                 f"no pretrained weights for {backbone}: {origin.missing_because}. "
-                "Pass --weights FILE, or set `pretrained: false` in the config."
+                "Pass --weights FILE, or --set pretrained=false."
             )
         return weights.files[backbone], origin.sha256
     return None, None

@@ -68,14 +68,14 @@ def time_loader(
     others, load = descendants(psutil.Process()), LoadCost()
     rounds, own_cpu_s = [time.perf_counter()], time.process_time()
     batches = loader.batches(epoch=1, count=most_rounds * turn)
-    while len(rounds) <= most_rounds and rounds[-1] - rounds[0] < measure_s:
+    while len(rounds) <= most_rounds and (len(rounds) == 1 or rounds[-1] - rounds[1] < measure_s):
         load = sum((next(batches).cost for _ in range(turn)), load)
         rounds.append(time.perf_counter())
     forked = [it for it in descendants(psutil.Process()) if it not in others]
     cpu_s = cpu_time_s(forked) + time.process_time() - own_cpu_s
     cpu_share = min(1.0, cpu_s / (time.perf_counter() - rounds[0]) / cores)
     worker_bytes = int(statistics.median([private_bytes(it.pid) for it in forked] or [0]))
-    steady = rounds[1:] if len(rounds) > 3 else rounds  # the first pays for starting the workers
+    steady = rounds[1:] if len(rounds) > 2 else rounds  # the first pays for starting the workers
     each_s = (steady[-1] - steady[0]) / ((len(steady) - 1) * turn * batch_size)
     pass_s = each_s * trainer.train_loader.sample_count
     return LoaderRun(pass_s, load.samples, load, worker_bytes, cpu_share)

@@ -17,7 +17,8 @@ from sweeper.data.index import DataIndex, Item, OnProgress, natural_key
 from sweeper.data.source import Source, UnreadableError
 from sweeper.data.split import choose_val_groups
 from sweeper.data.table import NoHeaderError
-from sweeper.data.video import VideoFile, open_video
+from sweeper.data.video import VideoFile
+from sweeper.data.video_index import open_video
 
 from .csv_list import list_tables, read_clip_table, split_in_name
 from .folders import list_folders

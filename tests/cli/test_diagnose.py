@@ -1,11 +1,20 @@
 """`diagnose`, `train` and `cache`, as a user follows one from the other."""
 
 import json
+import sys
 
 import pytest
 
 from tests.support.bottlenecks import CASES
-from tests.support.commands import STAGED, TOY, assert_nothing_left, sets, sweeper, sweeper_json
+from tests.support.commands import (
+    STAGED,
+    SUPPORT,
+    TOY,
+    assert_nothing_left,
+    sets,
+    sweeper,
+    sweeper_json,
+)
 
 
 def test_from_a_diagnosis_to_a_fast_training_and_an_empty_cache(tmp_path):
@@ -14,7 +23,16 @@ def test_from_a_diagnosis_to_a_fast_training_and_an_empty_cache(tmp_path):
     config = {"task": STAGED, "data": "data", "epochs": 2, "cores": 2, "knobs": case.knobs}
     (tmp_path / "slow.yaml").write_text(json.dumps(config))
     found = sweeper_json(
-        "diagnose", "slow.yaml", "--budget", "12s", "--try", "cache=on", *cache, cwd=tmp_path
+        "diagnose",
+        "slow.yaml",
+        "--budget",
+        "12s",
+        "--try",
+        "cache=on",
+        "-o",
+        "fast.yaml",
+        *cache,
+        cwd=tmp_path,
     )
     assert found["bottleneck"] == "decode"
     assert found["floor_epoch_time_s"] < found["epoch_time_s"]
@@ -22,16 +40,16 @@ def test_from_a_diagnosis_to_a_fast_training_and_an_empty_cache(tmp_path):
     top = found["remedies"][0]
     assert (top["knobs"]["cache"], top["may_change_accuracy"]) == (True, False)
 
-    (tmp_path / "fast.yaml").write_text(json.dumps(config | {"knobs": case.knobs | top["knobs"]}))
-    done = sweeper("train", "fast.yaml", *cache, cwd=tmp_path)
-    assert done.stdout.index("Cache: all the data takes 2MiB at 64×64") < done.stdout.index(
+    done = sweeper("train", "fast.yaml", "--set", "input_size=28", cwd=tmp_path)
+    assert done.stdout.index("Cache: all the data takes 432KiB at 32×32") < done.stdout.index(
         "epoch 1/2"
     )
-    (shelf,) = sweeper_json("cache", *cache, cwd=tmp_path)["sets"]
-    assert (shelf["data"], shelf["entries"]) == (str(data), 36)
+    listed = sweeper_json("cache", *cache, cwd=tmp_path)
+    newest = listed["sets"][0]
+    assert (newest["data"], newest["entries"], newest["used_bytes"]) == (str(data), 36, 432 * 1024)
     (tmp_path / "the cache/notes.txt").write_text("mine")
     assert (
-        sweeper_json("cache", "clear", *cache, cwd=tmp_path)["freed_bytes"] == 36 * 4 * 64 * 64 * 3
+        sweeper_json("cache", "clear", *cache, cwd=tmp_path)["freed_bytes"] == listed["used_bytes"]
     )
     assert "Nothing is cached" in sweeper("cache", *cache, cwd=tmp_path).stdout
     assert (tmp_path / "the cache/notes.txt").exists()
@@ -51,14 +69,28 @@ def test_a_leak_is_seen(tmp_path):
 
 @pytest.mark.slow
 def test_what_runs_out_of_ram_is_measured_with_less_and_says_so(tmp_path):
-    knobs = sets(sample_kb=65536, batch_size=2, workers=8)
+    knobs = sets(worker_mb=1000, batch_size=2, workers=2)
     found = sweeper_json(
-        "diagnose", TOY, "--budget", "5s", "--max-ram", "1600MiB", *knobs, cwd=tmp_path
+        "diagnose", TOY, "--budget", "5s", "--max-ram", "2000MiB", *knobs, cwd=tmp_path
     )
     assert found["failure"].startswith("host_oom")
-    assert found["measured_with"]["workers"] < 8 == found["knobs"]["workers"]
-    assert found["ram"]["at_most_bytes"] > found["ram"]["limit_bytes"]
+    assert (found["knobs"]["workers"], found["measured_with"]) == (2, {"workers": 0})
+    assert found["causes"][0]["kind"] == "too_much_ram"
+    assert found["ram"]["bytes_a_worker"] == pytest.approx(2 * 1000 * 2**20, rel=0.1)
     assert_nothing_left()
+
+
+@pytest.mark.slow
+def test_a_gpu_is_watched_and_its_other_user_is_named(tmp_path):
+    found = sweeper_json(
+        *("diagnose", TOY, "--budget", "40s", *sets(sample_ms=40, batch_size=2)),
+        cwd=tmp_path,
+        launcher=[sys.executable, SUPPORT / "two_gpus.py"],
+        env={"PYTHONPATH": str(SUPPORT / "fake_nvml")},
+    )
+    assert (found["bottleneck"], found["peak_vram_bytes"]) == ("decode", 2**30)
+    assert set(found["trace"]["gpu"]) == {0.3}
+    assert "it was 30% busy" in found["causes"][0]["text"]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +100,8 @@ def test_what_runs_out_of_ram_is_measured_with_less_and_says_so(tmp_path):
         (["--try", "worker=2"], "Did you mean 'workers'"),
         (["--try", "cache=true"], "changes nothing"),
         (["--cache-dir", "/proc/none"], "cannot keep a cache in /proc/none"),
+        (["--set", "cache_size=1G"], "Pass --cache-size"),
+        (["--try", "workers=0,amp=maybe"], "amp must be true or false"),
         (["--cache-size", "20"], "has no unit"),
     ],
 )

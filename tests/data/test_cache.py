@@ -15,7 +15,7 @@ from sweeper.data.frames import FrameFolder, open_frame_folder
 from sweeper.data.reader import PixelReader, Window
 from sweeper.data.rehearsal import RehearsalReader
 from sweeper.data.source import Footage
-from sweeper.data.video import open_video
+from sweeper.data.video_index import open_video
 from tests.data.test_video import numbered_video
 
 FORK = multiprocessing.get_context("fork")

@@ -8,7 +8,7 @@ from PIL import Image
 from sweeper.data.frames import open_frame_folder
 from sweeper.data.images import decode_image
 from sweeper.data.source import UnreadableError
-from sweeper.data.video import open_video
+from sweeper.data.video_index import open_video
 
 FRAMES = 120
 

@@ -161,3 +161,13 @@ def test_a_leak_is_told_from_warm_up_noise_and_a_single_jump(held_mib, expected)
 )
 def test_parts_overlap_only_where_they_can(workers, shared_cores, expected_s):
     assert joined_s(parts(1000, 1550, 400), 10, workers, shared_cores) == pytest.approx(expected_s)
+
+
+def test_on_a_noisy_machine_a_small_gain_is_no_remedy(long_clips):
+    long_clips.attempts.append(attempt(2000, amp=True))
+    long_clips.present.paces += attempt(3000).paces
+    assert [it.attempt.change.knobs for it in remedies.no_help(long_clips)] == [
+        {"workers": 16},
+        {"amp": True},
+    ]
+    assert "differed by 1.50×" in words.other_advice(long_clips)[0]

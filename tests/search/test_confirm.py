@@ -72,3 +72,13 @@ def test_a_limit_broken_by_one_seed_stands_when_another_seed_finishes():
         return Truth(knobs["size"], knobs["size"] / 3, failure="gpu_oom" if is_second else None)
 
     assert sweep.run(truth).trials[1].status == "gpu_oom"
+
+
+def test_the_baselines_first_hasty_timing_gives_way_to_the_later_one():
+    times_s = iter([2000.0])
+
+    def truth(knobs):
+        return Truth(next(times_s, 1000.0), 0.9) if knobs["size"] == 9 else Truth(1, 0.5)
+
+    state = Simulation("{size: 1}", baseline={"size": 9}).run(truth)
+    assert (len(state.baseline.readings), state.baseline.epoch_time_s) == (2, 1000)

@@ -25,6 +25,7 @@ class ToyTask(ClassificationTask):
         Knob("width", 8, "Hidden units", minimum=1, cost="grows"),
         Knob("sample_ms", 0.0, "Time to load a sample", minimum=0),
         Knob("ballast_mb", 0, "Memory that the model holds", minimum=0, cost="grows"),
+        Knob("worker_mb", 0, "Memory that each worker holds", minimum=0, cost="grows"),
         Knob("sample_kb", 0, "Padding of each sample", minimum=0, cost="grows"),
         Knob("fault", "none", "What goes wrong in the second epoch", choices=FAULTS),
     )
@@ -70,11 +71,15 @@ class ToyTask(ClassificationTask):
 class Blobs:
     def __init__(self, items, knobs):
         self.items, self.knobs = items, knobs
+        self.maker, self.held = os.getpid(), None
 
     def __len__(self):
         return len(self.items)
 
     def load(self, index, rng):
+        if self.knobs["worker_mb"] and self.held is None and os.getpid() != self.maker:
+            self.held = np.ones(self.knobs["worker_mb"] * 2**20, np.uint8)
+            time.sleep(1)  # long enough to be seen
         time.sleep(self.knobs["sample_ms"] / 1000)
         if self.knobs["fault"].startswith("worker_") and index == 40:
             fail(self.knobs["fault"].removeprefix("worker_"), None)

@@ -2,7 +2,7 @@
 
 from sweeper.cli import main
 from sweeper.core.spec import Gpu
-from sweeper.sweep import hardware, preparation
+from sweeper.sweep import hardware, preparation, train_setup
 
 GPUS = (
     Gpu(visible_as="5", uuid="GPU-aaaa", name="Tesla V100", memory_bytes=2**34),
@@ -15,5 +15,5 @@ def declared_hardware(*_):
     return hardware.find_hardware(gpus=0).model_copy(update={"gpus": GPUS, "slots": slots})
 
 
-preparation.find_hardware = declared_hardware
+preparation.find_hardware = train_setup.find_hardware = declared_hardware
 main()

@@ -7,7 +7,7 @@ from PIL import Image
 
 from sweeper.core.errors import BadInputError
 from sweeper.data.shrink import shrink_media
-from sweeper.data.video import open_video
+from sweeper.data.video_index import open_video
 from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.prepare import prepare_copy
@@ -56,11 +56,16 @@ def test_a_copy_has_the_same_layout_with_room_to_crop_and_the_source_is_untouche
     assert contents(frames) == before
 
 
-def test_by_default_it_serves_the_largest_input_of_the_space(frames, tmp_path):
-    request = PrepareRequest(
-        SubjectRequest("action_recognition", frames), tmp_path / "out", is_dry_run=True
-    )
-    assert prepare_copy(request, Observer()).shorter_side == 256
+def test_by_default_it_serves_the_largest_input_of_the_space_if_that_gains(frames, tmp_path):
+    with pytest.raises(BadInputError, match="over 90 pixels, so a copy at 256 would gain nothing"):
+        prepare_copy(
+            PrepareRequest(SubjectRequest("action_recognition", frames), tmp_path / "out"),
+            Observer(),
+        )
+
+
+def test_a_dry_run_writes_nothing(frames, tmp_path):
+    assert prepare(frames, tmp_path / "out", is_dry_run=True).estimated_bytes > 0
     assert not (tmp_path / "out").exists()
 
 
