@@ -158,10 +158,10 @@ class _BatchMaker(Dataset[Batch]):
             with loading:
                 rng = np.random.default_rng([self._seed, _AUGMENTATION, keys.epoch, index])
                 sample = self._samples.load(index, rng)
+            self._beat()  # before any shared memory, which is cleared away by the worker's id
             with collating:
                 self._collator.add(*sample)
             del sample  # so that the next can have its memory
-            self._beat()
         with collating:
             inputs, targets = self._collator.finish(keys.is_workers_last)
         fetched = self._reader.take_cost()

@@ -46,7 +46,7 @@ class Step:
         return self.load.samples
 
 
-def _no_beat(share_of_epoch: float | None = None) -> None:
+def _no_beat(share: float | None = None) -> None:
     return
 
 

@@ -49,11 +49,8 @@ class Surveyor:
     ) -> None:
         """`together` is entered while the real pipeline trains."""
         self._trainer, self._reader, self._together = trainer, reader, together
-        self._cores, self._measure_s, self._workers = (
-            cores,
-            measure_s,
-            int(trainer.knobs["workers"]),
-        )
+        self._cores, self._measure_s = cores, measure_s
+        self._workers = int(trainer.knobs["workers"])
 
     def survey(self, supply: Supply) -> Survey:
         trainer, reader, slice_s = self._trainer, self._reader, self._measure_s / 3

@@ -32,7 +32,10 @@ def test_both_the_diagnosis_and_a_plain_epoch_name_the_bottleneck(expected, tmp_
     assert bottleneck(survey, pace) == expected
 
     supply.fill(lambda _: None)
-    epoch = trainer(supply.reader()).run_epoch(1)
+    plain = trainer(supply.reader())
+    list(plain.steps(1, only_ends=True))  # so that the epoch does not wait for workers to start
+    plain.validate(most_batches=1)
+    epoch = plain.run_epoch(1)
     assert (
         bottleneck_of(epoch.split, knobs["workers"], epoch.val_time_s / epoch.train_time_s)
         == expected

@@ -27,8 +27,8 @@ class Case:
 CASES = {
     "storage": Case(task=REMOTE),
     "decode": Case(size=(960, 540)),
-    "augment": Case({"blur": 200}),
+    "augment": Case({"blur": 400}),
     "transfer": Case({"rgb_seq_length": 256, "input_size": 112, "cache": True, "step_ms": 0.5}),
-    "compute": Case({"step_ms": 30.0}),
+    "compute": Case({"step_ms": 60.0}),
     "validation": Case(size=(640, 360), train=8, val=96),
 }
