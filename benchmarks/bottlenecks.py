@@ -15,7 +15,9 @@ EPOCHS = 6
 
 def measure(case, folder):
     data, cache = case.write_data(folder / "data"), ["--cache-dir", folder / "cache"]
-    found = answer("diagnose", case.task, "--data", data, *sets(**case.knobs), *cache)
+    found = answer(
+        "diagnose", case.task, "--data", data, "--budget", "1m", *sets(**case.knobs), *cache
+    )
     row = {"verdict": found["bottleneck"], "remedy": None, "error": 0.0}
     if not found["remedies"]:
         return row
@@ -35,6 +37,7 @@ def main():
     for name, case in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
             rows[name] = measure(case, Path(folder))
+        print(name, rows[name], file=sys.stderr)
     print(json.dumps(rows, indent=2))
     return any(row["verdict"] != name or row["error"] > ERROR_TARGET for name, row in rows.items())
 
