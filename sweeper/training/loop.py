@@ -112,7 +112,7 @@ class Trainer:
         data_wait_s, load = 0.0, LoadCost()
         loss_sum = torch.zeros((), device=self.device)
         for count, step in enumerate(self.steps(number), start=1):
-            if count == 1 and self._compiled and not self._are_norms_settled:
+            if count == 1 and self._compiled is not None and not self._are_norms_settled:
                 self._is_warm = False
             data_wait_s, load = data_wait_s + step.data_wait_s, load + step.load
             loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples
@@ -164,7 +164,8 @@ class Trainer:
         """One step on a batch that is on the device. Nothing in it waits for the device."""
         # Each new momentum of batch norm would be compiled again.
         is_usual = self._are_norms_settled and batch.cost.samples == self.train_loader.batch_size
-        loss = self._loss(self._compiled if self._compiled and is_usual else self.model, batch)
+        compiled = self._compiled if is_usual else None
+        loss = self._loss(self.model if compiled is None else compiled, batch)
         self._optimizer.zero_grad()
         self._scaler.scale(loss).backward()
         self._scaler.step(self._optimizer)

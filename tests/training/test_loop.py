@@ -183,7 +183,7 @@ def test_compiling_changes_nothing_but_rounding_and_happens_once(new_trainer, mo
         return graph.forward
 
     def with_norm(*_):
-        return nn.Sequential(nn.Linear(3, 3, bias=False), nn.BatchNorm1d(3))
+        return nn.BatchNorm1d(3)  # like most models, and unlike a Sequential, it has no length
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     monkeypatch.setattr(new_trainer()._task, "build_model", with_norm)
