@@ -39,14 +39,14 @@ lint: $(INSTALLED)
 install-bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps syne-tune==0.16.0 dill greenlet
 
-# The last two need SWEEPER_TEST_DATA. All of it takes about two hours on two cores.
+# `search` and `live` need SWEEPER_TEST_DATA. All of it takes about two hours on two cores.
 bench: install-bench
 	$(BIN)/python -m benchmarks.decisions
 	$(BIN)/python -m benchmarks.promises
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.ram_edge
 	$(BIN)/python -m benchmarks.loader
-	$(BIN)/python -m benchmarks.loader_ram
 	$(BIN)/python -m benchmarks.bottlenecks
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann
+	$(BIN)/python -m benchmarks.loader_ram

@@ -57,7 +57,8 @@ def main():
         "diagnosed_at_most_bytes": said_bytes,
     }
     print(json.dumps(figures, indent=2))
-    return by_samples > BATCH_BYTES  # then something other than batches grows with the data
+    beyond_batches = by_workers - figures["added_batches_in_flight_bytes"]
+    return max(by_samples, beyond_batches) > BATCH_BYTES
 
 
 if __name__ == "__main__":
