@@ -59,6 +59,11 @@ class Supply:
         )
         return time.perf_counter() - started if added else 0.0
 
+    def fill_if_quick(self, on_fill: OnFill, most_s: float) -> None:
+        """Trials on a subset leave the rest unfilled, and every timing would be an estimate."""
+        if self._is_cached and (found := self.forecast()).hit_share == 1 and found.fill_s <= most_s:
+            self.fill(on_fill)
+
     def reader(self) -> PixelReader:
         return PixelReader(self._cache if self._is_cached else None)
 

@@ -19,6 +19,7 @@ from sweeper.trial.channel import Channel, Heartbeat
 from sweeper.trial.job import Job
 
 _MISS_TRIAL_S = 0.03
+_FILLING_SHARE = 1 / 3  # of a timing's time; the pass itself was planned to need the rest
 
 
 def carry_out(job: Job, channel: Channel) -> None:
@@ -67,6 +68,8 @@ class _Work:
     def time(self) -> None:
         job, supply = self._job, self._supply
         with self._filling():
+            if job.is_whole_pass:
+                supply.fill_if_quick(self._beat, _FILLING_SHARE * job.measure_s)
             reader, forecast = supply.rehearsal(self._beat, job.scratch)
         # A whole pass is the real thing only if it reads what training would.
         is_real = forecast.is_all_in_ram if forecast else not reader.cold_share

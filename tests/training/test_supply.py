@@ -48,3 +48,10 @@ def test_a_size_is_timed_as_if_it_had_the_cache_to_itself(new_supply, tmp_path):
     reader, forecast = supply.rehearsal(ignore, tmp_path)
     reader.read(supply.train[0], [0])
     assert (forecast.miss_share, reader.take_cost().misses.count) == (0, 0)
+
+
+@pytest.mark.parametrize(("most_s", "is_filled"), [(0, False), (3600, True)])
+def test_a_timing_fills_what_is_missing_if_it_has_the_time(new_supply, most_s, is_filled):
+    new_supply(items=4, room=20).fill(ignore)
+    (supply := new_supply(items=8, room=20)).fill_if_quick(ignore, most_s)
+    assert supply.forecast().is_all_in_ram == is_filled
