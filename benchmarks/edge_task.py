@@ -21,7 +21,7 @@ class EdgeTask(ClassificationTask):
     def write_demo_data(self, folder):
         (folder / "nothing").touch()  # samples are drawn as they are needed
 
-    def read_data(self, path, seed, on_progress):
+    def read_data(self, request):
         items = [Item(str(index), str(index % CLASSES), "") for index in range(4000)]
         return DataIndex("drawn", items[:2000], items[2000:])
 

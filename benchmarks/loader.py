@@ -13,6 +13,7 @@ import torch
 from benchmarks.commands import answer
 from benchmarks.pil_loader import pil_loader
 from sweeper.core.loading import CacheSettings
+from sweeper.data.index import DataRequest
 from sweeper.monitor.cores import usable_cores
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.space import default_values
@@ -37,7 +38,7 @@ EPOCH_TARGET = 1.1
 class Setup:
     def __init__(self, root):
         self.root, self.task = root, load_task(STAGED)
-        self.data = self.task.read_data(root, 0, lambda *_: None)
+        self.data = self.task.read_data(DataRequest(root))
 
     def supply(self, cache_name, max_bytes=None):
         settings = CacheSettings(folder=self.root.parent / cache_name, max_bytes=max_bytes)

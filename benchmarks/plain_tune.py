@@ -10,6 +10,7 @@ from pathlib import Path
 from sweeper.cluster.local import local_ray
 from sweeper.core.files import scratch_folder
 from sweeper.core.space import Choice
+from sweeper.data.index import DataRequest
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.space import Settler
 from sweeper.sweep.weights import gather_weights
@@ -23,7 +24,7 @@ def train(drawn, spec, data, results, started_at):
 
     task = load_task(spec.task)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
-    knobs = Settler(task, "cpu", missing).settle_or_none(drawn)
+    knobs = Settler(task, data, "cpu", missing).settle_or_none(drawn)
     if knobs is None:
         tune.report({"metric": 0.0, "log_time": 10.0})
         return
@@ -41,7 +42,7 @@ def main(folder, results, started_at):
     spec = state.spec
     if state.hardware.gpus or len(state.hardware.slots[0]) > 1:
         sys.exit("The plain script gives a trial one core and no GPU, so the sweep must too.")
-    data = load_task(spec.task).read_data(spec.data.path, spec.seed, lambda *_: None)
+    data = load_task(spec.task).read_data(DataRequest(spec.data.path, spec.seed))
     results.write_text("")
     with scratch_folder() as scratch, local_ray(state.hardware, scratch, folder / "plain.log"):
         from ray import tune

@@ -12,6 +12,7 @@ from sweeper import __version__
 from sweeper.cli import (
     data_commands,
     diagnose_command,
+    inspect_command,
     reading_commands,
     sweep_commands,
     train_command,
@@ -37,7 +38,7 @@ app.command()(reading_commands.recommend)
 app.command()(train_command.train)
 app.command()(reading_commands.ui)
 app.command()(reading_commands.report)
-app.command()(reading_commands.inspect)
+app.command()(inspect_command.inspect)
 app.command()(diagnose_command.diagnose)
 app.command()(data_commands.prepare)
 app.command()(data_commands.cache)

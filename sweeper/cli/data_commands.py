@@ -22,6 +22,7 @@ def prepare(
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A data folder or CSV list.")
     ] = None,
+    data_options: options.DataOptions = None,
     assignments: options.Values = None,
     size: Annotated[
         int | None,
@@ -45,7 +46,13 @@ def prepare(
     from sweeper.sweep.request import PrepareRequest, SubjectRequest
 
     request = PrepareRequest(
-        SubjectRequest(subject, data, tuple(assignments or ())), out, size, workers, dry_run
+        SubjectRequest(
+            subject, data, tuple(assignments or ()), data_options=tuple(data_options or ())
+        ),
+        out,
+        size,
+        workers,
+        dry_run,
     )
     with terminal(as_json) as screen:
         with progress_on(screen) as observer:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 def diagnose(
     subject: options.Subject,
     data: options.Data = None,
+    data_options: options.DataOptions = None,
     assignments: options.Values = None,
     tries: Annotated[
         list[str] | None,
@@ -59,7 +60,9 @@ def diagnose(
         options.cache(cache_dir, cache_size),
     )
     request = DiagnoseRequest(
-        SubjectRequest(subject, data, tuple(assignments or ()), limits, cache),
+        SubjectRequest(
+            subject, data, tuple(assignments or ()), limits, cache, tuple(data_options or ())
+        ),
         options.parsed("--budget", budget, parse_duration),
         tuple(tries or ()),
         cores,

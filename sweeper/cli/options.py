@@ -15,18 +15,26 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 
+_TASKS = "action_recognition, object_detection, segmentation, image_classification"
+
 T = TypeVar("T")
 
 SweepArgument = Annotated[
     Path | None,
     typer.Argument(metavar="[SWEEP]", help="A sweep's folder; by default the newest in results/."),
 ]
-TaskArgument = Annotated[
-    str, typer.Argument(metavar="TASK", help="action_recognition, or a sweep file.")
-]
+TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help=f"{_TASKS}, or a sweep file.")]
 Data = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="A data folder or CSV list. Without it: demo data."),
+]
+DataOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data-option",
+        metavar="NAME=VALUE",
+        help="How to read the data, such as void=11. `sweeper inspect` lists a task's.",
+    ),
 ]
 MovedData = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Where the data is now, if it has moved.")
@@ -69,9 +77,7 @@ CacheSize = Annotated[
 ]
 Subject = Annotated[
     str,
-    typer.Argument(
-        metavar="TASK|CONFIG", help="action_recognition, a sweep file, or a recommended.yaml."
-    ),
+    typer.Argument(metavar="TASK|CONFIG", help=f"{_TASKS}, a sweep file, or a recommended.yaml."),
 ]
 Values = Annotated[
     list[str] | None,

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from sweeper.cli.terminal import Terminal, text_table
@@ -27,6 +28,7 @@ _PIPED_INTERVAL_S = 300.0  # the longest that a log stays silent
 _READING_INTERVAL_S = 5.0
 _WORKING_INTERVAL_S = 15.0
 _MOST_FRONT_ROWS = 8
+_BAR_WIDTH = 40
 
 
 class Display(Observer):
@@ -38,11 +40,11 @@ class Display(Observer):
         self._out.prose(text)
 
     def reading_data(self, done: int, total: int) -> None:
-        text = f"Reading data: {done:,} of {total:,} files"
+        text = f"Reading data: {done:,} of {total:,} files" if total else f"Found {done:,} files"
         if self._live and done == total:
-            self._live.update(Text("Checking the space and the weights..."), refresh=True)
+            self._live.update(Text("Checking what was read..."), refresh=True)
         elif self._is_due(_READING_INTERVAL_S):
-            self._show(Text(text), text)
+            self._show(Group(Text(text), ProgressBar(total or None, done, _BAR_WIDTH)), text)
 
     def working(self, text: str) -> None:
         if (self._live or text != self._working) and self._is_due(_WORKING_INTERVAL_S):

@@ -122,24 +122,3 @@ def report(
         out.json({"sweep": str(folder.path), "demo_data": found.state.spec.is_demo, "files": files})
         for file in files:
             out.line(file)
-
-
-def inspect(
-    task: options.TaskArgument,
-    data: options.Data = None,
-    seed: options.Seed = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """Show what is read from a data set, and what is wrong with it."""
-    from sweeper.cli.progress import progress_on
-    from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_data
-    from sweeper.sweep.data import read_data
-    from sweeper.sweep.request import SweepRequest
-    from sweeper.sweep.settings import read_settings
-
-    settings = read_settings(SweepRequest(task, data, seed=seed))
-    with terminal(as_json) as out:
-        with progress_on(out) as observer:
-            index = read_data(settings.task, settings.data, settings.seed, observer.reading_data)
-        print_data(out, index, settings.data)

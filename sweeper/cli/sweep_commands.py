@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def run(
     task: options.TaskArgument,
     data: options.Data = None,
+    data_options: options.DataOptions = None,
     budget: Annotated[
         str | None,
         typer.Option(
@@ -88,6 +89,7 @@ def run(
     request = SweepRequest(
         task=task,
         data=data,
+        data_options=tuple(data_options or ()),
         budget_s=options.parsed("--budget", budget, parse_duration),
         space=space,
         assignments=tuple(assignments or ()),

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sweeper.cli.terminal import Terminal
 from sweeper.core.config import Config
@@ -12,7 +12,6 @@ from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
-from sweeper.data.index import DataIndex
 from sweeper.report import document, summary
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_pick, default_recommendation
@@ -106,36 +105,6 @@ def print_sweeps(out: Terminal, sweeps: Sequence[Sweep]) -> None:
         out.table(headings, [_sweep_row(sweep) for sweep in sweeps])
 
 
-def print_data(out: Terminal, data: DataIndex[Any], path: Path | None) -> None:
-    train, val = data.class_counts("train"), data.class_counts("val")
-    if out.as_json:
-        out.json(
-            {
-                "layout": data.layout,
-                "demo_data": path is None,
-                "classes": data.classes,
-                "train": len(data.train),
-                "val": len(data.val),
-                "per_class": {it: {"train": train[it], "val": val[it]} for it in data.classes},
-                "reading": list(data.reading),
-                "problems": list(data.problems),
-                "fingerprint": data.fingerprint(),
-            }
-        )
-        return
-    out.line(f"{path or 'Demo data (generated)'}: {data.layout}", "bold")
-    for line in data.reading:
-        out.prose(line)
-    out.line()
-    rows = [(label, f"{train[label]:,}", f"{val[label]:,}") for label in data.classes]
-    total = (f"All {len(data.classes)}", f"{len(data.train):,}", f"{len(data.val):,}")
-    out.table(("Class", "Train", "Val"), [*rows, total])
-    out.line()
-    out.line("Problems:" if data.problems else "No problems found.")
-    for problem in data.problems:
-        out.prose(f"- {problem}")
-
-
 def print_training(out: Terminal, training: "Training", as_trial: bool) -> None:
     result = training.as_json()
     if out.as_json:
@@ -147,7 +116,9 @@ def print_training(out: Terminal, training: "Training", as_trial: bool) -> None:
         return
     runs = f" (the mean of {len(training.curves)} seeds)" * (len(training.curves) > 1)
     pace = "~" * result["epoch_time_estimated"] + format_duration(result["epoch_time_s"])
-    out.line(f"{training.metric_name} {result['metric']:.3f}{runs}, {pace} an epoch.", "bold")
+    scores = {training.metric_name: result["metric"], **result["other_metrics"]}
+    listed = ", ".join(f"{name} {score:.3f}" for name, score in scores.items())
+    out.line(f"{listed}{runs}, {pace} an epoch.", "bold")
     if as_trial and (measured := training.config.measured):
         verdict = "the same" if measured.metric == result["metric"] else f"{measured.metric:.3f}"
         pace = format_duration(measured.epoch_time_s)
@@ -176,12 +147,23 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
 def _print_front(out: Terminal, state: SweepState) -> None:
     """A column a trial, so that each knob can be followed along the front."""
     trials, knobs = summary.front_trials(state), summary.varied_knobs(state)
-    labels = ("Trial", "", state.spec.metric_name, "epoch time", "host RAM", "bottleneck", *knobs)
+    others = list(dict.fromkeys(name for trial in trials for name in trial.other_metrics))
+    labels = (
+        "Trial",
+        "",
+        state.spec.metric_name,
+        *others,
+        "epoch time",
+        "host RAM",
+        "bottleneck",
+        *knobs,
+    )
     columns = [
         (
             str(row.number),
             row.roles,
             row.metric or row.status.replace("probed", "untrained"),
+            *(f"{trial.other_metrics[it]:.3f}" if trial.other_metrics else "" for it in others),
             row.epoch_time,
             row.ram,
             row.bottleneck,

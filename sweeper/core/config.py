@@ -1,10 +1,12 @@
 """A recommended config: the file that `sweeper train` trains."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
+from pydantic import Field
 
+from sweeper.core.data_options import DataOption, OptionValues
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number, parse_switch
 from sweeper.core.loading import CacheSettings
@@ -41,6 +43,7 @@ class Measured(Record):
 class Config(Record):
     task: str
     data: Path | None  # None for demo data
+    data_options: OptionValues = Field(default_factory=dict)
     epochs: int
     seed: int
     split_seed: int
@@ -59,6 +62,8 @@ def format_config(config: Config) -> str:
         "format": FORMAT,
         **config.model_dump(mode="json", exclude_none=True, exclude={"cache"}),
     }
+    if not config.data_options:
+        del body["data_options"]
     if config.cache.folder:
         body["cache_dir"] = str(config.cache.folder)
     if size := config.cache.max_bytes:
@@ -88,12 +93,15 @@ def open_config(path: Path) -> SweepFile:
     return SweepFile(path, entries)
 
 
-def parse_config(file: SweepFile, task: str, knobs: Mapping[str, Knob]) -> Config:
+def parse_config(
+    file: SweepFile, task: str, knobs: Mapping[str, Knob], options: Sequence[DataOption] = ()
+) -> Config:
     seed = file.value("seed", parse_seed) or 0
     split_seed = file.value("split_seed", parse_seed)
     return Config(
         task=task,
         data=file.value("data", file.path_to),
+        data_options=file.data_options(options),
         epochs=file.entries["epochs"].parse(parse_epochs),
         seed=seed,
         split_seed=seed if split_seed is None else split_seed,

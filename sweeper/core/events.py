@@ -41,9 +41,10 @@ class Timing(Record):
 
 
 class Score(Record):
-    """A finished training's score on the validation samples that are kept for confirming."""
+    """A validation's result. It is recorded for the samples that are kept for confirming."""
 
     metric: float
+    other_metrics: dict[str, float] = Field(default_factory=dict)
     # Mean scores of the same groups of samples for every trial; empty if the task gives none.
     groups: tuple[float, ...] = ()
 
@@ -51,6 +52,7 @@ class Score(Record):
 class Epoch(Record):
     number: int  # from 1
     metric: float
+    other_metrics: dict[str, float] = Field(default_factory=dict)
     train_loss: float
     train_time_s: float
     data_wait_s: float

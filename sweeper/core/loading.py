@@ -126,3 +126,10 @@ def bottleneck_of(split: TimeSplit, workers: int, val_to_train: float) -> Bottle
     ):
         return slowest_stage(split.load, split.transfer_s)
     return "transfer" if 2 * split.transfer_s > split.total_s - split.data_wait_s else "compute"
+
+
+def needed_side(source: tuple[int, int], decoded: tuple[int, int]) -> int:
+    """The shorter side of the smallest copy of a source that need not be enlarged for decoding."""
+    return max(
+        -(-min(source) * wanted // side) for wanted, side in zip(decoded, source, strict=True)
+    )

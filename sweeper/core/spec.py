@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
+from sweeper.core.data_options import OptionValues
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheSettings
 from sweeper.core.record import Record
@@ -48,10 +51,12 @@ class Limits(Record):
 
 class DataSummary(Record):
     path: Path | None  # None for demo data
+    options: OptionValues = Field(default_factory=dict)
     layout: str
     classes: tuple[str, ...]
     train: int
     val: int
+    # By the label that subsets are stratified by.
     train_by_class: tuple[int, ...]
     val_by_class: tuple[int, ...]
     chance: float | None  # the score of the best constant guess

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, get_args
 
+from sweeper.core.data_options import DataOption, OptionValues, parse_options
 from sweeper.core.errors import BadInputError, unknown_name
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number
 from sweeper.core.loading import CacheSettings
@@ -18,7 +19,7 @@ _SETTINGS = (  # each is an option too
     *("data", "budget", "epochs", "trials", "seed", "within", "sampler", "data_fraction"),
     *("fresh_seeds", "cache_dir", "cache_size", "max_ram", "max_vram", "stall_timeout", "weights"),
 )
-KEYS = ("format", "task", *_SETTINGS, "baseline", "knobs")
+KEYS = ("format", "task", *_SETTINGS, "data_options", "baseline", "knobs")
 
 T = TypeVar("T")
 
@@ -50,6 +51,9 @@ class SweepFile:
             folder=folder and folder.resolve(),
             max_bytes=given.max_bytes or self.value("cache_size", parse_bytes),
         )
+
+    def data_options(self, known: Sequence[DataOption]) -> OptionValues:
+        return parse_options(self.entries.get("data_options", Node(None, "")), known)
 
     def weights(self) -> dict[str, Path]:
         entries = self.entries["weights"].mapping() if "weights" in self.entries else {}
@@ -92,6 +96,36 @@ def _knob_entries(node: Node, knobs: Mapping[str, Knob]) -> dict[str, Node]:
                 f"{name} is not a knob. Pass {option}, or put it at the top level of a file."
             )
     return node.mapping("knob", knobs)
+
+
+def parse_given_options(assignments: Sequence[str], known: Sequence[DataOption]) -> OptionValues:
+    """Repeated `--data-option NAME=VALUE`. A path, a pattern or a colour is not read as YAML."""
+    texts = [option.name for option in known if option.kind == "text"]
+    entries = {}
+    for assignment in assignments:
+        where = f"--data-option {assignment}"
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        name = name.lower().replace("-", "_")
+        if not equals or not name or not value:
+            raise BadInputError(f"{where}: write it as NAME=VALUE.")
+        if name in entries:
+            raise BadInputError(f"{where}: {name} is given twice. Give it once.")
+        if name in texts:
+            entries[name] = Node(value, where)
+        elif value.startswith("[") and "#" not in value:
+            entries[name] = parse_yaml(value, where)
+        else:
+            parts = [Node(it.strip(" '\""), where) for it in value.strip("[]").split(",")]
+            entries[name] = _as_pairs(value, where) or Node(parts, where)
+    return parse_options(Node(entries, "--data-option"), known)
+
+
+def _as_pairs(text: str, where: str) -> Node | None:
+    """`a:b,c:d`, with or without braces."""
+    pairs = [[it.strip(" '\"") for it in pair.split(":")] for pair in text.strip("{}").split(",")]
+    if any(len(pair) != 2 for pair in pairs):
+        return None
+    return Node({key: Node(value, where) for key, value in pairs}, where)
 
 
 def parse_assignments(option: str, assignments: Sequence[str]) -> Node:

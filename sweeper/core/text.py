@@ -59,4 +59,5 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    plural = "es" if noun.endswith(("x", "ss")) else "s"
+    return f"{count:,} {noun}{plural * (count != 1)}"

@@ -1,6 +1,7 @@
 """One configuration and all that is known of it."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -105,6 +106,13 @@ class Trial:
             return statistics.fmean(score.metric for score in self.confirmed.values())
         return self.search_metric
 
+    @property
+    def other_metrics(self) -> dict[str, float]:
+        """From the same runs as `metric`."""
+        if self.status != "complete":
+            return {}
+        return mean_metrics(list(self.confirmed.values()) or self.curve[-1:])
+
     @cached_property
     def trust(self) -> Trust:
         return max((reading.trust for reading in self.readings), default=Trust.PROBE)
@@ -128,3 +136,9 @@ class Trial:
     def _median(self, trust: Trust) -> float | None:
         times_s = [reading.epoch_time_s for reading in self.readings if reading.trust == trust]
         return statistics.median(times_s) if times_s else None
+
+
+def mean_metrics(runs: Sequence[Score | Epoch]) -> dict[str, float]:
+    """The other metrics, each as its mean over some runs."""
+    names = runs[0].other_metrics if runs else ()
+    return {name: statistics.fmean(run.other_metrics[name] for run in runs) for name in names}

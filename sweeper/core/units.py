@@ -76,3 +76,10 @@ def format_bytes(size: float) -> str:
     if size >= 2**30:
         return f"{size / 2**30:.1f}GiB"
     return f"{size / 2**10:.0f}KiB" if 0 < size < 2**20 else f"{size / 2**20:.0f}MiB"
+
+
+def format_size(size: tuple[int, int]) -> str:
+    """Width and height. A height of 0 leaves each image its shape; both leave it its size."""
+    if size[1]:
+        return f"{size[0]}×{size[1]}"
+    return f"shorter side {size[0]}" if size[0] else "full size"

@@ -39,7 +39,7 @@ class PixelCache:
 
     def path_of(self, footage: Footage) -> Path:
         name = hashlib.sha256(f"{footage.source.stamp} {_DECODERS}".encode()).hexdigest()[:32]
-        return self.store.shelf_path(self._data, footage.size) / f"{name}{ENTRY_SUFFIX}"
+        return self.store.shelf_path(self._data, footage.shelf) / f"{name}{ENTRY_SUFFIX}"
 
     def has(self, footage: Footage) -> bool:
         try:
@@ -83,7 +83,7 @@ class PixelCache:
     def _make_room_for(self, wanted: Sequence[Footage]) -> list[int]:
         missing, missing_bytes = [], 0
         for index, footage in enumerate(wanted):
-            self.store.hold(self._data, footage.size)
+            self.store.hold(self._data, footage.shelf)
             if not self.has(footage):
                 missing.append(index)
                 missing_bytes += footage.pixel_bytes

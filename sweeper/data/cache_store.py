@@ -15,6 +15,7 @@ from pathlib import Path
 
 from sweeper.core.files import cache_folder
 from sweeper.core.loading import DEFAULT_CACHE_BYTES, CacheSettings
+from sweeper.core.units import format_size
 from sweeper.data.source import Size
 
 ENTRY_SUFFIX, PARTIAL_SUFFIX = ".rgb", ".partial"
@@ -49,7 +50,7 @@ class CacheStore:
             return
         with self._ledger():
             path.mkdir(exist_ok=True)
-            (path / _LABEL).write_text(json.dumps({"data": data, "size": f"{size[0]}×{size[1]}"}))
+            (path / _LABEL).write_text(json.dumps({"data": data, "size": format_size(size)}))
             self._held[path] = os.open(path / _LABEL, os.O_RDONLY)
             fcntl.flock(self._held[path], fcntl.LOCK_SH)
 

@@ -10,11 +10,10 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from sweeper.data.images import DECODING_ERRORS, decode_image, is_image
+from sweeper.data.images import DECODING_ERRORS, WHOLE_FILE_ENDINGS, decode_image, is_image
 from sweeper.data.index import natural_key
 from sweeper.data.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
 
-_WHOLE_FILE_ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")  # PNG, JPEG
 _TAIL_BYTES = 64
 
 
@@ -62,7 +61,7 @@ def open_frame_folder(path: Path) -> FrameFolder:
     for name in names:
         try:
             tail, stat = _tail(folder / name)
-            if not tail.endswith(_WHOLE_FILE_ENDINGS):
+            if not tail.endswith(WHOLE_FILE_ENDINGS):
                 size = decode_image((folder / name).read_bytes()).size
             elif size is None:
                 with Image.open(folder / name) as image:

@@ -4,12 +4,23 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Literal, Self, TypeVar
+
+from sweeper.core.data_options import DataOptions
 
 Split = Literal["train", "val"]
-OnProgress = Callable[[int, int], None]  # files done, files in all
+OnProgress = Callable[[int, int], None]  # files done, and files in all (0 until that is known)
+
+
+@dataclass(frozen=True)
+class DataRequest:
+    path: Path
+    seed: int = 0  # for making a split
+    options: DataOptions = field(default_factory=DataOptions)
+    on_progress: OnProgress = lambda done, total: None
 
 
 @dataclass(frozen=True)
@@ -17,8 +28,15 @@ class Item:
     """One video or image. A task subclasses this with what it needs to load one."""
 
     name: str  # the same wherever the data set is kept
-    label: str
-    checksum: str
+    label: str  # its class, or the rarest of several; subsets keep each label's share
+    checksum: str  # of its content and its annotations
+
+    def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
+        return {self.label: 1}
+
+    def is_labelled_as(self, copy: Self) -> bool:
+        """Whether a resized copy still says the same."""
+        return self.label == copy.label
 
 
 ItemT = TypeVar("ItemT", bound=Item)
@@ -32,6 +50,9 @@ class DataIndex(Generic[ItemT]):
     reading: Sequence[str] = ()  # every choice that the reader made, in words
     problems: Sequence[str] = ()
     all_classes: Sequence[str] = ()  # for a part of a data set that may lack some
+    counted: str = "items"  # what `Item.class_counts` counts, such as boxes or pixels
+    skipped: Mapping[str, str] = field(default_factory=dict)  # why, by name
+    folder: Path | None = None  # set if the path named a file that stands for its whole folder
 
     @property
     def classes(self) -> list[str]:
@@ -42,8 +63,14 @@ class DataIndex(Generic[ItemT]):
     def items(self, split: Split) -> Sequence[ItemT]:
         return self.train if split == "train" else self.val
 
-    def class_counts(self, split: Split) -> Counter[str]:
+    def label_counts(self, split: Split) -> Counter[str]:
         return Counter(item.label for item in self.items(split))
+
+    def class_counts(self, split: Split) -> Counter[str]:
+        counts, classes = Counter[str](), self.classes
+        for item in self.items(split):
+            counts.update(item.class_counts(classes))
+        return counts
 
     def manifest(self) -> dict[str, list[str]]:
         """Each item's split, label and checksum, by name."""

@@ -36,7 +36,7 @@ class PixelReader:
         self._reset()
 
     def read(self, footage: Footage, frames: Sequence[int], window: Window | None = None) -> Pixels:
-        """The `frames` in that order, as a new uint8 array [frames, height, width, 3] of RGB."""
+        """The `frames` in that order, as a new uint8 array [frames, height, width, channels]."""
         window = window or Window(0, 0, footage.size[1], footage.size[0])
         pixels = self._from_cache(footage, frames, window) if self.cache else None
         return self._from_source(footage, frames, window) if pixels is None else pixels
@@ -103,13 +103,13 @@ def drop_from_page_cache(path: Path) -> None:
 
 
 def _cut(frames: list[Pixels], window: Window) -> Pixels:
-    pixels = np.empty((len(frames), window.height, window.width, 3), np.uint8)
+    pixels = np.empty((len(frames), window.height, window.width, frames[0].shape[2]), np.uint8)
     for target, frame in zip(pixels, frames, strict=True):
         part = frame[
             window.top : window.top + window.height, window.left : window.left + window.width
         ]
         if window.is_mirrored:
-            for channel in range(3):  # several times quicker than all at once
+            for channel in range(target.shape[2]):  # several times quicker than all at once
                 target[:, :, channel] = part[:, ::-1, channel]
         else:
             target[:] = part

@@ -9,9 +9,11 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from sweeper.data.cache import PixelCache
 from sweeper.data.reader import PixelReader, Window, drop_from_page_cache
-from sweeper.data.source import Footage, Pixels
+from sweeper.data.source import Footage, Pixels, Size
 
 # Irrational steps spread each kind of read evenly, even over a few samples.
 _STEP, _OTHER_STEP = 0.6180339887, 0.4142135624
@@ -47,7 +49,7 @@ class RehearsalReader(PixelReader):
         self._reads += 1
         turn = self._reads + os.getpid()  # workers must not all be dealt the same
         draw = turn * _STEP % 1
-        alike = [it for it in self._stand_ins if it.size == footage.size]
+        alike = [it for it in self._stand_ins if kind_of(it) == kind_of(footage)]
         if self.cache and alike and draw >= self.miss_share:
             if draw < self.miss_share + self.disk_share:
                 alike = alike[1::2] or alike  # apart from those that must stay in RAM
@@ -56,9 +58,27 @@ class RehearsalReader(PixelReader):
                 alike = alike[::2]
             stand_in = alike[turn % len(alike)]
             there = [index % stand_in.source.frames for index in frames]
-            if (pixels := self._from_cache(stand_in, there, window)) is not None:
-                return pixels
+            if (pixels := self._from_cache(stand_in, there, _within(window, stand_in))) is not None:
+                return _padded(pixels, window)
         if turn * _OTHER_STEP % 1 < self.cold_share:
             for path in footage.source.files(frames):
                 drop_from_page_cache(path)
         return self._from_source(footage, frames, window)
+
+
+def kind_of(footage: Footage) -> tuple[Size, int]:
+    """Equal for footage that can stand in for each other."""
+    return footage.shelf, footage.source.channels
+
+
+def _within(window: Window, footage: Footage) -> Window:
+    width, height = min(window.width, footage.size[0]), min(window.height, footage.size[1])
+    left, top = min(window.left, footage.size[0] - width), min(window.top, footage.size[1] - height)
+    return Window(top, left, height, width, window.is_mirrored)
+
+
+def _padded(pixels: Pixels, window: Window) -> Pixels:
+    lacking = window.height - pixels.shape[1], window.width - pixels.shape[2]
+    if not any(lacking):
+        return pixels
+    return np.pad(pixels, ((0, 0), (0, lacking[0]), (0, lacking[1]), (0, 0)))

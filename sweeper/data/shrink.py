@@ -7,7 +7,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from sweeper.data.images import DECODING_ERRORS, is_image
+from sweeper.data.images import DECODING_ERRORS, ORIENTATION_TAG, is_deep, is_image, orientation_of
 from sweeper.data.source import Size, Stopwatch, UnreadableError
 from sweeper.data.video import VIDEO_SUFFIXES
 from sweeper.data.video_index import open_video
@@ -17,7 +17,6 @@ _IMAGE_OPTIONS: dict[str, dict[str, int]] = {
     "WEBP": {"quality": 95},
     "PNG": {"compress_level": 3},
 }
-_ORIENTATION = 0x0112
 _H264 = ("libx264", {"crf": "18", "preset": "veryfast"})
 _FINE = {"qmin": "2", "qmax": "2"}
 _CODECS = {
@@ -35,7 +34,7 @@ def shrink_media(source: Path, target: Path, shorter_side: int) -> bool:
     """False for a file that is small enough, is neither image nor video, or cannot be converted."""
     try:
         if is_image(source.name):
-            return _shrink_image(source, target, shorter_side)
+            return shrink_image(source, target, shorter_side)
         return source.suffix.lower() in VIDEO_SUFFIXES and _shrink_video(
             source, target, shorter_side
         )
@@ -49,17 +48,30 @@ def shrunk_size(size: Size, shorter_side: int, multiple: int = 1) -> Size | None
     return (width, height) if width < size[0] and height < size[1] else None
 
 
-def _shrink_image(source: Path, target: Path, shorter_side: int) -> bool:
+def shrink_image(source: Path, target: Path, shorter_side: int, is_mask: bool = False) -> bool:
+    """A mask keeps its values and its palette."""
     with Image.open(source) as image:
         if (size := shrunk_size(image.size, shorter_side)) is None:
             return False
         kind, exif = (image.format or "").replace("MPO", "JPEG"), Image.Exif()
-        if orientation := image.getexif().get(_ORIENTATION):
-            exif[_ORIENTATION] = orientation
-        drafted = image.draft(None, size)
-        smooth = image.convert("RGB") if image.mode in ("1", "P") else image
-        small = smooth.resize(size, Image.Resampling.BICUBIC, drafted[1] if drafted else None)
-    small.save(target, kind, **_IMAGE_OPTIONS.get(kind, {}), **{"exif": exif} if exif else {})
+        if (orientation := orientation_of(image)) > 1:
+            exif[ORIENTATION_TAG] = orientation
+        options: dict[str, object] = {
+            **_IMAGE_OPTIONS.get(kind, {}),
+            **({"exif": exif} if exif else {}),
+        }
+        if is_mask:
+            small = image.resize(size, Image.Resampling.NEAREST)
+            options |= (
+                {"lossless": True, "optimize": False, "quality": 100} if kind != "TIFF" else {}
+            )
+        else:
+            drafted = image.draft(None, size)
+            smooth = image.convert("RGB") if image.mode in ("1", "P") else image
+            # An overshoot would change what counts as white.
+            method = Image.Resampling.BILINEAR if is_deep(image.mode) else Image.Resampling.BICUBIC
+            small = smooth.resize(size, method, drafted[1] if drafted else None)
+    small.save(target, kind, **options)
     return True
 
 

@@ -1,18 +1,21 @@
 """Anything that decodes to pixels: a video, a folder of frames, an image."""
 
 import hashlib
+import math
 import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # width, height
+OWN_SIZE = (0, 0)
 
 
 class UnreadableError(Exception):
@@ -41,22 +44,16 @@ class Source(ABC):
     checksum: str  # of the content: the same wherever the files are kept
     stamp: str  # changes whenever the files do, which the cache relies on
 
+    channels: ClassVar[int] = 3  # RGB; a mask has one
+
     @abstractmethod
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
-        """The frames at rising `indices`, each [height, width, 3] RGB. A frame's bytes must not
-        depend on which others are asked for. `reading` takes the time spent on files."""
+        """The frames at rising `indices`, each [height, width, channels]. A frame's bytes must
+        not depend on which others are asked for. `reading` takes the time spent on files."""
 
     @abstractmethod
     def files(self, indices: Sequence[int]) -> list[Path]:
         """What is read for these frames."""
-
-    def decode(
-        self, indices: Sequence[int], size: Size, reading: Stopwatch | None = None
-    ) -> Pixels:
-        """The frames at `indices`, in that order, as [frames, height, width, 3]."""
-        wanted = sorted(set(indices))
-        frames = dict(zip(wanted, self.stream(wanted, size, reading or Stopwatch()), strict=True))
-        return np.stack([frames[index] for index in indices])
 
 
 @dataclass(frozen=True)
@@ -65,14 +62,21 @@ class Footage:
 
     source: Source
     size: Size
+    # Where `size` differs from item to item: (shorter side, 0), or OWN_SIZE.
+    rule: Size | None = None
+
+    @property
+    def shelf(self) -> Size:
+        """What the cache files it under."""
+        return self.rule or self.size
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
-        return self.source.frames, self.size[1], self.size[0], 3
+        return self.source.frames, self.size[1], self.size[0], self.source.channels
 
     @property
     def pixel_bytes(self) -> int:
-        return self.source.frames * self.size[0] * self.size[1] * 3
+        return math.prod(self.shape)
 
 
 def stamp_of(path: Path, files: Iterable[os.stat_result]) -> str:

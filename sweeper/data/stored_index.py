@@ -8,14 +8,15 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
 from sweeper.data.index import DataIndex, ItemT
+from sweeper.data.lazy import LazySequence
 
 
-class StoredItems(Sequence[ItemT]):
+class StoredItems(LazySequence[ItemT]):
     """The file holds each item's pickle, and then where each begins."""
 
     def __init__(self, path: Path, count: int) -> None:
@@ -30,21 +31,16 @@ class StoredItems(Sequence[ItemT]):
     def __len__(self) -> int:
         return self._count
 
-    @overload
-    def __getitem__(self, index: int) -> ItemT: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[ItemT]: ...
-    def __getitem__(self, index: int | slice) -> ItemT | list[ItemT]:
-        if isinstance(index, slice):
-            return [self[it] for it in range(self._count)[index]]
-        index = range(self._count)[index]
+    def make(self, index: int) -> ItemT:
         item: ItemT = pickle.loads(self._bytes[self._starts[index] : self._starts[index + 1]])
         return item
 
 
 def store_index(data: DataIndex[Any], path: Path) -> Path:
     train, val = (_store(data.items(it), path.with_suffix(f".{it}")) for it in ("train", "val"))
-    stored = replace(data, train=train, val=val, all_classes=data.classes, reading=(), problems=())
+    stored = replace(
+        data, train=train, val=val, all_classes=data.classes, reading=(), problems=(), skipped={}
+    )
     path.write_bytes(pickle.dumps(stored))
     return path
 

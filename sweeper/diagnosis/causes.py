@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sweeper.core.loading import needed_side
 from sweeper.core.text import counted, some_of
 from sweeper.core.units import format_brief, format_bytes, format_duration
 from sweeper.diagnosis.findings import Findings
@@ -36,7 +37,8 @@ def _large_source(findings: Findings) -> str | None:
     return (
         f"The source is {width}×{height}: {times:.0f} times the pixels of the "
         f"{needed_width}×{needed_height} that it is resized to. "
-        f"`sweeper prepare --size {max(source.decoded_size)}` writes a small copy for any trainer."
+        f"`sweeper prepare --size {needed_side(source.size, source.decoded_size)}` writes a small "
+        "copy for any trainer."
     )
 
 

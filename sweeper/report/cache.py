@@ -1,7 +1,7 @@
 """What the cache will take, in words."""
 
 from sweeper.core.loading import CacheForecast
-from sweeper.core.units import format_bytes, format_duration
+from sweeper.core.units import format_bytes, format_duration, format_size
 
 
 def describe_cache(
@@ -17,7 +17,7 @@ def describe_cache(
     needed, room = format_bytes(forecast.needed_bytes), format_bytes(forecast.room_bytes)
     disk, ram = format_bytes(forecast.free_disk_bytes), format_bytes(forecast.free_ram_bytes)
     sentences = [
-        f"Cache: all the data takes {needed} at {size[0]}×{size[1]}, with {filling}"
+        f"Cache: all the data takes {needed} at {format_size(size)}, with {filling}"
         + ("; each smaller size is a copy of its own." if has_smaller_sizes else "."),
         f"It may use {room} in {forecast.folder} ({disk} of disk and {ram} of RAM are free).",
     ]

@@ -76,6 +76,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
             trial_facts(state, trial)
             | {
                 "knobs": trial.knobs,
+                "other_metrics": trial.other_metrics,
                 "curve": [epoch.metric for epoch in trial.curve],
                 "confirmed_metrics": [score.metric for score in trial.confirmed.values()],
                 "metric_interval": score_bounds(state, intervals.of(trial)),
@@ -108,6 +109,7 @@ def recommendation_document(
         "knobs": config.knobs,
         "metric_name": state.spec.metric_name,
         "metric": pick.metric,
+        "other_metrics": pick.trial.other_metrics,
         "metric_interval": score_bounds(state, Intervals.for_sweep(state).of(pick.trial)),
         "confirming_runs": len(pick.trial.confirmed),
         "selected_on_validation": is_selected(state, pick.trial),

@@ -32,7 +32,7 @@ def trial_table(state: SweepState) -> list[dict[str, Any]]:
     roles = roles_of(state)
     rows = []
     for trial in state.trials:
-        facts = trial_facts(state, trial)
+        facts = trial_facts(state, trial) | trial.other_metrics
         facts |= {role: role in roles.get(trial.number, ()) for role in ROLES}
         facts["demo_data"] = state.spec.is_demo
         knobs = {f"knob_{name}" if name in facts else name: it for name, it in trial.knobs.items()}

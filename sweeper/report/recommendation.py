@@ -74,6 +74,7 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
     return Config(
         task=spec.task,
         data=spec.data.path,
+        data_options=spec.data.options,
         epochs=spec.epochs,
         seed=spec.seed,
         split_seed=spec.seed,

@@ -109,7 +109,7 @@ def varied_knobs(state: SweepState) -> list[str]:
         for name, domain in spec.space.domains.items()
         if domain.size > 1
         or spec.baseline[name] not in domain
-        or any(trial.knobs[name] != spec.baseline[name] for trial in state.trials[:1])
+        or any(trial.knobs[name] != spec.baseline[name] for trial in state.trials)
     ]
 
 

@@ -40,10 +40,14 @@ def ready_cache(
     """Clears out stale entries, and describes the largest size that `configurations` cache."""
     if not task.has_footage:
         return None
-    by_size = {task.footage(data.train[0], it).size: it for it in configurations if it["cache"]}
+    by_size = {
+        task.footage(data.train[0], it, "train")[0].shelf: it
+        for it in configurations
+        if it["cache"]
+    }
     if not by_size:
         return None
-    size = max(by_size, key=lambda it: it[0] * it[1])
+    size = max(by_size, key=lambda it: it[0] * (it[1] or it[0]))
     supply = Supply(task, data, by_size[size], access, cores)
     supply.drop_stale()
     return describe_cache(supply.forecast(), size, has_smaller_sizes=len(by_size) > 1)

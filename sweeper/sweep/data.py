@@ -2,30 +2,36 @@
 
 import os
 import shutil
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sweeper import __version__
+from sweeper.core.data_options import DataOptions, OptionValues
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import cache_folder
 from sweeper.core.plan import Portions
 from sweeper.core.spec import DataSummary
 from sweeper.core.text import counted, some_of
 from sweeper.data.copy_marker import marker_above
-from sweeper.data.index import DataIndex
+from sweeper.data.index import DataIndex, DataRequest, OnProgress
 from sweeper.data.stored_index import store_index
 from sweeper.data.subset import confirming_part, search_part
 from sweeper.training.task import AnyTask
 
 
 def read_data(
-    task: AnyTask, path: Path | None, seed: int, on_progress: Callable[[int, int], None]
+    task: AnyTask,
+    path: Path | None,
+    seed: int,
+    on_progress: OnProgress,
+    options: OptionValues | None = None,
 ) -> DataIndex[Any]:
     """Demo data if `path` is None."""
     if path is None:
-        return task.read_data(_demo_folder(task), seed, on_progress)
+        if options:
+            raise BadInputError("data options say how your own data is read. Pass --data too.")
+        return task.read_data(DataRequest(_demo_folder(task), seed))
     if not path.exists():
         raise BadInputError(f"the data path {path} does not exist.")
     if path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir()):
@@ -33,22 +39,25 @@ def read_data(
     marker = marker_above(path)
     if marker and not marker.is_finished:
         raise BadInputError(f"{path} is an unfinished copy. Run the same `sweeper prepare` again.")
-    data = task.read_data(path.absolute(), seed, on_progress)
+    data = task.read_data(DataRequest(path.absolute(), seed, DataOptions(options), on_progress))
     if marker is None:
         return data
     shrunk = f"This is a copy that was shrunk to a shorter side of {marker.shorter_side} pixels."
     return replace(data, reading=[*data.reading, shrunk])
 
 
-def summarise(task: AnyTask, path: Path | None, data: DataIndex[Any]) -> DataSummary:
+def summarise(
+    task: AnyTask, path: Path | None, options: OptionValues, data: DataIndex[Any]
+) -> DataSummary:
     return DataSummary(
         path=path.resolve() if path else None,
+        options=options,
         layout=data.layout,
         classes=tuple(data.classes),
         train=len(data.train),
         val=len(data.val),
-        train_by_class=tuple(data.class_counts("train").values()),
-        val_by_class=tuple(data.class_counts("val").values()),
+        train_by_class=tuple(data.label_counts("train").values()),
+        val_by_class=tuple(data.label_counts("val").values()),
         chance=task.chance(data),
         fingerprint=data.fingerprint(),
     )

@@ -45,7 +45,7 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     cache = cache_access(config.cache, config.data)
     hardware = one_slot(request.gpus, config, observer)
     config = completed(subject.task, config, subject.data, hardware, observer)
-    settler = Settler(subject.task, hardware.device)
+    settler = Settler(subject.task, subject.data, hardware.device)
     asked = [_asked_change(subject, settler, config.knobs, text) for text in request.tries]
     for problem in subject.data.problems:
         observer.note(problem)

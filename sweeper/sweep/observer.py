@@ -14,7 +14,8 @@ class Observer:
     def note(self, text: str) -> None:
         """Something the user should know."""
 
-    def reading_data(self, done: int, total: int) -> None: ...
+    def reading_data(self, done: int, total: int) -> None:
+        """`total` is 0 while the files are still being listed."""
 
     def working(self, text: str) -> None:
         """What a command without trials is doing now. Called often."""

@@ -44,10 +44,10 @@ class Prepared:
 
     @property
     def settler(self) -> Settler:
-        return Settler(self.task, self.hardware.device, self.weights.missing)
+        return Settler(self.task, self.data, self.hardware.device, self.weights.missing)
 
     def ready_cache(self) -> str | None:
-        configurations = _configurations(self.task, self.spec.space, self.spec.baseline)
+        configurations = _configurations(self.task, self.data, self.spec.space, self.spec.baseline)
         cores = len(self.hardware.slots[0])
         return ready_cache(self.task, self.data, configurations, self.cache, cores)
 
@@ -60,17 +60,23 @@ def prepare_new(
     observer: Observer,
 ) -> Prepared:
     task, cache = settings.task, cache_access(settings.cache, settings.data)
-    data = read_data(task, settings.data, settings.seed, _within_budget(clock, observer))
+    data = read_data(
+        task, settings.data, settings.seed, _within_budget(clock, observer), settings.data_options
+    )
     hardware = find_hardware(request.gpus, request.cpu_slots)
     space, baseline = build_space(settings, data, hardware)
     weights = gather_weights(
-        task, data, _configurations(task, space, baseline), settings.weights, _download_s(clock)
+        task,
+        data,
+        _configurations(task, data, space, baseline),
+        settings.weights,
+        _download_s(clock),
     )
     spec = SweepSpec(
         id=uuid.uuid4().hex,
         task=settings.task_reference,
         metric_name=task.metric_name,
-        data=summarise(task, settings.data, data),
+        data=summarise(task, settings.data, settings.data_options, data),
         space=space,
         space_file=settings.space_file,
         baseline=baseline,
@@ -90,7 +96,7 @@ def prepare_new(
         tracking_uri=tracking_uri and redacted(tracking_uri),
         versions={"sweeper": __version__, "python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
-        notes=(*_weights_notes(weights), *_hardware_notes(task, space, baseline, hardware)),
+        notes=(*_weights_notes(weights), *_hardware_notes(task, data, space, baseline, hardware)),
     )
     _warn_of_limits(spec.limits, hardware, observer)
     return Prepared(spec, task, data, hardware, weights, cache)
@@ -118,7 +124,7 @@ def prepare_again(
         raise BadInputError("this sweep ran on demo data. Start a new one for your own data.")
     if path and not request.data and not path.exists():
         raise BadInputError(f"the data is no longer at {path}. Pass its new place as --data.")
-    data = read_data(task, path, spec.seed, _within_budget(clock, observer))
+    data = read_data(task, path, spec.seed, _within_budget(clock, observer), spec.data.options)
     if data.fingerprint() != spec.data.fingerprint:
         before = folder.read_manifest()
         raise _changed(
@@ -128,8 +134,8 @@ def prepare_again(
     gpus = spec.gpus if request.gpus is None else request.gpus
     hardware = find_hardware(gpus, None if gpus else spec.cpu_slots)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
-    settler = Settler(task, hardware.device, missing)
-    configurations = map(settler.settle, _configurations(task, spec.space, spec.baseline))
+    settler = Settler(task, data, hardware.device, missing)
+    configurations = map(settler.settle, _configurations(task, data, spec.space, spec.baseline))
     named = {name: origin.file for name, origin in spec.weights.items() if origin.file}
     weights = gather_weights(task, data, configurations, named, _download_s(clock))
     for name, origin in weights.origins.items():
@@ -161,8 +167,13 @@ def _space_differences(before: SpaceFile, now: SpaceFile) -> str:
     )
 
 
-def _configurations(task: AnyTask, space: Space, baseline: KnobValues) -> list[KnobValues]:
-    return [task.settle(drawn) for drawn in (baseline, *workable_configurations(task, space))]
+def _configurations(
+    task: AnyTask, data: DataIndex[Any], space: Space, baseline: KnobValues
+) -> list[KnobValues]:
+    return [
+        task.settle(data, drawn)
+        for drawn in (baseline, *workable_configurations(task, data, space))
+    ]
 
 
 def _download_s(clock: BudgetClock) -> float:
@@ -172,9 +183,9 @@ def _download_s(clock: BudgetClock) -> float:
 def _within_budget(clock: BudgetClock, observer: Observer) -> OnProgress:
     def on_progress(done: int, total: int) -> None:
         observer.reading_data(done, total)
-        if clock.left_s < 0 and done < total:
+        if clock.left_s < 0 and done != total:
             raise SweeperError(
-                f"the budget ran out while reading the data ({done:,} of {total:,} files in "
+                f"the budget ran out while reading the data ({done:,} files in "
                 f"{format_duration(clock.elapsed_s)}). Pass a larger --budget."
             )
 
@@ -190,11 +201,11 @@ def _weights_notes(weights: Weights) -> list[str]:
 
 
 def _hardware_notes(
-    task: AnyTask, space: Space, baseline: KnobValues, hardware: Hardware
+    task: AnyTask, data: DataIndex[Any], space: Space, baseline: KnobValues, hardware: Hardware
 ) -> list[str]:
     notes = []
     wants_amp = baseline["amp"] or True in space.domains["amp"]
-    if wants_amp and not Settler(task, hardware.device).has_amp:
+    if wants_amp and not Settler(task, data, hardware.device).has_amp:
         notes.append("This CPU has no native bf16, so every trial runs with amp=false.")
     if len({gpu.name for gpu in hardware.gpus}) > 1:
         notes.append(

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.loading import needed_side
 from sweeper.core.space import grid_values
 from sweeper.core.text import counted, some_of
 from sweeper.core.units import format_bytes
 from sweeper.data.copy_marker import MARKER_NAME, CopyMarker, read_marker, write_marker
-from sweeper.data.index import DataIndex
+from sweeper.data.index import DataIndex, DataRequest
 from sweeper.data.source import Source
 from sweeper.data.tree_copy import TreeCopy, visible_files
 from sweeper.monitor.cores import usable_cores
@@ -18,10 +20,11 @@ from sweeper.store.lock import LockHeldError, hold_lock
 from sweeper.sweep.data import describe_changes
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import PrepareRequest
+from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import Subject, read_subject
-from sweeper.training.task import Task
 
 _LOCK_NAME = ".sweeper-prepare.lock"
+_SIZED_ITEMS = 500
 
 
 @dataclass(frozen=True)
@@ -43,25 +46,25 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
     task, out = subject.task, request.out.absolute()
     if subject.config.data is None:
         raise BadInputError("there is nothing to prepare. Pass --data.")
-    if not task.has_footage or type(task).shrink_file is Task.shrink_file:
-        raise BadInputError(
-            "this task does not say how its files are resized, so it cannot be prepared."
-        )
-    source = subject.config.data.absolute()
+    unable = "this task does not say how its files are resized, so it cannot be prepared."
+    if not task.has_footage:
+        raise BadInputError(unable)
+    source = subject.data.folder or subject.config.data.absolute()
     root = source if source.is_dir() else source.parent
     side = _shorter_side(request, subject, observer)
+    if (shrink := task.shrinker(subject.data, side)) is None:
+        raise BadInputError(unable)
     marker = CopyMarker(
         source=ascii(str(source.resolve()))[1:-1], shorter_side=side, is_finished=False
     )
     _check_target(out, source, marker)
     files = _files_of(subject, source, root, observer)
     _refuse_leftovers(out, root, files)
-    copy = TreeCopy(
-        root, files, out, lambda file, target: task.shrink_file(subject.data, file, target, side)
-    )
+    copy = TreeCopy(root, files, out, shrink)
 
     observer.working("Estimating the copy's size")
-    data_path, source_bytes = out / source.relative_to(root), sum(it.stat().st_size for it in files)
+    data_path = out / subject.config.data.absolute().relative_to(root)
+    source_bytes = sum(it.stat().st_size for it in files)
     planned = PreparedCopy(source, data_path, side, len(files), source_bytes, copy.estimate_bytes())
     _announce(planned, len(copy.due), out, observer)
     if request.is_dry_run:
@@ -100,11 +103,14 @@ def _shorter_side(request: PrepareRequest, subject: Subject, observer: Observer)
 
 def _needed_side(subject: Subject) -> int:
     """For the largest input that a sweep would try, with the task's room for cropping."""
-    knobs, item = subject.config.knobs, subject.data.train[0]
+    task, data, knobs = subject.task, subject.data, subject.config.knobs
     others = (
         knobs | {name: it} for name, domain in subject.swept.items() for it in grid_values(domain)
     )
-    return max(max(subject.task.footage(item, it).size) for it in (knobs, *others))
+    settled = filter(None, map(Settler(task, data, "cpu").settle_or_none, (knobs, *others)))
+    items = data.train[:: 1 + len(data.train) // _SIZED_ITEMS]
+    footage = (task.footage(item, it, "train")[0] for it in settled for item in items)
+    return max(needed_side(it.source.size, it.size) for it in footage)
 
 
 def _check_target(out: Path, source: Path, marker: CopyMarker) -> None:
@@ -131,8 +137,13 @@ def _check_target(out: Path, source: Path, marker: CopyMarker) -> None:
 def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) -> list[Path]:
     """All of a folder; of a list, only itself and what it names."""
     paths = set()
+    if absolute := [name for name, it in subject.config.data_options.items() if _leads_out(it)]:
+        raise BadInputError(
+            f"the data option {absolute[0]} names a path outside {root}, so the copy would still "
+            "read the original. Pass a folder above it as --data, and a path from there."
+        )
     for name, it in _sources(subject, subject.data).items():
-        if name.startswith("/") or ".." in Path(name).parts or not it.path.is_relative_to(root):
+        if _leads_out(name) or not it.path.is_relative_to(root):
             raise BadInputError(
                 f"{name} is not listed by a path below {root}, so a copy of the list would still "
                 "name the original. Put the list above its files, with relative paths."
@@ -147,6 +158,10 @@ def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) ->
             f"Cannot be read, and so left out: {some_of([str(it) for it in unreadable])}."
         )
     return list(dict.fromkeys(files))
+
+
+def _leads_out(path: object) -> bool:
+    return isinstance(path, str) and (path.startswith(("/", "~")) or ".." in Path(path).parts)
 
 
 def _refuse_leftovers(out: Path, root: Path, files: list[Path]) -> None:
@@ -174,24 +189,39 @@ def _announce(planned: PreparedCopy, due: int, out: Path, observer: Observer) ->
 
 def _check_copy(subject: Subject, path: Path, side: int, observer: Observer) -> None:
     """It must read as the same items, with the same labels, split and lengths."""
-    copied = subject.task.read_data(path, subject.config.split_seed, observer.reading_data)
+    config = subject.config
+    copied = subject.task.read_data(
+        DataRequest(
+            path, config.split_seed, DataOptions(config.data_options), observer.reading_data
+        )
+    )
     sources = [_sources(subject, it) for it in (subject.data, copied)]
     before, now = (
         {
-            name: [split, label, str(found[name].frames)]
-            for name, (split, label, _) in data.manifest().items()
+            name: [split, "", str(found[name].frames)]
+            for name, (split, *_) in data.manifest().items()
         }
         for data, found in zip((subject.data, copied), sources, strict=True)
     )
+    originals = {item.name: item for item in (*subject.data.train, *subject.data.val)}
+    for item in (*copied.train, *copied.val):
+        if item.name in originals and not originals[item.name].is_labelled_as(item):
+            now[item.name][1] = "otherwise"
     if before != now:
         raise SweeperError(
             f"the copy does not read as the data does: {describe_changes(before, now)}. "
             "Prepare it afresh, in a new folder."
         )
+    if copied.classes != subject.data.classes:
+        observer.note(f"The copy has other classes: {some_of(copied.classes, 20)}.")
     if large := [name for name, it in sources[1].items() if min(it.size) > side + 2]:
         observer.note(f"Could not be resized, and so copied as they are: {some_of(large)}.")
 
 
 def _sources(subject: Subject, data: DataIndex[Any]) -> dict[str, Source]:
-    knobs = subject.config.knobs
-    return {it.name: subject.task.footage(it, knobs).source for it in (*data.train, *data.val)}
+    """Each item's picture."""
+    knobs = subject.task.settle(data, subject.config.knobs)
+    return {
+        item.name: subject.task.footage(item, knobs, "train")[0].source
+        for item in (*data.train, *data.val)
+    }

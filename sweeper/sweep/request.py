@@ -29,6 +29,7 @@ class SweepRequest:
     cpu_slots: int | None = None
     tracking_uri: str | None = None
     cache: CacheSettings = field(default_factory=CacheSettings)
+    data_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class SubjectRequest:
     assignments: tuple[str, ...] = ()  # --set
     limits: Limits = field(default_factory=Limits)
     cache: CacheSettings = field(default_factory=CacheSettings)
+    data_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,20 @@ _LARGEST_GRID = 200_000  # Optuna lists the whole grid for each point
 class Settler:
     """Turns a point of the space into the configuration that is really trained here."""
 
-    def __init__(self, task: AnyTask, device: str, without_weights: Collection[str] = ()) -> None:
-        self._task, self._device, self._without_weights = task, device, without_weights
+    def __init__(
+        self,
+        task: AnyTask,
+        data: DataIndex[Any],
+        device: str,
+        without_weights: Collection[str] = (),
+    ) -> None:
+        self._task, self._data = task, data
+        self._device, self._without_weights = device, without_weights
         self.has_amp = device == "cuda" or cpu_has_bf16()
 
     def settle(self, drawn: KnobValues) -> KnobValues:
         knobs = settle_loop_knobs(
-            self._task.settle(drawn), self._device, self.has_amp, self._task.has_footage
+            self._task.settle(self._data, drawn), self._device, self.has_amp, self._task.has_footage
         )
         source = self._task.weights_for(knobs) if self._without_weights else None
         if source and source.backbone in self._without_weights:
@@ -79,17 +86,17 @@ def build_space(
             task.check_value(name, value)
     space = Space(domains=domains)
     _refuse_vast_grid(settings, space)
-    usable = workable_configurations(task, space)
-    _refuse_unusable_values(settings, space, usable)
-    return space, _workable_baseline(settings, baseline, space)
+    usable = workable_configurations(task, data, space)
+    _refuse_unusable_values(settings, data, space, usable)
+    return space, _workable_baseline(settings, data, baseline, space)
 
 
-def workable_configurations(task: AnyTask, space: Space) -> list[KnobValues]:
+def workable_configurations(task: AnyTask, data: DataIndex[Any], space: Space) -> list[KnobValues]:
     """Those points of a survey of the space whose values go together."""
     workable, complaint = [], None
     for drawn in space.survey(_SURVEY_SIZE, random.Random(0)):
         try:
-            task.settle(drawn)
+            task.settle(data, drawn)
         except BadInputError as error:
             complaint = error
         else:
@@ -119,28 +126,32 @@ def _refuse_vast_grid(settings: Settings, space: Space) -> None:
         )
 
 
-def _refuse_unusable_values(settings: Settings, space: Space, usable: list[KnobValues]) -> None:
+def _refuse_unusable_values(
+    settings: Settings, data: DataIndex[Any], space: Space, usable: list[KnobValues]
+) -> None:
     """A value that the user listed must not be dropped in silence."""
     for name, domain in settings.domains.items():
         for value in domain.values if isinstance(domain, Choice) and domain.size <= 100 else ():
             if not any(drawn[name] == value for drawn in usable):
                 narrowed = Space(domains=space.domains | {name: fixed(value)})
                 try:
-                    workable_configurations(settings.task, narrowed)
+                    workable_configurations(settings.task, data, narrowed)
                 except BadInputError as error:
                     raise BadInputError(f"with {name}={value}, {error}") from None
 
 
-def _workable_baseline(settings: Settings, baseline: KnobValues, space: Space) -> KnobValues:
+def _workable_baseline(
+    settings: Settings, data: DataIndex[Any], baseline: KnobValues, space: Space
+) -> KnobValues:
     """Where the user's values do not go with a default, that default gives way."""
     try:
-        settings.task.settle(baseline)
+        settings.task.settle(data, baseline)
     except BadInputError as error:
         for name, domain in space.domains.items():
             if name in settings.baseline or not isinstance(domain, Choice):
                 continue
             for value in domain.values:
-                if Settler(settings.task, "cpu").settle_or_none(baseline | {name: value}):
+                if Settler(settings.task, data, "cpu").settle_or_none(baseline | {name: value}):
                     return baseline | {name: value}
         raise BadInputError(f"the baseline cannot be trained: {error}") from None
     return baseline

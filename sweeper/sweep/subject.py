@@ -7,7 +7,7 @@ from typing import Any
 from sweeper.core.config import Config, is_config
 from sweeper.core.space import Domain
 from sweeper.core.spec import Limits
-from sweeper.core.sweep_file import parse_assignments, parse_values
+from sweeper.core.sweep_file import parse_assignments, parse_given_options, parse_values
 from sweeper.data.index import DataIndex
 from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer
@@ -36,24 +36,34 @@ def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
         task, config = read_config(path, request.cache)
         assigned = parse_values(assignments, task.all_knobs)
         place = request.data or config.data
-        data = read_data(task, place, config.split_seed, observer.reading_data)
+        options = config.data_options | parse_given_options(request.data_options, task.data_options)
+        data = read_data(task, place, config.split_seed, observer.reading_data, options)
         knobs = default_values(task, data) | config.knobs | assigned
         return Subject(
             task,
-            config.model_copy(update={"data": place, "knobs": knobs}),
+            config.model_copy(update={"data": place, "data_options": options, "knobs": knobs}),
             data,
             request.limits,
             {},
         )
 
     settings = read_settings(
-        SweepRequest(request.reference, request.data, limits=request.limits, cache=request.cache)
+        SweepRequest(
+            request.reference,
+            request.data,
+            limits=request.limits,
+            cache=request.cache,
+            data_options=request.data_options,
+        )
     )
     assigned = parse_values(assignments, settings.task.all_knobs)
-    data = read_data(settings.task, settings.data, settings.seed, observer.reading_data)
+    data = read_data(
+        settings.task, settings.data, settings.seed, observer.reading_data, settings.data_options
+    )
     config = Config(
         task=settings.task_reference,
         data=settings.data,
+        data_options=settings.data_options,
         epochs=settings.epochs,
         seed=settings.seed,
         split_seed=settings.seed,

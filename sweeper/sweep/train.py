@@ -12,6 +12,7 @@ from sweeper.core.events import Epoch, EpochFinished, JobEnded
 from sweeper.core.files import scratch_folder, write_file
 from sweeper.core.spec import DEMO_NOTICE, Limits
 from sweeper.core.text import counted
+from sweeper.core.trial import mean_metrics
 from sweeper.data.subset import search_part
 from sweeper.store.training_folder import TrainingFolder, default_training_folder
 from sweeper.sweep.cache import ready_cache
@@ -57,6 +58,7 @@ class Training:
             "epochs": len(self.curves[0]),
             "metric_name": self.metric_name,
             "metric": statistics.fmean(metrics) if metrics else None,
+            "other_metrics": mean_metrics([epoch.score or epoch for epoch in last]),
             "metric_by_seed": metrics,
             "epoch_time_s": statistics.median(times_s) if times_s else None,
             "epoch_time_estimated": not steady or self.train_share < 1,

@@ -43,7 +43,9 @@ class TrainSetup:
 def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     task, config = _requested_config(request)
     cache = cache_access(config.cache, config.data)
-    data = read_data(task, config.data, config.split_seed, observer.reading_data)
+    data = read_data(
+        task, config.data, config.split_seed, observer.reading_data, config.data_options
+    )
     hardware = one_slot(request.gpus, config, observer)
     config = completed(task, config, data, hardware, observer)
     weights, sha256 = _starting_weights(task, config, data)
@@ -75,7 +77,7 @@ def read_config(path: Path, cache: CacheSettings) -> tuple[AnyTask, Config]:
     file = open_config(path)
     reference = absolute_reference(file.entries["task"].parse(str), path.parent)
     task = load_task(reference)
-    config = parse_config(file, reference, task.all_knobs)
+    config = parse_config(file, reference, task.all_knobs, task.data_options)
     return task, config.model_copy(update={"cache": file.cache(cache)})
 
 
@@ -117,7 +119,7 @@ def completed(
     knobs = default_values(task, data) | config.knobs
     for name, value in knobs.items():
         task.check_value(name, value)
-    settled = Settler(task, hardware.device).settle(knobs)
+    settled = Settler(task, data, hardware.device).settle(knobs)
     if knobs["amp"] and not settled["amp"]:
         observer.note("This CPU has no native bf16, so training runs with amp=false.")
     if knobs["cache"] and not settled["cache"]:

@@ -116,6 +116,7 @@ class Mirror:
             for epoch in trial.curve[self._epochs_logged.get(key, 0) :]
             for name, value in (
                 (state.spec.metric_name, epoch.metric),
+                *epoch.other_metrics.items(),
                 ("train_loss", epoch.train_loss),
                 ("train_time_s", epoch.train_time_s),
                 ("data_wait_s", epoch.data_wait_s),

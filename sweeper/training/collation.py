@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import default_collate, get_worker_info
+from torch.utils.data import get_worker_info
+from torch.utils.data._utils.collate import collate, default_collate_fn_map
+
+from sweeper.training.task import Padded
 
 
 class Collator:
@@ -40,7 +43,10 @@ class Collator:
 
     def finish(self, is_last: bool) -> tuple[Any, Any]:
         """After a worker's last batch of a pass, its blocks are let go."""
-        (inputs, targets), pixels = default_collate(self._rest), self._pixels
+        inputs, targets = collate(
+            self._rest, collate_fn_map=default_collate_fn_map | {Padded: _pad}
+        )
+        pixels = self._pixels
         self.start(0)
         if is_last:
             self._blocks.clear()
@@ -60,3 +66,11 @@ class Collator:
             block = torch.empty(shape, dtype=dtype).share_memory_()
         self._blocks.append(block)
         return block
+
+
+def _pad(samples: list[Padded], **_: object) -> Tensor:
+    shape = np.max([it.array.shape for it in samples], axis=0).clip(min=1)
+    batch = np.full((len(samples), *shape), samples[0].fill, samples[0].array.dtype)
+    for row, sample in zip(batch, samples, strict=True):
+        row[tuple(map(slice, sample.array.shape))] = sample.array
+    return torch.from_numpy(batch)

@@ -31,3 +31,8 @@ def change_colours(pixels: Tensor, changes: Tensor) -> Tensor:
     """[batch, ..., 3] pixels from 0 to 255, as floats, each sample through its own matrix."""
     changed = pixels.flatten(1, -2).float() @ changes.mT
     return changed.clamp_(0, 255).view(pixels.shape)
+
+
+def draw_colour_jitter(rng: np.random.Generator, strength: float) -> NDArray[np.float32]:
+    """What the knob `color_jitter` means."""
+    return draw_colour_change(rng, strength / 4, 1 + strength, 1 + strength)

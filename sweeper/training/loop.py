@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -127,13 +127,15 @@ class Trainer:
             transfer_s=self.transfer.seconds_for(load.samples),
             load=load,
         )
-        metric = self.validate()
+        scores = self.validate()
+        metric = scores.metric
         if not math.isfinite(metric) or not self._weights_are_finite():
             raise DivergedError(f"the weights or the score stopped being finite in epoch {number}")
         was_warm, self._is_warm = self._is_warm, True
         return Epoch(
             number=number,
             metric=metric,
+            other_metrics=scores.other_metrics,
             train_loss=min(float(loss_sum) / self.train_loader.sample_count, 1e38),
             train_time_s=trained - started,
             data_wait_s=data_wait_s,
@@ -152,13 +154,13 @@ class Trainer:
         self.model.train()
         total = len(self.train_loader)
         for index, (batch, data_wait_s) in enumerate(_waits(self.train_loader, epoch, only_ends)):
-            self._schedule((epoch - 1) * total + index, self.epochs * total)
-            loss = self.train_on(self.augmented(self.transfer(batch)))
+            self._schedule(step := (epoch - 1) * total + index, self.epochs * total)
+            loss = self.train_on(self.augmented(self.transfer(batch), step))
             self.beat((index + 1) / total)
             yield Step(batch.cost, data_wait_s, loss)
 
-    def augmented(self, batch: Batch) -> Batch:
-        return Batch(*self._task.augment(batch.inputs, batch.targets, self.knobs), batch.cost)
+    def augmented(self, batch: Batch, step: int = 0) -> Batch:
+        return Batch(*self._task.augment(batch.inputs, batch.targets, self.knobs, step), batch.cost)
 
     def train_on(self, batch: Batch) -> Tensor:
         """One step on a batch that is on the device. Nothing in it waits for the device."""
@@ -186,25 +188,25 @@ class Trainer:
             yield Step(batch.cost, data_wait_s, (outputs, on_device.targets))
 
     def new_metric(self) -> Metric:
-        return self._task.new_metric(self.data)
+        return self._task.new_metric(self.data, self.knobs)
 
-    def validate(self, most_batches: int | None = None) -> float:
+    def validate(self, most_batches: int | None = None) -> Score:
         metric = self.new_metric()
         for _ in itertools.islice(self.validation_steps(self.val_loader, metric), most_batches):
             pass
-        return metric.compute()
+        return self._computed(metric)
 
     def score(self, data: DataIndex[Any]) -> Score:
         """On the validation split of `data`, with what an interval over its samples needs."""
         self.train_loader.close()  # or three sets of workers would hold memory at once
         self.val_loader.close()
-        metric, scores = self._task.new_metric(data), []
+        metric, scores = self._task.new_metric(data, self.knobs), []
         for step in self.validation_steps(self.new_loader("val", data), metric):
             if (found := self._task.sample_scores(*step.result)) is not None:
                 scores += found.float().tolist()
         groups = (scores[start::_SCORE_GROUPS] for start in range(min(len(scores), _SCORE_GROUPS)))
         means = tuple(float(f"{sum(group) / len(group):.4g}") for group in groups)
-        return Score(metric=metric.compute(), groups=means)
+        return self._computed(metric).model_copy(update={"groups": means})
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":
@@ -229,6 +231,13 @@ class Trainer:
             device=self.device,
             beat=self.beat,
         )
+
+    def _computed(self, metric: Metric) -> Score:
+        found = metric.compute()
+        if not isinstance(found, Mapping):
+            return Score(metric=found)
+        others = dict(found)
+        return Score(metric=others.pop(self._task.metric_name), other_metrics=others)
 
     def _loss(self, model: Callable[[Any], Any], batch: Batch) -> Tensor:
         with self._autocast():

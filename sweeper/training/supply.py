@@ -4,15 +4,16 @@ import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheAccess, CacheForecast, CacheSettings
 from sweeper.data.cache import OnFill, PixelCache
 from sweeper.data.cache_forecast import forecast_cache, sample_of
-from sweeper.data.index import DataIndex
+from sweeper.data.index import DataIndex, Split
+from sweeper.data.lazy import LazySequence
 from sweeper.data.reader import PixelReader
-from sweeper.data.rehearsal import RehearsalReader
+from sweeper.data.rehearsal import RehearsalReader, kind_of
 from sweeper.data.source import Footage
 from sweeper.monitor.memory import available_bytes
 from sweeper.training.task import AnyTask
@@ -31,8 +32,8 @@ class Supply:
         cores: int,
     ) -> None:
         self.train, self.val = (
-            _FootageOf(task, items if task.has_footage else (), knobs)
-            for items in (data.train, data.val)
+            _FootageOf(task, data.items(split) if task.has_footage else (), knobs, split)
+            for split in ("train", "val")
         )
         self._cache, self._cores = PixelCache(access), cores
         self._is_cached = bool(knobs["cache"]) and task.has_footage
@@ -93,9 +94,20 @@ class Supply:
         return sum(it.source.file_bytes for it in sample) * len(self.train) // max(1, len(sample))
 
     def _stand_ins(self, cache: PixelCache, on_fill: OnFill) -> list[Footage]:
-        started, found = time.perf_counter(), list[Footage]()
+        """Some of each kind that is read, such as images, masks, and masks at their full size."""
         # Not the forecast's own sample, which would then look ever better filled.
-        sample = sorted(sample_of(self.train, seed=1), key=lambda it: not cache.has(it))
+        train, val = sample_of(self.train, seed=1), sample_of(self.val, seed=1)
+        kinds = dict.fromkeys(map(kind_of, train))
+        sample = train + [it for it in val if kind_of(it) not in kinds]
+        return [
+            stand_in
+            for kind in dict.fromkeys(map(kind_of, sample))
+            for stand_in in self._some([it for it in sample if kind_of(it) == kind], cache, on_fill)
+        ]
+
+    def _some(self, sample: list[Footage], cache: PixelCache, on_fill: OnFill) -> list[Footage]:
+        started, found = time.perf_counter(), list[Footage]()
+        sample = sorted(sample, key=lambda it: not cache.has(it))
         for start in range(0, len(sample), self._cores):
             cache.fill(part := sample[start : start + self._cores], self._cores, on_fill)
             if not (cached := list(filter(cache.has, part))):
@@ -109,20 +121,18 @@ class Supply:
         return found
 
 
-class _FootageOf(Sequence[Footage]):
-    """Made as needed, so that no list grows with the data set."""
+class _FootageOf(LazySequence[Footage]):
+    """Each item's in turn."""
 
-    def __init__(self, task: AnyTask, items: Sequence[Any], knobs: KnobValues) -> None:
-        self._task, self._items, self._knobs = task, items, knobs
+    def __init__(
+        self, task: AnyTask, items: Sequence[Any], knobs: KnobValues, split: Split
+    ) -> None:
+        self._task, self._items, self._knobs, self._split = task, items, knobs, split
+        self._each = len(task.footage(items[0], knobs, split)) if items else 0
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._items) * self._each
 
-    @overload
-    def __getitem__(self, index: int) -> Footage: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Footage]: ...
-    def __getitem__(self, index: int | slice) -> Footage | list[Footage]:
-        if isinstance(index, slice):
-            return [self[it] for it in range(len(self))[index]]
-        return self._task.footage(self._items[index], self._knobs)
+    def make(self, index: int) -> Footage:
+        item, place = divmod(index, self._each)
+        return self._task.footage(self._items[item], self._knobs, self._split)[place]

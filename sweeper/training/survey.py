@@ -218,7 +218,7 @@ def _list_bytes(trainer: Trainer) -> int:
 
 
 def _source_facts(supply: Supply, cold_share: float) -> SourceFacts | None:
-    if not (sample := sample_of(supply.train)):
+    if not (sample := [it for it in sample_of(supply.train) if it.source.channels == 3]):
         return None
     size, decoded_size = statistics.mode((it.source.size, it.size) for it in sample)
     return SourceFacts(

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol
 
+from sweeper.core.data_options import DataOption
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValue, KnobValues
-from sweeper.data.index import DataIndex, ItemT, OnProgress, Split
+from sweeper.data.index import DataIndex, DataRequest, ItemT, Split
 from sweeper.training.knobs import LOOP_KNOBS
 from sweeper.training.weights import WeightsSource
 
 if TYPE_CHECKING:
     import numpy as np
+    from PIL.Image import Image
     from torch import Tensor, nn
 
     from sweeper.data.reader import PixelReader
     from sweeper.data.source import Footage
+    from sweeper.data.tree_copy import Shrink
 
 
 class Samples(Protocol):
@@ -31,12 +34,21 @@ class Samples(Protocol):
         """An input and its target. Draw only from `rng`, or speed knobs will change results."""
 
 
+@dataclass(frozen=True)
+class Padded:
+    """An array in a sample whose shape differs between samples. A batch has the largest."""
+
+    array: np.ndarray[Any, Any]
+    fill: float
+
+
 class Metric(Protocol):
     """A validation score, gathered batch by batch. Higher is better."""
 
     def update(self, outputs: Any, targets: Any) -> None: ...
 
-    def compute(self) -> float: ...
+    def compute(self) -> float | Mapping[str, float]:
+        """The score; or several by name, of which `Task.metric_name` is the one to search by."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +65,8 @@ class Task(ABC, Generic[ItemT]):
     metric_name: str
     knobs: tuple[Knob, ...] = ()
     space_file: Path | None = None  # the default search space
+    data_options: tuple[DataOption, ...] = ()
+    quick_knobs: Mapping[str, KnobValue] = {}  # with which the demo data is learnt in seconds
 
     @property
     def all_knobs(self) -> dict[str, Knob]:
@@ -60,8 +74,8 @@ class Task(ABC, Generic[ItemT]):
         return own | {knob.name: knob for knob in LOOP_KNOBS if knob.name not in own}
 
     @abstractmethod
-    def read_data(self, path: Path, seed: int, on_progress: OnProgress) -> DataIndex[ItemT]:
-        """Index the data set once for all trials. `seed` is for making a split."""
+    def read_data(self, request: DataRequest) -> DataIndex[ItemT]:
+        """Index the data set once for all trials."""
 
     @abstractmethod
     def samples(
@@ -79,25 +93,33 @@ class Task(ABC, Generic[ItemT]):
     def loss(self, outputs: Any, targets: Any) -> Tensor: ...
 
     @abstractmethod
-    def new_metric(self, data: DataIndex[ItemT]) -> Metric: ...
+    def new_metric(self, data: DataIndex[ItemT], knobs: KnobValues) -> Metric: ...
 
-    def footage(self, item: ItemT, knobs: KnobValues) -> Footage:
-        """What samples read of this item. A task that defines this gets the cache."""
+    def footage(self, item: ItemT, knobs: KnobValues, split: Split) -> Sequence[Footage]:
+        """What samples read of this item: the picture first, and as many parts for every item.
+
+        A task that defines this gets the cache, and a contact sheet.
+        """
         raise NotImplementedError
 
     @property
     def has_footage(self) -> bool:
         return type(self).footage is not Task.footage
 
-    def shrink_file(
-        self, data: DataIndex[ItemT], source: Path, target: Path, shorter_side: int
-    ) -> bool:
-        """For `sweeper prepare`: writes one of the data set's files, or the labels that go with
-        it, for a smaller size. False has it copied as it is. Called from several threads."""
-        raise NotImplementedError
+    def shrinker(self, data: DataIndex[ItemT], shorter_side: int) -> Shrink | None:
+        """For `sweeper prepare`: what writes one of the data set's files, or of its labels, for a
+        smaller size. It is called from several threads."""
+        return None
 
-    def augment(self, inputs: Any, targets: Any, knobs: KnobValues) -> tuple[Any, Any]:
-        """Changes a training batch on the device. What is random comes drawn in the samples."""
+    def draw_labels(self, data: DataIndex[ItemT], item: ItemT, picture: Image) -> None:
+        """For the contact sheet: draws on a scaled picture of the item, as it was read."""
+        return
+
+    def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
+        """Changes a training batch on the device. What is random comes drawn in the samples.
+
+        `step` counts from 0 through all epochs. Probes see only the first few.
+        """
         return inputs, targets
 
     def variations(self, knobs: KnobValues) -> Variations:
@@ -123,8 +145,9 @@ class Task(ABC, Generic[ItemT]):
         """Raise BadInputError for a value that can never work, such as a misspelt backbone."""
         return
 
-    def settle(self, knobs: KnobValues) -> KnobValues:
-        """Give knobs that have no effect here one fixed value, so equal trainings look equal.
+    def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
+        """Give knobs that have no effect here one fixed value, so equal trainings look equal,
+        and work out those that follow from others.
 
         Raise BadInputError for values that cannot go together; the search then leaves them out.
         """
@@ -149,14 +172,14 @@ class ClassificationTask(Task[ItemT]):
 
         return cross_entropy(outputs, targets)
 
-    def new_metric(self, data: DataIndex[ItemT]) -> Metric:
+    def new_metric(self, data: DataIndex[ItemT], knobs: KnobValues) -> Metric:
         return Top1Accuracy()
 
     def sample_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return outputs.argmax(dim=1) == targets
 
     def chance(self, data: DataIndex[ItemT]) -> float:
-        return max(data.class_counts("val").values()) / len(data.val)
+        return max(data.label_counts("val").values()) / len(data.val)
 
 
 class Top1Accuracy:

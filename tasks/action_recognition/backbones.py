@@ -1,9 +1,9 @@
 """Which backbones there are, and where their pretrained weights come from."""
 
 import functools
-import re
 
 from sweeper.core.errors import BadInputError
+from sweeper.training.timm_task import usual_name
 from sweeper.training.weights import WeightsSource
 
 # TAO's 3D ResNets: the blocks in each stage, and whether they are bottlenecks.
@@ -19,7 +19,7 @@ VIDEO_RESNETS = ("mc3_18", "r2plus1d_18", "r3d_18")
 
 def settle_backbone(backbone: str, input_type: str) -> str:
     """The backbone's usual name, if it can take this input."""
-    name = re.sub(r"^resnet_(\d+)$", r"resnet\1", backbone.lower())  # TAO 5 writes resnet_18
+    name = usual_name(backbone)
     if input_type == "2d" and name in VIDEO_RESNETS:
         raise BadInputError(f"backbone {name} is a video network and needs input_type=3d.")
     if (

@@ -1,13 +1,14 @@
 """Clips listed in CSV files."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import Path
 
-from sweeper.core.errors import BadInputError, unknown_name
-from sweeper.core.text import counted, some_of
-from sweeper.data.split import SPLIT_NAMES, GivenSplit
+from sweeper.core.errors import BadInputError
+from sweeper.core.text import some_of
+from sweeper.data.lists import LIST_COLUMNS, Listed, list_rows
+from sweeper.data.notes import Notes
 from sweeper.data.table import Row, Table, read_table
 
 from .listing import ListedClip, Listing, Span
@@ -28,13 +29,13 @@ def _span_columns(end: str, *words: str) -> dict[str, list[str]]:
 
 
 _COLUMNS = {
+    **LIST_COLUMNS,
     "path": (
-        *("path", "file", "filename", "file_name", "filepath", "file_path"),
+        *LIST_COLUMNS["path"],
         *("video", "video_path", "video_file", "video_name", "clip", "clip_path"),
     ),
-    "label": ("label", "class", "class_name", "classname", "action", "category", "activity"),
-    "group": ("group", "group_id", "subject", "subject_id", "person", "actor", "participant"),
-    "split": ("split", "subset", "set", "partition"),
+    "label": (*LIST_COLUMNS["label"], "action", "activity"),
+    "group": (*LIST_COLUMNS["group"], "actor"),
     **_span_columns("start", "start", "begin", "first"),
     **_span_columns("end", "end", "stop"),
 }
@@ -56,85 +57,16 @@ def read_clip_table(path: Path) -> Table:
     return table
 
 
-def split_in_name(path: Path) -> GivenSplit | None:
-    """`val` for `val.csv` or `clips_val.csv`."""
-    words = re.findall("[a-z]+", path.stem.lower())
-    splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
-    return splits.pop() if len(splits) == 1 else None
+def list_tables(tables: Sequence[Table], notes: Notes) -> Listing:
+    clips = list_rows(tables, _with_span, notes)
+    if any(clip.span for clip in clips):
+        notes.reading.append("Spans count from 0; the start is included and the end is not.")
+    return Listing("CSV list", clips)
 
 
-def list_tables(tables: Sequence[Table]) -> Listing:
-    listing = Listing("CSV list")
-    seen: dict[str, tuple[ListedClip, Row]] = {}
-    spellings: dict[str, tuple[str, Row]] = {}
-    repeated = []
-    for table in tables:
-        unused = some_of(table.unused_headings, 6)
-        listing.reading.append(
-            f"Read {table.path.name}" + (f"; columns not used: {unused}." if unused else ".")
-        )
-        file_split = split_in_name(table.path) if len(tables) > 1 else None
-        has_splits = any("split" in row.cells for row in table.rows)
-        for row in table.rows:
-            clip = _clip(table, row, _split(row) if has_splits else file_split)
-            _refuse_other_spelling(clip.label, row, spellings)
-            first, first_row = seen.setdefault(clip.name, (clip, row))
-            if first_row is row:
-                listing.clips.append(clip)
-            elif first == clip:
-                repeated.append(clip.name)
-            else:
-                raise row.error(
-                    f"{clip.name} is also listed, with another label, group or split, "
-                    f"at {first_row.where}. Keep one."
-                )
-    if repeated:
-        listing.problems.append(
-            f"{counted(len(repeated), 'repeated row')} counted once: {some_of(repeated)}"
-        )
-    if any(clip.span for clip in listing.clips):
-        listing.reading.append("Spans count from 0; the start is included and the end is not.")
-    return listing
-
-
-def _clip(table: Table, row: Row, split: GivenSplit | None) -> ListedClip:
-    written = PurePosixPath(row.cells["path"].replace("\\", "/"))
+def _with_span(listed: Listed, table: Table, row: Row) -> ListedClip:
     span = _span(row, has_decimal_commas=table.delimiter != ",")
-    group = row.cells.get("group")
-    return ListedClip(
-        path=_locate(table.path.parent, str(written)),
-        name=unicodedata.normalize("NFC", f"{written}{span or ''}"),
-        label=unicodedata.normalize("NFC", row.cells["label"]),
-        group=group and unicodedata.normalize("NFC", group).casefold(),
-        split=split,
-        span=span,
-    )
-
-
-def _locate(folder: Path, written: str) -> Path:
-    if written.isascii():
-        return folder / written
-    # macOS spells accented letters in two parts, and most other systems in one.
-    forms = (written, unicodedata.normalize("NFC", written), unicodedata.normalize("NFD", written))
-    return next((folder / form for form in forms if (folder / form).exists()), folder / written)
-
-
-def _split(row: Row) -> GivenSplit:
-    written = row.cells.get("split")
-    if written is None:
-        raise row.error("the `split` is empty, though other rows have one. Write train or val.")
-    if written.lower() not in SPLIT_NAMES:
-        raise row.error(str(unknown_name("split", written, set(SPLIT_NAMES.values()))))
-    return SPLIT_NAMES[written.lower()]
-
-
-def _refuse_other_spelling(label: str, row: Row, spellings: dict[str, tuple[str, Row]]) -> None:
-    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,; ")
-    first, first_row = spellings.setdefault(plain, (label, row))
-    if first != label:
-        raise row.error(
-            f"the label {label!r} is spelt {first!r} at {first_row.where}. Use one spelling."
-        )
+    return replace(ListedClip(**vars(listed)), name=f"{listed.name}{span or ''}", span=span)
 
 
 def _span(row: Row, has_decimal_commas: bool) -> Span | None:

@@ -1,22 +1,23 @@
 """Clips kept in class folders, with or without train and val folders."""
 
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted, some_of
+from sweeper.core.text import counted
 from sweeper.data.images import is_image
+from sweeper.data.names import storable
+from sweeper.data.notes import Notes
 from sweeper.data.split import SPLIT_NAMES, GivenSplit
+from sweeper.data.tree import SYSTEM_NAMES
 from sweeper.data.video import VIDEO_SUFFIXES
 
 from .listing import ListedClip, Listing
 
 _MAX_DEPTH = 8
-_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found")
 
 
-def list_folders(root: Path) -> Listing:
+def list_folders(root: Path, notes: Notes) -> Listing:
     ignored: list[Path] = []
     found = [(path, _places(path.relative_to(root))) for path in _find_clips(root, ignored, ())]
     if not found:
@@ -44,21 +45,21 @@ def list_folders(root: Path) -> Listing:
         )
 
     kinds = sorted({"frame folders" if path.is_dir() else "video files" for path, *_ in usable})
-    listing = Listing(f"class folders of {' and '.join(kinds)}")
-    listing.clips = [
-        ListedClip(path, _text(path.relative_to(root)), _text(folders[level]), split=split)
+    clips = [
+        ListedClip(
+            path, storable(str(path.relative_to(root))), storable(folders[level]), split=split
+        )
         for path, split, folders in usable
     ]
     if deeper := [path for path, _, folders in usable if len(folders) > level + 1]:
-        example = next(clip for clip in listing.clips if clip.path == deeper[0])
-        listing.problems.append(
+        example = next(clip for clip in clips if clip.path == deeper[0])
+        notes.problem(
             f"{counted(len(deeper), 'video')} in subfolders of a class: {example.name} is read "
             f"as class {example.label!r}. If that is wrong, use a CSV list."
         )
-    if ignored:
-        names = [_text(path.relative_to(root)) for path in ignored]
-        listing.problems.append(f"{counted(len(names), 'stray file')} ignored: {some_of(names)}")
-    return listing
+    for path in ignored:
+        notes.case("stray file", "ignored", storable(str(path.relative_to(root))))
+    return Listing(f"class folders of {' and '.join(kinds)}", clips)
 
 
 def _places(relative: Path) -> tuple[GivenSplit | None, list[str]]:
@@ -78,7 +79,7 @@ def _find_clips(folder: Path, ignored: list[Path], above: tuple[Path, ...]) -> I
         entries = sorted(
             path
             for path in folder.iterdir()
-            if not path.name.startswith(".") and path.name.lower() not in _SYSTEM_NAMES
+            if not path.name.startswith(".") and path.name.lower() not in SYSTEM_NAMES
         )
     except OSError as error:
         raise BadInputError(f"cannot read {folder}: {error.strerror}.") from None
@@ -99,9 +100,3 @@ def _find_clips(folder: Path, ignored: list[Path], above: tuple[Path, ...]) -> I
             yield path
         elif above:
             ignored.append(path)
-
-
-def _text(name: Path | str) -> str:
-    """Names that are not UTF-8 are kept apart but made safe to store."""
-    readable = str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
-    return unicodedata.normalize("NFC", readable)

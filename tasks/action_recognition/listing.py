@@ -1,9 +1,8 @@
 """Clips as a data set lists them, before any file is opened."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
-from sweeper.data.split import GivenSplit
+from sweeper.data.lists import Listed
 
 
 @dataclass(frozen=True)
@@ -20,18 +19,11 @@ class Span:
 
 
 @dataclass(frozen=True)
-class ListedClip:
-    path: Path
-    name: str
-    label: str
-    group: str | None = None
-    split: GivenSplit | None = None
+class ListedClip(Listed):
     span: Span | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Listing:
     layout: str
-    clips: list[ListedClip] = field(default_factory=list)
-    reading: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    clips: list[ListedClip]

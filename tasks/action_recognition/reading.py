@@ -3,30 +3,27 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted, some_of
 from sweeper.data.frames import FrameFolder, open_frame_folder
-from sweeper.data.index import DataIndex, Item, OnProgress, natural_key
+from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, natural_key
+from sweeper.data.lists import from_lists_or_folders
+from sweeper.data.notes import Notes
+from sweeper.data.opening import open_each
+from sweeper.data.sides import Groups, divide, note_missing_classes, sides_of
 from sweeper.data.source import Source, UnreadableError
-from sweeper.data.split import choose_val_groups
-from sweeper.data.table import NoHeaderError
 from sweeper.data.video import VideoFile
 from sweeper.data.video_index import open_video
 
-from .csv_list import list_tables, read_clip_table, split_in_name
+from .csv_list import list_tables, read_clip_table
 from .folders import list_folders
 from .groups import find_groups
-from .listing import ListedClip, Listing, Span
-
-MAX_UNREADABLE_SHARE = 0.1
-_READER_THREADS = 8  # most of the wait is for the disk
+from .listing import ListedClip, Span
 
 
 @dataclass(frozen=True)
@@ -34,105 +31,47 @@ class Clip(Item):
     source: Source
 
 
-def read_clips(path: Path, seed: int, on_progress: OnProgress) -> DataIndex[Clip]:
-    listing = _list(path)
+def read_clips(request: DataRequest) -> DataIndex[Clip]:
+    path, notes = request.path, Notes("video")
+    listing = from_lists_or_folders(
+        path,
+        read_clip_table,
+        lambda it: list_tables(it, notes),
+        lambda: list_folders(path, notes),
+        notes,
+    )
     if not listing.clips:
         raise BadInputError(f"{path} lists no videos.")
     # Sorted, so that the order of rows changes nothing.
-    listing.clips.sort(key=lambda clip: natural_key(clip.name))
-    _settle_test_split(listing)
-    clips = _open_all(listing, on_progress)
-    readable = [listed for listed in listing.clips if listed.name in clips]
-    labels = {listed.label for listed in readable}
-    if len(labels) < 2:
+    listed = sorted(listing.clips, key=lambda clip: natural_key(clip.name))
+    sides = sides_of({clip.name: clip.split for clip in listed}, notes)
+    opened = _open_all([it for it in listed if it.name in sides], request.on_progress, notes)
+    listed = [it for it in listed if it.name in opened]
+    if len(labels := {it.label for it in listed}) < 2:
         raise BadInputError(f"{path} has only the class {labels.pop()!r}. At least two are needed.")
-    groups, group_origin = find_groups(readable)
-    if any(listed.split == "val" for listed in readable):
-        in_val = [listed.split == "val" for listed in readable]
-        listing.reading.append("The split is the data set's own.")
-    else:
-        chosen = choose_val_groups([listed.label for listed in readable], groups, seed)
-        in_val = [group in chosen for group in groups]
-        listing.reading.append(
-            f"The split was made with seed {seed}, class by class, keeping each of "
-            f"{counted(len(set(groups)), 'group')} on one side. Groups come from {group_origin}."
-        )
-    train: list[Clip] = []
-    val: list[Clip] = []
-    for listed, is_val in zip(readable, in_val, strict=True):
-        (val if is_val else train).append(clips[listed.name])
-    if not train:
-        raise BadInputError(f"{path} has validation videos but none for training.")
-    if not val:
-        raise BadInputError(
-            f"{path} cannot be split: no class has videos from two groups "
-            f"(groups come from {group_origin}). Add videos, or give a split."
-        )
-    listing.reading.append(_describe_sizes([*train, *val]))
-    listing.problems += _split_problems(train, val, groups, in_val)
-    return DataIndex(listing.layout, train, val, listing.reading, listing.problems)
+    clips = [opened[it.name] for it in listed]
+    contents = [clip.checksum for clip in clips]
+    train, val = divide(request, clips, sides, Groups(*find_groups(listed)), contents, notes)
+    note_missing_classes({it.label for it in train}, {it.label for it in val}, notes)
+    notes.reading.append(_describe_sizes(clips))
+    return DataIndex(
+        listing.layout, train, val, notes.reading, notes.problems, skipped=notes.skipped
+    )
 
 
-def _list(path: Path) -> Listing:
-    if path.is_file():
-        return list_tables([read_clip_table(path)])
-    tables, others = [], []
-    for file in sorted(path.glob("[!.]*.[cCtT][sS][vV]")):
-        try:
-            tables.append(read_clip_table(file))
-        except NoHeaderError:
-            others.append(file.name)
-    splits = [split_in_name(table.path) for table in tables]
-    if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
-        names = some_of([table.path.name for table in tables])
-        raise BadInputError(f"{path} holds several lists ({names}). Pass one of them as --data.")
-    unread = f"{some_of(others)} was not used: it has no header naming `path` and `label`."
-    try:
-        listing = list_tables(tables) if tables else list_folders(path)
-    except BadInputError as error:
-        raise BadInputError(f"{error} {unread}") if others else error from None
-    if others:
-        listing.problems.append(unread)
-    return listing
-
-
-def _settle_test_split(listing: Listing) -> None:
-    tests = [clip for clip in listing.clips if clip.split == "test"]
-    if not tests:
-        return
-    listing.clips = [clip for clip in listing.clips if clip.split != "test"]
-    if any(clip.split == "val" for clip in listing.clips):
-        listing.reading.append(f"The test split ({counted(len(tests), 'video')}) is left out.")
-    else:
-        listing.reading.append("There is no val split, so the test split is used for validation.")
-        listing.clips += [replace(clip, split="val") for clip in tests]
-
-
-def _open_all(listing: Listing, on_progress: OnProgress) -> dict[str, Clip]:
-    """The clips that can be read, by name. The others become problems."""
+def _open_all(listed: list[ListedClip], on_progress: OnProgress, notes: Notes) -> dict[str, Clip]:
+    """The clips that can be read, by name."""
     by_path: dict[Path, list[ListedClip]] = defaultdict(list)
-    for listed in listing.clips:
-        by_path[listed.path].append(listed)
-    clips: dict[str, Clip] = {}
-    skipped = []
-    pool = ThreadPoolExecutor(_READER_THREADS)
-    try:
-        for done, results in enumerate(pool.map(_open, by_path.values()), start=1):
-            for name, result in results.items():
-                if isinstance(result, Clip):
-                    clips[name] = result
-                else:
-                    skipped.append(f"{name}: {result}")
-            on_progress(done, len(by_path))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    if not clips or len(skipped) > max(1, MAX_UNREADABLE_SHARE * len(listing.clips)):
-        raise BadInputError(
-            f"{len(skipped)} of {counted(len(listing.clips), 'video')} cannot be read, and at most "
-            f"{MAX_UNREADABLE_SHARE:.0%} are skipped. Mend or remove them: {some_of(skipped)}."
-        )
-    listing.problems += [f"Skipped {reason}" for reason in skipped]
-    return clips
+    for clip in listed:
+        by_path[clip.path].append(clip)
+    results = {
+        name: result
+        for of_a_file in open_each(_open, list(by_path.values()), on_progress)
+        for name, result in of_a_file.items()
+    }
+    reasons = {name: str(it) for name, it in results.items() if not isinstance(it, Clip)}
+    notes.skip_unreadable(reasons, len(listed))
+    return {name: it for name, it in results.items() if isinstance(it, Clip)}
 
 
 def _open(same_source: list[ListedClip]) -> dict[str, Clip | UnreadableError]:
@@ -187,22 +126,3 @@ def _describe_sizes(clips: Sequence[Clip]) -> str:
         f"{statistics.median(lengths):.0f}), {'all' if len(set(sizes)) == 1 else 'most'} "
         f"at {width}×{height}."
     )
-
-
-def _split_problems(
-    train: Sequence[Clip], val: Sequence[Clip], groups: Sequence[str], in_val: Sequence[bool]
-) -> list[str]:
-    train_labels, val_labels = ({clip.label for clip in side} for side in (train, val))
-    sides = set(zip(groups, in_val, strict=True))
-    train_checksums = {clip.checksum for clip in train}
-    findings = {
-        "Classes with no training video, which cannot be learnt": val_labels - train_labels,
-        "Classes with no validation video, which the score ignores": train_labels - val_labels,
-        "Groups on both sides of the split, which flatters the score": {
-            group for group, side in sides if (group, not side) in sides
-        },
-        "Validation videos that are copies of training videos": {
-            clip.name for clip in val if clip.checksum in train_checksums
-        },
-    }
-    return [f"{what}: {some_of(sorted(names))}" for what, names in findings.items() if names]

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from sweeper.core.knobs import KnobValues
+from sweeper.data.geometry import CROP_HEADROOM
 from sweeper.data.index import DataIndex, Split
 from sweeper.data.reader import PixelReader, Window
 from sweeper.data.source import Footage
-from sweeper.training.colour import draw_colour_change
+from sweeper.training.colour import draw_colour_jitter
 
 from .reading import Clip
-
-_CROP_HEADROOM = 256 / 224
 
 
 def frame_indices(
@@ -38,7 +37,7 @@ def frame_indices(
 
 
 def footage_of(clip: Clip, knobs: KnobValues) -> Footage:
-    side = round(int(knobs["input_size"]) * _CROP_HEADROOM)
+    side = round(int(knobs["input_size"]) * CROP_HEADROOM)
     return Footage(clip.source, (side, side))
 
 
@@ -71,6 +70,6 @@ class ClipSamples:
         is_mirrored = self._is_training and rng.random() < float(knobs["horizontal_flip_prob"])
         pixels = self._reader.read(footage, indices, Window(top, left, size, size, is_mirrored))
         if self._is_training and (jitter := float(knobs["color_jitter"])):
-            change = draw_colour_change(rng, jitter / 4, 1 + jitter, 1 + jitter)
+            change = draw_colour_jitter(rng, jitter)
             return (pixels, change), self._class_numbers[clip.label]
         return pixels, self._class_numbers[clip.label]

@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from sweeper.core.knobs import Knob, KnobValue, KnobValues
-from sweeper.data.index import DataIndex, OnProgress, Split
+from sweeper.data.index import DataIndex, DataRequest, Split
 from sweeper.data.reader import PixelReader
 from sweeper.data.shrink import shrink_media
 from sweeper.data.source import Footage
+from sweeper.data.tree_copy import Shrink
 from sweeper.training.colour import change_colours
 from sweeper.training.task import ClassificationTask, Samples, Variations
+from sweeper.training.timm_task import (
+    COLOR_JITTER,
+    HORIZONTAL_FLIP,
+    PRETRAINED,
+    QUICK_KNOBS,
+    backbone_cost,
+    larger_backbone,
+)
 from sweeper.training.weights import WeightsSource
 
 from .backbones import check_backbone, settle_backbone, weights_source
@@ -28,23 +40,6 @@ if TYPE_CHECKING:
 _FEWEST_CLIPS_AN_EPOCH = 200
 # ResNet-18's multiply-adds at 224², in billions.
 _TRUNK_COST, _STEM_COST_A_FRAME, _VIDEO_COST_A_FRAME = 1.7, 0.12, 10.2
-_DEPTH_COSTS = {
-    "test_resnet": 0.1,
-    "resnet10t": 0.6,
-    "resnet34": 2,
-    "resnet50": 2.3,
-    "resnet101": 4.3,
-    "resnet152": 6.4,
-}
-
-_LARGER_BACKBONES = {
-    "test_resnet": "resnet10t",
-    "resnet10t": "resnet18",
-    "resnet18": "resnet50",
-    "resnet34": "resnet50",
-    "resnet50": "resnet101",
-    "resnet101": "resnet152",
-}
 
 
 class ActionRecognition(ClassificationTask[Clip]):
@@ -62,21 +57,17 @@ class ActionRecognition(ClassificationTask[Clip]):
         Knob("input_type", "2d", "Frames as channels, or 3D convolutions", choices=("2d", "3d")),
         Knob("input_size", 112, "Width and height", minimum=16, maximum=4096, cost="grows"),
         Knob("backbone", "resnet18", "A timm model, or for 3d a ResNet or video ResNet"),
-        Knob("pretrained", True, "Start from pretrained weights", cost="none"),
+        PRETRAINED,
         Knob("subtract_mean_frame", False, "Take away what does not move", cost="none"),
-        Knob(
-            "horizontal_flip_prob",
-            0.5,
-            "Chance of mirroring a training clip; 0 if left and right are different classes",
-            minimum=0,
-            maximum=1,
-            cost="none",
-        ),
-        Knob("color_jitter", 0.0, "Strength of colour augmentation", minimum=0, maximum=1),
+        HORIZONTAL_FLIP,
+        COLOR_JITTER,
+    )
+    quick_knobs = MappingProxyType(
+        {"rgb_seq_length": 16, "input_size": 32, "subtract_mean_frame": True} | QUICK_KNOBS
     )
 
-    def read_data(self, path: Path, seed: int, on_progress: OnProgress) -> DataIndex[Clip]:
-        return read_clips(path, seed, on_progress)
+    def read_data(self, request: DataRequest) -> DataIndex[Clip]:
+        return read_clips(request)
 
     def write_demo_data(self, folder: Path) -> None:
         write_demo_clips(folder)
@@ -88,7 +79,7 @@ class ActionRecognition(ClassificationTask[Clip]):
         if name == "backbone":
             check_backbone(str(value))
 
-    def settle(self, knobs: KnobValues) -> KnobValues:
+    def settle(self, data: DataIndex[Clip], knobs: KnobValues) -> KnobValues:
         settled = knobs | {
             "backbone": settle_backbone(str(knobs["backbone"]), str(knobs["input_type"]))
         }
@@ -100,7 +91,7 @@ class ActionRecognition(ClassificationTask[Clip]):
 
     def relative_cost(self, knobs: KnobValues) -> float:
         frames = int(knobs["rgb_seq_length"])
-        depth = _DEPTH_COSTS.get(str(knobs["backbone"]), 1.0)
+        depth = backbone_cost(knobs)
         network = depth * _TRUNK_COST + min(depth, 1) * _STEM_COST_A_FRAME * frames
         if knobs["input_type"] == "3d":
             network = depth * _VIDEO_COST_A_FRAME * frames
@@ -117,23 +108,20 @@ class ActionRecognition(ClassificationTask[Clip]):
             {"sample_strategy": "consecutive"},  # which decodes only part of a video file
             {"color_jitter": 0.0},
         ]
-        larger = _LARGER_BACKBONES.get(str(knobs["backbone"]))
-        return Variations(lighter, {"backbone": larger} if larger else None)
+        return Variations(lighter, larger_backbone(knobs))
 
-    def footage(self, item: Clip, knobs: KnobValues) -> Footage:
-        return footage_of(item, knobs)
+    def footage(self, item: Clip, knobs: KnobValues, split: Split) -> Sequence[Footage]:
+        return [footage_of(item, knobs)]
 
-    def shrink_file(
-        self, data: DataIndex[Clip], source: Path, target: Path, shorter_side: int
-    ) -> bool:
-        return shrink_media(source, target, shorter_side)  # lists count frames and seconds
+    def shrinker(self, data: DataIndex[Clip], shorter_side: int) -> Shrink:
+        return partial(shrink_media, shorter_side=shorter_side)  # lists count frames and seconds
 
     def samples(
         self, data: DataIndex[Clip], knobs: KnobValues, split: Split, reader: PixelReader
     ) -> Samples:
         return ClipSamples(data, knobs, split, reader)
 
-    def augment(self, inputs: Any, targets: Any, knobs: KnobValues) -> tuple[Any, Any]:
+    def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
         return change_colours(*inputs) if knobs["color_jitter"] else inputs, targets
 
     def build_model(

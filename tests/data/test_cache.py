@@ -17,6 +17,7 @@ from sweeper.data.rehearsal import RehearsalReader
 from sweeper.data.source import Footage
 from sweeper.data.video_index import open_video
 from tests.data.test_video import numbered_video
+from tests.support.frame_sets import decoded
 
 FORK = multiprocessing.get_context("fork")
 SIZE, FRAMES = (24, 16), 5
@@ -50,7 +51,9 @@ def new_cache(tmp_path):
 
 def assert_reads_as_decoded(cache, footage, frames=(4, 0, 0, 2), is_cached=True):
     reader = PixelReader(cache)
-    assert np.array_equal(reader.read(footage, frames), footage.source.decode(frames, footage.size))
+    assert np.array_equal(
+        reader.read(footage, frames), decoded(footage.source, frames, footage.size)
+    )
     assert reader.take_cost().misses.count == (not is_cached)
 
 
@@ -66,7 +69,7 @@ def test_cached_frames_are_the_decoded_ones(new_cache, tmp_path, suffix):
 def test_a_window_crops_and_mirrors(new_cache, clips, cached):
     new_cache().fill(clips[:cached], 1)
     pixels = PixelReader(new_cache()).read(clips[0], [1, 3], Window(2, 5, 8, 10, is_mirrored=True))
-    assert np.array_equal(pixels, clips[0].source.decode([1, 3], SIZE)[:, 2:10, 5:15][:, :, ::-1])
+    assert np.array_equal(pixels, decoded(clips[0].source, [1, 3], SIZE)[:, 2:10, 5:15][:, :, ::-1])
 
 
 def test_parts_of_one_video_are_kept_apart(new_cache, tmp_path):
@@ -77,7 +80,7 @@ def test_parts_of_one_video_are_kept_apart(new_cache, tmp_path):
     for first, part in parts.items():
         assert_reads_as_decoded(cache, part)
         assert np.array_equal(
-            PixelReader(cache).read(part, [0, 19]), video.decode([first, first + 19], SIZE)
+            PixelReader(cache).read(part, [0, 19]), decoded(video, [first, first + 19], SIZE)
         )
 
 

@@ -31,7 +31,7 @@ def test_a_part_keeps_every_class_and_holds_out_only_unseen_items(counts, share,
     assert search.classes == confirming.classes == data.classes
     assert len(search.train) == kept_in_all(counts, share, floor)
     assert all(
-        search.class_counts("train")[str(it)] >= min(floor, n) for it, n in enumerate(counts)
+        search.label_counts("train")[str(it)] >= min(floor, n) for it, n in enumerate(counts)
     )
     assert search.train == confirming.train
     assert not set(search.val) & set(confirming.val)

@@ -9,6 +9,7 @@ from sweeper.data.frames import open_frame_folder
 from sweeper.data.images import decode_image
 from sweeper.data.source import UnreadableError
 from sweeper.data.video_index import open_video
+from tests.support.frame_sets import decoded
 
 FRAMES = 120
 
@@ -48,7 +49,7 @@ def test_the_frames_asked_for_are_the_frames_given(tmp_path, name, codec, option
     assert (video.frames, video.size) == (FRAMES, (64, 64))
     assert times_s[50] == pytest.approx(2)
     for wanted in ([0], [119], [100, 3, 3, 47], *([start, start + 1] for start in range(20, 64))):
-        assert numbers_in(video.decode(wanted, (16, 16))) == wanted
+        assert numbers_in(decoded(video, wanted, (16, 16))) == wanted
 
 
 def test_seeking_agrees_with_plain_decoding_on_odd_real_files(real_data):
@@ -58,9 +59,9 @@ def test_seeking_agrees_with_plain_decoding_on_odd_real_files(real_data):
         video, _ = open_video(path)
         with av.open(str(path)) as container:
             assert video.frames == sum(1 for _ in container.decode(video=0)), path
-        everything = video.decode(range(video.frames), (16, 16))
+        everything = decoded(video, range(video.frames), (16, 16))
         wanted = [video.frames // 3, video.frames // 2 + 5, video.frames - 1]
-        assert np.array_equal(video.decode(wanted, (16, 16)), everything[wanted]), path
+        assert np.array_equal(decoded(video, wanted, (16, 16)), everything[wanted]), path
 
 
 @pytest.mark.parametrize("content", [b"", b"not a video" * 99])
@@ -75,7 +76,7 @@ def test_frames_are_in_numeric_order_whatever_their_kind(tmp_path):
     Image.new("RGBA", (9, 9), (20, 20, 20, 255)).save(tmp_path / "f2.png")
     Image.fromarray(np.full((8, 8), 100 << 8, np.uint16)).save(tmp_path / "f10.png")
     (tmp_path / "._f1.png").write_text("macOS")
-    assert open_frame_folder(tmp_path).decode([0, 1, 2], (4, 4))[:, 0, 0, 0].tolist() == [
+    assert decoded(open_frame_folder(tmp_path), [0, 1, 2], (4, 4))[:, 0, 0, 0].tolist() == [
         10,
         20,
         100,
@@ -109,10 +110,10 @@ def test_damage_gives_the_same_frames_however_they_are_reached(tmp_path, name, c
         start, size = path.read_bytes().index(bytes(packet), packet.pos), packet.size
     video, content = open_video(path)[0], path.read_bytes()
     path.write_bytes(content[:start] + b"\xff" * size + content[start + size :])
-    everything = video.decode(range(FRAMES), (16, 16))
+    everything = decoded(video, range(FRAMES), (16, 16))
     assert numbers_in(everything[48:]) == list(range(48, FRAMES))
     for index in range(10, 50):
-        assert np.array_equal(video.decode([index], (16, 16))[0], everything[index]), index
+        assert np.array_equal(decoded(video, [index], (16, 16))[0], everything[index]), index
 
 
 def test_a_large_jpeg_is_decoded_at_a_reduced_size_and_looks_the_same(monkeypatch):

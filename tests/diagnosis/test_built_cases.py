@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from sweeper.core.loading import CacheSettings, bottleneck_of
+from sweeper.data.index import DataRequest
 from sweeper.diagnosis.verdict import bottleneck
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.space import default_values
@@ -19,7 +20,7 @@ from tests.support.bottlenecks import CASES
 def test_both_the_diagnosis_and_a_plain_epoch_name_the_bottleneck(expected, tmp_path):
     case = CASES[expected]
     task = load_task(case.task)
-    data = task.read_data(case.write_data(tmp_path / "data"), 0, lambda *_: None)
+    data = task.read_data(DataRequest(case.write_data(tmp_path / "data")))
     knobs = default_values(task, data) | case.knobs
     supply = Supply(task, data, knobs, cache_access(CacheSettings(folder=tmp_path), None), cores=2)
     reader, _ = supply.rehearsal(lambda _: None, tmp_path)

@@ -3,6 +3,9 @@
 import numpy as np
 from PIL import Image
 
+from sweeper.data.reader import PixelReader
+from sweeper.data.source import Footage
+
 CLASSES = ("left", "right")
 
 
@@ -23,3 +26,7 @@ def write_frame_set(root, size, *, train, val, frames, suffix=".png"):
             for original in originals.iterdir():
                 (folder / original.name).hardlink_to(original)
     return root
+
+
+def decoded(source, frames, size):
+    return PixelReader().read(Footage(source, size), list(frames))

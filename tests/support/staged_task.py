@@ -79,8 +79,8 @@ class RemoteFolder(FrameFolder):
 
 
 class RemoteTask(StagedTask):
-    def read_data(self, path, seed, on_progress):
-        data = super().read_data(path, seed, on_progress)
+    def read_data(self, request):
+        data = super().read_data(request)
         train, val = (
             [replace(clip, source=RemoteFolder(**vars(clip.source))) for clip in clips]
             for clips in (data.train, data.val)

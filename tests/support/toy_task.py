@@ -33,8 +33,8 @@ class ToyTask(ClassificationTask):
     def write_demo_data(self, folder):
         (folder / "labels.txt").write_text(" ".join(str(index % CLASSES) for index in range(96)))
 
-    def read_data(self, path, seed, on_progress):
-        labels = (path / "labels.txt").read_text().split()
+    def read_data(self, request):
+        labels = (request.path / "labels.txt").read_text().split()
         items = [Item(f"item{index}", label, "") for index, label in enumerate(labels)]
         return DataIndex("labels", items[:64], items[64:])
 

@@ -15,7 +15,7 @@ from sweeper.sweep.request import PrepareRequest, SubjectRequest
 from sweeper.training.registry import load_task
 from tests.data.test_video import FRAMES, numbered_video, numbers_in
 from tests.support.commands import sweeper_json
-from tests.support.frame_sets import write_frame_set
+from tests.support.frame_sets import decoded, write_frame_set
 
 TASK = load_task("action_recognition")
 
@@ -101,7 +101,7 @@ def test_a_video_keeps_its_frames_and_their_times(tmp_path, name, codec):
     video, times_s = open_video(target)
     assert video.size == (32, 32)
     assert np.allclose(times_s, open_video(source)[1])
-    assert numbers_in(video.decode(range(FRAMES), (16, 16))) == list(range(FRAMES))
+    assert numbers_in(decoded(video, range(FRAMES), (16, 16))) == list(range(FRAMES))
     assert not shrink_media(target, tmp_path / f"larger {name}", 48)
 
 
@@ -116,7 +116,7 @@ def test_a_list_of_real_videos_brings_only_what_it_names(real_data, tmp_path):
     done = prepare(source / "clips.csv", tmp_path / "out")
     assert (done.files, done.resized_files) == (len(videos), len(videos) - 1)
     for old, new in zip(read(source).train, read(done.data).train, strict=True):
-        pixels = [it.source.decode([0, 19], (8, 8)).astype(int) for it in (old, new)]
+        pixels = [decoded(it.source, [0, 19], (8, 8)).astype(int) for it in (old, new)]
         assert np.abs(pixels[0] - pixels[1]).mean() < 5
 
 

@@ -8,12 +8,13 @@ from sweeper_tasks.action_recognition.demo import write_video
 from sweeper_tasks.action_recognition.reading import read_clips
 
 from sweeper.core.errors import BadInputError
+from sweeper.data.index import DataRequest
 
 CLASSES, PEOPLE = ("jump", "wavé"), ("ann", "bob", "cy", "di")
 
 
 def read(path, seed=0):
-    return read_clips(path, seed, lambda *_: None)
+    return read_clips(DataRequest(path, seed))
 
 
 def video(path, frames=6):

@@ -58,7 +58,7 @@ def new_trainer(data, knobs, epochs):
 def test_the_demo_classes_show_only_in_motion(demo):
     def accuracy(frames):
         knobs = {"rgb_seq_length": frames, "backbone": "test_resnet", "batch_size": 16, "lr": 0.01}
-        knobs = TASK.settle(SMALL | knobs | {"subtract_mean_frame": True, "cache": True})
+        knobs = TASK.settle(demo, SMALL | knobs | {"subtract_mean_frame": True, "cache": True})
         trainer = new_trainer(demo, knobs, epochs=8)
         return [trainer.run_epoch(number) for number in range(1, 9)][-1].metric
 

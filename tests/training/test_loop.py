@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from sweeper.data.index import DataRequest
 from sweeper.training import loop, precision
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
 from sweeper.training.collation import Collator
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 def new_trainer(tmp_path_factory):
     task, folder = load_task(TOY), tmp_path_factory.mktemp("toy")
     task.write_demo_data(folder)
-    data = task.read_data(folder, 0, print)
+    data = task.read_data(DataRequest(folder))
     defaults = {name: knob.default for name, knob in task.all_knobs.items()}
     defaults |= {"batch_size": 8, "lr": 0.05}
     return lambda seed=0, **knobs: Trainer(task, data, defaults | knobs, epochs=3, seed=seed)
@@ -37,7 +38,7 @@ def trained(trainer, epochs=(1, 2, 3)):
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
 def test_it_learns(new_trainer, optimizer):
     trained(trainer := new_trainer(optimizer=optimizer))
-    assert trainer.validate() > 0.8
+    assert trainer.validate().metric > 0.8
 
 
 @pytest.mark.parametrize(
@@ -137,14 +138,14 @@ def test_fp16_learns_although_its_scaler_skips_the_first_steps(new_trainer, monk
     next(trainer.steps(1))
     assert torch.equal(trained(trainer, epochs=()), before)
     assert trained(trainer).abs().max() < 10
-    assert trainer.validate() > 0.7
+    assert trainer.validate().metric > 0.7
 
 
 def test_a_score_holds_what_an_interval_needs(new_trainer):
     trained(trainer := new_trainer(workers=1))
     score = trainer.score(trainer.data)
     assert len(score.groups) == 32
-    assert score.metric == sum(score.groups) / 32 == trainer.validate()
+    assert score.metric == sum(score.groups) / 32 == trainer.validate().metric
 
 
 def test_batch_norm_forgets_its_starting_statistics_at_once(new_trainer, monkeypatch):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from sweeper.core.loading import CacheSettings
+from sweeper.data.index import DataRequest
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.space import default_values
 from sweeper.training.registry import load_task
@@ -20,7 +21,7 @@ def ignore(*_):
 @pytest.fixture
 def new_supply(tmp_path):
     root = write_frame_set(tmp_path / "data", (40, 40), train=2, val=2, frames=1)
-    data = TASK.read_data(root, 0, ignore)
+    data = TASK.read_data(DataRequest(root))
 
     def new_supply(items, room, input_size=28):
         clip = data.train[0]

@@ -8,6 +8,7 @@ import pytest
 from sweeper.core.events import EpochFinished, JobEnded, JobTimed
 from sweeper.core.loading import CacheSettings
 from sweeper.core.spec import Limits
+from sweeper.data.index import DataRequest
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.data import save_for_jobs
 from sweeper.training.registry import load_task
@@ -31,7 +32,7 @@ def launcher():
 def run(launcher, tmp_path):
     task = load_task(TOY)
     task.write_demo_data(tmp_path)
-    index = save_for_jobs(task.read_data(tmp_path, 0, print), tmp_path)
+    index = save_for_jobs(task.read_data(DataRequest(tmp_path)), tmp_path)
     defaults = {name: knob.default for name, knob in task.all_knobs.items()} | {"batch_size": 8}
 
     def run(knobs=None, **fields):

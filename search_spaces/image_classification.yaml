@@ -1,0 +1,24 @@
+# The default search space. To change it, copy this file and run `sweeper run YOUR_COPY.yaml`.
+# It spans more than any one machine can afford: the sweep trains what its budget allows.
+task: image_classification
+epochs: 6
+
+# What the pick is compared with. Put your present configuration here.
+baseline:
+  input_size: 224
+  backbone: resnet18
+  batch_size: 32
+  workers: 8
+  amp: false
+
+# A list is a choice, {low, high, log} is a range, and a single value is fixed.
+# A knob that is not listed keeps the baseline's value, or else its default.
+knobs:
+  input_size: [64, 96, 128, 160, 224]
+  # The first two are timm's smallest ResNets, which a CPU can afford.
+  backbone: [test_resnet, resnet10t, resnet18, resnet50]
+  batch_size: [16, 32, 64]
+  lr: {low: 2e-4, high: 5e-3, log: true} # for AdamW; SGD wants about ten times more
+  amp: [false, true]
+  workers: [0, 2, 4, 8, 16] # chosen by probes, up to the cores that a trial has
+  cache: [false, true] # chosen by probes, here and in any space that does not list it

@@ -1,0 +1,31 @@
+# The default search space. To change it, copy this file and run `sweeper run YOUR_COPY.yaml`.
+# It spans more than any one machine can afford: the sweep trains what its budget allows.
+task: object_detection
+epochs: 12
+
+# What the pick is compared with. Put your present configuration here.
+baseline:
+  model: anchor
+  input_width: 512
+  backbone: resnet18
+  batch_size: 16
+  workers: 8
+  amp: false
+  mosaic_prob: 0.5
+  hue: 0.1
+  saturation: 1.5
+  exposure: 1.5
+
+# A list is a choice, {low, high, log} is a range, and a single value is fixed.
+# A knob that is not listed keeps the baseline's value, or else its default.
+knobs:
+  model: [anchor, grid]
+  input_width: [128, 192, 256, 384, 512, 640] # the height follows the images' shape
+  mosaic_prob: [0, 0.5]
+  # The first two are timm's smallest ResNets, which a CPU can afford.
+  backbone: [test_resnet, resnet10t, resnet18, resnet50]
+  batch_size: [4, 8, 16, 32]
+  lr: {low: 5e-4, high: 1e-2, log: true} # for AdamW; SGD wants about ten times more
+  amp: [false, true]
+  workers: [0, 2, 4, 8, 16] # chosen by probes, up to the cores that a trial has
+  cache: [false, true] # chosen by probes, here and in any space that does not list it

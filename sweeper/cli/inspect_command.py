@@ -1,0 +1,89 @@
+"""`inspect`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sweeper.cli import options
+
+if TYPE_CHECKING:
+    from sweeper.cli.terminal import Terminal
+    from sweeper.sweep.inspect import Inspection
+
+
+def inspect(
+    task: options.TaskArgument,
+    data: options.Data = None,
+    data_options: options.DataOptions = None,
+    seed: options.Seed = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="The contact sheet, a .png or .jpg (in results/).",
+        ),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show what is read from a data set and what is wrong with it, and draw a contact sheet."""
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.sweep.inspect import inspect_data
+    from sweeper.sweep.request import SweepRequest
+
+    request = SweepRequest(task, data, seed=seed, data_options=tuple(data_options or ()))
+    with terminal(as_json) as out:
+        with progress_on(out) as observer:
+            found = inspect_data(request, output, observer)
+        if as_json:
+            out.json(_document(found))
+        else:
+            _print(out, found)
+
+
+def _document(found: "Inspection") -> dict[str, Any]:
+    data = found.data
+    train, val = data.class_counts("train"), data.class_counts("val")
+    return {
+        "layout": data.layout,
+        "demo_data": found.path is None,
+        "classes": data.classes,
+        "train": len(data.train),
+        "val": len(data.val),
+        "counted": data.counted,
+        "per_class": {it: {"train": train[it], "val": val[it]} for it in data.classes},
+        "reading": list(data.reading),
+        "problems": list(data.problems),
+        "skipped": dict(data.skipped),
+        "contact_sheet": found.sheet and str(found.sheet),
+        "fingerprint": data.fingerprint(),
+    }
+
+
+def _print(out: "Terminal", found: "Inspection") -> None:
+    data = found.data
+    train, val = data.class_counts("train"), data.class_counts("val")
+    out.line(f"{found.path or 'Demo data (generated)'}: {data.layout}", "bold")
+    for line in data.reading:
+        out.prose(line)
+    out.line()
+    rows = [(it, train[it], val[it]) for it in data.classes]
+    rows.append((f"All {len(data.classes)}", train.total(), val.total()))
+    heading = "Class"
+    if data.counted != "items":
+        heading = f"Class ({data.counted})"
+        rows.append(("Images", len(data.train), len(data.val)))
+    out.table((heading, "Train", "Val"), [(it, f"{one:,}", f"{two:,}") for it, one, two in rows])
+    out.line()
+    out.line("Problems:" if data.problems else "No problems found.")
+    for problem in data.problems:
+        out.prose(f"- {problem}")
+    out.line()
+    if found.option_names and found.path:
+        names = ", ".join(found.option_names)
+        out.prose(f"To change the reading, pass --data-option NAME=VALUE: {names}.", "dim")
+    if found.sheet:
+        out.line(f"Look at the contact sheet:  {found.sheet}")

@@ -1,0 +1,68 @@
+"""What a user can say about how a data set is read, where its files leave that open."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sweeper.core.errors import unknown_name
+from sweeper.core.yaml_tree import Node
+
+OptionValue = str | list[str] | dict[str, str]
+OptionValues = dict[str, OptionValue]
+
+
+@dataclass(frozen=True)
+class DataOption:
+    name: str
+    help: str
+    kind: Literal["text", "list", "mapping"] = "text"
+    choices: tuple[str, ...] = ()  # the only texts allowed; empty allows any
+
+    def parse(self, node: Node) -> OptionValue:
+        if self.kind == "mapping":
+            if not isinstance(node.value, dict):
+                raise node.error(f"write {self.name} as {{from: to, other: to}}.")
+            return {key: it.parse(str) for key, it in node.value.items()}
+        if self.kind == "list":
+            return [
+                it.parse(str) for it in (node.value if isinstance(node.value, list) else [node])
+            ]
+        return node.parse(self._chosen)
+
+    def _chosen(self, text: str) -> str:
+        if self.choices and text.lower() not in self.choices:
+            raise unknown_name(self.name, text, self.choices)
+        return text.lower() if self.choices else text
+
+
+class DataOptions:
+    """The values that were given, each as the kind that its option declares."""
+
+    def __init__(self, values: Mapping[str, OptionValue] | None = None) -> None:
+        self._values = values or {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def text(self, name: str) -> str | None:
+        value = self._values.get(name)
+        assert value is None or isinstance(value, str)
+        return value
+
+    def names(self, name: str) -> list[str]:
+        value = self._values.get(name, [])
+        assert isinstance(value, list)
+        return value
+
+    def mapping(self, name: str) -> dict[str, str]:
+        value = self._values.get(name, {})
+        assert isinstance(value, dict)
+        return value
+
+
+def parse_options(node: Node, known: Sequence[DataOption]) -> OptionValues:
+    if node.value and not known:
+        raise node.error("this task has no data options.")
+    by_name = {option.name: option for option in known}
+    entries = node.mapping("data option", by_name)
+    return {name: by_name[name].parse(value) for name, value in entries.items()}

@@ -1,0 +1,106 @@
+"""Which images show the same scene, and so belong on one side of a split."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from sweeper.core.data_options import DataOption
+from sweeper.core.errors import BadInputError
+from sweeper.data.index import DataRequest, Item
+from sweeper.data.names import place_of, plain, telling_words
+from sweeper.data.notes import Notes
+from sweeper.data.sides import Groups
+
+GROUP_OPTION = DataOption(
+    "group", "A regular expression whose match in an image's path is its group, or `none`"
+)
+_ROBOFLOW_COPY = re.compile(r"(_[a-zA-Z]{3,4})?\.rf\.[0-9a-zA-Z]+$")
+_FRAME_NUMBER = re.compile(
+    r"[ _.-]*(frame[ _-]?)?(?<![a-zA-Z0-9])\(?[0-9]+\)?$|[ _.-]*frame[0-9]+$", re.IGNORECASE
+)
+_CAMERA_WORDS = {"dsc", "dscn", "dscf", "pxl", "dji", "photo", "pic", "picture", "frame", "coco"}
+_FEWEST_GROUPS = 4
+
+
+def group_images(
+    request: DataRequest,
+    items: Sequence[Item],
+    classes: Sequence[str],
+    given: Mapping[str, str],
+    is_to_be_split: bool,
+    notes: Notes,
+) -> Groups:
+    names = [item.name for item in items]
+    alone = Groups(names, "nothing but identical files")
+    if (pattern := request.options.text("group")) is not None:
+        return alone if pattern.lower() == "none" else _by_pattern(pattern, names)
+    if given:
+        return Groups([given.get(name, name) for name in names], "the `group` column")
+    stems = [name.rpartition("/")[2].rpartition(".")[0] for name in names]
+    originals = [_ROBOFLOW_COPY.sub("", stem) for stem in stems]
+    if originals != stems:
+        alone = Groups(originals, "the name of the image that Roboflow made copies of")
+    sequences = _sequences(names, originals, classes)
+    found = sorted(name for name, count in Counter(sequences).items() if name and count > 1)
+    if len(found) < 2:
+        return alone
+    grouped = [sequence or own for sequence, own in zip(sequences, alone.names, strict=True)]
+    if not is_to_be_split or _can_be_split(grouped, items):
+        origin = f"the path without its frame number, such as {found[0]!r}"
+        return Groups(grouped, f"{origin} (or pass --data-option group=none)")
+    notes.problem(
+        f"The images look like frames of a few sequences, such as {found[0]!r}, too few to keep "
+        "each on one side. Neighbouring frames will flatter the score: better give a split."
+    )
+    return alone
+
+
+def _sequences(names: list[str], stems: list[str], classes: Sequence[str]) -> list[str]:
+    """The name before a frame number, or the folder of bare numbers. Empty where there is none."""
+    known = {tuple(telling_words(plain(name))) for name in classes}
+    found: dict[tuple[str, str], str] = {}
+
+    def sequence(folder: str, prefix: str) -> str:
+        words = telling_words(prefix)
+        if not words or words[0] in _CAMERA_WORDS:
+            prefix = folder.rpartition("/")[2]
+            words = place_of((prefix,))
+            if prefix[-4:].isdigit() and len(words) == 1 and len(words[0]) == 4:  # train2017
+                return ""
+        return prefix if words and words not in known else ""
+
+    sequences = []
+    for name, stem in zip(names, stems, strict=True):
+        key = name.rpartition("/")[0], _FRAME_NUMBER.sub("", stem)
+        if key[1] != stem and key not in found:
+            found[key] = sequence(*key)
+        sequences.append(found[key] if key[1] != stem else "")
+    return sequences
+
+
+def _can_be_split(groups: list[str], items: Sequence[Item]) -> bool:
+    by_label, sizes = defaultdict(set), Counter(item.label for item in items)
+    for group, item in zip(groups, items, strict=True):
+        by_label[item.label].add(group)
+    usual = [label for label, size in sizes.items() if size >= len(items) / len(sizes) / 2]
+    largest = max(Counter(groups).values())
+    return (
+        len(set(groups)) >= _FEWEST_GROUPS
+        and largest <= 0.6 * len(items)
+        and all(len(by_label[label]) > 1 for label in usual)
+    )
+
+
+def _by_pattern(pattern: str, names: list[str]) -> Groups:
+    try:
+        matches = list(map(re.compile(pattern).search, names))
+    except re.error as error:
+        raise BadInputError(f"the data option `group` is no regular expression: {error}.") from None
+    if not any(matches):
+        raise BadInputError(
+            f"the data option `group` ({pattern}) matches no image, such as {names[0]}."
+        )
+    groups = [
+        (it and it[bool(it.re.groups)]) or name for it, name in zip(matches, names, strict=True)
+    ]
+    return Groups(groups, f"the pattern {pattern}")

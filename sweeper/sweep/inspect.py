@@ -1,0 +1,55 @@
+"""Reading a data set only to show it."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.files import write_file
+from sweeper.data.index import DataIndex
+from sweeper.data.tree import SHEET_SUFFIX
+from sweeper.report.contact_sheet import contact_sheet
+from sweeper.store.folder import DEFAULT_PARENT
+from sweeper.sweep.data import read_data
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.request import SweepRequest
+from sweeper.sweep.settings import read_settings
+from sweeper.sweep.space import default_values
+
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
+
+
+@dataclass(frozen=True)
+class Inspection:
+    path: Path | None  # None for demo data
+    data: DataIndex[Any]
+    sheet: Path | None
+    option_names: list[str]
+
+
+def inspect_data(request: SweepRequest, output: Path | None, observer: Observer) -> Inspection:
+    if output and output.suffix.lower() not in _FORMATS:
+        raise BadInputError(f"-o {output}: name a .png or .jpg file.")
+    settings = read_settings(request)
+    task, path = settings.task, settings.data
+    data = read_data(task, path, settings.seed, observer.reading_data, settings.data_options)
+    names = [option.name for option in task.data_options]
+    if not task.has_footage:
+        return Inspection(path, data, None, names)
+    if output and output.exists() and path and output.resolve().is_relative_to(path.resolve()):
+        raise BadInputError(f"-o {output} is a file of the data, which is never touched.")
+    name = path.resolve().stem if path else f"demo-{type(task).__name__}"
+    sheet = output or DEFAULT_PARENT / f"{name}{SHEET_SUFFIX}"
+    drawn = contact_sheet(task, data, task.settle(data, default_values(task, data)))
+    drawn.save(content := io.BytesIO(), _FORMATS[sheet.suffix.lower()], quality=90)
+    try:
+        sheet.parent.mkdir(parents=True, exist_ok=True)
+        write_file(sheet, content.getvalue())
+    except OSError as error:
+        complaint = f"The contact sheet cannot be written to {sheet}: {error.strerror}."
+        if output:
+            raise BadInputError(complaint) from None
+        observer.note(f"{complaint} -o FILE puts it elsewhere.")
+        return Inspection(path, data, None, names)
+    return Inspection(path, data, sheet, names)

@@ -1,0 +1,100 @@
+"""What tasks on a timm backbone share. Importing it loads no torch."""
+
+import functools
+import re
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.data.geometry import SIZE_STEP
+from sweeper.data.index import DataIndex, ItemT
+from sweeper.training.task import Task
+from sweeper.training.weights import WeightsSource
+
+BACKBONE = Knob("backbone", "resnet18", "A timm model")
+PRETRAINED = Knob("pretrained", True, "Start from pretrained weights", cost="none")
+INPUT_HEIGHT = Knob(
+    "input_height", 0, "A multiple of 32; 0 keeps the data's usual shape", minimum=0, maximum=8192
+)
+COLOR_JITTER = Knob("color_jitter", 0.0, "Strength of colour augmentation", minimum=0, maximum=1)
+JITTER = Knob(
+    "jitter", 0.1, "How far each edge of a crop moves", minimum=0, maximum=0.45, cost="none"
+)
+HORIZONTAL_FLIP, VERTICAL_FLIP = (
+    Knob(name, default, f"Chance of {what}", minimum=0, maximum=1, cost="none")
+    for name, default, what in (
+        ("horizontal_flip_prob", 0.5, "mirroring; 0 if left and right are different classes"),
+        ("vertical_flip_prob", 0.0, "turning upside down"),
+    )
+)
+QUICK_KNOBS: KnobValues = {
+    "backbone": "test_resnet",
+    "pretrained": False,
+    "batch_size": 16,
+    "lr": 0.01,
+}
+# Multiply-adds, against ResNet-18's.
+_COSTS = {
+    "test_resnet": 0.1,
+    "resnet10t": 0.6,
+    "resnet34": 2,
+    "resnet50": 2.3,
+    "resnet101": 4.3,
+    "resnet152": 6.4,
+}
+_LARGER = {
+    "test_resnet": "resnet10t",
+    "resnet10t": "resnet18",
+    "resnet18": "resnet50",
+    "resnet34": "resnet50",
+    "resnet50": "resnet101",
+    "resnet101": "resnet152",
+}
+
+
+class TimmTask(Task[ItemT]):
+    """A task with the knobs `backbone` and `pretrained`."""
+
+    needs_pyramid = False  # feature maps at an eighth, a sixteenth and a thirty-second
+
+    def check_value(self, name: str, value: KnobValue) -> None:
+        if name == "backbone":
+            from sweeper.training.backbones import check_timm_name
+            from sweeper.training.encoder import check_pyramid
+
+            check_timm_name(usual_name(str(value)))
+            if self.needs_pyramid:
+                check_pyramid(usual_name(str(value)))
+
+    def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
+        return knobs | {"backbone": usual_name(str(knobs["backbone"]))}
+
+    def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
+        return _weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None
+
+
+def usual_name(backbone: str) -> str:
+    return re.sub(r"^resnet_(\d+)$", r"resnet\1", backbone.lower())  # TAO 5 writes resnet_18
+
+
+def backbone_cost(knobs: KnobValues) -> float:
+    return _COSTS.get(str(knobs["backbone"]).partition(".")[0], 1.0)
+
+
+def larger_backbone(knobs: KnobValues) -> KnobValues | None:
+    larger = _LARGER.get(str(knobs["backbone"]))
+    return {"backbone": larger} if larger else None
+
+
+def check_size_step(name: str, side: int) -> None:
+    if side % SIZE_STEP:
+        lower = side - side % SIZE_STEP
+        raise BadInputError(
+            f"{name} must be a multiple of {SIZE_STEP}, such as {lower + SIZE_STEP}, not {side}."
+        )
+
+
+@functools.cache
+def _weights_source(backbone: str) -> WeightsSource:
+    from sweeper.training.backbones import timm_weights
+
+    return timm_weights(backbone)

@@ -1,0 +1,24 @@
+"""Any timm model as a classifier."""
+
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from sweeper.core.knobs import KnobValues
+from sweeper.training.backbones import create_timm_model
+from sweeper.training.encoder import Normalise
+
+
+class ImageClassifier(nn.Module):
+    """Takes RGB of 0 to 255, [batch, height, width, 3]."""
+
+    def __init__(self, knobs: KnobValues, classes: int, weights: Path | None) -> None:
+        super().__init__()
+        self.network, settings = create_timm_model(
+            str(knobs["backbone"]), classes, 3, int(knobs["input_size"]), weights, lambda it: it
+        )
+        self.normalise = Normalise(settings)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        scores: Tensor = self.network(self.normalise(pixels))
+        return scores

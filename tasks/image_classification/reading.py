@@ -1,0 +1,147 @@
+"""From class folders or a CSV list to checked images, split into training and validation."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.text import counted, some_of
+from sweeper.data.finder import ImageFinder
+from sweeper.data.image_file import open_image
+from sweeper.data.image_set import ImageItem, index_images, open_all
+from sweeper.data.index import DataIndex, DataRequest, natural_key
+from sweeper.data.lists import LIST_COLUMNS, Listed, from_lists_or_folders, list_rows
+from sweeper.data.names import common_start, plain, split_named
+from sweeper.data.notes import Notes
+from sweeper.data.sides import sides_of
+from sweeper.data.split import GivenSplit
+from sweeper.data.split_lists import listed_splits
+from sweeper.data.table import NoHeaderError, Row, Table, read_table
+from sweeper.data.tree import Found, Tree
+
+_COLUMNS = {
+    **LIST_COLUMNS,
+    "path": (
+        *LIST_COLUMNS["path"],
+        *("image", "image_path", "image_file", "image_name", "image_id", "img", "img_path"),
+    ),
+    "label": (*LIST_COLUMNS["label"], "labels", "target", "choice"),
+    "group": (*LIST_COLUMNS["group"], "patient", "patient_id"),
+}
+_NO_CLASS = ("images", "imgs", "img")
+_EXPECTED = "<class>/<image>.jpg, or a CSV list with the columns `path` and `label`"
+
+
+def read_images(request: DataRequest) -> DataIndex[ImageItem]:
+    notes = Notes("image")
+    layout, rows = from_lists_or_folders(
+        request.path,
+        _read_table,
+        lambda tables: ("CSV list", _from_lists(request, tables, notes)),
+        lambda: ("class folders", _from_folders(request, notes)),
+        notes,
+    )
+    if not rows:
+        raise BadInputError(f"{request.path} lists no images.")
+    listed = {it.name: it for it in rows}
+    sides = sides_of({it.name: it.split for it in rows}, notes)
+    images = open_all(
+        lambda it: open_image(listed[it].path), list(sides), request.on_progress, notes
+    )
+    items = [ImageItem(name, listed[name].label, it.checksum, it) for name, it in images.items()]
+    classes = sorted({item.label for item in items}, key=natural_key)
+    if len(classes) < 2:
+        raise BadInputError(
+            f"{request.path} has only the class {classes[0]!r}. At least two are needed."
+        )
+    groups = {it.name: it.group for it in rows if it.group}
+    return index_images(request, layout, items, sides, classes, notes, groups)
+
+
+def _read_table(path: Path) -> Table:
+    try:
+        return read_table(path, _COLUMNS, required=("path", "label"))
+    except NoHeaderError:  # many lists have an `id` beside the path, and some only that
+        return read_table(path, _COLUMNS | {"path": (*_COLUMNS["path"], "id")}, ("path", "label"))
+
+
+def _from_lists(request: DataRequest, tables: Sequence[Table], notes: Notes) -> list[Listed]:
+    @functools.cache
+    def finder() -> ImageFinder:
+        tree = Tree(replace(request, path=tables[0].path.parent))
+        images = tree.given("images", request.options) or tree.files
+        return ImageFinder([it for it in images if it.is_image])
+
+    def located(listed: Listed, table: Table, row: Row) -> Listed:
+        """Lists often leave out the folder and the extension."""
+        if "images" not in request.options and os.access(listed.path, os.F_OK):
+            return listed
+        origin = Found(
+            str(table.path), table.path.name, (), table.path.stem, table.path.suffix, None
+        )
+        found = finder().named(listed.name, origin, listed.split or split_named(table.path.stem))
+        if len(found) > 1:
+            raise row.error(
+                f"{listed.name} could be {some_of([it.name for it in found])}. "
+                "Name their folder: --data-option images=FOLDER."
+            )
+        return replace(listed, path=found[0].path, name=found[0].name) if found else listed
+
+    return list_rows(tables, located, notes)
+
+
+def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
+    tree = Tree(request, has_class_folders=True)
+    files = tree.given("images", request.options) or tree.files
+    images = [it for it in files if it.is_image]
+    if not images:
+        raise BadInputError(f"{request.path} holds no images. Expected {_EXPECTED}.")
+    below = _class_folders(images)
+    for file in files:
+        if not file.is_image and below.get(file.split, {}).get(file.folders):
+            notes.case("stray file", "ignored", file.name)
+    splits = listed_splits(tree, images, request.options, "Main", notes)
+    rows, deeper = [], []
+    for image in images:
+        if folders := below[image.split].get(image.folders):
+            rows.append(Listed(image.path, image.name, folders[0], split=splits[image.name]))
+            deeper += rows[-1:] * (len(folders) > 1)
+        else:
+            notes.leave_out(image.name, "in no class folder")
+    if not rows:
+        raise BadInputError(
+            f"the images in {request.path} are not in class folders. Expected {_EXPECTED}."
+        )
+    if deeper:
+        notes.problem(
+            f"{counted(len(deeper), 'image')} in subfolders of a class: {deeper[0].name} is read "
+            f"as class {deeper[0].label!r}. If that is wrong, use a CSV list."
+        )
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(row.label for row in rows):
+        if (first := spellings.setdefault(plain(label), label)) != label:
+            raise BadInputError(
+                f"the class folders {first!r} and {label!r} differ only in spelling. Rename one."
+            )
+    return rows
+
+
+def _class_folders(
+    images: list[Found],
+) -> dict[GivenSplit | None, dict[tuple[str, ...], tuple[str, ...]]]:
+    """By split, each folder from its class on: without those that hold everything, or `images`."""
+    by_split: dict[GivenSplit | None, set[tuple[str, ...]]] = defaultdict(set)
+    for image in images:
+        by_split[image.split].add(image.folders)
+    found = {}
+    for split, paths in by_split.items():
+        named = {path: tuple(it for it in path if it.lower() not in _NO_CLASS) for path in paths}
+        # A picture beside the class folders, such as a preview, must not hide their wrapper.
+        parents = {it[:end] for it in named.values() for end in range(len(it))}
+        inner = [it for it in named.values() if it not in parents]
+        start = min(common_start(inner), max(0, *(len(it) - 1 for it in inner)))
+        found[split] = {path: it[start:] for path, it in named.items()}
+    return found

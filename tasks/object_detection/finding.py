@@ -1,0 +1,199 @@
+"""Which format a data set's labels are in, and which of them belong to which image."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from sweeper.core.data_options import DataOptions
+from sweeper.core.errors import BadInputError
+from sweeper.core.text import counted, read_text, some_of
+from sweeper.data.finder import ImageFinder
+from sweeper.data.names import split_named
+from sweeper.data.notes import Notes
+from sweeper.data.pairing import one_each, several_images, two_labels
+from sweeper.data.split import GivenSplit
+from sweeper.data.tree import Found
+
+from .formats import coco, kitti, labelme, voc, yolo
+from .formats.labels import MAX_BYTES, Labels
+
+FORMATS = {
+    "coco": "COCO JSON",
+    "voc": "Pascal VOC",
+    "kitti": "KITTI",
+    "yolo": "YOLO text",
+    "labelme": "LabelMe JSON",
+}
+_SNIFFED_FILES = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One image's labels. Those with a file of their own are not read yet."""
+
+    file: Found
+    labels: Labels | None = None
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Annotations:
+    format: str
+    entries: dict[str, Entry]  # by the image's name
+    read_file: Callable[[Path], Labels] | None = None
+    classes: Sequence[str] = ()  # if they are declared
+    splits: dict[str, GivenSplit] = field(default_factory=dict)  # by the image's name
+
+
+def find_annotations(
+    images: Sequence[Found],
+    files: Sequence[Found],
+    everything: Sequence[Found],
+    options: DataOptions,
+    yaml: Path | None,
+    notes: Notes,
+) -> Annotations:
+    """Among `files`. Of several formats, the one that labels most images is read."""
+    finder, wanted = ImageFinder(images), options.text("format")
+    matches = {
+        suffix: [(it, finder.labelled_by(it)) for it in files if it.suffix == suffix]
+        for suffix in (".xml", ".txt", ".json")
+    }
+    lone = [file for file, found in matches[".json"] if not found]
+    cocos = _coco_files(lone, notes) if wanted in (None, "coco") else []
+    text = wanted if wanted in ("kitti", "yolo") else _text_format(matches[".txt"])
+    by_format = {"voc": matches[".xml"], text: matches[".txt"], "labelme": matches[".json"]}
+    counts = {"coco": sum(len(it.images) for it in cocos)}
+    counts |= {name: sum(bool(found) for _, found in pairs) for name, pairs in by_format.items()}
+    chosen = wanted or max(counts, key=counts.__getitem__)
+    if not counts.get(chosen):
+        raise _no_labels(images, files, wanted)
+    if not wanted and (others := [name for name, it in counts.items() if it and name != chosen]):
+        notes.problem(
+            f"There are also labels as {FORMATS[others[0]]}, which are not read. "
+            f"To read those: --data-option format={others[0]}."
+        )
+    if chosen == "coco":
+        return _from_coco(cocos, finder, notes)
+    homes = {file.folders for file, found in by_format[chosen] if found}
+    pairs = [
+        (file, found)
+        for file, found in by_format[chosen]
+        if found or (file.folders in homes and file.folders and not yolo.is_name_file(file))
+    ]
+    entries = {name: Entry(it) for name, it in one_each(pairs, "label file", notes).items()}
+    if chosen == "yolo":
+        return _from_yolo(entries, images, everything, options, yaml, notes)
+    readers = {"voc": voc.read, "kitti": kitti.read, "labelme": labelme.read}
+    return Annotations(chosen, entries, readers[chosen])
+
+
+def _coco_files(files: Sequence[Found], notes: Notes) -> list[coco.CocoFile]:
+    """A broken file that is not about labels must not stand in the way."""
+
+    def is_candidate(file: Found) -> bool:
+        with suppress(OSError), file.path.open("rb") as opened:
+            start = opened.read(2**16).replace(b"\0", b"")
+            return len(start) > 2**14 or b'"images"' in start or b'"annotations"' in start
+        return True
+
+    return coco.read_all(list(filter(is_candidate, files)), notes)
+
+
+def _text_format(matches: Sequence[tuple[Found, Sequence[Found]]]) -> str:
+    def first_line(file: Found) -> list[str]:
+        with suppress(BadInputError):
+            lines = (it.split() for it in read_text(file.path, MAX_BYTES).split("\n"))
+            return next((it for it in lines if it and not it[0].startswith("#")), [])
+        return []
+
+    lines = filter(None, (first_line(file) for file, found in matches if found))
+    votes = Counter(map(kitti.looks_like, itertools.islice(lines, _SNIFFED_FILES)))
+    return "kitti" if votes[True] > votes[False] else "yolo"
+
+
+def _from_coco(files: Sequence[coco.CocoFile], finder: ImageFinder, notes: Notes) -> Annotations:
+    entries: dict[str, Entry] = {}
+    splits: dict[str, GivenSplit] = {}
+    named = [(it, split_named(it.file.stem) or it.file.split) for it in files]
+    # Validation last: an image that is also listed for training must not be trained on.
+    for read, split in sorted(named, key=lambda it: it[1] == "val"):
+        if split is None and {"train", "val"} <= {it for _, it in named}:
+            notes.problem(f"{read.file.name} is not read, as its name gives no split.")
+            continue
+        for written, labels in read.images:
+            found = finder.named(written, read.file, split)
+            if len(found) > 1:
+                raise several_images(f"{written} in {read.file.name}", found)
+            if not found:
+                notes.case("image", f"listed in {read.file.name} but not found", written)
+                continue
+            if before := entries.get((image := found[0]).name):
+                if before.file == read.file:
+                    raise BadInputError(
+                        f"{read.file.name} lists {image.name} twice. Keep one entry."
+                    )
+                if (splits.get(image.name), split) != ("train", "val"):
+                    raise two_labels(image, before.file, read.file)
+                notes.case(
+                    "image",
+                    "listed for both training and validation, so used for validation",
+                    image.name,
+                )
+            entries[image.name] = Entry(read.file, labels, written)
+            if split:
+                splits[image.name] = split
+    if not entries:
+        first = next(it for it in files if it.images)
+        raise BadInputError(
+            f"none of the images that {first.file.name} lists is there, such as "
+            f"{first.images[0][0]}. Name their folder: --data-option images=FOLDER."
+        )
+    notes.reading.append(f"Read {some_of(sorted({it.file.name for it in entries.values()}), 4)}.")
+    classes = list(dict.fromkeys(name for it in files for name in it.classes))
+    return Annotations("coco", entries, None, classes, splits)
+
+
+def _from_yolo(
+    entries: dict[str, Entry],
+    images: Sequence[Found],
+    everything: Sequence[Found],
+    options: DataOptions,
+    yaml: Path | None,
+    notes: Notes,
+) -> Annotations:
+    settings = yolo.find_settings(everything, yaml, has_names="names" in options)
+    if names := options.names("names"):
+        settings = replace(settings, origin="the data option `names`", names=names)
+    if settings.names:
+        notes.reading.append(f"Class names are from {settings.origin}.")
+    else:
+        notes.reading.append(
+            "No file names the classes, so they are numbers (--data-option names=cat,dog)."
+        )
+    splits = {
+        image.name: split
+        for image in images
+        for folder, split in sorted(settings.folders.items())
+        if image.name.startswith(folder)
+    }
+    is_usable = {"train", "val"} <= set(splits.values())
+    reader = partial(yolo.read, settings=settings)
+    return Annotations("yolo", entries, reader, settings.names, splits if is_usable else {})
+
+
+def _no_labels(
+    images: Sequence[Found], files: Sequence[Found], wanted: str | None
+) -> BadInputError:
+    kinds = FORMATS[wanted] if wanted else ", ".join(FORMATS.values())
+    seen = [it.name for it in files if it.suffix in (".xml", ".txt", ".json", ".csv")]
+    return BadInputError(
+        f"found {counted(len(images), 'image')}, such as {images[0].name}, but no labels for them "
+        f"({kinds}). A label file has its image's "
+        f"stem{f'; there is {some_of(seen)}' * bool(seen)}. "
+        "If they are elsewhere: --data-option labels=FOLDER."
+    )

@@ -1,0 +1,148 @@
+"""COCO: one JSON file for many images."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from sweeper.core.errors import BadInputError
+from sweeper.data.index import natural_key
+from sweeper.data.notes import Notes
+from sweeper.data.source import Size
+from sweeper.data.tree import Found
+
+from .json_file import read_json, records
+from .labels import Labels, Resize, around, number, scaled, stated_size
+
+_OTHER_KINDS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info", "densepose")
+_UNUSED = ("keypoints", "area", "license", "coco_url", "flickr_url", "date_captured", "attributes")
+
+
+@dataclass(frozen=True)
+class CocoFile:
+    file: Found
+    classes: list[str]  # in the order of their ids
+    images: list[tuple[str, Labels]]  # with their `file_name`
+
+
+def read_all(files: Sequence[Found], notes: Notes) -> list[CocoFile]:
+    """Those of the files that are COCO's. Its download also has captions and keypoints."""
+    wanted = [it for it in files if not it.stem.startswith(_OTHER_KINDS)] or files
+    return [found for file in wanted if (found := _read(file, notes))]
+
+
+def _read(file: Found, notes: Notes) -> CocoFile | None:
+    path = file.path
+    content = read_json(path, _trimmed)
+    if not isinstance(content, dict) or not {"images", "annotations", "categories"} <= {*content}:
+        return None
+    categories = _by_id(content, "categories", "name", path)
+    images = _by_id(content, "images", "file_name", path)
+    labels = {
+        key: Labels(stated_size(it.get("width"), it.get("height"))) for key, it in images.items()
+    }
+    used = set()
+    annotations = records(content, "annotations", path)
+    if annotations and not any(it.get("bbox") for it in annotations):
+        return None
+    for count, found in enumerate(annotations, start=1):
+        where = f"{path.name}, annotation {found.get('id', count)}"
+        image, category = str(found.get("image_id")), str(found.get("category_id"))
+        if category not in categories:
+            raise BadInputError(f"{where}: no category has the id {category}.")
+        if not isinstance(box := found.get("bbox"), list) or len(box) != 4:
+            raise BadInputError(f"{where}: `bbox` must be [left, top, width, height].")
+        if image not in labels:
+            notes.case("annotation", f"of {file.name} for an image id that it does not list", image)
+            continue
+        left, top, width, height = (number(it, where) for it in box)
+        # A negative extent is an empty box, not one that is drawn backwards.
+        corners = left, top, left + max(width, 0), top + max(height, 0)
+        is_ignored = any(found.get(it) in (1, "1", "true") for it in ("iscrowd", "ignore"))
+        labels[image].add(str(categories[category]["name"]).strip(), corners, is_ignored)
+        used.add(category)
+    # Roboflow lists the project's own name as a category.
+    parents = {
+        str(it.get("supercategory"))
+        for it in categories.values()
+        if it.get("supercategory") != it["name"]
+    }
+    classes = [
+        str(categories[key]["name"]).strip()
+        for key in sorted(categories, key=natural_key)
+        if key in used or categories[key]["name"] not in parents
+    ]
+    return CocoFile(
+        file, classes, [(str(images[key]["file_name"]), it) for key, it in labels.items()]
+    )
+
+
+def _trimmed(entry: dict[str, Any]) -> dict[str, Any]:
+    """As it is parsed, since outlines take many times the memory of boxes."""
+    outline = entry.pop("segmentation", None)
+    if not entry.get("bbox") and isinstance(outline, list) and outline:
+        with suppress(TypeError, ValueError):
+            left, top, right, bottom = around([it for part in outline for it in part])
+            entry["bbox"] = [left, top, right - left, bottom - top]
+    for key in _UNUSED:
+        entry.pop(key, None)
+    return entry
+
+
+def _by_id(content: Any, key: str, needed: str, path: Path) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for count, entry in enumerate(records(content, key, path), start=1):
+        if "id" not in entry or entry.get(needed) in (None, ""):
+            raise BadInputError(f"{path.name}: entry {count} of `{key}` needs `id` and `{needed}`.")
+        if found.setdefault(str(entry["id"]), entry)[needed] != entry[needed]:
+            raise BadInputError(f"{path.name}: two of its `{key}` have the id {entry['id']}.")
+    return found
+
+
+def resized(path: Path, resizes: Mapping[str, Resize]) -> bytes:
+    """`resizes` is by `file_name`. Outlines, areas and keypoints follow their boxes."""
+    content, by_id = read_json(path), {}
+    for image in content["images"]:
+        if resize := resizes.get(str(image["file_name"])):
+            by_id[str(image["id"])] = resize
+            image["width"], image["height"] = resize[1]
+    for found in content["annotations"] or ():
+        if resize := by_id.get(str(found.get("image_id"))):
+            _resize_annotation(found, resize, path.name)
+    return json.dumps(content).encode()
+
+
+def _resize_annotation(found: dict[str, Any], resize: Resize, where: str) -> None:
+    def moved(points: Sequence[object]) -> list[float]:
+        return scaled([number(it, where) for it in points], resize)
+
+    found["bbox"] = moved(found.get("bbox") or ())
+    if found.get("area"):
+        shrinkage = math.prod(resize[1]) / math.prod(resize[0])
+        found["area"] = round(number(found["area"], where) * shrinkage, 4)
+    for at in range(0, len(found.get("keypoints") or ()), 3):
+        found["keypoints"][at : at + 2] = moved(found["keypoints"][at : at + 2])
+    if isinstance(outline := found.get("segmentation"), list):
+        found["segmentation"] = (
+            [moved(it) for it in outline]
+            if all(isinstance(it, list) for it in outline)
+            else moved(outline)
+        )
+    elif isinstance(outline, dict) and outline.get("counts"):
+        found["segmentation"] = _resized_runs(outline, resize[1])
+
+
+def _resized_runs(runs: dict[str, Any], size: Size) -> dict[str, Any]:
+    from faster_coco_eval import mask
+
+    if isinstance(runs["counts"], list):
+        runs = mask.frPyObjects(runs, *runs["size"])
+    small = Image.fromarray(mask.decode(runs)).resize(size, Image.Resampling.NEAREST)
+    counts = mask.encode(np.asfortranarray(small))["counts"]
+    return {"size": [size[1], size[0]], "counts": counts.decode()}

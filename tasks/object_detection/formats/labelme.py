@@ -1,0 +1,45 @@
+"""LabelMe: a JSON file an image, with shapes of any kind."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from sweeper.core.errors import BadInputError
+
+from .json_file import read_json, records
+from .labels import Labels, Resize, around, number, scaled, stated_size
+
+
+def read(path: Path) -> Labels:
+    """Each shape gives the box around it; a point or a level line gives an empty one."""
+    content = read_json(path)
+    if not isinstance(content, dict) or "shapes" not in content:
+        raise BadInputError(f"{path.name} is not LabelMe's: it has no `shapes`.")
+    labels = Labels(stated_size(content.get("imageWidth"), content.get("imageHeight")))
+    for count, shape in enumerate(records(content, "shapes", path), start=1):
+        points = _points(shape, f"{path.name}, shape {count}")
+        if shape.get("shape_type") == "circle" and len(points) == 4:
+            x, y, radius = *points[:2], math.dist(points[:2], points[2:])
+            points = [x - radius, y - radius, x + radius, y + radius]
+        labels.add(str(shape["label"]).strip(), around(points))
+    return labels
+
+
+def resized(path: Path, resize: Resize) -> bytes:
+    content = read_json(path)
+    for shape in content["shapes"] or ():
+        points = scaled(_points(shape, path.name), resize)
+        shape["points"] = list(zip(points[::2], points[1::2], strict=True))
+    content |= {"imageWidth": resize[1][0], "imageHeight": resize[1][1], "imageData": None}
+    return json.dumps(content, indent=2).encode()
+
+
+def _points(shape: dict[str, Any], where: str) -> list[float]:
+    pairs = shape.get("points")
+    is_sound = isinstance(pairs, list) and all(
+        isinstance(it, list) and len(it) == 2 for it in pairs
+    )
+    if not pairs or not is_sound or not shape.get("label"):
+        raise BadInputError(f"{where} needs a `label`, and `points` in pairs.")
+    return [number(it, where) for pair in pairs for it in pair]

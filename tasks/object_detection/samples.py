@@ -1,0 +1,100 @@
+"""Images at the input size with their boxes; for training in mosaics, cropped and flipped."""
+
+from typing import Any
+
+import numpy as np
+
+from sweeper.core.knobs import KnobValues
+from sweeper.data.geometry import FILL_GREY, Crop, cropped, draw_crop, flipped
+from sweeper.data.index import DataIndex, Split
+from sweeper.data.reader import PixelReader, Window
+from sweeper.data.source import Footage, Pixels, Size
+from sweeper.training.colour import draw_colour_change
+from sweeper.training.task import Padded
+
+from .items import IGNORED, PADDING, ROLE, BoxedImage, Boxes
+
+_MOSAIC_MARGIN = 0.2  # of the image, that each part has at least
+_LEAST_VISIBLE = 0.3  # of an object; less is neither object nor background
+
+
+def input_size(knobs: KnobValues) -> Size:
+    return int(knobs["input_width"]), int(knobs["input_height"])
+
+
+def changes_colour(knobs: KnobValues) -> bool:
+    return (knobs["hue"], knobs["saturation"], knobs["exposure"]) != (0, 1, 1)
+
+
+class BoxSamples:
+    """uint8 [height, width, 3], with the boxes and the original's width and height."""
+
+    def __init__(
+        self, data: DataIndex[BoxedImage], knobs: KnobValues, split: Split, reader: PixelReader
+    ) -> None:
+        self._items, self._knobs, self._reader = data.items(split), knobs, reader
+        self._size, self._is_training = input_size(knobs), split == "train"
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def load(self, index: int, rng: np.random.Generator) -> tuple[Any, Any]:
+        item, knobs = self._items[index], self._knobs
+        if self._is_training and rng.random() < float(knobs["mosaic_prob"]):
+            pixels, boxes = self._mosaic(item, rng)
+        else:
+            pixels, boxes = self._reader.read(Footage(item.image, self._size), [0])[0], item.boxes
+        inputs: Any = pixels
+        if self._is_training:
+            crop = draw_crop(rng, self._size, float(knobs["jitter"]))
+            flips = [
+                rng.random() < float(knobs[f"{it}_flip_prob"]) for it in ("horizontal", "vertical")
+            ]
+            inputs = flipped(cropped(pixels, crop, FILL_GREY), *flips)
+            boxes = _moved(boxes, crop, Crop(0, 0, *self._size), self._size)
+            for axis in (0, 1):
+                if flips[axis]:
+                    boxes[:, [axis, axis + 2]] = 1 - boxes[:, [axis + 2, axis]]
+            if changes_colour(knobs):
+                strengths = (float(knobs[it]) for it in ("hue", "saturation", "exposure"))
+                inputs = inputs, draw_colour_change(rng, *strengths)
+        return inputs, (Padded(boxes, PADDING), np.array(item.image.size))
+
+    def _mosaic(self, first: BoxedImage, rng: np.random.Generator) -> tuple[Pixels, Boxes]:
+        """Parts of four images, at their usual scale, around a random point."""
+        width, height = self._size
+        x, y = (round(it * rng.uniform(_MOSAIC_MARGIN, 1 - _MOSAIC_MARGIN)) for it in self._size)
+        tiles = (
+            Crop(0, 0, x, y),
+            Crop(x, 0, width, y),
+            Crop(0, y, x, height),
+            Crop(x, y, width, height),
+        )
+        items = [first, *(self._items[int(it)] for it in rng.integers(len(self._items), size=3))]
+        pixels, boxes = np.empty((height, width, 3), np.uint8), []
+        for item, place in zip(items, rng.permutation(4), strict=True):
+            tile = tiles[place]
+            wide, high = tile.right - tile.left, tile.bottom - tile.top
+            left, top = int(rng.integers(width - wide + 1)), int(rng.integers(height - high + 1))
+            part = self._reader.read(
+                Footage(item.image, self._size), [0], Window(top, left, high, wide)
+            )
+            pixels[tile.top : tile.bottom, tile.left : tile.right] = part[0]
+            boxes.append(
+                _moved(item.boxes, Crop(left, top, left + wide, top + high), tile, self._size)
+            )
+        return pixels, np.concatenate(boxes)
+
+
+def _moved(boxes: Boxes, source: Crop, target: Crop, size: Size) -> Boxes:
+    """The boxes of the part `source` of an image, once that is stretched over `target`."""
+    start, end, to_start, to_end = (
+        np.array(it * 2) / (size * 2) for it in (source[:2], source[2:], target[:2], target[2:])
+    )
+    inside = boxes[:, :4].clip(start, end)
+    visible, whole = ((it[:, 2] - it[:, 0]) * (it[:, 3] - it[:, 1]) for it in (inside, boxes))
+    moved = boxes.copy()
+    moved[:, :4] = (inside - start) / (end - start) * (to_end - to_start) + to_start
+    moved[visible < _LEAST_VISIBLE * whole, ROLE] = IGNORED
+    kept: Boxes = moved[visible > 1e-9]
+    return kept

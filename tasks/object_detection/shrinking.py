@@ -1,0 +1,36 @@
+"""A smaller copy's images and labels. What was not read keeps its size, and so its labels."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from sweeper.data.index import DataIndex
+from sweeper.data.shrink import shrink_media, shrunk_size
+from sweeper.data.tree_copy import Shrink
+
+from .formats import coco, kitti, labelme, voc
+from .formats.labels import Resize
+from .items import BoxedImage
+
+_REWRITERS = {"voc": voc.resized, "kitti": kitti.resized, "labelme": labelme.resized}
+
+
+def box_shrinker(data: DataIndex[BoxedImage], shorter_side: int) -> Shrink:
+    images, formats = set(), {}
+    resizes: dict[str, dict[str, Resize]] = defaultdict(dict)
+    for item in (*data.train, *data.val):
+        if size := shrunk_size(item.image.size, shorter_side):
+            images.add(str(item.image.path))
+            if (origin := item.origin) and origin.format != "yolo":  # which counts in shares
+                formats[origin.location] = origin.format
+                resizes[origin.location][origin.key] = origin.frame, size
+
+    def shrink(source: Path, target: Path) -> bool:
+        if (location := str(source)) in images:
+            return shrink_media(source, target, shorter_side)
+        if formats.get(location) == "coco":
+            target.write_bytes(coco.resized(source, resizes[location]))
+        elif location in formats:
+            target.write_bytes(_REWRITERS[formats[location]](source, resizes[location][""]))
+        return location in formats
+
+    return shrink

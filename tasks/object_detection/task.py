@@ -1,0 +1,172 @@
+"""The object-detection task. It imports torch only when a model is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image, ImageDraw
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.data.drawing import IGNORED_COLOUR, class_colour, draw_tag
+from sweeper.data.geometry import nearest_step
+from sweeper.data.image_set import fitted_size
+from sweeper.data.index import DataIndex, DataRequest, Split
+from sweeper.data.reader import PixelReader
+from sweeper.data.source import Footage
+from sweeper.data.tree_copy import Shrink
+from sweeper.training import timm_task as shared
+from sweeper.training.colour import change_colours
+from sweeper.training.task import Metric, Samples, Variations
+
+from .anchors import fit_anchors
+from .demo import write_demo_boxes
+from .items import OBJECT, BoxedImage
+from .reading import DATA_OPTIONS, read_boxes
+from .samples import BoxSamples, changes_colour, input_size
+from .shrinking import box_shrinker
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from .models import Outputs
+
+_SMALLEST_SCALE, _LARGEST_SCALE = 0.6, 1.5  # as in TAO
+# The first scale has the mean of all areas, so that a probe is right about the epoch.
+_FIRST_TURN, _GOLDEN_STEP = 0.535, 0.6180339887
+_NECK_COST = 0.08  # against ResNet-18
+
+
+class ObjectDetection(shared.TimmTask[BoxedImage]):
+    metric_name = "map50"
+    space_file = Path(str(files("sweeper_spaces") / "object_detection.yaml"))
+    needs_pyramid = True
+    knobs = (
+        Knob(
+            "model", "anchor", "Like YOLOv4-tiny, or like DetectNet_v2", choices=("anchor", "grid")
+        ),
+        Knob("input_width", 416, "A multiple of 32", minimum=32, maximum=8192, cost="grows"),
+        shared.INPUT_HEIGHT,
+        shared.BACKBONE,
+        shared.PRETRAINED,
+        Knob("mosaic_prob", 0.0, "Chance of a mosaic of four images", minimum=0, maximum=1),
+        Knob("hue", 0.0, "The largest change of hue, in half turns", minimum=0, maximum=1),
+        Knob("saturation", 1.0, "The largest factor on saturation", minimum=1, maximum=10),
+        Knob("exposure", 1.0, "The largest factor on brightness", minimum=1, maximum=10),
+        shared.JITTER,
+        shared.HORIZONTAL_FLIP,
+        shared.VERTICAL_FLIP,
+        Knob(
+            "randomize_input_shape_period",
+            0,
+            "Batches between changes of the input size; 0 for none",
+            minimum=0,
+        ),
+        Knob(
+            "nms_on",
+            "device",
+            "Where validation suppresses overlapping boxes",
+            choices=("device", "cpu"),
+            speed_only=True,
+            cost="none",
+        ),
+    )
+    data_options = DATA_OPTIONS
+    quick_knobs = MappingProxyType({"input_width": 96} | shared.QUICK_KNOBS)
+
+    def read_data(self, request: DataRequest) -> DataIndex[BoxedImage]:
+        return read_boxes(request)
+
+    def write_demo_data(self, folder: Path) -> None:
+        write_demo_boxes(folder)
+
+    def check_value(self, name: str, value: KnobValue) -> None:
+        super().check_value(name, value)
+        if name in ("input_width", "input_height"):
+            shared.check_size_step(name, int(value))
+
+    def settle(self, data: DataIndex[BoxedImage], knobs: KnobValues) -> KnobValues:
+        if knobs["compile"] and knobs["randomize_input_shape_period"]:
+            raise BadInputError(
+                "compile would start again for each size of randomize_input_shape_period."
+            )
+        width, height = fitted_size(input_size(knobs), data.train)
+        return super().settle(data, knobs) | {"input_width": width, "input_height": height}
+
+    def relative_cost(self, knobs: KnobValues) -> float:
+        width, height = input_size(knobs)
+        return (shared.backbone_cost(knobs) + _NECK_COST) * width * (height or width)
+
+    def variations(self, knobs: KnobValues) -> Variations:
+        width, height = (nearest_step(side / 2) for side in input_size(knobs))
+        lighter: list[KnobValues] = [
+            {"mosaic_prob": 0.0},
+            {"input_width": width, "input_height": height},
+            {"hue": 0.0, "saturation": 1.0, "exposure": 1.0},
+            {"randomize_input_shape_period": 0},
+            {"nms_on": "device"},
+        ]
+        return Variations(lighter, shared.larger_backbone(knobs))
+
+    def footage(self, item: BoxedImage, knobs: KnobValues, split: Split) -> Sequence[Footage]:
+        return [Footage(item.image, input_size(knobs))]
+
+    def shrinker(self, data: DataIndex[BoxedImage], shorter_side: int) -> Shrink:
+        return box_shrinker(data, shorter_side)
+
+    def draw_labels(
+        self, data: DataIndex[BoxedImage], item: BoxedImage, picture: Image.Image
+    ) -> None:
+        pen = ImageDraw.Draw(picture)
+        for *shares, kind, role in item.boxes.tolist():
+            box = [it * side for it, side in zip(shares, picture.size * 2, strict=True)]
+            if role == OBJECT:
+                pen.rectangle(box, outline=class_colour(int(kind)), width=2)
+                draw_tag(
+                    pen,
+                    (box[0], max(0, box[1] - 12)),
+                    data.all_classes[int(kind)],
+                    class_colour(int(kind)),
+                )
+            else:
+                pen.rectangle(box, outline="white", width=3)
+                pen.rectangle(box, outline=IGNORED_COLOUR, width=2)
+
+    def samples(
+        self, data: DataIndex[BoxedImage], knobs: KnobValues, split: Split, reader: PixelReader
+    ) -> Samples:
+        return BoxSamples(data, knobs, split, reader)
+
+    def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
+        from torch.nn.functional import interpolate
+
+        pixels = change_colours(*inputs) if changes_colour(knobs) else inputs
+        if period := int(knobs["randomize_input_shape_period"]):
+            turn = (_FIRST_TURN + step // period * _GOLDEN_STEP) % 1
+            scale = _SMALLEST_SCALE + turn * (_LARGEST_SCALE - _SMALLEST_SCALE)
+            width, height = (nearest_step(scale * side) for side in input_size(knobs))
+            planes = interpolate(
+                pixels.permute(0, 3, 1, 2).float(), (height, width), mode="bilinear"
+            )
+            pixels = planes.permute(0, 2, 3, 1)
+        return pixels, targets
+
+    def build_model(
+        self, data: DataIndex[BoxedImage], knobs: KnobValues, weights: Path | None
+    ) -> nn.Module:
+        from .models import ANCHOR_COUNT, Detector
+
+        anchors = fit_anchors(data.train, input_size(knobs), ANCHOR_COUNT)
+        return Detector(knobs, len(data.classes), weights, anchors)
+
+    def loss(self, outputs: Outputs, targets: list[Tensor]) -> Tensor:
+        return outputs.loss(targets[0])
+
+    def new_metric(self, data: DataIndex[BoxedImage], knobs: KnobValues) -> Metric:
+        from .metric import MeanAveragePrecision
+
+        return MeanAveragePrecision(len(data.classes), nms_on_cpu=knobs["nms_on"] == "cpu")

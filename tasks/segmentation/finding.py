@@ -1,0 +1,107 @@
+"""Telling masks from images, and which belongs to which."""
+
+from collections.abc import Sequence
+
+from sweeper.core.data_options import DataOptions
+from sweeper.core.errors import BadInputError
+from sweeper.core.text import counted
+from sweeper.data.finder import ImageFinder
+from sweeper.data.names import IMAGE_WORDS, MASK_WORDS, common_start, words_of
+from sweeper.data.notes import Notes
+from sweeper.data.pairing import one_each
+from sweeper.data.tree import Found, Tree
+
+_NOT_CLASSES = frozenset(
+    ("instance", "instances", "object", "vis", "visualization", "viz", "panoptic", "depth")
+)
+# Of several masks of one image, the first of these: as in Cityscapes, VOC and SBD.
+_PREFERRED = ("labeltrainids", "labelids", "segmentationclass/")
+
+
+def find_pairs(
+    tree: Tree, options: DataOptions, notes: Notes
+) -> tuple[list[Found], dict[str, Found]]:
+    """The images, and the mask of each by its name."""
+    pictures = [it for it in tree.files if it.is_image]
+    images, masks = (
+        given and [it for it in given if it.is_image]
+        for given in (tree.given("images", options), tree.given("labels", options))
+    )
+    is_chosen = masks is not None
+    if masks is None:
+        masks = _masks_among(pictures)
+    if images is None:
+        guessed = {it.location for it in (*masks, *(_masks_among(pictures) if is_chosen else ()))}
+        images = [it for it in pictures if it.location not in guessed]
+    else:
+        taken = {it.location for it in masks}
+        images = [it for it in images if it.location not in taken]
+    if not pictures and not images:
+        raise BadInputError(f"{tree.root} holds no images.")
+    finder = ImageFinder(images)
+    matches = [(it, finder.labelled_by(it, allows_suffix=True)) for it in masks]
+    if not any(found for _, found in matches):
+        example = f", such as {masks[0].name} and {images[0].name}" if masks and images else ""
+        raise BadInputError(
+            f"found {counted(len(masks), 'mask')} and {counted(len(images), 'image')}{example}, "
+            "and "
+            "no pair of them. A mask is an image file with its image's stem, perhaps with a suffix "
+            "(export polygons as masks). Name the folders: --data-option images=FOLDER "
+            "--data-option labels=FOLDER."
+        )
+    return images, one_each(matches if is_chosen else _best(matches, notes), "mask", notes)
+
+
+def _masks_among(pictures: Sequence[Found]) -> list[Found]:
+    """By the word nearest to the file; else a PNG beside a JPEG of the same stem."""
+    start = common_start(it.folders for it in pictures)
+    by_folder: dict[tuple[str, ...], bool] = {}
+    for folders in {it.folders for it in pictures}:
+        roles = (_is_mask(words_of(name)) for name in reversed(folders[start:]))
+        by_folder[folders] = next((it for it in roles if it is not None), False)
+    if len(set(by_folder.values())) > 1:
+        return [it for it in pictures if by_folder[it.folders]]
+    named = [it for it in pictures if MASK_WORDS.intersection(words_of(it.stem))]
+    if len(named) == len(pictures):  # every name has such a word, so the last must tell
+        named = [it for it in pictures if MASK_WORDS.intersection(words_of(it.stem)[-1:])]
+    if named:
+        return named
+    photos = {(it.folders, it.stem) for it in pictures if it.suffix != ".png"}
+    return [it for it in pictures if it.suffix == ".png" and (it.folders, it.stem) in photos]
+
+
+def _is_mask(words: list[str]) -> bool | None:
+    if MASK_WORDS.intersection(words):
+        return True
+    return False if IMAGE_WORDS.intersection(words) else None
+
+
+def _best(
+    matches: Sequence[tuple[Found, list[Found]]], notes: Notes
+) -> list[tuple[Found, list[Found]]]:
+    """Without the other kinds of mask that many data sets have for each image."""
+
+    def rank(mask: Found) -> int:
+        words = {word for name in (*mask.folders, mask.stem) for word in words_of(name)}
+        name = mask.name.lower()
+        preferred = next((at for at, it in enumerate(_PREFERRED) if it in name), len(_PREFERRED))
+        return preferred + 10 * bool(words & _NOT_CLASSES)
+
+    ranks = [rank(mask) for mask, _ in matches]
+    if len(set(ranks)) == 1:
+        return list(matches)
+    best, least = dict[str, int](), min(ranks)
+    for (_, found), own in zip(matches, ranks, strict=True):
+        for image in found:
+            best[image.name] = min(best.get(image.name, own), own)
+    kept = [
+        it
+        for it, own in zip(matches, ranks, strict=True)
+        if own == (best[it[1][0].name] if it[1] else least)
+    ]
+    if len(kept) < len(matches):
+        notes.reading.append(
+            f"There are several kinds of mask; those like {kept[0][0].name} are read "
+            "(--data-option labels=PATTERN chooses others)."
+        )
+    return kept

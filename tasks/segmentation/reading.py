@@ -1,0 +1,153 @@
+"""From a folder of images and masks to checked pairs, split into training and validation."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from sweeper.core.data_options import DataOption
+from sweeper.core.errors import BadInputError
+from sweeper.core.units import format_size
+from sweeper.data.class_choice import CLASS_OPTIONS, NAMES_OPTION
+from sweeper.data.image_file import ImageFile, open_image
+from sweeper.data.image_groups import GROUP_OPTION
+from sweeper.data.image_set import ImageItem, index_images, open_all, rarest
+from sweeper.data.index import DataIndex, DataRequest
+from sweeper.data.notes import Notes
+from sweeper.data.pairing import leave_out_unlabelled
+from sweeper.data.sides import sides_of
+from sweeper.data.source import UnreadableError
+from sweeper.data.split_lists import LIST_OPTIONS, listed_splits
+from sweeper.data.tree import PATH_OPTIONS, Found, Tree
+
+from .finding import find_pairs
+from .legend import Legend, find_legend, read_legend
+from .masks import VOID, Census, MaskFile, take_census
+from .meaning import Meaning, interpret
+
+DATA_OPTIONS = (
+    DataOption("void", "Values, colours or classes that mark unlabelled pixels, or `none`", "list"),
+    *PATH_OPTIONS,
+    *LIST_OPTIONS,
+    NAMES_OPTION,
+    DataOption("legend", "The file that names the classes' values or colours"),
+    *CLASS_OPTIONS,
+    DataOption("threshold", "Read masks as two classes: below this level, and from it"),
+    GROUP_OPTION,
+)
+_SAME_SHAPE = 0.03
+_SAME_SHARE = 0.1  # of an image, that resizing may move between classes
+
+
+@dataclass(frozen=True)
+class MaskedImage(ImageItem):
+    mask: MaskFile
+    pixels: tuple[tuple[int, int], ...]  # of each class that it has, by number
+
+    def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
+        return {classes[number]: count for number, count in self.pixels}
+
+    def is_labelled_as(self, copy: Self) -> bool:
+        """By shares, in order of size, since a copy that lacks a tiny class numbers them anew."""
+        own, other = (
+            sorted((count / math.prod(it.mask.size) for _, count in it.pixels), reverse=True)
+            for it in (self, copy)
+        )
+        return all(abs(one - two) <= _SAME_SHARE for one, two in zip(own, other, strict=False))
+
+
+def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
+    if request.path.is_file():
+        raise BadInputError(
+            f"{request.path} is a file. Pass the folder that holds images and masks."
+        )
+    notes, options, tree = Notes("image"), request.options, Tree(request)
+    images, masks = find_pairs(tree, options, notes)
+    images = [
+        replace(it, split=masks[it.name].split) if not it.split and it.name in masks else it
+        for it in images
+    ]
+    splits = listed_splits(tree, images, options, "Segmentation", notes)
+    leave_out_unlabelled(
+        [replace(it, split=splits[it.name]) for it in images if it.name not in masks],
+        masks,
+        "mask",
+        notes,
+    )
+    used = {it.name: it for it in images if it.name in masks}
+    sides = sides_of({name: splits[name] for name in used}, notes)
+    opened = open_all(
+        lambda name: _open(used[name], masks[name]), list(sides), request.on_progress, notes
+    )
+    first = next(iter(opened))
+    notes.reading.append(f"Images and masks are paired as {first} and {masks[first].name} are.")
+    meaning = interpret(
+        [census for _, census in opened.values()], _legend(request, tree), options, notes
+    )
+    items = [_item(name, image, census, meaning, notes) for name, (image, census) in opened.items()]
+    labels = rarest([list(it.class_counts(meaning.classes)) for it in items])
+    items = [replace(item, label=label) for item, label in zip(items, labels, strict=True)]
+    # Not by class: a resized copy may lose a few pixels of one, and must get the same split.
+    data = index_images(
+        request,
+        f"images with {meaning.kind} masks",
+        items,
+        sides,
+        meaning.classes,
+        notes,
+        is_stratified=False,
+    )
+    return replace(data, counted="pixels")
+
+
+def _legend(request: DataRequest, tree: Tree) -> Legend | None:
+    if written := request.options.text("legend"):
+        if legend := read_legend(file := tree.matching("legend", written)[0]):
+            return legend
+        raise BadInputError(
+            f"{file.path} names no classes. A table needs `name`, and `value` or `r`, `g` and `b`."
+        )
+    return None if "names" in request.options else find_legend(tree.files)
+
+
+def _open(image_file: Found, mask_file: Found) -> tuple[ImageFile, Census]:
+    image = open_image(image_file.path)
+    try:
+        census = take_census(mask_file.path)
+    except UnreadableError as error:
+        raise UnreadableError(f"{mask_file.name}: {error}") from None
+    if not any(_has_same_shape(it, census.file) for it in (image, image.as_stored())):
+        sizes = format_size(image.size), format_size(census.file.size)
+        raise UnreadableError(f"it is {sizes[0]}, and {mask_file.name} is {sizes[1]}")
+    return image, census
+
+
+def _has_same_shape(image: ImageFile, mask: ImageFile) -> bool:
+    ratio = image.size[0] * mask.size[1] / (image.size[1] * mask.size[0])
+    return abs(math.log(ratio)) <= _SAME_SHAPE + 1 / min(*mask.size, *image.size)
+
+
+def _item(
+    name: str, image: ImageFile, census: Census, meaning: Meaning, notes: Notes
+) -> MaskedImage:
+    if not _has_same_shape(image, census.file):
+        notes.case("image", "masked without its EXIF rotation, and so read without it", name)
+        image = image.as_stored()
+    if image.size != census.file.size:
+        notes.case("image", "with a mask of another size, which is scaled to it", name)
+    numbers = dict(sorted(meaning.numbers_in(census).items()))
+    pixels = Counter[int]()
+    for value, number in numbers.items():
+        pixels[number] += census.counts[value]
+    pixels.pop(VOID, None)
+    if not pixels:
+        notes.case("image", "whose mask is all void", name)
+    reading = f"{zlib.crc32(ascii(numbers).encode()):08x}"
+    facts = vars(replace(census.file, stamp=f"{census.file.stamp} {reading}"))
+    mask = MaskFile(
+        **facts, channel=census.channel, values=tuple(numbers), classes=bytes(numbers.values())
+    )
+    checksum = f"{image.checksum}:{mask.checksum}:{reading}"
+    return MaskedImage(name, "", checksum, image, mask, tuple(sorted(pixels.items())))

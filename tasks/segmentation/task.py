@@ -1,0 +1,148 @@
+"""The segmentation task. It imports torch only when a model is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.data.drawing import IGNORED_COLOUR, class_colour
+from sweeper.data.geometry import nearest_step
+from sweeper.data.image_set import fitted_size
+from sweeper.data.index import DataIndex, DataRequest, Split
+from sweeper.data.reader import PixelReader
+from sweeper.data.shrink import shrink_image, shrink_media
+from sweeper.data.source import Footage
+from sweeper.data.tree_copy import Shrink
+from sweeper.training import timm_task as shared
+from sweeper.training.colour import change_colours
+from sweeper.training.task import Metric, Samples, Variations
+
+from ..shapes import CLASSES, scenes
+from .masks import VOID
+from .reading import DATA_OPTIONS, MaskedImage, read_masks
+from .samples import MaskSamples, footage_of, input_size
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+_DECODER_COST = 0.02  # for each unit of width, against ResNet-18
+_MASK_OPACITY = 0.55
+
+
+class Segmentation(shared.TimmTask[MaskedImage]):
+    metric_name = "miou"
+    space_file = Path(str(files("sweeper_spaces") / "segmentation.yaml"))
+    needs_pyramid = True
+    knobs = (
+        Knob(
+            "input_size", 320, "The width, a multiple of 32", minimum=32, maximum=8192, cost="grows"
+        ),
+        shared.INPUT_HEIGHT,
+        shared.BACKBONE,
+        shared.PRETRAINED,
+        Knob(
+            "decoder_width",
+            16,
+            "Channels of the finest stage; each coarser one has twice as many",
+            minimum=1,
+            maximum=256,
+            cost="grows",
+        ),
+        shared.JITTER,
+        shared.HORIZONTAL_FLIP,
+        shared.VERTICAL_FLIP,
+        shared.COLOR_JITTER,
+    )
+    data_options = DATA_OPTIONS
+    quick_knobs = MappingProxyType({"input_size": 64, "decoder_width": 8} | shared.QUICK_KNOBS)
+
+    def read_data(self, request: DataRequest) -> DataIndex[MaskedImage]:
+        return read_masks(request)
+
+    def write_demo_data(self, folder: Path) -> None:
+        (folder / "classes.txt").write_text("\n".join(("ground", *CLASSES)))
+        for split, stem, scene in scenes({"train": 200, "val": 40}, (192, 192), 5, (36, 96)):
+            for kind, image, suffix in (
+                ("images", scene.picture, "jpg"),
+                ("masks", scene.mask, "png"),
+            ):
+                (place := folder / split / kind).mkdir(parents=True, exist_ok=True)
+                image.save(place / f"{stem}.{suffix}")
+
+    def check_value(self, name: str, value: KnobValue) -> None:
+        super().check_value(name, value)
+        if name in ("input_size", "input_height"):
+            shared.check_size_step(name, int(value))
+
+    def settle(self, data: DataIndex[MaskedImage], knobs: KnobValues) -> KnobValues:
+        width, height = fitted_size(input_size(knobs), data.train)
+        return super().settle(data, knobs) | {"input_size": width, "input_height": height}
+
+    def relative_cost(self, knobs: KnobValues) -> float:
+        width, height = input_size(knobs)
+        decoder = _DECODER_COST * int(knobs["decoder_width"])
+        return (shared.backbone_cost(knobs) + decoder) * width * (height or width)
+
+    def variations(self, knobs: KnobValues) -> Variations:
+        width, height = (nearest_step(side / 2) for side in input_size(knobs))
+        lighter: list[KnobValues] = [
+            {"input_size": width, "input_height": height},
+            {"decoder_width": max(1, int(knobs["decoder_width"]) // 2)},
+            {"color_jitter": 0.0},
+        ]
+        return Variations(lighter, shared.larger_backbone(knobs))
+
+    def footage(self, item: MaskedImage, knobs: KnobValues, split: Split) -> Sequence[Footage]:
+        return footage_of(item, knobs, split)
+
+    def shrinker(self, data: DataIndex[MaskedImage], shorter_side: int) -> Shrink:
+        """What was not read keeps its size: it could be an image or a mask."""
+        items = (*data.train, *data.val)
+        images, masks = {str(it.image.path) for it in items}, {str(it.mask.path) for it in items}
+
+        def shrink(source: Path, target: Path) -> bool:
+            if str(source) in masks:
+                return shrink_image(source, target, shorter_side, is_mask=True)
+            return str(source) in images and shrink_media(source, target, shorter_side)
+
+        return shrink
+
+    def draw_labels(
+        self, data: DataIndex[MaskedImage], item: MaskedImage, picture: Image.Image
+    ) -> None:
+        mask = PixelReader().read(Footage(item.mask, picture.size), [0])[0, ..., 0]
+        colours = np.array([*map(class_colour, range(VOID)), IGNORED_COLOUR], np.uint8)
+        opacity = np.where(mask == VOID, 255, round(255 * _MASK_OPACITY)).astype(np.uint8)
+        picture.paste(Image.fromarray(colours[mask]), mask=Image.fromarray(opacity))
+
+    def samples(
+        self, data: DataIndex[MaskedImage], knobs: KnobValues, split: Split, reader: PixelReader
+    ) -> Samples:
+        return MaskSamples(data, knobs, split, reader)
+
+    def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
+        return change_colours(*inputs) if knobs["color_jitter"] else inputs, targets
+
+    def build_model(
+        self, data: DataIndex[MaskedImage], knobs: KnobValues, weights: Path | None
+    ) -> nn.Module:
+        from .models import UNet
+
+        return UNet(knobs, len(data.classes), weights)
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        from .models import mask_loss
+
+        return mask_loss(outputs, targets)
+
+    def new_metric(self, data: DataIndex[MaskedImage], knobs: KnobValues) -> Metric:
+        from .metric import MeanIoU
+
+        return MeanIoU(len(data.classes))
