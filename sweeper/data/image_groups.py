@@ -16,7 +16,7 @@ GROUP_OPTION = DataOption(
 )
 _ROBOFLOW_COPY = re.compile(r"(_[a-zA-Z]{3,4})?\.rf\.[0-9a-zA-Z]+$")
 _FRAME_NUMBER = re.compile(
-    r"[ _.-]*(frame[ _-]?)?(?<![a-zA-Z0-9])\(?[0-9]+\)?$|[ _.-]*frame[0-9]+$", re.IGNORECASE
+    r"[ _.-]*(frame[ _-]?)?(?<![a-zA-Z0-9])\(?[0-9]+\)?$|([ _.-]*frame|[_-]f)[0-9]+$", re.IGNORECASE
 )
 _CAMERA_WORDS = {"dsc", "dscn", "dscf", "pxl", "dji", "photo", "pic", "picture", "frame", "coco"}
 _FEWEST_GROUPS = 4
@@ -31,7 +31,7 @@ def group_images(
     notes: Notes,
 ) -> Groups:
     names = [item.name for item in items]
-    alone = Groups(names, "nothing but identical files")
+    alone = Groups(names, "identical files alone")
     if (pattern := request.options.text("group")) is not None:
         return alone if pattern.lower() == "none" else _by_pattern(pattern, names)
     if given:
@@ -56,18 +56,15 @@ def group_images(
 
 
 def _sequences(names: list[str], stems: list[str], classes: Sequence[str]) -> list[str]:
-    """The name before a frame number, or the folder of bare numbers. Empty where there is none."""
-    known = {tuple(telling_words(plain(name))) for name in classes}
+    """The name before a frame number, or the folders of bare numbers. Empty where there is none."""
+    known = {telling_words(it) for name in classes for it in (name, plain(name))}
     found: dict[tuple[str, str], str] = {}
 
     def sequence(folder: str, prefix: str) -> str:
         words = telling_words(prefix)
-        if not words or words[0] in _CAMERA_WORDS:
-            prefix = folder.rpartition("/")[2]
-            words = place_of((prefix,))
-            if prefix[-4:].isdigit() and len(words) == 1 and len(words[0]) == 4:  # train2017
-                return ""
-        return prefix if words and words not in known else ""
+        if words and words[0] not in _CAMERA_WORDS:
+            return "" if words in known else prefix
+        return "/".join("".join(it) for it in place_of(tuple(folder.split("/"))) if it not in known)
 
     sequences = []
     for name, stem in zip(names, stems, strict=True):

@@ -34,6 +34,10 @@ class Item:
     def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
         return {self.label: 1}
 
+    def label_file(self) -> Path | None:
+        """Where its boxes or mask are written, if it has any."""
+        return None
+
     def is_labelled_as(self, copy: Self) -> bool:
         """Whether a resized copy still says the same."""
         return self.label == copy.label

@@ -48,6 +48,8 @@ def from_lists_or_folders(
         return from_lists([read(path)])
     tables, others = [], []
     for file in sorted(path.glob("[!.]*.[cCtT][sS][vV]")):
+        if "submission" in file.name.lower():  # Kaggle's, with made-up labels for its test set
+            continue
         try:
             tables.append(read(file))
         except NoHeaderError:

@@ -4,11 +4,13 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sweeper.core.text import read_text
 from sweeper.data.split import SPLIT_NAMES, GivenSplit
+
+Place = tuple[tuple[str, ...], ...]  # the telling words of each folder that has any
 
 IMAGE_WORDS = frozenset(
     ("image", "images", "img", "imgs", "jpeg", "jpg", "rgb", "photos", "frames", "sat")
@@ -17,10 +19,22 @@ MASK_WORDS = frozenset(
     (
         *("mask", "masks", "label", "labels", "annot", "annots", "ann", "anns", "anno"),
         *("annotation", "annotations", "gt", "gts", "groundtruth", "truth", "trimap", "trimaps"),
-        *("seg", "segs", "segmentation", "segmentations", "semantic", "target", "targets"),
+        *(
+            "seg",
+            "segs",
+            "segmentation",
+            "segmentations",
+            "semantic",
+            "target",
+            "targets",
+            "manual",
+        ),
     )
 )
-_OTHER_ROLE_WORDS = ("xml", "xmls", "txt", "json", "png", "class", "ground", "fine", "ids", "color")
+_OTHER_ROLE_WORDS = (
+    *("xml", "xmls", "txt", "json", "png", "yolo", "kitti"),
+    *("class", "ground", "fine", "ids", "color"),
+)
 _ROLE_WORDS = IMAGE_WORDS | MASK_WORDS | frozenset(_OTHER_ROLE_WORDS)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\d_A-Za-z]+")
 _JOINED = re.compile(rf"(train|val|valid|test)({'|'.join(sorted(_ROLE_WORDS))}|set|data|list)")
@@ -54,9 +68,17 @@ def telling_words(name: str) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=2**16)
-def place_of(folders: tuple[str, ...]) -> tuple[str, ...]:
+def place_of(folders: tuple[str, ...]) -> Place:
     """The same for `images/train/cam1` and `train/labels/cam1`."""
-    return tuple(word for folder in folders for word in telling_words(folder))
+    return tuple(filter(None, map(telling_words, folders)))
+
+
+def says_mask(folders: Sequence[str]) -> bool:
+    """By the last of them that says either."""
+    for words in map(words_of, reversed(folders)):
+        if (is_mask := not MASK_WORDS.isdisjoint(words)) or not IMAGE_WORDS.isdisjoint(words):
+            return is_mask
+    return False
 
 
 def storable(name: str) -> str:

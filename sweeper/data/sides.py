@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted
+from sweeper.core.text import counted, some_of
 from sweeper.data.index import DataRequest, ItemT, Split
 from sweeper.data.notes import Notes
 from sweeper.data.split import GivenSplit, choose_val_groups
@@ -97,10 +97,17 @@ def divide(
             if side and key in copied
         ],
     )
+    if repeated := len(items) - len(set(zip(contents, in_val, strict=True))):
+        notes.reading.append(f"Copies of another file on the same side: {counted(repeated, noun)}.")
     return train, val
 
 
 def note_missing_classes(train: set[str], val: set[str], notes: Notes) -> None:
+    if train.isdisjoint(val):
+        raise BadInputError(
+            f"validation has none of the classes of training, only {some_of(sorted(val))}. If it "
+            "is unlabelled, pass the training folder alone as --data."
+        )
     notes.problem_with(
         f"Classes with no training {notes.noun}, which cannot be learnt", val - train
     )

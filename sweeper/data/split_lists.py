@@ -18,16 +18,35 @@ LIST_OPTIONS = tuple(
     DataOption(f"{side}_list", f"A text file that names the {side} images, one a line")
     for side in ("train", "val")
 )
-_FILLERS = {"list", "files", "set", "ids", "images", "split", "names", "default", "autosplit"}
+_FILLERS = {
+    "list",
+    "files",
+    "set",
+    "ids",
+    "images",
+    "split",
+    "names",
+    "default",
+    "autosplit",
+    "fold",
+}
 _SEPARATOR = re.compile(r"[\s,;]+")
 
 
 def listed_splits(
-    tree: Tree, images: Sequence[Found], options: DataOptions, voc_folder: str, notes: Notes
+    tree: Tree,
+    images: Sequence[Found],
+    options: DataOptions,
+    voc_folder: str,
+    notes: Notes,
+    named: Sequence[Found] = (),
 ) -> dict[str, GivenSplit | None]:
-    """Each image's split, by name: from lists where there are any, else from its folders."""
+    """Each image's split, by name: from lists where there are any, else from its folders.
+
+    `named` are lists that the data set's own settings name.
+    """
     splits = {image.name: image.split for image in images}
-    lists = _given_lists(tree, options)
+    lists = _given_lists(tree, options) or list(named)
     is_given = bool(lists)
     if not is_given and not any(f"{side}_images" in options for side in ("train", "val")):
         lists = _found_lists(tree, images, voc_folder)
@@ -53,6 +72,14 @@ def listed_splits(
                 )
             listed[image.name] = file.split
     kinds = set(listed.values())
+    if (
+        "train" in kinds
+        and "val" not in kinds
+        and (vals := [it for it in lists if it.split == "val" and it.path.stat().st_size > 2])
+    ):
+        raise BadInputError(
+            f"{vals[0].path} names none of the images, or each fits several. Mend or remove it."
+        )
     if not used or (kinds == {"train"} and not is_given):
         return splits
     notes.reading.append(f"Splits are listed in {some_of(used, 4)}.")
@@ -94,6 +121,12 @@ def _found_lists(tree: Tree, images: Sequence[Found], voc_folder: str) -> list[F
     has_val = {it.folders for it in lists if it.split == "val"}
     lists += [it for it in wholes if it.folders not in has_train | has_val]
     own = [it for it in lists if it.folders[-1:] == (voc_folder,)]
+    vals = [it.name for it in own or lists if it.split == "val"]
+    if len({re.sub("[0-9]+(?=[^/]*$)", "", it) for it in vals}) < len(vals):
+        raise BadInputError(
+            f"{some_of(vals)} look like folds. Choose one: --data-option train_list=FILE "
+            "--data-option val_list=FILE."
+        )
     return own or lists
 
 

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -115,25 +116,25 @@ class Tree:
             return
         yield from self._files(folder, folders, files, split)
         inner = [name for name, is_folder in entries if is_folder]
-        split_of = self._splitter(inner, split)
-        for name in inner:
-            own = split_of(name)
-            below = folders if own and self._has_class_folders else (*folders, storable(name))
+        splits = self._splits_of(folder, inner, split)
+        for name, own in zip(inner, splits, strict=True):
+            below = (*folders, storable(name))
+            if own and self._has_class_folders:  # which are either above it or below it
+                below = () if _holds_classes(folder / name) else folders
             yield from self._descend(folder / name, below, own or split, (*above, real))
 
-    def _splitter(
-        self, siblings: list[str], split: GivenSplit | None
-    ) -> Callable[[str], GivenSplit | None]:
-        if not self._has_class_folders:
-            return split_named
-        splits = [split_named(name) for name in siblings]
-        others = splits.count(None)
-        is_split_level = (
-            not others
-            or (others <= 2 and len({*splits} - {None}) > 1)
-            or (split is None and others == 1 and "val" in splits)
+    def _splits_of(
+        self, folder: Path, names: list[str], split: GivenSplit | None
+    ) -> list[GivenSplit | None]:
+        splits = [split_named(name) for name in names]
+        if not self._has_class_folders or None not in splits:
+            return splits
+        are_several = splits.count(None) <= 2 and len({*splits} - {None}) > 1
+        holds_classes = any(
+            own and _holds_classes(folder / name) for name, own in zip(names, splits, strict=True)
         )
-        return split_named if is_split_level else lambda _: None
+        is_among_few = split is None and splits.count(None) <= 2
+        return splits if are_several or (is_among_few and holds_classes) else [None] * len(names)
 
     def _files(
         self, folder: Path, folders: tuple[str, ...], names: list[str], split: GivenSplit | None
@@ -152,3 +153,11 @@ class Tree:
 
 def _is_visible(name: str) -> bool:
     return not (name.startswith(".") or name.lower() in SYSTEM_NAMES or name.endswith(SHEET_SUFFIX))
+
+
+def _holds_classes(folder: Path) -> bool:
+    """Several subfolders that are not just splits."""
+    with suppress(OSError), os.scandir(folder) as listing:
+        names = [it.name for it in listing if it.is_dir() and _is_visible(it.name)]
+        return len(names) > 1 and not all(map(split_named, names))
+    return False

@@ -13,6 +13,7 @@ from sweeper.core.text import counted, some_of
 from sweeper.core.units import format_bytes
 from sweeper.data.copy_marker import MARKER_NAME, CopyMarker, read_marker, write_marker
 from sweeper.data.index import DataIndex, DataRequest
+from sweeper.data.other_labels import other_labels
 from sweeper.data.source import Source
 from sweeper.data.tree_copy import TreeCopy, visible_files
 from sweeper.monitor.cores import usable_cores
@@ -157,7 +158,12 @@ def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) ->
         observer.note(
             f"Cannot be read, and so left out: {some_of([str(it) for it in unreadable])}."
         )
-    return list(dict.fromkeys(files))
+    items = (*subject.data.train, *subject.data.val)
+    labels = {file for item in items if (file := item.label_file())}
+    if stale := other_labels(root, paths, labels) if labels else set():
+        names = some_of(sorted(str(it.relative_to(root)) for it in stale))
+        observer.note(f"Labels that were not read would no longer fit, and are left out: {names}.")
+    return [file for file in dict.fromkeys(files) if file not in stale]
 
 
 def _leads_out(path: object) -> bool:

@@ -39,7 +39,7 @@ class Settler:
         )
         source = self._task.weights_for(knobs) if self._without_weights else None
         if source and source.backbone in self._without_weights:
-            return knobs | {"pretrained": False}
+            return self.settle(drawn | {"pretrained": False})
         return knobs
 
     def settle_or_none(self, drawn: KnobValues) -> KnobValues | None:

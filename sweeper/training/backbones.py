@@ -106,5 +106,13 @@ def load_backbone(
     model.load_state_dict({name: given[name] for name in wanted}, strict=False)
 
 
+def freeze_start(model: nn.Module, share: float, heads: Sequence[str] | str | None = None) -> None:
+    """Stops training the first `share` of the weight tensors. Batch norm's statistics go on."""
+    prefixes = tuple(f"{head}." for head in _names(heads))
+    tensors = [it for name, it in model.named_parameters() if not name.startswith(prefixes)]
+    for tensor in tensors[: round(share * len(tensors))]:
+        tensor.requires_grad_(False)
+
+
 def _names(layers: str | Sequence[str] | None) -> list[str]:
     return [layers] if isinstance(layers, str) else list(layers or ())

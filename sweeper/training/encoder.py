@@ -11,7 +11,7 @@ from timm.models import get_pretrained_cfg
 from torch import Tensor, nn
 
 from sweeper.core.errors import BadInputError
-from sweeper.training.backbones import load_backbone, read_weights
+from sweeper.training.backbones import freeze_start, load_backbone, read_weights
 
 STRIDES = (8, 16, 32)
 
@@ -36,13 +36,14 @@ class Normalise(nn.Module):
 class Encoded(nn.Module):
     """The start of a model: `encode` gives the feature maps by stride, the finest first."""
 
-    def __init__(self, backbone: str, weights: Path | None) -> None:
+    def __init__(self, backbone: str, weights: Path | None, frozen_share: float = 0) -> None:
         super().__init__()
         self.network = timm.create_model(backbone, features_only=True)
         self.normalise = Normalise(vars(self.network)["pretrained_cfg"])
         info = vars(self.network)["feature_info"]
         self._strides: list[int] = info.reduction()
         self.channels: dict[int, int] = dict(zip(self._strides, info.channels(), strict=True))
+        freeze_start(self.network, frozen_share)
         if weights is not None:
             # timm flattens `stages.0` to `stages_0` when it takes a model apart.
             given = {name.replace("_", "."): it for name, it in read_weights(weights).items()}

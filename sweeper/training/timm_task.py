@@ -15,6 +15,13 @@ PRETRAINED = Knob("pretrained", True, "Start from pretrained weights", cost="non
 INPUT_HEIGHT = Knob(
     "input_height", 0, "A multiple of 32; 0 keeps the data's usual shape", minimum=0, maximum=8192
 )
+FROZEN_SHARE = Knob(
+    "frozen_share",
+    0.0,
+    "Of a pretrained backbone's layers, from the first, that are not trained",
+    minimum=0,
+    maximum=1,
+)
 COLOR_JITTER = Knob("color_jitter", 0.0, "Strength of colour augmentation", minimum=0, maximum=1)
 JITTER = Knob(
     "jitter", 0.1, "How far each edge of a crop moves", minimum=0, maximum=0.45, cost="none"
@@ -52,7 +59,7 @@ _LARGER = {
 
 
 class TimmTask(Task[ItemT]):
-    """A task with the knobs `backbone` and `pretrained`."""
+    """A task with the knobs `backbone`, `pretrained` and `frozen_share`."""
 
     needs_pyramid = False  # feature maps at an eighth, a sixteenth and a thirty-second
 
@@ -66,7 +73,8 @@ class TimmTask(Task[ItemT]):
                 check_pyramid(usual_name(str(value)))
 
     def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
-        return knobs | {"backbone": usual_name(str(knobs["backbone"]))}
+        idle: KnobValues = {} if knobs["pretrained"] else {"frozen_share": 0.0}
+        return knobs | idle | {"backbone": usual_name(str(knobs["backbone"]))}
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
         return _weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None
@@ -77,7 +85,9 @@ def usual_name(backbone: str) -> str:
 
 
 def backbone_cost(knobs: KnobValues) -> float:
-    return _COSTS.get(str(knobs["backbone"]).partition(".")[0], 1.0)
+    """Two thirds of a step are the backward pass, which frozen layers do without."""
+    trained = 1 - 2 / 3 * float(knobs.get("frozen_share", 0))
+    return trained * _COSTS.get(str(knobs["backbone"]).partition(".")[0], 1.0)
 
 
 def larger_backbone(knobs: KnobValues) -> KnobValues | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from sweeper.core.knobs import KnobValues
-from sweeper.training.backbones import create_timm_model
+from sweeper.training.backbones import create_timm_model, freeze_start
 from sweeper.training.encoder import Normalise
 
 
@@ -17,6 +17,7 @@ class ImageClassifier(nn.Module):
         self.network, settings = create_timm_model(
             str(knobs["backbone"]), classes, 3, int(knobs["input_size"]), weights, lambda it: it
         )
+        freeze_start(self.network, float(knobs["frozen_share"]), settings["classifier"])
         self.normalise = Normalise(settings)
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -105,8 +105,11 @@ def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
             notes.case("stray file", "ignored", file.name)
     splits = listed_splits(tree, images, request.options, "Main", notes)
     rows, deeper = [], []
+    has_training_folder = any(it.split == "train" for it in images)
     for image in images:
-        if folders := below[image.split].get(image.folders):
+        if has_training_folder and not (image.split or splits[image.name]):
+            notes.leave_out(image.name, "in no split")
+        elif folders := below[image.split].get(image.folders):
             rows.append(Listed(image.path, image.name, folders[0], split=splits[image.name]))
             deeper += rows[-1:] * (len(folders) > 1)
         else:

@@ -37,6 +37,7 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
         Knob("input_size", 224, "Width and height", minimum=16, maximum=4096, cost="grows"),
         shared.BACKBONE,
         shared.PRETRAINED,
+        shared.FROZEN_SHARE,
         shared.HORIZONTAL_FLIP,
         shared.VERTICAL_FLIP,
         shared.COLOR_JITTER,

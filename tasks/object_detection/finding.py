@@ -1,7 +1,6 @@
 """Which format a data set's labels are in, and which of them belong to which image."""
 
-import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -28,7 +27,9 @@ FORMATS = {
     "yolo": "YOLO text",
     "labelme": "LabelMe JSON",
 }
-_SNIFFED_FILES = 50
+_SNIFFED_FILES = 20  # of each folder
+
+Matches = list[tuple[Found, list[Found]]]  # label files, each with the images that it fits
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,7 @@ class Annotations:
     read_file: Callable[[Path], Labels] | None = None
     classes: Sequence[str] = ()  # if they are declared
     splits: dict[str, GivenSplit] = field(default_factory=dict)  # by the image's name
+    lists: Sequence[Found] = ()  # of splits
 
 
 def find_annotations(
@@ -65,7 +67,8 @@ def find_annotations(
     }
     lone = [file for file, found in matches[".json"] if not found]
     cocos = _coco_files(lone, notes) if wanted in (None, "coco") else []
-    text = wanted if wanted in ("kitti", "yolo") else _text_format(matches[".txt"])
+    text, matches[".txt"] = _text_labels(matches[".txt"])
+    text = wanted if wanted in ("kitti", "yolo") else text
     by_format = {"voc": matches[".xml"], text: matches[".txt"], "labelme": matches[".json"]}
     counts = {"coco": sum(len(it.images) for it in cocos)}
     counts |= {name: sum(bool(found) for _, found in pairs) for name, pairs in by_format.items()}
@@ -104,16 +107,28 @@ def _coco_files(files: Sequence[Found], notes: Notes) -> list[coco.CocoFile]:
     return coco.read_all(list(filter(is_candidate, files)), notes)
 
 
-def _text_format(matches: Sequence[tuple[Found, Sequence[Found]]]) -> str:
-    def first_line(file: Found) -> list[str]:
-        with suppress(BadInputError):
-            lines = (it.split() for it in read_text(file.path, MAX_BYTES).split("\n"))
-            return next((it for it in lines if it and not it[0].startswith("#")), [])
-        return []
+def _text_labels(matches: Matches) -> tuple[str, Matches]:
+    """Their format, and those of them that are labels: KITTI also has `calib` and `planes`."""
+    votes: dict[str, Counter[str]] = defaultdict(Counter)
+    for file, found in matches:
+        if found and (own := votes[file.name.rpartition("/")[0]]).total() < _SNIFFED_FILES:
+            own.update(_format_of(file))
+    total = sum(votes.values(), Counter[str]())
+    if total["kitti"] or total["yolo"]:
+        others = {folder for folder, own in votes.items() if {*own} == {"other"}}
+        matches = [it for it in matches if it[0].name.rpartition("/")[0] not in others]
+    return "kitti" if total["kitti"] > total["yolo"] else "yolo", matches
 
-    lines = filter(None, (first_line(file) for file, found in matches if found))
-    votes = Counter(map(kitti.looks_like, itertools.islice(lines, _SNIFFED_FILES)))
-    return "kitti" if votes[True] > votes[False] else "yolo"
+
+def _format_of(file: Found) -> list[str]:
+    """By its first line; nothing for an empty file."""
+    with suppress(BadInputError):
+        for fields in map(str.split, read_text(file.path, MAX_BYTES).split("\n")):
+            if fields and (len(fields) < 5 or fields[0].endswith(":")) and fields[0][0] != "#":
+                return ["other"]
+            if fields and fields[0][0] != "#":
+                return ["kitti" if kitti.looks_like(fields) else "yolo"]
+    return []
 
 
 def _from_coco(files: Sequence[coco.CocoFile], finder: ImageFinder, notes: Notes) -> Annotations:
@@ -126,7 +141,7 @@ def _from_coco(files: Sequence[coco.CocoFile], finder: ImageFinder, notes: Notes
             notes.problem(f"{read.file.name} is not read, as its name gives no split.")
             continue
         for written, labels in read.images:
-            found = finder.named(written, read.file, split)
+            found = finder.named(written, read.file, split, may_resplit=False)
             if len(found) > 1:
                 raise several_images(f"{written} in {read.file.name}", found)
             if not found:
@@ -175,15 +190,35 @@ def _from_yolo(
         notes.reading.append(
             "No file names the classes, so they are numbers (--data-option names=cat,dog)."
         )
-    splits = {
-        image.name: split
-        for image in images
-        for folder, split in sorted(settings.folders.items())
-        if image.name.startswith(folder)
-    }
-    is_usable = {"train", "val"} <= set(splits.values())
     reader = partial(yolo.read, settings=settings)
-    return Annotations("yolo", entries, reader, settings.names, splits if is_usable else {})
+    return Annotations(
+        "yolo", entries, reader, settings.names, *_yaml_split(settings, images, everything, notes)
+    )
+
+
+def _yaml_split(
+    settings: yolo.Settings, images: Sequence[Found], everything: Sequence[Found], notes: Notes
+) -> tuple[dict[str, GivenSplit], list[Found]]:
+    """Its paths are often another machine's, so each counts from as far up as it still fits."""
+    splits: dict[str, GivenSplit] = {}
+    lists: dict[str, Found] = {}
+    for side, written in settings.places:
+        parts, is_list = written.split("/"), written.endswith(".txt")
+        for start in range(len(parts)):
+            ending = "/" + "/".join(parts[start:]) + "/"
+            if found := [
+                it for it in (everything if is_list else images) if ending in f"/{it.name}/"
+            ]:
+                break
+        if is_list:
+            lists |= {it.name: replace(it, split=side) for it in found}
+        else:
+            splits |= {it.name: side for it in found}
+        if not found and side != "test":
+            notes.problem(f"{settings.origin} has `{side}: {written}`, which is not there.")
+    if not {"train", "val"} <= {*splits.values(), *(it.split for it in lists.values())}:
+        return {}, []
+    return splits, list(lists.values())
 
 
 def _no_labels(

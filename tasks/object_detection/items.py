@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -43,6 +44,9 @@ class BoxedImage(ImageItem):
         return Counter(
             classes[int(row[CLASS])] for row in self.boxes.tolist() if row[ROLE] == OBJECT
         )
+
+    def label_file(self) -> Path | None:
+        return Path(self.origin.location) if self.origin else None
 
     def is_labelled_as(self, copy: Self) -> bool:
         own, other = self.boxes, copy.boxes

@@ -33,7 +33,7 @@ class Detector(Encoded):
         weights: Path | None,
         anchors: NDArray[np.float32] | None = None,
     ) -> None:
-        super().__init__(str(knobs["backbone"]), weights)
+        super().__init__(str(knobs["backbone"]), weights, float(knobs["frozen_share"]))
         self._has_anchors = knobs["model"] == "anchor"
         width = min(max(self.channels[STRIDES[-1]] // 8, _NARROWEST), _WIDEST)
         self.entries = nn.ModuleList(convolution(self.channels[it], width, 1) for it in STRIDES)
@@ -49,7 +49,8 @@ class Detector(Encoded):
         self.register_buffer("anchors", shapes.view(len(STRIDES), ANCHORS_A_CELL, 2))
 
     def forward(self, pixels: Tensor) -> Outputs:
-        maps, levels = self.encode(pixels), list[Tensor]()
+        maps = self.encode(pixels)
+        levels: list[Tensor] = []
         for stride, entry, mixer in reversed(
             list(zip(STRIDES, self.entries, self.mixers, strict=True))
         ):

@@ -1,5 +1,6 @@
 """From a folder of images and labels to checked boxes, split into training and validation."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from sweeper.data.image_file import ImageFile, open_image
 from sweeper.data.image_groups import GROUP_OPTION
 from sweeper.data.image_set import index_images, open_all, rarest
 from sweeper.data.index import DataIndex, DataRequest, natural_key
-from sweeper.data.names import plain
+from sweeper.data.names import common_start, plain, says_mask
 from sweeper.data.notes import Notes
 from sweeper.data.pairing import leave_out_unlabelled
 from sweeper.data.sides import sides_of
@@ -71,6 +72,7 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
         raise BadInputError(
             f"{request.path} holds no images. Name their folder: --data-option images=FOLDER."
         )
+    images = _without_masks(images, tree.files)
     files = tree.given("labels", options) or tree.files
     everything = list({it.location: it for it in (*tree.files, *files)}.values())
     found = find_annotations(images, files, everything, options, yaml, notes)
@@ -81,7 +83,7 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
         )
     if "train_images" not in options:
         images = [_with_split(image, found) for image in images]
-    splits = listed_splits(tree, images, options, "Main", notes)
+    splits = listed_splits(tree, images, options, "Main", notes, found.lists)
     images = [
         replace(it, split=splits[it.name]) if it.split != splits[it.name] else it for it in images
     ]
@@ -90,10 +92,25 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
     opened = open_all(
         lambda name: _open(used[name], found), list(sides), request.on_progress, notes
     )
+    in_pixels = (it.labels for it in opened.values() if not it.labels.is_relative)
+    if max((max(box) for it in in_pixels for box in it.corners), default=math.inf) <= 1.01:
+        raise BadInputError(
+            f"every box lies within one pixel. {FORMATS[found.format]} counts in pixels, not in "
+            "shares of the image."
+        )
     choice, ignored = _classes(found, opened, options, notes)
     items = _items(opened, found, choice, ignored, notes)
     data = index_images(request, FORMATS[found.format], items, sides, choice.classes, notes)
     return replace(data, counted="boxes", folder=request.path)
+
+
+def _without_masks(images: Sequence[Found], files: Sequence[Found]) -> list[Found]:
+    """VOC has masks too, under the images' stems. A folder about face masks has labels in it."""
+    start = common_start(it.folders for it in images)
+    masked = {it for it in {image.folders for image in images} if says_mask(it[start:])}
+    masked -= {it.folders for it in files if it.suffix in (".xml", ".txt", ".json")}
+    stems = {it.stem for it in images if it.folders not in masked}
+    return [it for it in images if not (it.folders in masked and it.stem in stems)]
 
 
 def _with_split(image: Found, found: Annotations) -> Found:

@@ -53,6 +53,7 @@ class ObjectDetection(shared.TimmTask[BoxedImage]):
         shared.INPUT_HEIGHT,
         shared.BACKBONE,
         shared.PRETRAINED,
+        shared.FROZEN_SHARE,
         Knob("mosaic_prob", 0.0, "Chance of a mosaic of four images", minimum=0, maximum=1),
         Knob("hue", 0.0, "The largest change of hue, in half turns", minimum=0, maximum=1),
         Knob("saturation", 1.0, "The largest factor on saturation", minimum=1, maximum=10),

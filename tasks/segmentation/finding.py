@@ -6,7 +6,7 @@ from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError
 from sweeper.core.text import counted
 from sweeper.data.finder import ImageFinder
-from sweeper.data.names import IMAGE_WORDS, MASK_WORDS, common_start, words_of
+from sweeper.data.names import MASK_WORDS, common_start, says_mask, words_of
 from sweeper.data.notes import Notes
 from sweeper.data.pairing import one_each
 from sweeper.data.tree import Found, Tree
@@ -44,9 +44,8 @@ def find_pairs(
         example = f", such as {masks[0].name} and {images[0].name}" if masks and images else ""
         raise BadInputError(
             f"found {counted(len(masks), 'mask')} and {counted(len(images), 'image')}{example}, "
-            "and "
-            "no pair of them. A mask is an image file with its image's stem, perhaps with a suffix "
-            "(export polygons as masks). Name the folders: --data-option images=FOLDER "
+            "and no pair of them. A mask is an image file with its image's stem, perhaps with a "
+            "suffix (export polygons as masks). Name the folders: --data-option images=FOLDER "
             "--data-option labels=FOLDER."
         )
     return images, one_each(matches if is_chosen else _best(matches, notes), "mask", notes)
@@ -55,25 +54,24 @@ def find_pairs(
 def _masks_among(pictures: Sequence[Found]) -> list[Found]:
     """By the word nearest to the file; else a PNG beside a JPEG of the same stem."""
     start = common_start(it.folders for it in pictures)
-    by_folder: dict[tuple[str, ...], bool] = {}
-    for folders in {it.folders for it in pictures}:
-        roles = (_is_mask(words_of(name)) for name in reversed(folders[start:]))
-        by_folder[folders] = next((it for it in roles if it is not None), False)
+    by_folder = {it: says_mask(it[start:]) for it in {picture.folders for picture in pictures}}
     if len(set(by_folder.values())) > 1:
         return [it for it in pictures if by_folder[it.folders]]
-    named = [it for it in pictures if MASK_WORDS.intersection(words_of(it.stem))]
-    if len(named) == len(pictures):  # every name has such a word, so the last must tell
-        named = [it for it in pictures if MASK_WORDS.intersection(words_of(it.stem)[-1:])]
-    if named:
+    # `target1` is an image if there is a `target1_mask`.
+    masked = {
+        (it.folders, it.stem.rpartition("_")[0])
+        for it in pictures
+        if says_mask(it.stem.split("_")[-1:])
+    }
+    named = [
+        it
+        for it in pictures
+        if MASK_WORDS.intersection(words_of(it.stem)) and (it.folders, it.stem) not in masked
+    ]
+    if 0 < len(named) < len(pictures):
         return named
     photos = {(it.folders, it.stem) for it in pictures if it.suffix != ".png"}
     return [it for it in pictures if it.suffix == ".png" and (it.folders, it.stem) in photos]
-
-
-def _is_mask(words: list[str]) -> bool | None:
-    if MASK_WORDS.intersection(words):
-        return True
-    return False if IMAGE_WORDS.intersection(words) else None
 
 
 def _best(

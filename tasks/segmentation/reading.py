@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 from sweeper.core.data_options import DataOption
@@ -48,6 +49,9 @@ class MaskedImage(ImageItem):
 
     def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
         return {classes[number]: count for number, count in self.pixels}
+
+    def label_file(self) -> Path:
+        return self.mask.path
 
     def is_labelled_as(self, copy: Self) -> bool:
         """By shares, in order of size, since a copy that lacks a tiny class numbers them anew."""

@@ -47,6 +47,7 @@ class Segmentation(shared.TimmTask[MaskedImage]):
         shared.INPUT_HEIGHT,
         shared.BACKBONE,
         shared.PRETRAINED,
+        shared.FROZEN_SHARE,
         Knob(
             "decoder_width",
             16,

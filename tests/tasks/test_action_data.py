@@ -230,7 +230,7 @@ def test_leaks_between_train_and_val_are_problems(videos):
         (["a.mp4", "b.mp4"], "not in class folders"),
         (["jump/a.mp4", "jump/b.mp4"], "only the class 'jump'"),
         (["jump/a.mp4", "wave/a.mp4"], "cannot be split"),
-        (["val/jump/a.mp4", "val/wave/a.mp4"], "none for training"),
+        (["val/jump/a.mp4", "val/wave/a.mp4"], "cannot be split"),
     ],
 )
 def test_folders_that_cannot_be_trained_on(tmp_path, files, complaint):

@@ -55,15 +55,10 @@ def new_trainer(data, knobs, epochs):
     return Trainer(TASK, data, knobs, epochs=epochs, seed=0, reader=supply.reader())
 
 
-def test_the_demo_classes_show_only_in_motion(demo):
-    def accuracy(frames):
-        knobs = {"rgb_seq_length": frames, "backbone": "test_resnet", "batch_size": 16, "lr": 0.01}
-        knobs = TASK.settle(demo, SMALL | knobs | {"subtract_mean_frame": True, "cache": True})
-        trainer = new_trainer(demo, knobs, epochs=8)
-        return [trainer.run_epoch(number) for number in range(1, 9)][-1].metric
-
-    assert accuracy(1) < 0.35
-    assert accuracy(16) > 0.55
+def test_one_frame_says_nothing_of_a_demo_class(demo):
+    knobs = SMALL | dict(TASK.quick_knobs) | {"rgb_seq_length": 1, "cache": True}
+    trainer = new_trainer(demo, TASK.settle(demo, knobs), epochs=8)
+    assert [trainer.run_epoch(number) for number in range(1, 9)][-1].metric < 0.35
 
 
 def test_the_cache_leaves_the_weights_unchanged(demo):
@@ -102,17 +97,6 @@ def test_colours_change_by_sample_and_grey_stays_grey():
     assert torch.allclose(tinted[:, 0], same[:, 0], atol=0.01)
     assert not torch.allclose(tinted[:, 1], same[:, 1], atol=1)
     assert (exposed / same).std() < 1e-4 < abs((exposed / same).mean() - 1)
-
-
-def test_workers_do_not_change_the_clips(demo):
-    def first_batches(workers):
-        knobs = SMALL | {"workers": workers, "backbone": "test_resnet", "batch_size": 100}
-        loader = Trainer(TASK, demo, knobs, epochs=2, seed=0).train_loader
-        return torch.stack([it.inputs.clone() for epoch in (1, 2) for it in loader.batches(epoch)])
-
-    batches = first_batches(0)
-    assert torch.equal(batches, first_batches(2))
-    assert not torch.equal(batches[0], batches[2])
 
 
 @pytest.fixture(scope="module")

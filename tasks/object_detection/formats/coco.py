@@ -56,7 +56,12 @@ def _read(file: Found, notes: Notes) -> CocoFile | None:
         image, category = str(found.get("image_id")), str(found.get("category_id"))
         if category not in categories:
             raise BadInputError(f"{where}: no category has the id {category}.")
-        if not isinstance(box := found.get("bbox"), list) or len(box) != 4:
+        if not found.get("bbox"):
+            notes.case(
+                "annotation", f"of {file.name} without a box, dropped", str(found.get("id", count))
+            )
+            continue
+        if not isinstance(box := found["bbox"], list) or len(box) != 4:
             raise BadInputError(f"{where}: `bbox` must be [left, top, width, height].")
         if image not in labels:
             notes.case("annotation", f"of {file.name} for an image id that it does not list", image)
@@ -76,7 +81,7 @@ def _read(file: Found, notes: Notes) -> CocoFile | None:
     classes = [
         str(categories[key]["name"]).strip()
         for key in sorted(categories, key=natural_key)
-        if key in used or categories[key]["name"] not in parents
+        if key in used or str(categories[key]["name"]) not in parents
     ]
     return CocoFile(
         file, classes, [(str(images[key]["file_name"]), it) for key, it in labels.items()]

@@ -15,7 +15,7 @@ _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read(path: Path) -> Labels:
-    """A `difficult` object is ignored, as in VOC's own evaluation."""
+    """A `difficult` object becomes a region to ignore, like a crowd."""
     if (root := _parse(path)) is None:
         return Labels()
     labels = Labels(stated_size(root.findtext("size/width"), root.findtext("size/height")))
@@ -39,10 +39,12 @@ def resized(path: Path, resize: Resize) -> bytes:
         if (found := root.find(f"size/{name}")) is not None:
             found.text = str(side)
     for box in root.iter("bndbox"):
-        edges = [edge for it in _EDGES if (edge := box.find(it)) is not None]
+        edges = [edge for it in _EDGES if (edge := box.find(it)) is not None and edge.text]
+        if len(edges) < len(_EDGES):  # of a part, which is not read
+            continue
         exact = scaled([number(it.text, path.name) for it in edges], resize)
         whole = [round(it) for it in exact]
-        for axis, side in enumerate(resize[1]) if len(edges) == 4 else ():
+        for axis, side in enumerate(resize[1]):
             low, high = sorted((axis, axis + 2), key=exact.__getitem__)
             if max(exact[low], 0) >= min(exact[high], side):
                 continue

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from sweeper.core.errors import BadInputError
@@ -26,7 +26,7 @@ class Settings:
 
     origin: str | None = None
     names: Sequence[str] = ()
-    folders: dict[str, GivenSplit] = field(default_factory=dict)  # as prefixes of images' names
+    places: Sequence[tuple[GivenSplit, str]] = ()  # folders or lists, as they are written
     has_keypoints: bool = False
 
 
@@ -45,7 +45,9 @@ def read(path: Path, settings: Settings) -> Labels:
                 settings.names
             )
             raise BadInputError(f"{where}: there is no class {fields[0]}.{known}")
-        if len(values) <= 5 or settings.has_keypoints:  # a fifth is a confidence
+        flags = set(values[6::3])  # of keypoints: unseen, hidden or seen
+        has_keypoints = settings.has_keypoints or (2 in flags and flags <= {0, 1, 2})
+        if len(values) <= 5 or has_keypoints:  # a fifth is a confidence
             x, y, width, height = values = values[:4]
             corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         elif len(values) % 2:
@@ -92,13 +94,16 @@ def _from_yaml(file: Found) -> Settings:
         for key, node in written.value.items():
             with node.located():
                 names[parse_integer(key, "a class's number", 0, _MOST_CLASSES)] = node.parse(str)
-    folders: dict[str, GivenSplit] = {}
+    places = []
+    base = entries["path"].value if "path" in entries else None
     sides: tuple[GivenSplit, ...] = ("test", "val", "train")  # a folder named twice is for training
     for side in sides:
         node = entries.get(side, Node(None, ""))
         for it in node.value if isinstance(node.value, list) else [node]:
             if isinstance(it.value, str):
-                inside = posixpath.normpath(it.value.replace("\\", "/")).removeprefix("../")
-                folders[posixpath.join(posixpath.dirname(file.name), inside, "")] = side
+                written_path = posixpath.join(
+                    base if isinstance(base, str) else "", it.value.replace("\\", "/")
+                )
+                places.append((side, posixpath.normpath(written_path)))
     listed = [names.get(at, str(at)) for at in range(max(names, default=-1) + 1)]
-    return Settings(file.name, listed, folders, "kpt_shape" in entries)
+    return Settings(file.name, listed, places, "kpt_shape" in entries)

@@ -1,0 +1,107 @@
+"""Which mask values mark pixels that nobody labelled."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from sweeper.core.data_options import DataOptions
+from sweeper.core.errors import BadInputError
+from sweeper.core.text import some_of
+from sweeper.data.names import plain
+from sweeper.data.notes import Notes
+
+from .masks import Census
+from .values import Kind, common_values, spelt
+
+_VOID_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled", "__ignore__")
+_VOC_VOID = 0xE0E0C0
+# Public sets, by their files' names.
+_KNOWN = {"_labelIds.png": {*range(7), 9, 10, 14, 15, 16, 18, 29, 30}, "ADE_": {0}}
+_MOST_UNNAMED = 0.05  # of all pixels, in colours that the legend lacks
+
+
+def void_values(
+    masks: Sequence[Census],
+    kind: Kind,
+    counts: Counter[int],
+    names: dict[int, str],
+    options: DataOptions,
+    notes: Notes,
+) -> set[int]:
+    def described(values: set[int]) -> str:
+        listed = some_of([names.get(it) or spelt(it, kind) for it in sorted(values)], 8)
+        return f"{listed} ({_share(values, counts):.1%} of pixels)"
+
+    if asked := options.names("void"):
+        void = {it for text in asked if text != "none" for it in _called(text, kind, names)}
+        why = "as you set it"
+        if absent := void - {*counts} - {*names}:
+            notes.problem(f"No mask has the void value {described(absent)}.")
+    else:
+        void = {value for value, name in names.items() if plain(name) in _VOID_NAMES}
+        void, why = void if len(names) - len(void) > 1 else set(), "by its name"
+        meant = {*options.mapping("class_map"), *options.names("classes")}
+        if usual := {
+            it for it in _usual(masks, kind, counts) - {*names} if spelt(it, kind) not in meant
+        }:
+            _refuse_two_whites(masks, kind, counts)
+            void, why = void | usual, "by convention (--data-option void=none for no void)"
+    if void:
+        notes.reading.append(f"Void, so neither trained on nor scored: {described(void)}, {why}.")
+    elif asked or names or len(counts) <= 2:
+        notes.reading.append("No value is void.")
+    else:
+        lowest, highest = (spelt(end(counts), kind) for end in (min, max))
+        likely = (
+            f"black: --data-option void={lowest[1:]}"
+            if kind == "RGB"
+            else f"the lowest or highest: --data-option void={highest}"
+        )
+        notes.problem(
+            f"Every mask value is read as a class. Name any that marks unlabelled pixels, which "
+            f"is often {likely}. If none does, pass void=none."
+        )
+    if not (unnamed := {*counts} - {*names} - void if names else set()):
+        return void
+    if kind == "RGB" and _share(unnamed, counts) <= _MOST_UNNAMED:
+        notes.problem(f"Colours without a name are void: {described(unnamed)}")
+        return void | unnamed
+    notes.problem(
+        f"Values without a name are classes, unless `void` names them: {described(unnamed)}"
+    )
+    return void
+
+
+def _share(values: set[int], counts: Counter[int]) -> float:
+    return sum(counts[it] for it in values) / counts.total()
+
+
+def _usual(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> set[int]:
+    if len(counts) <= 2:
+        return set()
+    known = (values for mark, values in _KNOWN.items() if mark in masks[0].file.path.name)
+    usual = {_VOC_VOID} if kind == "RGB" else next(known, set())
+    if not usual and kind != "grey-level":
+        usual = {255, 2**16 - 1} & {max(counts)}
+    return usual & {*counts}
+
+
+def _refuse_two_whites(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> None:
+    if {*counts} == {0, 1, 255} and not any(
+        {1, 255} <= {*common_values(it, kind).values()} for it in masks
+    ):
+        raise BadInputError(
+            "some masks hold 1 and others 255. If both mean the same, pass --data-option "
+            "threshold=1; else void=255, or void=none for a class of its own."
+        )
+
+
+def _called(text: str, kind: Kind, names: dict[int, str]) -> list[int]:
+    if named := [value for value, name in names.items() if plain(name) == plain(text)]:
+        return named
+    if kind == "RGB" and (colour := re.fullmatch("#?([0-9a-fA-F]{6})", text)):
+        return [int(colour[1], 16)]
+    if kind != "RGB" and re.fullmatch("-?[0-9]{1,9}", text):
+        return [int(text)]
+    form = "a colour such as e0e0c0" if kind == "RGB" else "a value such as 11"
+    raise BadInputError(f"the data option `void`: {text!r} is neither a class's name nor {form}.")
