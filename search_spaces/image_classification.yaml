@@ -10,15 +10,16 @@ baseline:
   batch_size: 32
   workers: 8
   amp: false
+  lr: 5e-3
 
 # A list is a choice, {low, high, log} is a range, and a single value is fixed.
 # A knob that is not listed keeps the baseline's value, or else its default.
 knobs:
   input_size: [64, 96, 128, 160, 224]
-  # The first two are timm's smallest ResNets, which a CPU can afford.
-  backbone: [test_resnet, resnet10t, resnet18, resnet50]
+  backbone: [test_resnet, resnet18, resnet50] # the first is timm's smallest, for a CPU
+  frozen_share: [0, 0.5, 0.75, 1] # only for a backbone with pretrained weights
   batch_size: [16, 32, 64]
-  lr: {low: 2e-4, high: 5e-3, log: true} # for AdamW; SGD wants about ten times more
+  lr: {low: 2e-3, high: 2e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]
   workers: [0, 2, 4, 8, 16] # chosen by probes, up to the cores that a trial has
   cache: [false, true] # chosen by probes, here and in any space that does not list it

@@ -11,6 +11,7 @@ baseline:
   batch_size: 16
   workers: 8
   amp: false
+  lr: 5e-3
   mosaic_prob: 0.5
   hue: 0.1
   saturation: 1.5
@@ -22,10 +23,10 @@ knobs:
   model: [anchor, grid]
   input_width: [128, 192, 256, 384, 512, 640] # the height follows the images' shape
   mosaic_prob: [0, 0.5]
-  # The first two are timm's smallest ResNets, which a CPU can afford.
-  backbone: [test_resnet, resnet10t, resnet18, resnet50]
+  backbone: [test_resnet, resnet18, resnet50] # the first is timm's smallest, for a CPU
+  frozen_share: [0, 0.75] # only for a backbone with pretrained weights
   batch_size: [4, 8, 16, 32]
-  lr: {low: 5e-4, high: 1e-2, log: true} # for AdamW; SGD wants about ten times more
+  lr: {low: 2e-3, high: 2e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]
   workers: [0, 2, 4, 8, 16] # chosen by probes, up to the cores that a trial has
   cache: [false, true] # chosen by probes, here and in any space that does not list it

@@ -106,12 +106,17 @@ def load_backbone(
     model.load_state_dict({name: given[name] for name in wanted}, strict=False)
 
 
-def freeze_start(model: nn.Module, share: float, heads: Sequence[str] | str | None = None) -> None:
-    """Stops training the first `share` of the weight tensors. Batch norm's statistics go on."""
-    prefixes = tuple(f"{head}." for head in _names(heads))
-    tensors = [it for name, it in model.named_parameters() if not name.startswith(prefixes)]
-    for tensor in tensors[: round(share * len(tensors))]:
-        tensor.requires_grad_(False)
+def freeze_start(
+    model: nn.Module, share: float, heads: Sequence[str] | str | None = None
+) -> list[str]:
+    """Stops training the first `share` of the tensors of `model.network`, and names them all,
+    but for the heads. Batch norm's statistics go on."""
+    prefixes = tuple(f"network.{head}." for head in _names(heads))
+    tensors = model.get_submodule("network").named_parameters("network")
+    names = [name for name, _ in tensors if not name.startswith(prefixes)]
+    for name in names[: round(share * len(names))]:
+        model.get_parameter(name).requires_grad_(False)
+    return names
 
 
 def _names(layers: str | Sequence[str] | None) -> list[str]:

@@ -43,7 +43,7 @@ class Encoded(nn.Module):
         info = vars(self.network)["feature_info"]
         self._strides: list[int] = info.reduction()
         self.channels: dict[int, int] = dict(zip(self._strides, info.channels(), strict=True))
-        freeze_start(self.network, frozen_share)
+        self.backbone_tensors = freeze_start(self, frozen_share)
         if weights is not None:
             # timm flattens `stages.0` to `stages_0` when it takes a model apart.
             given = {name.replace("_", "."): it for name, it in read_weights(weights).items()}

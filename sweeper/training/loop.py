@@ -82,7 +82,7 @@ class Trainer:
             convert_conv3d_weight_memory_format(self.model, torch.channels_last_3d)
         if self.device.type == "cpu" and self._dtype == torch.bfloat16:
             keep_tiny_convolutions_in_fp32(self.model)
-        self._optimizer = new_optimizer(self.model, knobs)
+        self._optimizer = new_optimizer(self.model, knobs, task.lr_factors(self.model, knobs))
         self._scaler = torch.GradScaler(self.device.type, enabled=self._dtype == torch.float16)
         self._norms = [
             (layer, layer.momentum)
@@ -245,7 +245,7 @@ class Trainer:
 
     def _schedule(self, step: int, steps: int) -> None:
         for group in self._optimizer.param_groups:
-            group["lr"] = float(self.knobs["lr"]) * lr_factor((step + 0.5) / steps)
+            group["lr"] = group["peak_lr"] * lr_factor((step + 0.5) / steps)
         # In a run of few steps, batch norm would be validated with its starting statistics.
         for layer, momentum in self._norms:
             layer.momentum = max(momentum, 2 / (step + 2))

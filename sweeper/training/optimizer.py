@@ -1,6 +1,8 @@
 """The optimizers, and the learning-rate schedule."""
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 
 import torch
 
@@ -9,13 +11,18 @@ from sweeper.core.knobs import KnobValues
 _WARM_UP_SHARE = 0.2
 
 
-def new_optimizer(model: torch.nn.Module, knobs: KnobValues) -> torch.optim.Optimizer:
+def new_optimizer(
+    model: torch.nn.Module, knobs: KnobValues, factors: Mapping[str, float]
+) -> torch.optim.Optimizer:
     """Fused, since only then does a gradient scaler not wait for the GPU in every step."""
-    parameters, lr = list(model.parameters()), float(knobs["lr"])
+    by_factor, lr = defaultdict(list), float(knobs["lr"])
+    for name, parameter in model.named_parameters():
+        by_factor[factors.get(name, 1.0)].append(parameter)
+    groups = [{"params": members, "peak_lr": factor * lr} for factor, members in by_factor.items()]
     if knobs["optimizer"] == "adamw":
-        return torch.optim.AdamW(parameters, lr, weight_decay=0.01, fused=True)
-    sgd = torch.optim.SGD(parameters, lr, momentum=0.9, weight_decay=5e-4, fused=True)  # as TAO's
-    for parameter in parameters:  # or it is left uninitialised if a scaler skips the first step
+        return torch.optim.AdamW(groups, lr, weight_decay=0.01, fused=True)
+    sgd = torch.optim.SGD(groups, lr, momentum=0.9, weight_decay=5e-4, fused=True)  # as TAO's
+    for parameter in model.parameters():  # or it is uninitialised if a scaler skips the first step
         sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return sgd
 

@@ -122,6 +122,10 @@ class Task(ABC, Generic[ItemT]):
         """
         return inputs, targets
 
+    def lr_factors(self, model: nn.Module, knobs: KnobValues) -> Mapping[str, float]:
+        """On the learning rate, by the name of a parameter; 1 for any other."""
+        return {}
+
     def variations(self, knobs: KnobValues) -> Variations:
         return Variations()
 

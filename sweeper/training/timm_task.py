@@ -2,6 +2,8 @@
 
 import functools
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValue, KnobValues
@@ -22,6 +24,14 @@ FROZEN_SHARE = Knob(
     minimum=0,
     maximum=1,
 )
+BACKBONE_LR_FACTOR = Knob(
+    "backbone_lr_factor",
+    0.1,
+    "Of lr, for pretrained layers; new ones have more to learn",
+    minimum=0,
+    maximum=1,
+    cost="none",
+)
 COLOR_JITTER = Knob("color_jitter", 0.0, "Strength of colour augmentation", minimum=0, maximum=1)
 JITTER = Knob(
     "jitter", 0.1, "How far each edge of a crop moves", minimum=0, maximum=0.45, cost="none"
@@ -33,6 +43,7 @@ HORIZONTAL_FLIP, VERTICAL_FLIP = (
         ("vertical_flip_prob", 0.0, "turning upside down"),
     )
 )
+BACKBONE_KNOBS = BACKBONE, PRETRAINED, FROZEN_SHARE, BACKBONE_LR_FACTOR
 QUICK_KNOBS: KnobValues = {
     "backbone": "test_resnet",
     "pretrained": False,
@@ -59,7 +70,7 @@ _LARGER = {
 
 
 class TimmTask(Task[ItemT]):
-    """A task with the knobs `backbone`, `pretrained` and `frozen_share`."""
+    """A task with `BACKBONE_KNOBS`, whose model lists its `backbone_tensors` by name."""
 
     needs_pyramid = False  # feature maps at an eighth, a sixteenth and a thirty-second
 
@@ -73,8 +84,16 @@ class TimmTask(Task[ItemT]):
                 check_pyramid(usual_name(str(value)))
 
     def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
-        idle: KnobValues = {} if knobs["pretrained"] else {"frozen_share": 0.0}
+        idle: KnobValues = (
+            {}
+            if knobs["pretrained"]
+            else {it.name: it.default for it in (FROZEN_SHARE, BACKBONE_LR_FACTOR)}
+        )
         return knobs | idle | {"backbone": usual_name(str(knobs["backbone"]))}
+
+    def lr_factors(self, model: Any, knobs: KnobValues) -> Mapping[str, float]:
+        pretrained = model.backbone_tensors if knobs["pretrained"] else ()
+        return dict.fromkeys(pretrained, float(knobs["backbone_lr_factor"]))
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
         return _weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None

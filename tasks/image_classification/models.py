@@ -17,7 +17,9 @@ class ImageClassifier(nn.Module):
         self.network, settings = create_timm_model(
             str(knobs["backbone"]), classes, 3, int(knobs["input_size"]), weights, lambda it: it
         )
-        freeze_start(self.network, float(knobs["frozen_share"]), settings["classifier"])
+        self.backbone_tensors = freeze_start(
+            self, float(knobs["frozen_share"]), settings["classifier"]
+        )
         self.normalise = Normalise(settings)
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -35,9 +35,7 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
     space_file = Path(str(files("sweeper_spaces") / "image_classification.yaml"))
     knobs = (
         Knob("input_size", 224, "Width and height", minimum=16, maximum=4096, cost="grows"),
-        shared.BACKBONE,
-        shared.PRETRAINED,
-        shared.FROZEN_SHARE,
+        *shared.BACKBONE_KNOBS,
         shared.HORIZONTAL_FLIP,
         shared.VERTICAL_FLIP,
         shared.COLOR_JITTER,

@@ -45,9 +45,7 @@ class Segmentation(shared.TimmTask[MaskedImage]):
             "input_size", 320, "The width, a multiple of 32", minimum=32, maximum=8192, cost="grows"
         ),
         shared.INPUT_HEIGHT,
-        shared.BACKBONE,
-        shared.PRETRAINED,
-        shared.FROZEN_SHARE,
+        *shared.BACKBONE_KNOBS,
         Knob(
             "decoder_width",
             16,
