@@ -47,6 +47,7 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.ram_edge
 	$(BIN)/python -m benchmarks.loader
 	$(BIN)/python -m benchmarks.bottlenecks
+	$(BIN)/python -m benchmarks.indexing
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann
 	$(BIN)/python -m benchmarks.loader_ram

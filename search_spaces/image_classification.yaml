@@ -1,7 +1,7 @@
 # The default search space. To change it, copy this file and run `sweeper run YOUR_COPY.yaml`.
 # It spans more than any one machine can afford: the sweep trains what its budget allows.
 task: image_classification
-epochs: 6
+epochs: 4
 
 # What the pick is compared with. Put your present configuration here.
 baseline:
@@ -15,7 +15,7 @@ baseline:
 # A list is a choice, {low, high, log} is a range, and a single value is fixed.
 # A knob that is not listed keeps the baseline's value, or else its default.
 knobs:
-  input_size: [64, 96, 128, 160, 224]
+  input_size: [96, 160, 224] # each about twice the work of the one before
   backbone: [test_resnet, resnet18, resnet50] # the first is timm's smallest, for a CPU
   frozen_share: [0, 0.5, 0.75, 1] # only for a backbone with pretrained weights
   batch_size: [16, 32, 64]

@@ -22,7 +22,7 @@ from sweeper.core.text import printable
 
 app = typer.Typer(
     help="Find how accurate a vision training job can be at each speed, within a time budget."
-    "\n\nTry it on generated clips: sweeper run action_recognition --budget 3m",
+    "\n\nTry it on generated data: sweeper run action_recognition --budget 3m",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

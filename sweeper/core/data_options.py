@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sweeper.core.errors import unknown_name
-from sweeper.core.yaml_tree import Node
+from sweeper.core.errors import BadInputError, unknown_name
+from sweeper.core.yaml_tree import Node, parse_yaml
 
 OptionValue = str | list[str] | dict[str, str]
 OptionValues = dict[str, OptionValue]
@@ -66,3 +66,33 @@ def parse_options(node: Node, known: Sequence[DataOption]) -> OptionValues:
     by_name = {option.name: option for option in known}
     entries = node.mapping("data option", by_name)
     return {name: by_name[name].parse(value) for name, value in entries.items()}
+
+
+def parse_given_options(assignments: Sequence[str], known: Sequence[DataOption]) -> OptionValues:
+    """Repeated `--data-option NAME=VALUE`. A path, a pattern or a colour is not read as YAML."""
+    texts = [option.name for option in known if option.kind == "text"]
+    entries = {}
+    for assignment in assignments:
+        where = f"--data-option {assignment}"
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        name = name.lower().replace("-", "_")
+        if not equals or not name or not value:
+            raise BadInputError(f"{where}: write it as NAME=VALUE.")
+        if name in entries:
+            raise BadInputError(f"{where}: {name} is given twice. Give it once.")
+        if name in texts:
+            entries[name] = Node(value, where)
+        elif value.startswith("[") and "#" not in value:
+            entries[name] = parse_yaml(value, where)
+        else:
+            parts = [Node(it.strip(" '\""), where) for it in value.strip("[]").split(",")]
+            entries[name] = _as_pairs(value, where) or Node(parts, where)
+    return parse_options(Node(entries, "--data-option"), known)
+
+
+def _as_pairs(text: str, where: str) -> Node | None:
+    """`a:b,c:d`, with or without braces."""
+    pairs = [[it.strip(" '\"") for it in pair.split(":")] for pair in text.strip("{}").split(",")]
+    if any(len(pair) != 2 for pair in pairs):
+        return None
+    return Node({key: Node(value, where) for key, value in pairs}, where)

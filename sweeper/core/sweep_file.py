@@ -98,36 +98,6 @@ def _knob_entries(node: Node, knobs: Mapping[str, Knob]) -> dict[str, Node]:
     return node.mapping("knob", knobs)
 
 
-def parse_given_options(assignments: Sequence[str], known: Sequence[DataOption]) -> OptionValues:
-    """Repeated `--data-option NAME=VALUE`. A path, a pattern or a colour is not read as YAML."""
-    texts = [option.name for option in known if option.kind == "text"]
-    entries = {}
-    for assignment in assignments:
-        where = f"--data-option {assignment}"
-        name, equals, value = (part.strip() for part in assignment.partition("="))
-        name = name.lower().replace("-", "_")
-        if not equals or not name or not value:
-            raise BadInputError(f"{where}: write it as NAME=VALUE.")
-        if name in entries:
-            raise BadInputError(f"{where}: {name} is given twice. Give it once.")
-        if name in texts:
-            entries[name] = Node(value, where)
-        elif value.startswith("[") and "#" not in value:
-            entries[name] = parse_yaml(value, where)
-        else:
-            parts = [Node(it.strip(" '\""), where) for it in value.strip("[]").split(",")]
-            entries[name] = _as_pairs(value, where) or Node(parts, where)
-    return parse_options(Node(entries, "--data-option"), known)
-
-
-def _as_pairs(text: str, where: str) -> Node | None:
-    """`a:b,c:d`, with or without braces."""
-    pairs = [[it.strip(" '\"") for it in pair.split(":")] for pair in text.strip("{}").split(",")]
-    if any(len(pair) != 2 for pair in pairs):
-        return None
-    return Node({key: Node(value, where) for key, value in pairs}, where)
-
-
 def parse_assignments(option: str, assignments: Sequence[str]) -> Node:
     """Repeated `KNOB=VALUE` options as the mapping that a file would hold."""
     entries: dict[str, Node] = {}

@@ -64,11 +64,13 @@ class Tree:
             raise BadInputError(f"give `{kind}`, or else `train_{kind}` and `val_{kind}`.")
         if list(named) == [f"val_{kind}"]:
             raise BadInputError(f"`val_{kind}` is given, so give `train_{kind}` too.")
-        return [
-            replace(found, split=sides[name] or found.split)
-            for name, text in named.items()
-            for found in self.matching(name, text)
-        ] or None
+        files: dict[str, Found] = {}
+        for name, text in named.items():
+            for found in self.matching(name, text):
+                # One folder may hold both sides' images, which their labels then tell apart.
+                split = None if found.name in files else sides[name] or found.split
+                files[found.name] = replace(found, split=split)
+        return list(files.values()) or None
 
     def matching(self, option: str, written: str) -> list[Found]:
         path = self.root / Path(written.replace("\\", "/")).expanduser()

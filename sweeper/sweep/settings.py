@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sweeper.core import sweep_file as files
-from sweeper.core.data_options import OptionValues
+from sweeper.core.data_options import OptionValues, parse_given_options
 from sweeper.core.errors import BadInputError
 from sweeper.core.front import DEFAULT_WITHIN
 from sweeper.core.knobs import KnobValues
@@ -65,7 +65,7 @@ def read_settings(request: SweepRequest) -> Settings:
         task=task,
         data=request.data or user.value("data", user.path_to),
         data_options=user.data_options(task.data_options)
-        | files.parse_given_options(request.data_options, task.data_options),
+        | parse_given_options(request.data_options, task.data_options),
         budget_s=request.budget_s or user.value("budget", parse_duration) or DEFAULT_BUDGET_S,
         epochs=request.epochs
         or user.value("epochs", files.parse_epochs)

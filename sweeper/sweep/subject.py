@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.core.config import Config, is_config
+from sweeper.core.data_options import parse_given_options
 from sweeper.core.space import Domain
 from sweeper.core.spec import Limits
-from sweeper.core.sweep_file import parse_assignments, parse_given_options, parse_values
+from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.data.index import DataIndex
 from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer

@@ -1,54 +1,27 @@
 """Which format a data set's labels are in, and which of them belong to which image."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError
 from sweeper.core.text import counted, read_text, some_of
 from sweeper.data.finder import ImageFinder
-from sweeper.data.names import split_named
 from sweeper.data.notes import Notes
-from sweeper.data.pairing import one_each, several_images, two_labels
-from sweeper.data.split import GivenSplit
+from sweeper.data.pairing import one_each
 from sweeper.data.tree import Found
 
-from .formats import coco, kitti, labelme, voc, yolo
-from .formats.labels import MAX_BYTES, Labels
+from .annotations import FORMATS, Annotations, Entry
+from .coco_set import coco_files, from_coco
+from .formats import kitti, labelme, voc, yolo
+from .formats.labels import MAX_BYTES
+from .yolo_set import from_yolo
 
-FORMATS = {
-    "coco": "COCO JSON",
-    "voc": "Pascal VOC",
-    "kitti": "KITTI",
-    "yolo": "YOLO text",
-    "labelme": "LabelMe JSON",
-}
 _SNIFFED_FILES = 20  # of each folder
 
 Matches = list[tuple[Found, list[Found]]]  # label files, each with the images that it fits
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One image's labels. Those with a file of their own are not read yet."""
-
-    file: Found
-    labels: Labels | None = None
-    key: str = ""
-
-
-@dataclass(frozen=True)
-class Annotations:
-    format: str
-    entries: dict[str, Entry]  # by the image's name
-    read_file: Callable[[Path], Labels] | None = None
-    classes: Sequence[str] = ()  # if they are declared
-    splits: dict[str, GivenSplit] = field(default_factory=dict)  # by the image's name
-    lists: Sequence[Found] = ()  # of splits
 
 
 def find_annotations(
@@ -66,7 +39,7 @@ def find_annotations(
         for suffix in (".xml", ".txt", ".json")
     }
     lone = [file for file, found in matches[".json"] if not found]
-    cocos = _coco_files(lone, notes) if wanted in (None, "coco") else []
+    cocos = coco_files(lone, notes) if wanted in (None, "coco") else []
     text, matches[".txt"] = _text_labels(matches[".txt"])
     text = wanted if wanted in ("kitti", "yolo") else text
     by_format = {"voc": matches[".xml"], text: matches[".txt"], "labelme": matches[".json"]}
@@ -81,7 +54,7 @@ def find_annotations(
             f"To read those: --data-option format={others[0]}."
         )
     if chosen == "coco":
-        return _from_coco(cocos, finder, notes)
+        return from_coco(cocos, finder, options, notes)
     homes = {file.folders for file, found in by_format[chosen] if found}
     pairs = [
         (file, found)
@@ -90,21 +63,9 @@ def find_annotations(
     ]
     entries = {name: Entry(it) for name, it in one_each(pairs, "label file", notes).items()}
     if chosen == "yolo":
-        return _from_yolo(entries, images, everything, options, yaml, notes)
+        return from_yolo(entries, images, everything, options, yaml, notes)
     readers = {"voc": voc.read, "kitti": kitti.read, "labelme": labelme.read}
     return Annotations(chosen, entries, readers[chosen])
-
-
-def _coco_files(files: Sequence[Found], notes: Notes) -> list[coco.CocoFile]:
-    """A broken file that is not about labels must not stand in the way."""
-
-    def is_candidate(file: Found) -> bool:
-        with suppress(OSError), file.path.open("rb") as opened:
-            start = opened.read(2**16).replace(b"\0", b"")
-            return len(start) > 2**14 or b'"images"' in start or b'"annotations"' in start
-        return True
-
-    return coco.read_all(list(filter(is_candidate, files)), notes)
 
 
 def _text_labels(matches: Matches) -> tuple[str, Matches]:
@@ -129,96 +90,6 @@ def _format_of(file: Found) -> list[str]:
             if fields and fields[0][0] != "#":
                 return ["kitti" if kitti.looks_like(fields) else "yolo"]
     return []
-
-
-def _from_coco(files: Sequence[coco.CocoFile], finder: ImageFinder, notes: Notes) -> Annotations:
-    entries: dict[str, Entry] = {}
-    splits: dict[str, GivenSplit] = {}
-    named = [(it, split_named(it.file.stem) or it.file.split) for it in files]
-    # Validation last: an image that is also listed for training must not be trained on.
-    for read, split in sorted(named, key=lambda it: it[1] == "val"):
-        if split is None and {"train", "val"} <= {it for _, it in named}:
-            notes.problem(f"{read.file.name} is not read, as its name gives no split.")
-            continue
-        for written, labels in read.images:
-            found = finder.named(written, read.file, split, may_resplit=False)
-            if len(found) > 1:
-                raise several_images(f"{written} in {read.file.name}", found)
-            if not found:
-                notes.case("image", f"listed in {read.file.name} but not found", written)
-                continue
-            if before := entries.get((image := found[0]).name):
-                if before.file == read.file:
-                    raise BadInputError(
-                        f"{read.file.name} lists {image.name} twice. Keep one entry."
-                    )
-                if (splits.get(image.name), split) != ("train", "val"):
-                    raise two_labels(image, before.file, read.file)
-                notes.case(
-                    "image",
-                    "listed for both training and validation, so used for validation",
-                    image.name,
-                )
-            entries[image.name] = Entry(read.file, labels, written)
-            if split:
-                splits[image.name] = split
-    if not entries:
-        first = next(it for it in files if it.images)
-        raise BadInputError(
-            f"none of the images that {first.file.name} lists is there, such as "
-            f"{first.images[0][0]}. Name their folder: --data-option images=FOLDER."
-        )
-    notes.reading.append(f"Read {some_of(sorted({it.file.name for it in entries.values()}), 4)}.")
-    classes = list(dict.fromkeys(name for it in files for name in it.classes))
-    return Annotations("coco", entries, None, classes, splits)
-
-
-def _from_yolo(
-    entries: dict[str, Entry],
-    images: Sequence[Found],
-    everything: Sequence[Found],
-    options: DataOptions,
-    yaml: Path | None,
-    notes: Notes,
-) -> Annotations:
-    settings = yolo.find_settings(everything, yaml, has_names="names" in options)
-    if names := options.names("names"):
-        settings = replace(settings, origin="the data option `names`", names=names)
-    if settings.names:
-        notes.reading.append(f"Class names are from {settings.origin}.")
-    else:
-        notes.reading.append(
-            "No file names the classes, so they are numbers (--data-option names=cat,dog)."
-        )
-    reader = partial(yolo.read, settings=settings)
-    return Annotations(
-        "yolo", entries, reader, settings.names, *_yaml_split(settings, images, everything, notes)
-    )
-
-
-def _yaml_split(
-    settings: yolo.Settings, images: Sequence[Found], everything: Sequence[Found], notes: Notes
-) -> tuple[dict[str, GivenSplit], list[Found]]:
-    """Its paths are often another machine's, so each counts from as far up as it still fits."""
-    splits: dict[str, GivenSplit] = {}
-    lists: dict[str, Found] = {}
-    for side, written in settings.places:
-        parts, is_list = written.split("/"), written.endswith(".txt")
-        for start in range(len(parts)):
-            ending = "/" + "/".join(parts[start:]) + "/"
-            if found := [
-                it for it in (everything if is_list else images) if ending in f"/{it.name}/"
-            ]:
-                break
-        if is_list:
-            lists |= {it.name: replace(it, split=side) for it in found}
-        else:
-            splits |= {it.name: side for it in found}
-        if not found and side != "test":
-            notes.problem(f"{settings.origin} has `{side}: {written}`, which is not there.")
-    if not {"train", "val"} <= {*splits.values(), *(it.split for it in lists.values())}:
-        return {}, []
-    return splits, list(lists.values())
 
 
 def _no_labels(

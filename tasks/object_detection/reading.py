@@ -1,39 +1,28 @@
 """From a folder of images and labels to checked boxes, split into training and validation."""
 
-import math
-import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import replace
 
 from sweeper.core.data_options import DataOption, DataOptions
 from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted, some_of
-from sweeper.core.units import format_size
 from sweeper.data.class_choice import (
     CLASS_OPTIONS,
     NAMES_OPTION,
-    ClassChoice,
-    choose_classes,
-    known,
 )
-from sweeper.data.image_file import ImageFile, open_image
 from sweeper.data.image_groups import GROUP_OPTION
-from sweeper.data.image_set import index_images, open_all, rarest
-from sweeper.data.index import DataIndex, DataRequest, natural_key
-from sweeper.data.names import common_start, plain, says_mask
+from sweeper.data.image_set import index_images, open_all
+from sweeper.data.index import DataIndex, DataRequest
+from sweeper.data.names import common_start, says_mask
 from sweeper.data.notes import Notes
 from sweeper.data.pairing import leave_out_unlabelled
 from sweeper.data.sides import sides_of
-from sweeper.data.source import Size
 from sweeper.data.split_lists import LIST_OPTIONS, listed_splits
 from sweeper.data.tree import PATH_OPTIONS, Found, Tree
 
-from .finding import FORMATS, Annotations, find_annotations
-from .formats import kitti
-from .formats.labels import Labels
-from .items import ANY_CLASS, IGNORED, MOST_DETECTIONS, OBJECT, BoxedImage, Origin
+from .annotations import FORMATS, Annotations
+from .boxes import boxed_images, open_labelled
+from .finding import find_annotations
+from .items import BoxedImage
 
 DATA_OPTIONS = (
     DataOption("format", "Which labels to read", choices=tuple(FORMATS)),
@@ -47,14 +36,6 @@ DATA_OPTIONS = (
     ),
     GROUP_OPTION,
 )
-_SLACK_PIXELS = 1.01  # VOC counts from 1, and many tools round
-_MOSTLY_BROKEN = 0.5
-
-
-@dataclass(frozen=True, slots=True)
-class _Opened:
-    image: ImageFile
-    labels: Labels
 
 
 def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
@@ -81,8 +62,9 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
             f"`names` is for YOLO's numbers. To rename classes of {FORMATS[found.format]}, use "
             "`class_map`."
         )
-    if "train_images" not in options:
-        images = [_with_split(image, found) for image in images]
+    images = [
+        it if it.split and "train_images" in options else _with_split(it, found) for it in images
+    ]
     splits = listed_splits(tree, images, options, "Main", notes, found.lists)
     images = [
         replace(it, split=splits[it.name]) if it.split != splits[it.name] else it for it in images
@@ -90,17 +72,10 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
     used = _used_images(images, found, options, notes)
     sides = sides_of({name: image.split for name, image in used.items()}, notes)
     opened = open_all(
-        lambda name: _open(used[name], found), list(sides), request.on_progress, notes
+        lambda name: open_labelled(used[name], found), list(sides), request.on_progress, notes
     )
-    in_pixels = (it.labels for it in opened.values() if not it.labels.is_relative)
-    if max((max(box) for it in in_pixels for box in it.corners), default=math.inf) <= 1.01:
-        raise BadInputError(
-            f"every box lies within one pixel. {FORMATS[found.format]} counts in pixels, not in "
-            "shares of the image."
-        )
-    choice, ignored = _classes(found, opened, options, notes)
-    items = _items(opened, found, choice, ignored, notes)
-    data = index_images(request, FORMATS[found.format], items, sides, choice.classes, notes)
+    items, classes = boxed_images(opened, found, options, notes)
+    data = index_images(request, FORMATS[found.format], items, sides, classes, notes)
     return replace(data, counted="boxes", folder=request.path)
 
 
@@ -142,124 +117,3 @@ def _used_images(
         images, used, "labels; --data-option unlabelled=background takes them as empty", notes
     )
     return used
-
-
-def _open(file: Found, found: Annotations) -> _Opened:
-    image, entry = open_image(file.path), found.entries.get(file.name)
-    labels = Labels()
-    if entry:
-        labels = found.read_file(entry.file.path) if found.read_file else entry.labels or labels
-    return _Opened(image, labels)
-
-
-def _classes(
-    found: Annotations, opened: dict[str, _Opened], options: DataOptions, notes: Notes
-) -> tuple[ClassChoice, set[str]]:
-    """Also the names of regions to ignore."""
-    seen = {name for it in opened.values() for name in it.labels.names}
-    written = list(dict.fromkeys([*found.classes, *sorted(seen, key=natural_key)]))
-    spelt = {plain(name): name for name in written}
-    keys = {kitti.IGNORED_NAME}
-    if asked := options.names("ignore"):
-        keys = set() if asked == ["none"] else keys | {known(it, spelt, "ignore") for it in asked}
-    ignored = {name for name in written if plain(name) in keys}
-    return choose_classes(written, ignored, options, notes), ignored
-
-
-def _items(
-    opened: dict[str, _Opened],
-    found: Annotations,
-    choice: ClassChoice,
-    ignored: set[str],
-    notes: Notes,
-) -> list[BoxedImage]:
-    made, present, unusable, total, regions, crowds = [], [], 0, 0, 0, 0
-    for name, it in opened.items():
-        image, frame = _in_frame(name, it, notes)
-        rows = []
-        for label, corners, is_ignored in zip(
-            it.labels.names, it.labels.corners, it.labels.is_ignored, strict=True
-        ):
-            if label not in ignored and label not in choice.numbers:
-                continue
-            total += 1
-            if (box := _checked(name, corners, frame, it.labels.is_relative, notes)) is None:
-                unusable += 1
-            elif label in ignored:
-                rows.append((*box, ANY_CLASS, IGNORED))
-                regions += 1
-            else:
-                rows.append((*box, choice.numbers[label], IGNORED if is_ignored else OBJECT))
-                crowds += is_ignored
-        present.append([choice.classes[int(row[4])] for row in rows if row[5] == OBJECT])
-        if len(present[-1]) > MOST_DETECTIONS:
-            notes.case(
-                "image",
-                f"with more boxes than the {MOST_DETECTIONS} detections that are scored",
-                name,
-            )
-        packed = np.array(rows, np.float32).tobytes()
-        checksum = f"{image.checksum}:{zlib.crc32(packed):08x}"
-        made.append(BoxedImage(name, "", checksum, image, packed, _origin(found, name, frame)))
-    if unusable > _MOSTLY_BROKEN * total:
-        raise BadInputError(
-            f"{unusable:,} of {total:,} boxes are empty or outside their image, so these labels "
-            f"are not {FORMATS[found.format]} for these images. " + " ".join(notes.problems[-2:])
-        )
-    if regions:
-        notes.reading.append(
-            f"Ignored, as neither object nor background: {counted(regions, 'region')} "
-            f"({some_of(sorted(ignored))})."
-        )
-    if crowds:
-        kind = "crowds" if found.format == "coco" else "difficult"
-        notes.reading.append(
-            f"Ignored, as neither object nor background: {crowds:,} marked as {kind}."
-        )
-    if empty := sum(not names for names in present):
-        notes.reading.append(f"Images without any object: {empty:,}.")
-    return [replace(item, label=label) for item, label in zip(made, rarest(present), strict=True)]
-
-
-def _origin(found: Annotations, name: str, frame: Size) -> Origin | None:
-    entry = found.entries.get(name)
-    return Origin(found.format, entry.file.location, entry.key, frame) if entry else None
-
-
-def _in_frame(name: str, opened: _Opened, notes: Notes) -> tuple[ImageFile, Size]:
-    """The image as its labeller saw it, and the size that the coordinates count in."""
-    image, stated = opened.image, opened.labels.size
-    if stated is None or stated == image.size:
-        return image, image.size
-    if image.orientation > 1 and stated == image.as_stored().size:
-        notes.case("image", "labelled without its EXIF rotation, and so read without it", name)
-        return image.as_stored(), stated
-    if stated[::-1] == image.size:  # a common slip of converters
-        notes.case(
-            "image", "whose labels state width and height swapped; the image's own are used", name
-        )
-        return image, image.size
-    sizes = f"{name} ({format_size(stated)} for {format_size(image.size)})"
-    notes.case("image", "whose labels state another size; the boxes are scaled to fit", sizes)
-    return image, stated
-
-
-def _checked(
-    name: str, corners: Sequence[float], frame: Size, is_relative: bool, notes: Notes
-) -> tuple[float, ...] | None:
-    """As shares of the image; None for a box that is empty."""
-    width, height = frame
-    left, top, right, bottom = corners
-    if is_relative:
-        left, top, right, bottom = left * width, top * height, right * width, bottom * height
-    if left > right or top > bottom:
-        notes.case("box", "with its corners swapped, put right", name)
-        (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
-    inside = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
-    if inside[0] >= inside[2] or inside[1] >= inside[3]:
-        why = "no area" if left == right or top == bottom else "no part in the image"
-        notes.case("box", f"with {why}, dropped", name)
-        return None
-    if max(-left, -top, right - width, bottom - height) > _SLACK_PIXELS:
-        notes.case("box", "partly outside the image, cut to it", name)
-    return inside[0] / width, inside[1] / height, inside[2] / width, inside[3] / height

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from sweeper.core.sweep_file import parse_given_options
+from sweeper.core.data_options import parse_given_options
 from sweeper.sweep.data import read_data
 from sweeper.training.registry import load_task
 

@@ -144,6 +144,21 @@ def test_paths_can_be_named(tmp_path):
         read(tmp_path, "images=tuesday")
 
 
+def test_one_folder_can_be_named_for_both_sides(tmp_path):
+    lay_out(tmp_path, "pics/{stem}.jpg", ("{split}.json", "{stem}.jpg"))
+    (tmp_path / "val.json").rename(tmp_path / "train_rest.json")
+    options = "train_images=pics", "val_images=pics", "train_labels=train.json"
+    assert_read_rightly(read(tmp_path, *options, "val_labels=train_rest.json"))
+
+
+def test_labels_for_an_image_that_has_since_been_turned_are_not_used(flat):
+    write(flat / "Annotations/a.xml", voc(("cat", (2, 4, 10, 35)), size=(20, 40)))
+    write(flat / "Annotations/b.xml", voc(("dog", BOX), size=(20, 40)))
+    assert read(flat).skipped == {
+        "JPEGImages/a.jpg": "its labels are for the image turned on its side"
+    }
+
+
 def test_a_yaml_file_names_classes_and_odd_folders(tmp_path):
     lay_out(tmp_path, "images/{split}/{stem}.jpg", "labels/{stem}.txt", val="later")
     write(tmp_path / "classes.txt", "stale")

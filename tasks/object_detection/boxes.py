@@ -1,0 +1,179 @@
+"""From what labels say to boxes that can be trained on, with every repair reported."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sweeper.core.data_options import DataOptions
+from sweeper.core.errors import BadInputError
+from sweeper.core.text import counted, some_of
+from sweeper.core.units import format_size
+from sweeper.data.class_choice import (
+    ClassChoice,
+    choose_classes,
+    known,
+)
+from sweeper.data.image_file import ImageFile, open_image
+from sweeper.data.image_set import rarest
+from sweeper.data.index import natural_key
+from sweeper.data.names import plain
+from sweeper.data.notes import Notes
+from sweeper.data.source import Size, UnreadableError
+from sweeper.data.tree import Found
+
+from .annotations import FORMATS, Annotations
+from .formats import kitti
+from .formats.labels import Labels
+from .items import ANY_CLASS, IGNORED, MOST_DETECTIONS, OBJECT, BoxedImage, Origin
+
+_SLACK_PIXELS = 1.01  # VOC counts from 1, and many tools round
+_MOSTLY_BROKEN = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    image: ImageFile
+    labels: Labels
+
+
+def boxed_images(
+    opened: dict[str, Opened], found: Annotations, options: DataOptions, notes: Notes
+) -> tuple[list[BoxedImage], list[str]]:
+    """Also the classes."""
+    in_pixels = (it.labels for it in opened.values() if not it.labels.is_relative)
+    if max((max(box) for it in in_pixels for box in it.corners), default=math.inf) <= 1.01:
+        raise BadInputError(
+            f"every box lies within one pixel. {FORMATS[found.format]} counts in pixels, not in "
+            "shares of the image."
+        )
+    choice, ignored = _classes(found, opened, options, notes)
+    return _items(opened, found, choice, ignored, notes), choice.classes
+
+
+def open_labelled(file: Found, found: Annotations) -> Opened:
+    image, entry = open_image(file.path), found.entries.get(file.name)
+    labels = Labels()
+    if entry:
+        labels = found.read_file(entry.file.path) if found.read_file else entry.labels or labels
+    is_turned = labels.size == image.size[::-1] != image.size and image.orientation < 5
+    if is_turned and any(
+        it[2] > image.size[0] + 2 or it[3] > image.size[1] + 2 for it in labels.corners
+    ):
+        raise UnreadableError("its labels are for the image turned on its side")
+    return Opened(image, labels)
+
+
+def _classes(
+    found: Annotations, opened: dict[str, Opened], options: DataOptions, notes: Notes
+) -> tuple[ClassChoice, set[str]]:
+    """Also the names of regions to ignore."""
+    seen = {name for it in opened.values() for name in it.labels.names}
+    written = list(dict.fromkeys([*found.classes, *sorted(seen, key=natural_key)]))
+    spelt = {plain(name): name for name in written}
+    keys = {kitti.IGNORED_NAME}
+    if asked := options.names("ignore"):
+        keys = set() if asked == ["none"] else keys | {known(it, spelt, "ignore") for it in asked}
+    ignored = {name for name in written if plain(name) in keys}
+    return choose_classes(written, ignored, options, notes), ignored
+
+
+def _items(
+    opened: dict[str, Opened],
+    found: Annotations,
+    choice: ClassChoice,
+    ignored: set[str],
+    notes: Notes,
+) -> list[BoxedImage]:
+    made, present, unusable, total, regions, crowds = [], [], 0, 0, 0, 0
+    for name, it in opened.items():
+        image, frame = _in_frame(name, it, notes)
+        rows = []
+        for label, corners, is_ignored in zip(
+            it.labels.names, it.labels.corners, it.labels.is_ignored, strict=True
+        ):
+            if label not in ignored and label not in choice.numbers:
+                continue
+            total += 1
+            if (box := _checked(name, corners, frame, it.labels.is_relative, notes)) is None:
+                unusable += 1
+            elif label in ignored:
+                rows.append((*box, ANY_CLASS, IGNORED))
+                regions += 1
+            else:
+                rows.append((*box, choice.numbers[label], IGNORED if is_ignored else OBJECT))
+                crowds += is_ignored
+        present.append([choice.classes[int(row[4])] for row in rows if row[5] == OBJECT])
+        if len(present[-1]) > MOST_DETECTIONS:
+            notes.case(
+                "image",
+                f"with more boxes than the {MOST_DETECTIONS} detections that are scored",
+                name,
+            )
+        packed = np.array(rows, np.float32).tobytes()
+        checksum = f"{image.checksum}:{zlib.crc32(packed):08x}"
+        made.append(BoxedImage(name, "", checksum, image, packed, _origin(found, name, frame)))
+    if unusable > _MOSTLY_BROKEN * total:
+        raise BadInputError(
+            f"{unusable:,} of {total:,} boxes are empty or outside their image, so these labels "
+            f"are not {FORMATS[found.format]} for these images. " + " ".join(notes.problems[-2:])
+        )
+    if regions:
+        notes.reading.append(
+            f"Ignored, as neither object nor background: {counted(regions, 'region')} "
+            f"({some_of(sorted(ignored))})."
+        )
+    if crowds:
+        kind = "crowds" if found.format == "coco" else "difficult"
+        notes.reading.append(
+            f"Ignored, as neither object nor background: {crowds:,} marked as {kind}."
+        )
+    if empty := sum(not names for names in present):
+        notes.reading.append(f"Images without any object: {empty:,}.")
+    return [replace(item, label=label) for item, label in zip(made, rarest(present), strict=True)]
+
+
+def _origin(found: Annotations, name: str, frame: Size) -> Origin | None:
+    entry = found.entries.get(name)
+    return Origin(found.format, entry.file.location, entry.key, frame) if entry else None
+
+
+def _in_frame(name: str, opened: Opened, notes: Notes) -> tuple[ImageFile, Size]:
+    """The image as its labeller saw it, and the size that the coordinates count in."""
+    image, stated = opened.image, opened.labels.size
+    if stated is None or stated == image.size:
+        return image, image.size
+    if image.orientation > 1 and stated == image.as_stored().size:
+        notes.case("image", "labelled without its EXIF rotation, and so read without it", name)
+        return image.as_stored(), stated
+    if stated[::-1] == image.size:  # a common slip of converters, as the boxes fit
+        notes.case(
+            "image", "whose labels state width and height swapped; the image's own are used", name
+        )
+        return image, image.size
+    sizes = f"{name} ({format_size(stated)} for {format_size(image.size)})"
+    notes.case("image", "whose labels state another size; the boxes are scaled to fit", sizes)
+    return image, stated
+
+
+def _checked(
+    name: str, corners: Sequence[float], frame: Size, is_relative: bool, notes: Notes
+) -> tuple[float, ...] | None:
+    """As shares of the image; None for a box that is empty."""
+    width, height = frame
+    left, top, right, bottom = corners
+    if is_relative:
+        left, top, right, bottom = left * width, top * height, right * width, bottom * height
+    if left > right or top > bottom:
+        notes.case("box", "with its corners swapped, put right", name)
+        (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
+    inside = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
+    if inside[0] >= inside[2] or inside[1] >= inside[3]:
+        why = "no area" if left == right or top == bottom else "no part in the image"
+        notes.case("box", f"with {why}, dropped", name)
+        return None
+    if max(-left, -top, right - width, bottom - height) > _SLACK_PIXELS:
+        notes.case("box", "partly outside the image, cut to it", name)
+    return inside[0] / width, inside[1] / height, inside[2] / width, inside[3] / height
