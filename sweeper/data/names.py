@@ -19,16 +19,8 @@ MASK_WORDS = frozenset(
     (
         *("mask", "masks", "label", "labels", "annot", "annots", "ann", "anns", "anno"),
         *("annotation", "annotations", "gt", "gts", "groundtruth", "truth", "trimap", "trimaps"),
-        *(
-            "seg",
-            "segs",
-            "segmentation",
-            "segmentations",
-            "semantic",
-            "target",
-            "targets",
-            "manual",
-        ),
+        *("seg", "segs", "segmentation", "segmentations", "semantic"),
+        *("target", "targets", "manual"),
     )
 )
 _OTHER_ROLE_WORDS = (

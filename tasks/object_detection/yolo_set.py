@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from sweeper.core.data_options import DataOptions
+from sweeper.data.names import split_named, telling_words
 from sweeper.data.notes import Notes
 from sweeper.data.split import GivenSplit
 from sweeper.data.tree import Found
@@ -46,6 +47,8 @@ def _yaml_split(
     for side, written in settings.places:
         parts, is_list = written.split("/"), written.endswith(".txt")
         for start in range(len(parts)):
+            if start and not any(split_named(it) or telling_words(it) for it in parts[start:]):
+                break  # `images` alone would fit every split's
             ending = "/" + "/".join(parts[start:]) + "/"
             if found := [
                 it for it in (everything if is_list else images) if ending in f"/{it.name}/"

@@ -16,7 +16,10 @@ from .values import Kind, common_values, spelt
 _VOID_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled", "__ignore__")
 _VOC_VOID = 0xE0E0C0
 # Public sets, by their files' names.
-_KNOWN = {"_labelIds.png": {*range(7), 9, 10, 14, 15, 16, 18, 29, 30}, "ADE_": {0}}
+_KNOWN = {
+    r"_gt(Fine|Coarse)_labelIds\.png$": {*range(7), 9, 10, 14, 15, 16, 18, 29, 30},
+    r"^ADE_(train|val)_": {0},
+}
 _MOST_UNNAMED = 0.05  # of all pixels, in colours that the legend lacks
 
 
@@ -79,7 +82,8 @@ def _share(values: set[int], counts: Counter[int]) -> float:
 def _usual(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> set[int]:
     if len(counts) <= 2:
         return set()
-    known = (values for mark, values in _KNOWN.items() if mark in masks[0].file.path.name)
+    name = masks[0].file.path.name
+    known = (values for pattern, values in _KNOWN.items() if re.search(pattern, name))
     usual = {_VOC_VOID} if kind == "RGB" else next(known, set())
     if not usual and kind != "grey-level":
         usual = {255, 2**16 - 1} & {max(counts)}

@@ -214,6 +214,14 @@ def test_a_yaml_files_split_holds_wherever_it_was_written(tmp_path, text):
     assert_read_rightly(read(tmp_path))
 
 
+def test_a_yaml_files_missing_folder_takes_no_others_images(tmp_path):
+    lay_out(tmp_path, "{split}/images/{stem}.jpg", "{split}/labels/{stem}.txt", val="extra")
+    write(tmp_path / "data.yaml", "train: ../train/images\nval: ../valid/images\nnames: [cat, dog]")
+    data = read(tmp_path)
+    assert "`val: ../valid/images`, which is not there" in told(data)
+    assert "The split was made" in told(data)
+
+
 def test_folds_are_not_merged(flat):
     for name in ("train1", "train2", "val1", "val2"):
         write(flat / f"{name}.txt", "a")
