@@ -63,11 +63,11 @@ def write_set(root, count):
 
 def measure(case, root):
     name, folder = CASES[case]
-    task, started = load_task(name), time.perf_counter()
+    task, started = load_task(name), time.process_time()
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     data = task.read_data(DataRequest(root / folder, options=DataOptions(OPTIONS.get(case))))
     grown_bytes = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
-    print(json.dumps([len(data.train) + len(data.val), time.perf_counter() - started, grown_bytes]))
+    print(json.dumps([len(data.train) + len(data.val), time.process_time() - started, grown_bytes]))
 
 
 def run(*arguments):
@@ -96,7 +96,7 @@ def main():
             assert [few[0], many[0]] == list(roots)
             growths += [many[it] / few[it] / 10 for it in (1, 2)]
             print(
-                f"{case}: {many[1]:.0f} s and {many[2] / 2**20:.0f} MiB; an image takes "
+                f"{case}: {many[1]:.0f} s of CPU and {many[2] / 2**20:.0f} MiB; an image takes "
                 f"{growths[-2]:.2f}× the time and {growths[-1]:.2f}× the memory",
                 flush=True,
             )

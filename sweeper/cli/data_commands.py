@@ -69,7 +69,9 @@ def prepare(
             f"Wrote {counted(copy.written_files, 'file')}, {copy.resized_files:,} of them resized. "
             f"The copy takes {format_bytes(copy.copy_bytes)}, and reads as the same items."
         )
-        screen.line(f"Use it:  --data {shlex.quote(str(copy.data))}")
+        screen.line(
+            f"Use it, with the same data options if any:  --data {shlex.quote(str(copy.data))}"
+        )
 
 
 def cache(

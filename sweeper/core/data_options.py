@@ -79,7 +79,7 @@ def parse_given_options(assignments: Sequence[str], known: Sequence[DataOption])
         if not equals or not name or not value:
             raise BadInputError(f"{where}: write it as NAME=VALUE.")
         if name in entries:
-            raise BadInputError(f"{where}: {name} is given twice. Give it once.")
+            raise BadInputError(f"{where}: {name} is given twice. Give it once; a list is a,b.")
         if name in texts:
             entries[name] = Node(value, where)
         elif value.startswith("[") and "#" not in value:

@@ -34,6 +34,9 @@ class Notes:
         """One of possibly many, which are told as `3 files ignored: a, b, c`."""
         self._cases[noun, what].append(name)
 
+    def count(self, noun: str, what: str) -> int:
+        return len(self._cases.get((noun, what), ()))
+
     def problem_with(self, what: str, names: Collection[str]) -> None:
         if names:
             self.problem(f"{what}: {some_of(sorted(names, key=natural_key))}")
@@ -49,7 +52,9 @@ class Notes:
         if lines and (len(lines) == total or len(lines) > max(1, MAX_UNREADABLE_SHARE * total)):
             raise BadInputError(
                 f"{len(lines):,} of {counted(total, self.noun)} cannot be read, and at most "
-                f"{MAX_UNREADABLE_SHARE:.0%} are skipped. Mend or remove them: {some_of(lines)}."
+                f"{MAX_UNREADABLE_SHARE:.0%} are skipped. The first is {lines[0]}."
+                + f" Others: {some_of(list(reasons)[1:])}."
+                * (len(lines) > 1)
             )
         self.skipped |= reasons
         self._sentences += [f"Skipped {line}" for line in lines[:_MOST_LINES]]

@@ -33,7 +33,8 @@ def several_images(label: str, images: Sequence[Found]) -> BadInputError:
 def two_labels(image: Found, one: Found, other: Found) -> BadInputError:
     return BadInputError(
         f"{image.name} has labels in both {one.name} and {other.name}. Name those to read: "
-        "--data-option labels=FOLDER, a file, or a pattern such as 'gt/*_ids.png'."
+        "--data-option labels=FOLDER, a file, or a pattern such as 'gt/*_ids.png'. Labels that "
+        "are kept class by class must be merged first."
     )
 
 

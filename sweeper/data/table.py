@@ -61,7 +61,9 @@ def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table
         rows = list(_rows(path, lines, headings, places, required))
         return Table(path, delimiter, list(places), unused, rows)
     wanted = " and ".join(f"`{name}`" for name in required)
-    raise NoHeaderError(f"{path} has no header line that names the columns {wanted}. Add one.")
+    raise NoHeaderError(
+        f"{path} has no header line that names the columns {wanted}. Add or rename them."
+    )
 
 
 def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

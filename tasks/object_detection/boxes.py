@@ -31,6 +31,7 @@ from .items import ANY_CLASS, IGNORED, MOST_DETECTIONS, OBJECT, BoxedImage, Orig
 
 _SLACK_PIXELS = 1.01  # VOC counts from 1, and many tools round
 _MOSTLY_BROKEN = 0.5
+_CUT = "partly outside the image, cut to it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +121,16 @@ def _items(
             f"{unusable:,} of {total:,} boxes are empty or outside their image, so these labels "
             f"are not {FORMATS[found.format]} for these images. " + " ".join(notes.problems[-2:])
         )
+    if (cut := notes.count("box", _CUT)) > _MOSTLY_BROKEN * total:
+        meant = (
+            "the centre and size"
+            if found.format == "yolo"
+            else f"as {FORMATS[found.format]} has them"
+        )
+        notes.problem(
+            f"Most boxes ({cut:,} of {total:,}) reach out of their image. Are their numbers "
+            f"{meant}?"
+        )
     if regions:
         notes.reading.append(
             f"Ignored, as neither object nor background: {counted(regions, 'region')} "
@@ -175,5 +186,5 @@ def _checked(
         notes.case("box", f"with {why}, dropped", name)
         return None
     if max(-left, -top, right - width, bottom - height) > _SLACK_PIXELS:
-        notes.case("box", "partly outside the image, cut to it", name)
+        notes.case("box", _CUT, name)
     return inside[0] / width, inside[1] / height, inside[2] / width, inside[3] / height

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError
-from sweeper.core.text import some_of
+from sweeper.core.text import counted, some_of
 from sweeper.data.class_choice import choose_classes
 from sweeper.data.notes import Notes
 
@@ -66,8 +66,9 @@ def interpret(
     if not 2 <= len(seen) <= len(choice.classes) <= VOID:
         values = some_of([spelt(it, kind) for it in sorted(counts)], 8)
         raise BadInputError(
-            f"the masks hold {values}, which makes {len(seen)} of the 2 to {VOID} classes that are "
-            "needed."
+            f"the masks hold {values}. Without what is void or not in `classes`, that leaves "
+            f"{counted(len(seen), 'class')}, and 2 to {VOID} are needed. To merge some into a "
+            "background, use `class_map`."
         )
     few = _RARE_COLOUR * counts.total()
     rare = [value for value, count in counts.items() if count < few]

@@ -87,6 +87,8 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
     )
     first = next(iter(opened))
     notes.reading.append(f"Images and masks are paired as {first} and {masks[first].name} are.")
+    if alphas := sum(census.channel == "alpha" for _, census in opened.values()):
+        notes.reading.append(f"Masks that are read from their alpha channel: {alphas:,}.")
     meaning = interpret(
         [census for _, census in opened.values()], _legend(request, tree), options, notes
     )

@@ -35,25 +35,34 @@ def void_values(
         listed = some_of([names.get(it) or spelt(it, kind) for it in sorted(values)], 8)
         return f"{listed} ({_share(values, counts):.1%} of pixels)"
 
-    if asked := options.names("void"):
-        void = {it for text in asked if text != "none" for it in _called(text, kind, names)}
-        why = "as you set it"
-        if absent := void - {*counts} - {*names}:
-            notes.problem(f"No mask has the void value {described(absent)}.")
-    else:
-        void = {value for value, name in names.items() if plain(name) in _VOID_NAMES}
-        void, why = void if len(names) - len(void) > 1 else set(), "by its name"
+    asked, found = options.names("void"), dict[str, set[int]]()
+    found["as you set it"] = {
+        it for text in asked if text != "none" for it in _called(text, kind, names)
+    }
+    if absent := found["as you set it"] - {*counts} - {*names}:
+        notes.problem(f"No mask has the void value {described(absent)}.")
+    if "none" not in asked:
+        named = {value for value, name in names.items() if plain(name) in _VOID_NAMES}
+        found["by its name"] = named if len(names) - len(named) > 1 else set()
         meant = {*options.mapping("class_map"), *options.names("classes")}
-        if usual := {
+        usual = {
             it for it in _usual(masks, kind, counts) - {*names} if spelt(it, kind) not in meant
-        }:
+        }
+        found["by convention (--data-option void=none for no void)"] = usual
+        if usual and not asked:
             _refuse_two_whites(masks, kind, counts)
-            void, why = void | usual, "by convention (--data-option void=none for no void)"
-    if void:
-        notes.reading.append(f"Void, so neither trained on nor scored: {described(void)}, {why}.")
-    elif asked or names or len(counts) <= 2:
+    void: set[int] = set()
+    for why, values in found.items():
+        if new := values - void:
+            notes.reading.append(
+                f"Void, so neither trained on nor scored: {described(new)}, {why}."
+            )
+        void |= values
+    if names and not asked and {*counts} - {*names} - void == {len(names)}:
+        _refuse_if_shifted(names)
+    if not void and (asked or names or len(counts) <= 2):
         notes.reading.append("No value is void.")
-    else:
+    elif not void:
         lowest, highest = (spelt(end(counts), kind) for end in (min, max))
         likely = (
             f"black: --data-option void={lowest[1:]}"
@@ -88,6 +97,16 @@ def _usual(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> set[int
     if not usual and kind != "grey-level":
         usual = {255, 2**16 - 1} & {max(counts)}
     return usual & {*counts}
+
+
+def _refuse_if_shifted(names: dict[int, str]) -> None:
+    """The masks have one value more than there are names: is it the first or the last?"""
+    if 0 in names and plain(names[0]).strip("_") not in ("background", "bg", *_VOID_NAMES):
+        raise BadInputError(
+            f"there are {len(names)} class names, and the masks go up to {len(names)}. If 0 is the "
+            f"background and not {names[0]}, put `background` first among the names. If "
+            f"{len(names)} is void, pass --data-option void={len(names)}; else void=none."
+        )
 
 
 def _refuse_two_whites(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> None:

@@ -2,10 +2,13 @@ import json
 import os
 import sys
 
+import pytest
+
 from sweeper.core.events import EpochFinished, JobStarted
 from tests.support.commands import SUPPORT, TOY, events_of, sets, sweeper_json
 
 
+@pytest.mark.slow
 def test_trials_run_side_by_side_on_different_gpus(tmp_path):
     result = sweeper_json(
         *("run", TOY, "--epochs", 30, "--out", "sweep", "--fresh-seeds", 0),

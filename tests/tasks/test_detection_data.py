@@ -222,6 +222,12 @@ def test_a_yaml_files_missing_folder_takes_no_others_images(tmp_path):
     assert "The split was made" in told(data)
 
 
+def test_yolo_files_that_hold_corners_are_doubted(yolo):
+    for path in yolo.glob("labels/*/*"):
+        write(path, "0 .6 .6 .9 .9")
+    assert "Most boxes (6 of 6) reach out" in told(read(yolo))
+
+
 def test_folds_are_not_merged(flat):
     for name in ("train1", "train2", "val1", "val2"):
         write(flat / f"{name}.txt", "a")
@@ -334,8 +340,8 @@ def test_a_yolo_polygon_or_pose_gives_its_box(yolo):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("0 12 6 16 8", "line 1: 16 is no share"),
-        ("\n2 .3 .3 .4 .4", "line 2: there is no class 2. classes.txt names 0 to 1"),
+        ("0 12 6 16 8", "line 1: 16 looks like pixels"),
+        ("\n2 .3 .3 .4 .4", "line 2: there is no class 2. The names from classes.txt end at 1"),
         ("0 0,3 0,3 0,4 0,4", "decimals with a point"),
         ("0 .3 .3 nan .4", "'nan' is not a number"),
         ("0 .3 .3", "a class and four numbers"),

@@ -197,6 +197,21 @@ def test_white_written_in_two_ways_is_not_taken_for_void(tmp_path):
     assert [classes_in(it, 2) for it in read(tmp_path, "threshold=1").val] == [[0, 1]] * 2
 
 
+def test_names_that_may_lack_the_background_are_not_guessed_at(tmp_path):
+    write(lay_out(tmp_path, stripes([0, 1, 2])) / "classes.txt", "road\ncar")
+    with pytest.raises(BadInputError, match="If 0 is the background and not road"):
+        read(tmp_path)
+    assert read(tmp_path, "void=2").classes == ["road", "car"]
+
+
+def test_a_void_that_is_given_adds_to_those_that_are_inferred(tmp_path):
+    write(
+        lay_out(tmp_path, stripes([0, 1, 2, 3, 255, 255])) / "classes.txt", "void\nsky\nroad\ncar"
+    )
+    assert read(tmp_path, "void=sky").classes == ["road", "car"]
+    assert read(tmp_path, "void=none,sky").classes == ["void", "road", "car", "255"]
+
+
 def test_cityscapes_own_void_ids(tmp_path):
     lay_out(tmp_path, stripes([1, 7, 33]), masks="gtFine/{split}/{stem}_gtFine_labelIds.png")
     assert read(tmp_path).classes == ["7", "33"]

@@ -41,7 +41,7 @@ def read(path: Path, settings: Settings) -> Labels:
             )
         index, *values = (number(it, where) for it in fields)
         if not index.is_integer() or not 0 <= index < (len(settings.names) or _MOST_CLASSES):
-            known = f" {settings.origin} names 0 to {len(settings.names) - 1}." * bool(
+            known = f" The names from {settings.origin} end at {len(settings.names) - 1}." * bool(
                 settings.names
             )
             raise BadInputError(f"{where}: there is no class {fields[0]}.{known}")
@@ -55,7 +55,9 @@ def read(path: Path, settings: Settings) -> Labels:
         else:
             corners = around(values)
         if max(values) > _OVERHANG:
-            raise BadInputError(f"{where}: {max(values):g} is no share of the image, from 0 to 1.")
+            raise BadInputError(
+                f"{where}: {max(values):g} looks like pixels, and YOLO counts from 0 to 1."
+            )
         labels.add(settings.names[int(index)] if settings.names else str(int(index)), corners)
 
     each_line(read_text(path, MAX_BYTES), path.name, add)
