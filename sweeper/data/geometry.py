@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from sweeper.core.knobs import KnobValues
 from sweeper.data.source import Pixels, Size
 
 CROP_HEADROOM = 256 / 224
@@ -40,6 +41,11 @@ def cropped(pixels: Pixels, crop: Crop, fill: int, is_mask: bool = False) -> Pix
     part.paste(image, (-crop.left, -crop.top))
     method = Image.Resampling.NEAREST if is_mask else Image.Resampling.BILINEAR
     return np.asarray(part.resize((width, height), method)).reshape(pixels.shape)
+
+
+def draw_flips(rng: np.random.Generator, knobs: KnobValues) -> list[bool]:
+    """Sideways, and upside down."""
+    return [rng.random() < float(knobs[f"{it}_flip_prob"]) for it in ("horizontal", "vertical")]
 
 
 def flipped(pixels: Pixels, sideways: bool, upside_down: bool) -> Pixels:

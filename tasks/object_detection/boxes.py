@@ -27,7 +27,7 @@ from sweeper.data.tree import Found
 from .annotations import FORMATS, Annotations
 from .formats import kitti
 from .formats.labels import Labels
-from .items import ANY_CLASS, IGNORED, MOST_DETECTIONS, OBJECT, BoxedImage, Origin
+from .items import ANY_CLASS, CLASS, IGNORED, MOST_DETECTIONS, OBJECT, ROLE, BoxedImage, Origin
 
 _SLACK_PIXELS = 1.01  # VOC counts from 1, and many tools round
 _MOSTLY_BROKEN = 0.5
@@ -106,7 +106,7 @@ def _items(
             else:
                 rows.append((*box, choice.numbers[label], IGNORED if is_ignored else OBJECT))
                 crowds += is_ignored
-        present.append([choice.classes[int(row[4])] for row in rows if row[5] == OBJECT])
+        present.append([choice.classes[int(row[CLASS])] for row in rows if row[ROLE] == OBJECT])
         if len(present[-1]) > MOST_DETECTIONS:
             notes.case(
                 "image",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import FILL_GREY, Crop, cropped, draw_crop, flipped
+from sweeper.data.geometry import FILL_GREY, Crop, cropped, draw_crop, draw_flips, flipped
 from sweeper.data.index import DataIndex, Split
 from sweeper.data.reader import PixelReader, Window
 from sweeper.data.source import Footage, Pixels, Size
@@ -47,9 +47,7 @@ class BoxSamples:
         inputs: Any = pixels
         if self._is_training:
             crop = draw_crop(rng, self._size, float(knobs["jitter"]))
-            flips = [
-                rng.random() < float(knobs[f"{it}_flip_prob"]) for it in ("horizontal", "vertical")
-            ]
+            flips = draw_flips(rng, knobs)
             inputs = flipped(cropped(pixels, crop, FILL_GREY), *flips)
             boxes = _moved(boxes, crop, Crop(0, 0, *self._size), self._size)
             for axis in (0, 1):

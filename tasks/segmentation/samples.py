@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import FILL_GREY, cropped, draw_crop, flipped
+from sweeper.data.geometry import FILL_GREY, cropped, draw_crop, draw_flips, flipped
 from sweeper.data.index import DataIndex, Split
 from sweeper.data.reader import PixelReader
 from sweeper.data.source import OWN_SIZE, Footage, Size
@@ -55,9 +55,7 @@ class MaskSamples:
         if self._split == "val":
             return pixels, (Padded(mask[..., 0], VOID), np.array(mask.shape[:2]))
         crop = draw_crop(rng, input_size(knobs), float(knobs["jitter"]))
-        flips = [
-            rng.random() < float(knobs[f"{it}_flip_prob"]) for it in ("horizontal", "vertical")
-        ]
+        flips = draw_flips(rng, knobs)
         pixels = flipped(cropped(pixels, crop, FILL_GREY), *flips)
         mask = flipped(cropped(mask, crop, VOID, is_mask=True), *flips)[..., 0].copy()
         if strength := float(knobs["color_jitter"]):
