@@ -7,8 +7,9 @@ import numpy as np
 
 from benchmarks.search.table import EPOCHS
 from sweeper.core import events
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import Knob, identity
-from sweeper.core.spec import DataSummary, Hardware, SweepSpec
+from sweeper.core.spec import DataSummary, SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.search.costs import Costs
 from sweeper.search.gain import Work, gain_rates

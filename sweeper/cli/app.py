@@ -14,6 +14,7 @@ from sweeper.cli import (
     diagnose_command,
     inspect_command,
     reading_commands,
+    scale_command,
     sweep_commands,
     train_command,
 )
@@ -40,6 +41,7 @@ app.command()(reading_commands.ui)
 app.command()(reading_commands.report)
 app.command()(inspect_command.inspect)
 app.command()(diagnose_command.diagnose)
+app.command()(scale_command.scale)
 app.command()(data_commands.prepare)
 app.command()(data_commands.cache)
 

@@ -11,6 +11,7 @@ from sweeper.core.units import parse_bytes, parse_duration
 
 if TYPE_CHECKING:
     from sweeper.core.loading import CacheSettings
+    from sweeper.core.price import Prices
     from sweeper.core.spec import Limits
 
 INTERRUPTED = 130
@@ -83,6 +84,16 @@ Values = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KNOB=VALUE", help="A knob of your configuration."),
 ]
+Price = Annotated[
+    str | None,
+    typer.Option(
+        "--price", metavar="PRICE", help="For an hour of one GPU, or by count: 1=3.06,8=24.48."
+    ),
+]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Join this Ray cluster; `auto` finds it, `local` none."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 
 
@@ -107,3 +118,9 @@ def cache(folder: Path | None, size: str | None) -> "CacheSettings":
     from sweeper.core.loading import CacheSettings
 
     return CacheSettings(folder=folder, max_bytes=parsed("--cache-size", size, parse_bytes))
+
+
+def prices(text: str | None) -> "Prices | None":
+    from sweeper.core.price import parse_prices
+
+    return parsed("--price", text, parse_prices)

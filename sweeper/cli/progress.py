@@ -14,7 +14,7 @@ from sweeper.core import events
 from sweeper.core.front import front_of, points_of
 from sweeper.core.knobs import format_knobs
 from sweeper.core.state import SweepState
-from sweeper.core.text import printable
+from sweeper.core.text import counted, printable
 from sweeper.core.units import format_duration
 from sweeper.report import summary
 from sweeper.report.plan import budget_warning, plan_lines
@@ -59,7 +59,9 @@ class Display(Observer):
         for line in [*summary.setting(state), *plan_lines(state)]:
             self._out.prose(line)
         if self._live:
-            self._live.update(Text("Starting Ray..."), refresh=True)
+            self._live.update(
+                Text("Starting Ray..." if not state.address else "Starting..."), refresh=True
+            )
 
     def event_recorded(self, state: SweepState, event: events.Event, trial: int | None) -> None:
         if isinstance(event, events.BudgetPlanned):
@@ -68,6 +70,12 @@ class Display(Observer):
                 self._out.prose(warning, "yellow")
         if isinstance(event, events.StageStarted) and event.stage == "confirm":
             self._out.line(f"[{format_duration(state.elapsed_s):>6}] the search is over")
+        if isinstance(event, events.NodeLost):
+            left = counted(state.slot_count, "slot")
+            self._out.line(
+                f"[{format_duration(state.elapsed_s):>6}] node {event.node} was lost; {left} left",
+                "yellow",
+            )
         if trial is not None and (news := _news(state, event, trial)):
             name = "baseline" if state.trials[trial].is_baseline else f"trial {trial}"
             self._out.line(f"[{format_duration(state.elapsed_s):>6}] {name} {news}")
@@ -168,7 +176,8 @@ def _activity(state: SweepState, job: int, progress: Progress | None) -> str:
         doing += f" {progress.share:.0%}"
     if running.kind == "train" and trial.curve:
         doing += f", {state.spec.metric_name} {trial.curve[-1].metric:.3f} so far"
-    return f"trial {trial.number}: {doing}"
+    place = running.node.name and f" on {running.node.name}"
+    return f"trial {trial.number}{place}: {doing}"
 
 
 def _panel(state: SweepState, left: str, jobs: list[str]) -> RenderableType:

@@ -27,14 +27,18 @@ def list_(
         print_sweeps(out, list_sweeps(parent, observer))
 
 
-def show(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -> None:
+def show(
+    sweep: options.SweepArgument = None,
+    price: options.Price = None,
+    as_json: options.AsJson = False,
+) -> None:
     """Show a sweep's trials and front, also while it runs."""
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_outcome
     from sweeper.sweep.results import open_sweep
 
     with terminal(as_json) as out:
-        print_outcome(out, open_sweep(sweep), with_all_trials=True)
+        print_outcome(out, open_sweep(sweep, options.prices(price)), with_all_trials=True)
 
 
 def recommend(
@@ -48,6 +52,11 @@ def recommend(
         str | None, typer.Option(metavar="TIME", help="Only trials at least this fast.")
     ] = None,
     max_ram: options.MaxRam = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COST", help="What to have least of: time, gpu-seconds or price."),
+    ] = None,
+    price: options.Price = None,
     trial: Annotated[int | None, typer.Option(metavar="N", help="Take this trial.")] = None,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the config here.")
@@ -57,19 +66,20 @@ def recommend(
     """Pick a config from a sweep, and say why."""
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_recommendation
-    from sweeper.core.front import Wishes
+    from sweeper.core.front import Wishes, parse_thrift
     from sweeper.sweep.results import open_sweep, recommend_from
 
-    wishes = (within, min_metric, max_epoch_time, max_ram)
+    wishes = (within, min_metric, max_epoch_time, max_ram, by)
     if trial is not None and any(wish is not None for wish in wishes):
         raise BadInputError("--trial names the pick itself. Leave out the other limits.")
     max_epoch_time_s = options.parsed("--max-epoch-time", max_epoch_time, parse_duration)
     max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
-    found = open_sweep(sweep)
+    thrift = options.parsed("--by", by, parse_thrift) or "time"
+    found = open_sweep(sweep, options.prices(price))
     if within is None and min_metric is None:
         within = found.state.spec.within
     recommendation, config = recommend_from(
-        found, Wishes(within, min_metric, max_epoch_time_s, max_ram_bytes), trial, output
+        found, Wishes(within, min_metric, max_epoch_time_s, max_ram_bytes, thrift), trial, output
     )
     with terminal(as_json) as out:
         print_recommendation(out, found, recommendation, config, output)

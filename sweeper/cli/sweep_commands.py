@@ -78,6 +78,12 @@ def run(
     cpu_slots: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Without a GPU: trials to run at once.")
     ] = None,
+    price: options.Price = None,
+    address: options.Address = None,
+    storage: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For checkpoints, if every node of the cluster sees it."),
+    ] = None,
     tracking_uri: options.TrackingUri = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -108,6 +114,9 @@ def run(
         cpu_slots=cpu_slots,
         tracking_uri=tracking_uri,
         cache=options.cache(cache_dir, cache_size),
+        prices=options.prices(price),
+        address=address,
+        storage=storage,
     )
     if dry_run:
         _plan(request, as_json)
@@ -125,6 +134,7 @@ def resume(
     ] = None,
     data: options.MovedData = None,
     gpus: options.Gpus = None,
+    address: options.Address = None,
     tracking_uri: options.TrackingUri = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -133,7 +143,7 @@ def resume(
     from sweeper.sweep.run import resume_sweep
 
     added_s = options.parsed("--budget", budget, parse_duration) or 0.0
-    request = ResumeRequest(sweep, added_s, trials or 0, data, gpus, tracking_uri)
+    request = ResumeRequest(sweep, added_s, trials or 0, data, gpus, tracking_uri, address)
     _drive(lambda observer: resume_sweep(request, observer, STARTED_AT), as_json)
 
 

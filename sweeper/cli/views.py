@@ -13,6 +13,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.report import document, summary
+from sweeper.report.cost import cost_names
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_pick, default_recommendation
 from sweeper.sweep.results import Sweep
@@ -135,13 +136,15 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
             row.roles if row.roles and row.metric else f"{row.status} {row.roles}",
             row.metric,
             row.epoch_time,
+            *row.costs,
             row.ram,
             row.bottleneck,
             f"{row.knobs}  ({row.cause})" if row.cause else row.knobs,
         )
         for row in summary.trial_rows(state, trials)
     ]
-    out.table(("Trial", "", state.spec.metric_name, "Epoch", "RAM", "Bottleneck", "Knobs"), rows)
+    figures = state.spec.metric_name, "Epoch", *cost_names(state), "RAM"
+    out.table(("Trial", "", *figures, "Bottleneck", "Knobs"), rows)
 
 
 def _print_front(out: Terminal, state: SweepState) -> None:
@@ -154,6 +157,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
         state.spec.metric_name,
         *others,
         "epoch time",
+        *(name if name.startswith("GPU") else name.lower() for name in cost_names(state)),
         "host RAM",
         "bottleneck",
         *knobs,
@@ -165,6 +169,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
             row.metric or row.status.replace("probed", "untrained"),
             *(f"{trial.other_metrics[it]:.3f}" if trial.other_metrics else "" for it in others),
             row.epoch_time,
+            *row.costs,
             row.ram,
             row.bottleneck,
             *(format_value(trial.knobs[name]) for name in knobs),
@@ -185,6 +190,7 @@ def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:
     steps = {}
     if state.phase in ("stopped", "interrupted", "failed"):
         label = {"disk_full": "Free some space, then", "failing": "Mend that, then"}
+        label |= {"cluster_lost": "Start them, then"}
         steps[label.get(ending or "", "Go on")] = _command("resume", folder.path)
     elif not has_pick and ending in ("budget", "nothing_fits"):
         steps["Add time"] = _command("resume", folder.path, "--budget", "1h")

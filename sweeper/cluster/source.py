@@ -11,5 +11,8 @@ class JobSource(Protocol):
 
     def receive(self, report: Report) -> None: ...
 
+    def lose_node(self, name: str) -> None:
+        """Its jobs are gone with it, and are not reported as ended."""
+
     def is_over(self) -> bool:
         """Asked several times a second. Once it is true, running jobs are ended."""

@@ -11,6 +11,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number, parse_switch
 from sweeper.core.loading import CacheSettings
 from sweeper.core.plan import Portions
+from sweeper.core.ranks import describe_step
 from sweeper.core.record import Record
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.sweep_file import (
@@ -47,7 +48,7 @@ class Config(Record):
     epochs: int
     seed: int
     split_seed: int
-    cores: int | None  # also the number of threads
+    cores: int | None  # of each rank; also its number of threads
     weights: Path | None = None
     cache: CacheSettings = CacheSettings()
     knobs: KnobValues
@@ -58,6 +59,8 @@ def format_config(config: Config) -> str:
     heading = "# Train this with: sweeper train THIS_FILE\n"
     if config.data is None:
         heading += f"# {DEMO_NOTICE}\n"
+    if step := describe_step(config.knobs):
+        heading += f"# {step}\n"
     body = {
         "format": FORMAT,
         **config.model_dump(mode="json", exclude_none=True, exclude={"cache"}),

@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheForecast, TimeSplit
 from sweeper.core.plan import Plan
 from sweeper.core.record import Record
-from sweeper.core.spec import Hardware, SweepSpec
+from sweeper.core.spec import SweepSpec
 
 # A probe estimates the epoch time quickly; a timing measures it with the other slots idle.
 # A retraining starts a finished trial again from a fresh seed.
@@ -16,16 +17,18 @@ JobKind = Literal["probe", "train", "retrain", "timing"]
 Stage = Literal["plan", "search", "confirm"]
 Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]
 Outcome = Literal["done", "interrupted", "out_of_budget", "too_slow", "disk_full"] | Failure
-Ending = Literal["budget", "space", "trials", "nothing_fits", "stopped", "disk_full", "failing"]
+Ending = Literal[
+    "budget", "space", "trials", "nothing_fits", "stopped", "disk_full", "failing", "cluster_lost"
+]
 
 
 class Usage(Record):
     """What a job has used so far. A figure that cannot be read is None, never zero."""
 
     peak_ram_bytes: int | None = None
-    peak_vram_bytes: int | None = None
+    peak_vram_bytes: int | None = None  # of the fullest GPU
     gpu_utilization: float | None = None  # mean, 0 to 1
-    gpu_power_w: float | None = None  # mean
+    gpu_power_w: float | None = None  # mean, of all its GPUs together
 
 
 class Timing(Record):
@@ -79,6 +82,14 @@ class RunStarted(Record):
     budget_s: float  # in all, earlier runs included
     max_trials: int | None = None
     data_path: str | None = None  # set if the data has moved
+    address: str | None = None  # of the Ray cluster
+    # Knobs that the task has gained since the sweep began, at the values that change nothing.
+    added_knobs: KnobValues = Field(default_factory=dict)
+
+
+class NodeLost(Record):
+    type: Literal["node_lost"] = "node_lost"
+    node: str
 
 
 class BudgetPlanned(Record):
@@ -101,6 +112,7 @@ class JobStarted(Record):
     last_epoch: int | None = None  # where a training pauses
     speed: KnobValues | None = None  # for a probe of other speed knobs than the trial's
     seed: int | None = None  # for a retraining
+    node: str = ""
 
 
 class JobTimed(Record):
@@ -173,6 +185,7 @@ class StageStarted(Record):
 Event = Annotated[
     SweepCreated
     | RunStarted
+    | NodeLost
     | BudgetPlanned
     | StageStarted
     | TrialProposed

@@ -4,9 +4,13 @@ import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal, get_args
 
+from sweeper.core.errors import unknown_name
+from sweeper.core.price import Prices
 from sweeper.core.trial import Trial
 
+Thrift = Literal["time", "gpu_seconds", "price"]
 DEFAULT_WITHIN = 0.01
 _FALSE_ALARMS = 0.025
 _ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
@@ -29,6 +33,15 @@ class Wishes:
     min_metric: float | None = None
     max_epoch_time_s: float | None = None
     max_ram_bytes: int | None = None
+    by: Thrift = "time"
+    prices: Prices | None = None
+
+    def cost_of(self, point: Point) -> float:
+        """What the pick has least of."""
+        if self.by == "price":
+            assert self.prices is not None
+            return self.prices.of(point.trial.ranks, point.epoch_time_s)
+        return point.epoch_time_s * (point.trial.ranks if self.by == "gpu_seconds" else 1)
 
     def allow(self, point: Point) -> bool:
         ram = point.trial.usage.peak_ram_bytes
@@ -37,6 +50,13 @@ class Wishes:
             and point.epoch_time_s <= (self.max_epoch_time_s or math.inf)
             and (self.max_ram_bytes is None or (ram is not None and ram <= self.max_ram_bytes))
         )
+
+
+def parse_thrift(text: str) -> Thrift:
+    names: dict[str, Thrift] = {it.replace("_", "-"): it for it in get_args(Thrift)}
+    if (name := text.lower().replace("_", "-")) not in names:
+        raise unknown_name("cost", text, names)
+    return names[name]
 
 
 def points_of(trials: Iterable[Trial]) -> list[Point]:
@@ -57,10 +77,15 @@ def front_of(points: Iterable[Point]) -> list[Point]:
 
 
 def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
-    """The fastest allowed point whose metric is within `wishes.within` of the best allowed."""
-    front = front_of(filter(wishes.allow, points))
+    """The allowed point that costs least, of those within `wishes.within` of the best allowed."""
+    allowed = list(filter(wishes.allow, points))
     within = math.inf if wishes.within is None else wishes.within + _ROUNDING
-    return next((point for point in front if point.metric >= front[-1].metric - within), None)
+    least = max((point.metric for point in allowed), default=0) - within
+    return min(
+        (point for point in allowed if point.metric >= least),
+        key=lambda it: (wishes.cost_of(it), -it.metric, it.trial.number),
+        default=None,
+    )
 
 
 def beats_chance(metric: float, chance: float, val_count: int, trials: int) -> bool:

@@ -1,4 +1,4 @@
-"""What a sweep was asked to do, and what it runs on."""
+"""What a sweep was asked to do."""
 
 from pathlib import Path
 from typing import Literal
@@ -8,37 +8,13 @@ from pydantic import Field
 from sweeper.core.data_options import OptionValues
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheSettings
+from sweeper.core.price import Prices
 from sweeper.core.record import Record
 from sweeper.core.space import Domain, Space
-from sweeper.core.text import counted
 
 SamplerName = Literal["gain", "tpe", "gp", "random", "grid"]
 DEFAULT_FRESH_SEEDS = 3
 DEMO_NOTICE = "Demo data: these figures come from generated samples. Pass --data for your own."
-
-
-class Gpu(Record):
-    visible_as: str  # its entry in CUDA_VISIBLE_DEVICES
-    uuid: str
-    name: str
-    memory_bytes: int
-
-
-class Hardware(Record):
-    device: Literal["cpu", "cuda"]
-    cpu_name: str
-    gpus: tuple[Gpu, ...] = ()
-    slots: tuple[tuple[int, ...], ...]  # the cores of each trial that runs at once
-
-    @property
-    def device_name(self) -> str:
-        return self.gpus[0].name if self.gpus else self.cpu_name
-
-    @property
-    def slot_description(self) -> str:
-        """Epoch times are comparable exactly when this is the same."""
-        cores = f"{counted(len(self.slots[0]), 'core')} of {self.cpu_name}"
-        return f"{self.gpus[0].name} with {cores}" if self.gpus else cores
 
 
 class Limits(Record):
@@ -101,6 +77,7 @@ class SweepSpec(Record):
     cache: CacheSettings = CacheSettings()
     gpus: int | None = None
     cpu_slots: int | None = None
+    prices: Prices | None = None
     weights: dict[str, WeightsOrigin]
     tracking_uri: str | None = None  # without credentials
     versions: dict[str, str]

@@ -6,24 +6,15 @@ from typing import Any, Literal
 
 from sweeper.core import events
 from sweeper.core.endings import status_after
-from sweeper.core.knobs import KnobValues
+from sweeper.core.hardware import Hardware, Node
+from sweeper.core.open_job import OpenJob
 from sweeper.core.plan import Plan
 from sweeper.core.readings import merged_usage, reads_like_whole_set
-from sweeper.core.spec import Hardware, SweepSpec
-from sweeper.core.trial import BASELINE, FAILURES, Reading, Retraining, SpeedProbe, Trial, Trust
+from sweeper.core.resuming import resumed_spec, resumed_trial
+from sweeper.core.spec import SweepSpec
+from sweeper.core.trial import BASELINE, FAILURES, Retraining, SpeedProbe, Trial, Trust
 
 Phase = Literal["running", "finished", "stopped", "interrupted", "failed"]
-
-
-@dataclass
-class OpenJob:
-    trial: int
-    kind: events.JobKind
-    has_neighbour: bool  # at any time since its last report
-    stage: events.Stage
-    speed: KnobValues | None = None
-    seed: int | None = None
-    timing: events.Timing | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +33,9 @@ class SweepState:
         self.trials: list[Trial] = []
         self.jobs: dict[int, OpenJob] = {}
         self.job_count = 0
+        self.nodes: list[Node] = []  # that are still there
+        self.address: str | None = None
+        self.latest_ranks = 1  # of the job that ended last
         self.plan: Plan | None = None
         self.stage: events.Stage = "plan"
         self.search_ending: events.RunEnded | None = None
@@ -62,13 +56,26 @@ class SweepState:
     def phase(self) -> Phase:
         if self.ended is None:
             return "interrupted" if self.is_abandoned else "running"
-        if self.ended.ending in ("stopped", "disk_full"):
+        if self.ended.ending in ("stopped", "disk_full", "cluster_lost"):
             return "stopped"
         return "failed" if self.ended.ending == "failing" else "finished"
 
     @property
     def baseline(self) -> Trial | None:
         return self.trials[BASELINE] if self.trials else None
+
+    @property
+    def slot_count(self) -> int:
+        return sum(len(node.slots) for node in self.nodes)
+
+    @property
+    def most_ranks(self) -> int:
+        """A trial's ranks are all on one node."""
+        return max((len(node.slots) for node in self.nodes), default=0)
+
+    def free_slots(self, node: Node) -> int:
+        taken = sum(job.ranks for job in self.jobs.values() if job.node.name == node.name)
+        return len(node.slots) - taken
 
     @property
     def busy_fraction(self) -> float | None:
@@ -93,7 +100,7 @@ class SweepState:
 
     def apply(self, entry: events.Entry) -> None:
         if self.stage == "search" and not isinstance(entry.event, events.RunStarted):
-            self._slot_time_s += (entry.elapsed_s - self.elapsed_s) * len(self.hardware.slots)
+            self._slot_time_s += (entry.elapsed_s - self.elapsed_s) * self.slot_count
         self.elapsed_s, self.updated_at = entry.elapsed_s, entry.at
         self.revision += not isinstance(entry.event, events.Tick)
         match event := entry.event:
@@ -101,6 +108,8 @@ class SweepState:
                 self.spec, self.created_at = event.spec, entry.at
             case events.RunStarted():
                 self._start_run(event)
+            case events.NodeLost():
+                self._lose_node(event.node)
             case events.BudgetPlanned():
                 self.plan = event.plan
             case events.StageStarted():
@@ -140,7 +149,8 @@ class SweepState:
         self.abandon()
         # What ended for want of time, or of something the user has now mended, gets another go.
         reopened = {crash.trial for crash in self.crashes if self.phase == "failed"}
-        if event.budget_s > self.budget_s:
+        has_lost_nodes = bool(self.trials) and len(self.nodes) < len(self.hardware.by_name)
+        if event.budget_s > self.budget_s or has_lost_nodes:
             reopened |= {it.number for it in self.trials if it.status == "stopped"}
             reopened -= {trial.number for trial in self.trials if trial.was_dropped}
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
@@ -148,55 +158,59 @@ class SweepState:
             self.search_ending = None
             self.stage = "plan"  # which is kept, so the search starts again at once
         self.crashes, self.crashes_when_timed = [], 0
-        for number, trial in enumerate(self.trials):
-            trial = replace(trial, timing_jobs=0, cannot_be_timed=False)
-            if number in reopened and trial.status != "complete":
-                trial = replace(trial, status="paused", cause="", was_too_slow=False)
-            if event.hardware.slot_description != self.hardware.slot_description:
-                # Scores carry over to other hardware; times do not, and are taken again.
-                trial = replace(trial, readings=(), last_timing=None, probe_s=None, speed_probes=())
-                self.stage = "plan"
-            self.trials[number] = trial
-        if event.data_path:
-            data = self.spec.data.model_validate({**dict(self.spec.data), "path": event.data_path})
-            self.spec = self.spec.model_copy(update={"data": data})
+        has_moved = bool(self.trials) and (
+            event.hardware.slot_description != self.hardware.slot_description
+        )
+        self.stage = "plan" if has_moved else self.stage
+        self.trials = [
+            resumed_trial(trial, event, trial.number in reopened, has_moved)
+            for trial in self.trials
+        ]
+        self.spec = resumed_spec(self.spec, event.data_path, event.added_knobs)
         self.hardware, self.budget_s = event.hardware, event.budget_s
+        self.nodes, self.address = list(event.hardware.by_name.values()), event.address
         self.max_trials, self.ended, self.is_abandoned = event.max_trials, None, False
 
+    def _lose_node(self, name: str) -> None:
+        self.nodes = [node for node in self.nodes if node.name != name]
+        for trial in self.trials if self.nodes else ():
+            if trial.ranks > self.most_ranks:
+                self._update(trial.number, cannot_be_timed=True)
+                if trial.status in ("probed", "paused"):
+                    cause = f"no node that is left can run {trial.ranks} ranks"
+                    self._update(trial.number, status="stopped", cause=cause)
+
     def _start_job(self, event: events.JobStarted) -> None:
-        for other in self.jobs.values():
-            other.has_neighbour = True
-        self.jobs[event.job] = OpenJob(
-            event.trial, event.kind, bool(self.jobs), self.stage, event.speed, event.seed
+        trial, node = self.trials[event.trial], self.hardware.by_name[event.node]
+        epochs = trial.epochs_to_train(event.kind, event.last_epoch or self.spec.epochs)
+        job = self.jobs[event.job] = OpenJob(
+            event.trial, event.kind, self.stage, node, trial.ranks, self.elapsed_s, epochs
         )
+        job.speed, job.seed = event.speed, event.seed
+        for other in self._neighbours(job):
+            other.has_neighbour = job.has_neighbour = True
         self.job_count = event.job + 1
-        trial = self.trials[event.trial]
         self._update(
             event.trial,
             status="complete" if trial.status == "complete" else "running",
             owed_epoch=event.last_epoch or trial.owed_epoch,
             timing_jobs=trial.timing_jobs + (event.kind == "timing"),
+            nodes=tuple(dict.fromkeys(filter(None, (*trial.nodes, event.node)))),
         )
 
-    def _trust(self, job: OpenJob, device_name: str, is_whole_pass: bool) -> Trust:
-        # A time from a different model of GPU is no more than a hint.
-        if job.kind == "probe" or device_name != self.hardware.device_name:
-            return Trust.PROBE
-        if job.stage == "plan" and not is_whole_pass:  # a few steps, as the workers were starting
-            return Trust.PROBE
-        if job.has_neighbour:
-            return Trust.BESIDE_OTHERS
-        return Trust.ALONE_WHOLE_PASS if is_whole_pass else Trust.ALONE_SCALED_UP
+    def _neighbours(self, job: OpenJob) -> list[OpenJob]:
+        return [it for it in self.jobs.values() if it is not job and it.node.host == job.node.host]
 
     def _add_timing(self, event: events.JobTimed) -> None:
         job, timing = self.jobs[event.job], event.timing
         self.crashes_when_timed = len(self.crashes)
-        job.timing = timing
-        if job.speed is not None:
-            return
-        trust = self._trust(job, event.device_name, timing.is_whole_pass)
-        readings = (*self.trials[job.trial].readings, Reading(timing.epoch_time_s, trust))
-        self._update(job.trial, readings=readings, last_timing=timing)
+        reading = job.reading(
+            timing.epoch_time_s, event.device_name, self.hardware, timing.is_whole_pass
+        )
+        job.timing, job.timing_reading = timing, reading
+        if job.speed is None:
+            readings = (*self.trials[job.trial].readings, reading)
+            self._update(job.trial, readings=readings, last_timing=timing)
 
     def _add_epoch(self, event: events.EpochFinished) -> None:
         job, epoch = self.jobs[event.job], event.epoch
@@ -204,11 +218,10 @@ class SweepState:
         trial = self.trials[job.trial]
         readings = trial.readings
         if epoch.is_steady and reads_like_whole_set(epoch, trial.last_timing, self.train_share < 1):
-            trust = self._trust(job, event.device_name, is_whole_pass=True)
-            if self.train_share < 1:
-                trust = min(trust, Trust.ON_A_SUBSET)
-            readings = (*readings, Reading(epoch.train_time_s / self.train_share, trust))
-        job.has_neighbour = len(self.jobs) > 1
+            most = Trust.ON_A_SUBSET if self.train_share < 1 else Trust.ALONE_WHOLE_PASS
+            time_s = epoch.train_time_s / self.train_share
+            readings += (job.reading(time_s, event.device_name, self.hardware, True, most),)
+        job.has_neighbour = bool(self._neighbours(job))
         self._update(job.trial, readings=readings, usage=merged_usage(trial.usage, event.usage))
         if job.seed is not None or epoch.score:
             seed = self.spec.seed if job.seed is None else job.seed
@@ -231,7 +244,7 @@ class SweepState:
         self._update(event.trial, knobs=trial.knobs | event.speed, has_chosen_speed=True)
         for probe in trial.speed_probes:
             if probe.speed == event.speed and probe.timing:
-                readings = (Reading(probe.timing.epoch_time_s, Trust.PROBE),)
+                readings = (probe.reading,)
                 self._update(
                     event.trial, readings=readings, last_timing=probe.timing, usage=probe.usage
                 )
@@ -240,9 +253,11 @@ class SweepState:
         job = self.jobs.pop(event.job)
         trial = self.trials[job.trial]
         self._count_time(job, event.busy_s)
+        self.latest_ranks = job.ranks
         has_failed = event.outcome in (*FAILURES, "too_slow")
         if job.speed is not None:  # whatever befell those speed knobs, the trial's own stand
-            probe = SpeedProbe(job.speed, None if has_failed else job.timing, event.usage)
+            timing = None if has_failed else job.timing
+            probe = SpeedProbe(job.speed, timing, event.usage, job.timing_reading)
             probes = (*trial.speed_probes, *[probe] * (has_failed or event.outcome == "done"))
             self._update(job.trial, status="probed", speed_probes=probes)
             return
@@ -267,7 +282,7 @@ class SweepState:
     def _count_time(self, job: OpenJob, busy_s: float) -> None:
         if job.stage != "search":
             return
-        self.probing_s += busy_s * (job.kind == "probe")
-        self.training_s += busy_s * (job.kind == "train")
+        self.probing_s += job.ranks * busy_s * (job.kind == "probe")
+        self.training_s += job.ranks * busy_s * (job.kind == "train")
         after_search_s = 0.0 if self.stage == "search" else self.elapsed_s - self._stage_started_s
-        self._busy_s += max(0.0, busy_s - after_search_s)
+        self._busy_s += job.ranks * max(0.0, busy_s - after_search_s)

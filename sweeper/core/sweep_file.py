@@ -18,6 +18,7 @@ FORMAT = 1
 _SETTINGS = (  # each is an option too
     *("data", "budget", "epochs", "trials", "seed", "within", "sampler", "data_fraction"),
     *("fresh_seeds", "cache_dir", "cache_size", "max_ram", "max_vram", "stall_timeout", "weights"),
+    "price",
 )
 KEYS = ("format", "task", *_SETTINGS, "data_options", "baseline", "knobs")
 

@@ -7,8 +7,9 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Literal, get_args
 
-from sweeper.core.events import Epoch, Failure, Score, Timing, Usage
+from sweeper.core.events import Epoch, Failure, JobKind, Score, Timing, Usage
 from sweeper.core.knobs import KnobValues
+from sweeper.core.ranks import ranks_of
 
 Status = Literal["probed", "running", "paused", "complete", "stopped"] | Failure
 FAILURES: tuple[str, ...] = get_args(Failure)
@@ -20,6 +21,7 @@ BASELINE = 0  # the baseline is always a sweep's first trial
 class Trust(IntEnum):
     """How good a reading of the epoch time is."""
 
+    OTHER_HARDWARE = -1
     PROBE = 0
     ON_A_SUBSET = 1  # which may fit the page cache, and so load faster
     BESIDE_OTHERS = 2
@@ -31,6 +33,7 @@ class Trust(IntEnum):
 class Reading:
     epoch_time_s: float
     trust: Trust
+    hardware: str = ""  # the kind of slot that it was taken on
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class SpeedProbe:
     speed: KnobValues
     timing: Timing | None  # None if it failed
     usage: Usage
+    reading: Reading | None = None
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,17 @@ class Trial:
     owed_epoch: int | None = None
     was_dropped: bool = False
     usage: Usage = field(default_factory=Usage)
+    nodes: tuple[str, ...] = ()  # of a cluster, on which its jobs ran
     proposed_at: float = 0.0
     updated_at: float = 0.0
 
     @property
     def is_baseline(self) -> bool:
         return self.number == BASELINE
+
+    @property
+    def ranks(self) -> int:
+        return ranks_of(self.knobs)
 
     @property
     def has_failed(self) -> bool:
@@ -122,6 +131,20 @@ class Trial:
         return self._median(Trust.BESIDE_OTHERS if self.is_time_in_doubt else self.trust)
 
     @property
+    def gpu_seconds(self) -> float | None:
+        """For an epoch."""
+        return None if self.epoch_time_s is None else self.ranks * self.epoch_time_s
+
+    @property
+    def is_timed_elsewhere(self) -> bool:
+        return self.trust == Trust.OTHER_HARDWARE
+
+    @property
+    def timed_on(self) -> str | None:
+        kinds = dict.fromkeys(it.hardware for it in self.readings if it.trust == self.trust)
+        return "; ".join(kinds) or None
+
+    @property
     def epoch_time_estimated(self) -> bool:
         return self.trust < Trust.ALONE_WHOLE_PASS or self.is_time_in_doubt
 
@@ -132,6 +155,9 @@ class Trial:
         trust, beside_s = self.trust, self._median(Trust.BESIDE_OTHERS)
         best = [reading.epoch_time_s for reading in self.readings if reading.trust == trust]
         return beside_s is not None and len(best) == 1 and best[0] > SAME_TIME * beside_s
+
+    def epochs_to_train(self, kind: JobKind, last_epoch: int) -> int:
+        return {"train": last_epoch - len(self.curve), "retrain": last_epoch}.get(kind, 0)
 
     def _median(self, trust: Trust) -> float | None:
         times_s = [reading.epoch_time_s for reading in self.readings if reading.trust == trust]

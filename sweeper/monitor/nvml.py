@@ -1,7 +1,7 @@
 """NVIDIA's management library: which GPUs exist, and what one is doing. Starts no CUDA."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -94,6 +94,20 @@ class GpuSampler:
             gpu_utilization=statistics.fmean(self.utilization) if self.utilization else None,
             gpu_power_w=statistics.fmean(self._power_w) if self._power_w else None,
         )
+
+
+def joint_usage(gpus: Sequence[Usage]) -> Usage:
+    """Of the GPUs of one trial. A figure that one of them lacks is unknown."""
+
+    def joined(name: str, join: Callable[[list[Any]], Any]) -> Any:
+        figures = [getattr(gpu, name) for gpu in gpus]
+        return join(figures) if figures and None not in figures else None
+
+    return Usage(
+        peak_vram_bytes=joined("peak_vram_bytes", max),
+        gpu_utilization=joined("gpu_utilization", statistics.fmean),
+        gpu_power_w=joined("gpu_power_w", sum),
+    )
 
 
 def _optional(query: Callable[..., T], *arguments: Any) -> T | None:

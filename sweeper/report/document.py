@@ -5,9 +5,11 @@ from typing import Any
 from sweeper.core.config import Config
 from sweeper.core.front import front_of, points_of
 from sweeper.core.intervals import Intervals
+from sweeper.core.ranks import step_facts
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report.certainty import bounds, is_selected, score_bounds
+from sweeper.report.cost import epoch_price
 from sweeper.report.plan import plan_document
 from sweeper.report.recommendation import Recommendation, default_pick
 from sweeper.report.time_split import split_facts
@@ -27,6 +29,9 @@ def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
         "confirming_runs": len(trial.confirmed),
         "epoch_time_s": trial.epoch_time_s,
         "epoch_time_estimated": trial.epoch_time_estimated,
+        **_cost_facts(state, trial),
+        "hardware": trial.timed_on,
+        "timed_on_other_hardware": trial.is_timed_elsewhere,
         "val_time_s": min((epoch.val_time_s for epoch in epochs), default=None),
         "data_wait_fraction": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
         **split_facts(state, trial),
@@ -38,6 +43,11 @@ def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
         "metric_from_trial": trial.curve_from,
         "cause": trial.cause or None,
     }
+
+
+def _cost_facts(state: SweepState, trial: Trial) -> dict[str, float | None]:
+    costs = {"gpu_seconds": trial.gpu_seconds, "epoch_price": epoch_price(state, trial)}
+    return {**costs, **step_facts(trial.knobs)}
 
 
 def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
@@ -70,12 +80,14 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "seed": spec.seed,
         "data": spec.data.model_dump(mode="json"),
         "hardware": state.hardware.model_dump(mode="json"),
+        "lost_nodes": [it.name for it in state.hardware.nodes if it not in state.nodes],
         "weights": {name: it.model_dump(mode="json") for name, it in spec.weights.items()},
         "notes": list(spec.notes),
         "trials": [
             trial_facts(state, trial)
             | {
                 "knobs": trial.knobs,
+                "nodes": list(trial.nodes),
                 "other_metrics": trial.other_metrics,
                 "curve": [epoch.metric for epoch in trial.curve],
                 "confirmed_metrics": [score.metric for score in trial.confirmed.values()],
@@ -115,6 +127,7 @@ def recommendation_document(
         "selected_on_validation": is_selected(state, pick.trial),
         "epoch_time_s": pick.epoch_time_s,
         "epoch_time_estimated": pick.trial.epoch_time_estimated,
+        **_cost_facts(state, pick.trial),
         "peak_ram_bytes": pick.trial.usage.peak_ram_bytes,
         "speedup": recommendation.speedup,
         "metric_gain": recommendation.metric_gain,

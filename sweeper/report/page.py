@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 
 from sweeper.core.state import SweepState
 from sweeper.report import pareto, summary
+from sweeper.report.cost import cost_names
 from sweeper.report.pareto import Dot, ParetoPlot
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import default_recommendation
@@ -29,6 +30,7 @@ def render_page(name: str, state: SweepState, plot: ParetoPlot, config: str | No
             full_html=False, include_plotlyjs=True, div_id="pareto", config={"displaylogo": False}
         ),
         metric_name=state.spec.metric_name,
+        cost_names=cost_names(state),
         front=summary.trial_rows(state, summary.front_trials(state)),
         trials=summary.trial_rows(state, state.trials),
         untrained=summary.untrained_values(state),
@@ -47,6 +49,8 @@ def _figure(plot: ParetoPlot) -> go.Figure:
     figure = go.Figure()
     _add(figure, plot.others, "Other trials", pareto.OTHER_COLOUR)
     _add(figure, plot.front, "Pareto front", pareto.FRONT_COLOUR, mode="lines+markers")
+    if elsewhere := [dot for dot in (*plot.front, *plot.others) if dot.is_timed_elsewhere]:
+        _add(figure, elsewhere, "Timed on other hardware", "black", ring="x-thin-open")
     if plot.pick:
         _add(figure, [plot.pick], "Pick", pareto.PICK_COLOUR, ring="circle-open")
     if plot.baseline:

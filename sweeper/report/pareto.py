@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from sweeper.core.front import Point, front_of, points_of
 from sweeper.core.knobs import format_knobs
+from sweeper.core.ranks import RANKS_KNOB, ranks_of
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
+from sweeper.report.cost import costs_of
 from sweeper.report.recommendation import default_pick, format_epoch_time
 from sweeper.report.summary import varied_knobs
 
@@ -32,6 +34,8 @@ class Dot:
     metric: float
     is_estimate: bool
     details: tuple[str, ...]
+    label: str
+    is_timed_elsewhere: bool
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,29 @@ class ParetoPlot:
 
 
 def pareto_plot(state: SweepState) -> ParetoPlot:
-    spec, varied = state.spec, varied_knobs(state)
+    spec, varied, noun = state.spec, varied_knobs(state), state.hardware.rank_noun
+    place = state.hardware.describe_ranks(ranks_of(spec.baseline))
+    if RANKS_KNOB in varied:
+        place = f"slots of {state.hardware.slot_description}"
 
     def dot(point: Point) -> Dot:
         trial = point.trial
         details = (
             f"Trial {trial.number}",
             f"{spec.metric_name} {point.metric:.3f}, {format_epoch_time(trial)} an epoch",
+            *(f"{name}: {cost}" for name, cost in costs_of(state, trial).items()),
+            *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
             *(format_knobs(trial.knobs, [name]) for name in varied),
         )
+        width = f" ({counted(trial.ranks, noun)})" * (RANKS_KNOB in varied)
         return Dot(
-            trial.number, point.epoch_time_s, point.metric, trial.epoch_time_estimated, details
+            trial.number,
+            point.epoch_time_s,
+            point.metric,
+            trial.epoch_time_estimated,
+            details,
+            f"{trial.number}{width}",
+            trial.is_timed_elsewhere,
         )
 
     points, pick, baseline = points_of(state.trials), default_pick(state), state.baseline
@@ -72,7 +88,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     return ParetoPlot(
         title=f"{spec.task.rpartition(':')[2]} on "
         + (spec.data.path.name if spec.data.path else "demo data (generated)"),
-        time_label=f"Epoch time on {state.hardware.slot_description} (log scale)",
+        time_label=f"Epoch time on {place} (log scale)",
         metric_label=f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}",
         front=[dot(point) for point in front],
         others=[dot(point) for point in points if point.trial.number not in on_front],

@@ -21,7 +21,7 @@ def draw_png(plot: ParetoPlot) -> bytes:
     axes.step(*_coordinates(plot.front), where="post", color=pareto.FRONT_COLOUR, zorder=1)
     for dot in plot.front:
         place = (dot.epoch_time_s, dot.metric)
-        axes.annotate(str(dot.trial), place, (-9, 9), textcoords="offset points", ha="right")
+        axes.annotate(dot.label, place, (-9, 9), textcoords="offset points", ha="right")
     if plot.pick:
         _ring(axes, plot.pick, "o", pareto.PICK_COLOUR, f"Pick (trial {plot.pick.trial})")
     if plot.baseline:
@@ -32,6 +32,9 @@ def draw_png(plot: ParetoPlot) -> bytes:
     if any(dot.is_estimate for dot in (*plot.front, *plot.others)):
         label = "Hollow: time is an estimate"
         axes.scatter([], [], facecolors="white", edgecolors=pareto.OTHER_COLOUR, label=label)
+    if elsewhere := [dot for dot in (*plot.front, *plot.others) if dot.is_timed_elsewhere]:
+        label = "Timed on other hardware"
+        axes.scatter(*_coordinates(elsewhere), marker="x", color="black", label=label, zorder=3)
     if not plot.front:
         axes.text(0.5, 0.6, "No trial has finished training", ha="center", transform=axes.transAxes)
 
@@ -47,6 +50,10 @@ def draw_png(plot: ParetoPlot) -> bytes:
     axes.spines[["top", "right"]].set_visible(False)
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=3, frameon=False, labelspacing=0.9)
+    return png_of(figure)
+
+
+def png_of(figure: Figure) -> bytes:
     picture = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

@@ -1,17 +1,19 @@
 """The pick, the reasons for it, and its config."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sweeper.core.config import Config, Measured
 from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.front import Point, Wishes, beats_chance, front_of, pick_from, points_of
+from sweeper.core.front import Point, Thrift, Wishes, beats_chance, front_of, pick_from, points_of
 from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
 from sweeper.core.plan import Portions
+from sweeper.core.ranks import describe_step
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.certainty import doubts
+from sweeper.report.cost import rank_seconds_name
 from sweeper.report.time_split import why_baseline_is_slow
 
 
@@ -49,6 +51,7 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
     reasons = [
         _why(state, points, pick, wishes, is_named=trial is not None),
         _against_baseline(state, baseline, pick, speedup, gain, interval),
+        *filter(None, [describe_step(pick.trial.knobs), _thriftier(state, points, pick, wishes)]),
     ]
     has_learnt = None
     if data.chance is not None:
@@ -88,7 +91,7 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
             metric=point.metric,
             epoch_time_s=round(point.epoch_time_s, 4),
             epoch_time_estimated=point.trial.epoch_time_estimated,
-            hardware=state.hardware.slot_description,
+            hardware=point.trial.timed_on or state.hardware.slot_description,
             data_fingerprint=spec.data.fingerprint,
             weights_sha256=origin.sha256 if origin else None,
             seeds=tuple(point.trial.confirmed),
@@ -98,10 +101,11 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
 
 
 def format_epoch_time(trial: Trial) -> str:
-    """With `~` before an estimate."""
+    """With `~` before an estimate, and `*` after a time from other hardware."""
     if trial.epoch_time_s is None:
         return ""
-    return "~" * trial.epoch_time_estimated + format_duration(trial.epoch_time_s)
+    time = format_duration(trial.epoch_time_s)
+    return "~" * trial.epoch_time_estimated + time + "*" * trial.is_timed_elsewhere
 
 
 def _comparable_metric(baseline: Trial, pick: Trial) -> float | None:
@@ -157,11 +161,33 @@ def _why(
     among = " that meets your limits" if len(allowed) < len(points) else ""
     if len(allowed) == 1:
         return f"{facts} It is the only finished trial{among}."
+    least = {
+        "time": "is the fastest",
+        "gpu_seconds": f"takes the fewest {rank_seconds_name(state).replace('Rank', 'rank')}",
+        "price": "is the cheapest",
+    }[wishes.by]
     if wishes.within is None:
-        return f"{facts} It is the fastest{among}."
+        return f"{facts} It {least}{among}."
     best = max(point.metric for point in allowed)
     margin = f"within {wishes.within:g} of the best {name}"
-    return f"{facts} It is the fastest {margin}{among} ({best:.3f})."
+    return f"{facts} It {least} {margin}{among} ({best:.3f})."
+
+
+def _thriftier(state: SweepState, points: list[Point], pick: Point, wishes: Wishes) -> str | None:
+    """More GPUs are nearly always faster, so say what that speed costs."""
+    by: Thrift = "price" if state.spec.prices else "gpu_seconds"
+    thrift = replace(wishes, by=by, prices=state.spec.prices)
+    other = pick_from(points, thrift)
+    if wishes.by != "time" or other is None or other.trial.ranks == pick.trial.ranks:
+        return None
+    if (ratio := thrift.cost_of(pick) / thrift.cost_of(other)) <= SAME_TIME:
+        return None
+    return (
+        f"An epoch of it costs {ratio:.1f}× as much as one of trial {other.trial.number}, which "
+        f"scores {other.metric:.3f} and takes {format_epoch_time(other.trial)} on "
+        f"{counted(other.trial.ranks, state.hardware.rank_noun)}. "
+        f"`sweeper recommend --by {by.replace('_', '-')}` picks that."
+    )
 
 
 def _against_baseline(

@@ -11,6 +11,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.text import counted, some_of
 from sweeper.core.trial import Trial
 from sweeper.core.units import format_bytes, format_duration
+from sweeper.report.cost import costs_of
 from sweeper.report.plan import budget_warning
 from sweeper.report.recommendation import default_pick, format_epoch_time
 from sweeper.report.time_split import split_of
@@ -25,6 +26,7 @@ class TrialRow:
     status: str
     metric: str
     epoch_time: str
+    costs: tuple[str, ...]
     ram: str
     bottleneck: str
     knobs: str
@@ -34,7 +36,28 @@ class TrialRow:
 def notices(state: SweepState) -> list[str]:
     """What must be known to read any figure of this sweep."""
     warning = budget_warning(state) if state.ended else None  # else it came with the plan
-    return [DEMO_NOTICE] * state.spec.is_demo + [*state.spec.notes, *filter(None, [warning])]
+    found = _unlike_slots(state), _lost_nodes(state), warning
+    return [DEMO_NOTICE] * state.spec.is_demo + [*state.spec.notes, *filter(None, found)]
+
+
+def _unlike_slots(state: SweepState) -> str | None:
+    usual = state.hardware.slot_description
+    kinds = {
+        node.describe_slot(name)
+        for node in state.hardware.by_name.values()
+        for name in {node.device_name, *(gpu.name for gpu in node.gpus)}
+    }
+    if kinds == {usual}:
+        return None
+    return (
+        f"The slots differ. Times are stated for {usual}; one that is only known from "
+        f"{' or '.join(sorted(kinds - {usual}))} is marked with *."
+    )
+
+
+def _lost_nodes(state: SweepState) -> str | None:
+    lost = [name for name, node in state.hardware.by_name.items() if node not in state.nodes]
+    return f"Lost during this run: node {some_of(lost)}." if lost else None
 
 
 def legend(trials: Sequence[Trial]) -> list[str]:
@@ -42,6 +65,8 @@ def legend(trials: Sequence[Trial]) -> list[str]:
     timed, notes = [trial for trial in trials if trial.readings], []
     if any(trial.epoch_time_estimated for trial in timed):
         notes.append("~ marks an estimate: scaled up from part of an epoch, or not timed alone.")
+    if any(trial.is_timed_elsewhere for trial in timed):
+        notes.append("* marks a time from other hardware, which does not compare with the rest.")
     if any(trial.confirmed for trial in trials):
         notes.append("(n) marks the mean of n confirming runs; other scores are from one run.")
     if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):
@@ -56,7 +81,11 @@ def setting(state: SweepState) -> list[str]:
     return [
         f"Data: {data.path or 'generated'} ({len(data.classes)} classes, {data.train:,} for "
         f"training, {data.val:,} for validation)",
-        f"Slots: {len(hardware.slots)}, each {hardware.slot_description}",
+        *(
+            f"Slots{node.name and f' on {node.name}'}: {len(node.slots)}, "
+            f"each {node.slot_description}"
+            for node in hardware.by_name.values()
+        ),
         f"Every trial: seed {spec.seed}, "
         + format_knobs(
             spec.baseline, [it for it in spec.baseline if it not in varied_knobs(state)]
@@ -74,6 +103,7 @@ def progress(state: SweepState) -> str:
         "trials": "Finished: all the trials asked for have run",
         "nothing_fits": f"Finished: no trial fits the budget ({detail})",
         "stopped": "Stopped",
+        "cluster_lost": "Stopped, because every node with slots was lost",
         "disk_full": f"Stopped, because the disk is full or cannot be written to ({detail})",
         "failing": f"Given up, because trial after trial failed alike ({detail})",
     }[ended.ending if ended else None]
@@ -142,6 +172,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
             if trial.metric is None
             else f"{trial.metric:.3f}" + f" ({len(trial.confirmed)})" * bool(trial.confirmed),
             epoch_time=format_epoch_time(trial),
+            costs=tuple(costs_of(state, trial).values()),
             ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
             bottleneck=split[1] if (split := split_of(state, trial)) else "",
             knobs=format_knobs(trial.knobs, varied),

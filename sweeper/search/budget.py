@@ -18,12 +18,14 @@ _FEWEST_VAL, _MOST_VAL = 200, 2000
 _NEARLY_ALL = 0.85  # leaving out less would save little, and make every time an estimate
 
 
-def plan_budget(state: SweepState, epoch_times_s: Sequence[float], left_s: float) -> Plan:
+def plan_budget(
+    state: SweepState, epoch_times_s: Sequence[float], left_s: float, usual_ranks: float = 1
+) -> Plan:
     """`epoch_times_s` holds forecasts for a sample of the space."""
     spec, data, costs = state.spec, state.spec.data, Costs.of(state)
     fast_s, usual_s = _likely_epoch_times_s(state, epoch_times_s)
     possible = min(state.max_trials or math.inf, len(epoch_times_s) + 1)
-    reserve_s, slots = RESERVE_SHARE * state.budget_s, min(len(state.hardware.slots), possible)
+    reserve_s, slots = RESERVE_SHARE * state.budget_s, min(state.slot_count / usual_ranks, possible)
     search_s = max(0.0, left_s - reserve_s) * slots
     raced_share = _RACED_SHARE if possible >= WANTED_TRIALS else 1.0
     whole_trial_s = raced_share * spec.epochs * costs.epoch_share * usual_s

@@ -1,11 +1,11 @@
 """The untried configurations that a decision chooses from."""
 
-import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.knobs import KnobValue, KnobValues
+from sweeper.core.ranks import ranks_of
 from sweeper.core.space import Choice, Space, fixed, grid_values
 from sweeper.core.state import SweepState
 from sweeper.core.trial import OUT_OF_MEMORY, Trial
@@ -23,6 +23,10 @@ class Candidate:
     knobs: KnobValues  # as the task settles them
     training: tuple[KnobValue, ...]
     log_guess: float
+
+    @property
+    def ranks(self) -> int:
+        return ranks_of(self.knobs)
 
 
 class Candidates:
@@ -62,7 +66,7 @@ class Candidates:
             return None
         if any(rules.is_no_smaller(knobs, other) for other in self._too_large):
             return None
-        return Candidate(drawn, knobs, training, math.log(rules.relative_cost(knobs)))
+        return Candidate(drawn, knobs, training, rules.log_time_guess(knobs))
 
     def _take_note(self, state: SweepState) -> None:
         training_of = self._rules.training_of

@@ -33,18 +33,19 @@ def reserve_s(state: SweepState) -> float:
     """What confirming would take if the search ended now."""
     costs, seeds = Costs.of(state), state.spec.fresh_seeds
     most_s, timing_s = RESERVE_SHARE * state.budget_s, _timing_reserve_s(state)
-    runs_s = [
-        cost_s
+    runs = [
+        (it.trial.ranks, cost_s)
         for it in _contenders(state, seeds)
         if (cost_s := _retraining_s(costs, it.trial)) <= most_s - timing_s
         for _ in range(it.wanted_runs - _runs(state, it.trial))
     ]
-    if not runs_s:
+    if not runs:
         return timing_s
     # A lone leader may be far ahead by luck, and then its rivals show only once it falls back.
     leaders = min(_LIKELY_LEADERS, len(points_of(state.trials)))
-    all_s = max(sum(runs_s), leaders * seeds * runs_s[0])
-    return min(timing_s + max(all_s / len(state.hardware.slots), *runs_s), most_s)
+    slots_s = [ranks * cost_s for ranks, cost_s in runs]
+    all_s = max(sum(slots_s), leaders * seeds * slots_s[0])
+    return min(timing_s + max(all_s / state.slot_count, *(it for _, it in runs)), most_s)
 
 
 def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
@@ -100,18 +101,25 @@ def _contenders(state: SweepState, seeds: int) -> list[_Contender]:
     rivals = sorted((it for it in points if it.metric >= close), key=lambda it: -it.metric)
     rivals = [it for it in rivals if it not in (pick, front[-1])][:_CLOSE_CONTENDERS]
     baseline = [it for it in points if it.trial.is_baseline]
+    thrifty = [it for it in _thriftiest(state) if it != pick]
     next_faster = front[: front.index(pick)][-1:]
     found: dict[int, _Contender] = {}
     for group, handicap, wanted_runs in (
         ([pick, front[-1]], 0.0, seeds),
-        (rivals + baseline, 0.5, max(1, seeds - 1)),
+        (rivals + baseline + thrifty, 0.5, max(1, seeds - 1)),
         (next_faster, 1.5, 1),
     ):
         for point in group:
             twins = (it for it in points if it.trial.training == point.trial.training)
             fastest = min(twins, key=lambda it: it.epoch_time_s).trial
             found.setdefault(fastest.training, _Contender(fastest, handicap, wanted_runs))
-    return list(found.values())
+    return [it for it in found.values() if it.trial.ranks <= state.most_ranks]
+
+
+def _thriftiest(state: SweepState) -> list[Point]:
+    """The pick by GPU-seconds, which wider trials may have pushed off the front."""
+    wishes = Wishes(state.spec.within, by="gpu_seconds")
+    return list(filter(None, [pick_from(points_of(state.trials), wishes)]))
 
 
 def _runs(state: SweepState, trial: Trial) -> int:
@@ -133,6 +141,7 @@ def _retraining_s(costs: Costs, trial: Trial) -> float:
 def _worth_timing(state: SweepState) -> list[Trial]:
     """The front, most accurate first, and the baseline."""
     trials = [point.trial for point in reversed(front_of(points_of(state.trials)))]
+    trials += [point.trial for point in _thriftiest(state) if point.trial not in trials]
     baseline = state.trials[BASELINE]
     if trials and baseline.last_timing and not baseline.has_failed and baseline not in trials:
         trials.append(baseline)

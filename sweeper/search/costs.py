@@ -29,6 +29,7 @@ class Costs:
     probe_share: float
     switch_s: float
     train_share: float
+    usual_probe_s: float
 
     @classmethod
     def of(cls, state: SweepState) -> Self:
@@ -52,10 +53,17 @@ class Costs:
             probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
             switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),
             train_share=state.train_share,
+            usual_probe_s=statistics.median([it.probe_s for it in timed if it.probe_s] or [0]),
         )
 
     def training_s(self, epoch_time_s: float, done: int = 0) -> float:
         return self.switch_s + (self.epochs - done) * self.epoch_share * epoch_time_s
+
+    def job_s(self, trial: Trial, epochs: int) -> float:
+        """Without epochs it is a probe."""
+        if not epochs:
+            return trial.probe_s or self.usual_probe_s
+        return self.switch_s + epochs * self.epoch_share * self.paid_epoch_s(trial)
 
     def to_finish_s(self, trial: Trial) -> float:
         fill_s = 0.0 if trial.curve else self.train_share * whole_fill_s(trial.last_timing)

@@ -49,7 +49,7 @@ def evidence_of(state: SweepState, rules: Rules, trial: Trial) -> Evidence:
     is_tested = trial.has_failed or trial.last_timing is not None
     return Evidence(
         knobs=trial.knobs,
-        log_guess=math.log(rules.relative_cost(trial.knobs)),
+        log_guess=rules.log_time_guess(trial.knobs),
         log_time=None if time_s is None else math.log(time_s),
         readings=min(sum(it.trust == trial.trust for it in trial.readings), _TELLING_READINGS) or 1,
         curve=() if trial.has_failed else tuple(epoch.metric for epoch in trial.curve),

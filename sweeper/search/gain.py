@@ -54,6 +54,10 @@ class Work:
         """Work that cannot be given up half-way."""
         return cls(np.zeros_like(cost_s), cost_s, np.zeros_like(cost_s))
 
+    def on_slots(self, slots: Array, extra_s: Array) -> "Work":
+        """In seconds of one slot, with `extra_s` before the next stint."""
+        return Work(slots * self.probe_s, slots * (self.next_s + extra_s), slots * self.rest_s)
+
 
 def gain_rates(front: Staircase, score: Normal, news: Array, log_time: Normal, work: Work) -> Array:
     """`news` is the deviation by which the next epochs will move the expected score."""

@@ -17,6 +17,7 @@ class Order:
     speed: KnobValues | None = None
     seed: int | None = None
     wants_score: bool = False  # on the samples that are kept for confirming
+    node: str = ""
 
     def started_as(self, job: int) -> events.JobStarted:
         return events.JobStarted(
@@ -26,6 +27,7 @@ class Order:
             last_epoch=self.last_epoch,
             speed=self.speed,
             seed=self.seed,
+            node=self.node,
         )
 
 

@@ -1,5 +1,8 @@
 """What a free slot should do next: plan, search, confirm."""
 
+import statistics
+from dataclasses import replace
+
 from sweeper.core.events import BudgetPlanned, Ending, RunEnded, StageStarted
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE
@@ -7,6 +10,7 @@ from sweeper.search.budget import plan_budget
 from sweeper.search.confirm import confirm, reserve_s
 from sweeper.search.crashes import common_crash
 from sweeper.search.order import Decision, Order
+from sweeper.search.room import Room
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import Searcher, needs_timing
 from sweeper.search.speed import is_starved
@@ -18,12 +22,31 @@ _LONGEST_BASELINE_TIMING_S = 120.0
 class Planner:
     def __init__(self, state: SweepState, rules: Rules) -> None:
         self._searcher = Searcher(state, rules)
+        self._held: Order | None = None  # it waits for more slots than are free
 
     def decide(self, state: SweepState, left_s: float) -> Decision:
         if any(job.kind == "timing" for job in state.jobs.values()):
             return None
         if cause := common_crash(state):
             return RunEnded(ending="failing", detail=cause)
+        held, self._held = self._held, None
+        decision = held if held and _is_still_due(state, held) else self._next(state, left_s)
+        if not isinstance(decision, Order):
+            return decision
+        if placed := _placed(decision, Room(state)):
+            return placed
+        self._held = decision
+        return self._fill_in(state, left_s, Room(state, state.trials[decision.trial].ranks))
+
+    def _fill_in(self, state: SweepState, left_s: float, room: Room) -> Decision:
+        if state.stage != "search":
+            return None
+        decision = self._searcher.decide(state, left_s, reserve_s(state), room)
+        if isinstance(decision, Order):
+            return _placed(decision, room)
+        return None if isinstance(decision, RunEnded) else decision
+
+    def _next(self, state: SweepState, left_s: float) -> Decision:
         if state.plan is None:
             return self._plan(state, left_s)
         if state.stage == "plan":
@@ -55,8 +78,19 @@ class Planner:
         if is_misleading and (step := self._searcher.groundwork(state, state.trials)):
             return step
         if any(trial.last_timing for trial in state.trials):
-            _, times_s = self._searcher.race.forecast(state)
-            return BudgetPlanned(plan=plan_budget(state, times_s.tolist(), left_s))
+            untried, times_s = self._searcher.race.forecast(state)
+            ranks = statistics.fmean([it.ranks for it in untried] or [state.trials[-1].ranks])
+            return BudgetPlanned(plan=plan_budget(state, times_s.tolist(), left_s, ranks))
         step = self._searcher.groundwork(state, state.trials)
         ending: Ending = "trials" if len(state.trials) == state.max_trials else "space"
         return step or self._searcher.cheapest(state) or RunEnded(ending=ending)
+
+
+def _placed(order: Order, room: Room) -> Order | None:
+    node = room.node_for(order)
+    return replace(order, node=node.name) if node else None
+
+
+def _is_still_due(state: SweepState, order: Order) -> bool:
+    trial = state.trials[order.trial]
+    return trial.ranks <= state.most_ranks and not trial.was_dropped and not trial.has_failed

@@ -3,13 +3,13 @@ per second. Which configuration is new is the sampler's choice, whichever sample
 """
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sweeper.core.knobs import KnobValues
+from sweeper.core.ranks import RANKS_KNOB
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.search.candidates import Candidate, Candidates
@@ -19,6 +19,7 @@ from sweeper.search.gain import Staircase, Work
 from sweeper.search.gaussian_process import Array, Normal
 from sweeper.search.outlook import Evidence
 from sweeper.search.proposer import Proposer
+from sweeper.search.room import Room
 from sweeper.search.rules import Rules
 
 _PROBING_SHARE = 0.33  # of the search's time, at most
@@ -27,6 +28,7 @@ _FORECAST_MARGIN = 1.2  # a forecast that just fits is wrong half the time
 _AMPLE = 1.5  # with this much time to spare, racing would only add switches
 _BEST_TRIALS = 4
 _CLEARLY_INFEASIBLE = 0.1
+_RESHAPING_S = 8.0  # another number of GPUs takes a new Ray actor, which must import torch
 
 
 @dataclass(frozen=True)
@@ -50,55 +52,69 @@ class Race:
     def forecast(self, state: SweepState) -> tuple[list[Candidate], Array]:
         """A sample of the untried configurations, and their epoch times."""
         self._learn(state)
-        untried = self._candidates.untried(state, self._leaders(state))
+        untried = self._untried(state, Room(state))
         return untried, np.exp(self._log_times(untried).mean)
 
     def choose(
-        self, state: SweepState, waiting: Sequence[Trial], left_s: float
+        self, state: SweepState, waiting: Sequence[Trial], left_s: float, room: Room
     ) -> Stint | Candidate | Nothing:
         """`waiting` holds the timed trials that have epochs to go."""
-        costs, room = Costs.of(state), (state.max_trials or math.inf) - len(state.trials)
+        costs, allowed = Costs.of(state), (state.max_trials or math.inf) - len(state.trials)
         self._learn(state)
-        untried = self._candidates.untried(state, self._leaders(state)) if room > 0 else []
+        untried = self._untried(state, room) if allowed > 0 else []
         log_time = self._log_times(untried)
-        untried_s = [costs.training_s(time_s) for time_s in np.exp(log_time.mean).tolist()]
+        untried_s = np.array([costs.training_s(it) for it in np.exp(log_time.mean).tolist()])
         waiting_s = [costs.to_finish_s(trial) for trial in waiting]
-        entrants = [it for it, cost_s in zip(waiting, waiting_s, strict=True) if cost_s <= left_s]
-        fits = np.flatnonzero(np.array(untried_s) * _FORECAST_MARGIN <= left_s)
+        entrants = [
+            trial
+            for trial, cost_s in zip(waiting, waiting_s, strict=True)
+            if room.wait_s(trial.ranks) + cost_s <= left_s
+            and costs.job_s(trial, 1) <= room.longest_s(trial.ranks)
+        ]
+        waits_s = [room.wait_s(it.ranks) for it in untried]
+        fits = np.flatnonzero(waits_s + untried_s * _FORECAST_MARGIN <= left_s)
         if not entrants and not len(fits):
-            return Nothing(min(untried_s + waiting_s, default=None))
+            return Nothing(min([*untried_s.tolist(), *waiting_s], default=None))
 
-        to_come = min(room, len(untried) if self._candidates.is_everything else math.inf)
-        needed_s = sum(waiting_s) + (to_come * statistics.fmean(untried_s) if untried else 0)
-        is_ample = _AMPLE * needed_s <= left_s * len(state.hardware.slots)
+        to_come = min(allowed, len(untried) if self._candidates.is_everything else math.inf)
+        needed_s = _ranks(waiting) @ waiting_s
+        needed_s += to_come * np.mean(_ranks(untried) * untried_s) if untried else 0
+        is_ample = _AMPLE * needed_s <= left_s * state.slot_count
         if entrants and is_ample:
-            return Stint(entrants[0], state.spec.epochs)
+            return _within(Stint(entrants[0], state.spec.epochs), room, costs)
 
         offered, log_time = [untried[index] for index in fits], log_time[fits]
         known = [math.log(trial.epoch_time_s or 1) for trial in entrants]
         front = self._outlook.front(np.concatenate([known, log_time.mean]))
-        stints, rates = self._rate_trials(entrants, costs, front)
+        stints, rates = self._rate_trials(state, entrants, costs, front)
         spent_s = state.probing_s + state.training_s
         may_probe = len(entrants) < _FREE_PROBES or state.probing_s < _PROBING_SHARE * spent_s
         if offered and may_probe:
             rows = self._outlook.encode([it.knobs for it in offered])
             next_epochs, work = costs.stints(np.exp(log_time.mean), np.zeros_like(fits), False)
+            work = _on_slots(work, state, offered)
             if is_ample:  # then it is trials that are scarce, not seconds
                 work = Work.whole(np.ones(len(rows)))
             new_rates = self._outlook.untried_rates(
                 rows, log_time, next_epochs, work, front, can_probe=not is_ample
             )
             if not entrants or new_rates.max() > rates.max():
-                return self._propose(state, offered, new_rates, costs, left_s)
-        return stints[int(rates.argmax())]
+                return self._propose(state, offered, new_rates, costs, left_s, room)
+        return _within(stints[int(rates.argmax())], room, costs)
 
     def least_promising(self, state: SweepState, paused: Sequence[Trial]) -> Trial:
         self._learn(state)
         front = self._outlook.front(np.log([trial.epoch_time_s or 1 for trial in paused]))
-        return paused[int(self._rate_trials(paused, Costs.of(state), front)[1].argmin())]
+        return paused[int(self._rate_trials(state, paused, Costs.of(state), front)[1].argmin())]
 
     def _propose(
-        self, state: SweepState, offered: list[Candidate], rates: Array, costs: Costs, left_s: float
+        self,
+        state: SweepState,
+        offered: list[Candidate],
+        rates: Array,
+        costs: Costs,
+        left_s: float,
+        room: Room,
     ) -> Candidate:
         def accept(drawn: KnobValues) -> Candidate | None:
             """Not even a probe goes to what clearly cannot fit the budget or the limits."""
@@ -106,6 +122,7 @@ class Race:
             if found is None:
                 return None
             cost_s = costs.training_s(math.exp(self._log_times([found]).mean[0]))
+            cost_s += room.wait_s(found.ranks)
             chance = self._outlook.chance_feasible(self._outlook.encode([found.knobs]))[0]
             return found if cost_s <= left_s and chance > _CLEARLY_INFEASIBLE else None
 
@@ -113,13 +130,18 @@ class Race:
         return self._proposer.propose(state, [offered[it] for it in likely], rates[likely], accept)
 
     def _rate_trials(
-        self, trials: Sequence[Trial], costs: Costs, front: Staircase
+        self, state: SweepState, trials: Sequence[Trial], costs: Costs, front: Staircase
     ) -> tuple[list[Stint], Array]:
         times_s = np.array([costs.paid_epoch_s(trial) for trial in trials], np.float64)
         done = np.array([len(trial.curve) for trial in trials], np.intp)
         next_epochs, work = costs.stints(times_s, done, is_probed=True)
+        work = _on_slots(work, state, trials)
         rates = self._outlook.trial_rates([it.number for it in trials], next_epochs, work, front)
         return list(map(Stint, trials, next_epochs.tolist())), rates
+
+    def _untried(self, state: SweepState, room: Room) -> list[Candidate]:
+        untried = self._candidates.untried(state, self._leaders(state))
+        return [it for it in untried if room.wait_s(it.ranks) < math.inf]
 
     def _log_times(self, candidates: Sequence[Candidate]) -> Normal:
         rows = self._outlook.encode([it.knobs for it in candidates])
@@ -139,3 +161,21 @@ class Race:
         if len(evidence) > len(trainings) == 1 and evidence[1].log_time is not None:
             evidence[0] = replace(evidence[0], log_time=evidence[1].log_time)
         self._outlook.learn(evidence, time_error(state), sampling_error(state))
+
+
+def _ranks(entrants: Sequence[Trial | Candidate]) -> Array:
+    return np.array([it.ranks for it in entrants], np.float64)
+
+
+def _on_slots(work: Work, state: SweepState, entrants: Sequence[Trial | Candidate]) -> Work:
+    ranks, domain = _ranks(entrants), state.spec.space.domains.get(RANKS_KNOB)
+    reshaping_s = _RESHAPING_S if domain and domain.size > 1 else 0.0
+    return work.on_slots(ranks, reshaping_s * (ranks != state.latest_ranks))
+
+
+def _within(stint: Stint, room: Room, costs: Costs) -> Stint:
+    """Cut short, if it only fills the time until a wider job starts."""
+    trial, last_epoch = stint.trial, stint.last_epoch
+    while costs.job_s(trial, last_epoch - len(trial.curve)) > room.longest_s(trial.ranks):
+        last_epoch -= 1
+    return Stint(trial, last_epoch)

@@ -1,10 +1,12 @@
 """What the search needs to know of a task."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.core.ranks import ranks_of
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,9 @@ class Rules:
     @cached_property
     def learning(self) -> list[str]:
         return [name for name, knob in self.knobs.items() if not knob.speed_only]
+
+    def log_time_guess(self, values: KnobValues) -> float:
+        return math.log(self.relative_cost(values) / ranks_of(values))
 
     def training_of(self, values: KnobValues) -> tuple[KnobValue, ...]:
         """Equal for configurations that give the same weights."""

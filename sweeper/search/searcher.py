@@ -1,5 +1,6 @@
 """The search stage: probe, choose speed knobs, and race."""
 
+import math
 from collections import defaultdict
 
 from sweeper.core.events import CurveShared, RunEnded, SpeedChosen, TrialDropped, TrialProposed
@@ -14,6 +15,7 @@ from sweeper.search.costs import Costs
 from sweeper.search.crashes import trial_to_recheck
 from sweeper.search.order import Decision, Order
 from sweeper.search.race import Nothing, Race
+from sweeper.search.room import Room
 from sweeper.search.rules import Rules
 from sweeper.search.speed import SpeedKnobs, is_starved
 
@@ -30,10 +32,14 @@ class Searcher:
         self._by_training: dict[object, list[int]] = defaultdict(list)
         self._trials_grouped = 0
 
-    def decide(self, state: SweepState, left_s: float, reserve_s: float = 0.0) -> Decision:
+    def decide(
+        self, state: SweepState, left_s: float, reserve_s: float = 0.0, room: Room | None = None
+    ) -> Decision:
         """A RunEnded says only that the search has nothing to start now."""
-        busy = {job.trial for job in state.jobs.values()}
-        idle = [trial for trial in state.trials if trial.number not in busy]
+        busy, room = {job.trial for job in state.jobs.values()}, room or Room(state)
+        idle = [
+            it for it in state.trials if it.number not in busy and room.wait_s(it.ranks) < math.inf
+        ]
         if step := self.groundwork(state, idle) or self._curve_to_share(state, idle):
             return step
         if dropped := self._drop(state, _MOST_PAUSED):
@@ -51,7 +57,7 @@ class Searcher:
         spared = [trial for trial in waiting if self._is_baseline_training(state, trial)]
         waiting = [trial for trial in waiting if trial not in spared]
         has_result = bool(points_of(state.trials))
-        choice = self.race.choose(state, waiting, left_s - reserve_s)
+        choice = self.race.choose(state, waiting, left_s - reserve_s, room)
         if isinstance(choice, Candidate):
             return self._proposal(state, choice)
         if not isinstance(choice, Nothing):
@@ -62,7 +68,7 @@ class Searcher:
                 return self._training(state, spared[0], state.spec.epochs)
             choice = Nothing(min(cost_s, choice.cheapest_s or cost_s))
         if choice.cheapest_s is None:
-            return RunEnded(ending="space" if _has_room(state) else "trials")
+            return RunEnded(ending="space" if _may_add_trial(state) else "trials")
         # A forecast from one timing may be far off.
         may_guess = not has_result and len(state.trials) <= _BLIND_PROBES and left_s > 0
         if may_guess and (guess := self.cheapest(state)):
@@ -81,8 +87,8 @@ class Searcher:
         """What must be timed, or tried with other speed knobs, before anything is chosen."""
         if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
             return _probe(state, untimed)
-        for trial in idle if self._has_baseline and _has_room(state) else ():
-            if not (options := self._speed.alternatives(trial)):
+        for trial in idle if self._has_baseline and _may_add_trial(state) else ():
+            if trial.ranks > state.most_ranks or not (options := self._speed.alternatives(trial)):
                 continue
             twins = self._twins(state, trial)
             taken = [self._rules.speed_of(it.knobs) for it in (trial, *twins)]
@@ -93,7 +99,7 @@ class Searcher:
 
     def cheapest(self, state: SweepState) -> TrialProposed | None:
         untried, times_s = self.race.forecast(state)
-        is_possible = untried and _has_room(state)
+        is_possible = untried and _may_add_trial(state)
         return self._proposal(state, untried[int(times_s.argmin())]) if is_possible else None
 
     def wind_up(self, state: SweepState) -> TrialDropped | None:
@@ -184,7 +190,7 @@ def _may_gain(state: SweepState, trial: Trial) -> bool:
     return is_affordable or (is_starved(trial) and (has_idle_cores or could_cache))
 
 
-def _has_room(state: SweepState) -> bool:
+def _may_add_trial(state: SweepState) -> bool:
     return state.max_trials is None or len(state.trials) < state.max_trials
 
 
@@ -193,7 +199,7 @@ def _proposed(state: SweepState, knobs: KnobValues, drawn: KnobValues) -> TrialP
 
 
 def _probe(state: SweepState, trial: Trial, speed: KnobValues | None = None) -> Order:
-    slots_s = state.budget_s * min(len(state.hardware.slots), 5)
+    slots_s = state.budget_s * min(state.slot_count, 5)
     measure_s = min(_PROBE_SHARE * slots_s, _LONGEST_PROBE_S)
     give_up_s = max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)
     return Order(trial.number, "probe", measure_s, give_up_s, speed=speed)

@@ -44,6 +44,11 @@ class SweepFolder:
     def is_running(self) -> bool:
         return is_locked(self._lock)
 
+    @property
+    def storage(self) -> Path | None:
+        """The shared folder that holds its checkpoints, if it was given one."""
+        return self._checkpoints.resolve().parent if self._checkpoints.is_symlink() else None
+
     def log(self, trial: int) -> Path:
         return self.logs / f"trial-{trial:04d}.log"
 
@@ -69,8 +74,9 @@ class SweepFolder:
         return items
 
     @contextmanager
-    def driving(self) -> Iterator[None]:
-        """Be the only process that writes to this sweep."""
+    def driving(self, checkpoints: Path | None = None) -> Iterator[None]:
+        """Be the only process that writes to this sweep. A new one may keep its `checkpoints`
+        elsewhere, for good."""
         with ExitStack() as stack:
             try:
                 self.logs.mkdir(parents=True, exist_ok=True)
@@ -83,7 +89,15 @@ class SweepFolder:
             except OSError as error:
                 raise BadInputError(f"cannot write to {self.path}: {error.strerror}.") from None
             self.stop_request.unlink(missing_ok=True)
-            self._checkpoints.mkdir(exist_ok=True)
+            if checkpoints and not self.journal.exists():
+                self._checkpoints.unlink(missing_ok=True)
+                self._checkpoints.symlink_to(checkpoints)
+            if (storage := self.storage) and not storage.is_dir():
+                raise BadInputError(
+                    f"this sweep keeps its checkpoints in {storage}, which is gone. Mount it, or "
+                    f"remove the link {self._checkpoints} and paused trials start again."
+                )
+            self._checkpoints.resolve().mkdir(exist_ok=True)
             try:
                 with suppress(OSError):
                     self._spare.write_bytes(os.urandom(_SPARE_BYTES))
@@ -94,7 +108,7 @@ class SweepFolder:
                 remove_partial_files(self.path)
                 remove_partial_files(self._checkpoints)
                 with suppress(OSError):
-                    self._checkpoints.rmdir()
+                    self._checkpoints.resolve().rmdir()
 
     def free_spare_room(self) -> None:
         """Room that was set aside so that a full disk can still be recorded."""

@@ -7,8 +7,10 @@ from pathlib import Path
 from threadpoolctl import ThreadpoolController
 
 from sweeper.core import events
+from sweeper.core.hardware import Node
 from sweeper.core.state import SweepState
 from sweeper.core.survey import Pace, Survey
+from sweeper.core.throughput import Throughput
 from sweeper.search.order import Order
 from sweeper.search.planner import Planner
 from sweeper.search.rules import Rules
@@ -16,8 +18,6 @@ from sweeper.search.study import StudyCopy
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal, JournalWriteError
 from sweeper.sweep.clock import BudgetClock
-from sweeper.sweep.data import save_for_jobs, save_parts
-from sweeper.sweep.hardware import ram_share_bytes
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared
 from sweeper.trial.job import Job, Progress, Report
@@ -32,14 +32,13 @@ class Conductor:
         folder: SweepFolder,
         state: SweepState,
         clock: BudgetClock,
-        scratch: Path,
         stop: threading.Event,
         observer: Observer,
         only_plan: bool = False,
     ) -> None:
         self._only_plan = only_plan
         self._prepared, self._folder, self._state = prepared, folder, state
-        self._clock, self._scratch, self._stop, self._observer = clock, scratch, stop, observer
+        self._clock, self._stop, self._observer = clock, stop, observer
         task = prepared.task
         self._planner = Planner(
             state, Rules(task.all_knobs, prepared.settler.settle_or_none, task.relative_cost)
@@ -47,10 +46,8 @@ class Conductor:
         self._threads = ThreadpoolController()
         self._journal = Journal(folder.journal)
         self._study = StudyCopy(folder.study)
-        self._data_index = save_for_jobs(prepared.data, scratch)
-        self._parts: tuple[Path, Path] | None = None
-        self._ram_share_bytes = ram_share_bytes(len(prepared.hardware.slots))
-        self._slots: dict[int, int] = {}  # by job
+        self._parts: dict[str, tuple[Path, Path]] = {}
+        self._slots: dict[int, list[int]] = {}  # of its node, by job
         self._progress: dict[int, Progress] = {}
         self._waiting_at_revision = -1
         self._write_failure: str | None = None
@@ -60,14 +57,14 @@ class Conductor:
 
     def next_job(self) -> Job | None:
         state = self._state
-        free = [it for it in range(len(state.hardware.slots)) if it not in self._slots.values()]
-        while free and not self.is_over() and state.revision != self._waiting_at_revision:
+        is_free = any(state.free_slots(node) for node in state.nodes)
+        while is_free and not self.is_over() and state.revision != self._waiting_at_revision:
             with self._threads.limit(limits=1):  # the other cores belong to trials
                 decision = self._planner.decide(state, self._clock.left_for_work_s)
             if decision is None:
                 self._waiting_at_revision = state.revision
             elif isinstance(decision, Order):
-                return self._start(decision, free[0])
+                return self._start(decision)
             elif isinstance(decision, events.RunEnded):
                 self._end(decision)
             else:
@@ -75,7 +72,7 @@ class Conductor:
         return None
 
     def receive(self, report: Report) -> None:
-        assert not isinstance(report, Survey | Pace)
+        assert not isinstance(report, Survey | Pace | Throughput)
         if report.job not in self._state.jobs:
             return  # the run has ended
         if isinstance(report, Progress):
@@ -88,6 +85,17 @@ class Conductor:
             if report.outcome == "disk_full":
                 self._write_failure = report.cause
             self._study.update(self._state)
+
+    def lose_node(self, name: str) -> None:
+        """No trial is to blame. Each goes on elsewhere, from its last recorded epoch."""
+        state = self._state
+        if state.ended:
+            return
+        for job in [number for number, it in state.jobs.items() if it.node.name == name]:
+            self.receive(events.JobEnded(job=job, outcome="interrupted", cause="its node was lost"))
+        self._record(events.NodeLost(node=name))
+        if not state.nodes:
+            self._end(events.RunEnded(ending="cluster_lost"))
 
     def is_over(self) -> bool:
         state = self._state
@@ -112,28 +120,30 @@ class Conductor:
             self._drop_spent_checkpoint(trial.number)
         self._study.update(self._state)
 
-    def _start(self, order: Order, slot: int) -> Job:
+    def _start(self, order: Order) -> Job:
         state, prepared = self._state, self._prepared
-        trial, cores = state.trials[order.trial], state.hardware.slots[slot]
+        trial, node = state.trials[order.trial], state.hardware.by_name[order.node]
+        site, slots = prepared.sites[node.name], self._free_slots(node)[: trial.ranks]
+        sharing = sum(len(it.slots) for it in state.nodes if it.host == node.host)
         has_ram_limit = state.spec.limits.max_ram_bytes is not None
         seed = state.spec.seed if order.seed is None else order.seed
         recorded = next((it.epochs for it in trial.retrainings if it.seed == order.seed), 0)
         # Probes and timings draw from all the data: a part that fits the page cache loads faster.
-        data_index, score_index = self._data_index, None
+        data_index, score_index = site.data_index, None
         if order.kind in ("train", "retrain"):
-            data_index, score_index = self._saved_parts()
+            data_index, score_index = self._saved_parts().get(node.name, (data_index, None))
         job = Job(
             id=state.job_count,
             kind=order.kind,
-            task=state.spec.task,
+            task=site.task,
             data_index=data_index,
             score_index=score_index if order.wants_score else None,
-            cache=prepared.cache,
+            cache=site.cache,
             knobs=trial.knobs | (order.speed or {}),
             weights=prepared.weights.file_for(prepared.task, trial.knobs),
             epochs=state.spec.epochs,
             seed=seed,
-            checkpoint=self._folder.checkpoint(trial.number, order.seed).absolute(),
+            checkpoint=self._folder.checkpoint(trial.number, order.seed).resolve(),
             epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),
             last_epoch=order.last_epoch,
             measure_s=order.measure_s,
@@ -141,24 +151,28 @@ class Conductor:
             checks_memory=order.kind == "probe" or (not trial.readings and has_ram_limit),
             give_up_s=order.give_up_s,
             device=state.hardware.device,
-            device_name=state.hardware.device_name,
-            cores=cores,
-            threads=len(cores),
+            device_name=node.device_name,
+            node=node.name,
+            cores=tuple(core for slot in slots for core in node.slots[slot]),
+            threads=len(node.slots[0]),
             limits=state.spec.limits,
-            ram_share_bytes=self._ram_share_bytes,
+            ram_share_bytes=site.ram_bytes * trial.ranks // sharing,
             log=self._folder.log(trial.number).absolute(),
-            scratch=self._scratch,
+            scratch=site.scratch,
         )
-        self._slots[job.id] = slot
+        self._slots[job.id] = slots
         self._record(order.started_as(job.id))
         return job
 
-    def _saved_parts(self) -> tuple[Path, Path]:
-        plan, seed = self._state.plan, self._state.spec.seed
-        assert plan is not None
-        self._parts = self._parts or save_parts(
-            self._prepared.data, plan.portions, seed, self._scratch
-        )
+    def _free_slots(self, node: Node) -> list[int]:
+        jobs = [number for number, job in self._state.jobs.items() if job.node == node]
+        taken = {slot for job in jobs for slot in self._slots[job]}
+        return [slot for slot in range(len(node.slots)) if slot not in taken]
+
+    def _saved_parts(self) -> dict[str, tuple[Path, Path]]:
+        """A node is missing only if it has just died, and then its job never starts."""
+        assert self._state.plan is not None
+        self._parts = self._parts or self._prepared.machines.save_parts(self._state.plan.portions)
         return self._parts
 
     def _end(self, ended: events.RunEnded) -> None:

@@ -3,13 +3,14 @@
 import re
 import time
 from contextlib import closing
-from pathlib import Path
 
 from sweeper.core.config import format_config
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.files import scratch_folder, write_file
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues, format_knobs
-from sweeper.core.spec import Hardware, Limits
+from sweeper.core.ranks import RANKS_KNOB
+from sweeper.core.spec import Limits
 from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.core.trial import OUT_OF_MEMORY
 from sweeper.diagnosis import remedies
@@ -17,21 +18,20 @@ from sweeper.diagnosis.findings import Attempt, Change, Findings, Machine, Purpo
 from sweeper.monitor.memory import shared_memory_bytes
 from sweeper.monitor.nvml import GpuSampler
 from sweeper.sweep.cache import cache_access
-from sweeper.sweep.hardware import ram_share_bytes
 from sweeper.sweep.lone_job import lone_job
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.prober import Prober
 from sweeper.sweep.request import DiagnoseRequest
 from sweeper.sweep.space import Settler
-from sweeper.sweep.subject import Subject, read_subject
-from sweeper.sweep.train_setup import completed, one_slot
+from sweeper.sweep.subject import Subject, read_subject, without_weights
+from sweeper.sweep.train_setup import completed, hardware_for
 from sweeper.training.supply import Supply
+from sweeper.trial.hardware import ram_share_bytes
 
 DEFAULT_BUDGET_S = 120.0
 _MEASURE_SHARE, _LONGEST_MEASURE_S = 1 / 24, 60.0  # a probe takes about half as long again
 _IDLE_GPU_SAMPLES = 5
 _CHECKED_AGAIN = 3
-_LOG_LINES = 15
 
 
 def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
@@ -43,7 +43,13 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     deadline = time.monotonic() + budget_s
     config = subject.config.model_copy(update={"cores": request.cores or subject.config.cores})
     cache = cache_access(config.cache, config.data)
-    hardware = one_slot(request.gpus, config, observer)
+    team = {name: config.knobs[name] for name in (RANKS_KNOB, "lr_scaling")}
+    if team[RANKS_KNOB] != 1:
+        observer.note("This diagnoses one rank alone. `sweeper scale` times them together.")
+    config = config.model_copy(update={"knobs": config.knobs | {RANKS_KNOB: 1}})
+    if request.gpus and request.gpus > 1:
+        raise BadInputError("`diagnose` uses one GPU. `sweeper scale` times several.")
+    hardware = hardware_for(1, request.gpus, config, observer)
     config = completed(subject.task, config, subject.data, hardware, observer)
     settler = Settler(subject.task, subject.data, hardware.device)
     asked = [_asked_change(subject, settler, config.knobs, text) for text in request.tries]
@@ -59,7 +65,7 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
             update={"measure_s": min(_MEASURE_SHARE * budget_s, _LONGEST_MEASURE_S)}
         )
         with closing(Prober(job, observer)) as prober:
-            examination = _Examination(subject, settler, prober, deadline, job.log)
+            examination = _Examination(subject, settler, prober, deadline)
             findings = examination.measure_present(config.knobs, machine)
             variations = subject.task.variations(findings.measured_knobs)
             for change in asked:
@@ -80,18 +86,16 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
                 for attempt in (findings.present, *again):
                     examination.measure(findings, attempt)
     if request.output:
-        knobs = findings.knobs | remedies.best_harmless(findings)
+        knobs = findings.knobs | remedies.best_harmless(findings) | team
         changes = {"knobs": knobs, "data": config.data and config.data.resolve(), "measured": None}
         write_file(request.output, format_config(config.model_copy(update=changes)))
     return findings
 
 
 class _Examination:
-    def __init__(
-        self, subject: Subject, settler: Settler, prober: Prober, deadline: float, log: Path
-    ) -> None:
+    def __init__(self, subject: Subject, settler: Settler, prober: Prober, deadline: float) -> None:
         self._subject, self._settler, self._prober = subject, settler, prober
-        self._deadline, self._log = deadline, log
+        self._deadline = deadline
         self._took_s: list[float] = []
 
     def measure_present(self, knobs: KnobValues, machine: Machine) -> Findings:
@@ -115,7 +119,7 @@ class _Examination:
             smaller = _smaller(knobs | less, probed.ended.outcome)
             if probed.ended.outcome not in OUT_OF_MEMORY or smaller is None:
                 raise SweeperError(
-                    f"the training cannot be timed ({probed.failure}).{self._last_lines()}"
+                    f"the training cannot be timed ({probed.failure}).{self._prober.last_lines()}"
                 )
             less |= smaller
 
@@ -148,13 +152,7 @@ class _Examination:
             attempt.failure = probed.failure
 
     def _runnable(self, knobs: KnobValues) -> KnobValues:
-        """Starting weights do not change the time, so none are fetched."""
-        knobs = self._settler.settle(knobs)
-        return knobs | {"pretrained": False} if self._subject.task.weights_for(knobs) else knobs
-
-    def _last_lines(self) -> str:
-        lines = self._log.read_text(errors="replace").splitlines() if self._log.exists() else []
-        return "".join(f"\n  {line}" for line in lines[-_LOG_LINES - 1 : -1])
+        return without_weights(self._subject.task, self._settler, knobs)
 
 
 def _smaller(knobs: KnobValues, outcome: str) -> KnobValues | None:
@@ -167,6 +165,8 @@ def _smaller(knobs: KnobValues, outcome: str) -> KnobValues | None:
 def _asked_change(subject: Subject, settler: Settler, knobs: KnobValues, text: str) -> KnobValues:
     words = re.split(r"[,\s]+(?=[\w-]+ ?=)", text.strip())
     change = parse_values(parse_assignments("--try", words), subject.task.all_knobs)
+    if RANKS_KNOB in change:
+        raise BadInputError(f"--try {text}: `sweeper scale` times more GPUs.")
     for name, value in change.items():
         subject.task.check_value(name, value)
     if settler.settle(knobs | change) == knobs:

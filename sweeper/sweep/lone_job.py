@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.core.config import Config
+from sweeper.core.hardware import Hardware
 from sweeper.core.loading import CacheAccess
-from sweeper.core.spec import Hardware, Limits
+from sweeper.core.spec import Limits
 from sweeper.data.index import DataIndex
 from sweeper.sweep.data import save_for_jobs
-from sweeper.sweep.hardware import ram_share_bytes
+from sweeper.trial.hardware import ram_share_bytes
 from sweeper.trial.job import Job
 
 
@@ -33,11 +34,10 @@ def lone_job(
         checkpoint=scratch / "checkpoint.pt",
         device=hardware.device,
         device_name=hardware.device_name,
-        gpu=hardware.gpus[0] if hardware.gpus else None,
         cores=hardware.slots[0],
         threads=len(hardware.slots[0]),
         limits=limits,
         ram_share_bytes=ram_share_bytes(slots=1),
         log=scratch / "job.log",
         scratch=scratch,
-    )
+    ).within(hardware)

@@ -8,26 +8,35 @@ from typing import Any
 
 from sweeper import __version__
 from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues, format_value
-from sweeper.core.loading import CacheAccess
+from sweeper.core.ranks import RANKS_KNOB, rank_counts
+from sweeper.core.resuming import resumed_spec
 from sweeper.core.space import Space
-from sweeper.core.spec import Hardware, Limits, SpaceFile, SweepSpec
+from sweeper.core.spec import Limits, SpaceFile, SweepSpec
 from sweeper.core.sweep_file import read_sweep_file
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.data.index import DataIndex, OnProgress
 from sweeper.store.folder import SweepFolder
-from sweeper.sweep.cache import cache_access, ready_cache
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.data import describe_changes, read_data, summarise
-from sweeper.sweep.hardware import find_hardware, ram_share_bytes
+from sweeper.sweep.machines import Machines
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import ResumeRequest, SweepRequest
 from sweeper.sweep.settings import Settings, describe_space_file
-from sweeper.sweep.space import Settler, build_space, workable_configurations
+from sweeper.sweep.space import (
+    Settler,
+    build_space,
+    default_values,
+    fixed_values,
+    workable_configurations,
+)
+from sweeper.sweep.stock import Site
 from sweeper.sweep.weights import Weights, gather_weights
 from sweeper.tracking.uri import redacted
 from sweeper.training.registry import load_task
 from sweeper.training.task import AnyTask
+from sweeper.trial.hardware import refuse_too_many_ranks
 
 _DOWNLOAD_SHARE = 0.25  # of the budget
 _LIBRARIES = ("torch", "torchvision", "timm", "av", "ray", "optuna")
@@ -40,7 +49,8 @@ class Prepared:
     data: DataIndex[Any]
     hardware: Hardware
     weights: Weights
-    cache: CacheAccess
+    machines: Machines
+    sites: dict[str, Site]  # by node
 
     @property
     def settler(self) -> Settler:
@@ -49,21 +59,24 @@ class Prepared:
     def ready_cache(self) -> str | None:
         configurations = _configurations(self.task, self.data, self.spec.space, self.spec.baseline)
         cores = len(self.hardware.slots[0])
-        return ready_cache(self.task, self.data, configurations, self.cache, cores)
+        return self.machines.ready_cache(configurations, cores)
 
 
 def prepare_new(
     request: SweepRequest,
     settings: Settings,
     tracking_uri: str | None,
+    machines: Machines,
     clock: BudgetClock,
     observer: Observer,
 ) -> Prepared:
-    task, cache = settings.task, cache_access(settings.cache, settings.data)
+    task, counts = settings.task, _rank_counts(settings)
+    hardware = _hardware_for(counts, machines, request.gpus, request.cpu_slots)
+    if settings.prices:
+        settings.prices.refuse_gaps(counts)
     data = read_data(
         task, settings.data, settings.seed, _within_budget(clock, observer), settings.data_options
     )
-    hardware = find_hardware(request.gpus, request.cpu_slots)
     space, baseline = build_space(settings, data, hardware)
     weights = gather_weights(
         task,
@@ -92,28 +105,31 @@ def prepare_new(
         cache=settings.cache,
         gpus=request.gpus,
         cpu_slots=request.cpu_slots,
+        prices=settings.prices,
         weights=weights.origins,
         tracking_uri=tracking_uri and redacted(tracking_uri),
         versions={"sweeper": __version__, "python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
         notes=(*_weights_notes(weights), *_hardware_notes(task, data, space, baseline, hardware)),
     )
-    _warn_of_limits(spec.limits, hardware, observer)
-    return Prepared(spec, task, data, hardware, weights, cache)
+    return _stocked(spec, task, data, hardware, weights, machines, observer)
 
 
 def prepare_again(
     request: ResumeRequest,
     folder: SweepFolder,
     spec: SweepSpec,
+    machines: Machines,
     clock: BudgetClock,
     observer: Observer,
 ) -> Prepared:
     """Refuses unless new results would be comparable with the old."""
     task = load_task(spec.task)
-    if set(task.all_knobs) != set(spec.space.domains):
-        changed = ", ".join(sorted(set(task.all_knobs) ^ set(spec.space.domains)))
-        raise _changed("the task's knobs have", changed)
+    if removed := sorted(set(spec.space.domains) - set(task.all_knobs)):
+        raise _changed("the task's knobs have", f"it no longer has {', '.join(removed)}")
+    gpus = spec.gpus if request.gpus is None else request.gpus
+    counts = rank_counts(spec.space.domains.get(RANKS_KNOB), spec.baseline)
+    hardware = _hardware_for(counts, machines, gpus, None if gpus else spec.cpu_slots)
     if spec.space_file and spec.space_file.path.exists():
         now = describe_space_file(read_sweep_file(spec.space_file.path), task)
         if differences := _space_differences(spec.space_file, now):
@@ -131,8 +147,10 @@ def prepare_again(
             "the data has", describe_changes(before, data.manifest()) if before else None
         )
 
-    gpus = spec.gpus if request.gpus is None else request.gpus
-    hardware = find_hardware(gpus, None if gpus else spec.cpu_slots)
+    added = {
+        name: it for name, it in default_values(task, data).items() if name not in spec.baseline
+    }
+    spec = resumed_spec(spec, str(path.resolve()) if path else None, added)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
     settler = Settler(task, data, hardware.device, missing)
     configurations = map(settler.settle, _configurations(task, data, spec.space, spec.baseline))
@@ -141,9 +159,41 @@ def prepare_again(
     for name, origin in weights.origins.items():
         if origin.sha256 != spec.weights[name].sha256:
             raise _changed(f"the weights of {name} have", origin.missing_because or origin.source)
-    _warn_of_limits(spec.limits, hardware, observer)
-    cache = cache_access(spec.cache, path)
-    return Prepared(spec, task, data, hardware, Weights(spec.weights, weights.files), cache)
+    weights = Weights(spec.weights, weights.files)
+    return _stocked(spec, task, data, hardware, weights, machines, observer)
+
+
+def _stocked(
+    spec: SweepSpec,
+    task: AnyTask,
+    data: DataIndex[Any],
+    hardware: Hardware,
+    weights: Weights,
+    machines: Machines,
+    observer: Observer,
+) -> Prepared:
+    sites = machines.take_data(spec, task, data)
+    if lost := [name for name in hardware.by_name if name not in sites]:
+        raise SweeperError(f"node {lost[0]} was lost before the sweep began. Start it again.")
+    share_bytes = min(
+        sites[name].ram_bytes // len(it.slots) for name, it in hardware.by_name.items()
+    )
+    _warn_of_limits(spec.limits, hardware, share_bytes, observer)
+    return Prepared(spec, task, data, hardware, weights, machines, sites)
+
+
+def _rank_counts(settings: Settings) -> set[int]:
+    domains = settings.default_domains | settings.domains
+    given = settings.default_baseline | fixed_values(settings.domains) | settings.baseline
+    return rank_counts(domains.get(RANKS_KNOB), given)
+
+
+def _hardware_for(
+    counts: set[int], machines: Machines, gpus: int | None, cpu_slots: int | None
+) -> Hardware:
+    hardware = machines.find_hardware(gpus, cpu_slots, max(counts))
+    refuse_too_many_ranks(max(counts), hardware, f"{RANKS_KNOB}={max(counts)}")
+    return hardware
 
 
 def _changed(what: str, how: str | None) -> BadInputError:
@@ -207,18 +257,12 @@ def _hardware_notes(
     wants_amp = baseline["amp"] or True in space.domains["amp"]
     if wants_amp and not Settler(task, data, hardware.device).has_amp:
         notes.append("This CPU has no native bf16, so every trial runs with amp=false.")
-    if len({gpu.name for gpu in hardware.gpus}) > 1:
-        notes.append(
-            f"The GPUs differ. Times from any but the {hardware.device_name} are marked as "
-            "estimates; CUDA_VISIBLE_DEVICES can leave the others out."
-        )
     return notes
 
 
-def _warn_of_limits(limits: Limits, hardware: Hardware, observer: Observer) -> None:
+def _warn_of_limits(limits: Limits, hardware: Hardware, share: int, observer: Observer) -> None:
     if limits.max_vram_bytes and not hardware.gpus:
         observer.note("--max-vram has no effect: this sweep uses no GPU.")
-    share = ram_share_bytes(len(hardware.slots))
     if limits.max_ram_bytes and limits.max_ram_bytes > share:
         observer.note(
             f"--max-ram is above a slot's share of free RAM ({format_bytes(share)}). A trial over "

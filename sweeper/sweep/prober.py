@@ -1,13 +1,16 @@
-"""Runs a diagnosis's jobs one after another, and watches the CPU and GPU while they do."""
+"""Runs the jobs of `diagnose` and `scale` in turn, and watches the CPU and GPU meanwhile."""
 
 import time
 from dataclasses import dataclass
 from typing import Literal
 
 from sweeper.core.events import JobEnded
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues
 from sweeper.core.survey import Pace, Survey
+from sweeper.core.throughput import Throughput
 from sweeper.diagnosis.findings import Trace
+from sweeper.monitor.memory import held_bytes
 from sweeper.monitor.nvml import GpuSampler
 from sweeper.monitor.processes import cpu_time_s, descendants
 from sweeper.sweep.observer import Observer
@@ -16,12 +19,14 @@ from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
 
 _INTERVAL_S = 0.25
+_LOG_LINES = 15
 
 
 @dataclass(frozen=True)
 class Probed:
     survey: Survey | None
     pace: Pace | None
+    throughput: Throughput | None
     ended: JobEnded
     trace: Trace
 
@@ -37,10 +42,11 @@ class Prober:
 
     def run(
         self,
-        kind: Literal["survey", "pace"],
+        kind: Literal["survey", "pace", "throughput"],
         knobs: KnobValues,
         what: str,
         deadline: float | None = None,
+        on: Hardware | None = None,
     ) -> Probed:
         """A survey ends with a pace. At `deadline`, on `time.monotonic()`, it is interrupted."""
         if not self._launcher.is_alive:
@@ -48,11 +54,12 @@ class Prober:
         job = self._job.model_copy(
             update={"kind": kind, "knobs": knobs, "warm_samples": self._warm_samples}
         )
+        job = job.within(on) if on else job
         supervisor, gpu = (
             Supervisor(job, self._launcher),
-            GpuSampler(job.gpu.uuid) if job.gpu else None,
+            GpuSampler(job.gpus[0].uuid) if job.gpus else None,
         )
-        survey, pace, progress = None, None, Progress(job=job.id, pid=0)
+        survey, pace, throughput, progress = None, None, None, Progress(job=job.id, pid=0)
         cpu: list[float] = []
         before: tuple[float, float] | None = None
         while True:
@@ -61,6 +68,7 @@ class Prober:
                     return Probed(
                         survey,
                         pace,
+                        throughput,
                         report,
                         Trace(_INTERVAL_S, tuple(cpu), tuple(gpu.utilization if gpu else ())),
                     )
@@ -70,6 +78,8 @@ class Prober:
                     survey, self._warm_samples = report, report.warm_samples
                 elif isinstance(report, Pace):
                     pace = report
+                elif isinstance(report, Throughput):
+                    throughput = report
             self._observer.working(": ".join(filter(None, [what, describe_activity(progress)])))
             if deadline and time.monotonic() > deadline:
                 supervisor.stop()
@@ -85,6 +95,15 @@ class Prober:
                     if gpu:
                         gpu.sample()
                 before = now
+
+    def idle_bytes(self) -> int:
+        """What every job shares: the pages of torch's import."""
+        return held_bytes([self._launcher.server.pid])
+
+    def last_lines(self) -> str:
+        log = self._job.log
+        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+        return "".join(f"\n  {line}" for line in lines[-_LOG_LINES - 1 : -1])
 
     def close(self) -> None:
         self._launcher.close()

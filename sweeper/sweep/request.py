@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sweeper.core.loading import CacheSettings
+from sweeper.core.price import Prices
 from sweeper.core.spec import Limits, SamplerName
 
 
@@ -30,6 +31,9 @@ class SweepRequest:
     tracking_uri: str | None = None
     cache: CacheSettings = field(default_factory=CacheSettings)
     data_options: tuple[str, ...] = ()
+    prices: Prices | None = None
+    address: str | None = None
+    storage: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class ResumeRequest:
     data: Path | None = None
     gpus: int | None = None
     tracking_uri: str | None = None
+    address: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,17 @@ class DiagnoseRequest:
     cores: int | None = None
     gpus: int | None = None
     output: Path | None = None
+
+
+@dataclass(frozen=True)
+class ScaleRequest:
+    subject: SubjectRequest
+    ranks: tuple[int, ...] = ()
+    budget_s: float | None = None
+    prices: Prices | None = None
+    epochs: int | None = None
+    cores: int | None = None
+    gpus: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """What can be done with a sweep that exists: look at it, pick from it, stop it, redraw it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweeper.core.config import Config, format_config
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.files import write_file
 from sweeper.core.front import Wishes
+from sweeper.core.price import Prices
 from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.report.recommendation import Recommendation, config_of, recommend
@@ -26,9 +27,14 @@ class Sweep:
     state: SweepState
 
 
-def open_sweep(path: Path | None) -> Sweep:
+def open_sweep(path: Path | None, prices: Prices | None = None) -> Sweep:
+    """`prices` stand in for the sweep's own, and are not stored."""
     folder = find_sweep(path)
-    return Sweep(folder, folder.read_state())
+    state = folder.read_state()
+    if prices:
+        prices.refuse_gaps(trial.ranks for trial in state.trials)
+        state.spec = state.spec.model_copy(update={"prices": prices})
+    return Sweep(folder, state)
 
 
 def list_sweeps(parent: Path | None, observer: Observer) -> list[Sweep]:
@@ -46,7 +52,9 @@ def list_sweeps(parent: Path | None, observer: Observer) -> list[Sweep]:
 def recommend_from(
     sweep: Sweep, wishes: Wishes, trial: int | None, output: Path | None
 ) -> tuple[Recommendation, Config]:
-    recommendation = recommend(sweep.state, wishes, trial)
+    if wishes.by == "price" and sweep.state.spec.prices is None:
+        raise BadInputError("--by price needs --price, such as 3.06 for an hour of one GPU.")
+    recommendation = recommend(sweep.state, replace(wishes, prices=sweep.state.spec.prices), trial)
     config = config_of(sweep.state, sweep.folder.name, recommendation.pick)
     if output:
         try:

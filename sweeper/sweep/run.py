@@ -1,16 +1,23 @@
 """A sweep from start to finish."""
 
+import os
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from sweeper.core import events
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import scratch_folder
+from sweeper.core.knobs import format_knobs
 from sweeper.core.state import SweepState
 from sweeper.store.folder import SweepFolder, find_sweep, refuse_if_used, unused_folder
 from sweeper.store.journal import Journal
 from sweeper.sweep.clock import BudgetClock
+from sweeper.sweep.cluster_machines import cluster_at
+from sweeper.sweep.machines import Machines, ThisMachine
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared, prepare_again, prepare_new
 from sweeper.sweep.request import ResumeRequest, SweepRequest
@@ -42,24 +49,28 @@ def run_sweep(request: SweepRequest, observer: Observer, started_at: float) -> S
     tracking_uri = chosen_uri(request.tracking_uri)
     unused_folder(request.out, settings.task_reference)  # refuse before the slow checks
     clock = BudgetClock(settings.budget_s, started_at)
-    prepared = prepare_new(request, settings, tracking_uri, clock, observer)
-
-    folder = unused_folder(request.out, settings.task_reference)
-    with stop_requests() as stop, folder.driving():
-        refuse_if_used(folder)
-        folder.write_manifest(prepared.data.manifest())
-        run = _Run(folder, prepared, clock, tracking_uri, observer)
-        return _carry_out(run, _begin(run, settings.max_trials), stop)
+    storage = _storage(request)
+    with _machines(request.address, clock, observer) as machines:
+        prepared = prepare_new(request, settings, tracking_uri, machines, clock, observer)
+        if storage:
+            machines.check_storage(storage)
+        folder = unused_folder(request.out, settings.task_reference)
+        checkpoints = storage and storage / f"sweeper-{prepared.spec.id}"
+        with stop_requests() as stop, folder.driving(checkpoints):
+            refuse_if_used(folder)
+            folder.write_manifest(prepared.data.manifest())
+            run = _Run(folder, prepared, clock, tracking_uri, observer)
+            return _carry_out(run, _begin(run, settings.max_trials), stop)
 
 
 def plan_sweep(request: SweepRequest, observer: Observer, started_at: float) -> SweepState:
     """Times the baseline and plans the budget, and keeps nothing."""
     settings = read_settings(request)
     clock = BudgetClock(settings.budget_s, started_at)
-    prepared = prepare_new(request, settings, None, clock, observer)
-    with stop_requests() as stop, scratch_folder() as scratch:
+    with _machines(request.address, clock, observer) as machines, scratch_folder() as scratch:
+        prepared = prepare_new(request, settings, None, machines, clock, observer)
         folder = SweepFolder(scratch / "sweep")
-        with folder.driving():
+        with stop_requests() as stop, folder.driving():
             run = _Run(folder, prepared, clock, None, observer, only_plan=True)
             state = _begin(run, settings.max_trials)
             _announce(run, state, None)
@@ -76,28 +87,66 @@ def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) 
         if state.phase == "finished":
             _refuse_if_nothing_to_do(request, state)
         tracking_uri = stored_tracking_uri(state.spec, request.tracking_uri)
-        prepared = prepare_again(request, folder, state.spec, clock, observer)
-        if prepared.hardware.slot_description != state.hardware.slot_description:
-            observer.note(
-                f"This sweep ran on {state.hardware.slot_description}. Its scores are kept, and "
-                f"its trials are timed again on {prepared.hardware.slot_description}."
-            )
-        with stop_requests() as stop:
-            started = events.RunStarted(
-                hardware=prepared.hardware,
-                budget_s=clock.budget_s,
-                max_trials=max_trials,
-                data_path=str(request.data.resolve()) if request.data else None,
-            )
-            Journal(folder.journal).append(entry := _entry(started, clock))
-            state.apply(entry)
-            return _carry_out(_Run(folder, prepared, clock, tracking_uri, observer), state, stop)
+        with _machines(request.address or state.address, clock, observer) as machines:
+            prepared = prepare_again(request, folder, state.spec, machines, clock, observer)
+            if storage := folder.storage:
+                machines.check_storage(storage)
+            run = _Run(folder, prepared, clock, tracking_uri, observer)
+            with stop_requests() as stop:
+                _begin_again(run, state, request, max_trials)
+                return _carry_out(run, state, stop)
+
+
+@contextmanager
+def _machines(address: str | None, clock: BudgetClock, observer: Observer) -> Iterator[Machines]:
+    with scratch_folder() as scratch:
+        if address is None or address == "local":
+            yield ThisMachine(scratch)
+        else:
+            with cluster_at(address, scratch, clock, observer) as cluster:
+                yield cluster
+
+
+def _storage(request: SweepRequest) -> Path | None:
+    if request.storage is None:
+        return None
+    if request.address in (None, "local"):
+        raise BadInputError("--storage is for a cluster. Add --address, or use --out.")
+    if not request.storage.is_dir() or not os.access(request.storage, os.W_OK):
+        raise BadInputError(f"--storage {request.storage} is not a folder that you can write to.")
+    return request.storage.resolve()
+
+
+def _begin_again(
+    run: _Run, state: SweepState, request: ResumeRequest, max_trials: int | None
+) -> None:
+    hardware, baseline = run.prepared.hardware, run.prepared.spec.baseline
+    if hardware.slot_description != state.hardware.slot_description:
+        run.observer.note(
+            f"This sweep ran on {state.hardware.slot_description}. Its scores are kept, and "
+            f"its trials are timed again on {hardware.slot_description}."
+        )
+    if added := {name: it for name, it in baseline.items() if name not in state.spec.baseline}:
+        run.observer.note(f"The task has gained knobs. All trials keep {format_knobs(added)}.")
+    started = events.RunStarted(
+        hardware=hardware,
+        budget_s=run.clock.budget_s,
+        max_trials=max_trials,
+        data_path=str(request.data.resolve()) if request.data else None,
+        address=run.prepared.machines.address,
+        added_knobs=added,
+    )
+    Journal(run.folder.journal).append(entry := _entry(started, run.clock))
+    state.apply(entry)
 
 
 def _begin(run: _Run, max_trials: int | None) -> SweepState:
     created = events.SweepCreated(spec=run.prepared.spec)
     started = events.RunStarted(
-        hardware=run.prepared.hardware, budget_s=run.clock.budget_s, max_trials=max_trials
+        hardware=run.prepared.hardware,
+        budget_s=run.clock.budget_s,
+        max_trials=max_trials,
+        address=run.prepared.machines.address,
     )
     entries = [_entry(event, run.clock) for event in (created, started)]
     Journal(run.folder.journal).create(entries)
@@ -129,21 +178,13 @@ def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
 
 
 def _search(run: _Run, state: SweepState, stop: threading.Event) -> None:
-    # Imported late: bad input should not wait for Optuna, and Ray reads its settings on import.
-    from sweeper.cluster.local import local_ray
-    from sweeper.sweep.conductor import Conductor
+    from sweeper.sweep.conductor import Conductor  # bad input should not wait for Optuna
 
-    hardware = run.prepared.hardware
-    with scratch_folder() as scratch:
-        conductor = Conductor(
-            run.prepared, run.folder, state, run.clock, scratch, stop, run.observer, run.only_plan
-        )
-        if not conductor.is_over():
-            with local_ray(hardware, scratch, run.folder.logs / "ray.log"):
-                from sweeper.cluster.tuner import run_jobs
-
-                run_jobs(conductor, hardware, scratch)
-        conductor.close()
+    prepared = run.prepared
+    conductor = Conductor(prepared, run.folder, state, run.clock, stop, run.observer, run.only_plan)
+    if not conductor.is_over():
+        prepared.machines.run_jobs(conductor, prepared.hardware, run.folder)
+    conductor.close()
 
 
 def _entry(event: events.Event, clock: BudgetClock) -> events.Entry:

@@ -10,6 +10,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.front import DEFAULT_WITHIN
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheSettings
+from sweeper.core.price import Prices, parse_prices
 from sweeper.core.space import Domain
 from sweeper.core.spec import DEFAULT_FRESH_SEEDS, Limits, SamplerName, SpaceFile
 from sweeper.core.sweep_file import SweepFile, read_sweep_file
@@ -38,6 +39,7 @@ class Settings:
     sampler: SamplerName
     data_fraction: float | None
     fresh_seeds: int
+    prices: Prices | None
     limits: Limits
     cache: CacheSettings
     weights: dict[str, Path]  # by backbone; "" where the user named none
@@ -84,6 +86,7 @@ def read_settings(request: SweepRequest) -> Settings:
             user.value("fresh_seeds", files.parse_fresh_seeds),
             default=DEFAULT_FRESH_SEEDS,
         ),
+        prices=request.prices or user.value("price", parse_prices),
         limits=Limits(
             max_ram_bytes=limits.max_ram_bytes or user.value("max_ram", parse_bytes),
             max_vram_bytes=limits.max_vram_bytes or user.value("max_vram", parse_bytes),

@@ -2,13 +2,13 @@
 
 import math
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sweeper.core.errors import BadInputError
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues
 from sweeper.core.space import Choice, Domain, Space, fixed, grid_values
-from sweeper.core.spec import Hardware
 from sweeper.data.index import DataIndex
 from sweeper.monitor.cores import cpu_has_bf16
 from sweeper.sweep.settings import Settings
@@ -53,21 +53,26 @@ def default_values(task: AnyTask, data: DataIndex[Any]) -> KnobValues:
     return {name: knob.default for name, knob in task.all_knobs.items()} | task.defaults_for(data)
 
 
+def fixed_values(domains: Mapping[str, Domain]) -> KnobValues:
+    return {
+        name: domain.values[0]
+        for name, domain in domains.items()
+        if isinstance(domain, Choice) and domain.size == 1
+    }
+
+
 def baseline_of(settings: Settings, data: DataIndex[Any], with_cache: bool = False) -> KnobValues:
     """A knob that the user has fixed holds for the baseline too, unless their baseline names it.
 
     Not so the cache: the baseline stands for what they run today.
     """
-    fixed_values = {
-        name: domain.values[0]
-        for name, domain in settings.domains.items()
-        if isinstance(domain, Choice) and domain.size == 1 and (with_cache or name != "cache")
+    kept = {
+        name: it
+        for name, it in fixed_values(settings.domains).items()
+        if with_cache or name != "cache"
     }
     return (
-        default_values(settings.task, data)
-        | settings.default_baseline
-        | fixed_values
-        | settings.baseline
+        default_values(settings.task, data) | settings.default_baseline | kept | settings.baseline
     )
 
 

@@ -1,4 +1,4 @@
-"""The one configuration that `diagnose` or `prepare` is about, with its data."""
+"""The one configuration that `diagnose`, `scale` or `prepare` is about, with its data."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from sweeper.core.config import Config, is_config
 from sweeper.core.data_options import parse_given_options
+from sweeper.core.knobs import KnobValues
 from sweeper.core.space import Domain
 from sweeper.core.spec import Limits
 from sweeper.core.sweep_file import parse_assignments, parse_values
@@ -14,7 +15,7 @@ from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import SubjectRequest, SweepRequest
 from sweeper.sweep.settings import read_settings
-from sweeper.sweep.space import baseline_of, default_values
+from sweeper.sweep.space import Settler, baseline_of, default_values
 from sweeper.sweep.train_setup import read_config
 from sweeper.training.task import AnyTask
 
@@ -75,3 +76,9 @@ def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
     domains = settings.default_domains | settings.domains
     swept = {name: domain for name, domain in domains.items() if name not in assigned}
     return Subject(settings.task, config, data, settings.limits, swept)
+
+
+def without_weights(task: AnyTask, settler: Settler, knobs: KnobValues) -> KnobValues:
+    """Starting weights do not change the time, so none are fetched."""
+    knobs = settler.settle(knobs)
+    return knobs | {"pretrained": False} if task.weights_for(knobs) else knobs

@@ -10,6 +10,7 @@ from sweeper.core.config import Config, format_config
 from sweeper.core.errors import SweeperError
 from sweeper.core.events import Epoch, EpochFinished, JobEnded
 from sweeper.core.files import scratch_folder, write_file
+from sweeper.core.ranks import describe_step, ranks_of, step_facts
 from sweeper.core.spec import DEMO_NOTICE, Limits
 from sweeper.core.text import counted
 from sweeper.core.trial import mean_metrics
@@ -53,6 +54,7 @@ class Training:
             "task": self.config.task,
             "demo_data": self.config.data is None,
             "knobs": self.config.knobs,
+            **step_facts(self.config.knobs),
             "seed": self.seeds[0],
             "seeds": list(self.seeds),
             "epochs": len(self.curves[0]),
@@ -78,13 +80,15 @@ class Training:
 def train_config(request: TrainRequest, observer: Observer) -> Training:
     """Run again after an interruption, this goes on from the last finished epoch."""
     setup = set_up_training(request, observer)
-    config, place = setup.config, setup.hardware.slot_description
+    config, place = setup.config, setup.hardware.describe_ranks(ranks_of(setup.config.knobs))
     folder = default_training_folder(request.config, setup.identity)
     folder = TrainingFolder(request.out) if request.out else folder
     with folder.claimed(setup.identity), stop_requests() as stop, scratch_folder() as scratch:
         for note in [DEMO_NOTICE] * (config.data is None) + list(setup.data.problems):
             observer.note(note)
         observer.note(f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}")
+        if step := describe_step(config.knobs):
+            observer.note(step)
         cores = len(setup.hardware.slots[0])
         if notice := ready_cache(setup.task, setup.data, [config.knobs], setup.cache, cores):
             observer.note(notice)

@@ -8,21 +8,23 @@ from typing import Any
 
 from sweeper.core.config import Config, Measured, open_config, parse_config
 from sweeper.core.errors import BadInputError
+from sweeper.core.hardware import Hardware
 from sweeper.core.loading import CacheAccess, CacheSettings
 from sweeper.core.plan import Portions
-from sweeper.core.spec import Hardware
+from sweeper.core.ranks import RANKS_KNOB, ranks_of
 from sweeper.core.sweep_file import parse_assignments, parse_values
+from sweeper.core.text import counted
 from sweeper.data.index import DataIndex
-from sweeper.monitor.cores import usable_cores
+from sweeper.monitor.cores import share_out, usable_cores
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.data import read_data
-from sweeper.sweep.hardware import find_hardware
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
 from sweeper.sweep.space import Settler, default_values
 from sweeper.sweep.weights import gather_weights
 from sweeper.training.registry import absolute_reference, load_task, task_names
 from sweeper.training.task import AnyTask
+from sweeper.trial import hardware as local_hardware
 
 _DOWNLOAD_S = 3600.0
 
@@ -42,11 +44,16 @@ class TrainSetup:
 
 def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     task, config = _requested_config(request)
-    cache = cache_access(config.cache, config.data)
+    cache, ranks = cache_access(config.cache, config.data), ranks_of(config.knobs)
+    if request.gpus and request.gpus > ranks:
+        raise BadInputError(
+            f"the config trains on {counted(ranks, 'GPU')}. To use {request.gpus}, pass "
+            f"--set {RANKS_KNOB}={request.gpus}, which also enlarges the global batch."
+        )
+    hardware = hardware_for(ranks, request.gpus, config, observer)
     data = read_data(
         task, config.data, config.split_seed, observer.reading_data, config.data_options
     )
-    hardware = one_slot(request.gpus, config, observer)
     config = completed(task, config, data, hardware, observer)
     weights, sha256 = _starting_weights(task, config, data)
     threads = len(hardware.slots[0])
@@ -102,14 +109,19 @@ def _requested_config(request: TrainRequest) -> tuple[AnyTask, Config]:
     return task, config.model_copy(update={**changes, **resolved})
 
 
-def one_slot(gpus: int | None, config: Config, observer: Observer) -> Hardware:
-    if gpus and gpus > 1:
-        raise BadInputError("this command uses one GPU. Pass --gpus 1, or 0 for the CPU.")
-    found, cores = find_hardware(gpus), usable_cores()
-    if config.cores and config.cores > len(cores):
-        observer.note(f"The config asks for {config.cores} cores; there are {len(cores)} here.")
-    slot = tuple(cores[: config.cores])
-    return found.model_copy(update={"gpus": found.gpus[:1], "slots": (slot,)})
+def hardware_for(ranks: int, gpus: int | None, config: Config, observer: Observer) -> Hardware:
+    found = local_hardware.find_hardware(gpus, most_ranks=ranks)
+    local_hardware.refuse_too_many_ranks(ranks, found, f"{RANKS_KNOB}={ranks}")
+    return slots_for(ranks, found, config.cores, observer)
+
+
+def slots_for(ranks: int, found: Hardware, cores: int | None, observer: Observer) -> Hardware:
+    """A slot for each rank, with so many `cores` or else a share of all."""
+    slots = share_out(usable_cores(), ranks)
+    if cores and cores > len(slots[0]):
+        each = f" for each of {ranks} ranks" * (ranks > 1)
+        observer.note(f"The config asks for {cores} cores; there are {len(slots[0])} here{each}.")
+    return found.first(ranks).model_copy(update={"slots": tuple(it[:cores] for it in slots)})
 
 
 def completed(

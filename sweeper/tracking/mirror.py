@@ -27,6 +27,7 @@ _REDRAW_INTERVAL_S = 60.0
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
 _FRONT_TABLE = "front.json"
 _TRIAL_FIGURES = (
+    *("gpu_seconds", "epoch_price", "global_batch_size", "effective_lr"),
     *("confirmed_metric", "epoch_time_s", "data_wait_fraction", "peak_ram_bytes"),
     *("peak_vram_bytes", "gpu_utilization", "gpu_power_w"),
     *("transfer_fraction", "compute_fraction", "cache_fill_s"),
@@ -137,6 +138,8 @@ class Mirror:
             "status": trial.status,
             "cause": trial.cause,
             "bottleneck": facts["bottleneck"] or "",
+            "hardware": trial.timed_on or "",
+            "nodes": ", ".join(trial.nodes),
         }
         tags["epoch_time_estimated"] = format_value(trial.epoch_time_estimated)
         params = {name: format_value(value) for name, value in trial.knobs.items()}

@@ -1,14 +1,17 @@
 """The knobs of the training loop, which every task has."""
 
 from sweeper.core.knobs import Knob, KnobValues
+from sweeper.core.ranks import LR_POWERS, MOST_RANKS, RANKS_KNOB, ranks_of
 
 LOOP_KNOBS = (
-    Knob("batch_size", 32, "Samples in a step", minimum=1, cost="grows"),
+    Knob("batch_size", 32, "Samples in a step, on each GPU", minimum=1, cost="grows"),
     Knob("lr", 1e-3, "Peak learning rate", minimum=1e-12, cost="none"),
     Knob("optimizer", "adamw", "AdamW, or SGD with momentum", choices=("adamw", "sgd")),
     Knob("amp", False, "Mixed precision"),
     Knob("channels_last", False, "The memory layout that tensor cores prefer"),
     Knob("compile", False, "torch.compile the model"),
+    Knob(RANKS_KNOB, 1, "GPUs, or else CPU ranks, that train it", minimum=1, maximum=MOST_RANKS),
+    Knob("lr_scaling", "none", "How lr grows with the GPUs", choices=(*LR_POWERS,), cost="none"),
     Knob("workers", 0, "Loader processes", minimum=0, maximum=512, speed_only=True, cost="grows"),
     Knob("prefetch_factor", 2, "Batches ready a worker", minimum=1, speed_only=True, cost="grows"),
     Knob("persistent_workers", True, "Keep workers between epochs", speed_only=True),
@@ -23,6 +26,7 @@ def settle_loop_knobs(
     """Give the loop's knobs that have no effect here one fixed value."""
     idle = [] if knobs["workers"] else ["prefetch_factor", "persistent_workers"]
     idle += [] if device == "cuda" else ["pin_memory"]
+    idle += [] if ranks_of(knobs) > 1 else ["lr_scaling"]
     idle += [] if has_amp else ["amp"]
     idle += [] if has_footage else ["cache"]
     return knobs | {knob.name: knob.default for knob in LOOP_KNOBS if knob.name in idle}

@@ -14,17 +14,11 @@ from sweeper.core.loading import LoadCost
 from sweeper.data.reader import PixelReader
 from sweeper.data.source import Stopwatch
 from sweeper.training.collation import Collator
+from sweeper.training.order import BatchOrder, Keys, part_of
 from sweeper.training.task import Samples
+from sweeper.training.team import ALONE, Team
 
-_ORDER, _AUGMENTATION = 0, 1  # separate random streams
-
-
-class _Keys(NamedTuple):
-    """They carry the epoch, since persistent workers never see it change."""
-
-    epoch: int
-    indices: list[int]
-    is_workers_last: bool = True  # in this pass
+_AUGMENTATION = 1  # a random stream apart from the order's
 
 
 class Batch(NamedTuple):
@@ -60,12 +54,20 @@ class Loader:
         is_training: bool,
         device: torch.device,
         beat: Callable[[], None],
+        team: Team = ALONE,
     ) -> None:
+        """In a team, `batch_size` and `sample_count` are this rank's."""
         workers, prefetch_factor = int(knobs["workers"]), int(knobs["prefetch_factor"])
-        self._batches = _Batches(len(samples), int(knobs["batch_size"]), seed, is_training, workers)
+        batch_size = int(knobs["batch_size"])
+        if is_training:
+            self._batches = BatchOrder(range(len(samples)), batch_size, seed, workers, team)
+        else:  # no step is taken together, so no sample need be repeated to even the parts out
+            own = part_of(len(samples), team.rank, team.size)
+            self._batches = BatchOrder(own, batch_size, None, workers)
+        self.team_sample_count = self._batches.team_sample_count
         self._maker = _BatchMaker(samples, reader, Collator(prefetch_factor), seed, beat)
         self.device, self.sample_count = device, self._batches.sample_count
-        self.batch_size = min(int(knobs["batch_size"]), self.sample_count)
+        self.batch_size = min(batch_size, self.sample_count)
         self._loader = DataLoader(
             self._maker,
             batch_size=None,
@@ -94,10 +96,14 @@ class Loader:
         batches.epoch, batches.only_ends, batches.count = epoch, only_ends, count
         return iter(self._loader)
 
+    def weight_of(self, step: int) -> float:
+        """On this rank's loss. Only the last step can be shared out unevenly."""
+        return self._batches.last_weight if step == len(self) - 1 else 1.0
+
     def one_sample(self, position: int) -> Batch:
         """The first epoch's sample at this place, loaded in this process."""
         order = self._batches.order(1)
-        return self._maker[_Keys(1, [int(order[position % len(order)])])]
+        return self._maker[Keys(1, [int(order[position % len(order)])])]
 
     def keep_to_first(self, samples: int) -> None:
         """Repeats an epoch's first samples from now on, whose files a timing has just read."""
@@ -106,37 +112,6 @@ class Loader:
     def close(self) -> None:
         """Ends persistent workers, which go with the iterator that the loader keeps."""
         self._loader._iterator = None
-
-
-class _Batches:
-    def __init__(
-        self, count: int, batch_size: int, seed: int, is_training: bool, workers: int
-    ) -> None:
-        self.epoch, self.pool = 0, count
-        self.only_ends = False
-        self.count: int | None = None
-        self._count, self._batch_size, self._workers = count, batch_size, workers
-        self._seed, self._is_training = seed, is_training
-        # Batch norm cannot train on a last batch of one.
-        leaves_one = is_training and count > batch_size > 1 and count % batch_size == 1
-        self.sample_count = count - leaves_one
-
-    def __len__(self) -> int:
-        return -(-self.sample_count // self._batch_size)
-
-    def order(self, epoch: int) -> "np.ndarray[Any, Any]":
-        order = np.arange(self._count)
-        if self._is_training:
-            np.random.default_rng([self._seed, _ORDER, epoch]).shuffle(order)
-        return order[: self.pool]
-
-    def __iter__(self) -> Iterator[_Keys]:
-        epoch, order, size = self.epoch, self.order(self.epoch), self._batch_size
-        end = self.count * size if self.count else self.sample_count
-        starts = range(0, end, size)
-        for start in (starts[0], starts[-1]) if self.only_ends else starts:
-            indices = order.take(range(start, min(start + size, end)), mode="wrap").tolist()
-            yield _Keys(epoch, indices, start + self._workers * size >= end)
 
 
 class _BatchMaker(Dataset[Batch]):
@@ -151,7 +126,7 @@ class _BatchMaker(Dataset[Batch]):
         self._samples, self._reader, self._collator = samples, reader, collator
         self._seed, self._beat = seed, beat
 
-    def __getitem__(self, keys: _Keys) -> Batch:
+    def __getitem__(self, keys: Keys) -> Batch:
         loading, collating = Stopwatch(), Stopwatch()
         self._collator.start(len(keys.indices))
         for index in keys.indices:

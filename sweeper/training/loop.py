@@ -4,7 +4,8 @@ import itertools
 import math
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import convert_conv2d_weight_memory_format, convert_conv3d_weight_memory_format
 
 from sweeper.core.events import Epoch, Score
@@ -23,11 +25,13 @@ from sweeper.data.reader import PixelReader
 from sweeper.training.loader import Batch, Loader
 from sweeper.training.optimizer import lr_factor, new_optimizer
 from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
-from sweeper.training.task import AnyTask, Metric
+from sweeper.training.scoring import group_means, team_score
+from sweeper.training.task import AnyTask, MergingMetric, Metric
+from sweeper.training.team import ALONE, Team
 from sweeper.training.transfer import Transfer
 
-_SCORE_GROUPS = 200  # few enough for one message
 _STEPS_BETWEEN_CHECKS = 50  # looking at the loss makes the host wait for the GPU
+_FEWEST_SAMPLES = 2  # for batch norm
 _PRECISION_NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 
 
@@ -40,6 +44,7 @@ class Step:
     load: LoadCost
     data_wait_s: float
     result: Any  # a training step's loss, or a validation step's outputs and targets
+    is_counted: bool = True  # False on a rank that the last step had no samples left for
 
     @property
     def samples(self) -> int:
@@ -66,12 +71,17 @@ class Trainer:
         beat: Callable[..., None] = _no_beat,
         reader: PixelReader | None = None,
         is_rehearsal: bool = False,
+        team: Team = ALONE,
     ) -> None:
-        """A rehearsal is only timed, so its first steps are like all later ones."""
-        self.knobs, self.epochs = knobs, epochs
+        """A rehearsal is only timed, so its first steps are like all later ones.
+
+        Each rank of a `team` must make the same calls, in the same order.
+        """
+        self.knobs, self.epochs, self.team = knobs, epochs, team
         self._task, self.data, self._seed, self.beat = task, data, seed, beat
         self.device, self._reader = torch.device(device), reader or PixelReader()
-        self._dtype = autocast_dtype(self.device, bool(knobs["amp"]))
+        dtypes = set(team.gather(autocast_dtype(self.device, bool(knobs["amp"]))))
+        self._dtype = dtypes.pop() if len(dtypes) == 1 else torch.float16  # unlike GPUs
         self._is_warm = False
         self._compiled: Callable[[Any], Any] | None = None
         self.transfer = Transfer(self.device)
@@ -90,21 +100,22 @@ class Trainer:
             if isinstance(layer, _BatchNorm) and layer.momentum is not None and not is_rehearsal
         ]
         self._are_norms_settled = not self._norms
+        self._is_val_shared = team.size > 1 and isinstance(self.new_metric(), MergingMetric)
         self.train_loader, self.val_loader = self.new_loader("train"), self.new_loader("val")
+        self._trained = self.model
+        if team.size > 1:
+            self._trained = team.parallel(self.model, self._try_step(self.model, _FEWEST_SAMPLES))
 
     def compile(self) -> float:
         """Compiles now, so that no epoch pays for it, and returns the seconds that took.
 
         Only whole training batches use the result: every other shape would be compiled again.
         """
-        batch = self.transfer(self.train_loader.one_sample(0).resized(self.train_loader.batch_size))
-        started, buffers = time.perf_counter(), [it.clone() for it in self.model.buffers()]
-        self._compiled = torch.compile(self.model.train())
-        self._loss(self._compiled, self.augmented(batch)).backward()
-        self._optimizer.zero_grad()
-        for buffer, before in zip(self.model.buffers(), buffers, strict=True):
-            buffer.copy_(before)
+        started = time.perf_counter()
+        self._compiled = torch.compile(self._trained)
+        self._try_step(self._compiled, self.train_loader.batch_size)
         self.synchronize()
+        self.team.wait()
         return time.perf_counter() - started
 
     def run_epoch(self, number: int) -> Epoch:
@@ -115,7 +126,7 @@ class Trainer:
             if count == 1 and self._compiled is not None and not self._are_norms_settled:
                 self._is_warm = False
             data_wait_s, load = data_wait_s + step.data_wait_s, load + step.load
-            loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples
+            loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples * step.is_counted
             is_due = count % _STEPS_BETWEEN_CHECKS == 0 or count == len(self.train_loader)
             if is_due and not math.isfinite(loss := float(step.result)):
                 raise DivergedError(f"the loss became {loss} in epoch {number}")
@@ -127,6 +138,7 @@ class Trainer:
             transfer_s=self.transfer.seconds_for(load.samples),
             load=load,
         )
+        mean_loss = sum(self.team.gather(float(loss_sum))) / self.train_loader.team_sample_count
         scores = self.validate()
         metric = scores.metric
         if not math.isfinite(metric) or not self._weights_are_finite():
@@ -136,7 +148,7 @@ class Trainer:
             number=number,
             metric=metric,
             other_metrics=scores.other_metrics,
-            train_loss=min(float(loss_sum) / self.train_loader.sample_count, 1e38),
+            train_loss=min(mean_loss, 1e38),
             train_time_s=trained - started,
             data_wait_s=data_wait_s,
             val_time_s=time.perf_counter() - trained,
@@ -155,31 +167,44 @@ class Trainer:
         total = len(self.train_loader)
         for index, (batch, data_wait_s) in enumerate(_waits(self.train_loader, epoch, only_ends)):
             self._schedule(step := (epoch - 1) * total + index, self.epochs * total)
-            loss = self.train_on(self.augmented(self.transfer(batch), step))
+            weight = self.train_loader.weight_of(index)
+            loss = self.train_on(self.augmented(self.transfer(batch), step), weight)
             self.beat((index + 1) / total)
-            yield Step(batch.cost, data_wait_s, loss)
+            yield Step(batch.cost, data_wait_s, loss, is_counted=weight > 0)
 
     def augmented(self, batch: Batch, step: int = 0) -> Batch:
         return Batch(*self._task.augment(batch.inputs, batch.targets, self.knobs, step), batch.cost)
 
-    def train_on(self, batch: Batch) -> Tensor:
+    def train_on(self, batch: Batch, weight: float = 1.0) -> Tensor:
         """One step on a batch that is on the device. Nothing in it waits for the device."""
         # Each new momentum of batch norm would be compiled again.
         is_usual = self._are_norms_settled and batch.cost.samples == self.train_loader.batch_size
         compiled = self._compiled if is_usual else None
-        loss = self._loss(self.model if compiled is None else compiled, batch)
+        loss = self._loss(self._trained if compiled is None else compiled, batch)
         self._optimizer.zero_grad()
-        self._scaler.scale(loss).backward()
+        self._scaler.scale(loss if weight == 1 else weight * loss).backward()
         self._scaler.step(self._optimizer)
         self._scaler.update()
         return loss.detach()
+
+    def without_sync(self) -> AbstractContextManager[None]:
+        """For timing only: steps in here leave the ranks with different weights."""
+        is_parallel = isinstance(self._trained, DistributedDataParallel)
+        return self._trained.no_sync() if is_parallel else nullcontext()  # type: ignore[operator]
 
     def predict(self, batch: Batch) -> Any:
         with torch.no_grad(), self._autocast():
             return self.model(batch.inputs)
 
+    @property
+    def has_validation_part(self) -> bool:
+        return (self._is_val_shared or self.team.is_leader) and self.val_loader.sample_count > 0
+
     def validation_steps(self, loader: Loader, metric: Metric) -> Iterator[Step]:
+        """This rank's part."""
         self.model.eval()
+        if not (self._is_val_shared or self.team.is_leader):
+            return
         for batch, data_wait_s in _waits(loader, epoch=0):
             on_device = self.transfer(batch)
             outputs = self.predict(on_device)
@@ -192,6 +217,7 @@ class Trainer:
 
     def validate(self, most_batches: int | None = None) -> Score:
         metric = self.new_metric()
+        self.team.share_buffers(self.model)
         for _ in itertools.islice(self.validation_steps(self.val_loader, metric), most_batches):
             pass
         return self._computed(metric)
@@ -204,8 +230,7 @@ class Trainer:
         for step in self.validation_steps(self.new_loader("val", data), metric):
             if (found := self._task.sample_scores(*step.result)) is not None:
                 scores += found.float().tolist()
-        groups = (scores[start::_SCORE_GROUPS] for start in range(min(len(scores), _SCORE_GROUPS)))
-        means = tuple(float(f"{sum(group) / len(group):.4g}") for group in groups)
+        means = group_means([*itertools.chain.from_iterable(self.team.gather(scores))])
         return self._computed(metric).model_copy(update={"groups": means})
 
     def synchronize(self) -> None:
@@ -230,14 +255,22 @@ class Trainer:
             is_training=split == "train",
             device=self.device,
             beat=self.beat,
+            team=self.team if split == "train" or self._is_val_shared else ALONE,
         )
 
     def _computed(self, metric: Metric) -> Score:
-        found = metric.compute()
-        if not isinstance(found, Mapping):
-            return Score(metric=found)
-        others = dict(found)
-        return Score(metric=others.pop(self._task.metric_name), other_metrics=others)
+        return team_score(metric, self._task.metric_name, self.team, self.device)
+
+    def _try_step(self, model: Callable[[Any], Any], batch_size: int) -> bool:
+        """A step that leaves no trace. Whether some parameter got no gradient from it."""
+        batch = self.transfer(self.train_loader.one_sample(0).resized(batch_size))
+        buffers = [it.clone() for it in self.model.train().buffers()]
+        self._loss(model, self.augmented(batch)).backward()
+        is_any_unused = any(it.requires_grad and it.grad is None for it in self.model.parameters())
+        self._optimizer.zero_grad()
+        for buffer, before in zip(self.model.buffers(), buffers, strict=True):
+            buffer.copy_(before)
+        return is_any_unused
 
     def _loss(self, model: Callable[[Any], Any], batch: Batch) -> Tensor:
         with self._autocast():
@@ -260,7 +293,8 @@ class Trainer:
 
     def _reseed(self, epoch: int) -> None:
         """Seeding each epoch afresh lets a checkpoint do without random state."""
-        seed = int(np.random.SeedSequence([self._seed, epoch]).generate_state(1)[0])
+        own = [self.team.rank] if epoch and self.team.rank else []  # or dropout would repeat
+        seed = int(np.random.SeedSequence([self._seed, epoch, *own]).generate_state(1)[0])
         random.seed(seed)
         np.random.seed(seed)
         torch.manual_seed(seed)

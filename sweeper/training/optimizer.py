@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import torch
 
 from sweeper.core.knobs import KnobValues
+from sweeper.core.ranks import effective_lr
 
 _WARM_UP_SHARE = 0.2
 
@@ -15,7 +16,7 @@ def new_optimizer(
     model: torch.nn.Module, knobs: KnobValues, factors: Mapping[str, float]
 ) -> torch.optim.Optimizer:
     """Fused, since only then does a gradient scaler not wait for the GPU in every step."""
-    by_factor, lr = defaultdict(list), float(knobs["lr"])
+    by_factor, lr = defaultdict(list), effective_lr(knobs)
     for name, parameter in model.named_parameters():
         by_factor[factors.get(name, 1.0)].append(parameter)
     groups = [{"params": members, "peak_lr": factor * lr} for factor, members in by_factor.items()]

@@ -11,6 +11,7 @@ from dataclasses import replace
 import psutil
 
 from sweeper.core.survey import Pace, Parts, RamFacts, SourceFacts, Survey, joined_s
+from sweeper.core.throughput import steady_s
 from sweeper.core.trend import climb_of
 from sweeper.data.cache_forecast import sample_of
 from sweeper.data.rehearsal import RehearsalReader
@@ -29,7 +30,8 @@ from sweeper.training.isolation import (
 from sweeper.training.loader import Loader
 from sweeper.training.loop import Step, Trainer
 from sweeper.training.supply import Supply
-from sweeper.training.timing import first_steps, pipeline_of, scale_up
+from sweeper.training.team import ALONE
+from sweeper.training.timing import pipeline_of, repeated_passes
 
 _COLD_READ_SHARE = 0.2  # of a sample's time: its files were probably not in RAM yet
 _RAM_INTERVAL_S = 0.1
@@ -171,14 +173,8 @@ class Surveyor:
                     noted_at = time.perf_counter()
                 yield step
 
-        deadline, passes_s = time.perf_counter() + measure_s, list[float]()
-        while not passes_s or time.perf_counter() + passes_s[-1] < deadline:
-            steps = first_steps(self._trainer, noted(), measure_s)
-            if passes_s:
-                passes_s.append(sum(step.total_s for step in steps))
-            else:
-                passes_s.append(scale_up(steps, loader.sample_count, *pipeline_of(self._trainer)))
-        return statistics.median(passes_s[1:] or passes_s), count
+        passes_s, _ = repeated_passes(self._trainer, loader, noted, ALONE, measure_s)
+        return steady_s(passes_s), count
 
     def _peak_after_steps(self, batch_size: int) -> int | None:
         if batch_size < 2:  # too few for batch norm

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, runtime_checkable
 
 from sweeper.core.data_options import DataOption
 from sweeper.core.errors import BadInputError
@@ -49,6 +49,14 @@ class Metric(Protocol):
 
     def compute(self) -> float | Mapping[str, float]:
         """The score; or several by name, of which `Task.metric_name` is the one to search by."""
+
+
+@runtime_checkable
+class MergingMetric(Metric, Protocol):
+    """With this, each GPU of a trial validates a part. Without, the first validates alone."""
+
+    def merge(self, other: Self) -> None:
+        """Takes in what `other` has gathered, from samples that come after this one's."""
 
 
 @dataclass(frozen=True)
@@ -194,6 +202,10 @@ class Top1Accuracy:
     def update(self, outputs: Tensor, targets: Tensor) -> None:
         self._correct += (outputs.argmax(dim=1) == targets).sum()
         self._seen += len(targets)
+
+    def merge(self, other: Self) -> None:
+        self._correct += other._correct
+        self._seen += other._seen
 
     def compute(self) -> float:
         return int(self._correct) / self._seen

@@ -3,14 +3,16 @@
 import math
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
 
 from sweeper.core.events import Timing
 from sweeper.core.loading import LoadCost, TimeSplit
+from sweeper.training.loader import Loader
 from sweeper.training.loop import Step, Trainer
+from sweeper.training.team import Team
 
 _SHORTEST_WINDOW_S = 0.4
 
@@ -32,14 +34,15 @@ def time_steps(
     trainer: Trainer, startup_s: float, measure_s: float, enough_s: float = math.inf
 ) -> Timing:
     """An estimate from the first steps: at least two, and no more once `measure_s` is up."""
-    steps = first_steps(trainer, trainer.steps(epoch=1), measure_s, enough_s)
+    steps = first_steps(trainer, trainer.steps(epoch=1), trainer.team, measure_s, enough_s)
     epoch_time_s = scale_up(steps, trainer.train_loader.sample_count, *pipeline_of(trainer))
     return _timing(trainer, epoch_time_s, startup_s, steps, is_whole_pass=False)
 
 
 def first_steps(
-    trainer: Trainer, of: Iterator[Step], measure_s: float, enough_s: float = math.inf
+    trainer: Trainer, of: Iterator[Step], team: Team, measure_s: float, enough_s: float = math.inf
 ) -> list[TimedStep]:
+    """`team` takes these steps together."""
     workers, queue = pipeline_of(trainer)
     steps: list[TimedStep] = []
     started = asked = time.perf_counter()
@@ -60,7 +63,7 @@ def first_steps(
         has_enough = len(window) >= max(2, workers) and (
             sum(it.total_s for it in window) >= enough_s
         )
-        if has_enough or (len(steps) >= 2 and now - started >= measure_s):
+        if team.agree(has_enough or (len(steps) >= 2 and now - started >= measure_s)):
             break
     if queued is not None:  # the second step waited for none, so it gets what the last still took
         trainer.synchronize()
@@ -74,10 +77,12 @@ def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
     for _ in trainer.steps(epoch=1, only_ends=True):
         trainer.synchronize()
     steps: list[TimedStep] = []
+    trainer.team.wait()
     pass_started = asked = time.perf_counter()
     for step in trainer.steps(epoch=1):
         now = time.perf_counter()
-        is_over = len(steps) + 1 < len(trainer.train_loader) and now - started >= measure_s
+        is_last = len(steps) + 1 == len(trainer.train_loader)
+        is_over = not is_last and trainer.team.agree(now - started >= measure_s)
         if is_over:
             trainer.synchronize()
             now = time.perf_counter()
@@ -91,6 +96,26 @@ def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
     return _timing(
         trainer, time.perf_counter() - pass_started, startup_s, steps, is_whole_pass=True
     )
+
+
+def repeated_passes(
+    trainer: Trainer,
+    loader: Loader,
+    steps_of: Callable[[], Iterator[Step]],
+    team: Team,
+    measure_s: float,
+) -> tuple[list[float], list[TimedStep]]:
+    """Each pass's time, and the steps that show the steady state.
+
+    The first pass is scaled up from what fits in `measure_s`. A short one is then repeated.
+    """
+    deadline, pipeline = time.perf_counter() + measure_s, pipeline_of(trainer)
+    steps = first_steps(trainer, steps_of(), team, measure_s)
+    passes_s, later = [scale_up(steps, loader.sample_count, *pipeline)], list[TimedStep]()
+    while team.agree(time.perf_counter() + passes_s[-1] < deadline):
+        later += (again := first_steps(trainer, steps_of(), team, math.inf))
+        passes_s.append(sum(step.total_s for step in again))
+    return passes_s, later or steps[pipeline[1] :] or steps
 
 
 def scale_up(steps: Sequence[TimedStep], sample_count: int, workers: int, queue: int) -> float:
@@ -120,7 +145,7 @@ def pipeline_of(trainer: Trainer) -> tuple[int, int]:
     return workers, max(1, workers * int(trainer.knobs["prefetch_factor"]))
 
 
-def _wait_share(steps: Sequence[TimedStep]) -> float:
+def wait_share(steps: Sequence[TimedStep]) -> float:
     return sum(step.data_wait_s for step in steps) / sum(step.total_s for step in steps)
 
 
@@ -138,7 +163,7 @@ def _timing(
         samples = sum(step.samples for step in steps)
         total_s = epoch_time_s * samples / trainer.train_loader.sample_count
         compute_s = min((it.total_s - it.data_wait_s) / it.samples for it in steps) * samples
-        data_wait_s = min(max(0.0, total_s - compute_s), total_s * _wait_share(steps))
+        data_wait_s = min(max(0.0, total_s - compute_s), total_s * wait_share(steps))
     val_share = trainer.val_loader.sample_count / trainer.train_loader.sample_count
     load = sum((step.load for step in steady), LoadCost())
     split = TimeSplit(

@@ -1,1 +1,1 @@
-"""One job in a supervised child process. Only `child` and `fork_server` import torch."""
+"""One job in a supervised child process. torch is imported only from `fork_server` down."""

@@ -23,8 +23,9 @@ class Channel:
 class Heartbeat:
     """Called at every sign of progress, in the job's process and in its workers."""
 
-    def __init__(self, job: int, channel: Channel) -> None:
-        self._job, self._channel, self._own_pid = job, channel, os.getpid()
+    def __init__(self, job: int, channel: Channel, is_leader: bool = True) -> None:
+        self._job, self._channel = job, channel
+        self._leader_pid = os.getpid() if is_leader else None
         self._pid, self._sent_at = 0, 0.0
         self._share: float | None = None
         self._activity: Activity | None = None
@@ -50,6 +51,6 @@ class Heartbeat:
                 pid=self._pid,
                 share=self._share,
                 activity=self._activity,
-                is_from_worker=self._pid != self._own_pid,
+                is_from_worker=self._pid != self._leader_pid,
             )
         )

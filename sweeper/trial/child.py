@@ -6,15 +6,19 @@ import signal
 import tempfile
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from sweeper.core.events import JobEnded
+from sweeper.monitor.cores import share_out
 from sweeper.monitor.processes import die_with_parent
+from sweeper.training.team import ALONE, Team
 from sweeper.trial.channel import Channel
 from sweeper.trial.errors import ending_for
 from sweeper.trial.job import Job
+from sweeper.trial.ranks import meeting_file, run_ranks
 from sweeper.trial.work import carry_out
 
 _LARGEST_CONTEXT_BYTES = 2**30
@@ -23,12 +27,26 @@ _LARGEST_CONTEXT_BYTES = 2**30
 def run_child(job: Job, channel: Channel) -> None:
     try:
         _isolate(job)
-        carry_out(job, channel)
+        work = partial(_run_rank, job, channel)
+        ending = work(0) if job.ranks == 1 else run_ranks(job, channel, work)
     except BaseException as error:
-        channel.send(ending_for(error, job.id))
+        ending = ending_for(error, job.id)
         traceback.print_exc()
-    else:
-        channel.send(JobEnded(job=job.id, outcome="done"))
+    channel.send(ending)
+
+
+def _run_rank(job: Job, channel: Channel, rank: int) -> JobEnded:
+    os.sched_setaffinity(0, share_out(job.cores, job.ranks)[rank])
+    torch.set_num_threads(job.threads)
+    if job.device == "cuda":
+        torch.cuda.set_device(rank)
+        _limit_gpu_memory(job.limits.max_vram_bytes)
+    team = ALONE
+    if job.ranks > 1:
+        team = Team.join(rank, job.ranks, job.device, meeting_file(job, os.getppid()))
+    carry_out(job, channel, team)
+    team.wait()  # a rank that left early would look dead to the others
+    return JobEnded(job=job.id, outcome="done")
 
 
 def _isolate(job: Job) -> None:
@@ -37,7 +55,7 @@ def _isolate(job: Job) -> None:
     die_with_parent()
     os.register_at_fork(after_in_child=die_with_parent)
     os.sched_setaffinity(0, job.cores)
-    os.environ["CUDA_VISIBLE_DEVICES"] = job.gpu.visible_as if job.gpu else ""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.visible_as for gpu in job.gpus)
     os.environ["TMPDIR"] = tempfile.tempdir = str(job.scratch)
     with suppress(OSError):  # if the kernel must kill something, let it be a trial
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -47,9 +65,11 @@ def _isolate(job: Job) -> None:
     os.dup2(log, 2)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    torch.set_num_threads(job.threads)
-    if job.device == "cuda" and job.limits.max_vram_bytes:
+
+
+def _limit_gpu_memory(limit_bytes: int | None) -> None:
+    if limit_bytes:
         # torch caps only its allocator, so leave room for the CUDA context.
         free, total = torch.cuda.mem_get_info()
-        allowed = job.limits.max_vram_bytes - min(total - free, _LARGEST_CONTEXT_BYTES)
+        allowed = limit_bytes - min(total - free, _LARGEST_CONTEXT_BYTES)
         torch.cuda.set_per_process_memory_fraction(min(1.0, max(0.0, allowed / total)))

@@ -2,6 +2,7 @@
 
 import errno
 import re
+import signal
 import traceback
 
 from sweeper.core.events import JobEnded, Outcome
@@ -48,6 +49,16 @@ def ending_for(error: BaseException, job: int) -> JobEnded:
     if isinstance(error, EOFError | OSError) and "rebuild_storage_fd" in chain:
         return ended("crashed", f"{WORKER_DIED} while handing over a batch", True)
     return ended("crashed", summary, bool(_PASSING.search(summary)))
+
+
+def ending_for_exit(exit_code: int, job: int, who: str = "its process") -> JobEnded:
+    """For a process that ended without a word. A negative code is a signal."""
+    cause = f"{who} exited with code {exit_code}"
+    if exit_code < 0:
+        names = {int(it): it.name for it in signal.Signals}
+        cause = f"{who} was killed by {names.get(-exit_code, f'signal {-exit_code}')}"
+    may_be_transient = exit_code in (-signal.SIGKILL, -signal.SIGTERM)
+    return JobEnded(job=job, outcome="crashed", cause=cause, may_be_transient=may_be_transient)
 
 
 def _summary(error: BaseException) -> str:

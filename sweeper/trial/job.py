@@ -1,16 +1,19 @@
 """One piece of work on one configuration, and the messages about it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter
 
 from sweeper.core.events import EpochFinished, JobEnded, JobKind, JobTimed
+from sweeper.core.hardware import Gpu, Hardware, name_of
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheAccess
+from sweeper.core.ranks import ranks_of
 from sweeper.core.record import Record
-from sweeper.core.spec import Gpu, Limits
+from sweeper.core.spec import Limits
 from sweeper.core.survey import Pace, Survey
+from sweeper.core.throughput import Throughput
 
 # "together" is the stretch of a diagnosis in which loader and model really train.
 Activity = Literal["filling", "building", "compiling", "together"]
@@ -18,7 +21,7 @@ Activity = Literal["filling", "building", "compiling", "together"]
 
 class Job(Record):
     id: int
-    kind: JobKind | Literal["survey", "pace"]  # the last two are for a diagnosis
+    kind: JobKind | Literal["survey", "pace", "throughput"]  # these three are outside sweeps
 
     task: str
     data_index: Path  # stored by the process that made this job
@@ -41,14 +44,33 @@ class Job(Record):
 
     device: Literal["cpu", "cuda"]
     device_name: str
-    gpu: Gpu | None = None
-    cores: tuple[int, ...]
-    threads: int
+    node: str = ""
+    gpus: tuple[Gpu, ...] = ()
+    cores: tuple[int, ...]  # of all its ranks
+    threads: int  # of each
     limits: Limits = Limits()
     ram_share_bytes: int  # what this job can have without starving its neighbours
 
     log: Path
     scratch: Path
+
+    @property
+    def ranks(self) -> int:
+        return ranks_of(self.knobs)
+
+    @property
+    def cores_a_rank(self) -> int:
+        return max(1, len(self.cores) // self.ranks)
+
+    def within(self, hardware: Hardware) -> Self:
+        """On all of its slots."""
+        cores = tuple(core for slot in hardware.slots for core in slot)
+        return self.model_copy(update={"cores": cores}).on(hardware.gpus)
+
+    def on(self, gpus: tuple[Gpu, ...]) -> Self:
+        return (
+            self.model_copy(update={"gpus": gpus, "device_name": name_of(gpus)}) if gpus else self
+        )
 
 
 class Progress(Record):
@@ -59,7 +81,7 @@ class Progress(Record):
     pid: int
     share: float | None = None  # of the epoch, or of filling the cache
     activity: Activity | None = None
-    is_from_worker: bool = False
+    is_from_worker: bool = False  # or from any rank but the first
 
 
 def describe_activity(progress: Progress) -> str:
@@ -82,7 +104,7 @@ class ChildExited(Record):
     exit_code: int  # negative for a signal
 
 
-Report = Progress | Survey | Pace | JobTimed | EpochFinished | JobEnded
+Report = Progress | Survey | Pace | Throughput | JobTimed | EpochFinished | JobEnded
 Message = Report | ChildStarted | ChildExited
 
 MESSAGES: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

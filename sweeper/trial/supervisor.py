@@ -12,9 +12,9 @@ import psutil
 from sweeper.core.events import EpochFinished, JobEnded, Outcome, Usage
 from sweeper.core.units import format_duration
 from sweeper.monitor.memory import kernel_oom_kills
-from sweeper.monitor.nvml import GpuSampler
+from sweeper.monitor.nvml import GpuSampler, joint_usage
 from sweeper.monitor.processes import cpu_time_s, descendants, kill_all
-from sweeper.trial.errors import WORKER_DIED
+from sweeper.trial.errors import WORKER_DIED, ending_for_exit
 from sweeper.trial.job import Activity, ChildExited, ChildStarted, Job, Progress, Report
 from sweeper.trial.launcher import Launcher, ServerGoneError
 from sweeper.trial.ram import MACHINE_SHORT, RamWatch
@@ -35,7 +35,7 @@ class Supervisor:
         self._job, self._launcher = job, launcher
         self._reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
         self._ram = RamWatch(job.limits.max_ram_bytes, job.ram_share_bytes)
-        self._gpu = GpuSampler(job.gpu.uuid) if job.gpu else None
+        self._gpus = [GpuSampler(gpu.uuid) for gpu in job.gpus]
         self._oom_kills = kernel_oom_kills()
         self._tree: list[psutil.Process] = []
         self._python_pids: set[int] = set()
@@ -65,13 +65,7 @@ class Supervisor:
     def _supervise(self) -> None:
         try:
             self._launcher.start(self._job)
-            exit_code = self._watch()
-            cause = (
-                f"its process was killed by {signal.Signals(-exit_code).name}"
-                if exit_code < 0
-                else f"its process exited with code {exit_code}"
-            )
-            self._decide("crashed", cause, exit_code in (-signal.SIGKILL, -signal.SIGTERM))
+            self._pass_on(ending_for_exit(self._watch(), self._job.id))
         except Exception as error:
             what = "its fork server ended" if isinstance(error, ServerGoneError) else "lost track"
             self._decide("crashed", f"{what}: {error}", may_be_transient=True)
@@ -127,8 +121,9 @@ class Supervisor:
             self._surveyed_at, self._tree = now, descendants(self._launcher.server)
             stall.saw_cpu_time(cpu_time_s(self._tree), now)
             # Getting ready is not the GPU idling.
-            if self._gpu and stall.has_started and self._activity in (None, "together"):
-                self._gpu.sample()
+            if stall.has_started and self._activity in (None, "together"):
+                for gpu in self._gpus:
+                    gpu.sample()
         if now - self._ram_read_at >= _RAM_INTERVAL_S:
             self._ram_read_at = now
             # The server holds the pages of torch's import, which a plain script would pay for.
@@ -183,7 +178,7 @@ class Supervisor:
                     path.unlink()
 
     def _usage(self) -> Usage:
-        usage = self._gpu.usage() if self._gpu else Usage()
+        usage = joint_usage([gpu.usage() for gpu in self._gpus])
         return usage.model_copy(update={"peak_ram_bytes": self._ram.peak_bytes})
 
     def _final_report(self) -> JobEnded:

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from sweeper.core.events import Epoch, EpochFinished, JobTimed
 from sweeper.core.knobs import format_knobs
@@ -14,6 +15,8 @@ from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task
 from sweeper.training.supply import Supply
 from sweeper.training.survey import Surveyor
+from sweeper.training.team import Team
+from sweeper.training.throughput import measure_throughput
 from sweeper.training.timing import probe, time_pass, time_steps
 from sweeper.trial.channel import Channel, Heartbeat
 from sweeper.trial.job import Job
@@ -22,24 +25,35 @@ _MISS_TRIAL_S = 0.03
 _FILLING_SHARE = 1 / 3  # of a timing's time; the pass itself was planned to need the rest
 
 
-def carry_out(job: Job, channel: Channel) -> None:
-    place = f"GPU {job.gpu.visible_as} and " if job.gpu else ""
-    print(f"--- {job.kind} on {place}cores {list(job.cores)}: {format_knobs(job.knobs)}")
-    work = _Work(job, channel)
+def carry_out(job: Job, channel: Channel, team: Team) -> None:
+    if team.is_leader:
+        print(f"--- {job.kind} on {_place(job)}: {format_knobs(job.knobs)}")
+    work = _Work(job, channel, team)
     if job.kind in ("train", "retrain"):
         work.train()
     elif job.kind in ("survey", "pace"):
         work.diagnose()
+    elif job.kind == "throughput":
+        work.throughput()
     else:
         work.time()
 
 
+def _place(job: Job) -> str:
+    gpus = ",".join(gpu.visible_as for gpu in job.gpus)
+    parts = job.node and f"node {job.node}", gpus and f"GPU {gpus}", f"cores {list(job.cores)}"
+    return ", ".join(filter(None, parts))
+
+
 class _Work:
-    def __init__(self, job: Job, channel: Channel) -> None:
-        self._job, self._channel, self._beat = job, channel, Heartbeat(job.id, channel)
+    """Every rank does all of this. Only the first saves and reports."""
+
+    def __init__(self, job: Job, channel: Channel, team: Team) -> None:
+        self._job, self._channel, self._team = job, channel, team
+        self._beat, self._cores = Heartbeat(job.id, channel, team.is_leader), job.cores_a_rank
         started = time.perf_counter()
         self._task, self._data = load_task(job.task), load_index(job.data_index)
-        self._supply = Supply(self._task, self._data, job.knobs, job.cache, len(job.cores))
+        self._supply = Supply(self._task, self._data, job.knobs, job.cache, self._cores)
         self._startup_s, self._compile_s = time.perf_counter() - started, 0.0
 
     def train(self) -> None:
@@ -50,20 +64,27 @@ class _Work:
             # Who ran beside an epoch of an earlier process is not known, so its time is not used.
             self._report(epoch.model_copy(update={"is_steady": False}))
         with self._filling():
-            apart = {"cache_fill_s": supply.fill(self._beat), "compile_s": self._compile_s}
+            fill_s = max(self._team.gather(supply.fill(self._beat)))
+        apart = {"cache_fill_s": fill_s, "compile_s": self._compile_s}
         for number in range(len(curve) + 1, (job.last_epoch or job.epochs) + 1):
             curve.append(trainer.run_epoch(number).model_copy(update=apart))
             apart = {}
             if number == job.epochs and job.score_index:
                 score = trainer.score(load_index(job.score_index))
                 curve[-1] = curve[-1].model_copy(update={"score": score})
-            if number == job.epochs and job.save_weights_to:
-                state = {name: tensor.cpu() for name, tensor in trainer.model.state_dict().items()}
-                save_tensors(job.save_weights_to, state)
-            save_checkpoint(job.checkpoint, trainer, curve)
-            self._report(curve[-1])
-            figures = curve[-1].model_dump(exclude={"score", "split"}) | {"seed": job.seed}
-            print(*(f"{name}={value}" for name, value in figures.items()), file=sys.stderr)
+            if self._team.is_leader:
+                self._keep(trainer, curve)
+            self._team.wait()  # or the others' next epoch would be charged with the saving
+
+    def _keep(self, trainer: Trainer, curve: list[Epoch]) -> None:
+        job = self._job
+        if len(curve) == job.epochs and job.save_weights_to:
+            state = {name: tensor.cpu() for name, tensor in trainer.model.state_dict().items()}
+            save_tensors(job.save_weights_to, state)
+        save_checkpoint(job.checkpoint, trainer, curve)
+        self._report(curve[-1])
+        figures = curve[-1].model_dump(exclude={"score", "split"}) | {"seed": job.seed}
+        print(*(f"{name}={value}" for name, value in figures.items()), file=sys.stderr)
 
     def time(self) -> None:
         job, supply = self._job, self._supply
@@ -79,6 +100,8 @@ class _Work:
         if job.checks_memory and (workers := int(job.knobs["workers"])):
             # Validation's workers add to the peak, and a trial with shared scores runs no epoch.
             trainer.validate(most_batches=workers)
+        if not self._team.is_leader:
+            return
         facts: dict[str, object] = {"cache": forecast, "compile_s": self._compile_s}
         facts["is_whole_pass"] = timing.is_whole_pass and is_real
         if forecast and job.kind == "probe":
@@ -94,7 +117,7 @@ class _Work:
         with self._filling():
             reader, forecast = supply.rehearsal(self._beat, job.scratch)
         together = self._beat.doing("together")
-        surveyor = Surveyor(self._trainer(reader), reader, len(job.cores), job.measure_s, together)
+        surveyor = Surveyor(self._trainer(reader), reader, self._cores, job.measure_s, together)
         if job.kind == "survey":
             self._channel.send(survey := surveyor.survey(supply))
             pace = surveyor.pace_after(survey)
@@ -104,8 +127,21 @@ class _Work:
             pace.model_copy(update={"cache": forecast, "compile_s": self._compile_s})
         )
 
-    def _filling(self) -> AbstractContextManager[None]:
-        return self._beat.doing("filling") if self._job.knobs["cache"] else nullcontext()
+    def throughput(self) -> None:
+        job = self._job
+        with self._filling():
+            reader, _ = self._supply.rehearsal(self._beat, job.scratch)
+        trainer = self._trainer(reader)
+        found = measure_throughput(trainer, self._startup_s, job.measure_s)
+        if self._team.is_leader:
+            self._channel.send(found)
+
+    @contextmanager
+    def _filling(self) -> Iterator[None]:
+        """The ranks fill the one cache together, each taking what no other has begun."""
+        with self._beat.doing("filling") if self._job.knobs["cache"] else nullcontext():
+            yield
+            self._team.wait()
 
     def _trainer(self, reader: PixelReader, is_rehearsal: bool = True) -> Trainer:
         job, started = self._job, time.perf_counter()
@@ -121,6 +157,7 @@ class _Work:
                 beat=self._beat,
                 reader=reader,
                 is_rehearsal=is_rehearsal,
+                team=self._team,
             )
         if job.knobs["compile"]:
             with self._beat.doing("compiling"):
@@ -130,5 +167,5 @@ class _Work:
 
     def _report(self, epoch: Epoch) -> None:
         job = self._job
-        if epoch.number > job.epochs_recorded:
+        if self._team.is_leader and epoch.number > job.epochs_recorded:
             self._channel.send(EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name))

@@ -1,7 +1,7 @@
 """From a detector's outputs to detections, and from those to mAP."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -50,6 +50,9 @@ class MeanAveragePrecision:
     def add(self, detections: Rows, boxes: Rows, size: Any) -> None:
         scale = np.array([*size, *size, 1, 1], np.float32)
         self._images.append((np.nan_to_num(detections) * scale, boxes * scale))
+
+    def merge(self, other: Self) -> None:
+        self._images += other._images
 
     def compute(self) -> dict[str, float]:
         truths, detections = [], []

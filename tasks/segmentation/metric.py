@@ -1,5 +1,7 @@
 """Mean intersection over union, at each mask's own size."""
 
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -23,6 +25,9 @@ class MeanIoU:
             self._confusion += pairs.bincount(minlength=(classes + 1) * classes).view(-1, classes)[
                 :-1
             ]
+
+    def merge(self, other: Self) -> None:
+        self._confusion += other._confusion
 
     def compute(self) -> dict[str, float]:
         confusion = torch.as_tensor(self._confusion).double()

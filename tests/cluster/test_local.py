@@ -8,14 +8,14 @@ RAY_TIMES_OUT = """
 import sweeper.cli
 from sweeper.cluster import local
 
-def patch(usual=local._patch_ray):
+def patch(usual=local.patch_ray):
     import ray
     def init(**_):
         raise Exception("The current node timed out during startup. This could happen because")
     usual()
     ray.init = init
 
-local._patch_ray = patch
+local.patch_ray = patch
 sweeper.cli.main()
 """
 

@@ -5,10 +5,11 @@ import random
 from dataclasses import dataclass
 
 from sweeper.core import events
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import Knob
 from sweeper.core.loading import CacheForecast
 from sweeper.core.space import Space, fixed
-from sweeper.core.spec import DataSummary, Hardware, SweepSpec
+from sweeper.core.spec import DataSummary, SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.sweep_file import parse_domains
 from sweeper.core.yaml_tree import parse_yaml
@@ -109,7 +110,7 @@ class Simulation:
         state, due = self.state, []
         planner = planner or Planner(state, rules or self.rules)
         while not state.ended:
-            is_free = len(state.jobs) < len(state.hardware.slots)
+            is_free = any(state.free_slots(node) for node in state.nodes)
             decision = planner.decide(state, state.budget_s - self.now) if is_free else None
             if isinstance(decision, Order):
                 job = state.job_count

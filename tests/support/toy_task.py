@@ -28,6 +28,8 @@ class ToyTask(ClassificationTask):
         Knob("worker_mb", 0, "Memory that each worker holds", minimum=0, cost="grows"),
         Knob("sample_kb", 0, "Padding of each sample", minimum=0, cost="grows"),
         Knob("fault", "none", "What goes wrong in the second epoch", choices=FAULTS),
+        Knob("fault_rank", -1, "The only rank that it goes wrong on, if any"),
+        Knob("dropout", 0.1, "Of the hidden units", cost="none"),
     )
 
     def write_demo_data(self, folder):
@@ -51,15 +53,21 @@ class ToyTask(ClassificationTask):
                 print(json.dumps([knobs["width"], *facts]), file=file)
         width = knobs["width"]
         model = nn.Sequential(
-            nn.Linear(CLASSES, width), nn.ReLU(), nn.Dropout(0.1), nn.Linear(width, CLASSES)
+            nn.Linear(CLASSES, width),
+            nn.ReLU(),
+            nn.Dropout(knobs["dropout"]),
+            nn.Linear(width, CLASSES),
         )
         model.ballast = np.ones(knobs["ballast_mb"] * 2**20, np.uint8)
         has_validated = False
+        is_spared = knobs["fault_rank"] >= 0 and torch.distributed.get_rank() != knobs["fault_rank"]
 
         def misbehave(module, inputs):
             nonlocal has_validated
             has_validated |= not module.training
             batch = inputs[0][:, :CLASSES]
+            if is_spared:
+                return batch
             if has_validated and module.training and not knobs["fault"].startswith("worker_"):
                 return batch * torch.nan if knobs["fault"] == "nan" else fail(knobs["fault"], batch)
             return batch

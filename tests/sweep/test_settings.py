@@ -1,8 +1,8 @@
 import pytest
 
 from sweeper.core.errors import BadInputError
+from sweeper.core.hardware import Hardware
 from sweeper.core.space import Choice, fixed
-from sweeper.core.spec import Hardware
 from sweeper.data.index import DataIndex, Item
 from sweeper.sweep.request import SweepRequest
 from sweeper.sweep.settings import read_settings

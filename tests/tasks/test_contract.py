@@ -10,7 +10,6 @@ from sweeper.core.loading import CacheSettings
 from sweeper.report.contact_sheet import contact_sheet
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.data import read_data
-from sweeper.sweep.hardware import find_hardware
 from sweeper.sweep.request import SweepRequest
 from sweeper.sweep.settings import read_settings
 from sweeper.sweep.space import build_space, default_values
@@ -18,6 +17,7 @@ from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task, task_names
 from sweeper.training.supply import Supply
+from sweeper.trial.hardware import find_hardware
 
 pytestmark = pytest.mark.parametrize("name", task_names())
 RANDOM_KNOBS = {

@@ -5,7 +5,7 @@ import pytest
 from sweeper.core.errors import BadInputError
 from sweeper.core.events import Usage
 from sweeper.monitor import nvml
-from sweeper.sweep import hardware
+from sweeper.trial import hardware
 from tests.support.fake_nvml import pynvml as fake
 
 

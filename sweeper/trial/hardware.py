@@ -6,7 +6,7 @@ import subprocess
 from typing import Any
 
 from sweeper.core.errors import BadInputError
-from sweeper.core.spec import Gpu, Hardware
+from sweeper.core.hardware import Gpu, Hardware
 from sweeper.core.text import counted
 from sweeper.monitor.cores import cpu_name, share_out, usable_cores
 from sweeper.monitor.memory import available_bytes
@@ -19,15 +19,17 @@ _CHECK_TIMEOUT_S = 180
 _TORCH_INDEX = "https://download.pytorch.org/whl"
 
 
-def find_hardware(gpus: int | None = None, cpu_slots: int | None = None) -> Hardware:
+def find_hardware(
+    gpus: int | None = None, cpu_slots: int | None = None, most_ranks: int = 1
+) -> Hardware:
     """One slot a visible GPU (at most `gpus`), or CPU slots where there is none."""
     cores = usable_cores()
-    found = () if gpus == 0 else _usable_gpus(gpus)
+    found = () if gpus == 0 else usable_gpus(gpus)
     if found and cpu_slots:
         raise BadInputError("--cpu-slots is for sweeps without a GPU. Add --gpus 0.")
     if cpu_slots and cpu_slots > len(cores):
         raise BadInputError(f"--cpu-slots {cpu_slots} is more than the {len(cores)} usable cores.")
-    slots = len(found) or cpu_slots or min(len(cores), _MOST_CPU_SLOTS)
+    slots = len(found) or cpu_slots or usual_cpu_slots(len(cores), most_ranks)
     return Hardware(
         device="cuda" if found else "cpu",
         cpu_name=cpu_name(),
@@ -36,12 +38,30 @@ def find_hardware(gpus: int | None = None, cpu_slots: int | None = None) -> Hard
     )
 
 
+def usual_cpu_slots(cores: int, most_ranks: int) -> int:
+    return min(cores, max(_MOST_CPU_SLOTS, most_ranks))
+
+
+def refuse_too_many_ranks(ranks: int, hardware: Hardware, asked_as: str) -> None:
+    """Ray would let such a job wait for good."""
+    most = max(len(node.slots) for node in hardware.by_name.values())
+    if ranks <= most:
+        return
+    has = counted(most, "GPU" if hardware.gpus else "CPU slot")
+    if hardware.nodes:
+        problem = f"a trial runs on one node, and the largest has {has}"
+    else:
+        problem = f"there {'is' if most == 1 else 'are'} only {has} to use here"
+    hint = "" if hardware.gpus else " Without a GPU, each rank needs a core of its own."
+    raise BadInputError(f"{asked_as} cannot run: {problem}.{hint} Ask for at most {most}.")
+
+
 def ram_share_bytes(slots: int) -> int:
     """The host RAM that each of `slots` trials can have at once without harm."""
     return int(_SAFE_RAM_SHARE * available_bytes() / slots)
 
 
-def _usable_gpus(wanted: int | None) -> tuple[Gpu, ...]:
+def usable_gpus(wanted: int | None = None) -> tuple[Gpu, ...]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = None if visible is None else [name.strip() for name in visible.split(",")]
     is_hidden = names is not None and names[0].lower() in ("", "-1", "none", "nodevfiles")

@@ -1,0 +1,100 @@
+"""`scale`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sweeper.cli import options
+from sweeper.core.units import parse_duration
+
+if TYPE_CHECKING:
+    from sweeper.cli.terminal import Terminal
+    from sweeper.core.scaling import Scaling
+
+
+def scale(
+    subject: options.Subject,
+    data: options.Data = None,
+    data_options: options.DataOptions = None,
+    assignments: options.Values = None,
+    ranks: Annotated[
+        str | None,
+        typer.Option(metavar="N,N", help="The counts to time (1, 2, 4 and so on, up to all)."),
+    ] = None,
+    price: options.Price = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=100_000, help="Of your whole run.")
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TIME", help="About how long to measure (1m a count).")
+    ] = None,
+    cores: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="For each rank (what the largest count leaves it)."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="The plot, a .png (in results/)."),
+    ] = None,
+    gpus: options.Gpus = None,
+    max_ram: options.MaxRam = None,
+    max_vram: options.MaxVram = None,
+    stall_timeout: options.StallTimeout = None,
+    cache_dir: options.CacheDir = None,
+    cache_size: options.CacheSize = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Time one configuration on 1, 2, 4, ... GPUs, and say how many are worth it."""
+    from sweeper.cli.progress import progress_on
+    from sweeper.cli.terminal import terminal
+    from sweeper.core.ranks import parse_rank_counts
+    from sweeper.sweep.request import ScaleRequest, SubjectRequest
+    from sweeper.sweep.scale import plot_path, save_plot, time_scaling
+
+    request = ScaleRequest(
+        SubjectRequest(
+            subject,
+            data,
+            tuple(assignments or ()),
+            options.limits(max_ram, max_vram, stall_timeout),
+            options.cache(cache_dir, cache_size),
+            tuple(data_options or ()),
+        ),
+        options.parsed("--ranks", ranks, parse_rank_counts) or (),
+        options.parsed("--budget", budget, parse_duration),
+        options.prices(price),
+        epochs,
+        cores,
+        gpus,
+    )
+    plot = plot_path(output)
+    with terminal(as_json) as out:
+        with progress_on(out) as observer:
+            scaling = time_scaling(request, observer)
+            saved = save_plot(scaling, plot, observer)
+        _print(out, scaling, saved)
+
+
+def _print(out: "Terminal", scaling: "Scaling", plot: Path | None) -> None:
+    from sweeper.core.spec import DEMO_NOTICE
+    from sweeper.report.scaling import notes, scaling_document, table, verdict_lines
+
+    if out.as_json:
+        out.json(scaling_document(scaling) | {"plot": plot and str(plot)})
+        return
+    headings, *rows = table(scaling)
+    out.line()
+    out.table(headings, rows)
+    for note in notes(scaling):
+        out.prose(note, "dim")
+    answer, *reasons = verdict_lines(scaling)
+    out.line()
+    out.prose(answer, "bold")
+    for reason in reasons:
+        out.prose(reason)
+    if scaling.is_demo:
+        out.prose(DEMO_NOTICE, "yellow")
+    if plot:
+        out.line()
+        out.line(f"The plot:  {plot}")

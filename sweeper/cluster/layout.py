@@ -1,0 +1,90 @@
+"""Sharing out a cluster's GPUs and cores as slots."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sweeper.cluster.remote import Member
+from sweeper.core.errors import BadInputError
+from sweeper.core.hardware import Gpu, Hardware, Node
+from sweeper.core.text import counted
+from sweeper.monitor.cores import share_out
+from sweeper.trial.hardware import usual_cpu_slots
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    host: str
+    cpu_name: str
+    cores: tuple[int, ...]
+    versions: dict[str, str]
+    has_memory_monitor: bool
+
+
+def working_members(members: list[Member], gpus: int | None) -> dict[Member, int]:
+    """Those that get trials, each with how many of its GPUs to use. `gpus` is for all together."""
+    usable = [it for it in members if it.cpus]
+    free = sum(min(it.gpus, it.cpus) for it in usable)
+    if not usable:
+        raise BadInputError("no node of the cluster has a CPU free. See `ray status`.")
+    if gpus and gpus > free:
+        raise BadInputError(
+            f"--gpus {gpus} is more than the cluster's {counted(free, 'free GPU')}."
+        )
+    if gpus == 0 or not free:
+        return dict.fromkeys(usable, 0)
+    chosen, left = {}, gpus or free
+    for member in sorted(usable, key=lambda it: -it.gpus):
+        if count := min(left, member.gpus, member.cpus):
+            chosen[member], left = count, left - count
+    return chosen
+
+
+def lay_out(
+    facts: Mapping[Member, NodeFacts],
+    gpus: Mapping[Member, tuple[Gpu, ...]],
+    cpu_slots: int | None,
+    most_ranks: int,
+) -> Hardware:
+    """Slots of one kind get equally many cores on every node, so that their times compare."""
+    if gpus and cpu_slots:
+        raise BadInputError("--cpu-slots is for sweeps without a GPU. Add --gpus 0.")
+    nodes, taken = [], defaultdict[str, Counter[int]](Counter)
+    for member, found in facts.items():
+        # Nodes in containers on one machine each see all of its cores.
+        cores = sorted(found.cores, key=taken[found.host].__getitem__)[: member.cpus]
+        taken[found.host].update(cores)
+        if cpu_slots and cpu_slots > len(cores):
+            raise BadInputError(
+                f"--cpu-slots {cpu_slots} is more than node {member.name}'s "
+                f"{counted(len(cores), 'core')}. It counts for each node."
+            )
+        own = gpus.get(member, ())
+        nodes.append(
+            Node(
+                name=member.name,
+                ray_id=member.ray_id,
+                host=found.host,
+                cpu_name=found.cpu_name,
+                gpus=own,
+                slots=share_out(
+                    cores, len(own) or cpu_slots or usual_cpu_slots(len(cores), most_ranks)
+                ),
+            )
+        )
+    nodes = [_evened(node, nodes) for node in nodes]
+    kinds = Counter(node.slot_description for node in nodes for _ in node.slots)
+    usual = max(nodes, key=lambda node: kinds[node.slot_description])
+    return Hardware(
+        device="cuda" if gpus else "cpu",
+        cpu_name=usual.cpu_name,
+        gpus=usual.gpus,
+        slots=usual.slots,
+        nodes=tuple(nodes),
+    )
+
+
+def _evened(node: Node, nodes: list[Node]) -> Node:
+    kind = node.device_name, node.cpu_name
+    each = min(len(it.slots[0]) for it in nodes if (it.device_name, it.cpu_name) == kind)
+    return node.model_copy(update={"slots": tuple(slot[:each] for slot in node.slots)})

@@ -1,0 +1,33 @@
+"""What the start of another run changes in a sweep's record."""
+
+from dataclasses import replace
+
+from sweeper.core.events import RunStarted
+from sweeper.core.knobs import KnobValues
+from sweeper.core.space import Space, fixed
+from sweeper.core.spec import SweepSpec
+from sweeper.core.trial import Trial
+
+
+def resumed_spec(spec: SweepSpec, data_path: str | None, added: KnobValues) -> SweepSpec:
+    if data_path:
+        data = spec.data.model_validate({**dict(spec.data), "path": data_path})
+        spec = spec.model_copy(update={"data": data})
+    if added:
+        space = Space(domains=spec.space.domains | {name: fixed(it) for name, it in added.items()})
+        spec = spec.model_copy(update={"space": space, "baseline": spec.baseline | added})
+    return spec
+
+
+def resumed_trial(trial: Trial, event: RunStarted, is_reopened: bool, has_moved: bool) -> Trial:
+    trial = replace(trial, timing_jobs=0, cannot_be_timed=False)
+    if is_reopened and trial.status != "complete":
+        trial = replace(trial, status="paused", cause="", was_too_slow=False)
+    if has_moved:  # scores carry over to other hardware; times do not, and are taken again
+        trial = replace(trial, readings=(), last_timing=None, probe_s=None, speed_probes=())
+    if added := event.added_knobs:
+        probes = trial.speed_probes if trial.has_chosen_speed else ()
+        trial = replace(
+            trial, knobs=trial.knobs | added, drawn=trial.drawn | added, speed_probes=probes
+        )
+    return trial

@@ -1,0 +1,68 @@
+"""What runs on each node of a cluster, beside its jobs."""
+
+import os
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+
+from sweeper import __version__
+from sweeper.cluster.janitor import janitor
+from sweeper.cluster.layout import NodeFacts
+from sweeper.core.errors import BadInputError
+from sweeper.core.files import scratch_folder
+from sweeper.core.knobs import KnobValues
+from sweeper.core.plan import Portions
+from sweeper.core.spec import SweepSpec
+from sweeper.monitor.cores import cpu_name, usable_cores
+from sweeper.sweep.data import read_data
+from sweeper.sweep.stock import Site, Stock
+from sweeper.sweep.task_files import TaskFiles
+from sweeper.training.registry import load_task
+
+
+class NodeAgent:
+    def __init__(self) -> None:
+        self._held = ExitStack()
+        self._scratch = self._held.enter_context(scratch_folder())
+        self._held.enter_context(janitor(self._scratch))  # for when the driver is killed
+
+    def facts(self) -> NodeFacts:
+        return NodeFacts(
+            host=Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+            cpu_name=cpu_name(),
+            cores=tuple(usable_cores()),
+            versions=versions_here(),
+            has_memory_monitor=os.environ.get("RAY_memory_monitor_refresh_ms") != "0",  # noqa: SIM112
+        )
+
+    def take_data(self, spec: SweepSpec, files: TaskFiles | None) -> tuple[Site, str]:
+        """Also the fingerprint of what was read."""
+        if files:
+            spec = spec.model_copy(update={"task": files.unpack(self._scratch / "task")})
+        task = load_task(spec.task)
+        self._data = read_data(task, spec.data.path, spec.seed, lambda *_: None, spec.data.options)
+        self._stock = Stock(spec, task, self._data, self._scratch)
+        return self._stock.site, self._data.fingerprint()
+
+    def manifest(self) -> dict[str, list[str]]:
+        return self._data.manifest()
+
+    def check_storage(self, marker: Path) -> None:
+        if not marker.exists() or not os.access(marker.parent, os.W_OK):
+            raise BadInputError(
+                f"--storage {marker.parent} is not the driver's folder, or cannot be written to. "
+                "Mount it there, or leave out --storage and Ray carries the checkpoints."
+            )
+
+    def ready_cache(self, configurations: list[KnobValues], cores: int) -> str | None:
+        return self._stock.ready_cache(configurations, cores)
+
+    def save_parts(self, portions: Portions) -> tuple[Path, Path]:
+        return self._stock.save_parts(portions)
+
+    def close(self) -> None:
+        self._held.close()
+
+
+def versions_here() -> dict[str, str]:
+    return {"sweeper": __version__} | {name: version(name) for name in ("torch", "timm")}

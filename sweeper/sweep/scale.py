@@ -1,0 +1,160 @@
+"""Timing one configuration at several numbers of ranks."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+
+from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.files import scratch_folder, write_file
+from sweeper.core.hardware import Hardware
+from sweeper.core.knobs import format_knobs
+from sweeper.core.ranks import RANKS_KNOB
+from sweeper.core.scaling import Limit, RamGrowth, Run, Scaling, Untimed, ram_growth, scaling_rows
+from sweeper.core.text import counted
+from sweeper.core.units import format_bytes
+from sweeper.store.folder import DEFAULT_PARENT
+from sweeper.sweep.cache import cache_access
+from sweeper.sweep.lone_job import lone_job
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.prober import Prober
+from sweeper.sweep.request import ScaleRequest
+from sweeper.sweep.space import Settler
+from sweeper.sweep.subject import read_subject, without_weights
+from sweeper.sweep.train_setup import completed, slots_for
+from sweeper.trial import hardware as local_hardware
+from sweeper.trial.job import Job
+
+_BUDGET_A_COUNT_S = 60.0
+_ROUNDS = 3  # in turns, so that a drift of the machine hits every count alike
+_MEASURE_SHARE = 0.4  # of a job; the rest is warm-up, validation and the exchange alone
+_LIMITS: dict[str, Limit] = {"host_oom": "host_ram", "gpu_oom": "gpu_memory"}
+
+
+def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
+    """The budget starts once the data is read. Every count is timed at least once."""
+    found = local_hardware.find_hardware(request.gpus, most_ranks=max(request.ranks, default=1))
+    counts = request.ranks or _doublings(found)
+    local_hardware.refuse_too_many_ranks(counts[-1], found, f"--ranks {counts[-1]}")
+    if request.prices:
+        request.prices.refuse_gaps(counts)
+    subject = read_subject(request.subject, observer)
+    task, data = subject.task, subject.data
+    hardware = slots_for(counts[-1], found, request.cores or subject.config.cores, observer)
+    widest = subject.config.knobs | {RANKS_KNOB: counts[-1]}
+    config = subject.config.model_copy(update={"knobs": widest})
+    config = completed(task, config, data, hardware, observer)
+    knobs = {name: it for name, it in config.knobs.items() if name != RANKS_KNOB}
+    for problem in data.problems:
+        observer.note(problem)
+    if len({gpu.name for gpu in hardware.gpus}) > 1:
+        observer.note("The GPUs differ, and the slowest sets the pace. See CUDA_VISIBLE_DEVICES.")
+    observer.note(f"Each rank gets {hardware.slot_description}: {format_knobs(knobs)}")
+
+    budget_s = request.budget_s or _BUDGET_A_COUNT_S * len(counts)
+    cache = cache_access(config.cache, config.data)
+    with scratch_folder() as scratch:
+        job = lone_job(config, data, hardware, cache, subject.limits, scratch).model_copy(
+            update={
+                "knobs": without_weights(task, Settler(task, data, hardware.device), config.knobs),
+                "measure_s": _MEASURE_SHARE * budget_s / len(counts) / _ROUNDS,
+            }
+        )
+        with closing(Prober(job, observer)) as prober:
+            series = _Series(prober, job, hardware, observer)
+            series.time_all(counts, deadline=time.monotonic() + budget_s)
+    place = config.data.name if config.data else "demo data (generated)"
+    return Scaling(
+        rows=scaling_rows(series.runs),
+        noun=hardware.rank_noun,
+        title=f"{config.task.rpartition(':')[2]} on {place}\nEach: {hardware.slot_description}",
+        untimed=series.untimed,
+        ram=series.ram(),
+        ram_limit_bytes=series.ram_limit_bytes,
+        epochs=request.epochs,
+        prices=request.prices,
+        knobs=knobs,
+        hardware=hardware.slot_description,
+        is_demo=config.data is None,
+    )
+
+
+def plot_path(output: Path | None) -> Path:
+    if output is None:
+        return DEFAULT_PARENT / f"scale-{time.strftime('%Y%m%d-%H%M%S')}.png"
+    if output.suffix.lower() != ".png" or output.is_dir() or not output.absolute().parent.is_dir():
+        raise BadInputError(f"-o {output}: name a .png file in a folder that exists.")
+    return output
+
+
+def save_plot(scaling: Scaling, path: Path, observer: Observer) -> Path | None:
+    from sweeper.report.scaling_png import draw_scaling
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_file(path, draw_scaling(scaling))
+    except OSError as error:  # the figures must not be lost for that
+        observer.note(f"The plot cannot be written to {path}: {error.strerror}.")
+        return None
+    return path
+
+
+class _Series:
+    def __init__(self, prober: Prober, job: Job, hardware: Hardware, observer: Observer) -> None:
+        self._prober, self._job, self._hardware, self._observer = prober, job, hardware, observer
+        self.runs: dict[int, list[Run]] = {}
+        self.untimed: list[Untimed] = []
+        self.ram_limit_bytes = job.limits.max_ram_bytes or job.ram_share_bytes
+        self._shared_bytes = 0
+
+    def time_all(self, counts: tuple[int, ...], deadline: float) -> None:
+        round_s = sum(self._time(ranks) for ranks in counts if self._would_fit(ranks))
+        for _ in range(1, _ROUNDS):
+            if time.monotonic() + round_s < deadline:
+                round_s = sum(map(self._time, list(self.runs)))
+
+    def ram(self) -> RamGrowth | None:
+        return ram_growth(scaling_rows(self.runs), self._shared_bytes)
+
+    def _would_fit(self, ranks: int) -> bool:
+        if (growth := self.ram()) is None or growth.at(ranks) <= self.ram_limit_bytes:
+            return True
+        limit = "--max-ram" if self._job.limits.max_ram_bytes else "the safe share of what is free"
+        cause = (
+            f"they would take about {format_bytes(growth.at(ranks))} of host RAM, over {limit} "
+            f"({format_bytes(self.ram_limit_bytes)}); fewer workers or a smaller batch take less"
+        )
+        self._observer.note(f"Warning: {self._named(ranks)} are left out, as {cause}.")
+        self.untimed.append(Untimed(ranks, "host_ram", cause))
+        return False
+
+    def _time(self, ranks: int) -> float:
+        """The seconds that it took."""
+        knobs = self._job.knobs | {RANKS_KNOB: ranks}
+        what = f"Timing {self._named(ranks)}{' again' * (ranks in self.runs)}"
+        probed = self._prober.run("throughput", knobs, what, on=self._hardware.first(ranks))
+        self._shared_bytes = self._shared_bytes or self._prober.idle_bytes()
+        if probed.throughput:
+            run = Run(probed.throughput, probed.ended.usage.peak_ram_bytes)
+            self.runs.setdefault(ranks, []).append(run)
+        elif not self.runs:
+            raise SweeperError(
+                f"the training cannot be timed on {self._named(ranks)} ({probed.failure})."
+                f"{self._prober.last_lines()}"
+            )
+        elif ranks not in self.runs:
+            limit = _LIMITS.get(probed.ended.outcome, "unknown")
+            self.untimed.append(Untimed(ranks, limit, f"they ended as {probed.failure}"))
+        return probed.ended.busy_s
+
+    def _named(self, ranks: int) -> str:
+        return counted(ranks, self._hardware.rank_noun)
+
+
+def _doublings(hardware: Hardware) -> tuple[int, ...]:
+    most = len(hardware.slots)
+    if most == 1:
+        raise BadInputError(
+            f"there is only one {'GPU' if hardware.gpus else 'core'} to use here, so there is "
+            "nothing to compare. Run this where there are several."
+        )
+    return tuple(sorted({most, *(2**power for power in range(most.bit_length()))}))

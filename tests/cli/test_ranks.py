@@ -1,0 +1,73 @@
+import os
+
+import pytest
+
+from tests.support.commands import TOY, assert_nothing_left, sets, sweeper, sweeper_json
+
+pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a rank needs a core")
+QUICK = ("--ranks", "1,2", "--budget", "2s")
+
+
+def test_scale_on_real_videos(tmp_path, real_data):
+    knobs = sets(backbone="test_resnet", rgb_seq_length=2, input_size=32, batch_size=8, workers=0)
+    found = sweeper_json(
+        *("scale", "action_recognition", "--data", real_data / "action/weizmann", *QUICK, *knobs),
+        *("--price", "1=2,2=3", "--epochs", 10),
+        cwd=tmp_path,
+    )
+    one, two = found["rows"]
+    assert (one["ranks"], one["speedup"], one["sync_fraction"]) == (1, 1, 0)
+    assert two["speedup"] == pytest.approx(two["samples_per_s"] / one["samples_per_s"])
+    assert two["efficiency"] == two["speedup"] / 2
+    assert two["peak_ram_bytes"] > one["peak_ram_bytes"]
+    assert two["global_batch_size"] == 16
+    assert two["run_time_s"] > 10 * two["epoch_time_s"]
+    assert two["run_price"] == pytest.approx(3 * two["run_time_s"] / 3600)
+    assert (tmp_path / found["plot"]).exists()
+    assert_nothing_left()
+
+
+def test_scale_warns_of_a_count_that_would_exhaust_ram_and_needs_no_ray(tmp_path):
+    for name in ("ray", "optuna", "mlflow"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    options = (*QUICK, *sets(ballast_mb=1000, sample_ms=3), "--max-ram", "2GiB")
+    done = sweeper("scale", TOY, *options, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert "Warning: 2 CPU ranks are left out, as they would take about" in done.stdout
+    assert "What stops the scaling is host RAM." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (("run", TOY, *sets(gpus_per_trial="[1,999]")), "gpus_per_trial=999 cannot run"),
+        (("run", TOY, "--cpu-slots", 1, "--baseline", "gpus_per_trial=2"), "at most 1"),
+        (("run", TOY, *sets(gpus_per_trial="[1,2]"), "--price", "1=3"), "no price for 2"),
+        (("run", TOY, "--storage", "."), "Add --address"),
+        (("run", TOY, "--address", "ray://127.0.0.1:10001"), "Ray Client is not supported"),
+        (("scale", TOY, "--ranks", "1,999"), "--ranks 999 cannot run"),
+        (("scale", TOY, "--ranks", "0,1"), "at least 1"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_anything_starts(tmp_path, arguments, complaint):
+    assert complaint in sweeper(*arguments, cwd=tmp_path, expect=2).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_a_sweep_over_the_number_of_ranks_and_its_picks(tmp_path):
+    knobs = sets(gpus_per_trial="[1,2]", lr_scaling="linear", lr=0.02, batch_size=4, sample_ms=6)
+    options = ("--epochs", 3, "--fresh-seeds", 0, "--within", 1, "--cpu-slots", 2, "--out", "sweep")
+    shown = sweeper_json("run", TOY, *knobs, *options, cwd=tmp_path)
+    narrow, wide = shown["trials"]
+    assert (narrow["status"], wide["status"]) == ("complete", "complete")
+    assert (wide["global_batch_size"], wide["effective_lr"]) == (8, 0.04)
+    assert wide["gpu_seconds"] == 2 * wide["epoch_time_s"]
+    assert "Rank-seconds" in sweeper("show", "sweep", cwd=tmp_path).stdout
+
+    for prices, cheapest in (("1=1,2=100", narrow), ("1=100,2=1", wide)):
+        by_price = ("recommend", "sweep", "--by", "price", "--price", prices, "-o", "pick.yaml")
+        assert sweeper_json(*by_price, cwd=tmp_path)["trial"] == cheapest["number"]
+    assert "a global batch of 8" in (tmp_path / "pick.yaml").read_text()
+    trained = sweeper_json("train", "pick.yaml", "--as-trial", cwd=tmp_path)
+    assert (trained["metric"], trained["global_batch_size"]) == (wide["metric"], 8)
+    assert_nothing_left()
