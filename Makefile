@@ -7,7 +7,7 @@ TORCH_INDEX ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install install-bench demo test test-faults lint bench
+.PHONY: install install-bench demo test test-faults test-gpu lint bench
 
 # A torch build named on the command line replaces the one that is there.
 install:
@@ -24,10 +24,14 @@ demo: $(INSTALLED)
 	$(BIN)/sweeper run action_recognition --budget 3m
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m 'not slow'
+	$(BIN)/pytest -m 'not slow and not gpu'
 
 test-faults: $(INSTALLED)
 	$(BIN)/pytest -m slow
+
+# Writes results/gpu-tests.json.
+test-gpu: $(INSTALLED)
+	SWEEPER_TEST_GPU=1 $(BIN)/pytest tests/gpu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -50,4 +54,6 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.indexing
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann
+	$(BIN)/python -m benchmarks.slots
+	$(BIN)/python -m benchmarks.rank_ram
 	$(BIN)/python -m benchmarks.loader_ram

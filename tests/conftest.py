@@ -16,9 +16,10 @@ os.environ.update(
     HF_HOME=_CACHE.name,
     TORCH_HOME=_CACHE.name,
     XDG_CACHE_HOME=_CACHE.name,
-    CUDA_VISIBLE_DEVICES="",
     OMP_NUM_THREADS="1",  # on tiny models more threads only wait for each other
 )
+if not os.environ.get("SWEEPER_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 adopt_orphans()  # so that a process which a sweep leaves behind shows up as our child
 

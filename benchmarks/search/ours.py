@@ -1,5 +1,6 @@
-"""sweeper's own search stage on a table, with a simulated clock and one slot."""
+"""sweeper's own search stage on a table, with a simulated clock."""
 
+import heapq
 from contextlib import nullcontext
 from unittest.mock import patch
 
@@ -51,60 +52,73 @@ def replay_sweeper(table, seed, ablation=None):
     """The (time, row) pairs of the runs that it trained to the end."""
     _, _, sampler = (ablation or "").partition("sampler-")
     with ABLATIONS.get(ablation, nullcontext)():
-        return _Replay(table, seed, sampler or "gain", ablation != "no-probes").run()
+        return Replay(table, seed, sampler or "gain", ablation != "no-probes").run()
 
 
-class _Replay:
-    def __init__(self, table, seed, sampler, can_probe):
-        self._can_probe = can_probe
+class Replay:
+    def __init__(self, table, seed, sampler="gain", can_probe=True, slots=1, budget_s=None):
+        self._can_probe, self._budget_s = can_probe, budget_s or table.budget_s
         self._table, self._rng = table, np.random.default_rng(seed)
-        self._now_s, self._finished, self._state = 0.0, [], SweepState()
+        self._now_s, self._finished, self.state = 0.0, [], SweepState()
+        self._due = []
         # Rows with the same knobs are one configuration to a sweep, which meets one of them.
         order = self._rng.permutation(len(table.rows))
         self._rows = {identity(table.rows[row]): row for row in order}
         knobs = {name: Knob(name, value, "") for name, value in table.rows[0].items()}
         self._rules = Rules(knobs, listed=table.rows)
         self._record(events.SweepCreated(spec=_spec(table, seed, sampler)))
-        hardware = Hardware(device="cpu", cpu_name="", slots=((0,),))
-        self._record(events.RunStarted(hardware=hardware, budget_s=table.budget_s))
+        hardware = Hardware(device="cpu", cpu_name="", slots=tuple((it,) for it in range(slots)))
+        self._record(events.RunStarted(hardware=hardware, budget_s=self._budget_s))
         self._record(events.StageStarted(stage="search"))
 
     def run(self):
-        searcher = Searcher(self._state, self._rules, has_baseline=False)
-        while not self._state.ended and self._now_s < self._table.budget_s:
-            decision = searcher.decide(self._state, self._table.budget_s - self._now_s)
+        state, searcher = self.state, Searcher(self.state, self._rules, has_baseline=False)
+        while not state.ended and (self._now_s < self._budget_s or self._due):
+            may_start = len(state.jobs) < state.slot_count and self._now_s < self._budget_s
+            decision = searcher.decide(state, self._budget_s - self._now_s) if may_start else None
             if isinstance(decision, Order):
-                self._carry_out(decision)
-                if decision.kind == "probe" and not self._can_probe:
-                    self._carry_out(Order(decision.trial, "train", last_epoch=1))
-            else:
+                self._start(decision)
+            elif decision and not (isinstance(decision, events.RunEnded) and self._due):
                 self._record(decision)
+            else:
+                self._advance()
         return self._finished
 
-    def _carry_out(self, order):
-        trial, job, started_s = self._state.trials[order.trial], self._state.job_count, self._now_s
+    def _advance(self):
+        self._now_s, _, _, event, order = heapq.heappop(self._due)
+        self._record(event)
+        if isinstance(event, events.JobEnded) and order.last_epoch == EPOCHS:
+            row = self._rows[identity(self.state.trials[order.trial].knobs)]
+            self._finished.append((self._now_s, row))
+        if isinstance(event, events.JobEnded) and order.kind == "probe" and not self._can_probe:
+            self._start(Order(order.trial, "train", last_epoch=1))
+
+    def _start(self, order):
+        job = self.state.job_count
+        self._record(order.started_as(job))
+        for step, (at_s, event) in enumerate(self._events(job, order)):
+            heapq.heappush(self._due, (at_s, job, step, event, order))
+
+    def _events(self, job, order):
+        trial, at_s = self.state.trials[order.trial], self._now_s
         row = self._rows[identity(trial.knobs)]
         seconds = self._table.seconds[row]
-        self._record(events.JobStarted(job=job, trial=trial.number, kind=order.kind))
         if order.kind == "probe":
-            self._now_s += PROBE_COST * seconds.mean() * self._can_probe
+            at_s += PROBE_COST * seconds.mean() * self._can_probe
             time_s = seconds.mean() * np.exp(self._rng.normal(0, PROBE_NOISE))
             timing = events.Timing(
                 epoch_time_s=time_s, val_time_s=0, startup_s=0, is_whole_pass=False
             )
-            self._record(events.JobTimed(job=job, timing=timing, device_name=""))
-        else:
-            for number in range(len(trial.curve) + 1, order.last_epoch + 1):
-                self._now_s += seconds[number - 1]
-                metric = self._table.metrics[row, number - 1]
-                epoch = make_epoch(number, metric, seconds[number - 1], is_steady=number > 1)
-                self._record(events.EpochFinished(job=job, epoch=epoch, device_name=""))
-            if order.last_epoch == EPOCHS:
-                self._finished.append((self._now_s, row))
-        self._record(events.JobEnded(job=job, outcome="done", busy_s=self._now_s - started_s))
+            yield at_s, events.JobTimed(job=job, timing=timing, device_name="")
+        for number in range(len(trial.curve) + 1, (order.last_epoch or 0) + 1):
+            at_s += seconds[number - 1]
+            metric = self._table.metrics[row, number - 1]
+            epoch = make_epoch(number, metric, seconds[number - 1], is_steady=number > 1)
+            yield at_s, events.EpochFinished(job=job, epoch=epoch, device_name="")
+        yield at_s, events.JobEnded(job=job, outcome="done", busy_s=at_s - self._now_s)
 
     def _record(self, event):
-        self._state.apply(events.Entry(at=self._now_s, elapsed_s=self._now_s, event=event))
+        self.state.apply(events.Entry(at=self._now_s, elapsed_s=self._now_s, event=event))
 
 
 def _spec(table, seed, sampler):

@@ -17,7 +17,7 @@ from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
 
 _REPORT_INTERVAL_S = 0.5  # also how long the actor may take to notice a stop
-_IDLE_INTERVAL_S = 0.25
+_IDLE_INTERVALS_S = 0.01, 0.25  # from the first to the longest, as a next job mostly comes at once
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,23 +54,25 @@ class JobActor(tune.Trainable):
         if not self._launcher.is_alive:
             self._launcher = Launcher()
         self._assignment: Assignment = new_config["assignment"]
+        self._job, self._idle_s = self._assignment.job, _IDLE_INTERVALS_S[0]
         self._supervisor: Supervisor | None = None
         return True
 
     def step(self) -> dict[str, Any]:
-        if (job := self._assignment.job) is None:
-            time.sleep(_IDLE_INTERVAL_S)
-            return {"reports": "", "done": False}
+        if (job := self._job) is None:
+            time.sleep(self._idle_s)
+            self._idle_s = min(2 * self._idle_s, _IDLE_INTERVALS_S[1])
+            return {"reports": ""}
         try:
             reports = self._advance(job)
         except OSError as error:  # in carrying its files
             if self._supervisor:
                 self._supervisor.stop()
             reports = [ending_for(error, job.id)]
-        is_done = any(isinstance(report, JobEnded) for report in reports)
-        if is_done:
+        if any(isinstance(report, JobEnded) for report in reports):
+            self._job = None
             self._dismiss_courier()
-        return {"reports": "\n".join(it.model_dump_json() for it in reports), "done": is_done}
+        return {"reports": "\n".join(report.model_dump_json() for report in reports)}
 
     def cleanup(self) -> None:
         if self._supervisor:

@@ -1,7 +1,11 @@
-"""Which Tune trial holds which slots. A slot without work is held by an idle trial, since Tune
-ends an actor that has no trial, and a new one takes seconds to import torch."""
+"""Which Tune trial holds which slots.
+
+Tune ends an actor that no trial is waiting for, and a new one takes seconds to import torch. So a
+trial whose job has ended stays on, idle, until the trial of the next job is waiting for its slots.
+"""
 
 import time
+from dataclasses import replace
 from typing import Any, Self
 
 from sweeper.cluster.actor import Assignment
@@ -21,56 +25,51 @@ class Dispatch:
     def __init__(self, source: JobSource, hardware: Hardware, route: Route | None) -> None:
         self._source, self._nodes, self._route = source, hardware.by_name, route
         self._trials: dict[str, Assignment] = {}  # by Tune's id
-        self._ready: list[Job] = []  # taken from the source, for slots whose idlers are leaving
-        self._latest_ranks: dict[str, int] = {}  # by node
+        self._starting: set[str] = set()  # that have a job, and have not answered yet
         self._called_roll_at = time.monotonic()
         self.jobs_done = 0
 
     def assign(self, trial_id: str) -> Assignment | None:
-        self._take_jobs()
-        for job in self._ready:
-            if self._room(node := self._nodes[job.node]) >= job.ranks:
-                self._ready.remove(job)
-                self._trials[trial_id] = Assignment(node, job.ranks, job, self._route)
-                self._latest_ranks.setdefault(node.name, job.ranks)
-                return self._trials[trial_id]
-        # An actor that is starting would disturb a timing.
-        if any(job.kind == "timing" for job in self._jobs()) and self.jobs_done:
-            return None
-        for node in self._nodes.values():
-            if (room := self._room(node) - self._wanted(node)) > 0 and not self._source.is_over():
-                # The actor that has just come free can be reused only at its own width.
-                slots = min(room, self._latest_ranks.get(node.name, 1))
-                self._trials[trial_id] = Assignment(node, slots)
-                return self._trials[trial_id]
-        return None
+        if job := self._source.next_job():
+            self._trials[trial_id] = Assignment(self._nodes[job.node], job.ranks, job, self._route)
+            self._starting.add(trial_id)
+        elif self.jobs_done and any(job.kind == "timing" for job in self._jobs()):
+            return None  # an actor that is starting would disturb it
+        elif node := next((it for it in self._nodes.values() if self._room(it) > 0), None):
+            slots = min((it.slots for it in self._trials.values()), default=1)
+            self._trials[trial_id] = Assignment(node, min(slots, self._room(node)))
+        return self._trials.get(trial_id)
 
     def must_leave(self, trial_id: str) -> bool:
         """Whether this is an idle trial whose slots a job needs."""
-        if (idler := self._trials.get(trial_id)) is None or idler.job:
+        self._starting.discard(trial_id)
+        if (idler := self._trials.get(trial_id)) is None:
+            return True
+        if idler.job or self._room(idler.node) >= 0:
             return False
-        self._take_jobs()
-        widths = [job.ranks for job in self._ready if job.node == idler.node.name]
-        if sum(widths) <= self._room(idler.node):
-            return False
-        idle = [it.slots for it in self._trials.values() if it.node == idler.node and not it.job]
-        return idler.slots in widths or not set(widths) <= set(idle)
+        # Only an actor of the job's own width can be reused, so such a one goes first.
+        here = {name: it for name, it in self._trials.items() if it.node == idler.node}
+        wanted = {it.slots for name, it in here.items() if name in self._starting}
+        return idler.slots in wanted or not any(
+            it.slots in wanted and not it.job for it in here.values()
+        )
 
     def receive(self, trial_id: str, report: Report) -> None:
-        if trial_id in self._trials:
-            self.jobs_done += isinstance(report, JobEnded) and report.outcome == "done"
-            self._source.receive(report)
+        if (assignment := self._trials.get(trial_id)) is None:
+            return  # its node was given up for lost
+        if isinstance(report, JobEnded):
+            self.jobs_done += report.outcome == "done"
+            self._trials[trial_id] = replace(assignment, job=None)
+        self._source.receive(report)
 
     def release(self, trial_id: str, has_failed: bool) -> None:
         if has_failed:
             self._call_roll()
-        if (left := self._trials.pop(trial_id, None)) and left.job:
-            self._latest_ranks[left.node.name] = left.slots
-            if has_failed:
-                self._fail(left.job, "the Ray actor that supervised it died")
+        if (left := self._trials.pop(trial_id, None)) and left.job and has_failed:
+            self._fail(left.job, "the Ray actor that supervised it died")
 
     def release_all(self, cause: str) -> None:
-        """Once Tune has failed. Jobs that it never got stay ready for the next Tuner."""
+        """Once Tune has failed."""
         self._call_roll()
         for job in self._jobs():
             self._fail(job, cause)
@@ -90,26 +89,17 @@ class Dispatch:
         for node in [it for it in self._nodes.values() if it.ray_id not in live]:
             del self._nodes[node.name]
             self._trials = {name: it for name, it in self._trials.items() if it.node != node}
-            self._ready = [job for job in self._ready if job.node != node.name]
             self._source.lose_node(node.name)
 
     def _fail(self, job: Job, cause: str) -> None:
         ended = JobEnded(job=job.id, outcome="crashed", cause=cause, may_be_transient=True)
         self._source.receive(ended)
 
-    def _take_jobs(self) -> None:
-        # One at a time, so that a job is on its way while the next is being decided.
-        if all(self._room(self._nodes[it.node]) < it.ranks for it in self._ready):
-            self._ready += filter(None, [self._source.next_job()])
-
     def _jobs(self) -> list[Job]:
         return [it.job for it in self._trials.values() if it.job]
 
     def _room(self, node: Node) -> int:
         return len(node.slots) - sum(it.slots for it in self._trials.values() if it.node == node)
-
-    def _wanted(self, node: Node) -> int:
-        return sum(job.ranks for job in self._ready if job.node == node.name)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

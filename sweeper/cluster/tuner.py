@@ -32,7 +32,7 @@ def run_jobs(
     slots = sum(len(node.slots) for node in hardware.by_name.values())
     for attempt in itertools.count():
         try:
-            with environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}):
+            with environment({"TUNE_MAX_PENDING_TRIALS_PG": str(2 * slots)}):
                 _tuner(dispatch, scratch / f"tune-{attempt}").fit()
             cause = "Ray Tune ended early"
         except Exception as error:  # it lets Ray's errors through as they come
@@ -77,6 +77,8 @@ class _JobSearcher(Searcher):
         self._dispatch = dispatch
 
     def suggest(self, trial_id: str) -> Any:
+        if self._dispatch.is_over():
+            return Searcher.FINISHED
         assignment = self._dispatch.assign(trial_id)
         return {"assignment": assignment} if assignment else None
 

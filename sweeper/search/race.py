@@ -170,7 +170,10 @@ def _ranks(entrants: Sequence[Trial | Candidate]) -> Array:
 def _on_slots(work: Work, state: SweepState, entrants: Sequence[Trial | Candidate]) -> Work:
     ranks, domain = _ranks(entrants), state.spec.space.domains.get(RANKS_KNOB)
     reshaping_s = _RESHAPING_S if domain and domain.size > 1 else 0.0
-    return work.on_slots(ranks, reshaping_s * (ranks != state.latest_ranks))
+    room = Room(state)
+    # While a wide job waits, its slots come free one by one, and stand idle for half that time.
+    idle_s = np.array([room.wait_s(it.ranks) / 2 for it in entrants], np.float64)
+    return work.on_slots(ranks, idle_s + reshaping_s * (ranks != state.latest_ranks))
 
 
 def _within(stint: Stint, room: Room, costs: Costs) -> Stint:

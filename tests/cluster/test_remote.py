@@ -38,7 +38,9 @@ def cluster(monkeypatch):
             assert process.stdout.readline() == "killed\n"
 
         try:
-            yield SimpleNamespace(address=process.stdout.readline().strip(), kill=kill_second)
+            address = process.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
+            yield SimpleNamespace(address=address, kill=kill_second)
         finally:
             process.communicate(timeout=60)
     commands.assert_nothing_left(patience_s=20)

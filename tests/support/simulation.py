@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 
 from sweeper.core import events
-from sweeper.core.hardware import Hardware
+from sweeper.core.hardware import Hardware, Node
 from sweeper.core.knobs import Knob
 from sweeper.core.loading import CacheForecast
 from sweeper.core.space import Space, fixed
@@ -24,6 +24,7 @@ KNOBS = {
         Knob("size", 1, "", cost="grows"),
         Knob("lr", 0.01, "", cost="none"),
         Knob("backbone", "small", ""),
+        Knob("gpus_per_trial", 1, ""),
         Knob("workers", 0, "", speed_only=True, cost="grows"),
         Knob("cache", False, "", speed_only=True),
     )
@@ -45,7 +46,8 @@ class Truth:
 
 def usual_truth(knobs):
     work = knobs["frames"] * knobs["size"]
-    return Truth(work / (1 + knobs["workers"]), 1 - 0.8 / work**0.5, work * 2**20)
+    pace = (1 + knobs["workers"]) * knobs.get("gpus_per_trial", 1) ** 0.9
+    return Truth(work / pace, 1 - 0.8 / work**0.5, work * 2**20)
 
 
 def cache_forecast(fill_s=0.0, disk_share=0.0, miss_share=0.0):
@@ -62,6 +64,15 @@ def hardware(slots=2, name="cpu"):
     return Hardware(device="cpu", cpu_name=name, slots=tuple((core,) for core in range(slots)))
 
 
+def cluster(*nodes):
+    """Each node is its number of slots and its CPU's name."""
+    made = tuple(
+        Node(name=f"n{at}", host=f"n{at}", cpu_name=name, slots=hardware(slots).slots)
+        for at, (slots, name) in enumerate(nodes)
+    )
+    return hardware(*nodes[0]).model_copy(update={"nodes": made})
+
+
 class Simulation:
     def __init__(
         self,
@@ -72,6 +83,7 @@ class Simulation:
         trials=None,
         baseline=None,
         sizes=(10, 300),
+        machines=None,
         **spec,
     ):
         defaults = {name: knob.default for name, knob in KNOBS.items()}
@@ -91,12 +103,14 @@ class Simulation:
         fields = {"id": "id", "task": "toy", "metric_name": "top1", "epochs": 3, "seed": 0}
         fields |= {"within": 0.01, "weights": {}, "versions": {}, "data": data, "space": space}
         fields |= {"fresh_seeds": 0, "speed_knobs": ("workers",)}
-        self.rules = Rules(KNOBS)
+        self.rules, self.due = Rules(KNOBS), []
         self.now, self.entries, self.state = 0.0, [], SweepState()
         fields["baseline"] = defaults | (baseline or {})
         self.record(events.SweepCreated(spec=SweepSpec(**fields | spec)))
         self.record(
-            events.RunStarted(hardware=hardware(slots), budget_s=budget_s, max_trials=trials)
+            events.RunStarted(
+                hardware=machines or hardware(slots), budget_s=budget_s, max_trials=trials
+            )
         )
 
     def record(self, event):
@@ -106,8 +120,13 @@ class Simulation:
     def events(self, kind):
         return [entry.event for entry in self.entries if isinstance(entry.event, kind)]
 
+    def lose(self, node):
+        for job in [number for number, it in self.state.jobs.items() if it.node.name == node]:
+            self.record(events.JobEnded(job=job, outcome="interrupted"))
+        self.record(events.NodeLost(node=node))
+
     def run(self, truth=usual_truth, rules=None, planner=None, until_s=float("inf")):
-        state, due = self.state, []
+        state, due = self.state, self.due
         planner = planner or Planner(state, rules or self.rules)
         while not state.ended:
             is_free = any(state.free_slots(node) for node in state.nodes)
@@ -122,14 +141,16 @@ class Simulation:
             elif due[0][0] > until_s:
                 break
             else:
-                self.now, _, _, event = heapq.heappop(due)
-                self.record(event)
+                self.now, job, _, event = heapq.heappop(due)
+                if job in state.jobs:
+                    self.record(event)
         return state
 
     def _outcome(self, job, order, truth):
         state = self.state
         trial = state.trials[order.trial]
-        facts, name = truth(trial.knobs | (order.speed or {})), state.hardware.device_name
+        facts = truth(trial.knobs | (order.speed or {}))
+        name = state.hardware.by_name[order.node].device_name
         limit = state.spec.limits.max_ram_bytes or float("inf")
         failure = "host_oom" if facts.ram_bytes > limit else facts.failure
         usage = events.Usage(peak_ram_bytes=int(min(facts.ram_bytes, limit * 1.02)))

@@ -18,7 +18,7 @@ def serve(scratch):
     usual = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "plasma_directory": scratch}
     # A dead node is noticed in seconds, and not in a minute.
     checks = {"health_check_period_ms": 1000, "health_check_initial_delay_ms": 0}
-    cluster.add_node(include_dashboard=False, temp_dir=scratch, _system_config=checks, **usual)
+    cluster.add_node(include_dashboard=False, _system_config=checks, **usual)
     os.environ["TOY_NODE"] = "-second"
     second = cluster.add_node(**usual)
     print(cluster.address, flush=True)

@@ -1,0 +1,33 @@
+"""The host RAM that a second rank adds, with a data set and with ten times as much."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.commands import train
+from benchmarks.loader_ram import BATCH_BYTES, KNOBS, SAMPLES, STARTS, write_list
+from tests.support.commands import STAGED
+from tests.support.frame_sets import write_frame_set
+
+
+def main():
+    added = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_frame_set(folder / "set", (64, 64), train=1, val=0, frames=STARTS + 2)
+        frames, cache = next(folder.glob("set/train/*/*")), ["--cache-dir", folder / "cache"]
+        for samples in (SAMPLES, 10 * SAMPLES):
+            path = write_list(folder, frames, samples)
+            one, two = (
+                train(STAGED, path, KNOBS | {"workers": 1, "gpus_per_trial": it}, 2, folder, *cache)
+                for it in (1, 2)
+            )
+            added[samples] = two["peak_ram_bytes"] - one["peak_ram_bytes"]
+    growth = added[10 * SAMPLES] - added[SAMPLES]
+    print(json.dumps({"second_rank_bytes": added, "growth_bytes": growth}, indent=2))
+    return growth > BATCH_BYTES
+
+
+if __name__ == "__main__":
+    sys.exit(main())
