@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from sweeper.cluster.actor import Assignment
 from sweeper.cluster.courier import Route
-from sweeper.cluster.remote import live_node_ids
+from sweeper.cluster.remote import Ping, live_node_ids
 from sweeper.cluster.source import JobSource
 from sweeper.core.events import JobEnded
 from sweeper.core.hardware import Hardware, Node
@@ -26,6 +26,7 @@ class Dispatch:
         self._source, self._nodes, self._route = source, hardware.by_name, route
         self._trials: dict[str, Assignment] = {}  # by Tune's id
         self._starting: set[str] = set()  # that have a job, and have not answered yet
+        self._in_doubt: dict[str, Ping] = {}  # failed, and still holding their slots
         self._called_roll_at = time.monotonic()
         self.jobs_done = 0
 
@@ -63,10 +64,12 @@ class Dispatch:
         self._source.receive(report)
 
     def release(self, trial_id: str, has_failed: bool) -> None:
-        if has_failed:
-            self._call_roll()
-        if (left := self._trials.pop(trial_id, None)) and left.job and has_failed:
-            self._fail(left.job, "the Ray actor that supervised it died")
+        assignment = self._trials.get(trial_id)
+        if has_failed and assignment and self._route:
+            # A dead node's actors fail well before Ray gives it up, so ask who is to blame.
+            self._in_doubt[trial_id] = Ping(assignment.node.ray_id)
+        else:
+            self._let_go(trial_id, has_failed)
 
     def release_all(self, cause: str) -> None:
         """Once Tune has failed."""
@@ -74,6 +77,7 @@ class Dispatch:
         for job in self._jobs():
             self._fail(job, cause)
         self._trials.clear()
+        self._in_doubt.clear()
 
     def is_over(self) -> bool:
         if time.monotonic() - self._called_roll_at > _ROLL_CALL_INTERVAL_S:
@@ -90,6 +94,14 @@ class Dispatch:
             del self._nodes[node.name]
             self._trials = {name: it for name, it in self._trials.items() if it.node != node}
             self._source.lose_node(node.name)
+        for trial_id, ping in list(self._in_doubt.items()):
+            if trial_id not in self._trials or ping.is_answered():
+                del self._in_doubt[trial_id]
+                self._let_go(trial_id, has_failed=True)
+
+    def _let_go(self, trial_id: str, has_failed: bool) -> None:
+        if (left := self._trials.pop(trial_id, None)) and left.job and has_failed:
+            self._fail(left.job, "the Ray actor that supervised it died")
 
     def _fail(self, job: Job, cause: str) -> None:
         ended = JobEnded(job=job.id, outcome="crashed", cause=cause, may_be_transient=True)

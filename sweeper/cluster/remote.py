@@ -98,6 +98,31 @@ class Agents:
         return _results(calls, on_wait)
 
 
+class Ping:
+    """A node that is alive answers. Of a dead one, `live_node_ids` tells in the end."""
+
+    def __init__(self, ray_id: str) -> None:
+        self._ray_id = ray_id
+        self._call = self._send()
+
+    def is_answered(self, patience_s: float = 0.0) -> bool:
+        import ray
+
+        try:
+            ray.get(self._call, timeout=patience_s)
+        except ray.exceptions.GetTimeoutError:
+            return False
+        except ray.exceptions.RayError:
+            self._call = self._send()
+            return False
+        return True
+
+    def _send(self) -> Any:
+        import ray
+
+        return ray.remote(lambda: None).options(**on_node(self._ray_id), max_retries=0).remote()
+
+
 def live_node_ids() -> set[str]:
     import ray
 
@@ -115,8 +140,11 @@ def _results(calls: Mapping[Member, Any], on_wait: Callable[[], None]) -> dict[M
             try:
                 results[member] = ray.get(call)
             except ray.exceptions.RayError as error:
-                if member.ray_id in live_node_ids():
-                    raise _on(member, error) from None
+                ping = Ping(member.ray_id)
+                while member.ray_id in live_node_ids():
+                    if isinstance(error, ray.exceptions.RayTaskError) or ping.is_answered(_POLL_S):
+                        raise _on(member, error) from None
+                    on_wait()
     return {member: results[member] for member in calls if member in results}
 
 
