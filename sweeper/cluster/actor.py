@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -62,17 +63,21 @@ class JobActor(tune.Trainable):
         if (job := self._job) is None:
             time.sleep(self._idle_s)
             self._idle_s = min(2 * self._idle_s, _IDLE_INTERVALS_S[1])
-            return {"reports": ""}
+            return {"reports": "", "node_fault": ""}
         try:
             reports = self._advance(job)
         except OSError as error:  # in carrying its files
             if self._supervisor:
                 self._supervisor.stop()
             reports = [ending_for(error, job.id)]
-        if any(isinstance(report, JobEnded) for report in reports):
+        fault, last = "", reports[-1] if reports else None
+        if isinstance(last, JobEnded):
             self._job = None
             self._dismiss_courier()
-        return {"reports": "\n".join(report.model_dump_json() for report in reports)}
+            if self._assignment.route and last.outcome == "crashed" and (fault := _node_fault(job)):
+                reports = []  # the trial is not to blame
+        lines = "\n".join(report.model_dump_json() for report in reports)
+        return {"reports": lines, "node_fault": fault}
 
     def cleanup(self) -> None:
         if self._supervisor:
@@ -85,7 +90,10 @@ class JobActor(tune.Trainable):
             if route := self._assignment.route:
                 self._courier = Courier(job, route)
                 job = self._courier.fetch()
-            self._supervisor = Supervisor(job.on(self._reserved_gpus()), self._launcher)
+            # A timing has the node to itself, and counts only on the card that times are stated for.
+            usual = self._assignment.node.gpus[: job.ranks]
+            gpus = usual if job.kind == "timing" else self._reserved_gpus()
+            self._supervisor = Supervisor(job.on(gpus), self._launcher)
         reports = self._supervisor.reports(_REPORT_INTERVAL_S)
         if self._courier:
             if any(isinstance(report, EpochFinished) for report in reports):
@@ -106,3 +114,15 @@ class JobActor(tune.Trainable):
         if self._courier:
             self._courier.close()
             self._courier = None
+
+
+def _node_fault(job: Job) -> str:
+    """Why no job can work here any more, though Ray still lists the node."""
+    if not job.data_index.exists():
+        return "its index of the data is gone"
+    data = Path(job.cache.data)
+    try:
+        is_gone = data.is_absolute() and not (data.is_file() or any(data.iterdir()))
+    except OSError:
+        is_gone = True
+    return f"it no longer sees {data}" if is_gone else ""

@@ -72,9 +72,10 @@ class Courier:
         self._folder.mkdir(exist_ok=True)
         if job.weights:
             name = hashlib.sha256(os.fsencode(job.weights)).hexdigest()[:16]
-            own["weights"] = job.scratch / f"weights-{name}"
-            if not own["weights"].exists():
-                self._download(job.weights, own["weights"])
+            own["weights"] = job.scratch / f"weights-{name}" / job.weights.name
+            own["weights"].parent.mkdir(exist_ok=True)
+            if not (own["weights"].exists() or self._download(job.weights, own["weights"])):
+                raise FileNotFoundError(f"the driver no longer has {job.weights}")
         if not self._route.shares_checkpoints and job.kind in ("train", "retrain"):
             own["checkpoint"] = self._checkpoint
             self._download(job.checkpoint, self._checkpoint)
@@ -107,13 +108,15 @@ class Courier:
             self.send_log()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _download(self, source: Path, target: Path) -> None:
+    def _download(self, source: Path, target: Path) -> bool:
+        """Whether there was such a file."""
         if (chunk := self._call("read", source, 0)) is None:
-            return
+            return False
         with atomic_write(target) as file:
             while chunk:
                 file.write(chunk)
                 chunk = self._call("read", source, file.tell())
+        return True
 
     def _call(self, method: str, *arguments: object) -> Any:
         try:

@@ -4,6 +4,7 @@ Tune ends an actor that no trial is waiting for, and a new one takes seconds to 
 trial whose job has ended stays on, idle, until the trial of the next job is waiting for its slots.
 """
 
+import math
 import time
 from dataclasses import replace
 from typing import Any, Self
@@ -17,6 +18,7 @@ from sweeper.core.hardware import Hardware, Node
 from sweeper.trial.job import Job, Report
 
 _ROLL_CALL_INTERVAL_S = 2.0
+_LONG_WAIT_S = 120.0
 
 
 class Dispatch:
@@ -25,7 +27,7 @@ class Dispatch:
     def __init__(self, source: JobSource, hardware: Hardware, route: Route | None) -> None:
         self._source, self._nodes, self._route = source, hardware.by_name, route
         self._trials: dict[str, Assignment] = {}  # by Tune's id
-        self._starting: set[str] = set()  # that have a job, and have not answered yet
+        self._starting: dict[str, float] = {}  # since when a job has not answered yet
         self._in_doubt: dict[str, Ping] = {}  # failed, and still holding their slots
         self._called_roll_at = time.monotonic()
         self.jobs_done = 0
@@ -33,7 +35,7 @@ class Dispatch:
     def assign(self, trial_id: str) -> Assignment | None:
         if job := self._source.next_job():
             self._trials[trial_id] = Assignment(self._nodes[job.node], job.ranks, job, self._route)
-            self._starting.add(trial_id)
+            self._starting[trial_id] = time.monotonic()
         elif self.jobs_done and any(job.kind == "timing" for job in self._jobs()):
             return None  # an actor that is starting would disturb it
         elif node := next((it for it in self._nodes.values() if self._room(it) > 0), None):
@@ -43,7 +45,7 @@ class Dispatch:
 
     def must_leave(self, trial_id: str) -> bool:
         """Whether this is an idle trial whose slots a job needs."""
-        self._starting.discard(trial_id)
+        self._starting.pop(trial_id, None)
         if (idler := self._trials.get(trial_id)) is None:
             return True
         if idler.job or self._room(idler.node) >= 0:
@@ -63,6 +65,11 @@ class Dispatch:
             self._trials[trial_id] = replace(assignment, job=None)
         self._source.receive(report)
 
+    def give_up_node_of(self, trial_id: str, why: str) -> None:
+        if assignment := self._trials.get(trial_id):
+            self._source.note(f"Node {assignment.node.name} gets no more work: {why}.")
+            self._lose(assignment.node)
+
     def release(self, trial_id: str, has_failed: bool) -> None:
         assignment = self._trials.get(trial_id)
         if has_failed and assignment and self._route:
@@ -72,10 +79,10 @@ class Dispatch:
             self._let_go(trial_id, has_failed)
 
     def release_all(self, cause: str) -> None:
-        """Once Tune has failed."""
+        """Once Tune has failed, for which no trial is to blame."""
         self._call_roll()
         for job in self._jobs():
-            self._fail(job, cause)
+            self._source.receive(JobEnded(job=job.id, outcome="interrupted", cause=cause))
         self._trials.clear()
         self._in_doubt.clear()
 
@@ -91,21 +98,31 @@ class Dispatch:
             return
         live = live_node_ids()
         for node in [it for it in self._nodes.values() if it.ray_id not in live]:
-            del self._nodes[node.name]
-            self._trials = {name: it for name, it in self._trials.items() if it.node != node}
-            self._source.lose_node(node.name)
+            self._lose(node)
+        for trial_id, since in self._starting.items():
+            if trial_id in self._trials and self._called_roll_at - since > _LONG_WAIT_S:
+                self._starting[trial_id] = math.inf
+                self._source.note(
+                    "A job is waiting for Ray to give it node "
+                    f"{self._trials[trial_id].node.name}'s "
+                    "GPUs or cores. Another program may have reserved them; see `ray status`."
+                )
         for trial_id, ping in list(self._in_doubt.items()):
             if trial_id not in self._trials or ping.is_answered():
                 del self._in_doubt[trial_id]
                 self._let_go(trial_id, has_failed=True)
 
+    def _lose(self, node: Node) -> None:
+        del self._nodes[node.name]
+        self._trials = {name: it for name, it in self._trials.items() if it.node != node}
+        self._source.lose_node(node.name)
+
     def _let_go(self, trial_id: str, has_failed: bool) -> None:
         if (left := self._trials.pop(trial_id, None)) and left.job and has_failed:
-            self._fail(left.job, "the Ray actor that supervised it died")
-
-    def _fail(self, job: Job, cause: str) -> None:
-        ended = JobEnded(job=job.id, outcome="crashed", cause=cause, may_be_transient=True)
-        self._source.receive(ended)
+            cause = "the Ray actor that supervised it died"
+            self._source.receive(
+                JobEnded(job=left.job.id, outcome="crashed", cause=cause, may_be_transient=True)
+            )
 
     def _jobs(self) -> list[Job]:
         return [it.job for it in self._trials.values() if it.job]

@@ -14,5 +14,8 @@ class JobSource(Protocol):
     def lose_node(self, name: str) -> None:
         """Its jobs are gone with it, and are not reported as ended."""
 
+    def note(self, text: str) -> None:
+        """Something the user should know."""
+
     def is_over(self) -> bool:
         """Asked several times a second. Once it is true, running jobs are ended."""

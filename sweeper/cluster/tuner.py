@@ -98,6 +98,8 @@ class _Receiver(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
+        if fault := result["node_fault"]:
+            self._dispatch.give_up_node_of(trial.trial_id, fault)
         for line in filter(None, result["reports"].split("\n")):
             report = MESSAGES.validate_json(line)
             assert not isinstance(report, ChildStarted | ChildExited)

@@ -11,7 +11,8 @@ from sweeper.core.trial import Trial
 
 def resumed_spec(spec: SweepSpec, data_path: str | None, added: KnobValues) -> SweepSpec:
     if data_path:
-        data = spec.data.model_validate({**dict(spec.data), "path": data_path})
+        places = {"path": data_path, "named_as": data_path}
+        data = spec.data.model_validate({**dict(spec.data), **places})
         spec = spec.model_copy(update={"data": data})
     if added:
         space = Space(domains=spec.space.domains | {name: fixed(it) for name, it in added.items()})

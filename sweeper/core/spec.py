@@ -27,6 +27,7 @@ class Limits(Record):
 
 class DataSummary(Record):
     path: Path | None  # None for demo data
+    named_as: Path | None = None  # with its links unresolved, as other nodes may know it
     options: OptionValues = Field(default_factory=dict)
     layout: str
     classes: tuple[str, ...]

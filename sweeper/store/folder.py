@@ -47,14 +47,19 @@ class SweepFolder:
     @property
     def storage(self) -> Path | None:
         """The shared folder that holds its checkpoints, if it was given one."""
-        return self._checkpoints.resolve().parent if self._checkpoints.is_symlink() else None
+        return self._checkpoints.readlink().parent if self._checkpoints.is_symlink() else None
+
+    @property
+    def _shared(self) -> Path:
+        """The checkpoints' folder, by the path that every node knows."""
+        return self._checkpoints.readlink() if self.storage else self._checkpoints
 
     def log(self, trial: int) -> Path:
         return self.logs / f"trial-{trial:04d}.log"
 
     def checkpoint(self, trial: int, fresh_seed: int | None = None) -> Path:
         run = "" if fresh_seed is None else f"-seed-{fresh_seed}"
-        return self._checkpoints / f"trial-{trial:04d}{run}.pt"
+        return self._shared / f"trial-{trial:04d}{run}.pt"
 
     def read_state(self) -> SweepState:
         was_running = self.is_running  # first, lest a sweep that ends meanwhile look killed
@@ -97,7 +102,7 @@ class SweepFolder:
                     f"this sweep keeps its checkpoints in {storage}, which is gone. Mount it, or "
                     f"remove the link {self._checkpoints} and paused trials start again."
                 )
-            self._checkpoints.resolve().mkdir(exist_ok=True)
+            self._shared.mkdir(exist_ok=True)
             try:
                 with suppress(OSError):
                     self._spare.write_bytes(os.urandom(_SPARE_BYTES))
@@ -108,7 +113,7 @@ class SweepFolder:
                 remove_partial_files(self.path)
                 remove_partial_files(self._checkpoints)
                 with suppress(OSError):
-                    self._checkpoints.resolve().rmdir()
+                    self._shared.rmdir()
 
     def free_spare_room(self) -> None:
         """Room that was set aside so that a full disk can still be recorded."""

@@ -97,6 +97,9 @@ class Conductor:
         if not state.nodes:
             self._end(events.RunEnded(ending="cluster_lost"))
 
+    def note(self, text: str) -> None:
+        self._observer.note(text)
+
     def is_over(self) -> bool:
         state = self._state
         if state.ended:
@@ -143,7 +146,7 @@ class Conductor:
             weights=prepared.weights.file_for(prepared.task, trial.knobs),
             epochs=state.spec.epochs,
             seed=seed,
-            checkpoint=self._folder.checkpoint(trial.number, order.seed).resolve(),
+            checkpoint=self._folder.checkpoint(trial.number, order.seed).absolute(),
             epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),
             last_epoch=order.last_epoch,
             measure_s=order.measure_s,

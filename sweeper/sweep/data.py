@@ -51,6 +51,7 @@ def summarise(
 ) -> DataSummary:
     return DataSummary(
         path=path.resolve() if path else None,
+        named_as=path.absolute() if path else None,
         options=options,
         layout=data.layout,
         classes=tuple(data.classes),

@@ -12,6 +12,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.files import scratch_folder
 from sweeper.core.knobs import KnobValues
 from sweeper.core.plan import Portions
+from sweeper.core.resuming import resumed_spec
 from sweeper.core.spec import SweepSpec
 from sweeper.monitor.cores import cpu_name, usable_cores
 from sweeper.sweep.data import read_data
@@ -39,6 +40,8 @@ class NodeAgent:
         """Also the fingerprint of what was read."""
         if files:
             spec = spec.model_copy(update={"task": files.unpack(self._scratch / "task")})
+        if (named := spec.data.named_as) and named.exists():
+            spec = resumed_spec(spec, str(named), {})
         task = load_task(spec.task)
         self._data = read_data(task, spec.data.path, spec.seed, lambda *_: None, spec.data.options)
         self._stock = Stock(spec, task, self._data, self._scratch)

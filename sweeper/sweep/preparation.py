@@ -150,7 +150,7 @@ def prepare_again(
     added = {
         name: it for name, it in default_values(task, data).items() if name not in spec.baseline
     }
-    spec = resumed_spec(spec, str(path.resolve()) if path else None, added)
+    spec = resumed_spec(spec, request.data and str(request.data.absolute()), added)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
     settler = Settler(task, data, hardware.device, missing)
     configurations = map(settler.settle, _configurations(task, data, spec.space, spec.baseline))

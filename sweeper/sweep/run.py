@@ -114,7 +114,7 @@ def _storage(request: SweepRequest) -> Path | None:
         raise BadInputError("--storage is for a cluster. Add --address, or use --out.")
     if not request.storage.is_dir() or not os.access(request.storage, os.W_OK):
         raise BadInputError(f"--storage {request.storage} is not a folder that you can write to.")
-    return request.storage.resolve()
+    return request.storage.absolute()
 
 
 def _begin_again(
@@ -132,7 +132,7 @@ def _begin_again(
         hardware=hardware,
         budget_s=run.clock.budget_s,
         max_trials=max_trials,
-        data_path=str(request.data.resolve()) if request.data else None,
+        data_path=str(request.data.absolute()) if request.data else None,
         address=run.prepared.machines.address,
         added_knobs=added,
     )

@@ -259,7 +259,7 @@ class Trainer:
         )
 
     def _computed(self, metric: Metric) -> Score:
-        return team_score(metric, self._task.metric_name, self.team, self.device)
+        return team_score(metric, self._task.metric_name, self.team)
 
     def _try_step(self, model: Callable[[Any], Any], batch_size: int) -> bool:
         """A step that leaves no trace. Whether some parameter got no gradient from it."""

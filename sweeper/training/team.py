@@ -53,14 +53,14 @@ class Team:
         if self.size > 1:
             distributed.barrier(group=self.messages)
 
-    def gather(self, value: T, device: torch.device | None = None) -> list[T]:
-        """Every rank's value, in order. Tensors in them arrive on `device`."""
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in order. Tensors on a GPU arrive on this rank's."""
         if self.size == 1:
             return [value]
         torch.save(value, packed := io.BytesIO())
         received = [b""] * self.size
         distributed.all_gather_object(received, packed.getvalue(), group=self.messages)
-        return [torch.load(io.BytesIO(it), device, weights_only=False) for it in received]
+        return [torch.load(io.BytesIO(it), _on_own_device, weights_only=False) for it in received]
 
     def parallel(self, model: nn.Module, has_unused_parameters: bool) -> DistributedDataParallel:
         is_any_unused = any(self.gather(has_unused_parameters))
@@ -74,6 +74,10 @@ class Team:
 
 
 ALONE = Team()
+
+
+def _on_own_device(storage: Any, place: str) -> Any:
+    return storage.cuda() if place.startswith("cuda") else storage
 
 
 def is_about_another_rank(error: BaseException) -> bool:

@@ -13,7 +13,9 @@ _LONGEST_CAUSE = 300
 
 _SHARED_MEMORY = re.compile(r"shared memory|\(shm\)|</torch_|killed by signal: Bus error")
 _HOST_MEMORY = re.compile(r"DefaultCPUAllocator|Cannot allocate memory|std::bad_alloc|MemoryError")
-_GPU_MEMORY = re.compile(r"CUDA out of memory|CUDA error: out of memory|_STATUS_ALLOC_FAILED")
+_GPU_MEMORY = re.compile(
+    r"CUDA out of memory|CUDA error: out of memory|_STATUS_ALLOC_FAILED|Cuda failure.*out of memory"
+)
 _DEAD_WORKER = re.compile(r"DataLoader worker \(pid.*?\) (is killed by signal: \w[\w ]*|exited)")
 _PASSING = re.compile(
     r"Input/output error|Stale file handle|busy or unavailable|unspecified launch failure"
@@ -67,4 +69,6 @@ def _summary(error: BaseException) -> str:
     if "in DataLoader worker process" in lines[0]:
         unindented = [line for line in lines[2:] if line[:1].strip()]
         return next((it for it in unindented if re.match(r"[\w.]+(: |$)", it)), lines[-1])
+    if "Last error:" in lines[:-1]:  # where NCCL gives its reason
+        lines = lines[lines.index("Last error:") + 1 :]
     return f"{type(error).__name__}: {lines[0]}".removesuffix(": ")

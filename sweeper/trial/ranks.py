@@ -28,6 +28,7 @@ def run_ranks(job: Job, channel: Channel, work: Callable[[int], object]) -> JobE
     try:
         for rank in range(job.ranks):
             ranks[os.fork() or _be_rank(job, channel, work, rank)] = rank
+        print("Ranks, by process:", ranks)
         while ranks:
             pid, status = os.wait()
             rank = ranks.pop(pid)

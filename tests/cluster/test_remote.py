@@ -114,6 +114,23 @@ def test_nodes_are_checked_first_and_a_shared_folder_takes_the_checkpoints(clust
     assert list(storage.iterdir()) == []
 
 
+@pytest.mark.slow
+def test_a_node_that_loses_the_data_is_given_up_and_no_trial_blamed(cluster, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    (data / "labels.txt").write_text(LABELS)
+    running = commands.start(
+        *("run", f"{VARIANTS}:FileBoundTask", "--data", "data", "--address", cluster.address),
+        *("--out", "sweep", "--epochs", 200, "--json", *sets(sample_ms=8)),
+        cwd=tmp_path,
+    )
+    wait_for(lambda: events_of(tmp_path / "sweep", EpochFinished) or running.poll(), "an epoch")
+    (data / "labels.txt").unlink()
+    done = commands.finish(running, expect=1)
+    result = json.loads(done.stdout)
+    assert (result["ended_by"], result["trials"][0]["status"]) == ("cluster_lost", "paused")
+    assert f"gets no more work: it no longer sees {data}" in done.stderr
+
+
 def test_an_address_where_nothing_listens_is_refused_at_once(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

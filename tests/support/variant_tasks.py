@@ -1,6 +1,7 @@
 """The toy task, with what users' own tasks often have."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from toy_task import ToyTask
@@ -51,7 +52,16 @@ class NodeBoundTask(ToyTask):
     """Each node has the data under a root of its own, as machines with their own disks do."""
 
     def read_data(self, request):
-        from dataclasses import replace
-
         own = Path(f"{request.path}{os.environ.get('TOY_NODE', '')}")
         return super().read_data(replace(request, path=own if own.exists() else request.path))
+
+
+class FileBoundTask(ToyTask):
+    """It looks at its file in every validation."""
+
+    def read_data(self, request):
+        return replace(super().read_data(request), folder=request.path)
+
+    def new_metric(self, data, knobs):
+        (data.folder / "labels.txt").stat()
+        return Counting()

@@ -33,3 +33,15 @@ def test_an_error_means_the_same_in_a_worker(place, error, outcome, may_be_trans
     ended = ending_for(place(error), job=0)
     assert (ended.outcome, ended.may_be_transient) == (outcome, may_be_transient)
     assert len(ended.model_dump_json()) < 4096  # or it could be torn apart in the pipe
+
+
+@pytest.mark.parametrize(
+    ("reason", "outcome"),
+    [
+        ("Cuda failure 2 'out of memory'", "gpu_oom"),
+        ("Error while creating shared memory segment /dev/shm/nccl-a1", "host_oom"),
+    ],
+)
+def test_nccl_gives_its_reason_last(reason, outcome):
+    error = RuntimeError(f"NCCL error in: a.cpp:1, unhandled error\nLast error:\n{reason}")
+    assert ending_for(error, 0).outcome == outcome
