@@ -49,8 +49,7 @@ Within = Annotated[
     typer.Option(
         metavar="MARGIN",
         min=0,
-        max=1,
-        help="Pick the fastest trial that scores at most this far below the best (0.01).",
+        help="Pick the fastest trial that scores at most this far from the best (0.01).",
     ),
 ]
 Gpus = Annotated[

@@ -12,13 +12,14 @@ from rich.text import Text
 from sweeper.cli.terminal import Terminal, text_table
 from sweeper.core import events
 from sweeper.core.front import front_of, points_of
+from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted, printable
 from sweeper.core.units import format_duration
 from sweeper.report import summary
 from sweeper.report.plan import budget_warning, plan_lines
-from sweeper.report.recommendation import format_epoch_time
+from sweeper.report.recommendation import format_epoch_time, score_and_time
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.observer import Observer
 from sweeper.trial.job import Progress, describe_activity
@@ -100,11 +101,13 @@ class Display(Observer):
                     f"{what} took {format_duration(spent_s)}, which no epoch is charged."
                 )
         self._printed_at = time.monotonic()
-        self._out.line(
-            f"epoch {epoch.number}/{epochs}: score {epoch.metric:.3f}, "
-            f"loss {epoch.train_loss:.3f}, {format_duration(epoch.train_time_s)} "
-            f"and {format_duration(epoch.val_time_s)} to validate"
+        figures = [f"score {format_metric(epoch.metric)}"] * epoch.is_scored
+        figures += [] if epoch.train_loss is None else [f"loss {epoch.train_loss:.3f}"]
+        validating = f" and {format_duration(epoch.val_time_s)} to validate" * bool(
+            epoch.val_time_s
         )
+        figures.append(format_duration(epoch.train_time_s) + validating)
+        self._out.line(f"epoch {epoch.number}/{epochs}: {', '.join(figures)}")
         if self._live:
             self._live.update(Text(), refresh=True)
 
@@ -143,15 +146,16 @@ def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     if isinstance(event, events.EpochFinished) and job and job.kind == "retrain":
         found = event.epoch.score
         name = state.spec.metric_name
-        return f"with seed {job.seed}: {name} {found.metric:.3f}" if found else None
+        return f"with seed {job.seed}: {name} {format_metric(found.metric)}" if found else None
     is_last_epoch = isinstance(event, events.EpochFinished) and trial.status == "complete"
     if is_last_epoch or isinstance(event, events.CurveShared):
-        score = f"{state.spec.metric_name} {trial.metric:.3f}"
-        return f"complete: {score}, {format_epoch_time(trial)} an epoch  {knobs}"
+        return f"complete: {score_and_time(state, trial)}  {knobs}"
+    if isinstance(event, events.TrialDropped) and not state.spec.can_pause:
+        return f"stopped in epoch {len(trial.curve) + 1}: {event.cause}  {knobs}"
     if isinstance(event, events.JobTimed):
         if trial.status == "complete" or state.stage == "confirm":
             return f"timed again: {format_duration(event.timing.epoch_time_s)} an epoch"
-        if trial.is_baseline:
+        if trial.is_baseline and job and not job.epochs:
             return f"timed: {format_epoch_time(trial)} an epoch  {knobs}"
     if isinstance(event, events.JobEnded) and event.cause:
         if trial.has_failed or trial.status == "stopped":
@@ -174,8 +178,8 @@ def _activity(state: SweepState, job: int, progress: Progress | None) -> str:
         doing = describe_activity(progress)
     elif progress and progress.share and running.kind == "train":
         doing += f" {progress.share:.0%}"
-    if running.kind == "train" and trial.curve:
-        doing += f", {state.spec.metric_name} {trial.curve[-1].metric:.3f} so far"
+    if running.kind == "train" and trial.curve and state.spec.has_metric:
+        doing += f", {state.spec.metric_name} {format_metric(trial.curve[-1].metric)} so far"
     place = running.node.name and f" on {running.node.name}"
     return f"trial {trial.number}{place}: {doing}"
 

@@ -48,6 +48,9 @@ def recommend(
         float | None,
         typer.Option(metavar="SCORE", help="Pick the fastest trial that scores at least this."),
     ] = None,
+    max_metric: Annotated[
+        float | None, typer.Option(metavar="LOSS", help="The same, for a metric that is minimised.")
+    ] = None,
     max_epoch_time: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only trials at least this fast.")
     ] = None,
@@ -69,17 +72,20 @@ def recommend(
     from sweeper.core.front import Wishes, parse_thrift
     from sweeper.sweep.results import open_sweep, recommend_from
 
-    wishes = (within, min_metric, max_epoch_time, max_ram, by)
+    wishes = (within, min_metric, max_metric, max_epoch_time, max_ram, by)
     if trial is not None and any(wish is not None for wish in wishes):
         raise BadInputError("--trial names the pick itself. Leave out the other limits.")
     max_epoch_time_s = options.parsed("--max-epoch-time", max_epoch_time, parse_duration)
     max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
     thrift = options.parsed("--by", by, parse_thrift) or "time"
     found = open_sweep(sweep, options.prices(price))
-    if within is None and min_metric is None:
+    if within is None and min_metric is None and max_metric is None:
         within = found.state.spec.within
     recommendation, config = recommend_from(
-        found, Wishes(within, min_metric, max_epoch_time_s, max_ram_bytes, thrift), trial, output
+        found,
+        Wishes(within, min_metric, max_epoch_time_s, max_ram_bytes, thrift, max_metric=max_metric),
+        trial,
+        output,
     )
     with terminal(as_json) as out:
         print_recommendation(out, found, recommendation, config, output)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sweeper.cli import options
+from sweeper.core.errors import BadInputError
 from sweeper.core.units import parse_duration
 
 if TYPE_CHECKING:
@@ -14,7 +15,19 @@ if TYPE_CHECKING:
 
 
 def scale(
-    subject: options.Subject,
+    subjects: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="TASK|CONFIG", help="A task, a sweep file or a config; with --logs, log files."
+        ),
+    ],
+    logs: Annotated[
+        bool, typer.Option("--logs", help="Train nothing, and compare logs: one.log eight.log.")
+    ] = False,
+    patterns: Annotated[
+        list[str] | None,
+        typer.Option("--pattern", metavar="REGEX", help="For logs in a format of your own."),
+    ] = None,
     data: options.Data = None,
     data_options: options.DataOptions = None,
     assignments: options.Values = None,
@@ -51,10 +64,11 @@ def scale(
     from sweeper.core.ranks import parse_rank_counts
     from sweeper.sweep.request import ScaleRequest, SubjectRequest
     from sweeper.sweep.scale import plot_path, save_plot, time_scaling
+    from sweeper.sweep.scale_logs import scaling_of_logs
 
     request = ScaleRequest(
         SubjectRequest(
-            subject,
+            subjects[0],
             data,
             tuple(assignments or ()),
             options.limits(max_ram, max_vram, stall_timeout),
@@ -68,10 +82,20 @@ def scale(
         cores,
         gpus,
     )
+    for_training = data, data_options, assignments, budget, cores, gpus, max_ram, max_vram
+    if logs and any(option is not None for option in for_training):
+        raise BadInputError(
+            "--logs trains nothing. It takes --ranks, --pattern, --price and --epochs."
+        )
+    if not logs and (patterns or len(subjects) > 1):
+        raise BadInputError("name one task or config, or pass --logs to compare log files.")
     plot = plot_path(output)
     with terminal(as_json) as out:
         with progress_on(out) as observer:
-            scaling = time_scaling(request, observer)
+            if logs:
+                scaling = scaling_of_logs([*map(Path, subjects)], patterns or [], request)
+            else:
+                scaling = time_scaling(request, observer)
             saved = save_plot(scaling, plot, observer)
         _print(out, scaling, saved)
 

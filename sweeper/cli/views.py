@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweeper.cli.terminal import Terminal
+from sweeper.command.invocation import Invocation
 from sweeper.core.config import Config
+from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_value
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.state import SweepState
@@ -14,6 +16,7 @@ from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.report import document, summary
 from sweeper.report.cost import cost_names
+from sweeper.report.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_pick, default_recommendation
 from sweeper.sweep.results import Sweep
@@ -41,7 +44,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
     recommendation = default_recommendation(state)
     if recommendation:
         _print_front(out, state)
-        for note in summary.legend(summary.front_trials(state)):
+        for note in summary.legend(state, summary.front_trials(state)):
             out.prose(note, "dim")
         out.line()
         for reason in filter(None, [*recommendation.reasons, summary.untrained_values(state)]):
@@ -53,6 +56,10 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
             out.line(f"  trial {trial.number} {trial.status}: {trial.cause} ({log})")
     for notice in summary.notices(state):
         out.prose(notice, "yellow")
+    pick = recommendation.pick.trial if recommendation else None
+    if pick and (invocation := pick_invocation(state, sweep.folder, pick)) and state.ended:
+        out.line()
+        _print_script(out, invocation)
     _print_next_steps(out, sweep, has_pick=recommendation is not None)
 
 
@@ -70,8 +77,10 @@ def print_recommendation(
     out: Terminal, sweep: Sweep, recommendation: Recommendation, config: Config, output: Path | None
 ) -> None:
     state, pick = sweep.state, recommendation.pick
+    invocation = pick_invocation(state, sweep.folder, pick.trial)
     if out.as_json:
-        out.json(document.recommendation_document(state, recommendation, config))
+        facts = document.recommendation_document(state, recommendation, config)
+        out.json(facts | command_facts(invocation))
         return
     for reason in recommendation.reasons:
         out.prose(reason)
@@ -87,6 +96,8 @@ def print_recommendation(
     for notice in summary.notices(state):
         out.prose(notice, "yellow")
     out.line()
+    if invocation:
+        _print_script(out, invocation)
     is_saved = state.ended and pick == default_pick(state) and sweep.folder.recommended.exists()
     if output or is_saved:
         out.line(f"Train it:  {_command('train', output or sweep.folder.recommended)}")
@@ -118,22 +129,35 @@ def print_training(out: Terminal, training: "Training", as_trial: bool) -> None:
     runs = f" (the mean of {len(training.curves)} seeds)" * (len(training.curves) > 1)
     pace = "~" * result["epoch_time_estimated"] + format_duration(result["epoch_time_s"])
     scores = {training.metric_name: result["metric"], **result["other_metrics"]}
-    listed = ", ".join(f"{name} {score:.3f}" for name, score in scores.items())
-    out.line(f"{listed}{runs}, {pace} an epoch.", "bold")
+    listed = ", ".join(f"{name} {it:.3f}" for name, it in scores.items() if it is not None)
+    out.line(f"{listed}{runs}, {pace} an epoch.".removeprefix(", "), "bold")
     if as_trial and (measured := training.config.measured):
-        verdict = "the same" if measured.metric == result["metric"] else f"{measured.metric:.3f}"
+        verdict = (
+            "the same"
+            if measured.metric == result["metric"]
+            else f"{format_metric(measured.metric)}"
+        )
         pace = format_duration(measured.epoch_time_s)
         out.line(f"In the sweep, trial {measured.trial} scored {verdict} at {pace} an epoch.")
-    if training.config.data is None:
+    if training.config.is_demo:
         out.prose(DEMO_NOTICE, "yellow")
-    out.line(f"Weights: {result['weights_path']}")
+    if training.config.command:
+        out.line(f"The command's folder: {training.folder.outputs(0)}")
+    else:
+        out.line(f"Weights: {result['weights_path']}")
+
+
+def _print_script(out: Terminal, invocation: Invocation) -> None:
+    out.line("The pick, to run yourself:")
+    for line in invocation.shell_lines():
+        out.line(f"  {line}")
 
 
 def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> None:
     rows = [
         (
             str(row.number),
-            row.roles if row.roles and row.metric else f"{row.status} {row.roles}",
+            row.roles if row.roles and row.status == "complete" else f"{row.status} {row.roles}",
             row.metric,
             row.epoch_time,
             *row.costs,
@@ -154,7 +178,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
     labels = (
         "Trial",
         "",
-        state.spec.metric_name,
+        state.spec.metric_name if state.spec.has_metric else "status",
         *others,
         "epoch time",
         *(name if name.startswith("GPU") else name.lower() for name in cost_names(state)),
@@ -167,7 +191,10 @@ def _print_front(out: Terminal, state: SweepState) -> None:
             str(row.number),
             row.roles,
             row.metric or row.status.replace("probed", "untrained"),
-            *(f"{trial.other_metrics[it]:.3f}" if trial.other_metrics else "" for it in others),
+            *(
+                f"{trial.other_metrics[it]:.3f}" if it in trial.other_metrics else ""
+                for it in others
+            ),
             row.epoch_time,
             *row.costs,
             row.ram,
@@ -180,6 +207,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
     fitting = max(1, room // (2 + max(len(cell) for column in columns for cell in column)))
     for start in range(0, len(columns), fitting):
         headings, *rows = zip(labels, *columns[start : start + fitting], strict=True)
+        rows = [row for row in rows if any(row[1:])]
         out.line()
         out.table(headings, rows)
 
@@ -212,8 +240,11 @@ def _sweep_row(sweep: Sweep) -> tuple[str, ...]:
         state.phase,
         str(len(state.trials)),
         f"{format_duration(state.elapsed_s)}/{format_duration(state.budget_s)}",
-        f"{pick.metric:.3f} at {format_duration(pick.epoch_time_s)}" if pick else "",
-        state.spec.data.path.name if state.spec.data.path else "demo data",
+        f"{format_metric(pick.metric)} at " * state.spec.has_metric
+        + format_duration(pick.epoch_time_s)
+        if pick
+        else "",
+        state.spec.data_name,
     )
 
 

@@ -27,6 +27,7 @@ class Assignment:
 
     node: Node
     slots: int
+    runs_commands: bool
     job: Job | None = None  # without one, the trial only keeps its actor alive
     route: Route | None = None  # in a cluster
 
@@ -46,14 +47,15 @@ class Assignment:
 
 class JobActor(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
-        self._launcher = Launcher()
+        self._runs_commands = config["assignment"].runs_commands
+        self._launcher = Launcher(self._runs_commands)
         self._gpus: tuple[Gpu, ...] | None = None
         self._courier: Courier | None = None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         if not self._launcher.is_alive:
-            self._launcher = Launcher()
+            self._launcher = Launcher(self._runs_commands)
         self._assignment: Assignment = new_config["assignment"]
         self._job, self._idle_s = self._assignment.job, _IDLE_INTERVALS_S[0]
         self._supervisor: Supervisor | None = None
@@ -79,6 +81,10 @@ class JobActor(tune.Trainable):
         lines = "\n".join(report.model_dump_json() for report in reports)
         return {"reports": lines, "node_fault": fault}
 
+    def end_job(self, job: int) -> None:
+        if self._supervisor and self._job and self._job.id == job:
+            self._supervisor.stop()
+
     def cleanup(self) -> None:
         if self._supervisor:
             self._supervisor.stop()
@@ -90,7 +96,7 @@ class JobActor(tune.Trainable):
             if route := self._assignment.route:
                 self._courier = Courier(job, route)
                 job = self._courier.fetch()
-            # A timing has the node to itself, and counts only on the card that times are stated for.
+            # A timing has the node to itself, and counts only on the usual kind of card.
             usual = self._assignment.node.gpus[: job.ranks]
             gpus = usual if job.kind == "timing" else self._reserved_gpus()
             self._supervisor = Supervisor(job.on(gpus), self._launcher)

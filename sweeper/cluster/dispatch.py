@@ -34,13 +34,17 @@ class Dispatch:
 
     def assign(self, trial_id: str) -> Assignment | None:
         if job := self._source.next_job():
-            self._trials[trial_id] = Assignment(self._nodes[job.node], job.ranks, job, self._route)
+            self._trials[trial_id] = Assignment(
+                self._nodes[job.node], job.ranks, self._source.runs_commands, job, self._route
+            )
             self._starting[trial_id] = time.monotonic()
         elif self.jobs_done and any(job.kind == "timing" for job in self._jobs()):
             return None  # an actor that is starting would disturb it
         elif node := next((it for it in self._nodes.values() if self._room(it) > 0), None):
             slots = min((it.slots for it in self._trials.values()), default=1)
-            self._trials[trial_id] = Assignment(node, min(slots, self._room(node)))
+            self._trials[trial_id] = Assignment(
+                node, min(slots, self._room(node)), self._source.runs_commands
+            )
         return self._trials.get(trial_id)
 
     def must_leave(self, trial_id: str) -> bool:
@@ -64,6 +68,11 @@ class Dispatch:
             self.jobs_done += report.outcome == "done"
             self._trials[trial_id] = replace(assignment, job=None)
         self._source.receive(report)
+
+    def must_end(self, trial_id: str) -> int | None:
+        """The trial's job, if it is no longer of use."""
+        job = self._trials[trial_id].job if trial_id in self._trials else None
+        return job.id if job and self._source.wants_ended(job.id) else None
 
     def give_up_node_of(self, trial_id: str, why: str) -> None:
         if assignment := self._trials.get(trial_id):

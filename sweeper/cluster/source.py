@@ -6,6 +6,8 @@ from sweeper.trial.job import Job, Report
 
 
 class JobSource(Protocol):
+    runs_commands: bool
+
     def next_job(self) -> Job | None:
         """A job, if a slot is free and there is work for it now."""
 
@@ -13,6 +15,9 @@ class JobSource(Protocol):
 
     def lose_node(self, name: str) -> None:
         """Its jobs are gone with it, and are not reported as ended."""
+
+    def wants_ended(self, job: int) -> bool:
+        """Whether a running job is no longer of use."""
 
     def note(self, text: str) -> None:
         """Something the user should know."""

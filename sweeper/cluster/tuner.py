@@ -104,6 +104,10 @@ class _Receiver(tune.Callback):
             report = MESSAGES.validate_json(line)
             assert not isinstance(report, ChildStarted | ChildExited)
             self._dispatch.receive(trial.trial_id, report)
+        if (job := self._dispatch.must_end(trial.trial_id)) is not None:
+            # Not by stopping the trial, which would free its slots before the job has cleared up.
+            actor: Any = trial.temporary_state.ray_actor
+            actor.end_job.remote(job)
 
 
 class _Stopper(tune.Stopper):

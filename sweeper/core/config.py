@@ -6,6 +6,8 @@ from pathlib import Path
 import yaml
 from pydantic import Field
 
+from sweeper.core.command import Command
+from sweeper.core.command_file import command_entries, parse_command
 from sweeper.core.data_options import DataOption, OptionValues
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValues, parse_integer, parse_number, parse_switch
@@ -15,6 +17,7 @@ from sweeper.core.ranks import describe_step
 from sweeper.core.record import Record
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.sweep_file import (
+    COMMAND_KEYS,
     SweepFile,
     parse_epochs,
     parse_seed,
@@ -43,6 +46,7 @@ class Measured(Record):
 
 class Config(Record):
     task: str
+    command: Command | None = None
     data: Path | None  # None for demo data
     data_options: OptionValues = Field(default_factory=dict)
     epochs: int
@@ -54,16 +58,21 @@ class Config(Record):
     knobs: KnobValues
     measured: Measured | None = None
 
+    @property
+    def is_demo(self) -> bool:
+        return self.data is None and self.command is None
+
 
 def format_config(config: Config) -> str:
     heading = "# Train this with: sweeper train THIS_FILE\n"
-    if config.data is None:
+    if config.is_demo:
         heading += f"# {DEMO_NOTICE}\n"
     if step := describe_step(config.knobs):
         heading += f"# {step}\n"
     body = {
         "format": FORMAT,
-        **config.model_dump(mode="json", exclude_none=True, exclude={"cache"}),
+        **config.model_dump(mode="json", exclude_none=True, exclude={"cache", "command"}),
+        **(command_entries(config.command) if config.command else {}),
     }
     if not config.data_options:
         del body["data_options"]
@@ -82,14 +91,15 @@ def is_config(path: Path) -> bool:
 
 
 def open_config(path: Path) -> SweepFile:
-    """The file's entries, of which `task` is certain to be one."""
+    """The file's entries, of which `task` or `command` is certain to be one."""
     root = read_yaml(path)
     refuse_newer_format(root, FORMAT)
     if "baseline" in root.mapping():
         raise BadInputError(f"{path} is a sweep file. Run it with `sweeper run {path}`.")
-    own = (name for name in Config.model_fields if name != "cache")
-    entries = root.mapping("key", ("format", *own, "cache_dir", "cache_size"))
-    if missing := [key for key in ("task", "epochs", "knobs") if key not in entries]:
+    own = (name for name in Config.model_fields if name not in ("cache", "command"))
+    entries = root.mapping("key", ("format", *own, *COMMAND_KEYS, "cache_dir", "cache_size"))
+    needed = "command" if "command" in entries else "task", "epochs", "knobs"
+    if missing := [key for key in needed if key not in entries]:
         raise BadInputError(
             f"{path} has no `{missing[0]}`. `sweeper recommend -o FILE` writes a whole config."
         )
@@ -103,6 +113,7 @@ def parse_config(
     split_seed = file.value("split_seed", parse_seed)
     return Config(
         task=task,
+        command=parse_command(file),
         data=file.value("data", file.path_to),
         data_options=file.data_options(options),
         epochs=file.entries["epochs"].parse(parse_epochs),

@@ -8,7 +8,7 @@ from sweeper.core.trial import FAILURES, OUT_OF_MEMORY, Trial
 
 def status_after(trial: Trial, kind: JobKind, event: JobEnded) -> dict[str, Any]:
     """The trial's fields that change."""
-    if trial.has_failed:  # by another job, such as a second retraining
+    if trial.has_failed or trial.was_dropped:  # by another job, or as it ran
         return {}
     outcome = event.outcome
     waiting = "probed" if trial.readings and not trial.curve and kind != "train" else "paused"

@@ -41,6 +41,7 @@ class Timing(Record):
     cache: CacheForecast | None = None  # what the reads were weighted by
     uncached_load_s: float | None = None  # an epoch's decoding on one core, which the cache saves
     compile_s: float = 0.0
+    needs_epochs: bool = False  # of a command without step lines, which no probe can time
 
 
 class Score(Record):
@@ -56,11 +57,12 @@ class Epoch(Record):
     number: int  # from 1
     metric: float
     other_metrics: dict[str, float] = Field(default_factory=dict)
-    train_loss: float
+    is_scored: bool = True  # else `metric` is that of the next epoch that was validated
+    train_loss: float | None
     train_time_s: float
     data_wait_s: float
     val_time_s: float
-    precision: str
+    precision: str | None
     is_steady: bool  # False for the first epoch of a process, which pays for warm-up
     score: Score | None = None  # after the last epoch, if the job asked for it
     split: TimeSplit | None = None

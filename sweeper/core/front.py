@@ -24,6 +24,10 @@ class Point:
     metric: float
     epoch_time_s: float
 
+    @property
+    def merit(self) -> float:
+        return self.trial.sign * self.metric
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -35,6 +39,7 @@ class Wishes:
     max_ram_bytes: int | None = None
     by: Thrift = "time"
     prices: Prices | None = None
+    max_metric: float | None = None
 
     def cost_of(self, point: Point) -> float:
         """What the pick has least of."""
@@ -47,6 +52,7 @@ class Wishes:
         ram = point.trial.usage.peak_ram_bytes
         return (
             (self.min_metric is None or point.metric >= self.min_metric - _ROUNDING)
+            and (self.max_metric is None or point.metric <= self.max_metric + _ROUNDING)
             and point.epoch_time_s <= (self.max_epoch_time_s or math.inf)
             and (self.max_ram_bytes is None or (ram is not None and ram <= self.max_ram_bytes))
         )
@@ -70,8 +76,8 @@ def points_of(trials: Iterable[Trial]) -> list[Point]:
 def front_of(points: Iterable[Point]) -> list[Point]:
     """The points that no other matches or beats on both counts, fastest first."""
     front: list[Point] = []
-    for point in sorted(points, key=lambda it: (it.epoch_time_s, -it.metric, it.trial.number)):
-        if not front or point.metric > front[-1].metric:
+    for point in sorted(points, key=lambda it: (it.epoch_time_s, -it.merit, it.trial.number)):
+        if not front or point.merit > front[-1].merit:
             front.append(point)
     return front
 
@@ -80,10 +86,10 @@ def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
     """The allowed point that costs least, of those within `wishes.within` of the best allowed."""
     allowed = list(filter(wishes.allow, points))
     within = math.inf if wishes.within is None else wishes.within + _ROUNDING
-    least = max((point.metric for point in allowed), default=0) - within
+    least = max((point.merit for point in allowed), default=0) - within
     return min(
-        (point for point in allowed if point.metric >= least),
-        key=lambda it: (wishes.cost_of(it), -it.metric, it.trial.number),
+        (point for point in allowed if point.merit >= least),
+        key=lambda it: (wishes.cost_of(it), -it.merit, it.trial.number),
         default=None,
     )
 

@@ -5,8 +5,10 @@ from typing import Literal, Self
 
 from sweeper.core.record import Record
 
-Bottleneck = Literal["storage", "decode", "augment", "transfer", "compute", "validation"]
+# "loader" is for a command, whose stages cannot be told apart.
+Bottleneck = Literal["loader", "storage", "decode", "augment", "transfer", "compute", "validation"]
 BOTTLENECK_WORDS: dict[Bottleneck, str] = {
+    "loader": "loading data",
     "storage": "reading files",
     "decode": "decoding and resizing",
     "augment": "augmenting",
@@ -63,7 +65,7 @@ class LoadCost(Record):
 
     def per_sample(self) -> dict[str, float]:
         stages = ("read_s", "decode_s", "augment_s", "collate_s")
-        return {name: getattr(self, name) / self.samples for name in stages}
+        return {name: getattr(self, name) / self.samples for name in stages if self.samples}
 
     @property
     def total_s(self) -> float:
@@ -124,7 +126,7 @@ def bottleneck_of(split: TimeSplit, workers: int, val_to_train: float) -> Bottle
     if split.data_wait_s >= split.total_s * (
         _STARVED_WITH_WORKERS if workers else _STARVED_WITHOUT
     ):
-        return slowest_stage(split.load, split.transfer_s)
+        return slowest_stage(split.load, split.transfer_s) if split.load.samples else "loader"
     return "transfer" if 2 * split.transfer_s > split.total_s - split.data_wait_s else "compute"
 
 

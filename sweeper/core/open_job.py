@@ -37,8 +37,6 @@ class OpenJob:
         return Reading(epoch_time_s, min(trust, most), slot)
 
     def _trust(self, is_whole_pass: bool) -> Trust:
-        if self.kind == "probe":
-            return Trust.PROBE
         if self.stage == "plan" and not is_whole_pass:  # a few steps, as the workers were starting
             return Trust.PROBE
         if self.has_neighbour:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from sweeper.core.knobs import KnobValue, parse_integer
+from sweeper.core.knobs import Knob, KnobValue, parse_integer
 from sweeper.core.space import Choice, Domain, Range
 
 RANKS_KNOB = "gpus_per_trial"
 MOST_RANKS = 1024
+RANKS = Knob(RANKS_KNOB, 1, "GPUs, or else CPU ranks, that train it", minimum=1, maximum=MOST_RANKS)
 LR_POWERS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
 
 
@@ -34,7 +35,7 @@ def effective_lr(knobs: Mapping[str, KnobValue]) -> float:
 
 def step_facts(knobs: Mapping[str, KnobValue]) -> dict[str, float]:
     """What the optimizer sees. Empty unless sweeper's own loop does the training."""
-    if not {"lr_scaling", "lr", "batch_size"} <= set(knobs):
+    if knobs.get("lr_scaling") not in LR_POWERS or not {"lr", "batch_size"} <= set(knobs):
         return {}
     return {"global_batch_size": global_batch_size(knobs), "effective_lr": effective_lr(knobs)}
 
@@ -52,4 +53,4 @@ def describe_step(knobs: Mapping[str, KnobValue]) -> str | None:
 
 def parse_rank_counts(text: str) -> tuple[int, ...]:
     words = re.split(r"[,\s]+", text.strip(" []").rstrip(","))
-    return tuple(sorted({parse_integer(word, "a count of ranks", 1, MOST_RANKS) for word in words}))
+    return tuple(parse_integer(word, "a count of ranks", 1, MOST_RANKS) for word in words)

@@ -60,14 +60,20 @@ def scaling_rows(runs: Mapping[int, Sequence[Run]]) -> list[Row]:
     """Each count's figures are those of its median run; of two, the less disturbed."""
     rows: list[Row] = []
     for ranks, repeats in sorted(runs.items()):
-        by_time = sorted(repeats, key=lambda it: steady_s(it.throughput.epoch_times_s))
+        by_time = sorted(
+            repeats,
+            key=lambda it: steady_s(it.throughput.epoch_times_s) / (it.throughput.samples or 1),
+        )
         found = by_time[(len(by_time) - 1) // 2].throughput
         epoch_s = steady_s(found.epoch_times_s)
+        rate = found.samples / epoch_s if found.samples else None
         speedup = rows[0].epoch_time_s / epoch_s if rows else 1.0
+        if rows and rate and rows[0].samples_per_s:  # the same, unless their epochs differ in size
+            speedup = rate / rows[0].samples_per_s
         rows.append(
             Row(
                 ranks=ranks,
-                samples_per_s=found.samples / epoch_s if found.samples else None,
+                samples_per_s=rate,
                 epoch_time_s=epoch_s,
                 epoch_time_estimated=found.is_scaled_up,
                 speedup=speedup,
@@ -145,6 +151,7 @@ class Scaling:
     knobs: Mapping[str, KnobValue] | None = None
     hardware: str | None = None  # of each rank
     is_demo: bool = False
+    knows_epochs: bool = True  # else only the rates mean anything
 
     @property
     def verdict(self) -> Verdict:

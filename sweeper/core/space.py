@@ -64,6 +64,12 @@ class Range(Record):
     def size(self) -> float:
         return self.high - self.low + 1 if self.is_whole else math.inf
 
+    @property
+    def middle(self) -> KnobValue:
+        return self.tidy(
+            math.sqrt(self.low * self.high) if self.log else self.low + self._width / 2
+        )
+
     def draw(self, rng: random.Random) -> KnobValue:
         if self.log:
             return self.tidy(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))

@@ -5,7 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from sweeper.core.command import Command
 from sweeper.core.data_options import OptionValues
+from sweeper.core.goal import Goal
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheSettings
 from sweeper.core.price import Prices
@@ -38,6 +40,7 @@ class DataSummary(Record):
     val_by_class: tuple[int, ...]
     chance: float | None  # the score of the best constant guess
     fingerprint: str
+    is_counted: bool = True  # False for a command's, whose counts only stand for shares
 
 
 class WeightsOrigin(Record):
@@ -61,7 +64,9 @@ class SpaceFile(Record):
 class SweepSpec(Record):
     id: str
     task: str
+    command: Command | None = None
     metric_name: str
+    goal: Goal = "maximize"
     data: DataSummary
     space: Space
     space_file: SpaceFile | None = None
@@ -86,4 +91,22 @@ class SweepSpec(Record):
 
     @property
     def is_demo(self) -> bool:
-        return self.data.path is None
+        return self.data.path is None and self.command is None
+
+    @property
+    def name(self) -> str:
+        return self.task.rpartition(":")[2]
+
+    @property
+    def data_name(self) -> str:
+        if self.data.path:
+            return self.data.path.name
+        return "demo data" if self.is_demo else "its own data"
+
+    @property
+    def has_metric(self) -> bool:
+        return self.goal != "none"
+
+    @property
+    def can_pause(self) -> bool:
+        return self.command is None or self.command.can_pause

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sweeper.core import events
 from sweeper.core.endings import status_after
+from sweeper.core.goal import sign_of
 from sweeper.core.hardware import Hardware, Node
 from sweeper.core.open_job import OpenJob
 from sweeper.core.plan import Plan
@@ -78,6 +79,12 @@ class SweepState:
         return len(node.slots) - taken
 
     @property
+    def needs_epochs(self) -> bool:
+        """Whether nothing short of two epochs shows a trial's time."""
+        timings = (trial.last_timing for trial in self.trials if trial.last_timing)
+        return next((timing.needs_epochs for timing in timings), self.spec.command is not None)
+
+    @property
     def busy_fraction(self) -> float | None:
         """The share of slot time that the search stage spent probing or training."""
         return min(1.0, self._busy_s / self._slot_time_s) if self._slot_time_s else None
@@ -118,7 +125,13 @@ class SweepState:
                 self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
             case events.TrialProposed():
                 self.trials.append(
-                    Trial(event.trial, event.knobs, event.drawn, proposed_at=entry.at)
+                    Trial(
+                        event.trial,
+                        event.knobs,
+                        event.drawn,
+                        sign_of(self.spec.goal),
+                        proposed_at=entry.at,
+                    )
                 )
             case events.JobStarted():
                 self._start_job(event)
@@ -204,8 +217,9 @@ class SweepState:
     def _add_timing(self, event: events.JobTimed) -> None:
         job, timing = self.jobs[event.job], event.timing
         self.crashes_when_timed = len(self.crashes)
+        most = Trust.ALONE_WHOLE_PASS if job.kind == "timing" else Trust.PROBE
         reading = job.reading(
-            timing.epoch_time_s, event.device_name, self.hardware, timing.is_whole_pass
+            timing.epoch_time_s, event.device_name, self.hardware, timing.is_whole_pass, most
         )
         job.timing, job.timing_reading = timing, reading
         if job.speed is None:
@@ -221,17 +235,16 @@ class SweepState:
             most = Trust.ON_A_SUBSET if self.train_share < 1 else Trust.ALONE_WHOLE_PASS
             time_s = epoch.train_time_s / self.train_share
             readings += (job.reading(time_s, event.device_name, self.hardware, True, most),)
-        job.has_neighbour = bool(self._neighbours(job))
+        if epoch.is_scored or not self.spec.has_metric:  # the others wait for the next that is
+            job.has_neighbour = bool(self._neighbours(job))
         self._update(job.trial, readings=readings, usage=merged_usage(trial.usage, event.usage))
         if job.seed is not None or epoch.score:
             seed = self.spec.seed if job.seed is None else job.seed
             self._note_retraining(trial, Retraining(seed, epoch.number, epoch.score))
         if job.kind == "train":
-            self._update(
-                job.trial,
-                curve=(*trial.curve[: epoch.number - 1], epoch),
-                status="complete" if epoch.number == self.spec.epochs else "running",
-            )
+            self._update(job.trial, curve=(*trial.curve[: epoch.number - 1], epoch))
+            if epoch.number == self.spec.epochs:  # perhaps just as it was being dropped
+                self._update(job.trial, status="complete", cause="", was_dropped=False)
 
     def _note_retraining(self, of: Trial, run: Retraining) -> None:
         for trial in self.trials:
@@ -275,7 +288,7 @@ class SweepState:
             job.trial,
             usage=merged_usage(trial.usage, usage),
             owed_epoch=None if (job.kind, event.outcome) == ("train", "done") else trial.owed_epoch,
-            probe_s=trial.probe_s or (event.busy_s if job.timing else None),
+            probe_s=trial.probe_s or (event.busy_s if job.timing and not job.epochs else None),
             **status_after(trial, job.kind, event),
         )
 

@@ -20,7 +20,11 @@ _SETTINGS = (  # each is an option too
     *("fresh_seeds", "cache_dir", "cache_size", "max_ram", "max_vram", "stall_timeout", "weights"),
     "price",
 )
-KEYS = ("format", "task", *_SETTINGS, "data_options", "baseline", "knobs")
+COMMAND_KEYS = (
+    *("command", "folder", "setup", "evaluate", "cleanup", "env", "config", "checkpoint"),
+    *("container", "data_items", "results", "metric", "goal", "speed_knobs"),
+)
+KEYS = ("format", "task", *COMMAND_KEYS, *_SETTINGS, "data_options", "baseline", "knobs")
 
 T = TypeVar("T")
 
@@ -130,7 +134,7 @@ def parse_seed(text: str) -> int:
 
 
 def parse_within(text: str) -> float:
-    return parse_number(text, "within", 0, 1)
+    return parse_number(text, "within", 0)
 
 
 def parse_sampler(text: str) -> SamplerName:

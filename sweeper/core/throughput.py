@@ -11,7 +11,7 @@ class Throughput(Record):
     """A share is of a steady training pass. What could not be measured is None."""
 
     type: Literal["throughput"] = "throughput"
-    samples: int | None  # in an epoch, on all ranks together
+    samples: float | None  # in an epoch, on all ranks together
     epoch_times_s: tuple[float, ...]  # in order, the warm-up epoch among them
     is_scaled_up: bool = False  # from the steady steps of part of an epoch
     val_time_s: float | None = None

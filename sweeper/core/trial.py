@@ -59,6 +59,7 @@ class Trial:
     number: int
     knobs: KnobValues
     drawn: KnobValues
+    sign: float = 1.0  # on a metric, for its merit
     status: Status = "paused"
     cause: str = ""
     curve: tuple[Epoch, ...] = ()
@@ -166,5 +167,9 @@ class Trial:
 
 def mean_metrics(runs: Sequence[Score | Epoch]) -> dict[str, float]:
     """The other metrics, each as its mean over some runs."""
-    names = runs[0].other_metrics if runs else ()
+    names = (
+        [it for it in runs[0].other_metrics if all(it in run.other_metrics for run in runs)]
+        if runs
+        else []
+    )
     return {name: statistics.fmean(run.other_metrics[name] for run in runs) for name in names}

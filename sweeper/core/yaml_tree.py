@@ -29,6 +29,7 @@ _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 class Node:
     value: "str | list[Node] | dict[str, Node] | None"
     where: str  # "space.yaml, line 3", or the command-line option
+    exact: str | None = None  # a quoted text, with its spaces and curly quotes
 
     @contextmanager
     def located(self) -> Iterator[None]:
@@ -133,7 +134,8 @@ class _TreeBuilder:
             return Node(self._entries(node, depth), where)
         if node.tag.endswith(":null"):
             return Node(None, where)
-        return Node(node.value.strip().strip(_CURLY_QUOTES), where)
+        exact = node.value if getattr(node, "style", None) in ("'", '"') else None
+        return Node(node.value.strip().strip(_CURLY_QUOTES), where, exact)
 
     def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
         merged: dict[str, Node] = {}

@@ -29,10 +29,7 @@ class Cgroup:
         for folder in self._folders("memory"):
             limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
             if limit.isdigit():
-                stat = read_counters(folder / "memory.stat")
-                held = sum(stat.get(key, 0) for key in ("anon", "total_rss"))
-                held += stat.get("total_shmem", stat.get("shmem", 0))
-                rooms.append(max(0, int(limit) - held))
+                rooms.append(max(0, int(limit) - held_in(folder)))
         return min(rooms, default=None)
 
     def oom_kills(self) -> int | None:
@@ -50,6 +47,13 @@ class Cgroup:
                 mount = self._root / controller if controllers else self._root
                 group = Path(path.lstrip("/"))
                 yield from (mount / part for part in (group, *group.parents))
+
+
+def held_in(folder: Path) -> int:
+    """A group's RAM, without the page cache."""
+    stat = read_counters(folder / "memory.stat")
+    own = stat.get("anon", 0) + stat.get("total_rss", 0)
+    return own + stat.get("total_shmem", stat.get("shmem", 0))
 
 
 def read_counters(path: Path) -> dict[str, int]:

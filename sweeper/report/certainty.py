@@ -3,6 +3,7 @@
 import statistics
 
 from sweeper.core.front import Point, front_of
+from sweeper.core.goal import format_metric
 from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
@@ -49,8 +50,9 @@ def are_curves_rising(state: SweepState, points: list[Point]) -> bool:
     front = [point.trial.curve for point in front_of(points)]
     if len(points) < 2 or epochs < 3:
         return len(points) > 1
-    rises = [curve[-1].metric - curve[-1 - epochs // 3].metric for curve in front]
-    leads = [curve[-1].metric - (curve[0].metric if chance is None else chance) for curve in front]
+    sign = points[0].trial.sign
+    rises = [sign * (it[-1].metric - it[-1 - epochs // 3].metric) for it in front]
+    leads = [sign * (it[-1].metric - (it[0].metric if chance is None else chance)) for it in front]
     return statistics.median(rises) > max(_STEEP_RISE * max(leads), 2 * state.spec.within)
 
 
@@ -59,12 +61,14 @@ def _origin(
 ) -> str | None:
     plan = state.plan
     searched = counted(state.val_items, "validation sample")
+    if not state.spec.data.is_counted:
+        searched = "validation set"
     if not trial.confirmed:
         if is_named or len(points) == 1:
-            return f"The score is from one run, on {searched}."
+            return f"The score is from one run{f', on {searched}' * state.spec.data.is_counted}."
         return (
             f"The score is from one run and was selected among {len(points)} on the same "
-            f"{searched}, so expect a little less from a fresh run."
+            f"{searched}, so expect a fresh run to do a little worse."
         )
     if state.spec.seed in trial.confirmed:
         sentence = f"The score is the mean of {counted(len(trial.confirmed), 'run')}"
@@ -84,7 +88,7 @@ def _origin(
 
 def _rivals(points: list[Point], pick: Point, intervals: Intervals) -> str | None:
     alike = [
-        f"trial {point.trial.number} ({point.metric:.3f})"
+        f"trial {point.trial.number} ({format_metric(point.metric)})"
         for point in front_of(points)
         if point.trial.training != pick.trial.training
         and (gain := intervals.of_gain(pick.trial, point.trial))
@@ -99,15 +103,16 @@ def _subset(state: SweepState) -> str | None:
         return None
     return (
         f"Trials trained on {state.train_share:.1%} of the training set, so all of it should "
-        "score higher. Epoch times are for the whole set."
+        "score better. Epoch times are for the whole set."
     )
 
 
 def _still_rising(state: SweepState, points: list[Point]) -> str | None:
-    if not are_curves_rising(state, points):
+    if not are_curves_rising(state, points) or (state.spec.command and state.spec.epochs == 1):
         return None
     epochs = counted(state.spec.epochs, "epoch")
-    what = f"The curves still rise steeply after {epochs}"
+    rise = "fall" if state.spec.goal == "minimize" else "rise"
+    what = f"The curves still {rise} steeply after {epochs}"
     if state.spec.epochs < 3:
-        what = f"With {epochs} there is no telling whether the curves still rise"
+        what = f"With {epochs} there is no telling whether the curves still {rise}"
     return f"{what}, so a sweep with more --epochs may rank the trials differently."

@@ -19,20 +19,20 @@ from sweeper.store.folder import SweepFolder
 def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
     """One flat row, without the knobs."""
     epochs = [] if trial.curve_from is not None else trial.curve
-    train_s = sum(epoch.train_time_s for epoch in epochs)
+    train_s = sum(it.train_time_s for it in epochs if it.split or not state.spec.command)
     return {
         "number": trial.number,
         "status": trial.status,
         "epochs": len(trial.curve),
-        "metric": trial.metric,
-        "search_metric": trial.search_metric,
+        "metric": _shown(state, trial.metric),
+        "search_metric": _shown(state, trial.search_metric),
         "confirming_runs": len(trial.confirmed),
         "epoch_time_s": trial.epoch_time_s,
         "epoch_time_estimated": trial.epoch_time_estimated,
         **_cost_facts(state, trial),
         "hardware": trial.timed_on,
         "timed_on_other_hardware": trial.is_timed_elsewhere,
-        "val_time_s": min((epoch.val_time_s for epoch in epochs), default=None),
+        "val_time_s": min((it.val_time_s for it in epochs if it.val_time_s), default=None),
         "data_wait_fraction": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
         **split_facts(state, trial),
         "cache_fill_s": sum(epoch.cache_fill_s for epoch in epochs),
@@ -43,6 +43,10 @@ def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
         "metric_from_trial": trial.curve_from,
         "cause": trial.cause or None,
     }
+
+
+def _shown(state: SweepState, metric: float | None) -> float | None:
+    return metric if state.spec.has_metric else None
 
 
 def _cost_facts(state: SweepState, trial: Trial) -> dict[str, float | None]:
@@ -63,7 +67,8 @@ def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "metric_name": spec.metric_name,
         "trial_count": len(state.trials),
         "recommended": pick.trial.number if pick else None,
-        "metric": pick.metric if pick else None,
+        "goal": spec.goal,
+        "metric": _shown(state, pick.metric if pick else None),
         "epoch_time_s": pick.epoch_time_s if pick else None,
     }
 
@@ -78,7 +83,9 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "sampler": spec.sampler,
         "epochs": spec.epochs,
         "seed": spec.seed,
-        "data": spec.data.model_dump(mode="json"),
+        "data": spec.data.model_dump(
+            mode="json", include=None if spec.data.is_counted else {"path"}
+        ),
         "hardware": state.hardware.model_dump(mode="json"),
         "lost_nodes": [it.name for it in state.hardware.nodes if it not in state.nodes],
         "weights": {name: it.model_dump(mode="json") for name, it in spec.weights.items()},
@@ -89,7 +96,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
                 "knobs": trial.knobs,
                 "nodes": list(trial.nodes),
                 "other_metrics": trial.other_metrics,
-                "curve": [epoch.metric for epoch in trial.curve],
+                "curve": [_shown(state, it.metric if it.is_scored else None) for it in trial.curve],
                 "confirmed_metrics": [score.metric for score in trial.confirmed.values()],
                 "metric_interval": score_bounds(state, intervals.of(trial)),
                 "log": str(folder.log(trial.number)),
@@ -120,7 +127,7 @@ def recommendation_document(
         "demo_data": state.spec.is_demo,
         "knobs": config.knobs,
         "metric_name": state.spec.metric_name,
-        "metric": pick.metric,
+        "metric": _shown(state, pick.metric),
         "other_metrics": pick.trial.other_metrics,
         "metric_interval": score_bounds(state, Intervals.for_sweep(state).of(pick.trial)),
         "confirming_runs": len(pick.trial.confirmed),

@@ -10,6 +10,7 @@ from sweeper.core.state import SweepState
 from sweeper.report.document import trial_facts
 from sweeper.report.page import render_page
 from sweeper.report.pareto import pareto_plot
+from sweeper.report.pick_command import pick_invocation, script_of
 from sweeper.report.png import draw_png
 from sweeper.report.recommendation import config_of, default_pick
 from sweeper.report.summary import ROLES, roles_of
@@ -20,8 +21,14 @@ def result_files(folder: SweepFolder, state: SweepState) -> dict[Path, str | byt
     """Each file's content, the most needed first; None for one that should not exist."""
     pick, plot = default_pick(state), pareto_plot(state)
     config = format_config(config_of(state, folder.name, pick)) if pick else None
+    invocation = pick_invocation(state, folder, pick.trial) if pick else None
+    rendered = (
+        {invocation.config: invocation.config_text} if invocation and invocation.config else {}
+    )
     return {
         folder.recommended: config,
+        folder.script: script_of(invocation) if invocation else None,
+        **rendered,
         folder.table: _as_csv(trial_table(state)),
         folder.plot: draw_png(plot),
         folder.report: render_page(folder.name, state, plot, config),

@@ -34,7 +34,7 @@ def render_page(name: str, state: SweepState, plot: ParetoPlot, config: str | No
         front=summary.trial_rows(state, summary.front_trials(state)),
         trials=summary.trial_rows(state, state.trials),
         untrained=summary.untrained_values(state),
-        legend=" ".join(summary.legend(state.trials)),
+        legend=" ".join(summary.legend(state, state.trials)),
         config=config,
         facts=[
             summary.progress(state),

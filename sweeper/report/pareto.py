@@ -9,7 +9,7 @@ from sweeper.core.ranks import RANKS_KNOB, ranks_of
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.report.cost import costs_of
-from sweeper.report.recommendation import default_pick, format_epoch_time
+from sweeper.report.recommendation import default_pick, score_and_time
 from sweeper.report.summary import varied_knobs
 
 # Okabe and Ito's colours, which stay apart without telling red from green.
@@ -63,7 +63,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
         trial = point.trial
         details = (
             f"Trial {trial.number}",
-            f"{spec.metric_name} {point.metric:.3f}, {format_epoch_time(trial)} an epoch",
+            score_and_time(state, trial),
             *(f"{name}: {cost}" for name, cost in costs_of(state, trial).items()),
             *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
             *(format_knobs(trial.knobs, [name]) for name in varied),
@@ -72,7 +72,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
         return Dot(
             trial.number,
             point.epoch_time_s,
-            point.metric,
+            point.metric if spec.has_metric else trial.number,
             trial.epoch_time_estimated,
             details,
             f"{trial.number}{width}",
@@ -86,10 +86,11 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     times_s = [point.epoch_time_s for point in points] + ([untrained_s] if untrained_s else [])
     low, high = min(times_s, default=1) / _MARGIN, max(times_s, default=10) * _MARGIN
     return ParetoPlot(
-        title=f"{spec.task.rpartition(':')[2]} on "
-        + (spec.data.path.name if spec.data.path else "demo data (generated)"),
+        title=f"{spec.name} on {spec.data_name}{' (generated)' * spec.is_demo}",
         time_label=f"Epoch time on {place} (log scale)",
-        metric_label=f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}",
+        metric_label=f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}"
+        if spec.has_metric
+        else "Trial",
         front=[dot(point) for point in front],
         others=[dot(point) for point in points if point.trial.number not in on_front],
         pick=dot(pick) if pick else None,

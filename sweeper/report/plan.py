@@ -18,13 +18,16 @@ def plan_lines(state: SweepState) -> list[str]:
     val = (
         f"all {data.val:,}" if plan.val_items == data.val else f"{plan.val_items:,} of {data.val:,}"
     )
+    on = f"{train}, validated on {val}"
+    if not data.is_counted:
+        on = "all the data" if state.train_share == 1 else f"{state.train_share:.0%} of the data"
     confirming = "time the front again"
     if spec.fresh_seeds:
         confirming += " and retrain the best on fresh seeds"
     if plan.held_out_items:
         confirming += f", scored on {plan.held_out_items:,} other validation items"
     return [
-        f"Plan: up to {counted(spec.epochs, 'epoch')} a trial on {train}, validated on {val}. "
+        f"Plan: up to {counted(spec.epochs, 'epoch')} a trial on {on}. "
         f"There is room for about {counted(plan.expected_trials, 'trial')} at "
         f"{format_duration(plan.usual_epoch_time_s)} a whole epoch, and for more that are faster. "
         f"Up to {format_duration(plan.reserve_s)} is kept to {confirming}."
@@ -47,4 +50,5 @@ def budget_warning(state: SweepState) -> str | None:
 def plan_document(state: SweepState) -> dict[str, Any] | None:
     if state.plan is None:
         return None
-    return {"data_fraction": state.train_share} | state.plan.model_dump(exclude={"portions"})
+    facts = {"data_fraction": state.train_share} | state.plan.model_dump(exclude={"portions"})
+    return facts if state.spec.data.is_counted else facts | {"train_items": None, "val_items": None}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from sweeper.core.config import Config, Measured
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.front import Point, Thrift, Wishes, beats_chance, front_of, pick_from, points_of
+from sweeper.core.goal import format_metric
 from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
 from sweeper.core.plan import Portions
 from sweeper.core.ranks import describe_step
@@ -45,7 +46,7 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
     is_timed = baseline.epoch_time_s is not None and not baseline.has_failed
     speedup = (baseline.epoch_time_s or 0) / pick.epoch_time_s if is_timed else None
     reference = _comparable_metric(baseline, pick.trial)
-    gain = None if reference is None else pick.metric - reference
+    gain = None if reference is None or not state.spec.has_metric else pick.metric - reference
     interval = Intervals.for_sweep(state).of_gain(pick.trial, baseline)
     data, name, samples = state.spec.data, state.spec.metric_name, state.val_items
     reasons = [
@@ -60,14 +61,14 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
         guessing = f"always guessing one class gives a {name} of {data.chance:.3f}"
         if not beats_chance(best, data.chance, samples, len(points)):
             reasons.append(
-                f"Nothing beats chance: {guessing}, and {best:.3f} is not clearly more. "
+                f"Nothing beats chance: {guessing}, and {format_metric(best)} is not clearly more. "
                 "Try more --epochs, and check the data with `sweeper inspect`."
             )
         elif not has_learnt:
             reasons.append(f"This trial does not clearly beat chance: {guessing}.")
-    reasons += doubts(state, points, pick, is_named=trial is not None)
+    reasons += doubts(state, points, pick, trial is not None) if state.spec.has_metric else []
     reasons += filter(None, [why_baseline_is_slow(state)])
-    beats_baseline = _beats(speedup, gain, state.spec.within)
+    beats_baseline = _beats(speedup, gain and gain * baseline.sign, state.spec.within)
     return Recommendation(pick, speedup, gain, interval, beats_baseline, has_learnt, tuple(reasons))
 
 
@@ -76,6 +77,7 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
     origin = spec.weights.get(str(knobs.get("backbone"))) if knobs.get("pretrained") else None
     return Config(
         task=spec.task,
+        command=spec.command,
         data=spec.data.path,
         data_options=spec.data.options,
         epochs=spec.epochs,
@@ -108,6 +110,13 @@ def format_epoch_time(trial: Trial) -> str:
     return "~" * trial.epoch_time_estimated + time + "*" * trial.is_timed_elsewhere
 
 
+def score_and_time(state: SweepState, trial: Trial) -> str:
+    pace = f"{format_epoch_time(trial)} an epoch"
+    if trial.metric is None or not state.spec.has_metric:
+        return pace
+    return f"{state.spec.metric_name} {format_metric(trial.metric)}, {pace}"
+
+
 def _comparable_metric(baseline: Trial, pick: Trial) -> float | None:
     """Confirming runs may be scored on other samples than a first run."""
     return baseline.metric if pick.confirmed else baseline.search_metric
@@ -125,6 +134,10 @@ def _beats(speedup: float | None, gain: float | None, within: float) -> bool | N
 def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
     if not points:
         raise SweeperError("no trial of this sweep has finished training, so there is no pick.")
+    if wishes.min_metric is not None and state.spec.goal == "minimize":
+        raise BadInputError(f"less {state.spec.metric_name} is better here, so pass --max-metric.")
+    if wishes.max_metric is not None and state.spec.goal == "maximize":
+        raise BadInputError(f"more {state.spec.metric_name} is better here, so pass --min-metric.")
     if state.spec.data.chance is not None and (wishes.min_metric or 0) > 1:
         raise BadInputError("--min-metric is an accuracy from 0 to 1: write 0.7 for 70%.")
     if pick := pick_from(points, wishes):
@@ -133,7 +146,8 @@ def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
     peaks = [peak for point in points if (peak := point.trial.usage.peak_ram_bytes)]
     raise SweeperError(
         f"no trial meets these limits. The best {state.spec.metric_name} is "
-        f"{front[-1].metric:.3f}, the fastest epoch {format_duration(front[0].epoch_time_s)}"
+        f"{format_metric(front[-1].metric)}, the fastest epoch "
+        f"{format_duration(front[0].epoch_time_s)}"
         + (f", and the least RAM {format_bytes(min(peaks))}." if peaks else ".")
     )
 
@@ -152,9 +166,11 @@ def _why(
 ) -> str:
     name = state.spec.metric_name
     facts = (
-        f"Trial {pick.trial.number}: {name} {pick.metric:.3f} after "
+        f"Trial {pick.trial.number}: {name} {format_metric(pick.metric)} after "
         f"{counted(state.spec.epochs, 'epoch')} of {format_epoch_time(pick.trial)}."
     )
+    if not state.spec.has_metric:
+        facts = f"Trial {pick.trial.number}: {format_epoch_time(pick.trial)} an epoch."
     if is_named:
         return f"{facts} It is {'on' if pick in front_of(points) else 'not on'} the front."
     allowed = list(filter(wishes.allow, points))
@@ -166,11 +182,11 @@ def _why(
         "gpu_seconds": f"takes the fewest {rank_seconds_name(state).replace('Rank', 'rank')}",
         "price": "is the cheapest",
     }[wishes.by]
-    if wishes.within is None:
+    if wishes.within is None or not state.spec.has_metric:
         return f"{facts} It {least}{among}."
-    best = max(point.metric for point in allowed)
+    best = max(allowed, key=lambda it: it.merit).metric
     margin = f"within {wishes.within:g} of the best {name}"
-    return f"{facts} It {least} {margin}{among} ({best:.3f})."
+    return f"{facts} It {least} {margin}{among} ({format_metric(best)})."
 
 
 def _thriftier(state: SweepState, points: list[Point], pick: Point, wishes: Wishes) -> str | None:
@@ -184,7 +200,7 @@ def _thriftier(state: SweepState, points: list[Point], pick: Point, wishes: Wish
         return None
     return (
         f"An epoch of it costs {ratio:.1f}× as much as one of trial {other.trial.number}, which "
-        f"scores {other.metric:.3f} and takes {format_epoch_time(other.trial)} on "
+        f"scores {format_metric(other.metric)} and takes {format_epoch_time(other.trial)} on "
         f"{counted(other.trial.ranks, state.hardware.rank_noun)}. "
         f"`sweeper recommend --by {by.replace('_', '-')}` picks that."
     )
@@ -211,19 +227,21 @@ def _against_baseline(
     elif speedup <= SAME_TIME:
         pace = "about as fast as"
     sentence = f"It is {pace} {which} ({format_epoch_time(baseline)} an epoch)"
+    if not state.spec.has_metric:
+        return f"{sentence}. Only speed was measured."
     if gain is None:
         why = "has not finished training"
         if baseline.status == "probed" and state.ended:
             why = "was not trained, as that would take over a quarter of the budget"
         return f"{sentence}. Only speed is compared: the baseline {why}."
-    change = f"{abs(gain):.3f} {'more' if gain > 0 else 'less'}" if gain else "the same"
-    sentence += f" and scores {change} ({pick.metric - gain:.3f} for the baseline)."
+    change = f"{format_metric(abs(gain))} {'more' if gain > 0 else 'less'}" if gain else "the same"
+    sentence += f" and scores {change} ({format_metric(pick.metric - gain)} for the baseline)."
     if pick.trial.training == baseline.training:
         sentence += " They differ only in speed knobs, so they train to the same weights."
     elif interval:
         ends = f"{interval.low:+.3f} to {interval.high:+.3f}"
         verdict = ", so their scores cannot be told apart" * interval.holds_zero
         sentence += f" The {CONFIDENCE:.0%} interval of that difference is {ends}{verdict}."
-    if speedup <= SAME_TIME and gain <= 0:
+    if speedup <= SAME_TIME and gain * baseline.sign <= 0:
         return f"{sentence} So it does not beat the baseline."
     return sentence

@@ -49,7 +49,7 @@ def notes(scaling: Scaling) -> list[str]:
     ]
     if any(row.epoch_time_estimated for row in scaling.rows):
         found.append("~ marks an epoch time that is scaled up from steady steps.")
-    if scaling.knobs and "batch_size" in scaling.knobs and len(scaling.rows) > 1:
+    if scaling.knobs and step_facts(scaling.knobs) and len(scaling.rows) > 1:
         found.append(
             f"Each rank takes {scaling.knobs['batch_size']} samples a step, so the global batch "
             "grows with the ranks. That can change accuracy, which is not measured here: sweep "
@@ -90,6 +90,7 @@ def scaling_document(scaling: Scaling) -> dict[str, Any]:
                 "run_time_s": row.whole_run_s(epochs) if epochs else None,
                 "run_price": scaling.whole_run_price(row),
             }
+            | ({} if scaling.knows_epochs else {"epoch_time_s": None, "gpu_seconds": None})
             for row in scaling.rows
         ],
         "untimed": [dataclasses.asdict(it) for it in scaling.untimed],
@@ -108,7 +109,8 @@ def _cells(scaling: Scaling, row: Row) -> dict[str, str]:
     cells = {
         f"{scaling.noun}s": str(row.ranks),
         "Samples/s": format_rate(row.samples_per_s) if row.samples_per_s else "",
-        "Epoch": "~" * row.epoch_time_estimated + format_duration(row.epoch_time_s),
+        "Epoch": ("~" * row.epoch_time_estimated + format_duration(row.epoch_time_s))
+        * scaling.knows_epochs,
         "Speed-up": f"{row.speedup:.1f}×",
         "Efficiency": share(row.efficiency),
         "Loader wait": share(row.data_wait_fraction),

@@ -12,7 +12,7 @@ _SKY = "#56B4E9"
 
 
 def draw_scaling(scaling: Scaling) -> bytes:
-    has_split = all(row.data_wait_fraction is not None for row in scaling.rows)
+    has_split = all(None not in (row.data_wait_fraction, row.sync_fraction) for row in scaling.rows)
     figure = Figure(figsize=(10 if has_split else 6.5, 4.6), dpi=120, layout="constrained")
     panels = figure.subplots(1, 1 + has_split, squeeze=False)[0]
     _draw_speedup(panels[0], scaling)

@@ -1,9 +1,11 @@
 """A sweep in sentences and table rows, the same in the terminal, the report and MLflow."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sweeper.core.front import front_of, points_of
+from sweeper.core.front import DEFAULT_WITHIN, front_of, points_of
+from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs, format_value
 from sweeper.core.space import Choice
 from sweeper.core.spec import DEMO_NOTICE
@@ -36,8 +38,25 @@ class TrialRow:
 def notices(state: SweepState) -> list[str]:
     """What must be known to read any figure of this sweep."""
     warning = budget_warning(state) if state.ended else None  # else it came with the plan
-    found = _unlike_slots(state), _lost_nodes(state), warning
+    found = _percentages(state), _unlike_slots(state), _lost_nodes(state), warning
     return [DEMO_NOTICE] * state.spec.is_demo + [*state.spec.notes, *filter(None, found)]
+
+
+def _percentages(state: SweepState) -> str | None:
+    best = max((trial.metric or 0 for trial in state.trials), default=0)
+    spec = state.spec
+    if (
+        spec.command
+        and spec.goal == "maximize"
+        and 1 < best <= 100
+        and spec.within == DEFAULT_WITHIN
+    ):
+        return (
+            f"If {spec.metric_name} is a percentage, the pick's margin of {spec.within} is a "
+            "hundred "
+            "times too fine. Add `percent: true` under `results`, or use `recommend --within 1`."
+        )
+    return None
 
 
 def _unlike_slots(state: SweepState) -> str | None:
@@ -60,7 +79,7 @@ def _lost_nodes(state: SweepState) -> str | None:
     return f"Lost during this run: node {some_of(lost)}." if lost else None
 
 
-def legend(trials: Sequence[Trial]) -> list[str]:
+def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
     """What the marks in these trials' rows mean."""
     timed, notes = [trial for trial in trials if trial.readings], []
     if any(trial.epoch_time_estimated for trial in timed):
@@ -69,6 +88,10 @@ def legend(trials: Sequence[Trial]) -> list[str]:
         notes.append("* marks a time from other hardware, which does not compare with the rest.")
     if any(trial.confirmed for trial in trials):
         notes.append("(n) marks the mean of n confirming runs; other scores are from one run.")
+    if state.spec.command:
+        if any(not it.val_time_s for trial in timed for it in trial.curve):
+            notes.append("Unless the command reports its epoch_time_s, that includes validation.")
+        return notes
     if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):
         notes.append("The baseline is timed with its own knobs on sweeper's loader, with no cache.")
     if any(trial.knobs.get("cache") for trial in timed):
@@ -79,7 +102,9 @@ def legend(trials: Sequence[Trial]) -> list[str]:
 def setting(state: SweepState) -> list[str]:
     spec, data, hardware = state.spec, state.spec.data, state.hardware
     return [
-        f"Data: {data.path or 'generated'} ({len(data.classes)} classes, {data.train:,} for "
+        f"Command: {shlex.join(spec.command.arguments)}"
+        if spec.command
+        else f"Data: {data.path or 'generated'} ({len(data.classes)} classes, {data.train:,} for "
         f"training, {data.val:,} for validation)",
         *(
             f"Slots{node.name and f' on {node.name}'}: {len(node.slots)}, "
@@ -169,8 +194,8 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
             status=trial.status
             + (f" {len(trial.curve)}/{state.spec.epochs}" if _is_part_trained(trial) else ""),
             metric=""
-            if trial.metric is None
-            else f"{trial.metric:.3f}" + f" ({len(trial.confirmed)})" * bool(trial.confirmed),
+            if trial.metric is None or not state.spec.has_metric
+            else format_metric(trial.metric) + f" ({len(trial.confirmed)})" * bool(trial.confirmed),
             epoch_time=format_epoch_time(trial),
             costs=tuple(costs_of(state, trial).values()),
             ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",

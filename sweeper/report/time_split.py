@@ -21,7 +21,8 @@ def split_of(state: SweepState, trial: Trial) -> tuple[TimeSplit, Bottleneck] | 
         split, val_to_train = epoch.split, whole_val_s * state.train_share / epoch.train_time_s
     if split is None:
         return None
-    return split, bottleneck_of(split, int(trial.knobs["workers"]), val_to_train)
+    workers = 1 if state.spec.command else int(trial.knobs["workers"])
+    return split, bottleneck_of(split, workers, val_to_train)
 
 
 def split_facts(state: SweepState, trial: Trial) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def plan_budget(
     possible = min(state.max_trials or math.inf, len(epoch_times_s) + 1)
     reserve_s, slots = RESERVE_SHARE * state.budget_s, min(state.slot_count / usual_ranks, possible)
     search_s = max(0.0, left_s - reserve_s) * slots
-    raced_share = _RACED_SHARE if possible >= WANTED_TRIALS else 1.0
+    raced_share = _RACED_SHARE if possible >= WANTED_TRIALS and spec.can_pause else 1.0
     whole_trial_s = raced_share * spec.epochs * costs.epoch_share * usual_s
 
     if spec.data_fraction is None:

@@ -60,6 +60,7 @@ def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
         for trial in (*_worth_timing(state), *_challengers(state))
         if trial.timing_jobs < (_TIMING_ROUNDS if has_spare_time else 1 + trial.is_time_in_doubt)
         and _COST_MARGIN * _least_timing_s(trial) < left_s
+        and (not state.needs_epochs or _pass_cost_s(trial) <= _longest_timing_s(state))
     ]
     if not due:
         return ending
@@ -97,8 +98,8 @@ def _contenders(state: SweepState, seeds: int) -> list[_Contender]:
     pick, front = pick_from(points, Wishes(state.spec.within)), front_of(points)
     if pick is None or not seeds:
         return []
-    close = front[-1].metric - state.spec.within - sampling_error(state)
-    rivals = sorted((it for it in points if it.metric >= close), key=lambda it: -it.metric)
+    close = front[-1].merit - state.spec.within - sampling_error(state)
+    rivals = sorted((it for it in points if it.merit >= close), key=lambda it: -it.merit)
     rivals = [it for it in rivals if it not in (pick, front[-1])][:_CLOSE_CONTENDERS]
     baseline = [it for it in points if it.trial.is_baseline]
     thrifty = [it for it in _thriftiest(state) if it != pick]
@@ -154,24 +155,23 @@ def _challengers(state: SweepState) -> list[Trial]:
     front = front_of(points)
 
     def lag(point: Point) -> float:
-        return point.epoch_time_s / min(
-            it.epoch_time_s for it in front if it.metric >= point.metric
-        )
+        return point.epoch_time_s / min(it.epoch_time_s for it in front if it.merit >= point.merit)
 
     def is_near(point: Point) -> bool:
         if point.trial.timing_jobs:
             return lag(point) < SAME_TIME**2
         return lag(point) < _NEIGHBOUR_COST and point.trial.trust < Trust.ALONE_SCALED_UP
 
-    levels = [it.metric for it in front]
-    near = [it for it in points if it.metric not in levels and is_near(it)]
+    levels = [it.merit for it in front]
+    near = [it for it in points if it.merit not in levels and is_near(it)]
     near = [it for it in near if not it.trial.cannot_be_timed]
     return [point.trial for point in sorted(near, key=lag)[:_CLOSE_CONTENDERS]]
 
 
 def _pass_cost_s(trial: Trial) -> float:
-    startup_s = trial.last_timing.startup_s if trial.last_timing else 0.0
-    return startup_s + 1.3 * (trial.epoch_time_s or 0.0)  # with the warm-up steps
+    timing = trial.last_timing
+    passes = 2.1 if timing and timing.needs_epochs else 1.3  # with the warm-up
+    return (timing.startup_s if timing else 0.0) + passes * (trial.epoch_time_s or 0.0)
 
 
 def _least_timing_s(trial: Trial) -> float:

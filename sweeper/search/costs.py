@@ -30,6 +30,7 @@ class Costs:
     switch_s: float
     train_share: float
     usual_probe_s: float
+    can_pause: bool
 
     @classmethod
     def of(cls, state: SweepState) -> Self:
@@ -53,6 +54,7 @@ class Costs:
             probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
             switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),
             train_share=state.train_share,
+            can_pause=state.spec.can_pause,
             usual_probe_s=statistics.median([it.probe_s for it in timed if it.probe_s] or [0]),
         )
 
@@ -67,7 +69,7 @@ class Costs:
 
     def to_finish_s(self, trial: Trial) -> float:
         fill_s = 0.0 if trial.curve else self.train_share * whole_fill_s(trial.last_timing)
-        return fill_s + self.training_s(self.paid_epoch_s(trial), len(trial.curve))
+        return fill_s + self.training_s(self.paid_epoch_s(trial), len(trial.curve) * self.can_pause)
 
     def paid_epoch_s(self, trial: Trial) -> float:
         """What the sweep pays, which is more than the epoch time if the cache is crowded."""

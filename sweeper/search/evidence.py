@@ -52,7 +52,7 @@ def evidence_of(state: SweepState, rules: Rules, trial: Trial) -> Evidence:
         log_guess=rules.log_time_guess(trial.knobs),
         log_time=None if time_s is None else math.log(time_s),
         readings=min(sum(it.trust == trial.trust for it in trial.readings), _TELLING_READINGS) or 1,
-        curve=() if trial.has_failed else tuple(epoch.metric for epoch in trial.curve),
+        curve=() if trial.has_failed else tuple(trial.sign * epoch.metric for epoch in trial.curve),
         constraints=constraints_of(state, trial) if is_tested else {},
         is_training=any(
             it.trial == trial.number and it.kind == "train" for it in state.jobs.values()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import ndtr
 
 from sweeper.search.features import Encoder, Params
 from sweeper.search.gain import Staircase, Work, gain_rates
@@ -71,6 +72,10 @@ class Outlook:
 
     def expected_scores(self, trials: Sequence[int]) -> Array:
         return self._score.predict(self._timed_rows(trials), np.array(trials, np.intp)).mean
+
+    def chance_to_reach(self, trial: int, merit: float) -> float:
+        final = self._score.predict(self._timed_rows([trial]), np.array([trial], np.intp))
+        return float(ndtr((final.mean[0] - merit) / final.spread[0]))
 
     def front(self, log_times: Array) -> Staircase:
         """The front, far enough to the right to hold `log_times`."""

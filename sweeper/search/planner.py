@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import replace
 
-from sweeper.core.events import BudgetPlanned, Ending, RunEnded, StageStarted
+from sweeper.core.events import BudgetPlanned, Ending, RunEnded, StageStarted, TrialDropped
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE
 from sweeper.search.budget import plan_budget
@@ -37,6 +37,9 @@ class Planner:
             return placed
         self._held = decision
         return self._fill_in(state, left_s, Room(state, state.trials[decision.trial].ranks))
+
+    def give_up(self, state: SweepState, trial: int) -> TrialDropped | None:
+        return self._searcher.give_up(state, state.trials[trial])
 
     def _fill_in(self, state: SweepState, left_s: float, room: Room) -> Decision:
         if state.stage != "search":

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sweeper.core.front import points_of
 from sweeper.core.knobs import KnobValues
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.core.state import SweepState
@@ -28,6 +29,7 @@ _FORECAST_MARGIN = 1.2  # a forecast that just fits is wrong half the time
 _AMPLE = 1.5  # with this much time to spare, racing would only add switches
 _BEST_TRIALS = 4
 _CLEARLY_INFEASIBLE = 0.1
+_HOPELESS, _TIME_DOUBT = 0.05, 1.1
 _RESHAPING_S = 8.0  # another number of GPUs takes a new Ray actor, which must import torch
 
 
@@ -102,6 +104,22 @@ class Race:
                 return self._propose(state, offered, new_rates, costs, left_s, room)
         return _within(stints[int(rates.argmax())], room, costs)
 
+    def is_hopeless(self, state: SweepState, trial: Trial) -> bool:
+        """For a trial that cannot be paused. Ending it is for good, so the bar is low."""
+        time_s = (trial.epoch_time_s or 0) / _TIME_DOUBT
+        rivals = [it for it in points_of(state.trials) if it.epoch_time_s <= time_s]
+        if not rivals or not 1 < len(trial.curve) < state.spec.epochs:
+            return False
+        if not state.spec.has_metric:
+            return True
+        # Not while it is doing as well as the trial that it must beat did at that epoch.
+        rival, last = max(rivals, key=lambda it: it.merit), len(trial.curve) - 1
+        if trial.sign * (trial.curve[last].metric - rival.trial.curve[last].metric) >= 0:
+            return False
+        self._learn(state, unassumed=trial.number)
+        needed = rival.merit - state.spec.within
+        return self._outlook.chance_to_reach(trial.number, needed) < _HOPELESS
+
     def least_promising(self, state: SweepState, paused: Sequence[Trial]) -> Trial:
         self._learn(state)
         front = self._outlook.front(np.log([trial.epoch_time_s or 1 for trial in paused]))
@@ -148,14 +166,18 @@ class Race:
         return self._outlook.log_times(rows, np.array([it.log_guess for it in candidates]))
 
     def _leaders(self, state: SweepState) -> list[Trial]:
-        scored = sorted((it for it in state.trials if it.curve), key=lambda it: it.curve[-1].metric)
+        scored = sorted(
+            (it for it in state.trials if it.curve), key=lambda it: it.sign * it.curve[-1].metric
+        )
         return [state.trials[it] for it in sorted(self._outlook.leaders)] + scored[-_BEST_TRIALS:]
 
-    def _learn(self, state: SweepState) -> None:
+    def _learn(self, state: SweepState, unassumed: int | None = None) -> None:
         for trial in state.trials:
             if self._evidence.get(trial.number, (None,))[0] is not trial:
                 self._evidence[trial.number] = trial, evidence_of(state, self._rules, trial)
         evidence = [evidence for _, evidence in self._evidence.values()]
+        if unassumed is not None:
+            evidence[unassumed] = replace(evidence[unassumed], is_training=False, is_waiting=True)
         # Every other trial has speed knobs like the baseline's twin, so the twin's time stands in.
         trainings = {self._rules.training_of(trial.knobs) for trial in state.trials[:2]}
         if len(evidence) > len(trainings) == 1 and evidence[1].log_time is not None:

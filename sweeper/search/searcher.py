@@ -86,6 +86,9 @@ class Searcher:
     def groundwork(self, state: SweepState, idle: list[Trial]) -> Decision:
         """What must be timed, or tried with other speed knobs, before anything is chosen."""
         if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
+            is_new = untimed.status == "paused" and not untimed.curve and state.stage == "search"
+            if is_new and state.needs_epochs and not state.spec.speed_knobs:
+                return self._training(state, untimed, min(2, state.spec.epochs))  # as good a probe
             return _probe(state, untimed)
         for trial in idle if self._has_baseline and _may_add_trial(state) else ():
             if trial.ranks > state.most_ranks or not (options := self._speed.alternatives(trial)):
@@ -102,6 +105,16 @@ class Searcher:
         is_possible = untried and _may_add_trial(state)
         return self._proposal(state, untried[int(times_s.argmin())]) if is_possible else None
 
+    def give_up(self, state: SweepState, trial: Trial) -> TrialDropped | None:
+        """After each epoch of a running trial."""
+        if state.spec.can_pause or trial.status != "running":
+            return None
+        if state.spec.has_metric and not trial.curve[-1].is_scored:
+            return None
+        if self._is_baseline_training(state, trial) or not self.race.is_hopeless(state, trial):
+            return None
+        return TrialDropped(trial=trial.number, cause="it could not reach the front")
+
     def wind_up(self, state: SweepState) -> TrialDropped | None:
         """A few paused trials are kept, for a sweep that is given more time."""
         return self._drop(state, _MOST_KEPT)
@@ -110,6 +123,7 @@ class Searcher:
         if not self._speed.is_open(trial):
             is_reference = self._is_baseline_training(state, trial)
             wants_score = is_reference and state.spec.fresh_seeds > 0
+            last_epoch = last_epoch if state.spec.can_pause else state.spec.epochs
             return Order(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
         return self._speed_step(state, trial)
 
@@ -184,6 +198,8 @@ def _may_gain(state: SweepState, trial: Trial) -> bool:
     if trial.last_timing is None or trial.has_failed:
         return True
     is_affordable = Costs.of(state).to_finish_s(trial) < 2 * BASELINE_SHARE * state.budget_s
+    if state.spec.command:
+        return is_affordable or is_starved(trial)
     has_idle_cores = int(trial.knobs.get("workers", 0)) < len(state.hardware.slots[0])
     cache = state.spec.space.domains.get("cache")
     could_cache = cache is not None and True in cache and not trial.knobs["cache"]
@@ -201,5 +217,5 @@ def _proposed(state: SweepState, knobs: KnobValues, drawn: KnobValues) -> TrialP
 def _probe(state: SweepState, trial: Trial, speed: KnobValues | None = None) -> Order:
     slots_s = state.budget_s * min(state.slot_count, 5)
     measure_s = min(_PROBE_SHARE * slots_s, _LONGEST_PROBE_S)
-    give_up_s = max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)
+    give_up_s = None if state.needs_epochs else max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)
     return Order(trial.number, "probe", measure_s, give_up_s, speed=speed)

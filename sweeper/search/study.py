@@ -17,6 +17,7 @@ from optuna.distributions import (
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from sweeper.core.goal import sign_of
 from sweeper.core.space import Choice, Domain, Space
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
@@ -43,7 +44,7 @@ class StudyCopy:
         try:
             self._study = self._study or self._rebuilt(state)
             due = [it for it in state.trials if _has_ended(it) and it.number not in self._copied]
-            self._study.add_trials(frozen_trials(state, state.spec.space, due, {}))
+            self._study.add_trials(frozen_trials(state, state.spec.space, due, {}, as_merit=False))
             self._copied.update(trial.number for trial in due)
         except Exception:
             logging.getLogger(__name__).exception("could not update %s", self._path)
@@ -57,7 +58,9 @@ class StudyCopy:
         storage = optuna.storages.RDBStorage(
             "sqlite:///:memory:", engine_kwargs={"creator": self._connect}
         )
-        study = optuna.create_study(storage=storage, study_name="sweeper", directions=DIRECTIONS)
+        first = StudyDirection.MINIMIZE if state.spec.goal == "minimize" else DIRECTIONS[0]
+        directions = first, DIRECTIONS[1]
+        study = optuna.create_study(storage=storage, study_name="sweeper", directions=directions)
         study.set_metric_names([state.spec.metric_name, "log_epoch_time_s"])
         return study
 
@@ -73,21 +76,28 @@ def _has_ended(trial: Trial) -> bool:
 
 
 def frozen_trials(
-    state: SweepState, space: Space, trials: Iterable[Trial], expected: Mapping[int, float]
+    state: SweepState,
+    space: Space,
+    trials: Iterable[Trial],
+    expected: Mapping[int, float],
+    as_merit: bool = True,
 ) -> Iterator[FrozenTrial]:
-    """`expected` holds final scores for trials that have not reached theirs."""
+    """`expected` holds final merits for trials that have not reached theirs."""
     distributions = distributions_of(space)
-    scores = (it.search_metric for it in state.trials if it.search_metric is not None)
-    worst_metric = min((*scores, *expected.values()), default=0.0)
+    sign = sign_of(state.spec.goal)
+    merits = {
+        it.number: sign * found for it in state.trials if (found := it.search_metric) is not None
+    }
+    merits |= expected
+    worst = min(merits.values(), default=0.0)
     worst_time_s = max((it.epoch_time_s or 0 for it in state.trials), default=0) or 1.0
     for trial in trials:
         params = {name: trial.drawn[name] for name in distributions}
         params |= {name: trial.knobs[name] for name in state.spec.speed_knobs if name in params}
         # Told as FAIL, a failure would draw a sampler to its region.
-        metric = (
-            worst_metric if trial.has_failed else expected.get(trial.number, trial.search_metric)
-        )
-        values = None if metric is None else [metric, math.log(trial.epoch_time_s or worst_time_s)]
+        merit = worst if trial.has_failed else merits.get(trial.number)
+        log_time = math.log(trial.epoch_time_s or worst_time_s)
+        values = None if merit is None else [merit * (1 if as_merit else sign), log_time]
         without_score = {"running": TrialState.RUNNING, "stopped": TrialState.PRUNED}
         ending = TrialState.COMPLETE if values else without_score.get(trial.status)
         if ending is not None and all(it in space.domains[name] for name, it in params.items()):

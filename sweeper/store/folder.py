@@ -25,6 +25,7 @@ class SweepFolder:
         self.journal = path / "journal.db"
         self.study = path / "study.db"
         self.recommended = path / "recommended.yaml"
+        self.script = path / "recommended.sh"
         self.plot = path / "pareto.png"
         self.report = path / "report.html"
         self.table = path / "trials.csv"
@@ -58,8 +59,17 @@ class SweepFolder:
         return self.logs / f"trial-{trial:04d}.log"
 
     def checkpoint(self, trial: int, fresh_seed: int | None = None) -> Path:
-        run = "" if fresh_seed is None else f"-seed-{fresh_seed}"
-        return self._shared / f"trial-{trial:04d}{run}.pt"
+        return self._shared / f"{_run_name(trial, fresh_seed)}.pt"
+
+    def trial_dir(self, trial: int, fresh_seed: int | None = None) -> Path:
+        """For a command's own files."""
+        return (
+            (self._shared if self.storage else self.path) / "trials" / _run_name(trial, fresh_seed)
+        )
+
+    def pick_dir(self, trial: int) -> Path:
+        """For those of a command that the user runs."""
+        return self.path / "picks" / _run_name(trial, None)
 
     def read_state(self) -> SweepState:
         was_running = self.is_running  # first, lest a sweep that ends meanwhile look killed
@@ -118,6 +128,10 @@ class SweepFolder:
     def free_spare_room(self) -> None:
         """Room that was set aside so that a full disk can still be recorded."""
         self._spare.unlink(missing_ok=True)
+
+
+def _run_name(trial: int, fresh_seed: int | None) -> str:
+    return f"trial-{trial:04d}" + ("" if fresh_seed is None else f"-seed-{fresh_seed}")
 
 
 def unused_folder(out: Path | None, task: str) -> SweepFolder:

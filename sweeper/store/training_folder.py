@@ -29,6 +29,10 @@ class TrainingFolder:
     def checkpoint(self, run: int) -> Path:
         return self.path / f"checkpoint{f'-{run + 1}' if run else ''}.pt"
 
+    def outputs(self, run: int) -> Path:
+        """A command's own folder."""
+        return self.path / f"output{f'-{run + 1}' if run else ''}"
+
     @contextmanager
     def claimed(self, identity: str) -> Iterator[None]:
         """Hold the folder for one training, which may be there already, unfinished."""

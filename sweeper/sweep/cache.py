@@ -12,7 +12,8 @@ from sweeper.data.cache_store import CacheStore
 from sweeper.data.index import DataIndex
 from sweeper.report.cache import describe_cache
 from sweeper.training.supply import Supply
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import Task
 
 DEMO_NAME = "demo data"
 
@@ -31,14 +32,14 @@ def cache_access(settings: CacheSettings, data: Path | None) -> CacheAccess:
 
 
 def ready_cache(
-    task: AnyTask,
+    task: AnySweepable,
     data: DataIndex[Any],
     configurations: Iterable[KnobValues],
     access: CacheAccess,
     cores: int,
 ) -> str | None:
     """Clears out stale entries, and describes the largest size that `configurations` cache."""
-    if not task.has_footage:
+    if not (isinstance(task, Task) and task.has_footage):
         return None
     by_size = {
         task.footage(data.train[0], it, "train")[0].shelf: it

@@ -27,7 +27,7 @@ from sweeper.sweep.node_agent import NodeAgent, versions_here
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.stock import Site
 from sweeper.sweep.task_files import pack_task
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
 from sweeper.trial.hardware import usable_gpus
 
 _QUICK_S, _PARTING_S = 300.0, 5.0
@@ -78,7 +78,9 @@ class _Cluster(Machines):
             raise SweeperError("the cluster's nodes were lost before the sweep began.")
         return lay_out(facts, {it: found[it][: chosen[it]] for it in found}, cpu_slots, most_ranks)
 
-    def take_data(self, spec: SweepSpec, task: AnyTask, data: DataIndex[Any]) -> dict[str, Site]:
+    def take_data(
+        self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
+    ) -> dict[str, Site]:
         waiting = self._waiting("reading the data on each node", self._clock.left_s)
         taken = self._agents.call(NodeAgent.take_data, spec, pack_task(spec.task), on_wait=waiting)
         for member, (_, fingerprint) in taken.items():

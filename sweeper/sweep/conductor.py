@@ -8,6 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from sweeper.core import events
 from sweeper.core.hardware import Node
+from sweeper.core.open_job import OpenJob
 from sweeper.core.state import SweepState
 from sweeper.core.survey import Pace, Survey
 from sweeper.core.throughput import Throughput
@@ -20,7 +21,8 @@ from sweeper.store.journal import Journal, JournalWriteError
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared
-from sweeper.trial.job import Job, Progress, Report
+from sweeper.sweep.stock import Site
+from sweeper.trial.job import CommandRun, Job, Progress, Report
 
 _TICK_INTERVAL_S = 5.0
 
@@ -36,7 +38,7 @@ class Conductor:
         observer: Observer,
         only_plan: bool = False,
     ) -> None:
-        self._only_plan = only_plan
+        self._only_plan, self.runs_commands = only_plan, state.spec.command is not None
         self._prepared, self._folder, self._state = prepared, folder, state
         self._clock, self._stop, self._observer = clock, stop, observer
         task = prepared.task
@@ -80,11 +82,17 @@ class Conductor:
             return
         self._progress.pop(report.job, None)
         self._record(report)
+        if isinstance(report, events.EpochFinished):
+            self._review(self._state.jobs[report.job])
         if isinstance(report, events.JobEnded):
             del self._slots[report.job]
             if report.outcome == "disk_full":
                 self._write_failure = report.cause
             self._study.update(self._state)
+
+    def wants_ended(self, job: int) -> bool:
+        running = self._state.jobs.get(job)
+        return running is not None and self._state.trials[running.trial].was_dropped
 
     def lose_node(self, name: str) -> None:
         """No trial is to blame. Each goes on elsewhere, from its last recorded epoch."""
@@ -123,6 +131,13 @@ class Conductor:
             self._drop_spent_checkpoint(trial.number)
         self._study.update(self._state)
 
+    def _review(self, job: OpenJob) -> None:
+        if job.kind == "train":
+            with self._threads.limit(limits=1):
+                dropped = self._planner.give_up(self._state, job.trial)
+            if dropped:
+                self._record(dropped)
+
     def _start(self, order: Order) -> Job:
         state, prepared = self._state, self._prepared
         trial, node = state.trials[order.trial], state.hardware.by_name[order.node]
@@ -139,6 +154,7 @@ class Conductor:
             id=state.job_count,
             kind=order.kind,
             task=site.task,
+            run=self._command_run(order, site, data_index),
             data_index=data_index,
             score_index=score_index if order.wants_score else None,
             cache=site.cache,
@@ -166,6 +182,20 @@ class Conductor:
         self._slots[job.id] = slots
         self._record(order.started_as(job.id))
         return job
+
+    def _command_run(self, order: Order, site: Site, part: Path) -> CommandRun | None:
+        state = self._state
+        if (command := state.spec.command) is None:
+            return None
+        if order.kind in ("probe", "timing"):
+            return CommandRun(command=command, data_dir=site.data, has_steps=not state.needs_epochs)
+        return CommandRun(
+            command=command,
+            trial_dir=self._folder.trial_dir(order.trial, order.seed).absolute(),
+            data_dir=part if part.is_dir() else site.data,
+            data_fraction=state.train_share,
+            wants_timing=state.trials[order.trial].last_timing is None,
+        )
 
     def _free_slots(self, node: Node) -> list[int]:
         jobs = [number for number, job in self._state.jobs.items() if job.node == node]

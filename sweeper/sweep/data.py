@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sweeper import __version__
+from sweeper.command.data import Entry, link_part
+from sweeper.command.task import NO_DATA, CommandTask
 from sweeper.core.data_options import DataOptions, OptionValues
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import cache_folder
@@ -17,11 +19,13 @@ from sweeper.data.copy_marker import marker_above
 from sweeper.data.index import DataIndex, DataRequest, OnProgress
 from sweeper.data.stored_index import store_index
 from sweeper.data.subset import confirming_part, search_part
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
+
+_NOMINAL_ITEMS = 2000  # so that the plan's floor of 200 items is a tenth
 
 
 def read_data(
-    task: AnyTask,
+    task: AnySweepable,
     path: Path | None,
     seed: int,
     on_progress: OnProgress,
@@ -31,6 +35,8 @@ def read_data(
     if path is None:
         if options:
             raise BadInputError("data options say how your own data is read. Pass --data too.")
+        if isinstance(task, CommandTask):
+            return NO_DATA
         return task.read_data(DataRequest(_demo_folder(task), seed))
     if not path.exists():
         raise BadInputError(f"the data path {path} does not exist.")
@@ -47,9 +53,9 @@ def read_data(
 
 
 def summarise(
-    task: AnyTask, path: Path | None, options: OptionValues, data: DataIndex[Any]
+    task: AnySweepable, path: Path | None, options: OptionValues, data: DataIndex[Any]
 ) -> DataSummary:
-    return DataSummary(
+    summary = DataSummary(
         path=path.resolve() if path else None,
         named_as=path.absolute() if path else None,
         options=options,
@@ -62,6 +68,13 @@ def summarise(
         chance=task.chance(data),
         fingerprint=data.fingerprint(),
     )
+    if not isinstance(task, CommandTask):
+        return summary
+    # A command validates as it likes, and may not show how much it trains on either.
+    unseen: dict[str, object] = {"val": 1, "val_by_class": (1,), "is_counted": False}
+    if not data.train:
+        unseen |= {"train": _NOMINAL_ITEMS, "train_by_class": (_NOMINAL_ITEMS,)}
+    return summary.model_copy(update=unseen)
 
 
 def save_for_jobs(data: DataIndex[Any], scratch: Path, name: str = "data") -> Path:
@@ -71,7 +84,10 @@ def save_for_jobs(data: DataIndex[Any], scratch: Path, name: str = "data") -> Pa
 def save_parts(
     data: DataIndex[Any], portions: Portions, seed: int, scratch: Path
 ) -> tuple[Path, Path]:
-    """What trials train on, and what confirms their scores."""
+    """What trials train on, and what confirms their scores. For a command, a folder."""
+    if data.train and isinstance(data.train[0], Entry) and portions.train < 1:
+        link_part(data, search_part(data, portions, seed), scratch / "part")
+        return scratch / "part", scratch / "part"
     return (
         save_for_jobs(search_part(data, portions, seed), scratch, "search"),
         save_for_jobs(confirming_part(data, portions, seed), scratch, "confirming"),
@@ -95,7 +111,7 @@ def describe_changes(before: dict[str, list[str]], now: dict[str, list[str]]) ->
     )
 
 
-def _demo_folder(task: AnyTask) -> Path:
+def _demo_folder(task: AnySweepable) -> Path:
     folder = cache_folder() / "demo" / f"{type(task).__name__}-{__version__}"
     if not folder.is_dir():
         partial = folder.with_name(f".{folder.name}.{os.getpid()}")

@@ -11,6 +11,7 @@ from sweeper.data.index import DataIndex
 from sweeper.data.tree import SHEET_SUFFIX
 from sweeper.report.contact_sheet import contact_sheet
 from sweeper.store.folder import DEFAULT_PARENT
+from sweeper.sweep.command_settings import own_task
 from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import SweepRequest
@@ -32,7 +33,7 @@ def inspect_data(request: SweepRequest, output: Path | None, observer: Observer)
     if output and output.suffix.lower() not in _FORMATS:
         raise BadInputError(f"-o {output}: name a .png or .jpg file.")
     settings = read_settings(request)
-    task, path = settings.task, settings.data
+    task, path = own_task(settings.task), settings.data
     data = read_data(task, path, settings.seed, observer.reading_data, settings.data_options)
     names = [option.name for option in task.data_options]
     if not task.has_footage:

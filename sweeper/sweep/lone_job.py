@@ -10,7 +10,7 @@ from sweeper.core.spec import Limits
 from sweeper.data.index import DataIndex
 from sweeper.sweep.data import save_for_jobs
 from sweeper.trial.hardware import ram_share_bytes
-from sweeper.trial.job import Job
+from sweeper.trial.job import CommandRun, Job
 
 
 def lone_job(
@@ -22,10 +22,12 @@ def lone_job(
     scratch: Path,
 ) -> Job:
     """A training that keeps nothing, for the caller to adapt."""
+    data_dir = config.data and config.data.absolute()
     return Job(
         id=0,
         kind="train",
         task=config.task,
+        run=CommandRun(command=config.command, data_dir=data_dir) if config.command else None,
         data_index=save_for_jobs(data, scratch),
         cache=cache,
         knobs=config.knobs,

@@ -12,7 +12,7 @@ from sweeper.core.spec import SweepSpec
 from sweeper.data.index import DataIndex
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.stock import Site, Stock
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
 from sweeper.trial import hardware as local_hardware
 
 
@@ -27,7 +27,9 @@ class Machines(ABC):
     ) -> Hardware: ...
 
     @abstractmethod
-    def take_data(self, spec: SweepSpec, task: AnyTask, data: DataIndex[Any]) -> dict[str, Site]:
+    def take_data(
+        self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
+    ) -> dict[str, Site]:
         """Refuses unless every node has it."""
 
     @abstractmethod
@@ -51,7 +53,9 @@ class ThisMachine(Machines):
     def find_hardware(self, gpus: int | None, cpu_slots: int | None, most_ranks: int) -> Hardware:
         return local_hardware.find_hardware(gpus, cpu_slots, most_ranks)
 
-    def take_data(self, spec: SweepSpec, task: AnyTask, data: DataIndex[Any]) -> dict[str, Site]:
+    def take_data(
+        self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
+    ) -> dict[str, Site]:
         self._stock = Stock(spec, task, data, self._scratch)
         return {"": self._stock.site}
 

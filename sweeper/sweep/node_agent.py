@@ -8,6 +8,7 @@ from pathlib import Path
 from sweeper import __version__
 from sweeper.cluster.janitor import janitor
 from sweeper.cluster.layout import NodeFacts
+from sweeper.command.task import CommandTask, find_programs
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import scratch_folder
 from sweeper.core.knobs import KnobValues
@@ -42,7 +43,9 @@ class NodeAgent:
             spec = spec.model_copy(update={"task": files.unpack(self._scratch / "task")})
         if (named := spec.data.named_as) and named.exists():
             spec = resumed_spec(spec, str(named), {})
-        task = load_task(spec.task)
+        if spec.command:
+            find_programs(spec.command)
+        task = CommandTask.of(spec) if spec.command else load_task(spec.task)
         self._data = read_data(task, spec.data.path, spec.seed, lambda *_: None, spec.data.options)
         self._stock = Stock(spec, task, self._data, self._scratch)
         return self._stock.site, self._data.fingerprint()

@@ -4,9 +4,13 @@ import platform
 import uuid
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from sweeper import __version__
+from sweeper.command.task import CommandTask, check_limits, find_programs
+from sweeper.core.command import Command
+from sweeper.core.command_file import parse_command
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues, format_value
@@ -35,7 +39,8 @@ from sweeper.sweep.stock import Site
 from sweeper.sweep.weights import Weights, gather_weights
 from sweeper.tracking.uri import redacted
 from sweeper.training.registry import load_task
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import Task
 from sweeper.trial.hardware import refuse_too_many_ranks
 
 _DOWNLOAD_SHARE = 0.25  # of the budget
@@ -45,7 +50,7 @@ _LIBRARIES = ("torch", "torchvision", "timm", "av", "ray", "optuna")
 @dataclass(frozen=True)
 class Prepared:
     spec: SweepSpec
-    task: AnyTask
+    task: AnySweepable
     data: DataIndex[Any]
     hardware: Hardware
     weights: Weights
@@ -72,6 +77,8 @@ def prepare_new(
 ) -> Prepared:
     task, counts = settings.task, _rank_counts(settings)
     hardware = _hardware_for(counts, machines, request.gpus, request.cpu_slots)
+    command = task.command if isinstance(task, CommandTask) else None
+    notes = _command_notes(command, settings.limits, hardware, request.storage) if command else []
     if settings.prices:
         settings.prices.refuse_gaps(counts)
     data = read_data(
@@ -88,7 +95,9 @@ def prepare_new(
     spec = SweepSpec(
         id=uuid.uuid4().hex,
         task=settings.task_reference,
+        command=command,
         metric_name=task.metric_name,
+        goal=task.goal,
         data=summarise(task, settings.data, settings.data_options, data),
         space=space,
         space_file=settings.space_file,
@@ -98,7 +107,7 @@ def prepare_new(
         seed=settings.seed,
         within=settings.within,
         sampler=settings.sampler,
-        data_fraction=settings.data_fraction,
+        data_fraction=_data_fraction(settings, data),
         fresh_seeds=settings.fresh_seeds,
         speed_knobs=tuple(name for name in space.swept if task.all_knobs[name].speed_only),
         limits=settings.limits,
@@ -110,7 +119,11 @@ def prepare_new(
         tracking_uri=tracking_uri and redacted(tracking_uri),
         versions={"sweeper": __version__, "python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
-        notes=(*_weights_notes(weights), *_hardware_notes(task, data, space, baseline, hardware)),
+        notes=(
+            *notes,
+            *_weights_notes(weights),
+            *_hardware_notes(task, data, space, baseline, hardware),
+        ),
     )
     return _stocked(spec, task, data, hardware, weights, machines, observer)
 
@@ -124,14 +137,19 @@ def prepare_again(
     observer: Observer,
 ) -> Prepared:
     """Refuses unless new results would be comparable with the old."""
-    task = load_task(spec.task)
+    task = CommandTask.of(spec) if spec.command else load_task(spec.task)
     if removed := sorted(set(spec.space.domains) - set(task.all_knobs)):
         raise _changed("the task's knobs have", f"it no longer has {', '.join(removed)}")
     gpus = spec.gpus if request.gpus is None else request.gpus
     counts = rank_counts(spec.space.domains.get(RANKS_KNOB), spec.baseline)
     hardware = _hardware_for(counts, machines, gpus, None if gpus else spec.cpu_slots)
+    if spec.command:
+        _command_notes(spec.command, spec.limits, hardware, folder.storage)
     if spec.space_file and spec.space_file.path.exists():
-        now = describe_space_file(read_sweep_file(spec.space_file.path), task)
+        file = read_sweep_file(spec.space_file.path)
+        if spec.command and _without_folder(parse_command(file)) != _without_folder(spec.command):
+            raise _changed(f"the command in {file.path}, or how it is read, has", None)
+        now = describe_space_file(file, task)
         if differences := _space_differences(spec.space_file, now):
             raise _changed(f"the space in {now.path} has", differences)
 
@@ -150,7 +168,7 @@ def prepare_again(
     added = {
         name: it for name, it in default_values(task, data).items() if name not in spec.baseline
     }
-    spec = resumed_spec(spec, request.data and str(request.data.absolute()), added)
+    spec = resumed_spec(spec, str(request.data.absolute()) if request.data else None, added)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
     settler = Settler(task, data, hardware.device, missing)
     configurations = map(settler.settle, _configurations(task, data, spec.space, spec.baseline))
@@ -165,7 +183,7 @@ def prepare_again(
 
 def _stocked(
     spec: SweepSpec,
-    task: AnyTask,
+    task: AnySweepable,
     data: DataIndex[Any],
     hardware: Hardware,
     weights: Weights,
@@ -180,6 +198,33 @@ def _stocked(
     )
     _warn_of_limits(spec.limits, hardware, share_bytes, observer)
     return Prepared(spec, task, data, hardware, weights, machines, sites)
+
+
+def _command_notes(
+    command: Command, limits: Limits, hardware: Hardware, storage: Path | None
+) -> list[str]:
+    """Refuses what cannot run."""
+    if not hardware.nodes:
+        find_programs(command)
+    elif storage is None:
+        raise BadInputError("on a cluster, a command's trials need --storage for their folders.")
+    return check_limits(command, limits, hardware)
+
+
+def _without_folder(command: Command | None) -> Command | None:
+    """One place can be spelt in several ways."""
+    return command and command.model_copy(update={"folder": None, "config": None})
+
+
+def _data_fraction(settings: Settings, data: DataIndex[Any]) -> float | None:
+    if not isinstance(settings.task, CommandTask) or settings.task.takes_parts(data):
+        return settings.data_fraction
+    if settings.data_fraction not in (None, 1):
+        raise BadInputError(
+            "this command cannot train on a part of the data. Pass it {data_fraction}, or a "
+            "{data_dir} of images, videos or `data_items`."
+        )
+    return 1.0
 
 
 def _rank_counts(settings: Settings) -> set[int]:
@@ -218,7 +263,7 @@ def _space_differences(before: SpaceFile, now: SpaceFile) -> str:
 
 
 def _configurations(
-    task: AnyTask, data: DataIndex[Any], space: Space, baseline: KnobValues
+    task: AnySweepable, data: DataIndex[Any], space: Space, baseline: KnobValues
 ) -> list[KnobValues]:
     return [
         task.settle(data, drawn)
@@ -251,10 +296,10 @@ def _weights_notes(weights: Weights) -> list[str]:
 
 
 def _hardware_notes(
-    task: AnyTask, data: DataIndex[Any], space: Space, baseline: KnobValues, hardware: Hardware
+    task: AnySweepable, data: DataIndex[Any], space: Space, baseline: KnobValues, hardware: Hardware
 ) -> list[str]:
     notes = []
-    wants_amp = baseline["amp"] or True in space.domains["amp"]
+    wants_amp = isinstance(task, Task) and (baseline["amp"] or True in space.domains["amp"])
     if wants_amp and not Settler(task, data, hardware.device).has_amp:
         notes.append("This CPU has no native bf16, so every trial runs with amp=false.")
     return notes

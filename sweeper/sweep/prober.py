@@ -37,7 +37,7 @@ class Probed:
 
 class Prober:
     def __init__(self, job: Job, observer: Observer) -> None:
-        self._job, self._observer, self._launcher = job, observer, Launcher()
+        self._job, self._observer, self._launcher = job, observer, Launcher(job.run is not None)
         self._warm_samples: int | None = None
 
     def run(
@@ -50,7 +50,7 @@ class Prober:
     ) -> Probed:
         """A survey ends with a pace. At `deadline`, on `time.monotonic()`, it is interrupted."""
         if not self._launcher.is_alive:
-            self._launcher = Launcher()
+            self._launcher = Launcher(self._job.run is not None)
         job = self._job.model_copy(
             update={"kind": kind, "knobs": knobs, "warm_samples": self._warm_samples}
         )
@@ -98,7 +98,7 @@ class Prober:
 
     def idle_bytes(self) -> int:
         """What every job shares: the pages of torch's import."""
-        return held_bytes([self._launcher.server.pid])
+        return 0 if self._job.run else held_bytes([self._launcher.server.pid])
 
     def last_lines(self) -> str:
         log = self._job.log

@@ -11,6 +11,7 @@ from sweeper.core.front import Wishes
 from sweeper.core.price import Prices
 from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
+from sweeper.report.pick_command import pick_invocation
 from sweeper.report.recommendation import Recommendation, config_of, recommend
 from sweeper.store.folder import SweepFolder, find_sweep, sweeps_in
 from sweeper.sweep.observer import Observer
@@ -56,12 +57,16 @@ def recommend_from(
         raise BadInputError("--by price needs --price, such as 3.06 for an hour of one GPU.")
     recommendation = recommend(sweep.state, replace(wishes, prices=sweep.state.spec.prices), trial)
     config = config_of(sweep.state, sweep.folder.name, recommendation.pick)
-    if output:
+    files = {output: format_config(config)} if output else {}
+    invocation = pick_invocation(sweep.state, sweep.folder, recommendation.pick.trial)
+    if invocation and invocation.config:
+        files[invocation.config] = invocation.config_text
+    for path, content in files.items():
         try:
-            output.parent.mkdir(parents=True, exist_ok=True)
-            write_file(output, format_config(config))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_file(path, content)
         except OSError as error:
-            raise BadInputError(f"cannot write {output}: {error.strerror}.") from None
+            raise BadInputError(f"cannot write {path}: {error.strerror}.") from None
     return recommendation, config
 
 
@@ -88,6 +93,7 @@ def save_results(folder: SweepFolder, state: SweepState, observer: Observer) -> 
             if content is None:
                 path.unlink(missing_ok=True)
             else:
+                path.parent.mkdir(parents=True, exist_ok=True)
                 write_file(path, content)
     except OSError as error:
         observer.note(f"The result files could not be written: {error.strerror}.")

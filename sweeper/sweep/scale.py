@@ -4,12 +4,15 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from sweeper.command.task import check_limits
+from sweeper.core.config import Config
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.files import scratch_folder, write_file
 from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import format_knobs
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.core.scaling import Limit, RamGrowth, Run, Scaling, Untimed, ram_growth, scaling_rows
+from sweeper.core.spec import Limits
 from sweeper.core.text import counted
 from sweeper.core.units import format_bytes
 from sweeper.store.folder import DEFAULT_PARENT
@@ -19,7 +22,7 @@ from sweeper.sweep.observer import Observer
 from sweeper.sweep.prober import Prober
 from sweeper.sweep.request import ScaleRequest
 from sweeper.sweep.space import Settler
-from sweeper.sweep.subject import read_subject, without_weights
+from sweeper.sweep.subject import read_any_subject, without_weights
 from sweeper.sweep.train_setup import completed, slots_for
 from sweeper.trial import hardware as local_hardware
 from sweeper.trial.job import Job
@@ -33,18 +36,18 @@ _LIMITS: dict[str, Limit] = {"host_oom": "host_ram", "gpu_oom": "gpu_memory"}
 def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
     """The budget starts once the data is read. Every count is timed at least once."""
     found = local_hardware.find_hardware(request.gpus, most_ranks=max(request.ranks, default=1))
-    counts = request.ranks or _doublings(found)
+    counts = tuple(sorted(set(request.ranks))) or _doublings(found)
     local_hardware.refuse_too_many_ranks(counts[-1], found, f"--ranks {counts[-1]}")
     if request.prices:
         request.prices.refuse_gaps(counts)
-    subject = read_subject(request.subject, observer)
+    subject = read_any_subject(request.subject, observer)
     task, data = subject.task, subject.data
     hardware = slots_for(counts[-1], found, request.cores or subject.config.cores, observer)
     widest = subject.config.knobs | {RANKS_KNOB: counts[-1]}
     config = subject.config.model_copy(update={"knobs": widest})
     config = completed(task, config, data, hardware, observer)
     knobs = {name: it for name, it in config.knobs.items() if name != RANKS_KNOB}
-    for problem in data.problems:
+    for problem in (*data.problems, *_command_notes(config, subject.limits, hardware)):
         observer.note(problem)
     if len({gpu.name for gpu in hardware.gpus}) > 1:
         observer.note("The GPUs differ, and the slowest sets the pace. See CUDA_VISIBLE_DEVICES.")
@@ -62,7 +65,7 @@ def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
         with closing(Prober(job, observer)) as prober:
             series = _Series(prober, job, hardware, observer)
             series.time_all(counts, deadline=time.monotonic() + budget_s)
-    place = config.data.name if config.data else "demo data (generated)"
+    place = config.data.name if config.data else "demo data" if config.is_demo else "its own data"
     return Scaling(
         rows=scaling_rows(series.runs),
         noun=hardware.rank_noun,
@@ -74,7 +77,7 @@ def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
         prices=request.prices,
         knobs=knobs,
         hardware=hardware.slot_description,
-        is_demo=config.data is None,
+        is_demo=config.is_demo,
     )
 
 
@@ -158,3 +161,14 @@ def _doublings(hardware: Hardware) -> tuple[int, ...]:
             "nothing to compare. Run this where there are several."
         )
     return tuple(sorted({most, *(2**power for power in range(most.bit_length()))}))
+
+
+def _command_notes(config: Config, limits: Limits, hardware: Hardware) -> list[str]:
+    if (command := config.command) is None:
+        return []
+    notes = check_limits(command, limits, hardware)
+    if not command.placeholders & {RANKS_KNOB, "gpus", "gpu_uuids"}:
+        if not hardware.gpus or command.is_container:
+            raise BadInputError(f"the command must be told its ranks. Put {{{RANKS_KNOB}}} in it.")
+        notes.append(f"The command has no {{{RANKS_KNOB}}}, so it must use every GPU that it sees.")
+    return notes

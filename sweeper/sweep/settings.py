@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from sweeper.command.task import CommandTask
 from sweeper.core import sweep_file as files
 from sweeper.core.data_options import OptionValues, parse_given_options
 from sweeper.core.errors import BadInputError
@@ -15,9 +16,10 @@ from sweeper.core.space import Domain
 from sweeper.core.spec import DEFAULT_FRESH_SEEDS, Limits, SamplerName, SpaceFile
 from sweeper.core.sweep_file import SweepFile, read_sweep_file
 from sweeper.core.units import parse_bytes, parse_duration
+from sweeper.sweep.command_settings import command_epochs, command_reference, command_task
 from sweeper.sweep.request import SweepRequest
 from sweeper.training.registry import absolute_reference, load_task
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
 
 DEFAULT_BUDGET_S = 3600.0
 DEFAULT_EPOCHS = 8
@@ -28,7 +30,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Settings:
     task_reference: str
-    task: AnyTask
+    task: AnySweepable
     data: Path | None
     data_options: OptionValues
     budget_s: float
@@ -54,14 +56,19 @@ class Settings:
 
 def read_settings(request: SweepRequest) -> Settings:
     reference, file = _task_and_file(request)
-    task = load_task(reference)
+    to_set = files.parse_assignments("--set", request.assignments)
+    as_baseline = files.parse_assignments("--baseline", request.baseline)
+    command = file and command_task(file, [as_baseline, to_set], request.data is not None)
+    task: AnySweepable = command or load_task(reference)
     knobs = task.all_knobs
     own = read_sweep_file(task.space_file) if task.space_file else SweepFile(Path(), {})
     user = file or SweepFile(Path(), {})
     suggested = own if "knobs" not in user.entries else SweepFile(Path(), {})
-    assigned = files.parse_domains(files.parse_assignments("--set", request.assignments), knobs)
-    baseline = files.parse_values(files.parse_assignments("--baseline", request.baseline), knobs)
-    limits = request.limits
+    assigned = files.parse_domains(to_set, knobs)
+    baseline = files.parse_values(as_baseline, knobs)
+    limits, epochs = request.limits, request.epochs or user.value("epochs", files.parse_epochs)
+    if command:
+        epochs = command_epochs(command, user, epochs)
     return Settings(
         task_reference=reference,
         task=task,
@@ -69,10 +76,7 @@ def read_settings(request: SweepRequest) -> Settings:
         data_options=user.data_options(task.data_options)
         | parse_given_options(request.data_options, task.data_options),
         budget_s=request.budget_s or user.value("budget", parse_duration) or DEFAULT_BUDGET_S,
-        epochs=request.epochs
-        or user.value("epochs", files.parse_epochs)
-        or own.value("epochs", files.parse_epochs)
-        or DEFAULT_EPOCHS,
+        epochs=epochs or own.value("epochs", files.parse_epochs) or DEFAULT_EPOCHS,
         max_trials=request.trials or user.value("trials", files.parse_trials),
         seed=_first(request.seed, user.value("seed", files.parse_seed), default=0),
         within=_first(
@@ -84,7 +88,8 @@ def read_settings(request: SweepRequest) -> Settings:
         fresh_seeds=_first(
             request.fresh_seeds,
             user.value("fresh_seeds", files.parse_fresh_seeds),
-            default=DEFAULT_FRESH_SEEDS,
+            # Without {seed}, another run of a command would only repeat the first.
+            default=DEFAULT_FRESH_SEEDS * (not command or _takes_seeds(command)),
         ),
         prices=request.prices or user.value("price", parse_prices),
         limits=Limits(
@@ -102,7 +107,7 @@ def read_settings(request: SweepRequest) -> Settings:
     )
 
 
-def describe_space_file(file: SweepFile, task: AnyTask) -> SpaceFile:
+def describe_space_file(file: SweepFile, task: AnySweepable) -> SpaceFile:
     return SpaceFile(
         path=file.path.resolve(),
         domains=file.domains(task.all_knobs),
@@ -118,18 +123,28 @@ def _task_and_file(request: SweepRequest) -> tuple[str, SweepFile | None]:
         raise BadInputError(f"{path} is a sweep file with its own space. Leave out --space.")
     file_path = path if is_file else request.space
     file = read_sweep_file(file_path) if file_path else None
+    if file and "command" in file.entries:
+        if "task" in file.entries or not is_file:
+            raise file.entries["command"].error("a sweep has a `command` or a task, not both.")
+        return command_reference(file), file
     in_file = None
     if file and (written := file.value("task", str)):
         in_file = absolute_reference(written, file.path.parent)
     if is_file:
         if in_file is None:
-            raise BadInputError(f"{path} names no `task`. Add one, or pass the file as --space.")
+            raise BadInputError(
+                f"{path} names no `task` or `command`. Add one, or pass the file as --space."
+            )
         return in_file, file
     reference = absolute_reference(request.task, Path())
     if file and in_file not in (None, reference):
         load_task(reference)  # a misspelt name is the better complaint
         raise file.entries["task"].error(f"this space is for {in_file}, not {request.task}.")
     return reference, file
+
+
+def _takes_seeds(task: CommandTask) -> bool:
+    return task.goal != "none" and "seed" in task.command.placeholders
 
 
 def _named_weights(options: tuple[str, ...]) -> dict[str, Path]:

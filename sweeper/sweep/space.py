@@ -13,7 +13,8 @@ from sweeper.data.index import DataIndex
 from sweeper.monitor.cores import cpu_has_bf16
 from sweeper.sweep.settings import Settings
 from sweeper.training.knobs import settle_loop_knobs
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import Task
 
 _SURVEY_SIZE = 4096
 _LARGEST_GRID = 200_000  # Optuna lists the whole grid for each point
@@ -24,7 +25,7 @@ class Settler:
 
     def __init__(
         self,
-        task: AnyTask,
+        task: AnySweepable,
         data: DataIndex[Any],
         device: str,
         without_weights: Collection[str] = (),
@@ -34,6 +35,8 @@ class Settler:
         self.has_amp = device == "cuda" or cpu_has_bf16()
 
     def settle(self, drawn: KnobValues) -> KnobValues:
+        if not isinstance(self._task, Task):
+            return drawn
         knobs = settle_loop_knobs(
             self._task.settle(self._data, drawn), self._device, self.has_amp, self._task.has_footage
         )
@@ -49,7 +52,7 @@ class Settler:
             return None
 
 
-def default_values(task: AnyTask, data: DataIndex[Any]) -> KnobValues:
+def default_values(task: AnySweepable, data: DataIndex[Any]) -> KnobValues:
     return {name: knob.default for name, knob in task.all_knobs.items()} | task.defaults_for(data)
 
 
@@ -96,7 +99,9 @@ def build_space(
     return space, _workable_baseline(settings, data, baseline, space)
 
 
-def workable_configurations(task: AnyTask, data: DataIndex[Any], space: Space) -> list[KnobValues]:
+def workable_configurations(
+    task: AnySweepable, data: DataIndex[Any], space: Space
+) -> list[KnobValues]:
     """Those points of a survey of the space whose values go together."""
     workable, complaint = [], None
     for drawn in space.survey(_SURVEY_SIZE, random.Random(0)):

@@ -11,7 +11,7 @@ from sweeper.core.spec import SweepSpec
 from sweeper.data.index import DataIndex
 from sweeper.sweep.cache import cache_access, ready_cache
 from sweeper.sweep.data import save_for_jobs, save_parts
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
 from sweeper.trial.hardware import ram_share_bytes
 
 
@@ -20,6 +20,7 @@ class Site:
     """Its paths are those of one machine."""
 
     task: str
+    data: Path | None
     data_index: Path
     cache: CacheAccess
     scratch: Path
@@ -29,11 +30,18 @@ class Site:
 class Stock:
     """Each machine reads the data for itself, since its cache goes by its own files' times."""
 
-    def __init__(self, spec: SweepSpec, task: AnyTask, data: DataIndex[Any], scratch: Path) -> None:
+    def __init__(
+        self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any], scratch: Path
+    ) -> None:
         self._task, self._data, self._seed = task, data, spec.seed
         cache = cache_access(spec.cache, spec.data.path)
         self.site = Site(
-            spec.task, save_for_jobs(data, scratch), cache, scratch, ram_share_bytes(slots=1)
+            spec.task,
+            spec.data.path,
+            save_for_jobs(data, scratch),
+            cache,
+            scratch,
+            ram_share_bytes(slots=1),
         )
 
     def ready_cache(self, configurations: list[KnobValues], cores: int) -> str | None:

@@ -2,46 +2,59 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+from sweeper.command.task import CommandTask
 from sweeper.core.config import Config, is_config
 from sweeper.core.data_options import parse_given_options
 from sweeper.core.knobs import KnobValues
 from sweeper.core.space import Domain
 from sweeper.core.spec import Limits
-from sweeper.core.sweep_file import parse_assignments, parse_values
+from sweeper.core.sweep_file import parse_assignments, parse_values, read_sweep_file
 from sweeper.data.index import DataIndex
+from sweeper.sweep.command_settings import own_task
 from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import SubjectRequest, SweepRequest
 from sweeper.sweep.settings import read_settings
 from sweeper.sweep.space import Settler, baseline_of, default_values
 from sweeper.sweep.train_setup import read_config
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import AnyTask, Task
+
+TaskT = TypeVar("TaskT", bound=AnySweepable)
 
 
 @dataclass(frozen=True)
-class Subject:
-    task: AnyTask
+class SubjectOf(Generic[TaskT]):
+    task: TaskT
     config: Config  # with every knob
     data: DataIndex[Any]
     limits: Limits
     swept: dict[str, Domain]  # what a sweep would vary; empty for a config
 
 
+Subject = SubjectOf[AnyTask]
+
+
 def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
+    found = read_any_subject(request, observer)
+    return SubjectOf(own_task(found.task), found.config, found.data, found.limits, found.swept)
+
+
+def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[AnySweepable]:
     """A task or a sweep file stands for its baseline."""
     path, assignments = Path(request.reference), parse_assignments("--set", request.assignments)
     if (path / "journal.db").exists() or (
         path.suffix != ".py" and path.is_file() and is_config(path)
     ):
-        task, config = read_config(path, request.cache)
+        task, config = read_config(path, request.cache, assignments)
         assigned = parse_values(assignments, task.all_knobs)
         place = request.data or config.data
         options = config.data_options | parse_given_options(request.data_options, task.data_options)
         data = read_data(task, place, config.split_seed, observer.reading_data, options)
         knobs = default_values(task, data) | config.knobs | assigned
-        return Subject(
+        return SubjectOf(
             task,
             config.model_copy(update={"data": place, "data_options": options, "knobs": knobs}),
             data,
@@ -56,6 +69,7 @@ def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
             limits=request.limits,
             cache=request.cache,
             data_options=request.data_options,
+            baseline=request.assignments if _has_command(path) else (),
         )
     )
     assigned = parse_values(assignments, settings.task.all_knobs)
@@ -64,6 +78,7 @@ def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
     )
     config = Config(
         task=settings.task_reference,
+        command=settings.task.command if isinstance(settings.task, CommandTask) else None,
         data=settings.data,
         data_options=settings.data_options,
         epochs=settings.epochs,
@@ -75,10 +90,16 @@ def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
     )
     domains = settings.default_domains | settings.domains
     swept = {name: domain for name, domain in domains.items() if name not in assigned}
-    return Subject(settings.task, config, data, settings.limits, swept)
+    return SubjectOf(settings.task, config, data, settings.limits, swept)
 
 
-def without_weights(task: AnyTask, settler: Settler, knobs: KnobValues) -> KnobValues:
+def _has_command(path: Path) -> bool:
+    """Whose knobs take their types from the values that are given."""
+    return path.suffix != ".py" and path.is_file() and "command" in read_sweep_file(path).entries
+
+
+def without_weights(task: AnySweepable, settler: Settler, knobs: KnobValues) -> KnobValues:
     """Starting weights do not change the time, so none are fetched."""
     knobs = settler.settle(knobs)
-    return knobs | {"pretrained": False} if task.weights_for(knobs) else knobs
+    has_weights = isinstance(task, Task) and task.weights_for(knobs)
+    return knobs | {"pretrained": False} if has_weights else knobs

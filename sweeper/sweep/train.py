@@ -48,11 +48,13 @@ class Training:
         steady = [epoch for epoch in epochs if epoch.is_steady]
         times_s = [epoch.train_time_s / self.train_share for epoch in steady or epochs]
         last = [curve[-1] for curve in self.curves if self.is_finished]
-        metrics = [(epoch.score or epoch).metric for epoch in last]
+        command = self.config.command
+        has_metric = command is None or command.goal != "none"
+        metrics = [(epoch.score or epoch).metric for epoch in last if has_metric]
         return {
             "state": "finished" if self.is_finished else "stopped",
             "task": self.config.task,
-            "demo_data": self.config.data is None,
+            "demo_data": self.config.is_demo,
             "knobs": self.config.knobs,
             **step_facts(self.config.knobs),
             "seed": self.seeds[0],
@@ -71,9 +73,9 @@ class Training:
             "compile_s": sum(epoch.compile_s for epoch in epochs),
             "peak_ram_bytes": self.peak_ram_bytes,
             "hardware": self.hardware,
-            "curve": [epoch.metric for epoch in self.curves[0]],
+            "curve": [it.metric if it.is_scored and has_metric else None for it in self.curves[0]],
             "folder": str(self.folder.path),
-            "weights_path": str(self.folder.weights) if self.is_finished else None,
+            "weights_path": str(self.folder.weights) if self.is_finished and not command else None,
         }
 
 
@@ -84,7 +86,7 @@ def train_config(request: TrainRequest, observer: Observer) -> Training:
     folder = default_training_folder(request.config, setup.identity)
     folder = TrainingFolder(request.out) if request.out else folder
     with folder.claimed(setup.identity), stop_requests() as stop, scratch_folder() as scratch:
-        for note in [DEMO_NOTICE] * (config.data is None) + list(setup.data.problems):
+        for note in [DEMO_NOTICE] * config.is_demo + list(setup.data.problems):
             observer.note(note)
         observer.note(f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}")
         if step := describe_step(config.knobs):
@@ -115,16 +117,20 @@ def _train(
             update={"data_index": search, "score_index": confirming if repeats.seeds else None}
         )
         part = search_part(setup.data, repeats.portions, config.split_seed)
-        share = len(part.train) / len(setup.data.train)
+        share = len(part.train) / len(setup.data.train) if part.train else repeats.portions.train
+        job = _with_run(
+            job, data_fraction=share, **({"data_dir": search} if search.is_dir() else {})
+        )
     curves, peaks = [], []
-    launcher = Launcher()
+    launcher = Launcher(runs_commands=job.run is not None)
     try:
         for run, seed in enumerate(seeds):
             if len(seeds) > 1:
                 observer.note(f"Confirming run {run + 1} of {len(seeds)}, with seed {seed}")
             own: dict[str, object] = {"seed": seed, "checkpoint": folder.checkpoint(run)}
             own |= {"save_weights_to": None} if run else {}
-            curve, ended = _supervise(job.model_copy(update=own), launcher, stop, observer)
+            one = _with_run(job.model_copy(update=own), trial_dir=folder.outputs(run).absolute())
+            curve, ended = _supervise(one, launcher, stop, observer)
             curves.append(curve)
             peaks.append(ended.usage.peak_ram_bytes or 0)
             if ended.outcome == "interrupted":
@@ -132,12 +138,16 @@ def _train(
             if ended.outcome != "done":
                 raise SweeperError(
                     f"training ended as {ended.outcome}: {ended.cause}. See {folder.log}; "
-                    "the same command goes on from the last finished epoch."
+                    "the same command goes on from the last checkpoint."
                 )
     finally:
         launcher.close()
     place, name = setup.hardware.slot_description, setup.task.metric_name
     return Training(config, name, folder, seeds, curves, place, max(peaks) or None, share)
+
+
+def _with_run(job: Job, **changes: object) -> Job:
+    return job.model_copy(update={"run": job.run and job.run.model_copy(update=changes)})
 
 
 def _job(setup: TrainSetup, folder: TrainingFolder, limits: Limits, scratch: Path) -> Job:

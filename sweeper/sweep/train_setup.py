@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweeper.command.task import check_limits, find_programs
 from sweeper.core.config import Config, Measured, open_config, parse_config
 from sweeper.core.errors import BadInputError
 from sweeper.core.hardware import Hardware
@@ -14,16 +15,18 @@ from sweeper.core.plan import Portions
 from sweeper.core.ranks import RANKS_KNOB, ranks_of
 from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.core.text import counted
+from sweeper.core.yaml_tree import Node
 from sweeper.data.index import DataIndex
 from sweeper.monitor.cores import share_out, usable_cores
 from sweeper.sweep.cache import cache_access
+from sweeper.sweep.command_settings import command_reference, command_task
 from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
 from sweeper.sweep.space import Settler, default_values
 from sweeper.sweep.weights import gather_weights
 from sweeper.training.registry import absolute_reference, load_task, task_names
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
 from sweeper.trial import hardware as local_hardware
 
 _DOWNLOAD_S = 3600.0
@@ -31,7 +34,7 @@ _DOWNLOAD_S = 3600.0
 
 @dataclass(frozen=True)
 class TrainSetup:
-    task: AnyTask
+    task: AnySweepable
     config: Config
     data: DataIndex[Any]
     hardware: Hardware
@@ -55,6 +58,8 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
         task, config.data, config.split_seed, observer.reading_data, config.data_options
     )
     config = completed(task, config, data, hardware, observer)
+    for note in check_limits(config.command, request.limits, hardware) if config.command else ():
+        observer.note(note)
     weights, sha256 = _starting_weights(task, config, data)
     threads = len(hardware.slots[0])
     if request.as_trial:
@@ -71,34 +76,36 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     repeats = config.measured if request.as_trial else None
     if repeats and (repeats.seeds or repeats.portions != Portions()):
         facts += [repeats.seeds, repeats.portions.model_dump()]
+    facts += [config.command.model_dump_json()] if config.command else []
     identity = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:8]
     return TrainSetup(task, config, data, hardware, threads, weights, cache, repeats, identity)
 
 
-def read_config(path: Path, cache: CacheSettings) -> tuple[AnyTask, Config]:
-    """From a config or a sweep's folder. `cache` is what the command line says."""
+def read_config(path: Path, cache: CacheSettings, given: Node) -> tuple[AnySweepable, Config]:
+    """From a config or a sweep's folder. `cache` and the `given` knobs are the command line's."""
     if path.is_dir():
         if not (path / "recommended.yaml").exists():
             raise BadInputError(f"{path} is a folder without a recommended.yaml.")
         path /= "recommended.yaml"
     file = open_config(path)
-    reference = absolute_reference(file.entries["task"].parse(str), path.parent)
-    task = load_task(reference)
+    reference = absolute_reference(file.value("task", str) or command_reference(file), path.parent)
+    task: AnySweepable = command_task(file, [given], has_data=False) or load_task(reference)
     config = parse_config(file, reference, task.all_knobs, task.data_options)
     return task, config.model_copy(update={"cache": file.cache(cache)})
 
 
-def _requested_config(request: TrainRequest) -> tuple[AnyTask, Config]:
+def _requested_config(request: TrainRequest) -> tuple[AnySweepable, Config]:
     if str(request.config) in task_names() and not request.config.exists():
         raise BadInputError(
             f"`train` takes a config, not a task. `sweeper diagnose {request.config} -o FILE` "
             "writes one, and so does a sweep."
         )
-    task, config = read_config(request.config, request.cache)
+    given = parse_assignments("--set", request.assignments)
+    task, config = read_config(request.config, request.cache, given)
     if request.assignments:
         if request.as_trial:
             raise BadInputError("--as-trial repeats the trial exactly. Leave out --set.")
-        assigned = parse_values(parse_assignments("--set", request.assignments), task.all_knobs)
+        assigned = parse_values(given, task.all_knobs)
         config = config.model_copy(update={"knobs": config.knobs | assigned, "measured": None})
     changes = {"epochs": request.epochs, "seed": request.seed, "cores": request.cores}
     changes = {name: value for name, value in changes.items() if value is not None}
@@ -125,10 +132,13 @@ def slots_for(ranks: int, found: Hardware, cores: int | None, observer: Observer
 
 
 def completed(
-    task: AnyTask, config: Config, data: DataIndex[Any], hardware: Hardware, observer: Observer
+    task: AnySweepable, config: Config, data: DataIndex[Any], hardware: Hardware, observer: Observer
 ) -> Config:
     """The config with every knob, as it will be trained here."""
     knobs = default_values(task, data) | config.knobs
+    if config.command:
+        find_programs(config.command)
+        return config.model_copy(update={"knobs": knobs})
     for name, value in knobs.items():
         task.check_value(name, value)
     settled = Settler(task, data, hardware.device).settle(knobs)
@@ -140,7 +150,7 @@ def completed(
 
 
 def _starting_weights(
-    task: AnyTask, config: Config, data: DataIndex[Any]
+    task: AnySweepable, config: Config, data: DataIndex[Any]
 ) -> tuple[Path | None, str | None]:
     named = {"": config.weights} if config.weights else {}
     weights = gather_weights(task, data, [config.knobs], named, _DOWNLOAD_S)

@@ -12,7 +12,8 @@ from sweeper.core.knobs import KnobValues
 from sweeper.core.spec import WeightsOrigin
 from sweeper.core.units import format_duration
 from sweeper.data.index import DataIndex
-from sweeper.training.task import AnyTask
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import Task
 from sweeper.training.weights import (
     WeightsSource,
     WeightsUnavailableError,
@@ -32,19 +33,23 @@ class Weights:
     def missing(self) -> set[str]:
         return set(self.origins) - set(self.files)
 
-    def file_for(self, task: AnyTask, knobs: KnobValues) -> Path | None:
-        source = task.weights_for(knobs)
+    def file_for(self, task: AnySweepable, knobs: KnobValues) -> Path | None:
+        source = task.weights_for(knobs) if isinstance(task, Task) else None
         return self.files[source.backbone] if source else None
 
 
 def gather_weights(
-    task: AnyTask,
+    task: AnySweepable,
     data: DataIndex[Any],
     configurations: Iterable[KnobValues],
     named: Mapping[str, Path],
     timeout_s: float,
 ) -> Weights:
     """`named` files come first; the rest are downloaded, or recorded as missing."""
+    if not isinstance(task, Task):
+        if named:
+            raise BadInputError("a command loads its own weights. Leave out `weights`.")
+        return Weights({}, {})
     users: dict[WeightsSource, KnobValues] = {}
     for knobs in configurations:
         if source := task.weights_for(knobs):

@@ -116,7 +116,7 @@ class Mirror:
             _metric(name, value, trial.updated_at, epoch.number)
             for epoch in trial.curve[self._epochs_logged.get(key, 0) :]
             for name, value in (
-                (state.spec.metric_name, epoch.metric),
+                (state.spec.metric_name, epoch.metric if epoch.is_scored else None),
                 *epoch.other_metrics.items(),
                 ("train_loss", epoch.train_loss),
                 ("train_time_s", epoch.train_time_s),
@@ -124,6 +124,7 @@ class Mirror:
                 ("val_time_s", epoch.val_time_s),
                 ("epoch", epoch.number),  # last, as it says how much has arrived
             )
+            if value is not None
         ]
         facts = trial_facts(state, trial)
         facts["confirmed_metric"] = trial.metric if trial.confirmed else None
@@ -166,6 +167,7 @@ class Mirror:
             metrics = [
                 _metric(name, value, state.updated_at, len(state.trials))
                 for name, value in figures.items()
+                if spec.has_metric or name != spec.metric_name
             ]
             params = {f"space.{name}": str(domain) for name, domain in spec.space.domains.items()}
             params |= {"epochs": str(spec.epochs), "seed": str(spec.seed), "sampler": spec.sampler}
@@ -173,7 +175,7 @@ class Mirror:
             tags = {
                 "mlflow.note.content": description[:7500],
                 "sweeper.state": state.phase,
-                "sweeper.data": str(spec.data.path or "demo data"),
+                "sweeper.data": str(spec.data.path or spec.data_name),
                 "sweeper.hardware": state.hardware.slot_description,
             }
             self._log(run, metrics, params, tags)
@@ -225,7 +227,7 @@ def find_run(store: Store, state: SweepState) -> RunAddress | None:
 
 
 def _experiment_name(state: SweepState) -> str:
-    return f"sweeper/{state.spec.task.rpartition(':')[2]}"
+    return f"sweeper/{state.spec.name}"
 
 
 def _metric(name: str, value: float, at: float, step: int) -> Metric:

@@ -1,7 +1,7 @@
 """The knobs of the training loop, which every task has."""
 
 from sweeper.core.knobs import Knob, KnobValues
-from sweeper.core.ranks import LR_POWERS, MOST_RANKS, RANKS_KNOB, ranks_of
+from sweeper.core.ranks import LR_POWERS, RANKS, ranks_of
 
 LOOP_KNOBS = (
     Knob("batch_size", 32, "Samples in a step, on each GPU", minimum=1, cost="grows"),
@@ -10,7 +10,7 @@ LOOP_KNOBS = (
     Knob("amp", False, "Mixed precision"),
     Knob("channels_last", False, "The memory layout that tensor cores prefer"),
     Knob("compile", False, "torch.compile the model"),
-    Knob(RANKS_KNOB, 1, "GPUs, or else CPU ranks, that train it", minimum=1, maximum=MOST_RANKS),
+    RANKS,
     Knob("lr_scaling", "none", "How lr grows with the GPUs", choices=(*LR_POWERS,), cost="none"),
     Knob("workers", 0, "Loader processes", minimum=0, maximum=512, speed_only=True, cost="grows"),
     Knob("prefetch_factor", 2, "Batches ready a worker", minimum=1, speed_only=True, cost="grows"),

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
-from sweeper.core.data_options import DataOption
-from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValue, KnobValues
-from sweeper.data.index import DataIndex, DataRequest, ItemT, Split
+from sweeper.data.index import DataIndex, ItemT, Split
 from sweeper.training.knobs import LOOP_KNOBS
+from sweeper.training.sweepable import Sweepable
 from sweeper.training.weights import WeightsSource
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ class Padded:
 
 
 class Metric(Protocol):
-    """A validation score, gathered batch by batch. Higher is better."""
+    """A validation score, gathered batch by batch."""
 
     def update(self, outputs: Any, targets: Any) -> None: ...
 
@@ -67,23 +66,15 @@ class Variations:
     larger_model: KnobValues | None = None  # may be free while the loader is the bottleneck
 
 
-class Task(ABC, Generic[ItemT]):
+class Task(Sweepable[ItemT]):
     """Data, model, loss and metric. sweeper supplies the loop and its knobs."""
 
-    metric_name: str
-    knobs: tuple[Knob, ...] = ()
-    space_file: Path | None = None  # the default search space
-    data_options: tuple[DataOption, ...] = ()
     quick_knobs: Mapping[str, KnobValue] = {}  # with which the demo data is learnt in seconds
 
     @property
     def all_knobs(self) -> dict[str, Knob]:
         own = {knob.name: knob for knob in self.knobs}
         return own | {knob.name: knob for knob in LOOP_KNOBS if knob.name not in own}
-
-    @abstractmethod
-    def read_data(self, request: DataRequest) -> DataIndex[ItemT]:
-        """Index the data set once for all trials."""
 
     @abstractmethod
     def samples(
@@ -140,34 +131,6 @@ class Task(ABC, Generic[ItemT]):
     def sample_scores(self, outputs: Any, targets: Any) -> Tensor | None:
         """Each sample's score, if the metric is their mean. Intervals then cover the samples."""
         return None
-
-    def write_demo_data(self, folder: Path) -> None:
-        """Fill `folder` with what `read_data` reads when the user gives no data."""
-        raise BadInputError("this task has no demo data. Pass --data.")
-
-    def chance(self, data: DataIndex[ItemT]) -> float | None:
-        """The accuracy of guessing, where the metric is an accuracy."""
-        return None
-
-    def defaults_for(self, data: DataIndex[ItemT]) -> KnobValues:
-        """Knob defaults that depend on the data set."""
-        return {}
-
-    def check_value(self, name: str, value: KnobValue) -> None:
-        """Raise BadInputError for a value that can never work, such as a misspelt backbone."""
-        return
-
-    def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
-        """Give knobs that have no effect here one fixed value, so equal trainings look equal,
-        and work out those that follow from others.
-
-        Raise BadInputError for values that cannot go together; the search then leaves them out.
-        """
-        return knobs
-
-    def relative_cost(self, knobs: KnobValues) -> float:
-        """A rough guess, in any unit, at an epoch's work. Probes soon overrule it."""
-        return 1.0
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
         """The weights to fetch. If they cannot be had, the knob `pretrained` becomes false."""

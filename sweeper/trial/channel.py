@@ -37,11 +37,14 @@ class Heartbeat:
 
     @contextmanager
     def doing(self, activity: Activity) -> Iterator[None]:
-        self._activity, self._share = activity, None
-        self._send()
+        self.announce(activity)
         yield
-        self._activity = self._share = None
-        self._send()
+        self.announce(None)
+
+    def announce(self, activity: Activity | None) -> None:
+        if activity != self._activity:
+            self._activity, self._share = activity, None
+            self._send()
 
     def _send(self) -> None:
         self._pid, self._sent_at = os.getpid(), time.monotonic()

@@ -1,22 +1,17 @@
-"""The process in which a job runs."""
+"""The process in which a job of sweeper's own loop runs."""
 
-import faulthandler
 import os
-import signal
-import tempfile
 import traceback
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import torch
 
 from sweeper.core.events import JobEnded
 from sweeper.monitor.cores import share_out
-from sweeper.monitor.processes import die_with_parent
 from sweeper.training.team import ALONE, Team
 from sweeper.trial.channel import Channel
 from sweeper.trial.errors import ending_for
+from sweeper.trial.isolation import isolate
 from sweeper.trial.job import Job
 from sweeper.trial.ranks import meeting_file, run_ranks
 from sweeper.trial.work import carry_out
@@ -26,7 +21,7 @@ _LARGEST_CONTEXT_BYTES = 2**30
 
 def run_child(job: Job, channel: Channel) -> None:
     try:
-        _isolate(job)
+        isolate(job)
         work = partial(_run_rank, job, channel)
         ending = work(0) if job.ranks == 1 else run_ranks(job, channel, work)
     except BaseException as error:
@@ -47,24 +42,6 @@ def _run_rank(job: Job, channel: Channel, rank: int) -> JobEnded:
     carry_out(job, channel, team)
     team.wait()  # a rank that left early would look dead to the others
     return JobEnded(job=job.id, outcome="done")
-
-
-def _isolate(job: Job) -> None:
-    """Nothing that matters is left to what the fork server happened to have."""
-    os.setsid()
-    die_with_parent()
-    os.register_at_fork(after_in_child=die_with_parent)
-    os.sched_setaffinity(0, job.cores)
-    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.visible_as for gpu in job.gpus)
-    os.environ["TMPDIR"] = tempfile.tempdir = str(job.scratch)
-    with suppress(OSError):  # if the kernel must kill something, let it be a trial
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    log = os.open(job.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)
 
 
 def _limit_gpu_memory(limit_bytes: int | None) -> None:

@@ -4,17 +4,20 @@ import errno
 import re
 import signal
 import traceback
+from collections.abc import Sequence
 
 from sweeper.core.events import JobEnded, Outcome
 from sweeper.core.text import printable
 
 WORKER_DIED = "a loader worker died"
-_LONGEST_CAUSE = 300
+_LONGEST_CAUSE, _TELLING_LINES = 300, 100
+_PYTHON_ERROR = re.compile(r"(\[rank\d+\]: )?[\w.]*(Error|Exception): ")
 
 _SHARED_MEMORY = re.compile(r"shared memory|\(shm\)|</torch_|killed by signal: Bus error")
 _HOST_MEMORY = re.compile(r"DefaultCPUAllocator|Cannot allocate memory|std::bad_alloc|MemoryError")
 _GPU_MEMORY = re.compile(
     r"CUDA out of memory|CUDA error: out of memory|_STATUS_ALLOC_FAILED|Cuda failure.*out of memory"
+    r"|OOM when allocating tensor"
 )
 _DEAD_WORKER = re.compile(r"DataLoader worker \(pid.*?\) (is killed by signal: \w[\w ]*|exited)")
 _PASSING = re.compile(
@@ -51,6 +54,36 @@ def ending_for(error: BaseException, job: int) -> JobEnded:
     if isinstance(error, EOFError | OSError) and "rebuild_storage_fd" in chain:
         return ended("crashed", f"{WORKER_DIED} while handing over a batch", True)
     return ended("crashed", summary, bool(_PASSING.search(summary)))
+
+
+def ending_for_output(exit_code: int, job: int, lines: Sequence[str], who: str) -> JobEnded:
+    """For a user's program, of which only the last lines tell what went wrong."""
+    ended = ending_for_exit(exit_code, job, who)
+    signs: list[tuple[Outcome, re.Pattern[str]]] = [
+        ("gpu_oom", _GPU_MEMORY),
+        ("host_oom", _SHARED_MEMORY),
+        ("host_oom", _HOST_MEMORY),
+        ("crashed", _DEAD_WORKER),
+    ]
+    for outcome, pattern in signs:
+        if told := next(filter(pattern.search, reversed(lines[-_TELLING_LINES:])), None):
+            cause = told.strip().partition(". GPU ")[0]
+            cause = f"{WORKER_DIED}: {cause}" if pattern is _DEAD_WORKER else cause
+            return JobEnded(job=job, outcome=outcome, cause=printable(cause)[:_LONGEST_CAUSE])
+    if exit_code == 128 + signal.SIGKILL:  # as a shell or docker passes it on
+        ended = ending_for_exit(-signal.SIGKILL, job, who)
+    # A launcher such as torchrun adds its own traceback after the one that matters.
+    errors = [
+        it for it in lines[-_TELLING_LINES:] if _PYTHON_ERROR.match(it) and "Failed" not in it
+    ]
+    return ended.model_copy(update={"cause": f"{ended.cause}. {last_words(errors[-1:] or lines)}"})
+
+
+def last_words(lines: Sequence[str]) -> str:
+    if not lines:
+        return "It printed nothing"
+    shown = " | ".join(printable(line.strip())[: _LONGEST_CAUSE // 2] for line in lines[-3:])
+    return f"It last printed: {shown}"
 
 
 def ending_for_exit(exit_code: int, job: int, who: str = "its process") -> JobEnded:

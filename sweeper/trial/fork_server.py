@@ -11,17 +11,24 @@ import pickle
 import select
 import sys
 import traceback
+from collections.abc import Callable
+from functools import partial
 
 from sweeper.monitor.processes import adopt_orphans, kill_and_reap_descendants
 from sweeper.trial.channel import Channel
-from sweeper.trial.child import run_child
 from sweeper.trial.job import ChildExited, ChildStarted, Job
 
 _POLL_S = 0.02
 
 
-def serve() -> None:
-    import timm  # noqa: F401  (with torchvision, the slowest imports of any task)
+def serve(runs_commands: bool) -> None:
+    run_child: Callable[[Job, Channel], None]
+    if runs_commands:
+        from sweeper.trial.command_child import run_command as run_child
+    else:
+        import timm  # noqa: F401  (with torchvision, the slowest imports of any task)
+
+        from sweeper.trial.child import run_child
 
     channel = Channel(os.dup(1))
     os.dup2(2, 1)
@@ -34,7 +41,7 @@ def serve() -> None:
             return
         pid = os.fork()
         if pid == 0:
-            _become_child(job, channel)
+            _become_child(partial(run_child, job, channel))
         try:
             channel.send(ChildStarted(pid=pid))
             exit_code = _wait(pid)
@@ -45,10 +52,10 @@ def serve() -> None:
         channel.send(ChildExited(exit_code=exit_code))
 
 
-def _become_child(job: Job, channel: Channel) -> None:
+def _become_child(work: Callable[[], None]) -> None:
     exit_code = 1
     try:
-        run_child(job, channel)
+        work()
         exit_code = 0
     except BaseException:
         traceback.print_exc()
@@ -66,5 +73,5 @@ def _wait(pid: int) -> int | None:
 
 
 if __name__ == "__main__":
-    serve()
+    serve(runs_commands="commands" in sys.argv)
     os._exit(0)  # unloading torch takes a second

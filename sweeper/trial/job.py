@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter
 
+from sweeper.command.invocation import Invocation
+from sweeper.core.command import Command
 from sweeper.core.events import EpochFinished, JobEnded, JobKind, JobTimed
 from sweeper.core.hardware import Gpu, Hardware, name_of
 from sweeper.core.knobs import KnobValues
@@ -16,7 +18,21 @@ from sweeper.core.survey import Pace, Survey
 from sweeper.core.throughput import Throughput
 
 # "together" is the stretch of a diagnosis in which loader and model really train.
-Activity = Literal["filling", "building", "compiling", "together"]
+Activity = Literal["filling", "building", "compiling", "starting", "together"]
+
+
+class CommandRun(Record):
+    """What a job has besides, if it runs a user's command."""
+
+    command: Command
+    trial_dir: Path | None = None  # without one, nothing that it writes is kept
+    data_dir: Path | None = None
+    data_fraction: float = 1.0
+    wants_timing: bool = False  # of a training that no probe came before
+    has_steps: bool = False  # it has been seen to print step lines
+    # Set by the supervisor.
+    port: int = 0
+    token: str = ""
 
 
 class Job(Record):
@@ -24,6 +40,7 @@ class Job(Record):
     kind: JobKind | Literal["survey", "pace", "throughput"]  # these three are outside sweeps
 
     task: str
+    run: CommandRun | None = None
     data_index: Path  # stored by the process that made this job
     score_index: Path | None = None  # data to score on after the last epoch
     cache: CacheAccess
@@ -62,6 +79,31 @@ class Job(Record):
     def cores_a_rank(self) -> int:
         return max(1, len(self.cores) // self.ranks)
 
+    @property
+    def place(self) -> str:
+        gpus = ",".join(gpu.visible_as for gpu in self.gpus)
+        parts = self.node and f"node {self.node}", gpus and f"GPU {gpus}", f"cores {[*self.cores]}"
+        return ", ".join(filter(None, parts))
+
+    def invocation(self) -> Invocation:
+        run = self.run
+        assert run is not None
+        return Invocation(
+            command=run.command,
+            knobs=self.knobs,
+            trial_dir=run.trial_dir or self.scratch / f"trial-{run.token}",
+            epochs=self.epochs,
+            seed=self.seed,
+            cores=self.cores,
+            gpus=self.gpus,
+            max_ram_bytes=self.limits.max_ram_bytes or self.ram_share_bytes,
+            cid_file=self.scratch / f"container-{run.token}",
+            data_dir=run.data_dir,
+            data_fraction=run.data_fraction,
+            stop_epoch=self.last_epoch,
+            port=run.port,
+        )
+
     def within(self, hardware: Hardware) -> Self:
         """On all of its slots."""
         cores = tuple(core for slot in hardware.slots for core in slot)
@@ -89,6 +131,7 @@ def describe_activity(progress: Progress) -> str:
         "filling": f"filling the cache {progress.share or 0:.0%}",
         "building": "building the model",
         "compiling": "compiling",
+        "starting": "starting",
     }.get(progress.activity or "", "")
 
 

@@ -25,14 +25,14 @@ class ServerGoneError(Exception):
 
 
 class Launcher:
-    def __init__(self) -> None:
+    def __init__(self, runs_commands: bool = False) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._popen = subprocess.Popen(
-            module_command("sweeper.trial.fork_server"),
+            module_command("sweeper.trial.fork_server", *["commands"] * runs_commands),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,
-            env=os.environ | _ENVIRONMENT,
+            env=os.environ | ({} if runs_commands else _ENVIRONMENT),
             start_new_session=True,  # Ctrl-C is the driver's to handle
             bufsize=0,
         )

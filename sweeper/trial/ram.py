@@ -26,6 +26,9 @@ class RamWatch:
             return None  # the exact figure walks page tables, which would slow the trial
         held = held_bytes(pids)
         self._highest_bound, self._measured_at = max(bound, self._highest_bound), now
+        return self.judge(held)
+
+    def judge(self, held: int) -> str | None:
         self.peak_bytes = max(held, self.peak_bytes or 0)
         used = f"it used {format_bytes(held)} of host RAM"
         if self._limit_bytes is not None and held > self._limit_bytes:

@@ -21,7 +21,10 @@ class StallWatch:
             self._longest_pause_s = max(self._longest_pause_s, now - self._progress_at)
         self._progress_at, self.has_started = now, True
 
-    def saw_cpu_time(self, cpu_time_s: float, now: float) -> None:
+    def saw_cpu_time(self, cpu_time_s: float | None, now: float) -> None:
+        if cpu_time_s is None:  # what cannot be seen is not idle
+            self._computing_at = now
+            return
         if cpu_time_s - self._cpu_time_s > _COMPUTING_SHARE * (now - self._cpu_read_at):
             self._computing_at = now
         self._cpu_time_s, self._cpu_read_at = cpu_time_s, now
@@ -33,12 +36,13 @@ class StallWatch:
         """For how long the trial has neither advanced nor computed."""
         return now - max(self._progress_at, self._computing_at)
 
-    def has_hung(self, now: float, is_stepping: bool = True) -> bool:
+    def has_hung(self, now: float, is_stepping: bool = True, knows_pace: bool = True) -> bool:
+        """A command may rightly compute in silence all through its first epoch."""
         if self._timeout_s is not None and is_stepping:
             # Building the model is not a step, and a short timeout is meant for steps.
-            floor_s = 0.0 if self.has_started else _IDLE_FLOOR_S
+            floor_s = 0.0 if self.has_started and knows_pace else _IDLE_FLOOR_S
             return self.silence_s(now) > max(self._timeout_s, floor_s)
         patience_s = max(_PAUSE_MULTIPLE * self._longest_pause_s, self._timeout_s or 0)
-        return self.idle_s(now) > max(patience_s, _IDLE_FLOOR_S) or self.silence_s(now) > max(
-            patience_s, _COMPUTING_FLOOR_S
-        )
+        if self.idle_s(now) > max(patience_s, _IDLE_FLOOR_S):
+            return True
+        return knows_pace and self.silence_s(now) > max(patience_s, _COMPUTING_FLOOR_S)

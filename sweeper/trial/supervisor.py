@@ -2,22 +2,25 @@
 
 import queue
 import signal
+import socket
 import threading
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from sweeper.core.events import EpochFinished, JobEnded, Outcome, Usage
+from sweeper.command.cleanup import CleanupGuard
+from sweeper.core.events import EpochFinished, JobEnded, Outcome
 from sweeper.core.units import format_duration
 from sweeper.monitor.memory import kernel_oom_kills
-from sweeper.monitor.nvml import GpuSampler, joint_usage
-from sweeper.monitor.processes import cpu_time_s, descendants, kill_all
+from sweeper.monitor.processes import descendants, kill_all
 from sweeper.trial.errors import WORKER_DIED, ending_for_exit
+from sweeper.trial.gauges import Gauges
 from sweeper.trial.job import Activity, ChildExited, ChildStarted, Job, Progress, Report
 from sweeper.trial.launcher import Launcher, ServerGoneError
-from sweeper.trial.ram import MACHINE_SHORT, RamWatch
+from sweeper.trial.ram import MACHINE_SHORT
 from sweeper.trial.stall import StallWatch
 
 _RAM_INTERVAL_S = 0.1
@@ -25,20 +28,21 @@ _SURVEY_INTERVAL_S = 0.5
 _KILL_PATIENCE_S = 10.0
 _SUSPICIOUSLY_IDLE_S = 2.0
 _SILENT = ("building", "compiling")  # no steps, so a timeout that is meant for steps does not hold
-_PREPARING = ("filling", "compiling")
+_PREPARING = ("filling", "compiling", "starting")
+_MOST_STACKS = 20
 
 
 class Supervisor:
     """Watches from a thread of its own, so that a slow reader of reports delays no check."""
 
     def __init__(self, job: Job, launcher: Launcher) -> None:
-        self._job, self._launcher = job, launcher
+        self._job, self._launcher = _with_own_names(job), launcher
         self._reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
-        self._ram = RamWatch(job.limits.max_ram_bytes, job.ram_share_bytes)
-        self._gpus = [GpuSampler(gpu.uuid) for gpu in job.gpus]
+        self._gauges = Gauges(self._job, launcher.server.pid)
         self._oom_kills = kernel_oom_kills()
         self._tree: list[psutil.Process] = []
         self._python_pids: set[int] = set()
+        self._seen_pids: set[int] = set()
         self._ending: JobEnded | None = None  # the first verdict stands
         self._ending_at = self._started_at = self._ram_read_at = self._surveyed_at = 0.0
         self._activity: Activity | None = None
@@ -63,7 +67,10 @@ class Supervisor:
             self._thread.join()
 
     def _supervise(self) -> None:
+        job, guard = self._job, None
         try:
+            if job.run and job.run.command.cleanup:
+                guard = CleanupGuard(job.invocation(), job.log)
             self._launcher.start(self._job)
             self._pass_on(ending_for_exit(self._watch(), self._job.id))
         except Exception as error:
@@ -71,6 +78,8 @@ class Supervisor:
             self._decide("crashed", f"{what}: {error}", may_be_transient=True)
             kill_all(self._tree)
             self._launcher.close()
+        if guard:
+            guard.finish()
         self._remove_shared_memory()
         self._reports.put(self._final_report())
 
@@ -95,7 +104,7 @@ class Supervisor:
         if isinstance(report, JobEnded):
             self._decide(report.outcome, report.cause, report.may_be_transient)
         elif isinstance(report, EpochFinished):
-            self._reports.put(report.model_copy(update={"usage": self._usage()}))
+            self._reports.put(report.model_copy(update={"usage": self._gauges.usage()}))
         elif isinstance(report, Progress):
             if report.pid not in self._python_pids:
                 self._python_pids.add(report.pid)
@@ -119,32 +128,37 @@ class Supervisor:
             return
         if now - self._surveyed_at >= _SURVEY_INTERVAL_S:
             self._surveyed_at, self._tree = now, descendants(self._launcher.server)
-            stall.saw_cpu_time(cpu_time_s(self._tree), now)
-            # Getting ready is not the GPU idling.
-            if stall.has_started and self._activity in (None, "together"):
-                for gpu in self._gpus:
-                    gpu.sample()
+            self._seen_pids.update(process.pid for process in self._tree)
+            stall.saw_cpu_time(self._gauges.cpu_time_s(self._tree), now)
+            # Getting ready is not the GPU idling. A command does not say when it is ready.
+            if stall.has_started and self._activity in (None, "starting", "together"):
+                self._gauges.sample_gpus()
+            if cause := self._gauges.check_gpu_memory():
+                self._kill("gpu_oom", cause)
+                return
         if now - self._ram_read_at >= _RAM_INTERVAL_S:
             self._ram_read_at = now
-            # The server holds the pages of torch's import, which a plain script would pay for.
-            pids = [self._launcher.server.pid, *(process.pid for process in self._tree)]
-            if cause := self._ram.check(pids, now):
+            if self._job.run:  # its processes do not announce themselves
+                self._tree = descendants(self._launcher.server)
+            if cause := self._gauges.check_ram(self._tree, now):
                 # Within its own limit, it may only have had the wrong neighbour.
                 self._kill("host_oom", cause, may_be_transient=cause.endswith(MACHINE_SHORT))
                 return
         give_up_s = self._job.give_up_s
-        if stall.has_hung(now, is_stepping=self._activity not in _SILENT):
-            self._dump_stacks()
+        if stall.has_hung(now, self._activity not in _SILENT, self._activity != "starting"):
             silence = format_duration(stall.silence_s(now))
-            self._kill("hung", f"no progress for {silence}; its log has the stacks")
+            self._decide("hung", f"no progress for {silence}; its log has the stacks")
+            self._dump_stacks()
+            kill_all(descendants(self._launcher.server))
         elif (
             give_up_s
             and self._activity not in _PREPARING
             and now - max(self._started_at, self._prepared_at) > give_up_s
             and stall.idle_s(now) < _SUSPICIOUSLY_IDLE_S  # else it may yet prove to be a hang
         ):
+            self._decide("too_slow", f"it could not be timed in {format_duration(give_up_s)}")
             self._dump_stacks()  # a busy loop looks the same as a slow step
-            self._kill("too_slow", f"it could not be timed in {format_duration(give_up_s)}")
+            kill_all(descendants(self._launcher.server))
 
     def _kill(self, outcome: Outcome, cause: str, may_be_transient: bool = False) -> None:
         self._decide(outcome, cause, may_be_transient)
@@ -163,31 +177,39 @@ class Supervisor:
         )
 
     def _dump_stacks(self) -> None:
-        for process in self._tree:
-            if process.pid in self._python_pids or process.pid == self._tree[0].pid:
-                self._log(f"Stack of process {process.pid}:")
-                with suppress(psutil.Error):
-                    process.send_signal(signal.SIGUSR1)
-                time.sleep(0.1)  # one at a time, as they share the log
+        """A command's Python prints its stack only as it aborts, and its workers go with it."""
+        ours = [it for it in self._tree if it.pid in self._python_pids or it is self._tree[0]]
+        for process in self._tree[1:_MOST_STACKS] if self._job.run else ours:
+            self._log(f"Stack of process {process.pid}:")
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGABRT if self._job.run else signal.SIGUSR1)
+            time.sleep(0.1)  # one at a time, as they share the log
+        time.sleep(0.2 * bool(self._job.run))  # for the last to be read
 
     def _remove_shared_memory(self) -> None:
         """torch unlinks each file right after making it, unless it is killed or fails first."""
-        for pid in self._python_pids:
+        for pid in self._python_pids | self._seen_pids:
             for path in Path("/dev/shm").glob(f"torch_{pid}_*"):
                 with suppress(OSError):
                     path.unlink()
-
-    def _usage(self) -> Usage:
-        usage = joint_usage([gpu.usage() for gpu in self._gpus])
-        return usage.model_copy(update={"peak_ram_bytes": self._ram.peak_bytes})
 
     def _final_report(self) -> JobEnded:
         assert self._ending is not None
         if self._ending.cause:
             self._log(f"{self._ending.outcome}: {self._ending.cause}")
         busy_s = time.monotonic() - self._started_at if self._stall else 0.0
-        return self._ending.model_copy(update={"usage": self._usage(), "busy_s": busy_s})
+        return self._ending.model_copy(update={"usage": self._gauges.usage(), "busy_s": busy_s})
 
     def _log(self, line: str) -> None:
         with suppress(OSError), self._job.log.open("a", encoding="utf-8") as log:
             print(line, file=log)
+
+
+def _with_own_names(job: Job) -> Job:
+    """A port and file names that no other run of a command has."""
+    if job.run is None:
+        return job
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        own = {"port": unused.getsockname()[1], "token": uuid.uuid4().hex[:12]}
+    return job.model_copy(update={"run": job.run.model_copy(update=own)})

@@ -27,7 +27,7 @@ _FILLING_SHARE = 1 / 3  # of a timing's time; the pass itself was planned to nee
 
 def carry_out(job: Job, channel: Channel, team: Team) -> None:
     if team.is_leader:
-        print(f"--- {job.kind} on {_place(job)}: {format_knobs(job.knobs)}")
+        print(f"--- {job.kind} on {job.place}: {format_knobs(job.knobs)}")
     work = _Work(job, channel, team)
     if job.kind in ("train", "retrain"):
         work.train()
@@ -37,12 +37,6 @@ def carry_out(job: Job, channel: Channel, team: Team) -> None:
         work.throughput()
     else:
         work.time()
-
-
-def _place(job: Job) -> str:
-    gpus = ",".join(gpu.visible_as for gpu in job.gpus)
-    parts = job.node and f"node {job.node}", gpus and f"GPU {gpus}", f"cores {list(job.cores)}"
-    return ", ".join(filter(None, parts))
 
 
 class _Work:

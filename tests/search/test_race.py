@@ -8,10 +8,11 @@ from sweeper.core import events
 from sweeper.core.front import front_of, points_of
 from sweeper.core.space import Choice
 from sweeper.core.spec import Limits
+from sweeper.report.recommendation import default_pick
 from sweeper.search.features import Encoder
 from sweeper.search.gain import Staircase, Work, gain_rates
 from sweeper.search.gaussian_process import Normal, squared_distances
-from tests.support.simulation import Simulation, Truth
+from tests.support.simulation import Simulation, Truth, usual_truth
 
 EPOCHS = 8
 SPACE = "{size: [1, 2, 4, 8], lr: {low: 1e-4, high: 1, log: true}, backbone: [a, b, c]}"
@@ -110,3 +111,19 @@ def test_names_that_share_words_and_sizes_lie_closer():
     distances = squared_distances(rows[:1], rows)[0]
     assert pytest.approx(distances[0], abs=1e-9) == 0
     assert distances[1] < distances[2] < distances[3]
+
+
+def test_a_loss_is_searched_as_its_mirror_image():
+    def run(sign, goal):
+        def truth(knobs):
+            usual = usual_truth(knobs)
+            return Truth(usual.epoch_time_s, sign * usual.metric)
+
+        knobs = "{frames: [1, 2, 4, 8, 16], size: [1, 2, 3]}"
+        state = Simulation(knobs, budget_s=120, goal=goal, fresh_seeds=2).run(truth)
+        return [(it.knobs, it.status, len(it.confirmed)) for it in state.trials], default_pick(
+            state
+        )
+
+    (trials, pick), (mirrored, their_pick) = run(1, "maximize"), run(-1, "minimize")
+    assert (mirrored, their_pick.metric) == (trials, -pick.metric)

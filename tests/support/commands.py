@@ -15,6 +15,7 @@ from sweeper.store.journal import Journal
 SUPPORT = Path(__file__).parent
 TOY = f"{SUPPORT / 'toy_task.py'}:ToyTask"
 STAGED, REMOTE = (f"{SUPPORT / 'staged_task.py'}:{it}" for it in ("StagedTask", "RemoteTask"))
+PROGRAM = ("{python}", str(SUPPORT / "program.py"))
 VARIANTS = SUPPORT / "variant_tasks.py"
 SWEEPER = [sys.executable, "-P", "-m", "sweeper"]
 PATIENCE_S = 240

@@ -1,0 +1,131 @@
+"""What one line of output, or one row of a file, says about a training."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sweeper.command.lines import Line
+from sweeper.core.command import FIELDS, Results
+from sweeper.core.errors import BadInputError
+from sweeper.core.units import parse_duration
+
+_OWN = re.compile(r"(?<![A-Za-z])sweeper: *(?=\{)")
+_CLOCK = re.compile(r"(?:(\d+) days?, *)?(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
+_WRAPPED = re.compile(r"[\w.]+\((.*?)[,)].*")  # tensor(0.5, device=...), np.float32(0.5)
+_MOST_OTHERS = 16
+
+
+class UnreadableFigureError(Exception):
+    """Something was found where a figure should be, and is none. The message says what."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    values: dict[str, float]  # by the names in FIELDS
+    source: Literal["line", "pattern", "file"]
+    is_redrawn: bool = False
+    is_fractional: bool = False  # the epoch counts from 0.0 at the start of training
+    others: dict[str, float] = field(default_factory=dict)
+
+
+class FigureReader:
+    def __init__(self, results: Results, metric_name: str = "metric") -> None:
+        self._results, self._metric_name = results, metric_name
+        self._patterns = [re.compile(pattern) for pattern in results.patterns]
+
+    def of_line(self, line: Line) -> Iterator[Figures]:
+        if "sweeper:" in line.text and (own := list(self._own(line.text))):
+            yield from own
+            return
+        found: dict[str, str] = {}
+        for pattern in self._patterns:
+            if match := pattern.search(line.text):
+                found |= {
+                    name: _whole_number(line.text, match, name)
+                    for name, text in match.groupdict().items()
+                    if text
+                }
+        if found:
+            yield self._figures(found, "pattern", line.is_redrawn)
+
+    def of_row(self, row: Mapping[str, Any]) -> Figures | None:
+        found = {}
+        for name in FIELDS:
+            usual = (name, self._metric_name) if name == "metric" else (name,)
+            values = (_looked_up(row, key) for key in self._results.keys.get(name, usual))
+            if given := [it for it in values if it is not None and it != ""]:
+                found[name] = next((it for it in given if str(it).lower() != "nan"), given[0])
+        return self._figures(found, "file") if found else None
+
+    def _own(self, text: str) -> Iterator[Figures]:
+        """Ranks that print at once may leave several on one line."""
+        for match in _OWN.finditer(text):
+            try:
+                found, _ = json.JSONDecoder().raw_decode(text, match.end())
+            except (ValueError, RecursionError):
+                raise UnreadableFigureError(
+                    f"this line is not JSON: {text[match.start() :][:120]}"
+                ) from None
+            found.setdefault("metric", found.pop(self._metric_name, None))
+            known = {name: it for name, it in found.items() if name in FIELDS and it is not None}
+            numbers = [(name, it) for name, it in found.items() if type(it) in (int, float)]
+            others = [it for it in numbers if it[0] not in FIELDS and math.isfinite(it[1])]
+            figures = self._figures(known, "line")
+            figures.others.update((name[:60], it) for name, it in others[:_MOST_OTHERS])
+            yield figures
+
+    def _figures(
+        self,
+        found: Mapping[str, Any],
+        source: Literal["line", "pattern", "file"],
+        is_redrawn: bool = False,
+    ) -> Figures:
+        values = {name: self._number(name, str(it).strip()) for name, it in found.items()}
+        # Only a metric or a loss means something by being no number.
+        values = {n: it for n, it in values.items() if math.isfinite(it) or n in ("metric", "loss")}
+        is_fractional = not values.get("epoch", 0.0).is_integer()
+        return Figures(values, source, is_redrawn, is_fractional)
+
+    def _number(self, name: str, written: str) -> float:
+        text = match[1] if (match := _WRAPPED.fullmatch(written)) else written
+        is_percent = name == "metric" and (text.endswith("%") or self._results.percent)
+        text = text.removesuffix("%").strip().rstrip(".")  # the end of a sentence
+        if name in ("samples", "samples_per_s", "step", "steps"):
+            text = re.sub(r"(?<=\d),(?=\d{3})", "", text)
+        try:
+            if name.endswith(("time_s", "wait_s")):
+                return seconds_of(text)
+            return float(f"{float(text) / 100:.12g}") if is_percent else float(text)
+        except (ValueError, BadInputError):
+            raise UnreadableFigureError(f"its {name} is {written[:60]!r}, not a number") from None
+
+
+def seconds_of(text: str) -> float:
+    if match := _CLOCK.fullmatch(text):
+        parts = zip(match.groups(), (86400, 3600, 60, 1), strict=True)
+        return sum(float(part or 0) * unit for part, unit in parts)
+    if match := re.fullmatch(r"(.*?[\d.n]) *(ms|s|secs?|seconds?)?", text):
+        with suppress(ValueError):
+            return float(match[1]) / (1000 if match[2] == "ms" else 1)
+    return parse_duration(text)
+
+
+def _whole_number(line: str, match: re.Match[str], name: str) -> str:
+    """With what a pattern such as `[\\d.]+` leaves behind, and would change the figure."""
+    left = re.match(
+        r"[eE][-+]?\d+|(?:\.\d+)? ?%" if name == "metric" else r"[eE][-+]\d+",
+        line[match.end(name) :],
+    )
+    return match[name] + (left[0] if left else "")
+
+
+def _looked_up(row: Mapping[str, Any], key: str) -> Any:
+    """A key as it is written, or else as a dotted path."""
+    if key in row:
+        return row[key]
+    head, dot, rest = key.partition(".")
+    return _looked_up(row[head], rest) if dot and isinstance(row.get(head), dict) else None

@@ -1,0 +1,122 @@
+"""One run of a command, with every placeholder filled in."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweeper.core.command import Command
+from sweeper.core.hardware import Gpu
+from sweeper.core.knobs import KnobValues
+from sweeper.core.placeholders import fill
+from sweeper.core.ranks import ranks_of
+
+NO_STEP_LIMIT = 10**9  # which means the same to `step >= max_steps` and to any trainer
+
+
+@dataclass(frozen=True)
+class Invocation:
+    command: Command
+    knobs: KnobValues
+    trial_dir: Path
+    epochs: int
+    seed: int
+    cores: tuple[int, ...]
+    gpus: tuple[Gpu, ...]
+    max_ram_bytes: int
+    cid_file: Path
+    data_dir: Path | None = None
+    data_fraction: float = 1.0
+    stop_epoch: int | None = None
+    max_steps: int = NO_STEP_LIMIT
+    port: int = 29500
+
+    @property
+    def config(self) -> Path | None:
+        return self.trial_dir / self.command.config.name if self.command.config else None
+
+    @property
+    def config_text(self) -> str:
+        return fill(self.command.config_text, self.values())
+
+    def latest_checkpoint(self) -> Path | None:
+        found = self.trial_dir.glob(self.command.checkpoint or "checkpoint")
+        return max(found, key=changed_at, default=None)
+
+    def values(self) -> KnobValues:
+        name = self.command.checkpoint
+        return self.knobs | {
+            "epochs": self.epochs,
+            "stop_epoch": self.stop_epoch or self.epochs,
+            "seed": self.seed,
+            "python": sys.executable,
+            "trial_dir": str(self.trial_dir),
+            "config": str(self.config),
+            "port": self.port,
+            "data_dir": str(self.data_dir),
+            "data_fraction": self.data_fraction,
+            "max_steps": self.max_steps,
+            "checkpoint": str(self.trial_dir / (name or "checkpoint")),
+            "resume": str(self.latest_checkpoint() or ""),
+            "gpus": ",".join(gpu.visible_as for gpu in self.gpus),
+            "gpu_uuids": ",".join(gpu.uuid for gpu in self.gpus),
+            "cores": ",".join(map(str, self.cores)),
+            "threads": len(self.cores),
+            "max_ram": self.max_ram_bytes,
+            "cid_file": str(self.cid_file),
+            "container_id": container_id_in(self.cid_file) or "",
+        }
+
+    def filled(self, arguments: Sequence[str]) -> list[str]:
+        values = self.values()
+        return [fill(argument, values) for argument in arguments]
+
+    def own_environment(self) -> dict[str, str]:
+        return dict(zip(self.command.env, self.filled([*self.command.env.values()]), strict=True))
+
+    def environment(self) -> dict[str, str]:
+        """The user's, without what Ray has added, since the program may start a Ray of its own."""
+        inherited = {n: it for n, it in os.environ.items() if not n.startswith(("RAY_", "TUNE_"))}
+        ranks = ranks_of(self.knobs)
+        return (
+            inherited
+            | {
+                "CUDA_VISIBLE_DEVICES": ",".join(gpu.visible_as for gpu in self.gpus),
+                "OMP_NUM_THREADS": str(max(1, len(self.cores) // ranks)),
+                "PYTHONUNBUFFERED": "1",
+                "PYTHONFAULTHANDLER": "1",  # for the stacks of a hang
+                "TERM": "dumb",
+                "PWD": str(self.command.folder),
+            }
+            | self.own_environment()
+        )
+
+    def shell_lines(self) -> list[str]:
+        """The same run, to be typed."""
+        command, variables = self.command, self.own_environment()
+        prefix = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
+        lines = [f"cd {shlex.quote(str(command.folder))}"]
+        if command.placeholders & {"trial_dir", "checkpoint", "cid_file"}:
+            lines.append(f"mkdir -p {shlex.quote(str(self.trial_dir))}")
+        for step in filter(None, (command.setup, command.arguments, command.evaluate)):
+            if str(self.cid_file) in " ".join(arguments := self.filled(step)):
+                lines.append(f"rm -f {shlex.quote(str(self.cid_file))}")
+            lines.append(prefix + shlex.join(arguments))
+        return lines
+
+
+def container_id_in(cid_file: Path) -> str | None:
+    try:
+        return cid_file.read_text(errors="replace").strip() or None
+    except OSError:
+        return None
+
+
+def changed_at(path: Path) -> float:
+    """For a folder, when anything in it last changed."""
+    try:
+        return max(it.stat().st_mtime for it in (path, *path.rglob("*")))
+    except OSError:
+        return 0.0

@@ -1,0 +1,79 @@
+"""Following a JSON Lines or CSV file while a program writes it."""
+
+import csv
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+class ResultFile:
+    """Gives each row once, and none that was there before."""
+
+    def __init__(self, folder: Path, pattern: str) -> None:
+        self._folder, self._pattern = folder, pattern
+        self._followed: dict[Path, _Followed] = {}
+        self.columns: dict[str, None] = {}
+        for _ in self.new_rows(is_last=True):
+            pass
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._followed)
+
+    def new_rows(self, is_last: bool = False) -> Iterator[dict[str, Any]]:
+        for path in sorted(self._folder.glob(self._pattern)):
+            with suppress(OSError):
+                for row in self._followed.setdefault(path, _Followed(path)).new_rows(is_last):
+                    self.columns |= dict.fromkeys(row)
+                    yield row
+
+
+class _Followed:
+    def __init__(self, path: Path) -> None:
+        self._path, self._first_line = path, b""
+        self._offset = self._lines_given = 0
+
+    def new_rows(self, is_last: bool) -> Iterator[dict[str, Any]]:
+        with self._path.open("rb") as file:
+            first_line, skipped = file.readline(), 0
+            if not first_line.endswith(b"\n") and not is_last:
+                return  # it is being written, perhaps anew
+            if first_line != self._first_line or self._path.stat().st_size < self._offset:
+                # A logger that gains a column writes all rows again; anything else is a new file.
+                is_wider = len(first_line) > len(self._first_line) and not _is_json(first_line)
+                self._lines_given = skipped = self._lines_given * is_wider
+                self._offset, self._first_line = 0, first_line
+            file.seek(self._offset)
+            lines = file.readlines()
+        if lines and not lines[-1].endswith(b"\n") and not is_last:
+            lines.pop()
+        if len(lines) < skipped:
+            self._first_line = b""  # the rest is still to come
+            return
+        is_at_start, self._offset = not self._offset, self._offset + sum(map(len, lines))
+        self._lines_given += len(lines) - skipped
+        yield from rows_of(
+            first_line, lines[skipped or (is_at_start and not _is_json(first_line)) :]
+        )
+
+
+def rows_of(first_line: bytes, lines: list[bytes]) -> Iterator[dict[str, Any]]:
+    texts = [line.decode("utf-8-sig", "replace").strip() for line in (first_line, *lines)]
+    if _is_json(first_line):
+        for text in texts[1:]:
+            with suppress(ValueError):  # such as half a line of a run that was killed
+                if isinstance(row := json.loads(text), dict):
+                    yield row
+        return
+    delimiter = max(",;\t", key=texts[0].count)
+    with suppress(csv.Error):
+        headings, *rows = (
+            [it.strip() for it in row] for row in csv.reader(texts, delimiter=delimiter)
+        )
+        yield from (dict(zip(headings, row, strict=False)) for row in rows if row != headings)
+
+
+def _is_json(line: bytes) -> bool:
+    return line.lstrip(b"\xef\xbb\xbf \t").startswith(b"{")

@@ -1,0 +1,113 @@
+"""One run of a program, read from its output and its result file as it goes."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from sweeper.command.epochs import EpochLog
+from sweeper.command.figures import FigureReader, Figures
+from sweeper.command.invocation import Invocation
+from sweeper.command.lines import Line, Transcript
+from sweeper.command.pace import EpochTime, StepLog, epoch_times
+from sweeper.command.process import Program
+from sweeper.command.result_file import ResultFile
+from sweeper.core.text import some_of
+
+_POLL_S, _FILE_INTERVAL_S, _CHECK_INTERVAL_S = 0.05, 0.05, 0.02
+_FIRST_EPOCH_FILE = ".sweeper-first-epoch"  # a resumed run no longer shows how it counts
+
+
+class Watcher:
+    def __init__(
+        self, invocation: Invocation, done: int, log: TextIO, on_life: Callable[[], None]
+    ) -> None:
+        """`done` epochs were trained before. `on_life` is called at any output."""
+        command, self._invocation, self._on_life = invocation.command, invocation, on_life
+        self._reader = FigureReader(command.results, command.metric_name)
+        self._done, self._log, self._numbering = done, log, invocation.trial_dir / _FIRST_EPOCH_FILE
+        self.log = EpochLog(command.results, command.goal != "none", done, _read(self._numbering))
+        self.steps, self.tail = StepLog(), list[str]()
+        self.started_at = time.monotonic()
+        pattern = command.results.file
+        self._file = ResultFile(invocation.trial_dir, pattern) if pattern else None
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        has_enough: Callable[[], bool] = lambda: False,
+        on_figures: Callable[[Figures], None] | None = None,
+    ) -> int | None:
+        """The exit code, or None if it was ended for having shown enough.
+
+        What it reports is taken for its training, unless it goes to `on_figures`.
+        """
+        invocation, transcript, take = (
+            self._invocation,
+            Transcript(self._log),
+            on_figures or self._take,
+        )
+        self.started_at = self.started_at if on_figures else time.monotonic()
+        program = Program(
+            invocation.filled(arguments), invocation.command.folder, invocation.environment()
+        )
+        file_read_at = checked_at = 0.0
+        try:
+            while program.exit_code is None:
+                lines, now = program.read(_POLL_S), time.monotonic()
+                found = [
+                    it for line in lines or () for it in self._read_line(transcript, line, now)
+                ]
+                is_over = program.exit_code is not None
+                if self._file and (is_over or now - file_read_at > _FILE_INTERVAL_S):
+                    rows, file_read_at = self._file.new_rows(is_over), now
+                    found += filter(None, map(self._reader.of_row, rows))
+                for figures in found:
+                    take(figures)
+                if lines is not None or found:
+                    self._on_life()
+                if not is_over and now - checked_at > _CHECK_INTERVAL_S:
+                    transcript.flush()
+                    if has_enough():
+                        return None
+                    checked_at = now
+            return program.exit_code
+        finally:
+            program.end()
+            transcript.close()
+            self.tail = list(transcript.tail)
+
+    def times(self) -> list[EpochTime]:
+        """Of the epochs that are closed."""
+        return epoch_times(
+            [it for it in self.log.epochs if it.is_closed], self.started_at, self._done
+        )
+
+    def expectation(self) -> str:
+        """Where results were looked for."""
+        results = self._invocation.command.results
+        places = [f"a line that matches {pattern}" for pattern in results.patterns]
+        if self._file:
+            keys = [key for names in results.keys.values() for key in names] or ["epoch", "metric"]
+            has = f"has {some_of([*self._file.columns], 12) or 'no rows'}"
+            found = has if self._file.exists else "was not written"
+            places.append(f"{', '.join(keys)} in {results.file} (which {found})")
+        return " and ".join(places) or 'a line like sweeper: {"epoch": 1, "metric": 0.71}'
+
+    def _read_line(self, transcript: Transcript, line: Line, now: float) -> Iterator[Figures]:
+        transcript.add(line, now)
+        return self._reader.of_line(line)
+
+    def _take(self, figures: Figures) -> None:
+        now, was_known = time.monotonic(), self.log.first_epoch is not None
+        self.steps.add(figures, now)
+        self.log.add(figures, now)
+        if not was_known and self.log.first_epoch is not None:
+            self._numbering.write_text(str(self.log.first_epoch))
+
+
+def _read(path: Path) -> int | None:
+    try:
+        return int(path.read_text())
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,43 @@
+"""A command sweep's pick, as something to run without sweeper."""
+
+from typing import Any
+
+from sweeper.command.invocation import Invocation
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.store.folder import SweepFolder
+
+
+def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Invocation | None:
+    """On all the data, and the first slots. Without a limit {max_ram} is 0, as Docker has it."""
+    spec, hardware = state.spec, state.hardware.first(trial.ranks)
+    if spec.command is None:
+        return None
+    outputs = folder.pick_dir(trial.number).absolute()
+    return Invocation(
+        command=spec.command,
+        knobs=trial.knobs,
+        trial_dir=outputs,
+        epochs=spec.epochs,
+        seed=spec.seed,
+        cores=tuple(core for slot in hardware.slots for core in slot),
+        gpus=hardware.gpus,
+        max_ram_bytes=spec.limits.max_ram_bytes or 0,
+        cid_file=outputs / "container.id",
+        data_dir=spec.data.path,
+    )
+
+
+def script_of(invocation: Invocation) -> str:
+    return "\n".join(["#!/bin/sh", "set -e", *invocation.shell_lines(), ""])
+
+
+def command_facts(invocation: Invocation | None) -> dict[str, Any]:
+    if invocation is None:
+        return {}
+    return {
+        "command": invocation.filled(invocation.command.arguments),
+        "env": invocation.own_environment(),
+        "cwd": str(invocation.command.folder),
+        "script": script_of(invocation),
+    }

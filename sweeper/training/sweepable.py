@@ -1,0 +1,62 @@
+"""What a sweep needs to know of a training, whether sweeper's loop runs it or a command."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Generic
+
+from sweeper.core.data_options import DataOption
+from sweeper.core.errors import BadInputError
+from sweeper.core.goal import Goal
+from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.data.index import DataIndex, DataRequest, ItemT
+
+
+class Sweepable(ABC, Generic[ItemT]):
+    metric_name: str
+    goal: Goal = "maximize"
+    knobs: tuple[Knob, ...] = ()
+    space_file: Path | None = None  # the default search space
+    data_options: tuple[DataOption, ...] = ()
+
+    @property
+    def all_knobs(self) -> dict[str, Knob]:
+        return {knob.name: knob for knob in self.knobs}
+
+    @property
+    def has_footage(self) -> bool:
+        return False
+
+    @abstractmethod
+    def read_data(self, request: DataRequest) -> DataIndex[ItemT]:
+        """Index the data set once for all trials."""
+
+    def write_demo_data(self, folder: Path) -> None:
+        """Fill `folder` with what `read_data` reads when the user gives no data."""
+        raise BadInputError("this task has no demo data. Pass --data.")
+
+    def chance(self, data: DataIndex[ItemT]) -> float | None:
+        """The accuracy of guessing, where the metric is an accuracy."""
+        return None
+
+    def defaults_for(self, data: DataIndex[ItemT]) -> KnobValues:
+        """Knob defaults that depend on the data set."""
+        return {}
+
+    def check_value(self, name: str, value: KnobValue) -> None:
+        """Raise BadInputError for a value that can never work, such as a misspelt backbone."""
+        return
+
+    def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
+        """Give knobs that have no effect here one fixed value, so equal trainings look equal,
+        and work out those that follow from others.
+
+        Raise BadInputError for values that cannot go together; the search then leaves them out.
+        """
+        return knobs
+
+    def relative_cost(self, knobs: KnobValues) -> float:
+        """A rough guess, in any unit, at an epoch's work. Probes soon overrule it."""
+        return 1.0
+
+
+AnySweepable = Sweepable[Any]

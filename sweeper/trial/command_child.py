@@ -1,0 +1,218 @@
+"""The process that runs a user's command as a job."""
+
+import itertools
+import resource
+import shlex
+import shutil
+import sys
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sweeper.command.cleanup import clean_up
+from sweeper.command.figures import Figures, UnreadableFigureError
+from sweeper.command.invocation import Invocation, changed_at
+from sweeper.command.timing import throughput_of, timing_of
+from sweeper.command.watcher import Watcher
+from sweeper.core.events import JobEnded, JobTimed, Outcome
+from sweeper.core.text import printable
+from sweeper.monitor.processes import adopt_orphans
+from sweeper.trial.channel import Channel, Heartbeat
+from sweeper.trial.command_epochs import EpochReporter
+from sweeper.trial.errors import ending_for, ending_for_output, last_words
+from sweeper.trial.isolation import isolate
+from sweeper.trial.job import Job
+
+_PROBE_STEPS = 199  # no epoch is likely to have just so many
+_SAVED_S = 1.0  # for which a checkpoint must have been left alone
+
+
+class _EndedError(Exception):
+    def __init__(self, ending: JobEnded) -> None:
+        self.ending = ending
+
+
+def run_command(job: Job, channel: Channel) -> None:
+    ending = JobEnded(job=job.id, outcome="done")
+    try:
+        isolate(job)
+        adopt_orphans()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a hang is made to abort, for its stacks
+        work = _CommandWork(job, channel)
+        if job.kind in ("train", "retrain"):
+            work.train()
+        else:
+            work.time()
+    except _EndedError as error:
+        ending = error.ending
+    except BaseException as error:
+        ending = ending_for(error, job.id)
+        traceback.print_exc()
+    finally:
+        if job.run and job.run.trial_dir is None:
+            shutil.rmtree(job.invocation().trial_dir, ignore_errors=True)
+    channel.send(ending)
+
+
+class _CommandWork:
+    def __init__(self, job: Job, channel: Channel) -> None:
+        assert job.run is not None
+        self._job, self._run, self._channel = job, job.run, channel
+        self._command, self._beat = job.run.command, Heartbeat(job.id, channel)
+
+    def train(self) -> None:
+        job, command, invocation = self._job, self._command, self._job.invocation()
+        is_resumed = command.can_pause and invocation.latest_checkpoint() is not None
+        done = job.epochs_recorded if is_resumed else 0
+        watcher = self._begin(invocation, done, keeps_folder=is_resumed)
+        reporter = EpochReporter(job, self._channel, watcher, done)
+        last = job.last_epoch or job.epochs
+        ends_itself = "stop_epoch" in command.placeholders or (
+            last == job.epochs and "epochs" in command.placeholders
+        )
+
+        def has_enough() -> bool:
+            reporter.report_closed()
+            epochs = watcher.log.epochs
+            if reporter.has_diverged:
+                return True
+            if ends_itself or not epochs:
+                return False
+            if last == job.epochs:
+                return epochs[-1].number > last
+            return epochs[-1].number + epochs[-1].is_closed > last and _has_saved(
+                invocation, watcher
+            )
+
+        if self._execute(watcher, command.arguments, has_enough):
+            self._close_last(watcher, last)
+        if command.evaluate and not reporter.has_diverged:
+            self._evaluate(watcher, reporter)
+        if problem := reporter.report_rest():
+            raise self._failure(watcher, *problem)
+
+    def time(self, may_limit_steps: bool = True) -> None:
+        job, invocation = self._job, self._job.invocation()
+        if job.kind == "probe" and self._run.has_steps and may_limit_steps:
+            invocation = replace(invocation, max_steps=_PROBE_STEPS)
+        watcher = self._begin(invocation, done=0, keeps_folder=False)
+
+        def has_enough() -> bool:
+            times, pace = watcher.times(), watcher.steps.pace()
+            if any(it.is_steady for it in times):
+                return True
+            if job.kind == "probe" and pace and pace.is_settled:
+                return True
+            began_at = watcher.steps.first_at or watcher.started_at
+            is_late = time.monotonic() - began_at > job.measure_s
+            # Without steps, only a second epoch shows the steady state.
+            return is_late and (
+                pace is not None or (bool(times) and job.kind == "timing" and not job.is_whole_pass)
+            )
+
+        if self._execute(watcher, self._command.arguments, has_enough):
+            self._close_last(watcher, job.epochs)
+        if invocation.max_steps == watcher.steps.steps == _PROBE_STEPS:  # it shortened its epoch
+            return self.time(may_limit_steps=False)
+        if (timing := timing_of(watcher)) is None:
+            raise self._failure(watcher, "crashed", "it gave no result")
+        self._refuse_unscored(watcher)
+        if job.kind == "throughput":
+            return self._channel.send(throughput_of(watcher, timing, job.knobs))
+        return self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
+
+    def _begin(self, invocation: Invocation, done: int, keeps_folder: bool) -> Watcher:
+        folder = invocation.trial_dir
+        if folder.exists() and not keeps_folder:  # a program may resume whatever it finds there
+            names = (folder.with_name(f"{folder.name}-attempt-{it}") for it in itertools.count(1))
+            folder.rename(next(path for path in names if not path.exists()))
+        folder.mkdir(parents=True, exist_ok=True)
+        if config := invocation.config:
+            config.write_text(invocation.config_text, encoding="utf-8")
+        self._invocation = invocation
+        watcher = Watcher(invocation, done, sys.stdout, lambda: self._show_life(watcher))
+        self._beat.announce("starting")
+        if self._command.setup:
+            self._execute(watcher, self._command.setup, on_figures=lambda _: None, who="its setup")
+        return watcher
+
+    def _show_life(self, watcher: Watcher) -> None:
+        """Until it has shown its pace, nobody knows how long a silence is normal."""
+        if watcher.steps.first_at or any(epoch.is_closed for epoch in watcher.log.epochs[:1]):
+            self._beat.announce(None)
+        self._beat(watcher.steps.share)
+
+    def _execute(
+        self,
+        watcher: Watcher,
+        arguments: Sequence[str],
+        has_enough: Callable[[], bool] = lambda: False,
+        on_figures: Callable[[Figures], None] | None = None,
+        who: str = "the command",
+    ) -> bool:
+        """Whether it ended by itself."""
+        job, invocation = self._job, self._invocation
+        if invocation.cid_file.exists():  # of the step before
+            print(clean_up(invocation))
+        filled = invocation.filled(arguments)
+        print(f"--- {job.kind} on {job.place}: {shlex.join(filled)}", flush=True)
+        try:
+            exit_code = watcher.run(arguments, has_enough, on_figures)
+        except UnreadableFigureError as error:
+            raise self._failure(watcher, "crashed", str(error), expects=False) from None
+        except (FileNotFoundError, PermissionError) as error:
+            cause = f"cannot run {filled[0]}: {error.strerror}"
+            raise _EndedError(JobEnded(job=job.id, outcome="crashed", cause=cause)) from None
+        if exit_code:
+            raise _EndedError(ending_for_output(exit_code, job.id, watcher.tail, who))
+        return exit_code is not None
+
+    def _close_last(self, watcher: Watcher, last: int) -> None:
+        """A run that reports once, and is asked for one epoch, needs to name none."""
+        if (
+            not watcher.log.epochs
+            and last == 1
+            and (self._command.evaluate or self._command.goal == "none")
+        ):
+            watcher.log.add(Figures({"epoch": 1}, "line"), time.monotonic())
+        watcher.log.close(time.monotonic())
+
+    def _evaluate(self, watcher: Watcher, reporter: EpochReporter) -> None:
+        found: list[Figures] = []
+        self._beat.announce("starting")
+        self._execute(
+            watcher, self._command.evaluate, on_figures=found.append, who="its evaluation"
+        )
+        scored = [it for it in found if "metric" in it.values]
+        if not scored:
+            raise self._failure(watcher, "crashed", "its evaluation gave no metric")
+        reporter.score_last(scored[-1])
+
+    def _refuse_unscored(self, watcher: Watcher) -> None:
+        """Found out now if it has run to its end, and not after a whole training more."""
+        epochs, command = watcher.log.epochs, self._command
+        has_ended = bool(epochs) and epochs[-1].is_closed and epochs[-1].number >= self._job.epochs
+        is_wanted = command.goal != "none" and not command.evaluate
+        if has_ended and is_wanted and not any("metric" in it.values for it in epochs):
+            raise self._failure(watcher, "crashed", "it gave no metric")
+
+    def _failure(
+        self, watcher: Watcher, outcome: Outcome, problem: str, expects: bool = True
+    ) -> _EndedError:
+        cause = printable(problem)
+        if outcome == "crashed" and expects:
+            cause += (
+                f". Expected {printable(watcher.expectation())[:400]}. {last_words(watcher.tail)}"
+            )
+        return _EndedError(JobEnded(job=self._job.id, outcome=outcome, cause=cause))
+
+
+def _has_saved(invocation: Invocation, watcher: Watcher) -> bool:
+    """Whether the latest epoch's checkpoint is whole, be it saved before its line or after."""
+    checkpoint, times = invocation.latest_checkpoint(), watcher.times()
+    if checkpoint is None or not times:
+        return False
+    ended_at = [epoch.ended_at for epoch in watcher.log.epochs if epoch.is_closed][-1]
+    since_middle_s = time.monotonic() - ended_at + times[-1].seconds / 2
+    return _SAVED_S < time.time() - changed_at(checkpoint) < since_middle_s

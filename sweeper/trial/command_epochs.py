@@ -1,0 +1,122 @@
+"""Reporting a command's epochs as a trial's."""
+
+import math
+
+from sweeper.command.epochs import SeenEpoch
+from sweeper.command.figures import Figures
+from sweeper.command.pace import EpochTime
+from sweeper.command.timing import timing_of, waiting_split
+from sweeper.command.watcher import Watcher
+from sweeper.core.events import Epoch, EpochFinished, JobTimed, Outcome, Score
+from sweeper.trial.channel import Channel
+from sweeper.trial.job import Job
+
+
+class EpochReporter:
+    """An epoch without a score waits for the next that has one. The last waits for the exit,
+    since the program may yet correct its score, or fail."""
+
+    def __init__(self, job: Job, channel: Channel, watcher: Watcher, done: int) -> None:
+        assert job.run is not None
+        self._job, self._run, self._channel, self._watcher = job, job.run, channel, watcher
+        self._command, self._last = job.run.command, job.last_epoch or job.epochs
+        self._reported, self._closed, self._timings = done, 0, 0
+        self._known: list[tuple[SeenEpoch, EpochTime]] = []
+        self._evaluation: Figures | None = None
+        self.has_diverged = False
+
+    def report_closed(self) -> None:
+        closed = self._closed_epochs()
+        if len(closed) == self._closed:
+            return
+        self._closed, latest = len(closed), closed[-1][0]
+        self.has_diverged |= latest.is_own and latest.metric is None
+        self._report_timing()
+        if not self._command.evaluate:  # whose score may be another than the training prints
+            self._report([it for it in closed if it[0].number < self._job.epochs])
+
+    def score_last(self, figures: Figures) -> None:
+        self._evaluation = figures
+
+    def report_rest(self) -> tuple[Outcome, str] | None:
+        """What is wrong, if something is."""
+        job, closed = self._job, self._closed_epochs()
+        if "epochs" not in self._command.placeholders:
+            closed = [it for it in closed if it[0].number <= job.epochs]
+        if not closed:
+            return "crashed", "it gave no result"
+        latest = closed[-1][0]
+        if self._evaluation:
+            for seen, _ in closed:
+                seen.values.pop("metric", None)
+            latest.values["metric"] = self._evaluation.values["metric"]
+            latest.others = self._evaluation.others
+        self._report_timing()
+        if problem := self._problem(latest):
+            self._report(closed[:-1] if latest.number <= job.epochs else [])
+            return problem
+        self._report(closed)
+        return None
+
+    def _problem(self, latest: SeenEpoch) -> tuple[Outcome, str] | None:
+        epochs, number = self._job.epochs, latest.number
+        if self.has_diverged or ("metric" in latest.values and latest.metric is None):
+            return "diverged", f"its {self._command.metric_name} is no number in epoch {number}"
+        if number > epochs:
+            return "crashed", (
+                f"it reported {number} epochs, and was asked for {epochs}. If its epoch 0 is not a "
+                "training epoch, add `first_epoch: 1` under `results`"
+            )
+        if number < self._last:
+            return "crashed", f"it ended after {number} of {self._last} epochs"
+        if number == epochs and latest.metric is None and self._command.goal != "none":
+            return "crashed", "its last epoch gave no metric"
+        return None
+
+    def _closed_epochs(self) -> list[tuple[SeenEpoch, EpochTime]]:
+        closed = [epoch for epoch in self._watcher.log.epochs if epoch.is_closed]
+        if len(closed) != len(self._known):
+            self._known = list(zip(closed, self._watcher.times(), strict=True))
+        return self._known
+
+    def _report_timing(self) -> None:
+        """After the first epoch, and again once there is a steady one."""
+        job = self._job
+        if self._run.wants_timing and self._timings < min(2, len(self._known)):
+            self._timings = len(self._known)
+            if timing := timing_of(self._watcher, self._run.data_fraction):
+                self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
+
+    def _report(self, closed: list[tuple[SeenEpoch, EpochTime]]) -> None:
+        job, by_number = self._job, {seen.number: (seen, time) for seen, time in closed}
+        for scored, scored_time in closed:
+            metric = 0.0 if self._command.goal == "none" else scored.metric
+            if metric is None or scored.number <= self._reported:
+                continue
+            for number in range(self._reported + 1, scored.number + 1):
+                unseen = SeenEpoch(number, 0), EpochTime(scored_time.seconds, is_steady=False)
+                epoch = self._epoch(*by_number.get(number, unseen), metric)
+                self._channel.send(
+                    EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name)
+                )
+            self._reported = scored.number
+
+    def _epoch(self, seen: SeenEpoch, time: EpochTime, metric: float) -> Epoch:
+        values, loss = seen.values, seen.values.get("loss", math.nan)
+        wait_s = min(values.get("data_wait_s", 0.0), time.seconds)
+        split = waiting_split(time.seconds, wait_s)
+        is_wanted = seen.number == self._job.epochs and self._job.score_index is not None
+        return Epoch(
+            number=seen.number,
+            metric=metric,
+            other_metrics=seen.others,
+            is_scored=seen.metric is not None,
+            train_loss=loss if math.isfinite(loss) else None,
+            train_time_s=time.seconds,
+            data_wait_s=wait_s,
+            val_time_s=values.get("val_time_s", 0.0),
+            precision=None,
+            is_steady=time.is_steady,
+            score=Score(metric=metric, other_metrics=seen.others) if is_wanted else None,
+            split=split if "data_wait_s" in values else None,
+        )
