@@ -15,13 +15,15 @@ from sweeper.core.command import Results
 from sweeper.core.errors import BadInputError
 
 _NUMBER = r"\d[\d,]*(?:\.\d+)?"
-_TIME = r"(?:\d+ days?, *)?\d+(?::\d+){1,2}(?:\.\d+)?|\d+(?:\.\d+)?(?: ?(?:ms|s|min|m|h)\b)?(?: ?\d+(?:\.\d+)?s\b)?"
+_CLOCK = r"(?:\d+ days?, *)?\d+(?::\d+){1,2}(?:\.\d+)?"
+_AMOUNT = r"\d+(?:\.\d+)?(?: ?(?:ms|s|min|m|h)\b)?(?: ?\d+(?:\.\d+)?s\b)?"
+_TIME = rf"[\s:=]*(?P<epoch_time_s>{_CLOCK}|{_AMOUNT})"
 _THINGS = r"(?:samples|images|imgs?|examples|clips|videos)"
 _USUAL = Results(
     patterns=(
         r"(?i)\bepochs?\W{0,3}(?P<epoch>\d+(?:\.\d+)?)",
-        rf"(?i)(?:time taken|epoch[ _]time(?:_s)?|time[ _]per[ _]epoch)[\s:=]*(?P<epoch_time_s>{_TIME})",
-        rf"(?i)\bepoch\W{{0,3}}\d+.*\b(?:took|(?:done|finished|completed) in)[\s:]*(?P<epoch_time_s>{_TIME})",
+        rf"(?i)(?:time taken|epoch[ _]time(?:_s)?|time[ _]per[ _]epoch){_TIME}",
+        rf"(?i)\bepoch\W{{0,3}}\d+.*\b(?:took|(?:done|finished|completed) in){_TIME}",
         r"^ *(?P<steps>\d+)/(?P=steps)\b.*? (?P<epoch_time_s>\d+s) +\d+[mu]?s/step",  # Keras
         r"(?i)\bepoch\b.*100%.*?(?P<steps>\d+)/(?P=steps) \[(?P<epoch_time_s>[\d:]+)<",  # tqdm
         rf"(?i)(?P<samples_per_s>{_NUMBER}) ?{_THINGS} ?(?:/|per) ?s(?:ec(?:ond)?)?\b",

@@ -26,7 +26,8 @@ _WORDS = {
     "sixteen": 16,
 }
 _IN_A_NAME = re.compile(
-    r"(?<!\d)(\d{1,3})[-_ ]?(?:x?gpus?|ranks?|x(?![a-z]))|(?:gpus|ranks)[-_= ]?(\d{1,3})(?!\d)|^(\d{1,3})$"
+    r"(?<![a-z\d])(\d{1,3})(?:[-_ ]?(?:gpu|rank)|x(?!\d))"  # 8gpu, 8xV100
+    r"|(?:gpus|ranks)[-_= ]?(\d{1,3})(?!\d)|^(\d{1,3})$"
 )
 _WARM_UP_SHARE = 0.2  # of the rates in a log
 
