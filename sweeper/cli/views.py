@@ -216,7 +216,10 @@ def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:
     folder, state = sweep.folder, sweep.state
     ending = state.ended.ending if state.ended else None
     steps = {}
-    if state.phase in ("stopped", "interrupted", "failed"):
+    file = state.spec.space_file
+    if state.phase == "failed" and state.spec.command and file and not has_pick:
+        steps["Mend that, then"] = _command("run", file.path)
+    elif state.phase in ("stopped", "interrupted", "failed"):
         label = {"disk_full": "Free some space, then", "failing": "Mend that, then"}
         label |= {"cluster_lost": "Start them, then"}
         steps[label.get(ending or "", "Go on")] = _command("resume", folder.path)

@@ -60,6 +60,8 @@ def check_command(command: Command, has_data: bool) -> None:
             f"{command.results.file} is looked for in each trial's own folder. Pass {{trial_dir}} "
             "to the command as the place for its output."
         )
+    if command.evaluate and command.goal == "none":
+        raise BadInputError("`evaluate` gives a metric, but the file says `metric: none`.")
     if "container_id" in used:
         raise BadInputError("{container_id} is known only afterwards, so it is for `cleanup`.")
     if "cid_file" not in used and any("{container_id}" in it for it in command.cleanup):

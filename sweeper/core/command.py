@@ -9,6 +9,7 @@ from sweeper.core.goal import Goal
 from sweeper.core.placeholders import names_in
 from sweeper.core.record import Record
 
+NOTHING_READ = "it gave no"  # how the cause begins if a run had no result, or no metric
 FIELDS = (
     *("epoch", "metric", "epoch_time_s", "val_time_s", "data_wait_s", "loss"),
     *("samples", "samples_per_s", "step", "steps"),

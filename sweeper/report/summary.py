@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from sweeper.core.command import NOTHING_READ
 from sweeper.core.front import DEFAULT_WITHIN, front_of, points_of
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs, format_value
@@ -121,6 +122,8 @@ def setting(state: SweepState) -> list[str]:
 def progress(state: SweepState) -> str:
     ended = state.ended
     detail = ended.detail if ended else ""
+    is_unread = detail.startswith(NOTHING_READ)
+    why = "the command could not be read" if is_unread else "trial after trial failed alike"
     headline = {
         None: "Running" if state.phase == "running" else "Interrupted",
         "budget": "Finished",
@@ -130,7 +133,7 @@ def progress(state: SweepState) -> str:
         "stopped": "Stopped",
         "cluster_lost": "Stopped, because every node with slots was lost",
         "disk_full": f"Stopped, because the disk is full or cannot be written to ({detail})",
-        "failing": f"Given up, because trial after trial failed alike ({detail})",
+        "failing": f"Given up, because {why} ({detail})",
     }[ended.ending if ended else None]
     statuses = [trial.status for trial in state.trials]
     counts = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))

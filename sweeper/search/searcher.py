@@ -53,7 +53,9 @@ class Searcher:
                 if cost_s <= left_s and is_owed:
                     return self._training(state, trial, state.spec.epochs)
             elif trial.owed_epoch and costs.to_finish_s(trial) <= left_s:
-                return self._training(state, trial, trial.owed_epoch)
+                # A command may have trained on past the end of its stint.
+                least = (len(trial.curve) + 1) * bool(state.spec.command)
+                return self._training(state, trial, max(trial.owed_epoch, least))
         spared = [trial for trial in waiting if self._is_baseline_training(state, trial)]
         waiting = [trial for trial in waiting if trial not in spared]
         has_result = bool(points_of(state.trials))

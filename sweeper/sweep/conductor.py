@@ -22,7 +22,7 @@ from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared
 from sweeper.sweep.stock import Site
-from sweeper.trial.job import CommandRun, Job, Progress, Report
+from sweeper.trial.job import CommandRun, Job, Progress, Remark, Report
 
 _TICK_INTERVAL_S = 5.0
 
@@ -51,6 +51,7 @@ class Conductor:
         self._parts: dict[str, tuple[Path, Path]] = {}
         self._slots: dict[int, list[int]] = {}  # of its node, by job
         self._progress: dict[int, Progress] = {}
+        self._remarks: set[str] = set()
         self._waiting_at_revision = -1
         self._write_failure: str | None = None
         self._has_gap = False
@@ -79,6 +80,11 @@ class Conductor:
             return  # the run has ended
         if isinstance(report, Progress):
             self._progress[report.job] = report
+            return
+        if isinstance(report, Remark):
+            if report.text not in self._remarks:
+                self._remarks.add(report.text)
+                self.note(report.text)
             return
         self._progress.pop(report.job, None)
         self._record(report)

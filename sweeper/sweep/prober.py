@@ -14,7 +14,7 @@ from sweeper.monitor.memory import held_bytes
 from sweeper.monitor.nvml import GpuSampler
 from sweeper.monitor.processes import cpu_time_s, descendants
 from sweeper.sweep.observer import Observer
-from sweeper.trial.job import Job, Progress, describe_activity
+from sweeper.trial.job import Job, Progress, Remark, describe_activity
 from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
 
@@ -76,6 +76,8 @@ class Prober:
                     progress = report
                 elif isinstance(report, Survey):
                     survey, self._warm_samples = report, report.warm_samples
+                elif isinstance(report, Remark):
+                    self._observer.note(report.text)
                 elif isinstance(report, Pace):
                     pace = report
                 elif isinstance(report, Throughput):

@@ -23,7 +23,7 @@ from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
 from sweeper.sweep.signals import stop_requests
 from sweeper.sweep.train_setup import TrainSetup, set_up_training
-from sweeper.trial.job import Job, Progress, describe_activity
+from sweeper.trial.job import Job, Progress, Remark, describe_activity
 from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
 
@@ -173,5 +173,7 @@ def _supervise(
             elif isinstance(report, Progress):
                 doing = describe_activity(report) or f"{report.share or 0:.0%}"
                 observer.working(f"epoch {len(curve) + 1}/{job.epochs}: {doing}")
+            elif isinstance(report, Remark):
+                observer.note(report.text)
             elif isinstance(report, JobEnded):
                 return curve, report

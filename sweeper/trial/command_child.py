@@ -9,12 +9,14 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from sweeper.command.cleanup import clean_up
 from sweeper.command.figures import Figures, UnreadableFigureError
 from sweeper.command.invocation import Invocation, changed_at
 from sweeper.command.timing import throughput_of, timing_of
 from sweeper.command.watcher import Watcher
+from sweeper.core.command import NOTHING_READ
 from sweeper.core.events import JobEnded, JobTimed, Outcome
 from sweeper.core.text import printable
 from sweeper.monitor.processes import adopt_orphans
@@ -22,9 +24,10 @@ from sweeper.trial.channel import Channel, Heartbeat
 from sweeper.trial.command_epochs import EpochReporter
 from sweeper.trial.errors import ending_for, ending_for_output, last_words
 from sweeper.trial.isolation import isolate
-from sweeper.trial.job import Job
+from sweeper.trial.job import Job, Remark
 
 _PROBE_STEPS = 199  # no epoch is likely to have just so many
+_REMARK_S = 120.0
 _SAVED_S = 1.0  # for which a checkpoint must have been left alone
 
 
@@ -60,37 +63,44 @@ class _CommandWork:
         assert job.run is not None
         self._job, self._run, self._channel = job, job.run, channel
         self._command, self._beat = job.run.command, Heartbeat(job.id, channel)
+        self._may_remark = True
 
-    def train(self) -> None:
+    def train(self, may_resume: bool = True) -> None:
         job, command, invocation = self._job, self._command, self._job.invocation()
-        is_resumed = command.can_pause and invocation.latest_checkpoint() is not None
+        is_resumed = may_resume and command.can_pause and invocation.latest_checkpoint() is not None
         done = job.epochs_recorded if is_resumed else 0
         watcher = self._begin(invocation, done, keeps_folder=is_resumed)
         reporter = EpochReporter(job, self._channel, watcher, done)
-        last = job.last_epoch or job.epochs
-        ends_itself = "stop_epoch" in command.placeholders or (
-            last == job.epochs and "epochs" in command.placeholders
-        )
-
-        def has_enough() -> bool:
-            reporter.report_closed()
-            epochs = watcher.log.epochs
-            if reporter.has_diverged:
-                return True
-            if ends_itself or not epochs:
-                return False
-            if last == job.epochs:
-                return epochs[-1].number > last
-            return epochs[-1].number + epochs[-1].is_closed > last and _has_saved(
-                invocation, watcher
-            )
-
-        if self._execute(watcher, command.arguments, has_enough):
-            self._close_last(watcher, last)
+        if self._execute(watcher, command.arguments, partial(self._has_trained, watcher, reporter)):
+            self._close_last(watcher, job.last_epoch or job.epochs)
+        if is_resumed and not watcher.log.epochs:
+            print("It went on from a checkpoint whose result was lost, so it starts again.")
+            return self.train(may_resume=False)
         if command.evaluate and not reporter.has_diverged:
             self._evaluate(watcher, reporter)
         if problem := reporter.report_rest():
             raise self._failure(watcher, *problem)
+        if reporter.reported >= (last := job.last_epoch or job.epochs):
+            return None
+        # It validates only now and then, and a stint without a score would tell the race nothing.
+        further = {"last_epoch": min(2 * last, job.epochs), "epochs_recorded": reporter.reported}
+        self._job = job.model_copy(update=further)
+        return self.train()
+
+    def _has_trained(self, watcher: Watcher, reporter: EpochReporter) -> bool:
+        """Whether to end it, as it will not end here by itself."""
+        reporter.report_closed()
+        job, epochs, used = self._job, watcher.log.epochs, self._command.placeholders
+        last = job.last_epoch or job.epochs
+        if reporter.has_diverged:
+            return True
+        if not epochs or "stop_epoch" in used:
+            return False
+        if epochs[-1].number > job.epochs and "epochs" not in used:
+            return True
+        closed = epochs[-1].number - (not epochs[-1].is_closed)
+        is_due = last <= (closed if self._command.evaluate else reporter.reported)
+        return is_due and epochs[-1].number < job.epochs and _has_saved(self._invocation, watcher)
 
     def time(self, may_limit_steps: bool = True) -> None:
         job, invocation = self._job, self._job.invocation()
@@ -116,7 +126,7 @@ class _CommandWork:
         if invocation.max_steps == watcher.steps.steps == _PROBE_STEPS:  # it shortened its epoch
             return self.time(may_limit_steps=False)
         if (timing := timing_of(watcher)) is None:
-            raise self._failure(watcher, "crashed", "it gave no result")
+            raise self._failure(watcher, "crashed", f"{NOTHING_READ} result")
         self._refuse_unscored(watcher)
         if job.kind == "throughput":
             return self._channel.send(throughput_of(watcher, timing, job.knobs))
@@ -142,6 +152,21 @@ class _CommandWork:
         if watcher.steps.first_at or any(epoch.is_closed for epoch in watcher.log.epochs[:1]):
             self._beat.announce(None)
         self._beat(watcher.steps.share)
+        if self._may_remark and (lack := self._lack(watcher)):
+            self._may_remark = False
+            remark = f"{lack} Looking for {printable(watcher.expectation())[:400]}."
+            self._channel.send(Remark(job=self._job.id, text=remark))
+
+    def _lack(self, watcher: Watcher) -> str | None:
+        """A wrong pattern would otherwise show only after a whole training."""
+        epochs, command = watcher.log.epochs, self._command
+        if not (epochs or watcher.steps.first_at):
+            waited_s = time.monotonic() - watcher.started_at
+            return "The command has given no result so far." if waited_s > _REMARK_S else None
+        is_unscored = len(epochs) > 2 and not any("metric" in it.values for it in epochs)
+        if is_unscored and command.goal != "none" and not command.evaluate:
+            return "The command has given no metric so far, which is fine if it validates later."
+        return None
 
     def _execute(
         self,
@@ -186,7 +211,7 @@ class _CommandWork:
         )
         scored = [it for it in found if "metric" in it.values]
         if not scored:
-            raise self._failure(watcher, "crashed", "its evaluation gave no metric")
+            raise self._failure(watcher, "crashed", f"{NOTHING_READ} metric when evaluated")
         reporter.score_last(scored[-1])
 
     def _refuse_unscored(self, watcher: Watcher) -> None:
@@ -195,7 +220,7 @@ class _CommandWork:
         has_ended = bool(epochs) and epochs[-1].is_closed and epochs[-1].number >= self._job.epochs
         is_wanted = command.goal != "none" and not command.evaluate
         if has_ended and is_wanted and not any("metric" in it.values for it in epochs):
-            raise self._failure(watcher, "crashed", "it gave no metric")
+            raise self._failure(watcher, "crashed", f"{NOTHING_READ} metric")
 
     def _failure(
         self, watcher: Watcher, outcome: Outcome, problem: str, expects: bool = True

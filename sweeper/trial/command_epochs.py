@@ -7,6 +7,7 @@ from sweeper.command.figures import Figures
 from sweeper.command.pace import EpochTime
 from sweeper.command.timing import timing_of, waiting_split
 from sweeper.command.watcher import Watcher
+from sweeper.core.command import NOTHING_READ
 from sweeper.core.events import Epoch, EpochFinished, JobTimed, Outcome, Score
 from sweeper.trial.channel import Channel
 from sweeper.trial.job import Job
@@ -20,7 +21,7 @@ class EpochReporter:
         assert job.run is not None
         self._job, self._run, self._channel, self._watcher = job, job.run, channel, watcher
         self._command, self._last = job.run.command, job.last_epoch or job.epochs
-        self._reported, self._closed, self._timings = done, 0, 0
+        self.reported, self._closed, self._timings = done, 0, 0
         self._known: list[tuple[SeenEpoch, EpochTime]] = []
         self._evaluation: Figures | None = None
         self.has_diverged = False
@@ -44,7 +45,7 @@ class EpochReporter:
         if "epochs" not in self._command.placeholders:
             closed = [it for it in closed if it[0].number <= job.epochs]
         if not closed:
-            return "crashed", "it gave no result"
+            return "crashed", f"{NOTHING_READ} result"
         latest = closed[-1][0]
         if self._evaluation:
             for seen, _ in closed:
@@ -70,7 +71,7 @@ class EpochReporter:
         if number < self._last:
             return "crashed", f"it ended after {number} of {self._last} epochs"
         if number == epochs and latest.metric is None and self._command.goal != "none":
-            return "crashed", "its last epoch gave no metric"
+            return "crashed", f"{NOTHING_READ} metric in its last epoch"
         return None
 
     def _closed_epochs(self) -> list[tuple[SeenEpoch, EpochTime]]:
@@ -91,15 +92,15 @@ class EpochReporter:
         job, by_number = self._job, {seen.number: (seen, time) for seen, time in closed}
         for scored, scored_time in closed:
             metric = 0.0 if self._command.goal == "none" else scored.metric
-            if metric is None or scored.number <= self._reported:
+            if metric is None or scored.number <= self.reported:
                 continue
-            for number in range(self._reported + 1, scored.number + 1):
+            for number in range(self.reported + 1, scored.number + 1):
                 unseen = SeenEpoch(number, 0), EpochTime(scored_time.seconds, is_steady=False)
                 epoch = self._epoch(*by_number.get(number, unseen), metric)
                 self._channel.send(
                     EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name)
                 )
-            self._reported = scored.number
+            self.reported = scored.number
 
     def _epoch(self, seen: SeenEpoch, time: EpochTime, metric: float) -> Epoch:
         values, loss = seen.values, seen.values.get("loss", math.nan)

@@ -135,6 +135,14 @@ def describe_activity(progress: Progress) -> str:
     }.get(progress.activity or "", "")
 
 
+class Remark(Record):
+    """Something that the user should know, though the job goes on."""
+
+    type: Literal["remark"] = "remark"
+    job: int
+    text: str
+
+
 class ChildStarted(Record):
     type: Literal["child_started"] = "child_started"
     pid: int
@@ -147,7 +155,7 @@ class ChildExited(Record):
     exit_code: int  # negative for a signal
 
 
-Report = Progress | Survey | Pace | Throughput | JobTimed | EpochFinished | JobEnded
+Report = Progress | Remark | Survey | Pace | Throughput | JobTimed | EpochFinished | JobEnded
 Message = Report | ChildStarted | ChildExited
 
 MESSAGES: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

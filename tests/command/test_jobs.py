@@ -13,7 +13,7 @@ from sweeper.core.events import EpochFinished, JobEnded, JobTimed
 from sweeper.core.loading import CacheSettings
 from sweeper.core.spec import Limits
 from sweeper.sweep.cache import cache_access
-from sweeper.trial.job import CommandRun, Job, Progress
+from sweeper.trial.job import CommandRun, Job, Progress, Remark
 from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
 from tests.support.commands import PROGRAM, SUPPORT, assert_nothing_left, wait_for
@@ -54,7 +54,7 @@ def run(launcher, tmp_path):
     def run(*arguments, **fields):
         supervisor, reports = Supervisor(new_job(tmp_path, arguments, **fields), launcher), []
         while not reports or not isinstance(reports[-1], JobEnded):
-            reports += [it for it in supervisor.reports(1) if not isinstance(it, Progress)]
+            reports += [it for it in supervisor.reports(1) if not isinstance(it, Progress | Remark)]
         assert launcher.server.children() == []
         return reports
 
@@ -119,6 +119,14 @@ def test_it_pauses_and_goes_on_from_its_checkpoint(run, stop):
     assert len(first) < 3
     rest = metrics(run(*arguments, command={"results": TEXT}, epochs_recorded=len(first)))
     assert first + rest == SCORES
+
+
+def test_a_stint_goes_on_until_it_has_a_score_and_a_lost_result_is_made_again(run, tmp_path):
+    arguments = (*TRAIN, "--stop", "{stop_epoch}", "--save", "{checkpoint}", "--resume", "{resume}")
+    assert metrics(run(*arguments, "--style", "seldom", last_epoch=1)) == [0.51, 0.51]
+    assert len(metrics(run(*arguments, epochs_recorded=2))) == 1
+    assert metrics(run(*arguments, epochs_recorded=2)) == SCORES
+    assert (tmp_path / "trial-attempt-1/checkpoint").exists()
 
 
 def test_a_probe_takes_steps_where_there_are_any_and_else_two_epochs(run):

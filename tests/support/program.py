@@ -46,7 +46,9 @@ for epoch in range(done + 1, (options.stop or options.epochs) + 1):
         exec(options.fault)
     if options.save:
         Path(options.save).write_text(json.dumps([epoch, weight]))
-    if options.style in ("own", "steps"):
+    if options.style == "seldom":
+        print("sweeper:", json.dumps({"epoch": epoch, "metric": weight if epoch > 1 else None}))
+    elif options.style in ("own", "steps"):
         print("sweeper:", json.dumps({"epoch": epoch, "metric": weight, "loss": 1 - weight}))
     elif options.style == "text":
         print(f"Epoch {epoch - 1}: error {(1 - weight) ** 2:.6f}, accuracy {100 * weight:.2f}%")
