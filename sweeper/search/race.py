@@ -108,7 +108,7 @@ class Race:
         """For a trial that cannot be paused. Ending it is for good, so the bar is low."""
         time_s = (trial.epoch_time_s or 0) / _TIME_DOUBT
         rivals = [it for it in points_of(state.trials) if it.epoch_time_s <= time_s]
-        if not rivals or not 1 < len(trial.curve) < state.spec.epochs:
+        if not rivals or not 1 < len(trial.curve) < state.spec.epochs - 1:
             return False
         if not state.spec.has_metric:
             return True
