@@ -1,21 +1,34 @@
 """`diagnose`."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sweeper.cli import options
-from sweeper.core.units import parse_duration
+from sweeper.core.errors import BadInputError
+from sweeper.core.units import parse_bytes, parse_duration
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.diagnosis.findings import Findings
+    from sweeper.diagnosis.job_use import JobUse
 
 
 def diagnose(
-    subject: options.Subject,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="TASK|CONFIG | -- COMMAND",
+            help="A task, a sweep file or a recommended.yaml; or, after --, any command to watch.",
+        ),
+    ] = None,
+    pid: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Watch this running process, and leave it running."),
+    ] = None,
     data: options.Data = None,
     data_options: options.DataOptions = None,
     assignments: options.Values = None,
@@ -48,7 +61,31 @@ def diagnose(
     cache_size: options.CacheSize = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say why one configuration is slow, and time what would help."""
+    """Say why one configuration is slow, and time what would help. Or watch any program."""
+    subject, command = _subject_or_command(words or [], pid)
+    budget_s = options.parsed("--budget", budget, parse_duration)
+    if subject is None:
+        for_tasks = {
+            "--data": data,
+            "--data-option": data_options,
+            "--set": assignments,
+            "--try": tries,
+            "--cores": cores,
+            "-o": output,
+            "--gpus": gpus,
+            "--max-vram": max_vram,
+            "--stall-timeout": stall_timeout,
+            "--cache-dir": cache_dir,
+            "--cache-size": cache_size,
+        }
+        if given := [name for name, value in for_tasks.items() if value not in (None, [])]:
+            raise BadInputError(
+                f"{given[0]} is for a task or config. A program is watched as it is, with only "
+                "--budget, --max-ram and --json."
+            )
+        _watch(command, pid, budget_s, options.parsed("--max-ram", max_ram, parse_bytes), as_json)
+        return
+
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.diagnosis.document import diagnosis_document
@@ -63,7 +100,7 @@ def diagnose(
         SubjectRequest(
             subject, data, tuple(assignments or ()), limits, cache, tuple(data_options or ())
         ),
-        options.parsed("--budget", budget, parse_duration),
+        budget_s,
         tuple(tries or ()),
         cores,
         gpus,
@@ -76,6 +113,68 @@ def diagnose(
             out.json(diagnosis_document(findings))
         else:
             print_findings(out, findings, output)
+
+
+def _subject_or_command(words: list[str], pid: int | None) -> tuple[str | None, list[str]]:
+    # The parser drops the `--`, which alone tells a program from a task.
+    command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    subjects = words[: len(words) - len(command)]
+    if len(subjects) + bool(command) + (pid is not None) != 1:
+        raise BadInputError(
+            "name one thing to diagnose: a task or config, a command after `--` (as in "
+            "`sweeper diagnose -- python train.py`), or a running process with --pid N."
+        )
+    return (subjects[0] if subjects else None), command
+
+
+def _watch(
+    command: list[str],
+    pid: int | None,
+    budget_s: float | None,
+    max_ram_bytes: int | None,
+    as_json: bool,
+) -> None:
+    from sweeper.cli.progress import Display
+    from sweeper.cli.terminal import terminal
+    from sweeper.sweep.watch import watch_command, watch_process
+
+    with terminal(as_json) as out:
+        observer = Display(out, None)  # a live panel would fight with the program's own output
+        if pid is None:
+            use = watch_command(command, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
+        else:
+            use = watch_process(pid, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
+        print_job(out, use)
+
+
+def print_job(out: "Terminal", use: "JobUse") -> None:
+    """As text or JSON. After Ctrl-C, it then exits as interrupted."""
+    from sweeper.diagnosis import job_words
+
+    if out.as_json:
+        out.json(job_words.job_document(use))
+    else:
+        out.line("\n")  # the program may have left a line unfinished
+        for line in job_words.verdict_lines(use):
+            out.prose(line, "bold")
+        for heading, lines in (
+            ("What to try", job_words.advice(use)),
+            ("Unknown", job_words.unknowns(use)),
+        ):
+            if lines:
+                out.line(f"\n{heading}", "bold")
+            for line in lines:
+                out.prose(f"- {line}")
+        out.line()
+        for line in job_words.use_lines(use):
+            out.prose(line)
+        headings, *rows = job_words.process_rows(use)
+        if rows:
+            out.line()
+            out.table(headings, rows)
+        out.prose(f"\n{job_words.watched_line(use)}")
+    if use.watch.ending == "interrupted":
+        raise typer.Exit(options.INTERRUPTED)
 
 
 def print_findings(out: "Terminal", findings: "Findings", output: Path | None) -> None:
