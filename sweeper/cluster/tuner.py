@@ -98,10 +98,16 @@ class _Receiver(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
+        if fault := result["node_fault"]:
+            self._dispatch.give_up_node_of(trial.trial_id, fault)
         for line in filter(None, result["reports"].split("\n")):
             report = MESSAGES.validate_json(line)
             assert not isinstance(report, ChildStarted | ChildExited)
             self._dispatch.receive(trial.trial_id, report)
+        if (job := self._dispatch.must_end(trial.trial_id)) is not None:
+            # Not by stopping the trial, which would free its slots before the job has cleared up.
+            actor: Any = trial.temporary_state.ray_actor
+            actor.end_job.remote(job)
 
 
 class _Stopper(tune.Stopper):
