@@ -92,7 +92,8 @@ def test_the_verdict_holds_on_a_crowded_machine_and_with_brief_workers(
     document = json.loads(json.dumps(job_words.job_document(use)))
     assert (document["verdict"], document["bottleneck"]) == (expected, expected)
     assert document["advice"]
-    assert any("Other programs" in it for it in document["advice"]) == (granted < 1)
+    is_crowded = granted < 1 and expected != "waiting"  # which wants no core
+    assert any("Other programs" in it for it in document["advice"]) == is_crowded
     assert document["cpu"]["worker_cores"] == pytest.approx(
         job.get("worker", 0.1) * job.get("workers", 4) * granted
     )
