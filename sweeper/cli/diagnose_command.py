@@ -86,11 +86,13 @@ def diagnose(
         _watch(command, pid, budget_s, options.parsed("--max-ram", max_ram, parse_bytes), as_json)
         return
 
-    from sweeper.cli.progress import progress_on
+    from sweeper.cli.progress import Display, progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.diagnosis.document import diagnosis_document
     from sweeper.sweep.diagnose import diagnose as carry_out
     from sweeper.sweep.request import DiagnoseRequest, SubjectRequest
+    from sweeper.sweep.subject import has_command
+    from sweeper.sweep.watch_file import watch_file
 
     limits, cache = (
         options.limits(max_ram, max_vram, stall_timeout),
@@ -107,6 +109,9 @@ def diagnose(
         output,
     )
     with terminal(as_json) as out:
+        if has_command(subject):
+            print_job(out, watch_file(request, Display(out, None)))
+            return
         with progress_on(out) as observer:
             findings = carry_out(request, observer)
         if as_json:

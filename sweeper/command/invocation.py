@@ -41,6 +41,11 @@ class Invocation:
     def config_text(self) -> str:
         return fill(self.command.config_text, self.values())
 
+    def make_folder(self) -> None:
+        self.trial_dir.mkdir(parents=True, exist_ok=True)
+        if self.config:
+            self.config.write_text(self.config_text, encoding="utf-8")
+
     def latest_checkpoint(self) -> Path | None:
         found = self.trial_dir.glob(self.command.checkpoint or "checkpoint")
         return max(found, key=changed_at, default=None)

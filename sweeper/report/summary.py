@@ -90,7 +90,9 @@ def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
     if any(trial.confirmed for trial in trials):
         notes.append("(n) marks the mean of n confirming runs; other scores are from one run.")
     if state.spec.command:
-        if any(not it.val_time_s for trial in timed for it in trial.curve):
+        results = state.spec.command.results
+        is_told = any("epoch_time_s" in names for names in (*results.groups, results.keys))
+        if not is_told and any(not it.val_time_s for trial in timed for it in trial.curve):
             notes.append("Unless the command reports its epoch_time_s, that includes validation.")
         return notes
     if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):

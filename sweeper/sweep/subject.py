@@ -10,7 +10,8 @@ from sweeper.core.data_options import parse_given_options
 from sweeper.core.knobs import KnobValues
 from sweeper.core.space import Domain
 from sweeper.core.spec import Limits
-from sweeper.core.sweep_file import parse_assignments, parse_values, read_sweep_file
+from sweeper.core.sweep_file import parse_assignments, parse_values
+from sweeper.core.yaml_tree import read_yaml
 from sweeper.data.index import DataIndex
 from sweeper.sweep.command_settings import own_task
 from sweeper.sweep.data import read_data
@@ -69,7 +70,8 @@ def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[A
             limits=request.limits,
             cache=request.cache,
             data_options=request.data_options,
-            baseline=request.assignments if _has_command(path) else (),
+            # A command's knobs take their types from all the values that are given.
+            baseline=request.assignments if has_command(request.reference) else (),
         )
     )
     assigned = parse_values(assignments, settings.task.all_knobs)
@@ -93,9 +95,11 @@ def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[A
     return SubjectOf(settings.task, config, data, settings.limits, swept)
 
 
-def _has_command(path: Path) -> bool:
-    """Whose knobs take their types from the values that are given."""
-    return path.suffix != ".py" and path.is_file() and "command" in read_sweep_file(path).entries
+def has_command(reference: str) -> bool:
+    """Whether a sweep file, a config or a sweep's folder is for a user's command."""
+    path = Path(reference)
+    path = path / "recommended.yaml" if path.is_dir() else path
+    return path.suffix != ".py" and path.is_file() and "command" in read_yaml(path).mapping()
 
 
 def without_weights(task: AnySweepable, settler: Settler, knobs: KnobValues) -> KnobValues:

@@ -137,9 +137,7 @@ class _CommandWork:
         if folder.exists() and not keeps_folder:  # a program may resume whatever it finds there
             names = (folder.with_name(f"{folder.name}-attempt-{it}") for it in itertools.count(1))
             folder.rename(next(path for path in names if not path.exists()))
-        folder.mkdir(parents=True, exist_ok=True)
-        if config := invocation.config:
-            config.write_text(invocation.config_text, encoding="utf-8")
+        invocation.make_folder()
         self._invocation = invocation
         watcher = Watcher(invocation, done, sys.stdout, lambda: self._show_life(watcher))
         self._beat.announce("starting")

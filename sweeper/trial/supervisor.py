@@ -36,7 +36,7 @@ class Supervisor:
     """Watches from a thread of its own, so that a slow reader of reports delays no check."""
 
     def __init__(self, job: Job, launcher: Launcher) -> None:
-        self._job, self._launcher = _with_own_names(job), launcher
+        self._job, self._launcher = with_own_names(job), launcher
         self._reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
         self._gauges = Gauges(self._job, launcher.server.pid)
         self._oom_kills = kernel_oom_kills()
@@ -205,7 +205,7 @@ class Supervisor:
             print(line, file=log)
 
 
-def _with_own_names(job: Job) -> Job:
+def with_own_names(job: Job) -> Job:
     """A port and file names that no other run of a command has."""
     if job.run is None:
         return job

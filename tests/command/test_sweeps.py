@@ -92,3 +92,17 @@ def test_scale_takes_a_command(tmp_path):
     rows = sweeper_json("scale", file, "--ranks", "1,2", "--budget", "1s", cwd=tmp_path)["rows"]
     samples = [it["samples_per_s"] * it["epoch_time_s"] for it in rows]
     assert samples == pytest.approx([80, 160])
+
+
+@pytest.mark.slow
+def test_diagnose_watches_a_files_baseline_and_cleans_up(tmp_path):
+    file = sweep_file(
+        tmp_path,
+        *("--steps", "{steps}", "--out", "."),
+        knobs={"steps": [1, 2]},
+        cleanup=["touch", "cleaned"],
+    )
+    found = sweeper_json("diagnose", file, "--set", "steps=99999", "--budget", "12s", cwd=tmp_path)
+    assert "bottleneck" in found
+    assert "99999" in json.loads((tmp_path / "seen.json").read_text())["argv"]
+    assert (tmp_path / "cleaned").exists()
