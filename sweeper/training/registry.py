@@ -2,13 +2,18 @@
 
 import importlib.util
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from sweeper.core.errors import BadInputError, unknown_name
+from sweeper.core.knobs import Knob, KnobValue
 from sweeper.training.task import AnyTask, Task
+from sweeper.training.user_errors import user_code
 
 _GROUP = "sweeper.tasks"
+_being_imported: list[str] = []
 
 
 def task_names() -> list[str]:
@@ -29,7 +34,9 @@ def load_task(reference: str) -> AnyTask:
     elif reference.endswith(".py"):
         raise BadInputError(f"name the task's class too: {reference}:MyTask.")
     elif reference in task_names():
-        task_class = entry_points(group=_GROUP)[reference].load()
+        point = entry_points(group=_GROUP)[reference]
+        with _importing(point.value):
+            task_class = point.load()
     elif Path(reference).is_dir():
         raise BadInputError(
             f"{reference} is a folder, not a task. Name one ({', '.join(task_names())}), "
@@ -38,10 +45,57 @@ def load_task(reference: str) -> AnyTask:
     else:
         raise unknown_name("task", reference, task_names())
     if not (isinstance(task_class, type) and issubclass(task_class, Task)):
-        raise BadInputError(f"{reference} is not a subclass of sweeper.training.task.Task.")
+        raise BadInputError(f"{reference} is not a subclass of sweeper.DatasetTask.")
     if missing := sorted(task_class.__abstractmethods__):
         raise BadInputError(f"{reference} must also define {', '.join(missing)}.")
-    return task_class()
+    with user_code(f"{task_class.__name__}()"):
+        task = task_class()
+    _check_attributes(task)
+    return task
+
+
+def import_from(folder: str) -> None:
+    """Before installed packages, as for a script, or a user's `datasets.py` would lose to one."""
+    if folder not in sys.path:
+        installed = (at for at, it in enumerate(sys.path) if it.endswith("-packages"))
+        sys.path.insert(next(installed, len(sys.path)), folder)
+
+
+def refuse_while_importing() -> None:
+    """Every trial imports the task, so a sweep that its import starts would never stop nesting."""
+    if _being_imported:
+        raise BadInputError(
+            f"{_being_imported[-1]} starts a sweep when it is imported. "
+            'Put `sweeper.run(...)` under `if __name__ == "__main__":`.'
+        )
+
+
+@contextmanager
+def _importing(what: str) -> Iterator[None]:
+    _being_imported.append(what)
+    try:
+        with user_code(f"importing {what}"):
+            yield
+    finally:
+        _being_imported.pop()
+
+
+def _check_attributes(task: AnyTask) -> None:
+    name, knobs = type(task).__name__, task.knobs
+    if not isinstance(knobs, tuple | list) or not all(isinstance(it, Knob) for it in knobs):
+        raise BadInputError(
+            f'{name}.knobs must be a tuple such as (Knob("width", 32, "Channels"),). '
+            "The values to try go in `space`."
+        )
+    for knob in knobs:
+        if not isinstance(knob.default, KnobValue):
+            raise BadInputError(
+                f"{name}.knobs: the default of {knob.name} must be a number, a string or a bool."
+            )
+        if sum(it.name == knob.name for it in knobs) > 1:
+            raise BadInputError(f"{name}.knobs has {knob.name} twice. Keep one.")
+    if (goal := getattr(task, "goal", "maximize")) not in ("maximize", "minimize"):
+        raise BadInputError(f'{name}.goal must be "maximize" or "minimize", not {goal!r}.')
 
 
 def _class_in_file(path: Path, class_name: str) -> object:
@@ -51,9 +105,9 @@ def _class_in_file(path: Path, class_name: str) -> object:
     spec = importlib.util.spec_from_file_location(f"sweeper_user_task_{path.stem}", path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    spec.loader.exec_module(module)
+    import_from(str(path.parent))
+    with _importing(str(path)):
+        spec.loader.exec_module(module)
     if not hasattr(module, class_name):
         classes = [name for name, value in vars(module).items() if isinstance(value, type)]
         raise unknown_name(f"class in {path.name}", class_name, classes)
