@@ -1,0 +1,1 @@
+"""`sweeper.run` and `sweeper.load`."""
