@@ -1,0 +1,81 @@
+"""A sweep file for a command as it is typed today, with its familiar settings turned into knobs."""
+
+import json
+import re
+from collections.abc import Sequence
+
+# By a setting's last word, so that Hydra's `data.batch_size=32` counts.
+_KNOBS = {
+    **dict.fromkeys(("batch_size", "batchsize", "batch", "bs"), "batch_size"),
+    **dict.fromkeys(("lr", "lr0", "learning_rate"), "lr"),
+    **dict.fromkeys(("workers", "num_workers"), "workers"),
+    **dict.fromkeys(("epochs", "max_epochs", "num_epochs", "n_epochs"), "epochs"),
+    "seed": "seed",
+}
+_WHOLE = re.compile(r"\d{1,9}", re.ASCII)
+_NUMBER = re.compile(r"(\d{1,9}\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+_RESULTS = """\
+# Each epoch, the command prints a line such as:  sweeper: {"epoch": 1, "metric": 0.71}
+# To leave it unchanged, describe a line that it prints already:
+# results:
+#   patterns: ['epoch (?P<epoch>\\d+).*accuracy (?P<metric>[\\d.]+)']
+metric: accuracy
+goal: maximize # or minimize
+"""
+
+
+def command_file(words: Sequence[str], settings: str) -> tuple[str, tuple[str, ...]]:
+    """The text, and what the user has yet to do."""
+    command, found = _with_placeholders(words)
+    notes = ["Say under `results` how it prints its score, unless it prints `sweeper:` lines."]
+    text = "# Run this with: sweeper run THIS_FILE\n"
+    text += f"command: {json.dumps(command, ensure_ascii=False)}\n{settings}"
+    if "epochs" not in found:
+        notes.append("Set `epochs` to as many as it trains, or pass it {epochs}.")
+    text += f"epochs: {found.pop('epochs', 1)}\n"
+    text += f"seed: {found.pop('seed')}\n" if "seed" in found else ""
+    text += f"\n{_RESULTS}\n"
+    if not found:
+        notes.append(
+            "Put {NAME} in the command for each setting to try, and list it under `knobs`."
+        )
+        text += '# With --batch-size, "{batch_size}" in the command:\n'
+        return f"{text}# baseline: {{batch_size: 32}}\n# knobs: {{batch_size: [16, 32, 64]}}\n", (
+            *notes,
+        )
+    text += "# What you run today, and the values to try.\nbaseline:\n"
+    text += "".join(f"  {name}: {value}\n" for name, value in found.items())
+    text += "knobs:\n" + "".join(f"  {name}: {_around(name, it)}\n" for name, it in found.items())
+    if "workers" in found:
+        text += "speed_knobs: [workers] # these cannot change the score\n"
+    return text, tuple(notes)
+
+
+def _with_placeholders(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    command, found = list(words), dict[str, str]()
+    for at, word in enumerate(words[1:], start=1):
+        name, equals, value = word.partition("=")
+        if not equals:
+            name, value = words[at - 1] if words[at - 1].startswith("--") else "", word
+        knob = _KNOBS.get(name.lstrip("-+").rpartition(".")[2].replace("-", "_").lower())
+        if (
+            knob is None
+            or knob in found
+            or not (_NUMBER if knob == "lr" else _WHOLE).fullmatch(value)
+        ):
+            continue
+        if float(value) or knob in ("workers", "seed"):
+            command[at], found[knob] = f"{name}=" * bool(equals) + f"{{{knob}}}", value
+    return command, found
+
+
+def _around(knob: str, value: str) -> str:
+    if knob == "lr":
+        return (
+            f"{{low: {float(value) / 10:.3e}, high: {float(value) * 10:.3e}, log: true}}".replace(
+                ".000e", "e"
+            )
+        )
+    count = int(value)
+    others = (0, 2, 4, 8) if knob == "workers" else (max(1, count // 2), 2 * count)
+    return str(sorted({count, *others}))
