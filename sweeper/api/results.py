@@ -33,6 +33,7 @@ class Results:
     folder: Path
     state: str
     metric_name: str
+    goal: str  # "maximize", "minimize", or "none" for a sweep that only times
     pick: TrialResult | None  # None until a trial is complete
     baseline: TrialResult | None = field(repr=False)
     front: tuple[TrialResult, ...] = field(repr=False)  # fastest first
@@ -71,6 +72,7 @@ def load(sweep: str | os.PathLike[str] | None = None) -> Results:
         folder=found.folder.path.resolve(),
         state=document["state"],
         metric_name=document["metric_name"],
+        goal=document["goal"],
         pick=trials.get(document["recommended"]),
         baseline=trials.get(document["baseline"]),
         front=tuple(trials[number] for number in document["front"]),

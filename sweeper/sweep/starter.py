@@ -48,8 +48,8 @@ def write_starter(words: Sequence[str], data: Path | None, output: Path | None) 
     notes: tuple[str, ...]
     if _is_command(words):
         if path.parent.resolve() != Path.cwd():
-            raise BadInputError(f"-o {path}: a command runs in its sweep file's folder. Go there.")
-        text, notes = command_file(words, settings)
+            settings += f"folder: {_quoted(_from(path.parent, Path()))} # where it runs\n"
+        text, notes = command_file(words, data, settings)
     else:
         task = load_task(words[0])
         text = _task_file(task, words[0], path.parent, settings)

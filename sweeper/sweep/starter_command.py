@@ -3,6 +3,10 @@
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.placeholders import names_in
 
 # By a setting's last word, so that Hydra's `data.batch_size=32` counts.
 _KNOBS = {
@@ -24,9 +28,13 @@ goal: maximize # or minimize
 """
 
 
-def command_file(words: Sequence[str], settings: str) -> tuple[str, tuple[str, ...]]:
+def command_file(
+    words: Sequence[str], data: Path | None, settings: str
+) -> tuple[str, tuple[str, ...]]:
     """The text, and what the user has yet to do."""
-    command, found = _with_placeholders(words)
+    command, found = _with_placeholders([_literal(it) for it in words])
+    if data:
+        command = _with_data_dir(command, data)
     notes = ["Say under `results` how it prints its score, unless it prints `sweeper:` lines."]
     text = "# Run this with: sweeper run THIS_FILE\n"
     text += f"command: {json.dumps(command, ensure_ascii=False)}\n{settings}"
@@ -49,6 +57,20 @@ def command_file(words: Sequence[str], settings: str) -> tuple[str, tuple[str, .
     if "workers" in found:
         text += "speed_knobs: [workers] # these cannot change the score\n"
     return text, tuple(notes)
+
+
+def _literal(word: str) -> str:
+    for name in set(names_in(word)):
+        word = re.sub(rf"(?<!\$)\{{{re.escape(name)}\}}", r"{\g<0>}", word)
+    return word
+
+
+def _with_data_dir(command: list[str], data: Path) -> list[str]:
+    for at, word in enumerate(command):
+        name, equals, value = word.rpartition("=")
+        if value and Path(value) == data:
+            return [*command[:at], f"{name}{equals}{{data_dir}}", *command[at + 1 :]]
+    raise BadInputError(f"--data {data} is not among the command's arguments. Leave it out.")
 
 
 def _with_placeholders(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:

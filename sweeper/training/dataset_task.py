@@ -8,14 +8,16 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
+from sweeper.core.command_file import OF_A_LOSS
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import KnobValue, KnobValues
 from sweeper.core.python_values import node_of
 from sweeper.core.sweep_file import SweepFile, read_sweep_file
 from sweeper.data.index import DataIndex, DataRequest, Item, Split
-from sweeper.training.task import AnyTask, Metric, Samples, Task
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import Metric, Samples, Task
 from sweeper.training.user_errors import user_code
 
 if TYPE_CHECKING:
@@ -90,9 +92,16 @@ class DatasetTask(Task[Row]):
             return "loss" if self.metric is None else "score"
 
         @property
-        def goal(self) -> Literal["maximize", "minimize"]:
-            is_cost = self.metric is None or getattr(self.metric, "higher_is_better", None) is False
-            return "minimize" if is_cost else "maximize"
+        def goal(self):
+            metric = self.metric
+            is_higher_better = metric is not None and getattr(metric, "higher_is_better", None)
+            names = f"{self.metric_name} {getattr(metric, '__name__', type(metric).__name__)}"
+            if is_higher_better is None and OF_A_LOSS.search(names):
+                raise BadInputError(
+                    f"is less of {type(self).__name__}'s metric better? "
+                    'Add `goal = "minimize"` if so, or else `goal = "maximize"`.'
+                )
+            return "minimize" if is_higher_better is False else "maximize"
 
     def __init_subclass__(cls, **options: Any) -> None:
         """`loss = cross_entropy` is meant as a function, which Python would make a method."""
@@ -203,7 +212,7 @@ class _FollowingLoss:
         return self._module.to(first_tensor([outputs, targets]).device)(outputs, targets)
 
 
-def default_space(task: AnyTask) -> SweepFile:
+def default_space(task: AnySweepable) -> SweepFile:
     """What the task itself suggests."""
     if task.space_file:
         return read_sweep_file(task.space_file)
@@ -219,14 +228,14 @@ def default_space(task: AnyTask) -> SweepFile:
     return SweepFile(Path(), entries)
 
 
-def own_data(task: AnyTask) -> Path | None:
+def own_data(task: AnySweepable) -> Path | None:
     """The task's file stands in for --data if it can find its own. None means demo data."""
     if not isinstance(task, DatasetTask):
         return None
     return task._source or Path(sys.modules[type(task).__module__].__file__ or "").resolve()
 
 
-def is_own_data(task: AnyTask, path: Path) -> bool:
+def is_own_data(task: AnySweepable, path: Path) -> bool:
     """By its suffix alone, since the file lies elsewhere on a cluster's nodes."""
     return isinstance(task, DatasetTask) and path.suffix == ".py" and not path.is_dir()
 

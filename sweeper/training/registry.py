@@ -50,7 +50,7 @@ def load_task(reference: str) -> AnyTask:
         raise BadInputError(f"{reference} must also define {', '.join(missing)}.")
     with user_code(f"{task_class.__name__}()"):
         task = task_class()
-    _check_attributes(task)
+        _check_attributes(task)
     return task
 
 
@@ -94,7 +94,7 @@ def _check_attributes(task: AnyTask) -> None:
             )
         if sum(it.name == knob.name for it in knobs) > 1:
             raise BadInputError(f"{name}.knobs has {knob.name} twice. Keep one.")
-    if (goal := getattr(task, "goal", "maximize")) not in ("maximize", "minimize"):
+    if (goal := task.goal) not in ("maximize", "minimize"):
         raise BadInputError(f'{name}.goal must be "maximize" or "minimize", not {goal!r}.')
 
 

@@ -164,3 +164,14 @@ def test_the_example_learns_its_digits(tmp_path):
     results = sweeper.load(tmp_path / "results")
     assert f"Trial {results.pick.number} is the pick" in printed
     assert results.pick.metric > 0.85
+
+
+@pytest.mark.slow
+def test_a_command_from_init_is_swept_twice_in_one_process(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    program = [sys.executable, commands.SUPPORT / "program.py", "--lr", "0.05", "--epochs", "2"]
+    commands.sweeper("init", "--", *program, cwd=tmp_path)
+    for lr in (0.5, 0.9):
+        results = sweeper.run(Path("sweep.yaml"), knobs={"lr": lr}, trials=2, quiet=True)
+        assert results.pick.metric == pytest.approx(1 - (1 - lr) ** 2)
+        assert results.dataframe().lr.tolist() == [0.05, lr]

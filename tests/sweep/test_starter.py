@@ -5,6 +5,7 @@ import yaml
 from PIL import Image
 
 from sweeper import BadInputError
+from sweeper.core.placeholders import fill
 from sweeper.sweep.data import read_data
 from sweeper.sweep.request import SweepRequest
 from sweeper.sweep.settings import read_settings
@@ -56,6 +57,17 @@ def test_a_commands_familiar_settings_become_knobs():
     assert [float(written["knobs"]["lr"][it]) for it in ("low", "high")] == [3e-5, 3e-3]
 
 
+@pytest.mark.parametrize("knob", [[], ["--bs", "8"]])
+def test_a_commands_baseline_is_the_command_as_typed(knob, tmp_path):
+    Path("pictures").mkdir()
+    typed = ["python", "t.py", "--in=pictures", "{a}_${b}", "a; 'b' #c", "null", "", "é", *knob]
+    starter = write_starter(typed, Path("pictures"), Path("sweeps/one.yaml"))
+    settings = read_settings(SweepRequest(str(starter.path)))
+    command, values = settings.task.command, settings.baseline | {"data_dir": "pictures"}
+    assert [fill(it, values) for it in command.arguments] == typed
+    assert (command.folder.resolve(), settings.data.resolve()) == (tmp_path, tmp_path / "pictures")
+
+
 def test_nothing_is_overwritten_even_through_a_link():
     Path("sweep.yaml").write_text("mine")
     Path("my_task.py").symlink_to("elsewhere.py")
@@ -71,7 +83,6 @@ def test_nothing_is_overwritten_even_through_a_link():
         (["segmentaton"], None, "Did you mean 'segmentation'"),
         (["segmentation", "pictures"], None, "Data goes in --data"),
         ([], "sweep.yaml", "name a task"),
-        (["python", "train.py"], "other/sweep.yaml", "runs in its sweep file's folder"),
     ],
 )
 def test_a_muddled_request_writes_nothing(words, output, complaint, tmp_path):

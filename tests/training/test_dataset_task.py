@@ -205,6 +205,7 @@ HEAD = "from tests.support.dataset_tasks import *\nclass Mine(ByLoss):\n"
         ("  def __init__(self): {}['a']", "KeyError: 'a'"),
         ("  def datasets(self, data, knobs): return data / 'train'", "datasets(data=None) failed"),
         ("  knobs = {'width': [1, 2]}", "go in `space`"),
+        ("  metric = nn.functional.l1_loss", "is less of Mine's metric better?"),
         ("  goal = 'min'", '"maximize" or "minimize"'),
     ],
 )
