@@ -12,6 +12,7 @@ from sweeper import __version__
 from sweeper.cli import (
     data_commands,
     diagnose_command,
+    init_command,
     inspect_command,
     reading_commands,
     scale_command,
@@ -44,6 +45,7 @@ app.command()(diagnose_command.diagnose)
 app.command()(scale_command.scale)
 app.command()(data_commands.prepare)
 app.command()(data_commands.cache)
+app.command()(init_command.init)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -16,7 +16,7 @@ from sweeper.core.yaml_tree import MAX_BYTES, Node
 _ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "tao")
 _WRAPPERS = ("sudo", "env", "nice", "time")
 _OF_A_SHELL = re.compile(r"&&|\|\|?|;|&|\d?>>?.*|<")
-_OF_A_LOSS = re.compile(r"loss|error|(?<![a-z])(r?mse|mae|nll|ppl|wer|fid)(?![a-z])", re.IGNORECASE)
+OF_A_LOSS = re.compile(r"loss|error|(?<![a-z])(r?mse|mae|nll|ppl|wer|fid)(?![a-z])", re.IGNORECASE)
 
 
 def parse_command(file: SweepFile) -> Command | None:
@@ -112,7 +112,7 @@ def _metric(file: SweepFile) -> tuple[str, Goal]:
         if goal:
             raise file.entries["goal"].error("there is no metric, so leave out `goal`.")
         return "metric", "none"
-    if goal is None and _OF_A_LOSS.search(name):
+    if goal is None and OF_A_LOSS.search(name):
         raise file.entries["metric"].error(
             f"is less {name} better? Add `goal: minimize` if so, or else `goal: maximize`."
         )

@@ -104,10 +104,11 @@ def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
 
 def setting(state: SweepState) -> list[str]:
     spec, data, hardware = state.spec, state.spec.data, state.hardware
+    classes = f"{len(data.classes)} classes, " if len(data.classes) > 1 else ""
     return [
         f"Command: {shlex.join(spec.command.arguments)}"
         if spec.command
-        else f"Data: {data.path or 'generated'} ({len(data.classes)} classes, {data.train:,} for "
+        else f"Data: {data.path or 'generated'} ({classes}{data.train:,} for "
         f"training, {data.val:,} for validation)",
         *(
             f"Slots{node.name and f' on {node.name}'}: {len(node.slots)}, "

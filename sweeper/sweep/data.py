@@ -19,6 +19,7 @@ from sweeper.data.copy_marker import marker_above
 from sweeper.data.index import DataIndex, DataRequest, OnProgress
 from sweeper.data.stored_index import store_index
 from sweeper.data.subset import confirming_part, search_part
+from sweeper.training.dataset_task import is_own_data
 from sweeper.training.sweepable import AnySweepable
 
 _NOMINAL_ITEMS = 2000  # so that the plan's floor of 200 items is a tenth
@@ -38,6 +39,8 @@ def read_data(
         if isinstance(task, CommandTask):
             return NO_DATA
         return task.read_data(DataRequest(_demo_folder(task), seed))
+    if is_own_data(task, path):
+        return task.read_data(DataRequest(path, seed, DataOptions(options)))
     if not path.exists():
         raise BadInputError(f"the data path {path} does not exist.")
     if path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir()):

@@ -36,6 +36,7 @@ from sweeper.sweep.space import (
     workable_configurations,
 )
 from sweeper.sweep.stock import Site
+from sweeper.sweep.task_check import check_task
 from sweeper.sweep.weights import Weights, gather_weights
 from sweeper.tracking.uri import redacted
 from sweeper.training.registry import load_task
@@ -102,7 +103,7 @@ def prepare_new(
         space=space,
         space_file=settings.space_file,
         baseline=baseline,
-        baseline_is_default=not settings.baseline,
+        baseline_is_default=not (settings.baseline or getattr(task, "baseline", None)),
         epochs=settings.epochs,
         seed=settings.seed,
         within=settings.within,
@@ -125,7 +126,9 @@ def prepare_new(
             *_hardware_notes(task, data, space, baseline, hardware),
         ),
     )
-    return _stocked(spec, task, data, hardware, weights, machines, observer)
+    prepared = _stocked(spec, task, data, hardware, weights, machines, observer)
+    check_task(prepared, clock, observer)
+    return prepared
 
 
 def prepare_again(

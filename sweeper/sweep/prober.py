@@ -42,7 +42,7 @@ class Prober:
 
     def run(
         self,
-        kind: Literal["survey", "pace", "throughput"],
+        kind: Literal["survey", "pace", "throughput", "check"],
         knobs: KnobValues,
         what: str,
         deadline: float | None = None,

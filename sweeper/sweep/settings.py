@@ -18,6 +18,7 @@ from sweeper.core.sweep_file import SweepFile, read_sweep_file
 from sweeper.core.units import parse_bytes, parse_duration
 from sweeper.sweep.command_settings import command_epochs, command_reference, command_task
 from sweeper.sweep.request import SweepRequest
+from sweeper.training.dataset_task import default_space, own_data
 from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.sweepable import AnySweepable
 
@@ -61,7 +62,7 @@ def read_settings(request: SweepRequest) -> Settings:
     command = file and command_task(file, [as_baseline, to_set], request.data is not None)
     task: AnySweepable = command or load_task(reference)
     knobs = task.all_knobs
-    own = read_sweep_file(task.space_file) if task.space_file else SweepFile(Path(), {})
+    own = default_space(task)
     user = file or SweepFile(Path(), {})
     suggested = own if "knobs" not in user.entries else SweepFile(Path(), {})
     assigned = files.parse_domains(to_set, knobs)
@@ -72,7 +73,7 @@ def read_settings(request: SweepRequest) -> Settings:
     return Settings(
         task_reference=reference,
         task=task,
-        data=request.data or user.value("data", user.path_to),
+        data=request.data or user.value("data", user.path_to) or own_data(task),
         data_options=user.data_options(task.data_options)
         | parse_given_options(request.data_options, task.data_options),
         budget_s=request.budget_s or user.value("budget", parse_duration) or DEFAULT_BUDGET_S,
@@ -101,7 +102,7 @@ def read_settings(request: SweepRequest) -> Settings:
         weights=user.weights() | _named_weights(request.weights),
         space_file=describe_space_file(file, task) if file else None,
         default_domains=suggested.domains(knobs),
-        default_baseline=suggested.baseline(knobs),
+        default_baseline=(own if own_data(task) else suggested).baseline(knobs),
         domains=user.domains(knobs) | assigned,
         baseline=user.baseline(knobs) | baseline,
     )

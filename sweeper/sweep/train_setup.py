@@ -25,6 +25,7 @@ from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
 from sweeper.sweep.space import Settler, default_values
 from sweeper.sweep.weights import gather_weights
+from sweeper.training.dataset_task import own_data
 from sweeper.training.registry import absolute_reference, load_task, task_names
 from sweeper.training.sweepable import AnySweepable
 from sweeper.trial import hardware as local_hardware
@@ -91,7 +92,8 @@ def read_config(path: Path, cache: CacheSettings, given: Node) -> tuple[AnySweep
     reference = absolute_reference(file.value("task", str) or command_reference(file), path.parent)
     task: AnySweepable = command_task(file, [given], has_data=False) or load_task(reference)
     config = parse_config(file, reference, task.all_knobs, task.data_options)
-    return task, config.model_copy(update={"cache": file.cache(cache)})
+    data = config.data or own_data(task)
+    return task, config.model_copy(update={"cache": file.cache(cache), "data": data})
 
 
 def _requested_config(request: TrainRequest) -> tuple[AnySweepable, Config]:

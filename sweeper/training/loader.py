@@ -14,6 +14,7 @@ from sweeper.core.loading import LoadCost
 from sweeper.data.reader import PixelReader
 from sweeper.data.source import Stopwatch
 from sweeper.training.collation import Collator
+from sweeper.training.generators import generators_kept
 from sweeper.training.order import BatchOrder, Keys, part_of
 from sweeper.training.task import Samples
 from sweeper.training.team import ALONE, Team
@@ -126,6 +127,7 @@ class _BatchMaker(Dataset[Batch]):
         self._samples, self._reader, self._collator = samples, reader, collator
         self._seed, self._beat = seed, beat
 
+    @generators_kept()  # without workers, a data set's draws would change dropout
     def __getitem__(self, keys: Keys) -> Batch:
         loading, collating = Stopwatch(), Stopwatch()
         self._collator.start(len(keys.indices))

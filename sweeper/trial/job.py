@@ -37,7 +37,7 @@ class CommandRun(Record):
 
 class Job(Record):
     id: int
-    kind: JobKind | Literal["survey", "pace", "throughput"]  # these three are outside sweeps
+    kind: JobKind | Literal["survey", "pace", "throughput", "check"]  # these are outside sweeps
 
     task: str
     run: CommandRun | None = None
@@ -74,6 +74,11 @@ class Job(Record):
     @property
     def ranks(self) -> int:
         return ranks_of(self.knobs)
+
+    @property
+    def complaint(self) -> Path:
+        """Where a check says what is wrong with the user's code."""
+        return self.scratch / "complaint.txt"
 
     @property
     def cores_a_rank(self) -> int:

@@ -10,6 +10,7 @@ from sweeper.core.knobs import format_knobs
 from sweeper.data.reader import PixelReader
 from sweeper.data.stored_index import load_index
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
+from sweeper.training.first_steps import take_first_steps
 from sweeper.training.isolation import sample_costs
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task
@@ -35,6 +36,8 @@ def carry_out(job: Job, channel: Channel, team: Team) -> None:
         work.diagnose()
     elif job.kind == "throughput":
         work.throughput()
+    elif job.kind == "check":
+        work.check()
     else:
         work.time()
 
@@ -129,6 +132,9 @@ class _Work:
         found = measure_throughput(trainer, self._startup_s, job.measure_s)
         if self._team.is_leader:
             self._channel.send(found)
+
+    def check(self) -> None:
+        take_first_steps(lambda: self._trainer(PixelReader()), self._job.complaint)
 
     @contextmanager
     def _filling(self) -> Iterator[None]:
