@@ -23,6 +23,7 @@ def prepare(
         Path | None, typer.Option(metavar="PATH", help="A data folder or CSV list.")
     ] = None,
     data_options: options.DataOptions = None,
+    tao_spec: options.TaoSpec = None,
     assignments: options.Values = None,
     size: Annotated[
         int | None,
@@ -47,7 +48,11 @@ def prepare(
 
     request = PrepareRequest(
         SubjectRequest(
-            subject, data, tuple(assignments or ()), data_options=tuple(data_options or ())
+            subject,
+            data,
+            tuple(assignments or ()),
+            data_options=tuple(data_options or ()),
+            tao_spec=tao_spec,
         ),
         out,
         size,
@@ -61,7 +66,8 @@ def prepare(
             except KeyboardInterrupt:
                 screen.line("Stopped. The same command goes on from here.")
                 raise
-        screen.json(dataclasses.asdict(copy) | {"source": str(copy.source), "data": str(copy.data)})
+        paths = {"source": copy.source, "data": copy.data, "spec": copy.spec}
+        screen.json(dataclasses.asdict(copy) | {name: it and str(it) for name, it in paths.items()})
         if copy.written_files is None or copy.copy_bytes is None:
             screen.line("Nothing was written. Leave out --dry-run to start.")
             return
@@ -69,6 +75,8 @@ def prepare(
             f"Wrote {counted(copy.written_files, 'file')}, {copy.resized_files:,} of them resized. "
             f"The copy takes {format_bytes(copy.copy_bytes)}, and reads as the same items."
         )
+        if copy.spec:
+            screen.line(f"The spec for the copy:  {copy.spec}")
         screen.line(
             f"Use it, with the same data options if any:  --data {shlex.quote(str(copy.data))}"
         )

@@ -23,6 +23,8 @@ from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import PrepareRequest
 from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import Subject, read_subject
+from sweeper.sweep.tao_copy import spec_places, write_spec
+from sweeper.tao.relocate import SPEC_FOLDER
 
 _LOCK_NAME = ".sweeper-prepare.lock"
 _SIZED_ITEMS = 500
@@ -40,6 +42,7 @@ class PreparedCopy:
     written_files: int | None = None
     resized_files: int | None = None
     copy_bytes: int | None = None
+    spec: Path | None = None  # with --spec, the one for the copy
 
 
 def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
@@ -58,7 +61,7 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
     marker = CopyMarker(
         source=ascii(str(source.resolve()))[1:-1], shorter_side=side, is_finished=False
     )
-    _check_target(out, source, marker)
+    _check_target(out, source, marker, spec_places(subject, source))
     files = _files_of(subject, source, root, observer)
     _refuse_leftovers(out, root, files)
     copy = TreeCopy(root, files, out, shrink)
@@ -84,7 +87,11 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
         raise BadInputError(f"another process is preparing {out}.") from None
     copy_bytes = sum(copy.target_of(file).stat().st_size for file in files)
     return replace(
-        planned, written_files=len(copy.due), resized_files=resized, copy_bytes=copy_bytes
+        planned,
+        written_files=len(copy.due),
+        resized_files=resized,
+        copy_bytes=copy_bytes,
+        spec=write_spec(subject, root, out, observer),
     )
 
 
@@ -114,10 +121,9 @@ def _needed_side(subject: Subject) -> int:
     return max(needed_side(it.source.size, it.size) for it in footage)
 
 
-def _check_target(out: Path, source: Path, marker: CopyMarker) -> None:
-    if out.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(
-        out.resolve()
-    ):
+def _check_target(out: Path, source: Path, marker: CopyMarker, copied: list[Path]) -> None:
+    is_inside = any(out.resolve().is_relative_to(it.resolve()) for it in copied)
+    if is_inside or source.resolve().is_relative_to(out.resolve()):
         raise BadInputError(
             f"--out {out} overlaps the data, which is never touched. Put it beside it."
         )
@@ -152,7 +158,7 @@ def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) ->
         paths.add(it.path)
     files: list[Path] = []
     unreadable: list[Path] = []
-    for path in [source] if source.is_dir() else [source, *sorted(paths)]:
+    for path in spec_places(subject, source) if source.is_dir() else [source, *sorted(paths)]:
         files += visible_files(path, unreadable) if path.is_dir() else [path]
     if unreadable:
         observer.note(
@@ -160,7 +166,8 @@ def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) ->
         )
     items = (*subject.data.train, *subject.data.val)
     labels = {file for item in items if (file := item.label_file())}
-    if stale := other_labels(root, paths, labels) if labels else set():
+    stale = other_labels(root, paths, labels).intersection(files) if labels else set()
+    if stale:
         names = some_of(sorted(str(it.relative_to(root)) for it in stale))
         observer.note(f"Labels that were not read would no longer fit, and are left out: {names}.")
     return [file for file in dict.fromkeys(files) if file not in stale]
@@ -174,6 +181,7 @@ def _refuse_leftovers(out: Path, root: Path, files: list[Path]) -> None:
     """They would be read as part of the copy, and may be the only ones left."""
     wanted, kinds = {file.relative_to(root) for file in files}, {file.suffix for file in files}
     there = (it.relative_to(out) for it in (visible_files(out, []) if out.exists() else ()))
+    there = (it for it in there if it.parts[0] != SPEC_FOLDER)
     if left := [str(it) for it in there if it.suffix in kinds and it not in wanted]:
         raise BadInputError(
             f"{out} has files that the data no longer has ({some_of(left)}). "

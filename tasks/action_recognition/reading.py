@@ -3,13 +3,15 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeper.core.data_options import DataOption, DataOptions
 from sweeper.core.errors import BadInputError
+from sweeper.core.text import some_of
 from sweeper.data.frames import FrameFolder, open_frame_folder
 from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, natural_key
 from sweeper.data.lists import from_lists_or_folders
@@ -17,13 +19,30 @@ from sweeper.data.notes import Notes
 from sweeper.data.opening import open_each
 from sweeper.data.sides import Groups, divide, note_missing_classes, sides_of
 from sweeper.data.source import Source, UnreadableError
+from sweeper.data.split import GivenSplit
 from sweeper.data.video import VideoFile
 from sweeper.data.video_index import open_video
 
+from ..spec_classes import SPEC_CLASSES, note_unfit, present_classes
 from .csv_list import list_tables, read_clip_table
 from .folders import list_folders
 from .groups import find_groups
-from .listing import ListedClip, Span
+from .listing import ListedClip, Listing, Span
+
+_FOLDERS: dict[str, GivenSplit | None] = {
+    "videos": None,
+    "train_videos": "train",
+    "val_videos": "val",
+}
+DATA_OPTIONS = (
+    *(
+        DataOption(
+            name, f"The {name.replace('_', ' ')}: a folder of class folders, from the data's"
+        )
+        for name in _FOLDERS
+    ),
+    SPEC_CLASSES,
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +52,7 @@ class Clip(Item):
 
 def read_clips(request: DataRequest) -> DataIndex[Clip]:
     path, notes = request.path, Notes("video")
-    listing = from_lists_or_folders(
+    listing = _named_folders(request, notes) or from_lists_or_folders(
         path,
         read_clip_table,
         lambda it: list_tables(it, notes),
@@ -43,7 +62,9 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     if not listing.clips:
         raise BadInputError(f"{path} lists no videos.")
     # Sorted, so that the order of rows changes nothing.
-    listed = sorted(listing.clips, key=lambda clip: natural_key(clip.name))
+    listed = sorted(
+        _of_spec(listing.clips, request.options, notes), key=lambda clip: natural_key(clip.name)
+    )
     sides = sides_of({clip.name: clip.split for clip in listed}, notes)
     opened = _open_all([it for it in listed if it.name in sides], request.on_progress, notes)
     listed = [it for it in listed if it.name in opened]
@@ -57,6 +78,35 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     return DataIndex(
         listing.layout, train, val, notes.reading, notes.problems, skipped=notes.skipped
     )
+
+
+def _named_folders(request: DataRequest, notes: Notes) -> Listing | None:
+    named = {name: text for name in _FOLDERS if (text := request.options.text(name))}
+    if named and list(named) not in (["videos"], ["train_videos", "val_videos"]):
+        raise BadInputError("give `videos`, or else `train_videos` and `val_videos`.")
+    layout, clips = "", list[ListedClip]()
+    for name, text in named.items():
+        if not (folder := request.path / Path(text).expanduser()).is_dir():
+            raise BadInputError(f"the data option `{name}` finds no folder at {folder}.")
+        listing = list_folders(folder, notes)
+        layout = layout or listing.layout
+        clips += [
+            replace(it, name=f"{Path(text)}/{it.name}", split=_FOLDERS[name] or it.split)
+            for it in listing.clips
+        ]
+    return Listing(layout, clips) if named else None
+
+
+def _of_spec(clips: list[ListedClip], options: DataOptions, notes: Notes) -> list[ListedClip]:
+    labels = {it.label for it in clips}
+    present = present_classes(labels, options, notes)
+    if len({*present.values()}) < 2:
+        if present:
+            note_unfit(options, notes)
+        return clips
+    if others := sorted(labels - {*present}):
+        notes.problem(f"Classes that the spec does not list are left out: {some_of(others, 8)}.")
+    return [replace(it, label=present[it.label]) for it in clips if it.label in present]
 
 
 def _open_all(listed: list[ListedClip], on_progress: OnProgress, notes: Notes) -> dict[str, Clip]:

@@ -30,7 +30,7 @@ from sweeper.training.weights import WeightsSource
 
 from .backbones import check_backbone, settle_backbone, weights_source
 from .demo import write_demo_clips
-from .reading import Clip, read_clips
+from .reading import DATA_OPTIONS, Clip, read_clips
 from .sampling import ClipSamples, footage_of
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ class ActionRecognition(ClassificationTask[Clip]):
         HORIZONTAL_FLIP,
         COLOR_JITTER,
     )
+    data_options = DATA_OPTIONS
     quick_knobs = MappingProxyType(
         {"rgb_seq_length": 16, "input_size": 32, "subtract_mean_frame": True} | QUICK_KNOBS
     )

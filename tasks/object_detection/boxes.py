@@ -24,6 +24,7 @@ from sweeper.data.notes import Notes
 from sweeper.data.source import Size, UnreadableError
 from sweeper.data.tree import Found
 
+from ..spec_classes import present_classes
 from .annotations import FORMATS, Annotations
 from .formats import kitti
 from .formats.labels import Labels
@@ -78,6 +79,8 @@ def _classes(
     if asked := options.names("ignore"):
         keys = set() if asked == ["none"] else keys | {known(it, spelt, "ignore") for it in asked}
     ignored = {name for name in written if plain(name) in keys}
+    if present := present_classes([it for it in written if it not in ignored], options, notes):
+        options = DataOptions({"class_map": present, "classes": sorted({*present.values()})})
     return choose_classes(written, ignored, options, notes), ignored
 
 

@@ -19,6 +19,7 @@ from sweeper.data.sides import sides_of
 from sweeper.data.split_lists import LIST_OPTIONS, listed_splits
 from sweeper.data.tree import PATH_OPTIONS, Found, Tree
 
+from ..spec_classes import SPEC_CLASSES
 from .annotations import FORMATS, Annotations
 from .boxes import boxed_images, open_labelled
 from .finding import find_annotations
@@ -30,6 +31,7 @@ DATA_OPTIONS = (
     *LIST_OPTIONS,
     NAMES_OPTION,
     *CLASS_OPTIONS,
+    SPEC_CLASSES,
     DataOption("ignore", "Classes whose boxes are regions to ignore, or `none`", "list"),
     DataOption(
         "unlabelled", "What an image without a label file is", choices=("skip", "background")

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import parse_integer
 from sweeper.core.text import counted, some_of
 from sweeper.data.class_choice import choose_classes
 from sweeper.data.notes import Notes
 
+from ..spec_classes import SPEC_CLASSES, note_unfit
 from .legend import Legend
 from .masks import VOID, Census
 from .values import Kind, are_indices, common_values, kind_of, spelt, threshold_of
@@ -46,6 +48,11 @@ def interpret(
         counts = Counter({0: 1, 1: 1})
     elif kind == "grey-level" and are_indices(counts):
         kind = "index"
+    if listed := _as_in_spec(kind, counts, options, notes):
+        classes = list(dict.fromkeys(options.mapping(SPEC_CLASSES.name).values()))
+        return Meaning(
+            kind, classes, {own: classes.index(listed[it]) for own, it in merged.items()}
+        )
     names = _names(kind, counts, legend, options, notes)
     void = void_values(masks, kind, counts, names, options, notes)
     written = {value: names.get(value) or spelt(value, kind) for value in [*names, *sorted(counts)]}
@@ -79,6 +86,30 @@ def interpret(
             "some."
         )
     return Meaning(kind, choice.classes, {value: numbers[it] for value, it in merged.items()})
+
+
+def _as_in_spec(
+    kind: Kind, counts: Counter[int], options: DataOptions, notes: Notes
+) -> dict[int, str]:
+    """Each value's class as TAO's UNet takes it: nothing is void, and the unlisted is the first."""
+    if not (given := options.mapping(SPEC_CLASSES.name)):
+        return {}
+    table = {parse_integer(value, "a mask's value", 0): name for value, name in given.items()}
+    if {*table} == {0, 1} and {*counts} == {0, 255}:
+        table[255] = table[1]
+    unlisted = sorted({*counts} - {*table})
+    listed = {value: table.get(value, table[min(table)]) for value in counts}
+    is_mostly_unlisted = 2 * sum(counts[it] for it in unlisted) > counts.total()
+    if kind == "RGB" or is_mostly_unlisted or not 2 <= len({*listed.values()}) <= VOID:
+        note_unfit(options, notes)
+        return {}
+    notes.reading.append("Classes are the spec's, and no value is void.")
+    if unlisted:
+        notes.problem(
+            f"Mask values that the spec does not list count as {table[min(table)]}, as in TAO: "
+            f"{some_of([str(it) for it in unlisted], 8)}."
+        )
+    return listed
 
 
 def _names(

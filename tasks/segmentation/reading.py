@@ -23,6 +23,7 @@ from sweeper.data.source import UnreadableError
 from sweeper.data.split_lists import LIST_OPTIONS, listed_splits
 from sweeper.data.tree import PATH_OPTIONS, Found, Tree
 
+from ..spec_classes import SPEC_CLASSES
 from .finding import find_pairs
 from .legend import Legend, find_legend, read_legend
 from .masks import VOID, Census, MaskFile, take_census
@@ -35,6 +36,7 @@ DATA_OPTIONS = (
     NAMES_OPTION,
     DataOption("legend", "The file that names the classes' values or colours"),
     *CLASS_OPTIONS,
+    SPEC_CLASSES,
     DataOption("threshold", "Read masks as two classes: below this level, and from it"),
     GROUP_OPTION,
 )

@@ -1,0 +1,135 @@
+"""`tao show`, `tao apply` and `tao sweep`."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sweeper.cli import options
+
+app = typer.Typer(
+    help="Read an NVIDIA TAO spec, write a pick into it, or sweep TAO itself.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+_Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A TAO training spec.")]
+_Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Where to write.")]
+
+
+@app.command()
+def show(path: _Spec, as_json: options.AsJson = False) -> None:
+    """Print a spec's knobs under sweeper's names, and the known traps that apply to it."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.core.text import counted, some_of
+    from sweeper.tao.overview import knob_rows, spec_document
+    from sweeper.tao.spec import read_spec
+
+    spec = read_spec(path)
+    document = spec_document(spec)
+    with terminal(as_json) as out:
+        if as_json:
+            out.json(document)
+            return
+        version = f", TAO {spec.network.version}" * bool(spec.network.version)
+        epochs = f", {counted(spec.epochs, 'epoch')}" if spec.epochs else ""
+        out.line(f"{spec.network.name}{version}{epochs}", "bold")
+        out.line()
+        out.table(("Knob", "Value", "Line", "Key"), knob_rows(spec))
+        out.line()
+        out.prose(f"Classes: {some_of(document['classes'], 12) or 'none'}")
+        for it in document["data"]:
+            here = f"  (here: {it['host_path']})" * (it["host_path"] != it["path"])
+            out.line(f"{it['split']} {it['kind'].replace('_', ' ')}: {it['path']}{here}")
+        if document["warnings"]:
+            out.line()
+            out.line("Traps", "bold")
+        for it in document["warnings"]:
+            out.prose(f"- {f'Line {line}: ' if (line := it['line']) else ''}{it['text']}")
+        out.line()
+        command = ["sweeper", "diagnose", spec.network.task, "--spec", str(path)]
+        out.line(f"Why it is slow:  {shlex.join(command)}")
+
+
+@app.command()
+def apply(
+    path: _Spec,
+    output: _Output,
+    origin: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="SWEEP|CONFIG", help="The pick to write in."),
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KNOB=VALUE", help="A knob, or a dotted key of the spec."),
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=100_000, help="In place of the spec's.")
+    ] = None,
+    with_lr: Annotated[
+        bool, typer.Option("--with-lr", help="Also write a learning rate tuned on another model.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a pick or some values into a spec, and change nothing else."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.core.knobs import format_knobs
+    from sweeper.core.text import counted
+    from sweeper.sweep.tao_apply import apply_to_spec
+
+    applied = apply_to_spec(path, origin, assignments or (), epochs, with_lr, output)
+    with terminal(as_json) as out:
+        if as_json:
+            out.json(
+                {
+                    "output": str(output),
+                    "network": applied.spec.network.name,
+                    "knobs": applied.spec.knobs,
+                    "changes": [dataclasses.asdict(it) for it in applied.changes],
+                    "flags": applied.flags,
+                    "no_setting": applied.no_setting,
+                    "notes": applied.notes,
+                }
+            )
+            return
+        out.line(f"Wrote {output}, with {counted(len(applied.changes), 'change')}.", "bold")
+        for it in applied.changes:
+            out.line(f"  {it.key}: {it.old or '(absent)'} -> {it.new}")
+        if applied.flags:
+            out.line(f"Add to TAO's command line:  {' '.join(applied.flags)}")
+        if applied.no_setting:
+            out.prose(f"TAO has no setting for: {format_knobs(applied.no_setting)}", "yellow")
+        for note in applied.notes:
+            out.prose(note)
+
+
+@app.command()
+def sweep(
+    path: _Spec,
+    output: _Output,
+    image: Annotated[
+        str | None, typer.Option(metavar="NAME", help="TAO's Docker image, if not the usual one.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a sweep file that runs TAO itself, in Docker, on this spec."""
+    from sweeper.cli.terminal import terminal
+    from sweeper.core.errors import BadInputError
+    from sweeper.sweep.tao_apply import write_output
+    from sweeper.tao.mounts import read_mounts
+    from sweeper.tao.spec import read_spec
+    from sweeper.tao.sweep_files import sweep_file_for
+
+    spec = read_spec(path)
+    if output.exists():
+        raise BadInputError(f"-o {output} exists. Name a new file.")
+    text, notes = sweep_file_for(spec, read_mounts(), image)
+    write_output(output, text.encode())
+    with terminal(as_json) as out:
+        out.json({"output": str(output), "network": spec.network.name, "notes": notes})
+        for note in notes:
+            out.prose(note, "yellow")
+        command = shlex.join(["sweeper", "run", str(output), "--budget", "8h"])
+        out.line(f"Look it over, then:  {command}")

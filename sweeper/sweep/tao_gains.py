@@ -1,0 +1,187 @@
+"""What a spec cannot express and would still help: a resized copy, and our trainer's cache."""
+
+import random
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from sweeper.core.config import Config
+from sweeper.core.files import scratch_folder
+from sweeper.core.knobs import KnobValues
+from sweeper.core.loading import needed_side
+from sweeper.core.ranks import RANKS_KNOB
+from sweeper.core.spec import Limits
+from sweeper.core.survey import Pace
+from sweeper.core.text import counted
+from sweeper.core.units import format_duration
+from sweeper.data.frames import FrameFolder, open_frame_folder
+from sweeper.data.image_file import ImageFile
+from sweeper.data.index import DataIndex
+from sweeper.data.shrink import shrunk_size
+from sweeper.data.source import Source
+from sweeper.data.tree_copy import Shrink
+from sweeper.data.video_index import open_video
+from sweeper.diagnosis.remedies import LEAST_NOISE
+from sweeper.sweep.cache import cache_access
+from sweeper.sweep.data import save_for_jobs
+from sweeper.sweep.lone_job import lone_job
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.prober import Prober
+from sweeper.sweep.settings import Settings
+from sweeper.sweep.space import Settler
+from sweeper.sweep.subject import Subject, without_weights
+from sweeper.sweep.train_setup import completed, hardware_for
+from sweeper.training.task import AnyTask
+
+_BUDGET_SHARE, _SHORTEST_S, _LONGEST_S = 0.15, 27.0, 600.0
+_MEASURE_SHARE, _LONGEST_MEASURE_S = 1 / 15, 4.0
+_LONGEST_COPY_S = 15.0
+_MOST_COPIED = 64  # items; the timed epoch goes round them
+_OUR_TRAINER: KnobValues = {"cache": True, "persistent_workers": True}
+_UNMEASURED = "`sweeper diagnose --spec` measures it"
+
+
+def gains_before_sweep(
+    settings: Settings,
+    data: DataIndex[Any],
+    knobs: KnobValues,
+    gpus: int | None,
+    observer: Observer,
+) -> list[str]:
+    """For the baseline, out of the sweep's budget."""
+    if settings.tao_spec is None:
+        return []
+    if (allowed_s := min(_BUDGET_SHARE * settings.budget_s, _LONGEST_S)) < _SHORTEST_S:
+        return [
+            "The search has no cache, since TAO has none. The budget is too short to also time "
+            f"what `sweeper prepare` or our own trainer would gain: {_UNMEASURED}."
+        ]
+    config = Config(
+        task=settings.task_reference,
+        data=settings.data,
+        epochs=settings.epochs,
+        seed=settings.seed,
+        split_seed=settings.seed,
+        cores=None,
+        cache=settings.cache,
+        knobs=knobs,
+    )
+    return [_gains(settings.task, config, data, settings.limits, gpus, allowed_s, observer)]
+
+
+def note_gains(subject: Subject, config: Config, gpus: int | None, observer: Observer) -> float:
+    """For a diagnosis. The seconds that it took, which the remedies should not go short of."""
+    if subject.tao_spec is None:
+        return 0.0
+    started, task, data = time.monotonic(), subject.task, subject.data
+    observer.note(_gains(task, config, data, subject.limits, gpus, _LONGEST_S, observer))
+    observer.note("`sweeper tao apply --set` writes a remedy into the spec, if TAO has it.")
+    return time.monotonic() - started
+
+
+def _gains(
+    task: AnyTask,
+    config: Config,
+    data: DataIndex[Any],
+    limits: Limits,
+    gpus: int | None,
+    allowed_s: float,
+    observer: Observer,
+) -> str:
+    deadline = time.monotonic() + allowed_s
+    config = config.model_copy(update={"knobs": config.knobs | {RANKS_KNOB: 1, "cache": False}})
+    hardware = hardware_for(1, gpus and 1, config, observer)
+    config = completed(task, config, data, hardware, Observer())
+    settler = Settler(task, data, hardware.device)
+    with scratch_folder() as scratch:
+        job = lone_job(
+            config, data, hardware, cache_access(config.cache, config.data), limits, scratch
+        )
+        job = job.model_copy(
+            update={"measure_s": min(_MEASURE_SHARE * allowed_s, _LONGEST_MEASURE_S)}
+        )
+        with closing(Prober(job, observer)) as prober:
+
+            def timed(what: str, change: KnobValues) -> Pace | str:
+                knobs = without_weights(task, settler, config.knobs | change)
+                probed = prober.run("pace", knobs, f"Timing {what}", deadline)
+                if probed.ended.outcome == "interrupted" and not probed.pace:
+                    return f"not timed ({_UNMEASURED})"
+                return probed.pace or f"not timed ({probed.failure})"
+
+            if isinstance(present := timed("the spec's configuration", {}), str):
+                return f"What `sweeper prepare` or our own trainer would gain is {present}."
+            cached = timed("it with our cache", _OUR_TRAINER)
+            side = _needed_side(task, data, config.knobs)
+            observer.working("Resizing a sample")
+            until = time.monotonic() + min(_LONGEST_COPY_S, (deadline - time.monotonic()) / 3)
+            resized: Pace | str = "no gain, as the files are no larger than the input needs"
+            sample = ""
+            if copy := _resized_sample(task, data, side, scratch / "copy", until):
+                save_for_jobs(copy, scratch)  # in place of the index that the job names
+                resized = timed("it on a resized sample", {})
+                count = len({it.name for it in copy.train})
+                sample = f" to {side} pixels, timed on {counted(count, 'item')} in RAM"
+    return (
+        f"Beyond the spec's settings, as measured on {hardware.slot_description}: the spec's "
+        f"configuration takes {format_duration(present.epoch_time_s)} an epoch. On a copy from "
+        f"`sweeper prepare --spec`, which TAO can read too (resized{sample or ' if need be'}): "
+        f"{_against(present, resized)}. In our own trainer with its cache, which TAO lacks "
+        f"(--set cache=true): {_against(present, cached)}."
+    )
+
+
+def _against(present: Pace, other: Pace | str) -> str:
+    if isinstance(other, str):
+        return other
+    gain = present.epoch_time_s / other.epoch_time_s
+    verdict = f"{gain:.1f}× as fast" if gain >= LEAST_NOISE else "no clear gain"
+    return f"{format_duration(other.epoch_time_s)}, {verdict}"
+
+
+def _needed_side(task: AnyTask, data: DataIndex[Any], knobs: KnobValues) -> int:
+    items = data.train[:: 1 + len(data.train) // _MOST_COPIED]
+    footage = (task.footage(item, knobs, "train")[0] for item in items)
+    return max(needed_side(it.source.size, it.size) for it in footage)
+
+
+def _resized_sample(
+    task: AnyTask, data: DataIndex[Any], side: int, folder: Path, until: float
+) -> DataIndex[Any] | None:
+    """A data set of the same length, made of a few resized items. None if none gets smaller."""
+    chosen = random.Random(0).sample(list(data.train), min(len(data.train), _MOST_COPIED))
+    shrink, copies = task.shrinker(replace(data, train=chosen, val=()), side), list[Any]()
+    for item in chosen if shrink else ():
+        assert shrink is not None
+        if copies and time.monotonic() > until:
+            break
+        sources = {
+            it.name: _resized(source, shrink, side, folder / f"{len(copies)}-{it.name}")
+            for it in fields(item)
+            if isinstance(source := getattr(item, it.name), Source)
+        }
+        copies.append(replace(item, **sources))
+    if copies == chosen[: len(copies)]:
+        return None
+
+    def cycled(items: Sequence[Any]) -> list[Any]:
+        return [copies[at % len(copies)] for at in range(len(items))]
+
+    return replace(data, train=cycled(data.train), val=cycled(data.val), all_classes=data.classes)
+
+
+def _resized(source: Source, shrink: Shrink, side: int, folder: Path) -> Source:
+    if (size := shrunk_size(source.size, side)) is None:
+        return source
+    folder.mkdir(parents=True)
+    if not all(shrink(it, folder / it.name) for it in source.files(range(source.frames))):
+        return source
+    if isinstance(source, FrameFolder):
+        return open_frame_folder(folder)
+    path = folder / source.path.name
+    if isinstance(source, ImageFile):
+        return replace(source, path=path, size=size, file_bytes=path.stat().st_size)
+    return open_video(path)[0].part(0, source.frames)

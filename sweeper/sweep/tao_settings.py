@@ -1,0 +1,70 @@
+"""`--spec`: a TAO spec as the baseline, the data and the default space of one of our tasks."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sweeper.core.data_options import OptionValues
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import KnobValues, format_knobs
+from sweeper.core.space import Domain
+from sweeper.monitor.cores import usable_cores
+from sweeper.tao import likeness
+from sweeper.tao.data import class_table, locate
+from sweeper.tao.mounts import Mounts, read_mounts
+from sweeper.tao.spec import Spec, read_spec
+from sweeper.training.registry import load_task
+
+if TYPE_CHECKING:
+    from sweeper.sweep.settings import Settings
+
+_CLASS_OPTIONS = {"classes", "class_map", "names", "legend", "void", "threshold", "spec_classes"}
+_PLACES = ("images", "labels", "videos", "list")
+
+
+def with_spec(settings: "Settings", path: Path | None) -> "Settings":
+    """Whatever the user has said, on the command line or in a file, wins over the spec."""
+    if path is None:
+        return settings
+    spec, task = read_spec(path), settings.task
+    if not isinstance(task, type(load_task(spec.network.task))):
+        raise BadInputError(
+            f"{path} is a spec of {spec.network.name}, which goes with the task "
+            f"{spec.network.task}, not {settings.task_reference}."
+        )
+    found = locate(spec, Mounts() if settings.data else read_mounts(), settings.data)
+    options: OptionValues = {}
+    if not any(name.endswith(_PLACES) for name in settings.data_options):
+        options |= found.options
+    if (table := class_table(spec)) and not _CLASS_OPTIONS & settings.data_options.keys():
+        options["spec_classes"] = table
+    baseline = _baseline(spec, settings)
+    # A space of the user's own has left the task's default one empty.
+    domains: dict[str, Domain] = likeness.expressible_domains(spec)
+    if not settings.default_domains:
+        domains = {"cache": domains["cache"]}
+    lr = {"lr": it} if (it := settings.default_baseline.get("lr")) else {}
+    notes = (
+        likeness.OWN_FIGURES,
+        f"From {path.name} ({spec.network.name}): {format_knobs(baseline)}",
+        f"Not modelled: {'; '.join(likeness.not_modelled(spec))}.",
+        *found.notes,
+    )
+    return replace(
+        settings,
+        data=found.root,
+        data_options=options | settings.data_options,
+        default_domains=domains,
+        default_baseline=lr | baseline,
+        tao_spec=path,
+        notes=notes,
+    )
+
+
+def _baseline(spec: Spec, settings: "Settings") -> KnobValues:
+    knobs = likeness.our_knobs(spec)
+    knobs.setdefault("workers", max(1, len(usable_cores()) - 1))  # as TAO does, or near its tuning
+    try:
+        return {name: settings.task.all_knobs[name].parse(str(it)) for name, it in knobs.items()}
+    except BadInputError as error:
+        raise BadInputError(f"{spec.document.path} is beyond our task: {error}") from None

@@ -1,0 +1,1 @@
+"""The only home of NVIDIA TAO's formats. Nothing here imports torch."""

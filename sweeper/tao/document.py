@@ -1,0 +1,134 @@
+"""A spec's file. Its text is kept as it is, so a change touches nothing but its own value."""
+
+import codecs
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from sweeper.core.errors import BadInputError
+from sweeper.core.units import format_bytes
+from sweeper.tao import proto_text, yaml_text
+from sweeper.tao.entry import PASTED, Entry, Lines, Value
+
+_MAX_BYTES = 2**20
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_YAML_SIGN = re.compile(r"\b(model_type|label_map|rgb_seq_length|train_dataset_dir)\W? *:")
+_PROTO_SIGN = re.compile(r"^[^#\r\n]*_config\s*:?\s*[{<]", re.MULTILINE)
+
+T = TypeVar("T")
+
+
+class Document:
+    """Keys are dotted paths, such as `training_config.num_epochs`."""
+
+    def __init__(self, path: Path, text: str, is_yaml: bool, encoding: str = "utf-8") -> None:
+        self.path, self.text, self.is_yaml, self.encoding = path, text, is_yaml, encoding
+        self.lines = Lines(path, text)
+        self.root = (yaml_text if is_yaml else proto_text).parse(text, self.lines)
+
+    def to_bytes(self) -> bytes:
+        try:
+            return self.text.encode(self.encoding)
+        except UnicodeEncodeError:
+            raise BadInputError(
+                f"{self.path} cannot hold the new text. Save it as UTF-8."
+            ) from None
+
+    def all(self, key: str, under: Entry | None = None) -> list[Entry]:
+        found = [under or self.root]
+        for name in key.split("."):
+            found = [child for it in found for child in it.children if child.name == name]
+        return found
+
+    def find(self, key: str, under: Entry | None = None) -> Entry | None:
+        """For a field that cannot be repeated."""
+        found = self.all(key, under)
+        if len(found) > 1:
+            raise self.error(found[1], f"`{key}` is also on line {self.line(found[0])}. Keep one.")
+        return found[0] if found else None
+
+    def value(self, key: str, parser: Callable[[str], T], under: Entry | None = None) -> T | None:
+        if (entry := self.find(key, under)) is None:
+            return None
+        if entry.children:
+            raise self.error(entry, f"`{entry.name}` must be a single value.")
+        try:
+            return None if entry.text is None else parser(entry.text)
+        except BadInputError as error:
+            raise self.error(entry, str(error)) from None
+
+    def line(self, entry: Entry) -> int:
+        return self.lines.number(entry.name_start)
+
+    def error(self, entry: Entry, message: str) -> BadInputError:
+        return self.lines.error(entry.name_start, message)
+
+    def with_value(self, key: str, value: Value) -> "Document":
+        """A key that is absent is added."""
+        syntax, names = yaml_text if self.is_yaml else proto_text, key.split(".")
+        block = self.root
+        while names and (inner := self.find(names[0], block)):
+            block, names = inner, names[1:]
+        if not names:
+            return self.with_entry(key, block, value)
+        if block.text is not None:
+            raise self.error(block, f"`{block.name}` must be a section, with `{names[0]}` in it.")
+        return self._checked(
+            syntax.inserted(self.text, self.lines, block, names, value), key, block
+        )
+
+    def with_entry(self, key: str, entry: Entry, value: Value) -> "Document":
+        """For one of a repeated key's entries."""
+        syntax = yaml_text if self.is_yaml else proto_text
+        return self._checked(syntax.replaced(self.text, self.lines, entry, value), key, entry)
+
+    def _checked(self, text: str, key: str, near: Entry) -> "Document":
+        """Reads the result back, since YAML has ways for one value to depend on another."""
+
+        def others(document: Document) -> list[tuple[str, str]]:
+            return [it for it in document.root.leaves() if not f"{it[0]}.".startswith(f"{key}.")]
+
+        try:
+            changed = Document(self.path, text, self.is_yaml, self.encoding)
+        except BadInputError:
+            changed = None
+        if changed is None or others(changed) != others(self):
+            raise self.error(near, f"`{key}` cannot be changed alone. Write it as a plain value.")
+        return changed
+
+
+def read_document(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror}.") from None
+    if len(raw) > _MAX_BYTES:
+        raise BadInputError(f"{path} is over {format_bytes(_MAX_BYTES)}, too large for a spec.")
+    text, encoding = _decoded(raw, path)
+    plain = text.translate(PASTED)  # by content: specs are saved under any extension
+    is_yaml = bool(_YAML_SIGN.search(plain)) or (
+        path.suffix.lower() in (".yaml", ".yml") and not _PROTO_SIGN.search(plain)
+    )
+    return Document(path, text, is_yaml, encoding)
+
+
+def _decoded(raw: bytes, path: Path) -> tuple[str, str]:
+    """Unlike `read_text`, this keeps line ends and the byte-order mark."""
+    encodings = [name for mark, name in _MARKS.items() if raw.startswith(mark)][:1]
+    if not encodings and 0 in raw[:2]:
+        encodings = ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
+    for encoding in encodings or ("utf-8", "cp1252"):
+        try:
+            text = raw.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text, encoding
+    raise BadInputError(f"{path} is not a text file. Save it as UTF-8 text.")

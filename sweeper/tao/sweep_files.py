@@ -1,0 +1,121 @@
+"""The ready-made sweep files that run TAO itself, and filling one in for a spec."""
+
+import json
+import re
+from importlib.resources import files
+from string import Template
+
+from sweeper.core.errors import BadInputError, unknown_name
+from sweeper.core.knobs import KnobValue, KnobValues
+from sweeper.core.placeholders import NAME
+from sweeper.core.ranks import RANKS_KNOB
+from sweeper.tao.data import data_paths
+from sweeper.tao.likeness import has_workers
+from sweeper.tao.mounts import MOUNTS_FILE, Mounts
+from sweeper.tao.networks import LOADER_KNOBS
+from sweeper.tao.spec import Spec
+
+_FOLDER = files("sweeper.tao") / "sweeps"
+_IMAGE = "nvcr.io/nvidia/tao/tao-toolkit"
+_TAGS = {"3/4": "4.0.0-pyt", "5/6": "5.5.0-pyt", "": "5.0.0-tf1.15.5"}
+_MOST_EPOCHS = 10
+_ACTION_ARGUMENTS = {
+    "3/4": "-r, /sweeper/results, -k, {key}",
+    "5/6": "results_dir=/sweeper/results",
+}
+_ACTION_RESULTS = {
+    "3/4": r"""  first_epoch: 0
+  patterns: # Lightning's progress bar
+    - 'Epoch (?P<epoch>\d+): +\d+%'
+    - 'val_acc_1=(?P<metric>[\d.]+)'""",
+    "5/6": """  file: results/train/status.json
+  keys: {epoch: epoch, metric: kpi.val_acc, loss: kpi.train_loss, epoch_time_s: time_per_epoch}""",
+}
+
+
+def template_names() -> list[str]:
+    return sorted(it.name[:-5] for it in _FOLDER.iterdir() if it.name.endswith(".yaml"))
+
+
+def read_template(name: str) -> str:
+    """With `$name` for whatever depends on the spec."""
+    if name not in template_names():
+        raise unknown_name("network", name, template_names())
+    return (_FOLDER / f"{name}.yaml").read_text(encoding="utf-8")
+
+
+def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tuple[str, list[str]]:
+    """Its text, and what to mend before it is run."""
+    network, domains, baseline = spec.network, _domains(spec), _baseline(spec)
+    volumes = [f"-v, {_word(f'{host}:{inner}')}" for host, inner in mounts.pairs]
+    volumes += [f"--user, {_word(mounts.user)}"] if mounts.user else []
+    given = [*domains, *[RANKS_KNOB] * network.is_action]
+    text = Template(read_template(network.name)).substitute(
+        spec=_word(str(spec.document.path.absolute())),
+        assignments=",\n    ".join(f'--set, "{name}={{{name}}}"' for name in given),
+        mounts="".join(f"{it},\n    " for it in volumes),
+        image=_word(image or f"{_IMAGE}:{_TAGS[network.version]}"),
+        arguments=_ACTION_ARGUMENTS.get(network.version, "").format(
+            key=_word(spec.text("encryption_key") or "nvidia_tao")
+        ),
+        results=_ACTION_RESULTS.get(network.version, ""),
+        epochs=min(spec.epochs or _MOST_EPOCHS, _MOST_EPOCHS),
+        speed_knobs=f"[{', '.join(it for it in LOADER_KNOBS if it in domains)}]",
+        baseline="\n".join(f"  {name}: {json.dumps(baseline[name])}" for name in domains),
+        knobs="\n".join(f"  {name}: {domain}" for name, domain in domains.items()),
+    )
+    return text, _notes(spec, mounts)
+
+
+def _baseline(spec: Spec) -> KnobValues:
+    return {"workers": 8, "input_size": spec.size[0]} | spec.knobs
+
+
+def _domains(spec: Spec) -> dict[str, str]:
+    """As YAML, around the spec's own values."""
+    network, own = spec.network, _baseline(spec)
+
+    def around(name: str, *others: KnobValue) -> dict[str, str]:
+        return {name: json.dumps(sorted({own[name], *others}))}
+
+    batch, step = int(own["batch_size"]), max(network.size_step, 16)
+    sizes = (max(1, round(spec.size[0] * share / step)) * step for share in (0.5, 0.75))
+    domains = around("batch_size", max(1, batch // 2), 2 * batch)
+    if own["backbone"] != "vanilla_unet":
+        domains |= around("input_size", *sizes)
+    if lr := float(own.get("lr", 0)):
+        domains["lr"] = f"{{low: {lr / 3:.2g}, high: {lr * 10:.2g}, log: true}}"
+    if network.is_action:
+        domains |= around("rgb_seq_length", 3, 8, 16, 32)
+    if network.is_yolo:
+        domains |= around("mosaic_prob", 0.0)
+    if network.name == "unet":
+        domains |= around("amp", False, True)
+    if has_workers(spec):
+        domains |= around("workers", 2, 4, 8, 16)
+        domains |= around("use_multiprocessing", False, True) if network.is_yolo else {}
+    return domains
+
+
+def _notes(spec: Spec, mounts: Mounts) -> list[str]:
+    weights = spec.text(spec.network.weights_key) if spec.network.weights_key else None
+    written = dict.fromkeys([*(it.written for it in data_paths(spec)), *filter(None, [weights])])
+    notes = [
+        f"No mount in {MOUNTS_FILE} covers {it}. Add a -v for it to the command."
+        for it in written
+        if not mounts.covers(it)
+    ]
+    if not weights:
+        notes.append("The spec names no pretrained weights. If you pass some to TAO, add them.")
+    if spec.network.is_yolo and has_workers(spec) and "workers" not in spec.knobs:
+        notes.append("The spec leaves n_workers to the machine. The baseline has 8.")
+    if int(spec.knobs.get(RANKS_KNOB, 1)) > 1:
+        notes.append(f"Each trial has one GPU. For more, add {RANKS_KNOB} under `knobs`.")
+    return notes
+
+
+def _word(text: str) -> str:
+    """One argument, in which nothing is taken for a placeholder."""
+    if not text.isprintable():
+        raise BadInputError(f"{text!a} cannot be written in a sweep file. Rename it.")
+    return json.dumps(re.sub(rf"(?<!\$)\{{{NAME}\}}", r"{\g<0>}", text), ensure_ascii=False)

@@ -1,0 +1,36 @@
+# Sweeps TAO's yolo_v4_tiny itself. Each trial gets a copy of the spec with its own knobs.
+# Check the image and TAO's arguments against how you train today, then: sweeper run THIS_FILE
+setup:
+  [
+    "{python}", -m, sweeper, tao, apply, $spec,
+    $assignments,
+    --set, validation_interval=1,
+    --epochs, "{epochs}", -o, "{trial_dir}/spec.txt",
+  ]
+command:
+  [
+    docker, run, --cidfile, "{cid_file}", --gpus, '"device={gpu_uuids}"',
+    --cpuset-cpus, "{cores}", --memory, "{max_ram}", --shm-size, 16g,
+    $mounts-v, "{trial_dir}:/sweeper", -e, PYTHONUNBUFFERED=1,
+    $image,
+    yolo_v4_tiny, train, -e, /sweeper/spec.txt, -r, /sweeper/results, --gpus, "{gpus_per_trial}",
+    -k, nvidia_tlt, # the key of your .tlt weights
+    # --use_amp,
+  ]
+cleanup: [docker, rm, -f, "{container_id}"]
+
+metric: mAP
+results:
+  first_epoch: 1
+  patterns:
+    - '^Epoch (?P<epoch>\d+)/\d+\s*$$'
+    - '^\s*mAP\s+(?P<metric>[\d.]+)'
+    - 's/step - loss: (?P<loss>[\w.+-]+)'
+
+epochs: $epochs
+speed_knobs: $speed_knobs
+baseline:
+$baseline
+# To add a knob that `sweeper tao show` lists, also give it a --set under `setup`.
+knobs:
+$knobs
