@@ -84,9 +84,8 @@ def _read_pick(spec: Spec, origin: Path) -> tuple[str | None, bool, KnobValues]:
     state = find_sweep(origin).read_state()
     if (pick := default_pick(state)) is None:
         raise SweeperError(f"no trial of {origin} has finished training, so there is no pick.")
-    command = getattr(state.spec, "command", None)
-    if command:
-        return None, _renders_spec(command.setup or ()), pick.trial.knobs
+    if command := state.spec.command:
+        return None, _renders_spec(command.setup), pick.trial.knobs
     return state.spec.task, False, pick.trial.knobs
 
 

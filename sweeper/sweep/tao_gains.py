@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import fields, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from sweeper.core.config import Config
@@ -26,6 +27,7 @@ from sweeper.data.tree_copy import Shrink
 from sweeper.data.video_index import open_video
 from sweeper.diagnosis.remedies import LEAST_NOISE
 from sweeper.sweep.cache import cache_access
+from sweeper.sweep.command_settings import own_task
 from sweeper.sweep.data import save_for_jobs
 from sweeper.sweep.lone_job import lone_job
 from sweeper.sweep.observer import Observer
@@ -69,7 +71,8 @@ def gains_before_sweep(
         cache=settings.cache,
         knobs=knobs,
     )
-    return [_gains(settings.task, config, data, settings.limits, gpus, allowed_s, observer)]
+    task = own_task(settings.task)
+    return [_gains(task, config, data, settings.limits, gpus, allowed_s, observer)]
 
 
 def note_gains(subject: Subject, config: Config, gpus: int | None, observer: Observer) -> float:
@@ -125,20 +128,23 @@ def _gains(
                 resized = timed("it on a resized sample", {})
                 count = len({it.name for it in copy.train})
                 sample = f" to {side} pixels, timed on {counted(count, 'item')} in RAM"
+            again = timed("the spec's configuration again", {})  # every ratio rests on it
+    times_s = [it.epoch_time_s for it in (present, again) if isinstance(it, Pace)]
     return (
         f"Beyond the spec's settings, as measured on {hardware.slot_description}: the spec's "
-        f"configuration takes {format_duration(present.epoch_time_s)} an epoch. On a copy from "
+        f"configuration takes {format_duration(fmean(times_s))} an epoch. On a copy from "
         f"`sweeper prepare --spec`, which TAO can read too (resized{sample or ' if need be'}): "
-        f"{_against(present, resized)}. In our own trainer with its cache, which TAO lacks "
-        f"(--set cache=true): {_against(present, cached)}."
+        f"{_against(times_s, resized)}. In our own trainer with its cache, which TAO lacks "
+        f"(--set cache=true): {_against(times_s, cached)}."
     )
 
 
-def _against(present: Pace, other: Pace | str) -> str:
+def _against(present_s: list[float], other: Pace | str) -> str:
     if isinstance(other, str):
         return other
-    gain = present.epoch_time_s / other.epoch_time_s
-    verdict = f"{gain:.1f}× as fast" if gain >= LEAST_NOISE else "no clear gain"
+    gain = fmean(present_s) / other.epoch_time_s
+    noise = max(LEAST_NOISE, max(present_s) / min(present_s))
+    verdict = f"{gain:.1f}× as fast" if gain >= noise else "no clear gain"
     return f"{format_duration(other.epoch_time_s)}, {verdict}"
 
 

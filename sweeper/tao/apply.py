@@ -11,6 +11,7 @@ from sweeper.tao.editor import Change, Editor
 from sweeper.tao.entry import Value
 from sweeper.tao.networks import AMP, ANCHOR_KEYS, AUTO_RESIZE, FLIPS, LOADER_KNOBS, RANKS
 from sweeper.tao.spec import Spec
+from sweeper.tao.traps import traps_of_text
 
 VALIDATION = "validation_interval"
 _SIZES = ("input_size", "input_width", "input_height")
@@ -72,6 +73,7 @@ def apply_knobs(
     ):
         raise BadInputError("TAO's i3d needs input_type=3d. Set that, or another backbone.")
     notes = editor.notes + _cautions(spec, changed, knobs)
+    notes += [it.text for it in traps_of_text(changed)]
     return Applied(changed, editor.changes, _flags(changed, knobs), no_setting, notes)
 
 

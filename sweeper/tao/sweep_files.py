@@ -14,6 +14,7 @@ from sweeper.tao.likeness import has_workers
 from sweeper.tao.mounts import MOUNTS_FILE, Mounts
 from sweeper.tao.networks import LOADER_KNOBS
 from sweeper.tao.spec import Spec
+from sweeper.tao.traps import traps_of_text
 
 _FOLDER = files("sweeper.tao") / "sweeps"
 _IMAGE = "nvcr.io/nvidia/tao/tao-toolkit"
@@ -105,6 +106,7 @@ def _notes(spec: Spec, mounts: Mounts) -> list[str]:
         for it in written
         if not mounts.covers(it)
     ]
+    notes += [it.text for it in traps_of_text(spec)]
     if not weights:
         notes.append("The spec names no pretrained weights. If you pass some to TAO, add them.")
     if spec.network.is_yolo and has_workers(spec) and "workers" not in spec.knobs:

@@ -27,7 +27,7 @@ class Trap:
 
 def traps_of(spec: Spec) -> list[Trap]:
     own = {"action_recognition": _action, "detectnet_v2": _detectnet, "unet": _unet}
-    found = list(_pasted(spec))
+    found = list(traps_of_text(spec))
     for kind, key, text in (*_common(spec), *own.get(spec.network.name, _yolo)(spec)):
         entries = spec.document.all(key)
         found.append(Trap(kind, spec.document.line(entries[0]) if entries else None, text))
@@ -39,18 +39,19 @@ def _key(spec: Spec, knob: str) -> str:
     return setting.key if setting else ""
 
 
-def _pasted(spec: Spec) -> Iterator[Trap]:
+def traps_of_text(spec: Spec) -> Iterator[Trap]:
+    """Those that keep TAO from reading the file at all."""
     document = spec.document
     code = re.sub(r"#[^\r\n]*", lambda it: " " * len(it[0]), document.text)
     if found := re.search(f"[{CURLY_QUOTES}\u00a0\u200b\u2212]", code):
         yield Trap(
             "pasted",
             document.lines.number(found.start()),
-            f"It has curly quotes or other characters from a web page, first {found[0]!a}. "
+            f"The spec has curly quotes or other characters from a web page, first {found[0]!a}. "
             "sweeper reads them, and TAO does not: retype them.",
         )
     if document.encoding != "utf-8" or (document.text[:1] == "\ufeff" and not document.is_yaml):
-        yield Trap("encoding", None, "Save it as UTF-8 without a byte-order mark for TAO.")
+        yield Trap("encoding", None, "For TAO, save the spec as UTF-8 without a byte-order mark.")
 
 
 def _common(spec: Spec) -> Found:
