@@ -17,6 +17,7 @@ from sweeper.cli import (
     reading_commands,
     scale_command,
     sweep_commands,
+    tao_command,
     train_command,
 )
 from sweeper.core.errors import SweeperError
@@ -46,6 +47,7 @@ app.command()(scale_command.scale)
 app.command()(data_commands.prepare)
 app.command()(data_commands.cache)
 app.command()(init_command.init)
+app.add_typer(tao_command.app, name="tao")
 
 
 def _print_version(is_asked: bool) -> None:

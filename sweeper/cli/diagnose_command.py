@@ -31,6 +31,7 @@ def diagnose(
     ] = None,
     data: options.Data = None,
     data_options: options.DataOptions = None,
+    tao_spec: options.TaoSpec = None,
     assignments: options.Values = None,
     tries: Annotated[
         list[str] | None,
@@ -100,7 +101,13 @@ def diagnose(
     )
     request = DiagnoseRequest(
         SubjectRequest(
-            subject, data, tuple(assignments or ()), limits, cache, tuple(data_options or ())
+            subject,
+            data,
+            tuple(assignments or ()),
+            limits,
+            cache,
+            tuple(data_options or ()),
+            tao_spec,
         ),
         budget_s,
         tuple(tries or ()),
@@ -115,7 +122,7 @@ def diagnose(
         with progress_on(out) as observer:
             findings = carry_out(request, observer)
         if as_json:
-            out.json(diagnosis_document(findings))
+            out.json(diagnosis_document(findings) | {"notes": observer.notes})
         else:
             print_findings(out, findings, output)
 

@@ -93,6 +93,10 @@ Address = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Join this Ray cluster; `auto` finds it, `local` none."),
 ]
+TaoSpec = Annotated[
+    Path | None,
+    typer.Option("--spec", metavar="FILE", help="A TAO spec, for the knobs, classes and data."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 
 

@@ -36,8 +36,10 @@ class Display(Observer):
     def __init__(self, out: Terminal, live: Live | None) -> None:
         self._out, self._live, self._working = out, live, ""
         self._drawn_at = self._printed_at = time.monotonic()
+        self.notes: list[str] = []
 
     def note(self, text: str) -> None:
+        self.notes.append(text)
         self._out.prose(text)
 
     def reading_data(self, done: int, total: int) -> None:

@@ -30,6 +30,7 @@ def scale(
     ] = None,
     data: options.Data = None,
     data_options: options.DataOptions = None,
+    tao_spec: options.TaoSpec = None,
     assignments: options.Values = None,
     ranks: Annotated[
         str | None,
@@ -74,6 +75,7 @@ def scale(
             options.limits(max_ram, max_vram, stall_timeout),
             options.cache(cache_dir, cache_size),
             tuple(data_options or ()),
+            tao_spec,
         ),
         options.parsed("--ranks", ranks, parse_rank_counts) or (),
         options.parsed("--budget", budget, parse_duration),
@@ -97,15 +99,15 @@ def scale(
             else:
                 scaling = time_scaling(request, observer)
             saved = save_plot(scaling, plot, observer)
-        _print(out, scaling, saved)
+        _print(out, scaling, saved, observer.notes)
 
 
-def _print(out: "Terminal", scaling: "Scaling", plot: Path | None) -> None:
+def _print(out: "Terminal", scaling: "Scaling", plot: Path | None, said: list[str]) -> None:
     from sweeper.core.spec import DEMO_NOTICE
     from sweeper.report.scaling import notes, scaling_document, table, verdict_lines
 
     if out.as_json:
-        out.json(scaling_document(scaling) | {"plot": plot and str(plot)})
+        out.json(scaling_document(scaling) | {"plot": plot and str(plot), "notes": said})
         return
     headings, *rows = table(scaling)
     out.line()

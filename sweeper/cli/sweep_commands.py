@@ -20,6 +20,7 @@ def run(
     task: options.TaskArgument,
     data: options.Data = None,
     data_options: options.DataOptions = None,
+    tao_spec: options.TaoSpec = None,
     budget: Annotated[
         str | None,
         typer.Option(
@@ -117,6 +118,7 @@ def run(
         prices=options.prices(price),
         address=address,
         storage=storage,
+        tao_spec=tao_spec,
     )
     if dry_run:
         _plan(request, as_json)

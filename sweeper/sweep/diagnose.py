@@ -24,6 +24,7 @@ from sweeper.sweep.prober import Prober
 from sweeper.sweep.request import DiagnoseRequest
 from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import Subject, read_subject, without_weights
+from sweeper.sweep.tao_gains import note_gains
 from sweeper.sweep.train_setup import completed, hardware_for
 from sweeper.training.supply import Supply
 from sweeper.trial.hardware import ram_share_bytes
@@ -58,6 +59,7 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     observer.note(f"Diagnosing on {hardware.slot_description}: {format_knobs(config.knobs)}")
     Supply(subject.task, subject.data, config.knobs, cache, cores=1).drop_stale()
     machine = _machine(hardware, settler, subject.limits)
+    deadline += note_gains(subject, config, request.gpus, observer)
 
     with scratch_folder() as scratch:
         job = lone_job(config, subject.data, hardware, cache, subject.limits, scratch)

@@ -36,6 +36,7 @@ from sweeper.sweep.space import (
     workable_configurations,
 )
 from sweeper.sweep.stock import Site
+from sweeper.sweep.tao_gains import gains_before_sweep
 from sweeper.sweep.task_check import check_task
 from sweeper.sweep.weights import Weights, gather_weights
 from sweeper.tracking.uri import redacted
@@ -103,7 +104,9 @@ def prepare_new(
         space=space,
         space_file=settings.space_file,
         baseline=baseline,
-        baseline_is_default=not (settings.baseline or getattr(task, "baseline", None)),
+        baseline_is_default=not (
+            settings.baseline or settings.tao_spec or getattr(task, "baseline", None)
+        ),
         epochs=settings.epochs,
         seed=settings.seed,
         within=settings.within,
@@ -122,6 +125,8 @@ def prepare_new(
         | {name: version(name) for name in _LIBRARIES},
         notes=(
             *notes,
+            *settings.notes,
+            *gains_before_sweep(settings, data, baseline, request.gpus, observer),
             *_weights_notes(weights),
             *_hardware_notes(task, data, space, baseline, hardware),
         ),

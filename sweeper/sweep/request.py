@@ -34,6 +34,7 @@ class SweepRequest:
     prices: Prices | None = None
     address: str | None = None
     storage: Path | None = None
+    tao_spec: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class SubjectRequest:
     limits: Limits = field(default_factory=Limits)
     cache: CacheSettings = field(default_factory=CacheSettings)
     data_options: tuple[str, ...] = ()
+    tao_spec: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from sweeper.core.sweep_file import SweepFile, read_sweep_file
 from sweeper.core.units import parse_bytes, parse_duration
 from sweeper.sweep.command_settings import command_epochs, command_reference, command_task
 from sweeper.sweep.request import SweepRequest
+from sweeper.sweep.tao_settings import with_spec
 from sweeper.training.dataset_task import default_space, own_data
 from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.sweepable import AnySweepable
@@ -53,6 +54,8 @@ class Settings:
     # What the user asked for. It is followed or refused.
     domains: dict[str, Domain]
     baseline: KnobValues
+    tao_spec: Path | None = None
+    notes: tuple[str, ...] = ()
 
 
 def read_settings(request: SweepRequest) -> Settings:
@@ -70,7 +73,7 @@ def read_settings(request: SweepRequest) -> Settings:
     limits, epochs = request.limits, request.epochs or user.value("epochs", files.parse_epochs)
     if command:
         epochs = command_epochs(command, user, epochs)
-    return Settings(
+    settings = Settings(
         task_reference=reference,
         task=task,
         data=request.data or user.value("data", user.path_to) or own_data(task),
@@ -106,6 +109,7 @@ def read_settings(request: SweepRequest) -> Settings:
         domains=user.domains(knobs) | assigned,
         baseline=user.baseline(knobs) | baseline,
     )
+    return with_spec(settings, request.tao_spec)
 
 
 def describe_space_file(file: SweepFile, task: AnySweepable) -> SpaceFile:

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from sweeper.command.task import CommandTask
 from sweeper.core.config import Config, is_config
 from sweeper.core.data_options import parse_given_options
+from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import KnobValues
 from sweeper.core.space import Domain
 from sweeper.core.spec import Limits
@@ -33,6 +34,7 @@ class SubjectOf(Generic[TaskT]):
     data: DataIndex[Any]
     limits: Limits
     swept: dict[str, Domain]  # what a sweep would vary; empty for a config
+    tao_spec: Path | None = None
 
 
 Subject = SubjectOf[AnyTask]
@@ -40,7 +42,9 @@ Subject = SubjectOf[AnyTask]
 
 def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
     found = read_any_subject(request, observer)
-    return SubjectOf(own_task(found.task), found.config, found.data, found.limits, found.swept)
+    return SubjectOf(
+        own_task(found.task), found.config, found.data, found.limits, found.swept, found.tao_spec
+    )
 
 
 def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[AnySweepable]:
@@ -49,6 +53,8 @@ def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[A
     if (path / "journal.db").exists() or (
         path.suffix != ".py" and path.is_file() and is_config(path)
     ):
+        if request.tao_spec:
+            raise BadInputError(f"--spec goes with a task, and {path} has knobs of its own.")
         task, config = read_config(path, request.cache, assignments)
         assigned = parse_values(assignments, task.all_knobs)
         place = request.data or config.data
@@ -72,8 +78,11 @@ def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[A
             data_options=request.data_options,
             # A command's knobs take their types from all the values that are given.
             baseline=request.assignments if has_command(request.reference) else (),
+            tao_spec=request.tao_spec,
         )
     )
+    for note in settings.notes:
+        observer.note(note)
     assigned = parse_values(assignments, settings.task.all_knobs)
     data = read_data(
         settings.task, settings.data, settings.seed, observer.reading_data, settings.data_options
@@ -92,7 +101,7 @@ def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[A
     )
     domains = settings.default_domains | settings.domains
     swept = {name: domain for name, domain in domains.items() if name not in assigned}
-    return SubjectOf(settings.task, config, data, settings.limits, swept)
+    return SubjectOf(settings.task, config, data, settings.limits, swept, settings.tao_spec)
 
 
 def has_command(reference: str) -> bool:
