@@ -71,6 +71,7 @@ def diagnose(
             "--data-option": data_options,
             "--set": assignments,
             "--try": tries,
+            "--spec": tao_spec,
             "--cores": cores,
             "-o": output,
             "--gpus": gpus,

@@ -16,6 +16,7 @@ class SeenEpoch:
     values: dict[str, float] = field(default_factory=dict)
     others: dict[str, float] = field(default_factory=dict)
     is_own: bool = False  # its metric is from a `sweeper:` line
+    is_from_bar: bool = False
     is_closed: bool = False
 
     @property
@@ -40,7 +41,9 @@ class EpochLog:
         self._named = {name for names in (*groups, results.keys) for name in names}
         # Whether a line that only names an epoch may be a heading, printed as it begins.
         self._has_headings = any("epoch" in it and "metric" not in it for it in groups)
-        self._is_numbered = "epoch" in self._named
+        self.is_numbered = "epoch" in self._named
+        self._may_recount = self.first_epoch is None
+        self.has_rival_metrics = False
         self.epochs: list[SeenEpoch] = []
 
     def add(self, figures: Figures, now: float) -> None:
@@ -49,14 +52,24 @@ class EpochLog:
             del values["epoch_time_s"]
         if (epoch := self._epoch_of(figures, now)) is None:
             return
-        if "metric" in values and math.isnan(values["metric"]) and epoch.metric is not None:
-            del values["metric"]
+        if "metric" in values and epoch.metric is not None and not epoch.is_from_bar:
+            is_late = epoch.is_closed and figures.source == "pattern" and "epoch" not in values
+            self.has_rival_metrics |= is_late and values["metric"] != epoch.metric
+            if is_late or not math.isfinite(values["metric"]):  # such as that of a test pass
+                del values["metric"]
+        if "metric" in values:
+            epoch.is_from_bar = figures.is_redrawn
         if not epoch.is_closed:
             epoch.ended_at = now
         epoch.values |= values
         epoch.others |= figures.others
         epoch.is_own |= figures.source == "line" and "metric" in values
         epoch.is_closed |= self._is_whole(epoch, figures)
+
+    @property
+    def awaits_first_epoch(self) -> bool:
+        """Bars before that are of something else, such as a scan of the data."""
+        return "epoch" in self._named and not self.epochs
 
     def close(self, now: float) -> None:
         """The latest epoch, since the next has begun or the program has ended."""
@@ -68,14 +81,16 @@ class EpochLog:
     def _epoch_of(self, figures: Figures, now: float) -> SeenEpoch | None:
         latest, values = self.epochs[-1] if self.epochs else None, figures.values
         if "epoch" in values:
-            self._is_numbered = True
+            self.is_numbered = True
             if self.first_epoch is None:
                 self.first_epoch = int(figures.is_fractional or values["epoch"] >= 1)
+            elif self._may_recount and figures.is_fractional and len(self.epochs) == 1:
+                self.first_epoch = 1  # so its 0.0 was the start of training
             number = math.ceil(values["epoch"]) + 1 - self.first_epoch
             if latest and number <= latest.number:
                 return latest if number == latest.number else None  # a slower rank
             return self._begin(number, now) if number > 0 else None
-        if self._is_numbered:
+        if self.is_numbered:
             return None if "step" in values and latest and latest.is_closed else latest
         if not {"metric", "epoch_time_s"} & set(values) and (
             figures.source != "line" or "step" in values

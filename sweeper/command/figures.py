@@ -17,6 +17,11 @@ _OWN = re.compile(r"(?<![A-Za-z])sweeper: *(?=\{)")
 _CLOCK = re.compile(r"(?:(\d+) days?, *)?(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
 _WRAPPED = re.compile(r"[\w.]+\((.*?)[,)].*")  # tensor(0.5, device=...), np.float32(0.5)
 _MOST_OTHERS = 16
+_TIMES = "time_s", "wait_s"
+_NO_NUMBER = re.compile(r"(?i)\b(nan|inf)\b")
+_AFTER_A_METRIC = re.compile(r"(\.\d+)?([eE][-+]?\d+| ?%)")
+_UNIT = r" ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)(?![a-z/])"
+_AFTER_A_TIME = re.compile(rf"(:\d\d){{1,2}}(\.\d+)?|[eE][-+]\d+|{_UNIT}( ?\d\d?(\.\d+)?{_UNIT})*")
 
 
 class UnreadableFigureError(Exception):
@@ -43,9 +48,9 @@ class FigureReader:
             return
         found: dict[str, str] = {}
         for pattern in self._patterns:
-            if match := pattern.search(line.text):
+            if match := pattern.search(line.text) or _search_for_nan(pattern, line.text):
                 found |= {
-                    name: _whole_number(line.text, match, name)
+                    name: _whole_number(match, name)
                     for name, text in match.groupdict().items()
                     if text
                 }
@@ -97,7 +102,7 @@ class FigureReader:
         if name in ("samples", "samples_per_s", "step", "steps"):
             text = re.sub(r"(?<=\d),(?=\d{3})", "", text)
         try:
-            if name.endswith(("time_s", "wait_s")):
+            if name.endswith(_TIMES):
                 return seconds_of(text)
             return float(f"{float(text) / 100:.12g}") if is_percent else float(text)
         except (ValueError, BadInputError):
@@ -114,12 +119,17 @@ def seconds_of(text: str) -> float:
     return parse_duration(text)
 
 
-def _whole_number(line: str, match: re.Match[str], name: str) -> str:
-    """With what a pattern such as `[\\d.]+` leaves behind, and would change the figure."""
-    left = re.match(
-        r"[eE][-+]?\d+|(?:\.\d+)? ?%" if name == "metric" else r"[eE][-+]\d+",
-        line[match.end(name) :],
-    )
+def _search_for_nan(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """A pattern of digits must still find a metric that has diverged. So many are no float."""
+    if "metric" not in pattern.groupindex or not ("nan" in (low := text.lower()) or "inf" in low):
+        return None
+    return pattern.search(_NO_NUMBER.sub("9" * 400 + ".9", text))
+
+
+def _whole_number(match: re.Match[str], name: str) -> str:
+    """With what a pattern of digits and points leaves behind, and would change the figure."""
+    rest = _AFTER_A_TIME if name.endswith(_TIMES) else _AFTER_A_METRIC if name == "metric" else None
+    left = rest.match(match.string, match.end(name)) if rest and match[name][-1].isdigit() else None
     return match[name] + (left[0] if left else "")
 
 

@@ -75,11 +75,12 @@ class Invocation:
         }
 
     def filled(self, arguments: Sequence[str]) -> list[str]:
-        values = self.values()
-        return [fill(argument, values) for argument in arguments]
+        """An argument that is only a knob is left out if that is empty, as a flag must be."""
+        values, absent = self.values(), {f"{{{n}}}" for n, it in self.knobs.items() if it == ""}
+        return [fill(argument, values) for argument in arguments if argument not in absent]
 
     def own_environment(self) -> dict[str, str]:
-        return dict(zip(self.command.env, self.filled([*self.command.env.values()]), strict=True))
+        return {name: fill(text, self.values()) for name, text in self.command.env.items()}
 
     def environment(self) -> dict[str, str]:
         """The user's, without what Ray has added, since the program may start a Ray of its own."""
@@ -92,7 +93,7 @@ class Invocation:
                 "OMP_NUM_THREADS": str(max(1, len(self.cores) // ranks)),
                 "PYTHONUNBUFFERED": "1",
                 "PYTHONFAULTHANDLER": "1",  # for the stacks of a hang
-                "TERM": "dumb",
+                "TERM": "xterm",  # or Rich, and so Lightning, would draw only a bar's last state
                 "PWD": str(self.command.folder),
             }
             | self.own_environment()

@@ -55,11 +55,16 @@ class Program:
             self._exited_at = time.monotonic()
         return lines if chunk else None
 
-    def end(self) -> None:
+    def end(self) -> bool:
+        """False if it lives on, as what `sudo` has started does."""
         if self.exit_code is None:
             kill_all(descendants(psutil.Process()))
-            self.exit_code = self._process.wait()
             os.close(self._output)
+            try:
+                self.exit_code = self._process.wait(_LAST_WORDS_S)
+            except subprocess.TimeoutExpired:
+                return False
+        return True
 
     def _next_chunk(self, timeout_s: float) -> bytes:
         if not select.select([self._output], [], [], timeout_s)[0]:

@@ -22,7 +22,10 @@ def timing_of(watcher: Watcher, data_fraction: float = 1.0) -> Timing | None:
     waiting = _told(watcher, "data_wait_s")
     wait_share = pace.data_wait_fraction if pace else None
     wait_share = wait_share if waiting is None else waiting / epoch_s
-    first_at = watcher.steps.first_at or watcher.log.epochs[0].ended_at - epoch_s
+    is_probed = pace is not None and not (
+        times and watcher.log.epochs[0].ended_at <= (watcher.steps.first_at or 0)
+    )
+    first_at = (is_probed and watcher.steps.first_at) or watcher.log.epochs[0].ended_at - epoch_s
     return Timing(
         epoch_time_s=epoch_s / data_fraction,
         val_time_s=_told(watcher, "val_time_s") or 0.0,
@@ -30,7 +33,7 @@ def timing_of(watcher: Watcher, data_fraction: float = 1.0) -> Timing | None:
         is_whole_pass=bool(steady_s) and data_fraction == 1,
         data_wait_fraction=min(1.0, wait_share or 0.0),
         split=None if wait_share is None else waiting_split(epoch_s, wait_share * epoch_s),
-        needs_epochs=pace is None,
+        needs_epochs=not is_probed,
     )
 
 

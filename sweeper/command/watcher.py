@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
+from sweeper.command.cleanup import clean_up
 from sweeper.command.epochs import EpochLog
 from sweeper.command.figures import FigureReader, Figures
 from sweeper.command.invocation import Invocation
@@ -73,7 +74,8 @@ class Watcher:
                     checked_at = now
             return program.exit_code
         finally:
-            program.end()
+            if not program.end() and invocation.command.cleanup:
+                print(clean_up(invocation), file=self._log)
             transcript.close()
             self.tail = list(transcript.tail)
 
@@ -99,10 +101,11 @@ class Watcher:
         return self._reader.of_line(line)
 
     def _take(self, figures: Figures) -> None:
-        now, was_known = time.monotonic(), self.log.first_epoch is not None
-        self.steps.add(figures, now)
+        now, first_epoch = time.monotonic(), self.log.first_epoch
         self.log.add(figures, now)
-        if not was_known and self.log.first_epoch is not None:
+        if figures.source == "line" or not self.log.awaits_first_epoch:
+            self.steps.add(figures, now)
+        if self.log.first_epoch != first_epoch:
             self._numbering.write_text(str(self.log.first_epoch))
 
 

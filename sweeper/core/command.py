@@ -55,4 +55,4 @@ class Command(Record):
 
     @property
     def can_pause(self) -> bool:
-        return "resume" in self.placeholders
+        return "resume" in self.model_copy(update={"evaluate": ()}).placeholders

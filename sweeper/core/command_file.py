@@ -13,10 +13,15 @@ from sweeper.core.sweep_file import COMMAND_KEYS, SweepFile
 from sweeper.core.text import read_text
 from sweeper.core.yaml_tree import MAX_BYTES, Node
 
-_ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "tao")
-_WRAPPERS = ("sudo", "env", "nice", "time")
+_ENGINE = re.compile(
+    r"(?<![\w.-])(docker|podman|nerdctl)([ -]compose)?( container)? run\b|^(sudo )?tao "
+)
+_LABEL = re.compile(r"([A-Za-z][\w/]*)[^A-Za-z()]*\(\?P<metric>")
 _OF_A_SHELL = re.compile(r"&&|\|\|?|;|&|\d?>>?.*|<")
-OF_A_LOSS = re.compile(r"loss|error|(?<![a-z])(r?mse|mae|nll|ppl|wer|fid)(?![a-z])", re.IGNORECASE)
+OF_A_LOSS = re.compile(
+    r"loss|error|entropy|perplexity|(?<![a-z])(err|r?mse|mae|mape|nll|ppl|[wce]er|fid)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def parse_command(file: SweepFile) -> Command | None:
@@ -29,6 +34,9 @@ def parse_command(file: SweepFile) -> Command | None:
     if not (arguments := _arguments(entries["command"])):
         raise entries["command"].error("the command is empty.")
     name, goal = _metric(file)
+    results = _results(entries.get("results", Node(None, "")), goal)
+    if "goal" not in entries and goal != "none":
+        _refuse_unsaid_goal(file, name, results)
     config = file.value("config", file.path_to)
     is_container = file.value("container", lambda text: parse_switch(text, "container"))
     return Command(
@@ -39,11 +47,13 @@ def parse_command(file: SweepFile) -> Command | None:
         config_text=read_text(config, MAX_BYTES) if config else "",
         checkpoint=file.value("checkpoint", _inside),
         data_items=file.value("data_items", _inside),
-        results=_results(entries.get("results", Node(None, "")), goal),
+        results=results,
         metric_name=name,
         goal=goal,
         speed_knobs=_texts(entries.get("speed_knobs")),
-        is_container=_starts_container(arguments) if is_container is None else is_container,
+        is_container=_starts_container(arguments, lists["evaluate"])
+        if is_container is None
+        else is_container,
     ).model_copy(update=lists)
 
 
@@ -83,7 +93,7 @@ def _arguments(node: Node | None) -> tuple[str, ...]:
 def _texts(node: Node | None) -> tuple[str, ...]:
     if node is None or node.value is None:
         return ()
-    return tuple(map(_text, node.value if isinstance(node.value, list) else [node]))
+    return tuple(map(_text, node.items()))
 
 
 def _text(node: Node) -> str:
@@ -112,17 +122,23 @@ def _metric(file: SweepFile) -> tuple[str, Goal]:
         if goal:
             raise file.entries["goal"].error("there is no metric, so leave out `goal`.")
         return "metric", "none"
-    if goal is None and OF_A_LOSS.search(name):
-        raise file.entries["metric"].error(
-            f"is less {name} better? Add `goal: minimize` if so, or else `goal: maximize`."
-        )
     return name, goal or "maximize"
+
+
+def _refuse_unsaid_goal(file: SweepFile, name: str, results: Results) -> None:
+    """By the metric's name, its column, or the word before it in a pattern."""
+    labels = (_LABEL.search(re.sub(r"\\[a-zA-Z]", " ", pattern)) for pattern in results.patterns)
+    names = name, *results.keys.get("metric", ()), *(match[1] for match in labels if match)
+    if doubtful := next(filter(OF_A_LOSS.search, names), None):
+        raise file.entries.get(
+            "metric", file.entries.get("results", file.entries["command"])
+        ).error(f"is less {doubtful} better? Add `goal: minimize` if so, or else `goal: maximize`.")
 
 
 def _results(node: Node, goal: Goal) -> Results:
     known = ("patterns", "pattern", "file", "keys", "first_epoch", "percent")
     file = SweepFile(Path(), entries := node.mapping("key", known))
-    listed = [it for key in known[:2] if key in entries for it in _items(entries[key])]
+    listed = [it for key in known[:2] if key in entries for it in entries[key].items()]
     keys = entries.get("keys", Node(None, "")).mapping("field", FIELDS)
     if keys and "file" not in entries:
         raise entries["keys"].error("`keys` are the columns of a `file`, and none is named.")
@@ -138,10 +154,6 @@ def _results(node: Node, goal: Goal) -> Results:
     if goal == "none" and any("metric" in names for names in (*results.groups, results.keys)):
         raise node.error("a metric is read here, but the file says `metric: none`.")
     return results
-
-
-def _items(node: Node) -> list[Node]:
-    return node.value if isinstance(node.value, list) else [node]
 
 
 def parse_pattern(node: Node) -> str:
@@ -167,7 +179,5 @@ def _inside(text: str) -> str:
     return text
 
 
-def _starts_container(arguments: tuple[str, ...]) -> bool:
-    words = (Path(it).name for it in arguments if not it.startswith("-") and "=" not in it)
-    program = next((word for word in words if word not in _WRAPPERS), "")
-    return program in _ENGINES or any("{cid_file}" in it for it in arguments)
+def _starts_container(*steps: tuple[str, ...]) -> bool:
+    return any(_ENGINE.search(line) or "{cid_file}" in line for line in map(" ".join, steps))

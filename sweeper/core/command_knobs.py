@@ -71,7 +71,9 @@ def _refuse_unknown(command: Command, knobs: set[str]) -> None:
 def _knob(name: str, nodes: list[Node], speed_only: bool) -> Knob:
     texts = [text for node in nodes for text in _written(node)]
     kind: KnobValue = ""
-    if set(texts) <= {"true", "false"}:  # any other spelling must reach the program as it is
+    if any(item.exact is not None for node in nodes for item in node.items()):
+        pass  # in quotes, 1.10 is not 1.1
+    elif set(texts) <= {"true", "false"}:  # any other spelling must reach the program as it is
         kind = False
     elif all(_INTEGER.fullmatch(text) for text in texts):
         kind = 0
@@ -94,4 +96,4 @@ def _written(node: Node) -> list[str]:
     if isinstance(node.value, dict):
         entries = node.mapping("range key", ("low", "high", "log"))
         return [it.parse(str) for key, it in entries.items() if key != "log"] or ["0"]
-    return [it.parse(str) for it in (node.value if isinstance(node.value, list) else [node])]
+    return [it.parse(str) for it in node.items()]

@@ -28,6 +28,10 @@ class Point:
     def merit(self) -> float:
         return self.trial.sign * self.metric
 
+    def margin(self, within: float) -> float:
+        """A loss has no scale of its own, so for one `within` is a share."""
+        return within * abs(self.metric) if self.trial.sign < 0 else within
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -85,8 +89,10 @@ def front_of(points: Iterable[Point]) -> list[Point]:
 def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
     """The allowed point that costs least, of those within `wishes.within` of the best allowed."""
     allowed = list(filter(wishes.allow, points))
-    within = math.inf if wishes.within is None else wishes.within + _ROUNDING
-    least = max((point.merit for point in allowed), default=0) - within
+    best = max(allowed, key=lambda it: it.merit, default=None)
+    least = -math.inf
+    if best and wishes.within is not None:
+        least = best.merit - best.margin(wishes.within) - _ROUNDING * min(1, abs(best.merit))
     return min(
         (point for point in allowed if point.merit >= least),
         key=lambda it: (wishes.cost_of(it), -it.merit, it.trial.number),

@@ -49,6 +49,10 @@ class Node:
         with self.located():
             return parser(self.value)
 
+    def items(self) -> list["Node"]:
+        """Those of a list; anything else is a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
     def mapping(self, kind: str = "", known: Collection[str] | None = None) -> dict[str, "Node"]:
         """The entries. Given `known` keys, others are refused, and case and dashes forgiven."""
         if self.value is None:

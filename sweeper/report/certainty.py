@@ -53,7 +53,9 @@ def are_curves_rising(state: SweepState, points: list[Point]) -> bool:
     sign = points[0].trial.sign
     rises = [sign * (it[-1].metric - it[-1 - epochs // 3].metric) for it in front]
     leads = [sign * (it[-1].metric - (it[0].metric if chance is None else chance)) for it in front]
-    return statistics.median(rises) > max(_STEEP_RISE * max(leads), 2 * state.spec.within)
+    return statistics.median(rises) > max(
+        _STEEP_RISE * max(leads), 2 * points[0].margin(state.spec.within)
+    )
 
 
 def _origin(

@@ -68,7 +68,7 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
             reasons.append(f"This trial does not clearly beat chance: {guessing}.")
     reasons += doubts(state, points, pick, trial is not None) if state.spec.has_metric else []
     reasons += filter(None, [why_baseline_is_slow(state)])
-    beats_baseline = _beats(speedup, gain and gain * baseline.sign, state.spec.within)
+    beats_baseline = _beats(speedup, gain and gain * baseline.sign, pick.margin(state.spec.within))
     return Recommendation(pick, speedup, gain, interval, beats_baseline, has_learnt, tuple(reasons))
 
 
@@ -185,7 +185,8 @@ def _why(
     if wishes.within is None or not state.spec.has_metric:
         return f"{facts} It {least}{among}."
     best = max(allowed, key=lambda it: it.merit).metric
-    margin = f"within {wishes.within:g} of the best {name}"
+    within = f"{100 * wishes.within:g}%" if state.spec.goal == "minimize" else f"{wishes.within:g}"
+    margin = f"within {within} of the best {name}"
     return f"{facts} It {least} {margin}{among} ({format_metric(best)})."
 
 

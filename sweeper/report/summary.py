@@ -39,8 +39,30 @@ class TrialRow:
 def notices(state: SweepState) -> list[str]:
     """What must be known to read any figure of this sweep."""
     warning = budget_warning(state) if state.ended else None  # else it came with the plan
-    found = _percentages(state), _unlike_slots(state), _lost_nodes(state), warning
+    found = (
+        _wrong_way(state),
+        _percentages(state),
+        _unlike_slots(state),
+        _lost_nodes(state),
+        warning,
+    )
     return [DEMO_NOTICE] * state.spec.is_demo + [*state.spec.notes, *filter(None, found)]
+
+
+def _wrong_way(state: SweepState) -> str | None:
+    """A loss that is taken for a score makes the worst trial the pick."""
+    changes = [
+        trial.sign * (trial.curve[-1].metric - trial.curve[0].metric)
+        for trial in state.trials
+        if trial.status == "complete"
+    ]
+    if len(changes) < 2 or not all(change < 0 for change in changes):
+        return None
+    went, other = ("rose", "maximize") if state.spec.goal == "minimize" else ("fell", "minimize")
+    return (
+        f"{state.spec.metric_name} {went} in every trial as it trained. If that is the better way, "
+        f"the pick is the wrong end: sweep again with the goal `{other}`."
+    )
 
 
 def _percentages(state: SweepState) -> str | None:

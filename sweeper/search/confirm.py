@@ -98,7 +98,7 @@ def _contenders(state: SweepState, seeds: int) -> list[_Contender]:
     pick, front = pick_from(points, Wishes(state.spec.within)), front_of(points)
     if pick is None or not seeds:
         return []
-    close = front[-1].merit - state.spec.within - sampling_error(state)
+    close = front[-1].merit - front[-1].margin(state.spec.within) - sampling_error(state)
     rivals = sorted((it for it in points if it.merit >= close), key=lambda it: -it.merit)
     rivals = [it for it in rivals if it not in (pick, front[-1])][:_CLOSE_CONTENDERS]
     baseline = [it for it in points if it.trial.is_baseline]

@@ -4,7 +4,7 @@ import re
 
 from sweeper.core.command import NOTHING_READ
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BASELINE, Trial
 
 _ALIKE = 3
 _HOPELESS = 30
@@ -13,7 +13,11 @@ _HOPELESS = 30
 def common_crash(state: SweepState) -> str | None:
     """The error that makes going on pointless, if there is one."""
     is_unread = state.crashes and state.crashes[-1].cause.startswith(NOTHING_READ)
-    if is_unread and not any(trial.curve for trial in state.trials):
+    if (
+        is_unread
+        and state.crashes[-1].trial == BASELINE
+        and not any(trial.curve for trial in state.trials)
+    ):
         return state.crashes[-1].cause  # other knobs will not mend a pattern
     if not _latest_are_alike(state):
         return None

@@ -117,7 +117,7 @@ class Race:
         if trial.sign * (trial.curve[last].metric - rival.trial.curve[last].metric) >= 0:
             return False
         self._learn(state, unassumed=trial.number)
-        needed = rival.merit - state.spec.within
+        needed = rival.merit - rival.margin(state.spec.within)
         return self._outlook.chance_to_reach(trial.number, needed) < _HOPELESS
 
     def least_promising(self, state: SweepState, paused: Sequence[Trial]) -> Trial:

@@ -79,7 +79,7 @@ class _CommandWork:
         if command.evaluate and not reporter.has_diverged:
             self._evaluate(watcher, reporter)
         if problem := reporter.report_rest():
-            raise self._failure(watcher, *problem)
+            raise self._failure(watcher, *problem, expects=problem[1].startswith(NOTHING_READ))
         if reporter.reported >= (last := job.last_epoch or job.epochs):
             return None
         # It validates only now and then, and a stint without a score would tell the race nothing.
@@ -96,7 +96,8 @@ class _CommandWork:
             return True
         if not epochs or "stop_epoch" in used:
             return False
-        if epochs[-1].number > job.epochs and "epochs" not in used:
+        # Without their numbers, two lines an epoch would be taken for two epochs.
+        if epochs[-1].number > job.epochs and "epochs" not in used and watcher.log.is_numbered:
             return True
         closed = epochs[-1].number - (not epochs[-1].is_closed)
         is_due = last <= (closed if self._command.evaluate else reporter.reported)
@@ -152,7 +153,7 @@ class _CommandWork:
         self._beat(watcher.steps.share)
         if self._may_remark and (lack := self._lack(watcher)):
             self._may_remark = False
-            remark = f"{lack} Looking for {printable(watcher.expectation())[:400]}."
+            remark = f"{lack} It is read by {printable(watcher.expectation())[:400]}."
             self._channel.send(Remark(job=self._job.id, text=remark))
 
     def _lack(self, watcher: Watcher) -> str | None:
@@ -161,6 +162,8 @@ class _CommandWork:
         if not (epochs or watcher.steps.first_at):
             waited_s = time.monotonic() - watcher.started_at
             return "The command has given no result so far." if waited_s > _REMARK_S else None
+        if watcher.log.has_rival_metrics:
+            return "Several lines give one epoch a metric, and the first counts."
         is_unscored = len(epochs) > 2 and not any("metric" in it.values for it in epochs)
         if is_unscored and command.goal != "none" and not command.evaluate:
             return "The command has given no metric so far, which is fine if it validates later."

@@ -42,8 +42,15 @@ class EpochReporter:
     def report_rest(self) -> tuple[Outcome, str] | None:
         """What is wrong, if something is."""
         job, closed = self._job, self._closed_epochs()
-        if "epochs" not in self._command.placeholders:
-            closed = [it for it in closed if it[0].number <= job.epochs]
+        is_numbered = self._watcher.log.is_numbered
+        was_ended = "epochs" not in self._command.placeholders and is_numbered
+        # A test pass may be logged as one more epoch, without the metric.
+        is_extra = self._command.goal != "none" and not self._command.evaluate
+        closed = [
+            it
+            for it in closed
+            if it[0].number <= job.epochs or not (was_ended or (is_extra and it[0].metric is None))
+        ]
         if not closed:
             return "crashed", f"{NOTHING_READ} result"
         latest = closed[-1][0]
@@ -64,12 +71,15 @@ class EpochReporter:
         if self.has_diverged or ("metric" in latest.values and latest.metric is None):
             return "diverged", f"its {self._command.metric_name} is no number in epoch {number}"
         if number > epochs:
-            return "crashed", (
-                f"it reported {number} epochs, and was asked for {epochs}. If its epoch 0 is not a "
-                "training epoch, add `first_epoch: 1` under `results`"
-            )
+            hint = "Each line with a metric counts as one: narrow the pattern, or read `epoch` too"
+            if self._watcher.log.is_numbered:
+                hint = "If its epoch 0 is no training epoch, add `first_epoch: 1` under `results`"
+            return "crashed", f"it reported {number} epochs, and not {epochs}. {hint}"
         if number < self._last:
-            return "crashed", f"it ended after {number} of {self._last} epochs"
+            hint = "Only trials of equal length compare, so turn any early stopping off"
+            if number + 1 == self._last and self._watcher.log.first_epoch == 1:
+                hint += "; or if it counts from 0, add `first_epoch: 0` under `results`"
+            return "crashed", f"it ended after {number} of {self._last} epochs. {hint}"
         if number == epochs and latest.metric is None and self._command.goal != "none":
             return "crashed", f"{NOTHING_READ} metric in its last epoch"
         return None

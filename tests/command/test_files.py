@@ -39,6 +39,7 @@ def test_placeholders_are_filled_once_and_hydra_keeps_its_own():
         ("[True, False]", ("True", "False")),
         ("[on, no]", ("on", "no")),
         ("[007, 8]", ("007", "8")),
+        ("['1.10', '1.2']", ("1.10", "1.2")),
         ("[auto, 8]", ("auto", "8")),
     ],
 )
@@ -68,6 +69,8 @@ def test_a_command_may_be_one_line_and_a_placeholder_unquoted(tmp_path):
         (USUAL + "knobs: {x: 1}\nresults: {patterns: ['(']}", "not a regular expression"),
         (USUAL + "knobs: {x: 1}\nresults: {file: /tmp/log.csv}", "within the folder"),
         (USUAL + "knobs: {x: 1}\nresults: {file: log.csv}", "Pass {trial_dir}"),
+        (USUAL + "knobs: {x: 1}\nresults: {patterns: ['val_loss:\\s+(?P<metric>.)']}", "is less"),
+        ("command: timeout 1h docker run {epochs}", "needs a `cleanup`"),
         ("command: train {epochs} | tee log", "needs a shell"),
         ("command: [train]", "how many it is to report"),
         ('command: [sudo, docker, run, "{epochs}"]', "needs a `cleanup`"),

@@ -153,7 +153,7 @@ def test_a_training_without_a_probe_times_itself(run):
         (("--fault", "os.kill(os.getpid(), 9)"), "crashed", "killed by SIGKILL"),
         (("--fault", "sys.exit()"), "crashed", "it ended after 1 of 3 epochs"),
         (("--fault", "time.sleep(600)"), "hung", "no progress"),
-        (("--epochs", "4"), "crashed", "it reported 4 epochs, and was asked for 3"),
+        (("--epochs", "4"), "crashed", "it reported 4 epochs, and not 3"),
     ],
 )
 def test_each_fault_is_told_apart(run, tmp_path, more, outcome, cause):
@@ -161,6 +161,18 @@ def test_each_fault_is_told_apart(run, tmp_path, more, outcome, cause):
     ended = run(*TRAIN, *more, limits=limits)[-1]
     assert (ended.outcome, cause in ended.cause) == (outcome, True), ended.cause
     assert outcome != "hung" or "most recent call first" in (tmp_path / "log").read_text()
+
+
+def test_two_unnumbered_lines_an_epoch_are_not_taken_for_two_epochs(run):
+    script = "for n in range(3): print('acc', n); print('acc', n + 0.5)"
+    results = Results(patterns=(r"acc (?P<metric>\S+)",))
+    ended = run("{python}", "-c", script, command={"results": results})[-1]
+    assert ended.cause.startswith("it reported 6 epochs, and not 3")
+
+
+def test_an_empty_knob_leaves_its_flag_out(run, tmp_path):
+    run(*TRAIN, "{flag}", "--out", "{trial_dir}", knobs={"flag": ""})
+    assert json.loads((tmp_path / "trial/seen.json").read_text())["argv"][2] == "--out"
 
 
 def test_no_result_names_the_pattern_and_the_last_lines(run):

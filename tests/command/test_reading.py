@@ -153,3 +153,35 @@ def test_json_lines_with_nested_keys_and_a_torn_line(tmp_path):
     reader = FigureReader(Results(keys={"metric": ("kpi.m a p", "x.m")}, percent=True))
     found = [it.values for it in map(reader.of_row, file.new_rows()) if it]
     assert found == [{"epoch": 1, "metric": 0.5}]
+
+
+def test_a_test_pass_does_not_replace_the_last_score():
+    chunks = "Epoch 1\n", "val acc 0.3\n", "test acc 0.9\n"
+    assert scores(*chunks, patterns=(EPOCH, ACCURACY)) == [(1, 0.3)]
+
+
+def test_nan_is_found_by_a_pattern_of_digits_and_replaces_what_a_bar_had_shown():
+    chunks = "\rEpoch 1 acc=0.4 [1s]", "\rEpoch 1 acc=nan [2s]\n"
+    (epoch,), _ = read(*chunks, patterns=(EPOCH, rf"{ACCURACY} \["))
+    assert ("metric" in epoch.values, epoch.metric) == (True, None)
+
+
+def test_a_fractional_count_may_begin_at_zero():
+    text = "".join(f"Epoch {it} acc 0.5\n" for it in ("0.0", "0.5", "1.0", "1.5", "2.0"))
+    assert scores(text, patterns=(f"{EPOCH} {ACCURACY}",)) == [(1, 0.5), (2, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"),
+    [
+        ("1m 30s", 90),
+        ("1m30s", 90),
+        ("01:30", 90),
+        ("1.5 min", 90),
+        ("850ms", 0.85),
+        ("9 steps", 9),
+    ],
+)
+def test_a_time_keeps_the_unit_that_its_pattern_left_out(written, seconds):
+    (epoch,), _ = read(f"took {written}\n", patterns=(r"took (?P<epoch_time_s>[\d.]+)",))
+    assert epoch.values["epoch_time_s"] == seconds

@@ -81,3 +81,11 @@ def test_luck_on_a_small_validation_set_does_not_beat_chance():
     assert not beats_chance(0.2, chance=0.1, val_count=30, trials=1)
     assert beats_chance(0.2, chance=0.1, val_count=100, trials=1)
     assert not beats_chance(0.2, chance=0.1, val_count=100, trials=50)
+
+
+def test_the_margin_of_a_loss_is_a_share_of_it():
+    fast, near, best = (
+        Point(Trial(number, {}, {}, sign=-1), loss, 1 + number)
+        for number, loss in enumerate((0.009, 0.001005, 0.001))
+    )
+    assert pick_from([fast, near, best], Wishes()) == near

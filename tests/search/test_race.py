@@ -120,7 +120,7 @@ def test_a_loss_is_searched_as_its_mirror_image():
             return Truth(usual.epoch_time_s, sign * usual.metric)
 
         knobs = "{frames: [1, 2, 4, 8, 16], size: [1, 2, 3]}"
-        state = Simulation(knobs, budget_s=120, goal=goal, fresh_seeds=2).run(truth)
+        state = Simulation(knobs, budget_s=120, goal=goal, fresh_seeds=2, within=0).run(truth)
         return [(it.knobs, it.status, len(it.confirmed)) for it in state.trials], default_pick(
             state
         )

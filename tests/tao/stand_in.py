@@ -33,9 +33,10 @@ def yolo(spec, epoch, score, folder):
 
 
 def detectnet(spec, epoch, score, folder):
-    for number, taken in [(0, "0:00:00")] * (epoch == 1) + [(epoch, "0:00:00.300000")] * 2:
-        print(f"[INFO] Epoch {number}/{spec.epochs}: loss: 0.01 learning rate: 5e-07 ", end="")
-        print(f"Time taken: {taken} ETA: 0:00:01\nTrain Samples / sec: 48.1")
+    for _ in range(2):
+        print(f"[INFO] Epoch {epoch - 1}/{spec.epochs}: loss: 0.01 learning rate: 5e-07 ", end="")
+        print("Time taken: 0:00:00.300000 ETA: 0:00:01\nTrain Samples / sec: 48.1")
+    print(f"Epoch {epoch}/{spec.epochs}\n{'=' * 25}\n\nValidation cost: 0.001")
     print(f"Mean average_precision (in %): {100 * score:.4f}")
 
 

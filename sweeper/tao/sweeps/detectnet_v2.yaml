@@ -21,10 +21,11 @@ cleanup: [docker, rm, -f, "{container_id}"]
 
 metric: mAP
 results:
-  first_epoch: 1 # its epoch 0 is no epoch
+  first_epoch: 1
   percent: true
   patterns:
-    - 'Epoch (?P<epoch>\d+)/\d+: loss: (?P<loss>\S+) .*Time taken: (?P<epoch_time_s>.+?) ETA'
+    # The heading of a validation. Its line with the loss comes only as the next epoch starts.
+    - '^Epoch (?P<epoch>\d+)/\d+ *$$'
     - 'Mean average_precision \(in %\): *(?P<metric>[\d.]+)'
 
 epochs: $epochs
