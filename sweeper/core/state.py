@@ -129,7 +129,7 @@ class SweepState:
                         event.trial,
                         event.knobs,
                         event.drawn,
-                        sign_of(self.spec.goal),
+                        sign=sign_of(self.spec.goal),
                         proposed_at=entry.at,
                     )
                 )

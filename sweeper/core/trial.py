@@ -59,7 +59,6 @@ class Trial:
     number: int
     knobs: KnobValues
     drawn: KnobValues
-    sign: float = 1.0  # on a metric, for its merit
     status: Status = "paused"
     cause: str = ""
     curve: tuple[Epoch, ...] = ()
@@ -79,6 +78,7 @@ class Trial:
     was_dropped: bool = False
     usage: Usage = field(default_factory=Usage)
     nodes: tuple[str, ...] = ()  # of a cluster, on which its jobs ran
+    sign: float = 1.0  # on a metric, for its merit
     proposed_at: float = 0.0
     updated_at: float = 0.0
 
