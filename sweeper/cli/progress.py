@@ -105,7 +105,7 @@ class Display(Observer):
         self._printed_at = time.monotonic()
         figures = [f"score {format_metric(epoch.metric)}"] * epoch.is_scored
         figures += [] if epoch.train_loss is None else [f"loss {epoch.train_loss:.3f}"]
-        validating = f" and {format_duration(epoch.val_time_s)} to validate" * bool(
+        validating = f" to train and {format_duration(epoch.val_time_s)} to validate" * bool(
             epoch.val_time_s
         )
         figures.append(format_duration(epoch.train_time_s) + validating)

@@ -95,7 +95,7 @@ def scale(
     with terminal(as_json) as out:
         with progress_on(out) as observer:
             if logs:
-                scaling = scaling_of_logs([*map(Path, subjects)], patterns or [], request)
+                scaling = scaling_of_logs([*map(Path, subjects)], patterns or [], request, observer)
             else:
                 scaling = time_scaling(request, observer)
             saved = save_plot(scaling, plot, observer)

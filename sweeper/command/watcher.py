@@ -94,7 +94,16 @@ class Watcher:
             has = f"has {some_of([*self._file.columns], 12) or 'no rows'}"
             found = has if self._file.exists else "was not written"
             places.append(f"{', '.join(keys)} in {results.file} (which {found})")
-        return " and ".join(places) or 'a line like sweeper: {"epoch": 1, "metric": 0.71}'
+        usual = (
+            'a line like sweeper: {"epoch": 1, "metric": 0.71}, as there are no results.patterns'
+        )
+        return (
+            " and ".join(places) or usual
+        ) + "; one differs only in upper and lower case" * self.has_near_miss
+
+    @property
+    def has_near_miss(self) -> bool:
+        return self._reader.near_miss is not None
 
     def _read_line(self, transcript: Transcript, line: Line, now: float) -> Iterator[Figures]:
         transcript.add(line, now)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.core.command import FIELDS, Command, Results
-from sweeper.core.errors import BadInputError, unknown_name
+from sweeper.core.errors import BadInputError
 from sweeper.core.goal import Goal, parse_goal
 from sweeper.core.knobs import parse_integer, parse_switch
 from sweeper.core.sweep_file import COMMAND_KEYS, SweepFile
@@ -166,7 +166,10 @@ def parse_pattern(node: Node) -> str:
         raise node.error(r"name what the pattern finds, as in 'acc (?P<metric>[\d.]+)'.")
     for name in groups:
         if name not in FIELDS:
-            raise node.error(str(unknown_name("group", name, FIELDS)))
+            raise node.error(
+                f"unknown group {name!r}. What is searched by is always `metric`; the others are "
+                f"{', '.join(it for it in FIELDS if it != 'metric')}."
+            )
     return text
 
 

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 from sweeper.core.front import Point, front_of, points_of
 from sweeper.core.knobs import format_knobs
 from sweeper.core.ranks import RANKS_KNOB, ranks_of
+from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.report.cost import costs_of
@@ -86,9 +88,10 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     times_s = [point.epoch_time_s for point in points] + ([untrained_s] if untrained_s else [])
     low, high = min(times_s, default=1) / _MARGIN, max(times_s, default=10) * _MARGIN
     return ParetoPlot(
-        title=f"{spec.name} on {spec.data_name}{' (generated)' * spec.is_demo}",
+        title=_title(spec),
         time_label=f"Epoch time on {place} (log scale)",
         metric_label=f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}"
+        + " (lower is better)" * (spec.goal == "minimize")
         if spec.has_metric
         else "Trial",
         front=[dot(point) for point in front],
@@ -100,6 +103,12 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
         time_range_s=(low, high),
         ticks={seconds: _tick_label(seconds) for seconds in _ticks_between(low, high)},
     )
+
+
+def _title(spec: SweepSpec) -> str:
+    if spec.command and spec.data.path is None:
+        return " ".join(Path(it).name.strip("{}") for it in spec.command.arguments[:2])
+    return f"{spec.name} on {spec.data_name}{' (generated)' * spec.is_demo}"
 
 
 def _ticks_between(low: float, high: float) -> list[float]:

@@ -37,6 +37,7 @@ def draw_png(plot: ParetoPlot) -> bytes:
         axes.scatter(*_coordinates(elsewhere), marker="x", color="black", label=label, zorder=3)
     if not plot.front:
         axes.text(0.5, 0.6, "No trial has finished training", ha="center", transform=axes.transAxes)
+        axes.set_yticks([])
 
     axes.set_xscale("log")
     axes.set_xlim(*plot.time_range_s)

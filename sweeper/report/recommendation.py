@@ -235,7 +235,11 @@ def _against_baseline(
         if baseline.status == "probed" and state.ended:
             why = "was not trained, as that would take over a quarter of the budget"
         return f"{sentence}. Only speed is compared: the baseline {why}."
-    change = f"{format_metric(abs(gain))} {'more' if gain > 0 else 'less'}" if gain else "the same"
+    change = (
+        f"{format_metric(abs(gain))} {'better' if gain * baseline.sign > 0 else 'worse'}"
+        if gain
+        else "the same"
+    )
     sentence += f" and scores {change} ({format_metric(pick.metric - gain)} for the baseline)."
     if pick.trial.training == baseline.training:
         sentence += " They differ only in speed knobs, so they train to the same weights."

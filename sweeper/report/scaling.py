@@ -10,6 +10,7 @@ from sweeper.core.units import format_bytes, format_duration
 
 _STARVED = 0.25
 _FEWEST_STEPS = 8
+_AMPLE_RANKS = 32
 _LIMITS = {
     "loader": (
         "the loader",
@@ -170,7 +171,7 @@ def _whole_run(scaling: Scaling) -> str | None:
     parts, verdict = [], scaling.verdict
     for row in dict.fromkeys((scaling.rows[0], verdict.worthwhile, verdict.telling)):
         price = scaling.whole_run_price(row)
-        cost = f" and {scaling.prices.format(price)}" if scaling.prices and price else ""
+        cost = f" and costs {scaling.prices.format(price)}" if scaling.prices and price else ""
         parts.append(f"{format_duration(row.whole_run_s(scaling.epochs))}{cost} on {row.ranks}")
     return f"A run of {counted(scaling.epochs, 'epoch')} takes {', or '.join(parts)}."
 
@@ -178,8 +179,7 @@ def _whole_run(scaling: Scaling) -> str | None:
 def _ram(scaling: Scaling) -> str | None:
     if scaling.ram is None or scaling.ram_limit_bytes is None:
         return None
-    return (
-        f"Each rank adds about {format_bytes(scaling.ram.bytes_a_rank)} of host RAM, so "
-        f"{format_bytes(scaling.ram_limit_bytes)} holds "
-        f"{counted(scaling.ram.most_ranks(scaling.ram_limit_bytes), 'rank')}."
-    )
+    each = f"Each rank adds about {format_bytes(scaling.ram.bytes_a_rank)} of host RAM"
+    if (most := scaling.ram.most_ranks(scaling.ram_limit_bytes)) >= _AMPLE_RANKS:
+        return f"{each}, which is no limit here."
+    return f"{each}, so {format_bytes(scaling.ram_limit_bytes)} holds {counted(most, 'rank')}."

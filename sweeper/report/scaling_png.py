@@ -33,11 +33,11 @@ def _draw_speedup(axes: Axes, scaling: Scaling) -> None:
     axes.plot(ranks, perfect, ":", color=pareto.OTHER_COLOUR, label="Perfect")
     axes.plot(ranks, [it.speedup for it in rows], "o-", color=pareto.FRONT_COLOUR, label="Measured")
     ring = {"markersize": 14, "mfc": "none", "mec": pareto.PICK_COLOUR, "mew": 2}
-    axes.plot(best.ranks, best.speedup, "o", label="Worth it", **ring)  # type: ignore[arg-type]
+    axes.plot(best.ranks, best.speedup, "o", label="Recommended", **ring)  # type: ignore[arg-type]
     for row in rows[1:]:
         label = f"{row.speedup:.1f}×, {row.efficiency:.0%}"
         place = row.ranks, row.speedup
-        axes.annotate(label, place, (8, -18), textcoords="offset points", ha="center")
+        axes.annotate(label, place, (-6, 12), textcoords="offset points", ha="center")
     axes.set_xticks(ranks)
     axes.margins(x=0.12, y=0.1)
     axes.set_ylim(bottom=0)

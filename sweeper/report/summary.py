@@ -147,8 +147,9 @@ def setting(state: SweepState) -> list[str]:
 def progress(state: SweepState) -> str:
     ended = state.ended
     detail = ended.detail if ended else ""
-    is_unread = detail.startswith(NOTHING_READ)
-    why = "the command could not be read" if is_unread else "trial after trial failed alike"
+    why = f"trial after trial failed alike ({detail})"
+    if detail.startswith(NOTHING_READ):
+        why = "no result was found in the command's output"
     headline = {
         None: "Running" if state.phase == "running" else "Interrupted",
         "budget": "Finished",
@@ -158,7 +159,7 @@ def progress(state: SweepState) -> str:
         "stopped": "Stopped",
         "cluster_lost": "Stopped, because every node with slots was lost",
         "disk_full": f"Stopped, because the disk is full or cannot be written to ({detail})",
-        "failing": f"Given up, because {why} ({detail})",
+        "failing": f"Given up, because {why}",
     }[ended.ending if ended else None]
     statuses = [trial.status for trial in state.trials]
     counts = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))

@@ -105,7 +105,19 @@ class Prober:
     def last_lines(self) -> str:
         log = self._job.log
         lines = log.read_text(errors="replace").splitlines() if log.exists() else []
-        return "".join(f"\n  {line}" for line in lines[-_LOG_LINES - 1 : -1])
+        return "".join(
+            f"\n  {line}" for line in _without_library_frames(lines)[-_LOG_LINES - 1 : -1]
+        )
 
     def close(self) -> None:
         self._launcher.close()
+
+
+def _without_library_frames(lines: list[str]) -> list[str]:
+    """Or a traceback's last lines would all be torch's, and none the user's."""
+    kept, is_hidden = [], False
+    for line in lines:
+        if not line.startswith("    "):
+            is_hidden = line.startswith('  File "') and "/torch/" in line
+        kept += [line] * (not is_hidden)
+    return kept

@@ -12,6 +12,7 @@ from sweeper.core.scaling import Run, Scaling, scaling_rows
 from sweeper.core.text import counted
 from sweeper.core.throughput import Throughput, steady_s
 from sweeper.core.yaml_tree import Node
+from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import ScaleRequest
 
 _WORDS = {
@@ -33,7 +34,7 @@ _WARM_UP_SHARE = 0.2  # of the rates in a log
 
 
 def scaling_of_logs(
-    paths: Sequence[Path], written: Sequence[str], request: ScaleRequest
+    paths: Sequence[Path], written: Sequence[str], request: ScaleRequest, observer: Observer
 ) -> Scaling:
     """The request's ranks are in the order of `paths`; without them, the files' names must tell."""
     ranks, prices, epochs = list(request.ranks), request.prices, request.epochs
@@ -57,7 +58,11 @@ def scaling_of_logs(
     if not (knows_epochs or knows_rates):
         raise _too_little(paths, logs)
     if not knows_epochs and (epochs or prices):
-        raise BadInputError("these logs give rates but no epoch times, so no run can be priced.")
+        observer.note("These logs give rates but no epoch times, so no run can be priced.")
+        epochs = prices = None
+    for path, count in zip(paths, ranks, strict=True):
+        if (named := _ranks_named(path)) not in (None, count):
+            observer.note(f"Warning: --ranks takes {path} for {count}, and its name says {named}.")
     runs: dict[int, list[Run]] = {}
     for count, log in zip(ranks, logs, strict=True):
         runs.setdefault(count, []).append(Run(_throughput(log, knows_epochs, knows_rates)))
@@ -81,7 +86,7 @@ def _throughput(log: OldLog, knows_epochs: bool, knows_rates: bool) -> Throughpu
     return Throughput(samples=rate * steady_s(times_s), epoch_times_s=times_s)
 
 
-def _ranks_in(path: Path) -> int:
+def _ranks_named(path: Path) -> int | None:
     for name in (path.stem.lower(), path.parent.name.lower()):
         found = {int("".join(groups)) for groups in _IN_A_NAME.findall(name)}
         found |= {
@@ -89,6 +94,12 @@ def _ranks_in(path: Path) -> int:
         }
         if len(found) == 1 and 0 not in found:
             return found.pop()
+    return None
+
+
+def _ranks_in(path: Path) -> int:
+    if named := _ranks_named(path):
+        return named
     raise BadInputError(
         f"the name of {path} does not say on how many GPUs it ran. Pass --ranks, such as 1,8."
     )
@@ -101,6 +112,7 @@ def _too_little(paths: Sequence[Path], logs: Sequence[OldLog]) -> BadInputError:
         for path, log in zip(paths, logs, strict=True)
     )
     return BadInputError(
-        f"every log needs two epoch times or two rates, since the first is warm-up: {found}. "
+        "all logs need two epoch times, or else all two rates, since the first is warm-up: "
+        f"{found}. "
         r"For other formats, pass --pattern 'took (?P<epoch_time_s>[\d.]+)'."
     )

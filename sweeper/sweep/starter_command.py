@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.placeholders import names_in
+from sweeper.core.space import Range
 
 # By a setting's last word, so that Hydra's `data.batch_size=32` counts.
 _KNOBS = {
@@ -24,7 +25,7 @@ _RESULTS = """\
 # results:
 #   patterns: ['epoch (?P<epoch>\\d+).*accuracy (?P<metric>[\\d.]+)']
 metric: accuracy
-goal: maximize # or minimize
+# goal: minimize # for a loss
 """
 
 
@@ -93,11 +94,7 @@ def _with_placeholders(words: Sequence[str]) -> tuple[list[str], dict[str, str]]
 
 def _around(knob: str, value: str) -> str:
     if knob == "lr":
-        return (
-            f"{{low: {float(value) / 10:.3e}, high: {float(value) * 10:.3e}, log: true}}".replace(
-                ".000e", "e"
-            )
-        )
+        return str(Range(low=float(value) / 10, high=float(value) * 10, log=True))
     count = int(value)
     others = (0, 2, 4, 8) if knob == "workers" else (max(1, count // 2), 2 * count)
     return str(sorted({count, *others}))

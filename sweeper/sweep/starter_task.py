@@ -45,7 +45,7 @@ class MyTask(sweeper.DatasetTask):
     baseline = {"lr": 3e-3}  # what you train today, where that is not a knob's default
     epochs = 4
     metric_name = "accuracy"
-    goal = "maximize"  # or "minimize"
+    # goal = "minimize"  # for a metric of which less is better
 
     def datasets(self, data, knobs):
         """For training and validation. `data` is --data: here, a folder for each class."""

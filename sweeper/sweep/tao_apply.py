@@ -71,7 +71,8 @@ def _picked(spec: Spec, origin: Path, with_lr: bool) -> tuple[KnobValues, KnobVa
             )
         defaults = {name: it.default for name, it in task.all_knobs.items()}
     carried = carried_over(spec, pick, defaults, with_lr)
-    return carried.knobs, carried.no_setting, carried.notes
+    doubts = [f"{origin} is the pick of a command that is not TAO."] * (task_name is None)
+    return carried.knobs, carried.no_setting, doubts + carried.notes
 
 
 def _read_pick(spec: Spec, origin: Path) -> tuple[str | None, bool, KnobValues]:

@@ -97,7 +97,8 @@ def read_config(path: Path, cache: CacheSettings, given: Node) -> tuple[AnySweep
 
 
 def _requested_config(request: TrainRequest) -> tuple[AnySweepable, Config]:
-    if str(request.config) in task_names() and not request.config.exists():
+    is_task = str(request.config) in task_names() or ".py:" in request.config.name
+    if is_task and not request.config.exists():
         raise BadInputError(
             f"`train` takes a config, not a task. `sweeper diagnose {request.config} -o FILE` "
             "writes one, and so does a sweep."

@@ -173,6 +173,10 @@ def _judged(watch: Watch) -> JobUse:
         raise KeyboardInterrupt
     seen = format_duration(watch.readings[-1].time_s if watch.readings else 0.0)
     killed = " The kernel killed it for want of host RAM." * watch.was_oom_killed
+    if watch.exit_code:
+        raise SweeperError(
+            f"the command failed with exit code {watch.exit_code} after {seen}.{killed}"
+        )
     hint = (
         "Raise --budget."
         if watch.ending == "budget"

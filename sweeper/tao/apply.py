@@ -11,7 +11,7 @@ from sweeper.tao.editor import Change, Editor
 from sweeper.tao.entry import Value
 from sweeper.tao.networks import AMP, ANCHOR_KEYS, AUTO_RESIZE, FLIPS, LOADER_KNOBS, RANKS
 from sweeper.tao.spec import Spec
-from sweeper.tao.traps import traps_of_text
+from sweeper.tao.traps import traps_of, traps_of_text
 
 VALIDATION = "validation_interval"
 _SIZES = ("input_size", "input_width", "input_height")
@@ -73,7 +73,8 @@ def apply_knobs(
     ):
         raise BadInputError("TAO's i3d needs input_type=3d. Set that, or another backbone.")
     notes = editor.notes + _cautions(spec, changed, knobs)
-    notes += [it.text for it in traps_of_text(changed)]
+    known = {it.kind for it in traps_of(spec)} - {it.kind for it in traps_of_text(changed)}
+    notes += [it.text for it in traps_of(changed) if it.kind not in known]
     return Applied(changed, editor.changes, _flags(changed, knobs), no_setting, notes)
 
 
@@ -147,9 +148,14 @@ def _set_unet_flips(editor: Editor, knobs: KnobValues) -> KnobValues:
         editor.set("dataset_config.augment", False)
         editor.notes.append("TAO's UNet flips unless all of its augmentation is off, so it is off.")
     elif differing and not all(wanted.values()):
-        editor.notes.append("TAO's UNet flips both ways or not at all: it reads 0 as 0.5.")
+        editor.notes.append(
+            "TAO's UNet flips both ways or not at all, as it reads 0 as 0.5. "
+            f"Set both {' and '.join(FLIPS)}."
+        )
         return differing
     elif differing:
+        if not any(spec.knobs[name] for name in FLIPS):
+            editor.notes.append("That turns on all the rest of augmentation_config too.")
         editor.set("dataset_config.augment", True)
         for setting in spec.network.settings:
             if setting.knob.name in differing:
@@ -217,6 +223,8 @@ def _cautions(old: Spec, new: Spec, knobs: KnobValues) -> list[str]:
             "Check that the pretrained weights suit the new clip: 2d and 3d have their own, and "
             "for 2d TAO averages the first layer over the frames without rescaling it."
         )
+    if "input_width" in knobs and "input_height" not in knobs and old.size != new.size:
+        found.append("The height stays, so the shape changes. input_size would keep the shape.")
     if network.name == "detectnet_v2" and old.size != new.size:
         found.append(
             "Limits in pixels (crop_right, crop_bottom, minimum_height and the like) are left as "

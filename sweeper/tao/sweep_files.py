@@ -101,11 +101,12 @@ def _domains(spec: Spec) -> dict[str, str]:
 def _notes(spec: Spec, mounts: Mounts) -> list[str]:
     weights = spec.text(spec.network.weights_key) if spec.network.weights_key else None
     written = dict.fromkeys([*(it.written for it in data_paths(spec)), *filter(None, [weights])])
-    notes = [
-        f"No mount in {MOUNTS_FILE} covers {it}. Add a -v for it to the command."
-        for it in written
-        if not mounts.covers(it)
-    ]
+    notes = []
+    if uncovered := [it for it in written if not mounts.covers(it)]:
+        notes.append(
+            f"No mount in {MOUNTS_FILE} covers {', '.join(uncovered)}. Mend such a path in the "
+            "spec, or add a -v for it to the command."
+        )
     notes += [it.text for it in traps_of_text(spec)]
     if not weights:
         notes.append("The spec names no pretrained weights. If you pass some to TAO, add them.")

@@ -117,6 +117,13 @@ class DatasetTask(Task[Row]):
         from sweeper.training import datasets
 
         name = type(self).__name__
+        if self.metric is None and (
+            self.goal != "minimize" or not OF_A_LOSS.search(self.metric_name)
+        ):
+            raise BadInputError(
+                f"{name} has no `metric`, so it is scored by its loss. Define `metric`, or leave "
+                "out `metric_name` and `goal`."
+            )
         path = None if is_own_data(self, request.path) else request.path
         knobs = {it.name: it.default for it in self.all_knobs.values()}
         knobs |= default_space(self).baseline(self.all_knobs)

@@ -153,15 +153,15 @@ class _CommandWork:
         self._beat(watcher.steps.share)
         if self._may_remark and (lack := self._lack(watcher)):
             self._may_remark = False
-            remark = f"{lack} It is read by {printable(watcher.expectation())[:400]}."
+            remark = f"{lack} Expected {printable(watcher.expectation())[:400]}."
             self._channel.send(Remark(job=self._job.id, text=remark))
 
     def _lack(self, watcher: Watcher) -> str | None:
         """A wrong pattern would otherwise show only after a whole training."""
         epochs, command = watcher.log.epochs, self._command
         if not (epochs or watcher.steps.first_at):
-            waited_s = time.monotonic() - watcher.started_at
-            return "The command has given no result so far." if waited_s > _REMARK_S else None
+            is_due = watcher.has_near_miss or time.monotonic() - watcher.started_at > _REMARK_S
+            return "The command has given no result so far." if is_due else None
         if watcher.log.has_rival_metrics:
             return "Several lines give one epoch a metric, and the first counts."
         is_unscored = len(epochs) > 2 and not any("metric" in it.values for it in epochs)

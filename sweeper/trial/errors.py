@@ -11,6 +11,7 @@ from sweeper.core.text import printable
 
 WORKER_DIED = "a loader worker died"
 _LONGEST_CAUSE, _TELLING_LINES = 300, 100
+_BAR = re.compile(r"(\W)\1{3,}")
 _PYTHON_ERROR = re.compile(r"(\[rank\d+\]: )?[\w.]*(Error|Exception): ")
 
 _SHARED_MEMORY = re.compile(r"shared memory|\(shm\)|</torch_|killed by signal: Bus error")
@@ -82,7 +83,9 @@ def ending_for_output(exit_code: int, job: int, lines: Sequence[str], who: str) 
 def last_words(lines: Sequence[str]) -> str:
     if not lines:
         return "It printed nothing"
-    shown = " | ".join(printable(line.strip())[: _LONGEST_CAUSE // 2] for line in lines[-3:])
+    shown = " | ".join(
+        printable(_BAR.sub(r"\1", line.strip()))[: _LONGEST_CAUSE // 2] for line in lines[-3:]
+    )
     return f"It last printed: {shown}"
 
 

@@ -182,6 +182,12 @@ def test_no_result_names_the_pattern_and_the_last_lines(run):
     assert cause.endswith("Epoch 2: error 0.117649, accuracy 65.70%")
 
 
+def test_a_pattern_that_misses_only_by_its_case_is_told_so(run):
+    results = Results(patterns=(r"epoch (?P<epoch>\d+)",))
+    cause = run(*TRAIN, "--style", "text", command={"results": results})[-1].cause
+    assert "differs only in upper and lower case" in cause
+
+
 def contained(held_mb, *more):
     command = {"cleanup": (*DOCKER, "rm", "{container_id}"), "is_container": True}
     return (*DOCKER, "run", "{cid_file}", held_mb, *TRAIN, "--step-ms", "40", *more), command

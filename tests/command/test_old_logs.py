@@ -4,6 +4,7 @@ import pytest
 
 from sweeper.command.old_logs import read_old_log
 from sweeper.core.errors import BadInputError
+from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import ScaleRequest, SubjectRequest
 from sweeper.sweep.scale_logs import scaling_of_logs
 from tests.support.commands import sweeper, sweeper_json
@@ -52,7 +53,9 @@ def test_rates_alone_a_pattern_and_what_is_refused(tmp_path):
         for name, text in texts.items():
             (tmp_path / name).write_text(text)
         paths = [tmp_path / name for name in texts]
-        return scaling_of_logs(paths, patterns, ScaleRequest(SubjectRequest(""), **request))
+        return scaling_of_logs(
+            paths, patterns, ScaleRequest(SubjectRequest(""), **request), Observer()
+        )
 
     rates = {"8xV100.txt": "9 img/s\n1,306.0 img/s\n", "run_1gpu.txt": "1 img/s\n653 img/s\n"}
     assert [(it.ranks, it.speedup) for it in compare(rates).rows] == [(1, 1), (8, 2)]

@@ -23,7 +23,7 @@ def sweep_with(*results, **options):
     [
         (
             [Truth(8, 0.9), Truth(2, 0.895)],
-            "4.0× as fast as your baseline (8.00s an epoch) and scores 0.005 less",
+            "4.0× as fast as your baseline (8.00s an epoch) and scores 0.005 worse",
             True,
         ),
         ([Truth(2, 0.5), Truth(4, 0.9)], "2.0× as slow as your baseline", False),

@@ -28,7 +28,7 @@ def test_the_first_epoch_plays_no_part(first_s):
     assert document["verdict"].startswith(
         "8 GPUs are worth it: 8 are 6.4× as fast as 1, which is 80% efficiency."
     )
-    assert "3h24m and $10.40 on 1, or 32m and $13.06 on 8" in document["verdict"]
+    assert "3h24m and costs $10.40 on 1, or 32m and costs $13.06 on 8" in document["verdict"]
     assert [row["samples_per_s"] for row in document["rows"]] == pytest.approx([48, 306])
     assert table(found)[2][:5] == ("8", "306", "24.0s", "6.4×", "80%")
     assert draw_scaling(found).startswith(b"\x89PNG")

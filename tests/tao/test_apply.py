@@ -167,3 +167,9 @@ def test_the_commands(tmp_path, mounted):
     assert "0.2 -> 0.3" in done.stdout and "--use_amp" in done.stdout
     assert " torch" not in done.stderr and " numpy" not in done.stderr
     assert "'batch_size'?" in sweeper(*command, "batchsize=2", cwd=tmp_path, expect=2).stderr
+
+
+def test_a_trap_that_a_change_brings_in_is_named(tmp_path):
+    keys = {"augmentation_config.output_width": 500}
+    notes = apply_knobs(spec_at(tmp_path, YOLO), {}, keys=keys).notes
+    assert "multiples of 32" in " ".join(notes)

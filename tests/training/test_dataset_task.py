@@ -8,8 +8,9 @@ import torch
 from torch import nn
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 
-from sweeper import BadInputError
+from sweeper import BadInputError, DatasetTask
 from sweeper.core.plan import Portions
+from sweeper.data.index import DataRequest
 from sweeper.data.subset import search_part
 from sweeper.sweep.data import read_data
 from sweeper.sweep.request import SweepRequest
@@ -233,3 +234,11 @@ def test_a_split_that_differs_between_processes_is_refused():
     driver, trial = (with_data(*torch.utils.data.random_split(rows, [40, 10])) for _ in range(2))
     with pytest.raises(BadInputError, match="inside `datasets`, where it is seeded"):
         trial.samples(index_of(driver), {}, "train", None)
+
+
+def test_a_loss_is_not_passed_off_as_an_accuracy(tmp_path):
+    class Unscored(DatasetTask):
+        metric_name, loss, datasets, model = "accuracy", None, None, None
+
+    with pytest.raises(BadInputError, match="has no `metric`"):
+        Unscored().read_data(DataRequest(tmp_path))
