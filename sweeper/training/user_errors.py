@@ -46,5 +46,5 @@ def _users_frames(stack: list[traceback.FrameSummary]) -> list[traceback.FrameSu
 
 def _is_go_between(file: Path) -> bool:
     return file.name == "contextlib.py" or any(
-        part in str(file) for part in ("-packages/torch/", "/importlib/")
+        part in str(file) for part in ("-packages/torch/", "/importlib/", "/importlib_metadata/")
     )

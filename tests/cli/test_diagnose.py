@@ -17,6 +17,7 @@ from tests.support.commands import (
 )
 
 
+@pytest.mark.slow
 def test_from_a_diagnosis_to_a_fast_training_and_an_empty_cache(tmp_path):
     case, cache = CASES["decode"], ["--cache-dir", tmp_path / "the cache"]
     data = case.write_data(tmp_path / "data")

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a rank
 QUICK = ("--ranks", "1,2", "--budget", "2s")
 
 
+@pytest.mark.slow
 def test_scale_on_real_videos(tmp_path, real_data):
     knobs = sets(backbone="test_resnet", rgb_seq_length=2, input_size=32, batch_size=8, workers=0)
     found = sweeper_json(

@@ -210,6 +210,7 @@ def test_recommend_follows_the_users_limits(sweep):
     assert "no trial meets these limits" in refused.stderr
 
 
+@pytest.mark.slow
 def test_train_repeats_the_trial_exactly_across_an_interruption(sweep, tmp_path):
     config = shutil.copy(sweep.folder / "recommended.yaml", tmp_path)
     process = start("train", config, "--as-trial", cwd=tmp_path)
@@ -236,6 +237,7 @@ def test_a_sweep_is_never_overwritten(sweep):
     assert "already holds a sweep" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_dry_run_prints_the_plan_and_keeps_nothing(tmp_path):
     options = ("--dry-run", "--budget", "1m", "--epochs", 900, *sets(width="[8,9]", sample_ms=2))
     done = sweeper("run", TOY, *options, "--json", cwd=tmp_path)

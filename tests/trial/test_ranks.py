@@ -99,6 +99,7 @@ def test_ranks_stop_timing_at_the_same_step(run, kind):
     assert isinstance(found, Throughput if kind == "throughput" else JobTimed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["action_recognition", "image_classification", "object_detection", "segmentation"]
 )
