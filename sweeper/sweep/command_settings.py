@@ -1,13 +1,19 @@
 """What a file with a `command` means for a sweep, a training or a timing."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-from sweeper.command.task import CommandTask, check_command
+from sweeper.command.task import CommandTask, check_command, check_limits, find_programs
+from sweeper.core.command import Command
 from sweeper.core.command_file import parse_command
 from sweeper.core.command_knobs import command_knobs
 from sweeper.core.errors import BadInputError
+from sweeper.core.hardware import Hardware
+from sweeper.core.spec import Limits
 from sweeper.core.sweep_file import SweepFile
 from sweeper.core.yaml_tree import Node
+from sweeper.data.index import DataIndex
 from sweeper.training.sweepable import AnySweepable
 from sweeper.training.task import AnyTask, Task
 
@@ -48,3 +54,27 @@ def own_task(task: AnySweepable) -> AnyTask:
             "this needs a task of sweeper's own loop, and the file has a `command`."
         )
     return task
+
+
+def command_notes(
+    command: Command, limits: Limits, hardware: Hardware, storage: Path | None
+) -> list[str]:
+    """Refuses what cannot run."""
+    if not hardware.nodes:
+        find_programs(command)
+    elif storage is None:
+        raise BadInputError("on a cluster, a command's trials need --storage for their folders.")
+    return check_limits(command, limits, hardware)
+
+
+def data_fraction_for(
+    task: AnySweepable, data: DataIndex[Any], asked: float | None
+) -> float | None:
+    if not isinstance(task, CommandTask) or task.takes_parts(data):
+        return asked
+    if asked not in (None, 1):
+        raise BadInputError(
+            "this command cannot train on a part of the data. Pass it {data_fraction}, or a "
+            "{data_dir} of images, videos or `data_items`."
+        )
+    return 1.0

@@ -4,30 +4,28 @@ import platform
 import uuid
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from sweeper import __version__
-from sweeper.command.task import CommandTask, check_limits, find_programs
-from sweeper.core.command import Command
-from sweeper.core.command_file import parse_command
+from sweeper.command.task import CommandTask
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.hardware import Hardware
-from sweeper.core.knobs import KnobValues, format_value
+from sweeper.core.knobs import KnobValues
 from sweeper.core.ranks import RANKS_KNOB, rank_counts
 from sweeper.core.resuming import resumed_spec
 from sweeper.core.space import Space
-from sweeper.core.spec import Limits, SpaceFile, SweepSpec
-from sweeper.core.sweep_file import read_sweep_file
+from sweeper.core.spec import Limits, SweepSpec
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.data.index import DataIndex, OnProgress
 from sweeper.store.folder import SweepFolder
+from sweeper.sweep.changes import changed, refuse_edited_file
 from sweeper.sweep.clock import BudgetClock
+from sweeper.sweep.command_settings import command_notes, data_fraction_for
 from sweeper.sweep.data import describe_changes, read_data, summarise
 from sweeper.sweep.machines import Machines
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import ResumeRequest, SweepRequest
-from sweeper.sweep.settings import Settings, describe_space_file
+from sweeper.sweep.settings import Settings
 from sweeper.sweep.space import (
     Settler,
     build_space,
@@ -80,7 +78,7 @@ def prepare_new(
     task, counts = settings.task, _rank_counts(settings)
     hardware = _hardware_for(counts, machines, request.gpus, request.cpu_slots)
     command = task.command if isinstance(task, CommandTask) else None
-    notes = _command_notes(command, settings.limits, hardware, request.storage) if command else []
+    notes = command_notes(command, settings.limits, hardware, request.storage) if command else []
     if settings.prices:
         settings.prices.refuse_gaps(counts)
     data = read_data(
@@ -111,7 +109,7 @@ def prepare_new(
         seed=settings.seed,
         within=settings.within,
         sampler=settings.sampler,
-        data_fraction=_data_fraction(settings, data),
+        data_fraction=data_fraction_for(task, data, settings.data_fraction),
         fresh_seeds=settings.fresh_seeds,
         speed_knobs=tuple(name for name in space.swept if task.all_knobs[name].speed_only),
         limits=settings.limits,
@@ -147,20 +145,13 @@ def prepare_again(
     """Refuses unless new results would be comparable with the old."""
     task = CommandTask.of(spec) if spec.command else load_task(spec.task)
     if removed := sorted(set(spec.space.domains) - set(task.all_knobs)):
-        raise _changed("the task's knobs have", f"it no longer has {', '.join(removed)}")
+        raise changed("the task's knobs have", f"it no longer has {', '.join(removed)}")
     gpus = spec.gpus if request.gpus is None else request.gpus
     counts = rank_counts(spec.space.domains.get(RANKS_KNOB), spec.baseline)
     hardware = _hardware_for(counts, machines, gpus, None if gpus else spec.cpu_slots)
     if spec.command:
-        _command_notes(spec.command, spec.limits, hardware, folder.storage)
-    if spec.space_file and spec.space_file.path.exists():
-        file = read_sweep_file(spec.space_file.path)
-        if spec.command and _without_folder(parse_command(file)) != _without_folder(spec.command):
-            raise _changed(f"the command in {file.path}, or how it is read, has", None)
-        now = describe_space_file(file, task)
-        if differences := _space_differences(spec.space_file, now):
-            raise _changed(f"the space in {now.path} has", differences)
-
+        command_notes(spec.command, spec.limits, hardware, folder.storage)
+    refuse_edited_file(spec, task)
     path = request.data or spec.data.path
     if request.data and spec.is_demo:
         raise BadInputError("this sweep ran on demo data. Start a new one for your own data.")
@@ -169,9 +160,7 @@ def prepare_again(
     data = read_data(task, path, spec.seed, _within_budget(clock, observer), spec.data.options)
     if data.fingerprint() != spec.data.fingerprint:
         before = folder.read_manifest()
-        raise _changed(
-            "the data has", describe_changes(before, data.manifest()) if before else None
-        )
+        raise changed("the data has", describe_changes(before, data.manifest()) if before else None)
 
     added = {
         name: it for name, it in default_values(task, data).items() if name not in spec.baseline
@@ -184,7 +173,7 @@ def prepare_again(
     weights = gather_weights(task, data, configurations, named, _download_s(clock))
     for name, origin in weights.origins.items():
         if origin.sha256 != spec.weights[name].sha256:
-            raise _changed(f"the weights of {name} have", origin.missing_because or origin.source)
+            raise changed(f"the weights of {name} have", origin.missing_because or origin.source)
     weights = Weights(spec.weights, weights.files)
     return _stocked(spec, task, data, hardware, weights, machines, observer)
 
@@ -208,33 +197,6 @@ def _stocked(
     return Prepared(spec, task, data, hardware, weights, machines, sites)
 
 
-def _command_notes(
-    command: Command, limits: Limits, hardware: Hardware, storage: Path | None
-) -> list[str]:
-    """Refuses what cannot run."""
-    if not hardware.nodes:
-        find_programs(command)
-    elif storage is None:
-        raise BadInputError("on a cluster, a command's trials need --storage for their folders.")
-    return check_limits(command, limits, hardware)
-
-
-def _without_folder(command: Command | None) -> Command | None:
-    """One place can be spelt in several ways."""
-    return command and command.model_copy(update={"folder": None, "config": None})
-
-
-def _data_fraction(settings: Settings, data: DataIndex[Any]) -> float | None:
-    if not isinstance(settings.task, CommandTask) or settings.task.takes_parts(data):
-        return settings.data_fraction
-    if settings.data_fraction not in (None, 1):
-        raise BadInputError(
-            "this command cannot train on a part of the data. Pass it {data_fraction}, or a "
-            "{data_dir} of images, videos or `data_items`."
-        )
-    return 1.0
-
-
 def _rank_counts(settings: Settings) -> set[int]:
     domains = settings.default_domains | settings.domains
     given = settings.default_baseline | fixed_values(settings.domains) | settings.baseline
@@ -247,27 +209,6 @@ def _hardware_for(
     hardware = machines.find_hardware(gpus, cpu_slots, max(counts))
     refuse_too_many_ranks(max(counts), hardware, f"{RANKS_KNOB}={max(counts)}")
     return hardware
-
-
-def _changed(what: str, how: str | None) -> BadInputError:
-    return BadInputError(
-        f"{what} changed since this sweep began{f': {how}' if how else ''}. "
-        "Undo that to resume, or start a new sweep."
-    )
-
-
-def _space_differences(before: SpaceFile, now: SpaceFile) -> str:
-    def entries(file: SpaceFile) -> dict[str, str]:
-        found = {name: str(domain) for name, domain in file.domains.items()}
-        found |= {f"baseline {name}": format_value(it) for name, it in file.baseline.items()}
-        return found | ({"epochs": str(file.epochs)} if file.epochs else {})
-
-    old, new = entries(before), entries(now)
-    return "; ".join(
-        f"{name} was {old.get(name, 'not given')} and is {new.get(name, 'not given')}"
-        for name in old | new
-        if old.get(name) != new.get(name)
-    )
 
 
 def _configurations(

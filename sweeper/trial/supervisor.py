@@ -46,7 +46,7 @@ class Supervisor:
         self._ending: JobEnded | None = None  # the first verdict stands
         self._ending_at = self._started_at = self._ram_read_at = self._surveyed_at = 0.0
         self._activity: Activity | None = None
-        self._prepared_at = 0.0
+        self._prepared_at, self._has_seen_epoch = 0.0, False
         self._stall: StallWatch | None = None  # from when the child exists
         self._thread = threading.Thread(target=self._supervise, daemon=True)
         self._thread.start()
@@ -104,6 +104,7 @@ class Supervisor:
         if isinstance(report, JobEnded):
             self._decide(report.outcome, report.cause, report.may_be_transient)
         elif isinstance(report, EpochFinished):
+            self._has_seen_epoch = True
             self._reports.put(report.model_copy(update={"usage": self._gauges.usage()}))
         elif isinstance(report, Progress):
             if report.pid not in self._python_pids:
@@ -145,7 +146,7 @@ class Supervisor:
                 self._kill("host_oom", cause, may_be_transient=cause.endswith(MACHINE_SHORT))
                 return
         give_up_s = self._job.give_up_s
-        if stall.has_hung(now, self._activity not in _SILENT, self._activity != "starting"):
+        if stall.has_hung(now, self._activity not in _SILENT, self._knows_pace):
             silence = format_duration(stall.silence_s(now))
             self._decide("hung", f"no progress for {silence}; its log has the stacks")
             self._dump_stacks()
@@ -159,6 +160,11 @@ class Supervisor:
             self._decide("too_slow", f"it could not be timed in {format_duration(give_up_s)}")
             self._dump_stacks()  # a busy loop looks the same as a slow step
             kill_all(descendants(self._launcher.server))
+
+    @property
+    def _knows_pace(self) -> bool:
+        """Even a command with step lines may validate in silence, for nobody knows how long."""
+        return self._job.run is None or (self._has_seen_epoch and self._activity != "starting")
 
     def _kill(self, outcome: Outcome, cause: str, may_be_transient: bool = False) -> None:
         self._decide(outcome, cause, may_be_transient)

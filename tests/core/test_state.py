@@ -100,3 +100,10 @@ def test_a_short_timing_does_not_replace_the_trainings_gpu_figures(sweep):
         usage = events.Usage(gpu_utilization=utilization, peak_vram_bytes=peak)
         sweep.record(events.JobEnded(job=start(sweep, 0, kind), outcome="done", usage=usage))
     assert sweep.state.trials[0].usage == events.Usage(gpu_utilization=0.9, peak_vram_bytes=7)
+
+
+def test_a_knob_that_the_task_has_gained_is_fixed_for_every_trial(sweep):
+    sweep.record(events.RunStarted(hardware=hardware(), budget_s=99, added_knobs={"new": 1}))
+    state = sweep.state
+    assert (state.trials[0].knobs["new"], state.spec.baseline["new"]) == (1, 1)
+    assert state.spec.space.domains["new"].values == (1,)

@@ -37,3 +37,18 @@ def test_trials_run_side_by_side_on_different_gpus(tmp_path):
     (first_gpu, first_cores), (second_gpu, second_cores) = places
     assert {first_gpu, second_gpu} == {"5", "3"}
     assert len(os.sched_getaffinity(0)) == 1 or not set(first_cores) & set(second_cores)
+
+
+@pytest.mark.slow
+def test_ray_gives_a_wide_trial_both_gpus_and_each_rank_its_own_core(tmp_path):
+    result = sweeper_json(
+        *("run", TOY, "--epochs", 2, "--fresh-seeds", 0, *sets(gpus_per_trial=2, sample_ms=20)),
+        cwd=tmp_path,
+        launcher=[sys.executable, SUPPORT / "two_gpus.py"],
+        env={"PYTHONPATH": str(SUPPORT / "fake_nvml"), "TOY_WITNESS": str(tmp_path / "witness")},
+    )
+    assert result["trials"][0]["status"] == "complete"
+    assert result["trials"][0]["gpu_utilization"] == pytest.approx((0.3 + 0.9) / 2)
+    seen = [json.loads(line) for line in (tmp_path / "witness").read_text().splitlines()]
+    assert {frozenset(gpus.split(",")) for _, gpus, _ in seen} == {frozenset("53")}
+    assert len({tuple(cores) for *_, cores in seen}) == min(2, len(os.sched_getaffinity(0)))

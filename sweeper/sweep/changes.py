@@ -1,0 +1,46 @@
+"""Refusing to resume a sweep whose file has been edited."""
+
+from sweeper.core.command import Command
+from sweeper.core.command_file import parse_command
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import format_value
+from sweeper.core.spec import SpaceFile, SweepSpec
+from sweeper.core.sweep_file import read_sweep_file
+from sweeper.sweep.settings import describe_space_file
+from sweeper.training.sweepable import AnySweepable
+
+
+def refuse_edited_file(spec: SweepSpec, task: AnySweepable) -> None:
+    if spec.space_file and spec.space_file.path.exists():
+        file = read_sweep_file(spec.space_file.path)
+        if spec.command and _without_folder(parse_command(file)) != _without_folder(spec.command):
+            raise changed(f"the command in {file.path}, or how it is read, has", None)
+        now = describe_space_file(file, task)
+        if differences := _space_differences(spec.space_file, now):
+            raise changed(f"the space in {now.path} has", differences)
+
+
+def changed(what: str, how: str | None) -> BadInputError:
+    return BadInputError(
+        f"{what} changed since this sweep began{f': {how}' if how else ''}. "
+        "Undo that to resume, or start a new sweep."
+    )
+
+
+def _space_differences(before: SpaceFile, now: SpaceFile) -> str:
+    def entries(file: SpaceFile) -> dict[str, str]:
+        found = {name: str(domain) for name, domain in file.domains.items()}
+        found |= {f"baseline {name}": format_value(it) for name, it in file.baseline.items()}
+        return found | ({"epochs": str(file.epochs)} if file.epochs else {})
+
+    old, new = entries(before), entries(now)
+    return "; ".join(
+        f"{name} was {old.get(name, 'not given')} and is {new.get(name, 'not given')}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    )
+
+
+def _without_folder(command: Command | None) -> Command | None:
+    """One place can be spelt in several ways."""
+    return command and command.model_copy(update={"folder": None, "config": None})
