@@ -70,7 +70,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
             *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
             *(format_knobs(trial.knobs, [name]) for name in varied),
         )
-        width = f" ({counted(trial.ranks, noun)})" * (RANKS_KNOB in varied)
+        width = f" ({counted(trial.ranks, noun)})" * (RANKS_KNOB in varied and trial.ranks > 1)
         return Dot(
             trial.number,
             point.epoch_time_s,

@@ -15,7 +15,16 @@ import pytest
 from sweeper.core.events import EpochFinished, JobEnded, JobStarted, NodeLost
 from sweeper.core.files import scratch_folder
 from tests.support import commands
-from tests.support.commands import SUPPORT, TOY, VARIANTS, events_of, sets, sweeper, wait_for
+from tests.support.commands import (
+    PROGRAM,
+    SUPPORT,
+    TOY,
+    VARIANTS,
+    events_of,
+    sets,
+    sweeper,
+    wait_for,
+)
 
 TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 LABELS = " ".join(str(index % 3) for index in range(96))
@@ -129,6 +138,21 @@ def test_a_node_that_loses_the_data_is_given_up_and_no_trial_blamed(cluster, tmp
     result = json.loads(done.stdout)
     assert (result["ended_by"], result["trials"][0]["status"]) == ("cluster_lost", "paused")
     assert f"gets no more work: it no longer sees {data}" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_command_runs_on_both_nodes_with_its_folders_in_storage(cluster, tmp_path):
+    command = [*PROGRAM, "--epochs", "{epochs}", "--lr", "{lr}", "--step-ms", "30"]
+    sweep = {"command": [*command, "--out", "{trial_dir}"], "knobs": {"lr": [0.2, 0.4, 0.6]}}
+    (tmp_path / "fit.yaml").write_text(json.dumps(sweep))
+    (storage := tmp_path / "storage").mkdir()
+    arguments = ("run", "fit.yaml", "--address", cluster.address, "--epochs", 3)
+    assert "need --storage" in sweeper(*arguments, cwd=tmp_path, expect=2).stderr
+    trials = commands.sweeper_json(*arguments, "--storage", storage, cwd=tmp_path)["trials"]
+    assert [it["status"] for it in trials] == ["complete"] * 3
+    assert len({node for it in trials for node in it["nodes"]}) == 2
+    assert len(list(storage.glob("*/trials/*/seen.json"))) == 3
+    assert all('"epoch": 3' in (tmp_path / it["log"]).read_text() for it in trials)
 
 
 def test_an_address_where_nothing_listens_is_refused_at_once(tmp_path):
