@@ -129,7 +129,9 @@ def print_training(out: Terminal, training: "Training", as_trial: bool) -> None:
     runs = f" (the mean of {len(training.curves)} seeds)" * (len(training.curves) > 1)
     pace = "~" * result["epoch_time_estimated"] + format_duration(result["epoch_time_s"])
     scores = {training.metric_name: result["metric"], **result["other_metrics"]}
-    listed = ", ".join(f"{name} {it:.3f}" for name, it in scores.items() if it is not None)
+    listed = ", ".join(
+        f"{name} {format_metric(it)}" for name, it in scores.items() if it is not None
+    )
     out.line(f"{listed}{runs}, {pace} an epoch.".removeprefix(", "), "bold")
     if as_trial and (measured := training.config.measured):
         verdict = (
@@ -192,7 +194,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
             row.roles,
             row.metric or row.status.replace("probed", "untrained"),
             *(
-                f"{trial.other_metrics[it]:.3f}" if it in trial.other_metrics else ""
+                format_metric(trial.other_metrics[it]) if it in trial.other_metrics else ""
                 for it in others
             ),
             row.epoch_time,

@@ -75,8 +75,9 @@ def _origin(
     if state.spec.seed in trial.confirmed:
         sentence = f"The score is the mean of {counted(len(trial.confirmed), 'run')}"
     else:
-        seeds = counted(len(trial.confirmed), "fresh seed")
-        sentence = f"The score is from {seeds} (the first gave {trial.search_metric:.3f})"
+        sentence = f"The score is from {counted(len(trial.confirmed), 'fresh seed')}"
+        if trial.search_metric is not None:
+            sentence += f" (the first gave {format_metric(trial.search_metric)})"
     if plan and plan.held_out_items:
         sentence += f", on {plan.held_out_items:,} validation samples that the search did not use."
     else:
@@ -84,7 +85,7 @@ def _origin(
     if interval and (ends := score_bounds(state, interval)):
         covered = ["seeds"] * interval.covers_seeds + ["samples"] * interval.covers_samples
         sentence += f" {CONFIDENCE:.0%} interval over {' and '.join(covered)}: "
-        sentence += f"{ends[0]:.3f} to {ends[1]:.3f}."
+        sentence += f"{format_metric(ends[0])} to {format_metric(ends[1])}."
     return sentence
 
 

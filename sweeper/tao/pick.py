@@ -9,6 +9,8 @@ from sweeper.tao.apply import settable_knobs
 from sweeper.tao.likeness import has_workers, our_knobs
 from sweeper.tao.spec import Spec
 
+_ALL_CORES = 2**16  # a spec without a count takes what its machine has
+
 
 @dataclass(frozen=True)
 class Carried:
@@ -47,6 +49,11 @@ def carried_over(
         notes.append(
             f"lr={format_value(knobs.pop('lr'))} is not carried over, as it was tuned on another "
             "model than TAO's. --with-lr writes it."
+        )
+    if "workers" in knobs and int(knobs["workers"]) < int(like.get("workers", _ALL_CORES)):
+        notes.append(
+            f"workers={knobs['workers']} suited our loader and the sweep's cores. Where TAO has "
+            "more cores, give it more with --set workers=N."
         )
     listed = {
         name: it for name, it in no_setting.items() if name in like or it != defaults.get(name)

@@ -135,6 +135,14 @@ def test_a_pick_leaves_its_rate_and_its_stand_ins_behind(tmp_path):
         apply_to_spec(path, pick, [], None, False, out)
 
 
+def test_fewer_workers_than_the_spec_has_come_with_a_caution(tmp_path):
+    spec = spec_at(tmp_path, ACTION)
+    had = spec.knobs["workers"]
+    (note,) = carried_over(spec, {"workers": had - 1}, {}, False).notes
+    assert "--set workers=N" in note
+    assert carried_over(spec, {"workers": had + 1}, {}, False).notes == []
+
+
 @pytest.mark.parametrize(
     ("text", "old", "new", "kind"),
     [
