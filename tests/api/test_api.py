@@ -139,7 +139,10 @@ def test_a_cells_task_is_swept_and_its_pick_trains_later(tmp_path, monkeypatch, 
 @pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_the_sweep_stops_cleanly_with_an_unguarded_script(blow, tmp_path):
+    # Tests started in the background inherit an ignored SIGINT, which a terminal's script does not.
     ending = """
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             sweeper.run(Line, out="sweep", epochs=10_000, budget="100h")
         except KeyboardInterrupt:
