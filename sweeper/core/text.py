@@ -18,13 +18,17 @@ _MARKS = (
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """The file's text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+def first_bytes(path: Path, count: int) -> bytes:
     try:
         with path.open("rb") as file:
-            raw = file.read(max_bytes + 1)
+            return file.read(count)
     except OSError as error:
         raise BadInputError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The file's text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    raw = first_bytes(path, max_bytes + 1)
     if len(raw) > max_bytes:
         raise BadInputError(f"{path} is larger than the limit of {format_bytes(max_bytes)}.")
     for encoding in _likely_encodings(raw):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from sweeper.core.errors import BadInputError
+from sweeper.core.text import first_bytes
 from sweeper.core.units import format_bytes
 from sweeper.tao import proto_text, yaml_text
 from sweeper.tao.entry import PASTED, Entry, Lines, Value
@@ -104,11 +105,7 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInputError(f"cannot read {path}: {error.strerror}.") from None
+    raw = first_bytes(path, _MAX_BYTES + 1)
     if len(raw) > _MAX_BYTES:
         raise BadInputError(f"{path} is over {format_bytes(_MAX_BYTES)}, too large for a spec.")
     text, encoding = _decoded(raw, path)
