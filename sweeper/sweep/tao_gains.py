@@ -126,6 +126,7 @@ def _gains(
             if copy := _resized_sample(task, data, side, scratch / "copy", until):
                 save_for_jobs(copy, scratch)  # in place of the index that the job names
                 resized = timed("it on a resized sample", {})
+                save_for_jobs(data, scratch)
                 count = len({it.name for it in copy.train})
                 sample = f" to {side} pixels, timed on {counted(count, 'item')} in RAM"
             again = timed("the spec's configuration again", {})  # every ratio rests on it

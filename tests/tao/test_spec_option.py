@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from sweeper.core.errors import BadInputError
+from sweeper.data.stored_index import load_index
+from sweeper.sweep import tao_gains
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.prepare import prepare_copy
 from sweeper.sweep.request import PrepareRequest, SubjectRequest, SweepRequest
@@ -126,6 +128,24 @@ def test_the_default_search_is_what_the_spec_can_say(tmp_path, mounted):
     assert settings.default_baseline["model"] == "grid"
     with pytest.raises(BadInputError, match="goes with the task object_detection, not segm"):
         read_settings(SweepRequest("segmentation", tao_spec=path))
+
+
+@pytest.mark.slow
+def test_only_the_resized_timing_reads_the_resized_sample(tmp_path, mounted, monkeypatch):
+    write_videos(mounted)
+    subject, is_original = read_subject(request_for(spec_at(tmp_path, ACTION)), Observer()), []
+
+    class Noting(tao_gains.Prober):
+        def run(self, *args):
+            is_original.append(load_index(self._job.data_index).train[0] in subject.data.train)
+            return super().run(*args)
+
+    monkeypatch.setattr(tao_gains, "Prober", Noting)
+    small = {"backbone": "test_resnet", "pretrained": False, "input_type": "2d", "workers": 0}
+    config = subject.config.model_copy(update={"knobs": subject.config.knobs | small})
+    tao_gains.note_gains(subject, config, None, listener := Listener())
+    assert "not timed" not in listener.told
+    assert is_original == [True, True, False, True]
 
 
 @pytest.mark.slow
