@@ -6,7 +6,7 @@ epochs: 12
 # What the pick is compared with. Put your present configuration here.
 baseline:
   model: anchor
-  input_width: 512
+  input_size: 512
   backbone: resnet18
   batch_size: 16
   workers: 8
@@ -21,10 +21,10 @@ baseline:
 # A knob that is not listed keeps the baseline's value, or else its default.
 knobs:
   model: [anchor, grid]
-  input_width: [128, 192, 256, 384, 512, 640] # the height follows the images' shape
+  input_size: [128, 192, 256, 384, 512, 640] # the width; the height follows the images' shape
   mosaic_prob: [0, 0.5]
   backbone: [test_resnet, resnet18, resnet50] # the first is timm's smallest, for a CPU
-  frozen_share: [0, 0.75] # only for a backbone with pretrained weights
+  frozen_fraction: [0, 0.75] # only for a backbone with pretrained weights
   batch_size: [4, 8, 16, 32]
   lr: {low: 2e-3, high: 2e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]

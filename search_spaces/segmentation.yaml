@@ -18,7 +18,7 @@ knobs:
   input_size: [128, 192, 256, 384, 512, 640] # the width; the height follows the images' shape
   decoder_width: [8, 16, 32]
   backbone: [test_resnet, resnet18, resnet50] # the first is timm's smallest, for a CPU
-  frozen_share: [0, 0.75] # only for a backbone with pretrained weights
+  frozen_fraction: [0, 0.75] # only for a backbone with pretrained weights
   batch_size: [4, 8, 16]
   lr: {low: 2e-3, high: 2e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]

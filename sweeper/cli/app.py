@@ -12,6 +12,7 @@ from sweeper import __version__
 from sweeper.cli import (
     data_commands,
     diagnose_command,
+    explain_command,
     init_command,
     inspect_command,
     reading_commands,
@@ -20,6 +21,7 @@ from sweeper.cli import (
     tao_command,
     train_command,
 )
+from sweeper.cli.takes_command import TakesCommand
 from sweeper.core.errors import SweeperError
 from sweeper.core.text import printable
 
@@ -27,7 +29,7 @@ app = typer.Typer(
     help="Find how accurate a vision training job can be at each speed, within a time budget."
     "\n\nTry it on generated data: sweeper run action_recognition --budget 3m",
     no_args_is_help=True,
-    add_completion=False,
+    add_completion=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -38,15 +40,16 @@ app.command()(sweep_commands.resume)
 app.command("list")(reading_commands.list_)
 app.command()(reading_commands.show)
 app.command()(reading_commands.recommend)
+app.command()(explain_command.explain)
 app.command()(train_command.train)
 app.command()(reading_commands.ui)
 app.command()(reading_commands.report)
 app.command()(inspect_command.inspect)
-app.command()(diagnose_command.diagnose)
+app.command(cls=TakesCommand)(diagnose_command.diagnose)
 app.command()(scale_command.scale)
 app.command()(data_commands.prepare)
 app.command()(data_commands.cache)
-app.command()(init_command.init)
+app.command(cls=TakesCommand)(init_command.init)
 app.add_typer(tao_command.app, name="tao")
 
 

@@ -25,10 +25,10 @@ def prepare(
     data_options: options.DataOptions = None,
     tao_spec: options.TaoSpec = None,
     assignments: options.Values = None,
-    size: Annotated[
+    shorter_side: Annotated[
         int | None,
         typer.Option(
-            metavar="PIXELS", min=16, help="The shorter side (what the largest input needs)."
+            metavar="PIXELS", min=16, help="Of each picture (what the largest input needs)."
         ),
     ] = None,
     workers: Annotated[
@@ -55,7 +55,7 @@ def prepare(
             tao_spec=tao_spec,
         ),
         out,
-        size,
+        shorter_side,
         workers,
         dry_run,
     )

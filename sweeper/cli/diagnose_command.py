@@ -118,14 +118,15 @@ def diagnose(
     )
     with terminal(as_json) as out:
         if has_command(subject):
-            print_job(out, watch_file(request, Display(out, None)))
+            display = Display(out, None)
+            _print_job(out, watch_file(request, display), display.notes)
             return
         with progress_on(out) as observer:
             findings = carry_out(request, observer)
         if as_json:
             out.json(diagnosis_document(findings) | {"notes": observer.notes})
         else:
-            print_findings(out, findings, output)
+            _print_findings(out, findings, output)
 
 
 def _subject_or_command(words: list[str], pid: int | None) -> tuple[str | None, list[str]]:
@@ -157,21 +158,23 @@ def _watch(
             use = watch_command(command, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
         else:
             use = watch_process(pid, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
-        print_job(out, use)
+        _print_job(out, use, observer.notes)
 
 
-def print_job(out: "Terminal", use: "JobUse") -> None:
+def _print_job(out: "Terminal", use: "JobUse", notes: list[str]) -> None:
     """As text or JSON. After Ctrl-C, it then exits as interrupted."""
     from sweeper.diagnosis import job_words
+    from sweeper.diagnosis.job_advice import advice
+    from sweeper.diagnosis.job_document import job_document
 
     if out.as_json:
-        out.json(job_words.job_document(use))
+        out.json(job_document(use) | {"notes": notes})
     else:
         out.line("\n")  # the program may have left a line unfinished
         for line in job_words.verdict_lines(use):
             out.prose(line, "bold")
         for heading, lines in (
-            ("What to try", job_words.advice(use)),
+            ("What to try", advice(use)),
             ("Unknown", job_words.unknowns(use)),
         ):
             if lines:
@@ -190,7 +193,7 @@ def print_job(out: "Terminal", use: "JobUse") -> None:
         raise typer.Exit(options.INTERRUPTED)
 
 
-def print_findings(out: "Terminal", findings: "Findings", output: Path | None) -> None:
+def _print_findings(out: "Terminal", findings: "Findings", output: Path | None) -> None:
     from sweeper.core.spec import DEMO_NOTICE
     from sweeper.diagnosis import remedies, words
     from sweeper.diagnosis.causes import causes

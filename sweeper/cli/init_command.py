@@ -29,7 +29,7 @@ def init(
 
     with terminal(as_json) as out:
         starter = write_starter(words or [], data, output)
-        out.json({"file": str(starter.path), "run": starter.command, "notes": starter.notes})
+        out.json({"output": str(starter.path), "run": starter.command, "notes": starter.notes})
         out.line(f"Wrote {starter.path}.")
         for note in starter.notes:
             out.prose(note)

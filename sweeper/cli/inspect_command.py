@@ -82,8 +82,16 @@ def _print(out: "Terminal", found: "Inspection") -> None:
     for problem in data.problems:
         out.prose(f"- {problem}")
     out.line()
-    if found.option_names and found.path:
-        names = ", ".join(found.option_names)
-        out.prose(f"To change the reading, pass --data-option NAME=VALUE: {names}.", "dim")
+    if found.options and found.path:
+        names = ", ".join(it.name for it in found.options)
+        out.prose(
+            f"To change the reading, pass --data-option NAME=VALUE: {names}. "
+            "Without --data, `sweeper inspect` explains each.",
+            "dim",
+        )
+    elif found.options:
+        out.line("For your own --data, pass --data-option NAME=VALUE to change the reading:")
+        out.table(("Name", "Value"), [(it.name, it.description) for it in found.options])
+        out.line()
     if found.sheet:
         out.line(f"Look at the contact sheet:  {found.sheet}")

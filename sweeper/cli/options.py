@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from sweeper.cli import completion
 from sweeper.core.errors import BadInputError
 from sweeper.core.units import parse_bytes, parse_duration
 
@@ -22,9 +23,18 @@ T = TypeVar("T")
 
 SweepArgument = Annotated[
     Path | None,
-    typer.Argument(metavar="[SWEEP]", help="A sweep's folder; by default the newest in results/."),
+    typer.Argument(
+        metavar="[SWEEP]",
+        help="A sweep's folder; by default the newest in results/.",
+        autocompletion=completion.sweeps,
+    ),
 ]
-TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help=f"{_TASKS}, or a sweep file.")]
+TaskArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="TASK", help=f"{_TASKS}, or a sweep file.", autocompletion=completion.tasks
+    ),
+]
 Data = Annotated[
     Path | None,
     typer.Option(metavar="PATH", help="A data folder or CSV list. Without it: demo data."),
@@ -77,7 +87,11 @@ CacheSize = Annotated[
 ]
 Subject = Annotated[
     str,
-    typer.Argument(metavar="TASK|CONFIG", help=f"{_TASKS}, a sweep file, or a recommended.yaml."),
+    typer.Argument(
+        metavar="TASK|CONFIG",
+        help=f"{_TASKS}, a sweep file, or a recommended.yaml.",
+        autocompletion=completion.tasks,
+    ),
 ]
 Values = Annotated[
     list[str] | None,

@@ -84,7 +84,10 @@ def scale(
         cores,
         gpus,
     )
-    for_training = tao_spec, data, data_options, assignments, budget, cores, gpus, max_ram, max_vram
+    for_training = (
+        *(tao_spec, data, data_options, assignments, budget, cores, gpus),
+        *(max_ram, max_vram, stall_timeout, cache_dir, cache_size),
+    )
     if logs and any(option is not None for option in for_training):
         raise BadInputError(
             "--logs trains nothing. It takes --ranks, --pattern, --price and --epochs."

@@ -43,10 +43,10 @@ def show(path: _Spec, as_json: options.AsJson = False) -> None:
         for it in document["data"]:
             here = f"  (here: {it['host_path']})" * (it["host_path"] != it["path"])
             out.line(f"{it['split']} {it['kind'].replace('_', ' ')}: {it['path']}{here}")
-        if document["warnings"]:
+        if document["traps"]:
             out.line()
             out.line("Traps", "bold")
-        for it in document["warnings"]:
+        for it in document["traps"]:
             out.prose(f"- {f'Line {line}: ' if (line := it['line']) else ''}{it['text']}")
         out.line()
         command = ["sweeper", "diagnose", spec.network.task, "--spec", str(path)]

@@ -9,7 +9,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.hardware import Gpu, Hardware, Node
 from sweeper.core.text import counted
 from sweeper.monitor.cores import share_out
-from sweeper.trial.hardware import usual_cpu_slots
+from sweeper.trial.hardware import refuse_cpu_slots_with_gpus, usual_cpu_slots
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ def lay_out(
     most_ranks: int,
 ) -> Hardware:
     """Slots of one kind get equally many cores on every node, so that their times compare."""
-    if gpus and cpu_slots:
-        raise BadInputError("--cpu-slots is for sweeps without a GPU. Add --gpus 0.")
+    refuse_cpu_slots_with_gpus(cpu_slots, bool(gpus))
     nodes, taken = [], defaultdict[str, Counter[int]](Counter)
     for member, found in facts.items():
         # Nodes in containers on one machine each see all of its cores.

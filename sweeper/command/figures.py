@@ -42,7 +42,7 @@ class FigureReader:
         self._results, self._metric_name = results, metric_name
         self._patterns = [re.compile(pattern) for pattern in results.patterns]
         self._unmatched = {it: re.compile(it.pattern, re.IGNORECASE) for it in self._patterns}
-        self.near_miss: str | None = None  # a line that a pattern misses only by its case
+        self.has_near_miss = False  # a line that a pattern misses only by its case
 
     def of_line(self, line: Line) -> Iterator[Figures]:
         if "sweeper:" in line.text and (own := list(self._own(line.text))):
@@ -58,7 +58,7 @@ class FigureReader:
                 }
                 self._unmatched.pop(pattern, None)
             elif pattern in self._unmatched and self._unmatched[pattern].search(line.text):
-                self.near_miss = line.text
+                self.has_near_miss = True
         if found:
             yield self._figures(found, "pattern", line.is_redrawn)
 

@@ -12,6 +12,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import Knob
 from sweeper.core.placeholders import names_in
+from sweeper.core.space import Range
 from sweeper.core.spec import Limits, SweepSpec
 from sweeper.data.index import DataIndex, DataRequest
 from sweeper.training.sweepable import Sweepable
@@ -28,8 +29,13 @@ class CommandTask(Sweepable[Entry]):
     def of(cls, spec: SweepSpec) -> Self:
         command = spec.command
         assert command is not None
-        speed = command.speed_knobs
-        return cls(command, tuple(knob_like(n, it, n in speed) for n, it in spec.baseline.items()))
+        spaces = spec.space.domains, spec.space_file.domains if spec.space_file else {}
+        ranges = {name for space in spaces for name, it in space.items() if isinstance(it, Range)}
+        knobs = (
+            knob_like(name, value, name in command.speed_knobs, name in ranges)
+            for name, value in spec.baseline.items()
+        )
+        return cls(command, tuple(knobs))
 
     def read_data(self, request: DataRequest) -> DataIndex[Entry]:
         """Only for the sake of subsets, so not if the command makes those itself."""
@@ -78,18 +84,19 @@ def check_limits(command: Command, limits: Limits, hardware: Hardware) -> list[s
     if not command.is_container:
         return []
     used, slots = command.placeholders, sum(len(it.slots) for it in hardware.by_name.values())
-    if limits.max_ram_bytes and "max_ram" not in used:
+    if limits.max_ram_bytes and "max_ram_bytes" not in used:
         raise BadInputError(
-            "--max-ram cannot be enforced in a container. Add --memory {max_ram} to the command."
+            "--max-ram cannot be enforced in a container. Add --memory {max_ram_bytes} to the "
+            "command."
         )
-    if hardware.gpus and slots > 1 and not used & {"gpus", "gpu_uuids"}:
+    if hardware.gpus and slots > 1 and not used & {"gpu_ids", "gpu_uuids"}:
         raise BadInputError(
             "trials would share their GPUs, as a container does not get CUDA_VISIBLE_DEVICES. "
             """Add --gpus '"device={gpu_uuids}"' to the command, or pass --gpus 1."""
         )
     lacks = {
         "cid_file": "The container's RAM is unknown. --cidfile {cid_file} would show it.",
-        "cores": "Containers share all cores. --cpuset-cpus {cores} would give each its own.",
+        "core_ids": "Containers share all cores. --cpuset-cpus {core_ids} gives each its own.",
     }
     return [note for name, note in lacks.items() if name not in used]
 

@@ -103,7 +103,7 @@ class Watcher:
 
     @property
     def has_near_miss(self) -> bool:
-        return self._reader.near_miss is not None
+        return self._reader.has_near_miss
 
     def _read_line(self, transcript: Transcript, line: Line, now: float) -> Iterator[Figures]:
         transcript.add(line, now)

@@ -136,9 +136,9 @@ def _refuse_unsaid_goal(file: SweepFile, name: str, results: Results) -> None:
 
 
 def _results(node: Node, goal: Goal) -> Results:
-    known = ("patterns", "pattern", "file", "keys", "first_epoch", "percent")
+    known = ("patterns", "file", "keys", "first_epoch", "percent")
     file = SweepFile(Path(), entries := node.mapping("key", known))
-    listed = [it for key in known[:2] if key in entries for it in entries[key].items()]
+    listed = entries["patterns"].items() if "patterns" in entries else []
     keys = entries.get("keys", Node(None, "")).mapping("field", FIELDS)
     if keys and "file" not in entries:
         raise entries["keys"].error("`keys` are the columns of a `file`, and none is named.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sweeper.core.command import Command
 from sweeper.core.errors import BadInputError, unknown_name
-from sweeper.core.knobs import Knob, KnobValue
+from sweeper.core.knobs import Knob, KnobValue, parse_number
 from sweeper.core.placeholders import BUILT_IN, NAME, names_in
 from sweeper.core.ranks import RANKS, RANKS_KNOB
 from sweeper.core.space import Range, parse_domain
@@ -33,11 +33,19 @@ def command_knobs(command: Command, sections: Sequence[Node]) -> tuple[Knob, ...
     return (*knobs, RANKS)
 
 
-def knob_like(name: str, default: KnobValue, speed_only: bool) -> Knob:
+class _ListedNumber(Knob):
+    """Each value keeps its own type: a program may take 16 for a count, and 0.7 for a share."""
+
+    def parse(self, text: str) -> KnobValue:
+        return int(text) if _INTEGER.fullmatch(text) else parse_number(text, self.name)
+
+
+def knob_like(name: str, default: KnobValue, speed_only: bool, has_range: bool = False) -> Knob:
     if name == RANKS_KNOB:
         return RANKS
     is_count = speed_only and type(default) is int  # as of workers, of which more take more RAM
-    return Knob(name, default, "", speed_only=speed_only, cost="grows" if is_count else "varies")
+    kind = Knob if has_range or isinstance(default, bool | str) else _ListedNumber
+    return kind(name, default, "", speed_only=speed_only, cost="grows" if is_count else "varies")
 
 
 def _check_name(command: Command, name: str, node: Node) -> None:
@@ -79,7 +87,8 @@ def _knob(name: str, nodes: list[Node], speed_only: bool) -> Knob:
         kind = 0
     elif all(_DECIMAL.fullmatch(text) for text in texts):
         kind = 0.0
-    knob = knob_like(name, kind, speed_only)
+    has_range = any(isinstance(node.value, dict) for node in nodes)
+    knob = knob_like(name, kind, speed_only, has_range)
     domains = [parse_domain(knob, node) for node in nodes]
     for node, domain in zip(nodes, domains, strict=True):
         if isinstance(domain, Range) and domain.size == 2:
@@ -89,7 +98,7 @@ def _knob(name: str, nodes: list[Node], speed_only: bool) -> Knob:
             )
     first = domains[0]
     default = first.middle if isinstance(first, Range) else knob.parse(_written(nodes[0])[0])
-    return knob_like(name, default, speed_only)
+    return knob_like(name, default, speed_only, has_range)
 
 
 def _written(node: Node) -> list[str]:

@@ -18,6 +18,10 @@ class DataOption:
     kind: Literal["text", "list", "mapping"] = "text"
     choices: tuple[str, ...] = ()  # the only texts allowed; empty allows any
 
+    @property
+    def description(self) -> str:
+        return f"{self.help}: {', '.join(self.choices)}" if self.choices else self.help
+
     def parse(self, node: Node) -> OptionValue:
         if self.kind == "mapping":
             if not isinstance(node.value, dict):

@@ -12,7 +12,7 @@ _TOKEN = re.compile(rf"\$\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|\{{(\{{{NAME}\}})\}}|
 BUILT_IN = (
     *("epochs", "stop_epoch", "seed", "python", "trial_dir", "config", "port"),
     *("data_dir", "data_fraction", "max_steps", "checkpoint", "resume"),
-    *("gpus", "gpu_uuids", "cores", "threads", "max_ram", "cid_file", "container_id"),
+    *("gpu_ids", "gpu_uuids", "core_ids", "threads", "max_ram_bytes", "cid_file", "container_id"),
 )
 
 
@@ -23,6 +23,11 @@ def names_in(template: str) -> Iterator[str]:
 def fill(template: str, values: Mapping[str, KnobValue]) -> str:
     """In one pass, so that braces in a value stay as they are."""
     return _TOKEN.sub(lambda it: as_text(values[it[2]]) if it[2] else it[1] or it[0], template)
+
+
+def as_template(text: str) -> str:
+    """One that `fill` turns back into `text`."""
+    return _TOKEN.sub(lambda it: f"{{{it[0]}}}" if it[1] or it[2] else it[0], text)
 
 
 def as_text(value: KnobValue) -> str:

@@ -116,13 +116,13 @@ def losses_of(row: Row, first: Row) -> dict[Limit, float]:
 @dataclass(frozen=True)
 class RamGrowth:
     fixed_bytes: float
-    bytes_a_rank: float
+    bytes_per_rank: float
 
     def at(self, ranks: int) -> int:
-        return round(self.fixed_bytes + ranks * self.bytes_a_rank)
+        return round(self.fixed_bytes + ranks * self.bytes_per_rank)
 
     def most_ranks(self, limit_bytes: int) -> int:
-        return max(0, int((limit_bytes - self.fixed_bytes) / self.bytes_a_rank))
+        return max(0, int((limit_bytes - self.fixed_bytes) / self.bytes_per_rank))
 
 
 def ram_growth(rows: Sequence[Row], shared_bytes: int) -> RamGrowth | None:

@@ -30,7 +30,7 @@ class Parts(Record):
 class RamFacts(Record):
     peak_bytes: int  # without workers
     batch_size: int  # at which that was seen
-    step_bytes_a_sample: int  # what one more sample in the batch adds to that
+    step_bytes_per_sample: int  # what one more sample in the batch adds to that
     sample_bytes: int  # in a batch
     worker_bytes: int  # without its batches
     forked_bytes: int  # the trainer's own pages, whose old copies workers keep alive
@@ -72,7 +72,7 @@ class Pace(Record):
     val_time_s: float
     is_from_parts: bool = False  # as outlasting the loader's queue would have taken too long
     steps: int = 0
-    climb_bytes_a_step: float | None = None  # None if there were too few steps to tell
+    growth_bytes_per_step: float | None = None  # None if there were too few steps to tell
     cache: CacheForecast | None = None
     compile_s: float = 0.0
 

@@ -55,3 +55,7 @@ def flipped(pixels: Pixels, sideways: bool, upside_down: bool) -> Pixels:
 
 def nearest_step(side: float) -> int:
     return max(1, round(side / SIZE_STEP)) * SIZE_STEP
+
+
+def input_size(knobs: KnobValues) -> Size:
+    return int(knobs["input_size"]), int(knobs["input_height"])

@@ -57,10 +57,8 @@ def open_all(
             return UnreadableError(str(error))  # without the frames of its traceback
 
     ordered = sorted(names, key=natural_key)
-    results = dict(zip(ordered, list(open_each(attempt, ordered, on_progress)), strict=True))
-    reasons = {name: str(it) for name, it in results.items() if isinstance(it, UnreadableError)}
-    notes.skip_unreadable(reasons, len(names))
-    return {name: it for name, it in results.items() if not isinstance(it, UnreadableError)}
+    results = list(open_each(attempt, ordered, on_progress))
+    return notes.keep_readable(dict(zip(ordered, results, strict=True)))
 
 
 def index_images(

@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.text import counted, some_of
 from sweeper.data.index import natural_key
+from sweeper.data.source import UnreadableError
 
 MAX_UNREADABLE_SHARE = 0.1
 _MOST_LINES = 10
+
+T = TypeVar("T")
 
 
 class Notes:
@@ -34,6 +38,10 @@ class Notes:
         """One of possibly many, which are told as `3 files ignored: a, b, c`."""
         self._cases[noun, what].append(name)
 
+    def listed_for_both(self, name: str) -> None:
+        why = "listed for both training and validation, so used for validation"
+        self.case(self.noun, why, name)
+
     def count(self, noun: str, what: str) -> int:
         return len(self._cases.get((noun, what), ()))
 
@@ -46,7 +54,13 @@ class Notes:
         self.skipped[name] = why
         self.case(self.noun, f"left out ({why})", name)
 
-    def skip_unreadable(self, reasons: Mapping[str, str], total: int) -> None:
+    def keep_readable(self, opened: Mapping[str, T | UnreadableError]) -> dict[str, T]:
+        """By name. The others are noted as skipped."""
+        reasons = {name: str(it) for name, it in opened.items() if isinstance(it, UnreadableError)}
+        self._skip_unreadable(reasons, len(opened))
+        return {name: it for name, it in opened.items() if not isinstance(it, UnreadableError)}
+
+    def _skip_unreadable(self, reasons: Mapping[str, str], total: int) -> None:
         """Many of them mean that something is misunderstood, so they are refused."""
         lines = [f"{name}: {why.rstrip('.')}" for name, why in reasons.items()]
         if lines and (len(lines) == total or len(lines) > max(1, MAX_UNREADABLE_SHARE * total)):

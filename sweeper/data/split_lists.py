@@ -63,13 +63,8 @@ def listed_splits(
             notes.case("line", f"of {file.name} naming no one image", line)
         used += [file.name] * bool(found)
         for image in found:
-            before = listed.get(image.name, file.split)
-            if before != file.split and file.split == "val" and before == "train":
-                notes.case(
-                    "image",
-                    "listed for both training and validation, so used for validation",
-                    image.name,
-                )
+            if (listed.get(image.name), file.split) == ("train", "val"):
+                notes.listed_for_both(image.name)
             listed[image.name] = file.split
     kinds = set(listed.values())
     if (

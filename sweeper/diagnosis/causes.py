@@ -37,8 +37,8 @@ def _large_source(findings: Findings) -> str | None:
     return (
         f"The source is {width}×{height}: {times:.0f} times the pixels of the "
         f"{needed_width}×{needed_height} that it is resized to. "
-        f"`sweeper prepare --size {needed_side(source.size, source.decoded_size)}` writes a small "
-        "copy for any trainer."
+        f"`sweeper prepare --shorter-side {needed_side(source.size, source.decoded_size)}` writes "
+        "a small copy for any trainer."
     )
 
 

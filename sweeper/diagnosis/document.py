@@ -3,10 +3,11 @@
 import statistics
 from typing import Any
 
-from sweeper.core.loading import LoadCost
+from sweeper.core.loading import CacheForecast
 from sweeper.core.survey import Parts
-from sweeper.diagnosis import remedies
+from sweeper.diagnosis import remedies, words
 from sweeper.diagnosis.causes import causes
+from sweeper.diagnosis.costs import read_costs, stage_costs
 from sweeper.diagnosis.findings import Findings
 from sweeper.diagnosis.ram import ram_facts
 from sweeper.diagnosis.verdict import bottleneck, slowest_part
@@ -22,18 +23,20 @@ def diagnosis_document(findings: Findings) -> dict[str, Any]:
         "failure": findings.failure,
         "measured_with": findings.measured_with,
         "bottleneck": bottleneck(survey, pace),
+        "verdict": words.verdict(findings),
         "epoch_time_s": pace.epoch_time_s,
-        "epoch_time_from_parts": pace.is_from_parts,
+        "epoch_time_estimated": pace.is_from_parts,
         "floor_epoch_time_s": survey.train.floor_s,
         "val_time_s": pace.val_time_s,
         "compile_s": pace.compile_s,
         "train": _pass(survey.train)
         | {"warm_loader_s": survey.warm_loader_s, "cold_loader_s": survey.cold_loader_s},
         "val": _pass(survey.val),
-        "cache": pace.cache and pace.cache.model_dump(mode="json") | read_costs(findings),
+        "cache": pace.cache and _cache(pace.cache) | read_costs(findings),
         "causes": [{"kind": kind, "text": text} for kind, text in causes(findings).items()],
         "noise": remedies.noise(findings),
         "remedies": [_outcome(it) for it in remedies.remedies(findings)],
+        "advice": words.other_advice(findings),
         "no_help": [_outcome(it) for it in remedies.no_help(findings)],
         "larger_models": [_outcome(it) | {"is_free": remedies.is_free(it)} for it in larger],
         "not_measured": [
@@ -43,36 +46,27 @@ def diagnosis_document(findings: Findings) -> dict[str, Any]:
         ],
         "cpu_utilization": statistics.fmean(trace.cpu) if trace.cpu else None,
         "gpu_utilization": statistics.fmean(trace.gpu) if trace.gpu else None,
-        "trace": {"interval_s": trace.interval_s, "cpu": trace.cpu, "gpu": trace.gpu},
+        "trace": {
+            "interval_s": trace.interval_s,
+            "cpu_utilization": trace.cpu,
+            "gpu_utilization": trace.gpu,
+        },
         "peak_ram_bytes": findings.usage.peak_ram_bytes,
         "peak_vram_bytes": findings.usage.peak_vram_bytes,
         "ram": ram_facts(findings),
     }
 
 
-def stage_costs(parts: Parts) -> dict[str, float]:
-    """What one sample takes."""
-    costs = parts.load.per_sample()
-    costs["augment_s"] += parts.device_augment_s / parts.samples
-    return costs | {
-        "transfer_s": parts.transfer_s / parts.samples,
-        "model_s": parts.floor_s / parts.samples,
-    }
-
-
-def read_costs(findings: Findings) -> dict[str, float | None]:
-    """One read of each kind; None for a kind that no probe met."""
-    survey = findings.survey
-    load = survey.steady_load + (survey.cold_load or LoadCost())
-    kinds = {"hit_s": load.hits, "disk_read_s": load.disk_reads, "miss_s": load.misses}
-    return {name: it.seconds / it.count if it.count else None for name, it in kinds.items()}
+def _cache(forecast: CacheForecast) -> dict[str, Any]:
+    facts = forecast.model_dump(mode="json")
+    return {name.replace("_share", "_fraction"): it for name, it in facts.items()}
 
 
 def _pass(parts: Parts) -> dict[str, Any]:
     return {
         "samples": parts.samples,
-        "slowest": slowest_part(parts),
-        "sample": stage_costs(parts),
+        "bottleneck": slowest_part(parts),
+        **{f"sample_{name}": it for name, it in stage_costs(parts).items()},
         "floor_s": parts.floor_s,
         "loader_s": parts.loader_s,
     }

@@ -24,7 +24,7 @@ RamLimit = Literal["machine", "container", "max_ram"]
 class Watch:
     """All that was seen."""
 
-    subject: str
+    command: str
     readings: tuple[JobReading, ...]
     ending: Ending
     was_started: bool  # by us
@@ -127,6 +127,25 @@ def job_use(watch: Watch) -> JobUse | None:
         client=client,
         is_private=statistics.mode(it.is_private for it in steady),
     )
+
+
+def present_processes(use: JobUse) -> list[ProcessUse]:
+    """The trainers that were there for long, and the latest set of workers."""
+    if use.host is None:
+        return []
+    measured = [it for it in use.host.processes if it.ram_bytes is not None]
+    known = {it.pid for it in measured if it.is_worker}
+    sets = [
+        {it.pid for it in reading.processes} & known
+        for reading in reversed(use.watch.readings)
+        if reading.held_bytes is not None
+    ]
+    workers = max(sets, key=len, default=set())
+    return [
+        it
+        for it in measured
+        if it.pid in workers or (not it.is_worker and it.seen_s >= use.steady_s / 10)
+    ]
 
 
 def _steady(watch: Watch) -> list[JobReading]:

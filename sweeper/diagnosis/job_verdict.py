@@ -10,9 +10,10 @@ from typing import Literal
 from sweeper.diagnosis.job_use import HostUse, JobUse, ProcessUse
 
 JobBottleneck = Literal[
-    "loader_cpu", "few_workers", "storage", "main_process", "compute", "waiting", "unknown"
+    "busy_cores", "idle_cores", "storage", "main_process", "compute", "waiting", "unknown"
 ]
 
+LOADER_BOUND = ("busy_cores", "idle_cores")
 _STARVED_GPU = 0.25  # idle
 _BUSY, _BLOCKED, _FULL = 0.6, 0.3, 0.85
 _MOSTLY_LOADING = 2 / 3
@@ -20,14 +21,20 @@ _CROWDED = 0.2
 _SOON_S = 7 * 86400.0
 
 
-def job_verdict(use: JobUse) -> JobBottleneck | Literal["leak", "out_of_ram"]:
-    """What ends a run comes before what slows it."""
+def is_leaking(use: JobUse) -> bool:
     ram = use.host.ram if use.host else None
-    if ram and ram.runs_out_in_s is not None and ram.runs_out_in_s < _SOON_S:
-        return "leak"
-    if use.watch.was_oom_killed or (ram and not ram.room_bytes):
-        return "out_of_ram"
-    return job_bottleneck(use)
+    return ram is not None and ram.runs_out_in_s is not None and ram.runs_out_in_s < _SOON_S
+
+
+def is_out_of_ram(use: JobUse) -> bool:
+    ram = use.host.ram if use.host else None
+    return use.watch.was_oom_killed or (ram is not None and not ram.room_bytes)
+
+
+def grows_in_workers(host: HostUse) -> bool:
+    own = sum(it.growth_bytes_per_s or 0 for it in host.processes if not it.is_worker)
+    whole = (host.ram and host.ram.growth_bytes_per_s) or 0
+    return any(it.is_worker for it in host.processes) and own < whole / 2
 
 
 def job_bottleneck(use: JobUse) -> JobBottleneck:
@@ -51,10 +58,10 @@ def job_bottleneck(use: JobUse) -> JobBottleneck:
         if _blocked_share(workers or trainers) >= _BLOCKED:
             return "storage"
         if wanted >= _FULL * host.cores:
-            return "loader_cpu"
+            return "busy_cores"
         if loading >= _BUSY or (loading > training and loading + training >= _BUSY):
             is_full = host.workers >= host.cores or host.cpu >= _FULL * host.cores
-            return "loader_cpu" if is_full else "few_workers"
+            return "busy_cores" if is_full else "idle_cores"
     if use.gpus and not is_gpu_starved:
         return "unknown"
     if training + loading < _BUSY:

@@ -32,7 +32,7 @@ class RamModel:
 
     def peak_bytes(self, workers: int, batch_size: int) -> int:
         facts, batch_size = self.facts, min(batch_size, self.samples)
-        alone = facts.peak_bytes + facts.step_bytes_a_sample * (batch_size - facts.batch_size)
+        alone = facts.peak_bytes + facts.step_bytes_per_sample * (batch_size - facts.batch_size)
         if not workers:  # the next batch is made while the last is still held
             return alone + batch_size * facts.sample_bytes
         # Reading a Python object copies its page, so a worker ends up with all of a list.
@@ -58,17 +58,17 @@ def ram_facts(findings: Findings) -> dict[str, int | float | None]:
     some, survey = min(batch_size, model.samples), findings.survey
     return {
         "at_most_bytes": model.peak_bytes(workers, batch_size),
-        "bytes_a_worker": model.peak_bytes(2, batch_size) - model.peak_bytes(1, batch_size),
-        "bytes_a_batch_sample": model.peak_bytes(workers, some)
+        "bytes_per_worker": model.peak_bytes(2, batch_size) - model.peak_bytes(1, batch_size),
+        "bytes_per_batch_sample": model.peak_bytes(workers, some)
         - model.peak_bytes(workers, some - 1),
-        "bytes_a_data_sample": _ORDER_BYTES
+        "bytes_per_data_sample": _ORDER_BYTES
         + (1 + model.loaders * workers)
         * survey.ram.list_bytes
         / (survey.train.samples + survey.val.samples),
         "limit_bytes": limit_bytes,
         "most_workers": model.most_workers(batch_size, limit_bytes),
         "largest_batch_size": model.largest_batch(workers, limit_bytes),
-        "climb_bytes_a_step": findings.pace.climb_bytes_a_step,
+        "growth_bytes_per_step": findings.pace.growth_bytes_per_step,
     }
 
 

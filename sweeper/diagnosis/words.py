@@ -8,7 +8,7 @@ from sweeper.core.knobs import KnobValues, format_knobs, format_value
 from sweeper.core.loading import BOTTLENECK_WORDS
 from sweeper.core.units import format_brief, format_bytes, format_duration
 from sweeper.diagnosis import remedies
-from sweeper.diagnosis.document import read_costs, stage_costs
+from sweeper.diagnosis.costs import read_costs, stage_costs
 from sweeper.diagnosis.findings import Findings
 from sweeper.diagnosis.ram import MOST_WORKERS, ram_facts
 from sweeper.diagnosis.verdict import (
@@ -206,8 +206,9 @@ def ram_lines(findings: Findings) -> list[str]:
         fitting.append(f"{large} with these workers")
     lines = [
         f"{seen}up to {size('at_most_bytes')} in a whole run.",
-        f"It grows by {size('bytes_a_worker')} a worker, {size('bytes_a_batch_sample')} a sample "
-        f"in the batch, and {size('bytes_a_data_sample', 100_000)} for 100,000 samples of data.",
+        f"It grows by {size('bytes_per_worker')} a worker, {size('bytes_per_batch_sample')} a "
+        f"sample in the batch, and {size('bytes_per_data_sample', 100_000)} for 100,000 samples "
+        "of data.",
         f"The most that fits {limit}: {', or '.join(fitting)}."
         if fitting
         else f"Neither fewer workers nor a smaller batch alone would fit {limit}.",
@@ -223,15 +224,15 @@ def as_options(knobs: KnobValues) -> str:
 
 def _climb(findings: Findings) -> str:
     pace = findings.pace
-    if pace.climb_bytes_a_step is None:
+    if pace.growth_bytes_per_step is None:
         return "There were too few steps to tell whether it climbs; a larger --budget gives more."
-    if not pace.climb_bytes_a_step:
+    if not pace.growth_bytes_per_step:
         return f"It stayed level over {pace.steps:,} steps."
     steps = -(-findings.survey.train.samples // int(findings.measured_knobs["batch_size"]))
     room_bytes = max(0, findings.machine.ram_limit_bytes - (findings.usage.peak_ram_bytes or 0))
     return (
-        f"It is still climbing, by {format_bytes(pace.climb_bytes_a_step)} a step. At that rate "
-        f"it reaches the limit in {room_bytes / pace.climb_bytes_a_step / steps:,.1f} epochs."
+        f"It is still climbing, by {format_bytes(pace.growth_bytes_per_step)} a step. At that rate "
+        f"it reaches the limit in {room_bytes / pace.growth_bytes_per_step / steps:,.1f} epochs."
     )
 
 

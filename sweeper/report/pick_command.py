@@ -9,7 +9,7 @@ from sweeper.store.folder import SweepFolder
 
 
 def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Invocation | None:
-    """On all the data, and the first slots. Without a limit {max_ram} is 0, as Docker has it."""
+    """On all the data, and the first slots. No limit is {max_ram_bytes} = 0, as Docker has it."""
     spec, hardware = state.spec, state.hardware.first(trial.ranks)
     if spec.command is None:
         return None

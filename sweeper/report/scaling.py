@@ -97,8 +97,12 @@ def scaling_document(scaling: Scaling) -> dict[str, Any]:
         "untimed": [dataclasses.asdict(it) for it in scaling.untimed],
         "recommended_ranks": verdict.worthwhile.ranks,
         "limit": verdict.limit,
-        "ram_bytes_a_rank": round(ram.bytes_a_rank) if ram else None,
-        "most_ranks_in_ram": ram.most_ranks(limit_bytes) if ram and limit_bytes else None,
+        "ram": ram
+        and {
+            "bytes_per_rank": round(ram.bytes_per_rank),
+            "limit_bytes": limit_bytes,
+            "most_ranks": ram.most_ranks(limit_bytes) if limit_bytes else None,
+        },
         "verdict": " ".join(verdict_lines(scaling)),
     }
 
@@ -179,7 +183,7 @@ def _whole_run(scaling: Scaling) -> str | None:
 def _ram(scaling: Scaling) -> str | None:
     if scaling.ram is None or scaling.ram_limit_bytes is None:
         return None
-    each = f"Each rank adds about {format_bytes(scaling.ram.bytes_a_rank)} of host RAM"
+    each = f"Each rank adds about {format_bytes(scaling.ram.bytes_per_rank)} of host RAM"
     if (most := scaling.ram.most_ranks(scaling.ram_limit_bytes)) >= _AMPLE_RANKS:
         return f"{each}, which is no limit here."
     return f"{each}, so {format_bytes(scaling.ram_limit_bytes)} holds {counted(most, 'rank')}."

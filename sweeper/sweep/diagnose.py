@@ -18,14 +18,14 @@ from sweeper.diagnosis.findings import Attempt, Change, Findings, Machine, Purpo
 from sweeper.monitor.memory import shared_memory_bytes
 from sweeper.monitor.nvml import GpuSampler
 from sweeper.sweep.cache import cache_access
-from sweeper.sweep.lone_job import lone_job
+from sweeper.sweep.lone_job import completed, hardware_for, lone_job
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.prober import Prober
 from sweeper.sweep.request import DiagnoseRequest
 from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import Subject, read_subject, without_weights
 from sweeper.sweep.tao_gains import note_gains
-from sweeper.sweep.train_setup import completed, hardware_for
+from sweeper.sweep.task_check import refuse_if_broken
 from sweeper.training.supply import Supply
 from sweeper.trial.hardware import ram_share_bytes
 
@@ -104,7 +104,8 @@ class _Examination:
         """What runs out of memory is measured with less, so that its RAM can still be explained."""
         failure, less = None, KnobValues()
         while True:
-            probed = self._prober.run("survey", self._runnable(knobs | less), "Timing each part")
+            tried = self._runnable(knobs | less)
+            probed = self._prober.run("survey", tried, "Timing each part")
             if probed.survey and probed.pace:
                 return Findings(
                     knobs=knobs,
@@ -120,9 +121,9 @@ class _Examination:
             failure = failure or probed.failure
             smaller = _smaller(knobs | less, probed.ended.outcome)
             if probed.ended.outcome not in OUT_OF_MEMORY or smaller is None:
-                raise SweeperError(
-                    f"the training cannot be timed ({probed.failure}).{self._prober.last_lines()}"
-                )
+                told = f"({probed.failure}).{self._prober.last_lines()}"
+                refuse_if_broken(self._subject.task, tried, probed, self._prober)
+                raise SweeperError(f"the training cannot be timed {told}")
             less |= smaller
 
     def attempt(self, findings: Findings, change: KnobValues, purpose: Purpose) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweeper.core.data_options import DataOption
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import write_file
 from sweeper.data.index import DataIndex
@@ -26,7 +27,7 @@ class Inspection:
     path: Path | None  # None for demo data
     data: DataIndex[Any]
     sheet: Path | None
-    option_names: list[str]
+    options: tuple[DataOption, ...]
 
 
 def inspect_data(request: SweepRequest, output: Path | None, observer: Observer) -> Inspection:
@@ -35,9 +36,8 @@ def inspect_data(request: SweepRequest, output: Path | None, observer: Observer)
     settings = read_settings(request)
     task, path = own_task(settings.task), settings.data
     data = read_data(task, path, settings.seed, observer.reading_data, settings.data_options)
-    names = [option.name for option in task.data_options]
     if not task.has_footage:
-        return Inspection(path, data, None, names)
+        return Inspection(path, data, None, task.data_options)
     if output and output.exists() and path and output.resolve().is_relative_to(path.resolve()):
         raise BadInputError(f"-o {output} is a file of the data, which is never touched.")
     name = path.resolve().stem if path else f"demo-{type(task).__name__}"
@@ -52,5 +52,5 @@ def inspect_data(request: SweepRequest, output: Path | None, observer: Observer)
         if output:
             raise BadInputError(complaint) from None
         observer.note(f"{complaint} -o FILE puts it elsewhere.")
-        return Inspection(path, data, None, names)
-    return Inspection(path, data, sheet, names)
+        return Inspection(path, data, None, task.data_options)
+    return Inspection(path, data, sheet, task.data_options)

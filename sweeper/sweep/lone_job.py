@@ -1,15 +1,21 @@
-"""A job that has the machine to itself, outside any sweep."""
+"""A job that has the machine to itself, outside any sweep: its hardware and its knobs."""
 
 from pathlib import Path
 from typing import Any
 
+from sweeper.command.task import find_programs
 from sweeper.core.config import Config
 from sweeper.core.hardware import Hardware
 from sweeper.core.loading import CacheAccess
+from sweeper.core.ranks import RANKS_KNOB
 from sweeper.core.spec import Limits
 from sweeper.data.index import DataIndex
+from sweeper.monitor.cores import share_out, usable_cores
 from sweeper.sweep.data import save_for_jobs
-from sweeper.trial.hardware import ram_share_bytes
+from sweeper.sweep.observer import Observer
+from sweeper.sweep.space import Settler, default_values
+from sweeper.training.sweepable import AnySweepable
+from sweeper.trial.hardware import find_hardware, ram_share_bytes, refuse_too_many_ranks
 from sweeper.trial.job import CommandRun, Job
 
 
@@ -43,3 +49,36 @@ def lone_job(
         log=scratch / "job.log",
         scratch=scratch,
     ).within(hardware)
+
+
+def hardware_for(ranks: int, gpus: int | None, config: Config, observer: Observer) -> Hardware:
+    found = find_hardware(gpus, most_ranks=ranks)
+    refuse_too_many_ranks(ranks, found, f"{RANKS_KNOB}={ranks}")
+    return slots_for(ranks, found, config.cores, observer)
+
+
+def slots_for(ranks: int, found: Hardware, cores: int | None, observer: Observer) -> Hardware:
+    """A slot for each rank, with so many `cores` or else a share of all."""
+    slots = share_out(usable_cores(), ranks)
+    if cores and cores > len(slots[0]):
+        each = f" for each of {ranks} ranks" * (ranks > 1)
+        observer.note(f"The config asks for {cores} cores; there are {len(slots[0])} here{each}.")
+    return found.first(ranks).model_copy(update={"slots": tuple(it[:cores] for it in slots)})
+
+
+def completed(
+    task: AnySweepable, config: Config, data: DataIndex[Any], hardware: Hardware, observer: Observer
+) -> Config:
+    """The config with every knob, as it will be trained here."""
+    knobs = default_values(task, data) | config.knobs
+    if config.command:
+        find_programs(config.command)
+        return config.model_copy(update={"knobs": knobs})
+    for name, value in knobs.items():
+        task.check_value(name, value)
+    settled = Settler(task, data, hardware.device).settle(knobs)
+    if knobs["amp"] and not settled["amp"]:
+        observer.note("This CPU has no native bf16, so training runs with amp=false.")
+    if knobs["cache"] and not settled["cache"]:
+        observer.note("This task reads its files itself, so it runs with cache=false.")
+    return config.model_copy(update={"knobs": settled})

@@ -7,6 +7,7 @@ from typing import Any
 
 from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import needed_side
 from sweeper.core.space import grid_values
 from sweeper.core.text import counted, some_of
@@ -25,9 +26,12 @@ from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import Subject, read_subject
 from sweeper.sweep.tao_copy import spec_places, write_spec
 from sweeper.tao.relocate import SPEC_FOLDER
+from sweeper.training.task import AnyTask
 
 _LOCK_NAME = ".sweeper-prepare.lock"
 _SIZED_ITEMS = 500
+
+_Sources = dict[str, Source]  # each item's picture, by name
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class PreparedCopy:
     source: Path
     data: Path  # what to pass as --data
     shorter_side: int
-    files: int
+    source_files: int
     source_bytes: int
     estimated_bytes: int  # for the files that were still to be written
     # None after a dry run.
@@ -55,14 +59,15 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
         raise BadInputError(unable)
     source = subject.data.folder or subject.config.data.absolute()
     root = source if source.is_dir() else source.parent
-    side = _shorter_side(request, subject, observer)
+    sources = _sources(subject, subject.data)
+    side = _shorter_side(request, subject, sources, observer)
     if (shrink := task.shrinker(subject.data, side)) is None:
         raise BadInputError(unable)
     marker = CopyMarker(
         source=ascii(str(source.resolve()))[1:-1], shorter_side=side, is_finished=False
     )
     _check_target(out, source, marker, spec_places(subject, source))
-    files = _files_of(subject, source, root, observer)
+    files = _files_of(subject, sources, source, root, observer)
     _refuse_leftovers(out, root, files)
     copy = TreeCopy(root, files, out, shrink)
 
@@ -81,7 +86,7 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
                 request.workers or len(usable_cores()),
                 lambda done, total: observer.working(f"Writing: {done:,} of {total:,} files"),
             )
-            _check_copy(subject, data_path, side, observer)
+            _check_copy(subject, sources, data_path, side, observer)
             write_marker(out, marker.model_copy(update={"is_finished": True}))
     except LockHeldError:
         raise BadInputError(f"another process is preparing {out}.") from None
@@ -95,14 +100,16 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
     )
 
 
-def _shorter_side(request: PrepareRequest, subject: Subject, observer: Observer) -> int:
+def _shorter_side(
+    request: PrepareRequest, subject: Subject, sources: _Sources, observer: Observer
+) -> int:
     needed = _needed_side(subject)
     side = request.shorter_side or needed
-    largest = max(min(it.size) for it in _sources(subject, subject.data).values())
+    largest = max(min(it.size) for it in sources.values())
     if largest <= side:
         raise BadInputError(
             f"no item's shorter side is over {largest} pixels, so a copy at {side} would gain "
-            "nothing. For a smaller input, pass --size or --set its size."
+            "nothing. For a smaller input, pass --shorter-side, or --set input_size."
         )
     if side < needed:
         observer.note(f"Inputs that need more than {side} pixels (up to {needed}) will be blurred.")
@@ -116,8 +123,13 @@ def _needed_side(subject: Subject) -> int:
         knobs | {name: it} for name, domain in subject.swept.items() for it in grid_values(domain)
     )
     settled = filter(None, map(Settler(task, data, "cpu").settle_or_none, (knobs, *others)))
+    return max(side_for(task, data, it) for it in settled)
+
+
+def side_for(task: AnyTask, data: DataIndex[Any], knobs: KnobValues) -> int:
+    """The shorter side of a copy that these knobs need not enlarge."""
     items = data.train[:: 1 + len(data.train) // _SIZED_ITEMS]
-    footage = (task.footage(item, it, "train")[0] for it in settled for item in items)
+    footage = (task.footage(item, knobs, "train")[0] for item in items)
     return max(needed_side(it.source.size, it.size) for it in footage)
 
 
@@ -132,8 +144,9 @@ def _check_target(out: Path, source: Path, marker: CopyMarker, copied: list[Path
     if before := read_marker(out):
         if (before.source, before.shorter_side) != (marker.source, marker.shorter_side):
             raise BadInputError(
-                f"{out} holds a copy of {before.source} at --size {before.shorter_side}. "
-                "Name another folder, or ask for the same copy to go on with it."
+                f"{out} holds a copy of {before.source} at --shorter-side "
+                f"{before.shorter_side}. Name another folder, or ask for the same copy to go on "
+                "with it."
             )
     elif out.exists() and any(
         not it.name.startswith((_LOCK_NAME, f".{MARKER_NAME}")) for it in out.iterdir()
@@ -141,7 +154,9 @@ def _check_target(out: Path, source: Path, marker: CopyMarker, copied: list[Path
         raise BadInputError(f"--out {out} is not empty. Name a new or empty folder.")
 
 
-def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) -> list[Path]:
+def _files_of(
+    subject: Subject, sources: _Sources, source: Path, root: Path, observer: Observer
+) -> list[Path]:
     """All of a folder; of a list, only itself and what it names."""
     paths = set()
     if absolute := [name for name, it in subject.config.data_options.items() if _leads_out(it)]:
@@ -149,7 +164,7 @@ def _files_of(subject: Subject, source: Path, root: Path, observer: Observer) ->
             f"the data option {absolute[0]} names a path outside {root}, so the copy would still "
             "read the original. Pass a folder above it as --data, and a path from there."
         )
-    for name, it in _sources(subject, subject.data).items():
+    for name, it in sources.items():
         if _leads_out(name) or not it.path.is_relative_to(root):
             raise BadInputError(
                 f"{name} is not listed by a path below {root}, so a copy of the list would still "
@@ -191,17 +206,22 @@ def _refuse_leftovers(out: Path, root: Path, files: list[Path]) -> None:
 
 def _announce(planned: PreparedCopy, due: int, out: Path, observer: Observer) -> None:
     free = shutil.disk_usage(next(it for it in (out, *out.parents) if it.exists())).free
-    what = "The copy" if due == planned.files else f"The {counted(due, 'file')} still to write"
+    what = (
+        "The copy" if due == planned.source_files else f"The {counted(due, 'file')} still to write"
+    )
     observer.note(
-        f"The data is {counted(planned.files, 'file')} ({format_bytes(planned.source_bytes)}). "
-        f"{what}, with a shorter side of {planned.shorter_side} pixels, will take about "
-        f"{format_bytes(planned.estimated_bytes)}; {format_bytes(free)} is free."
+        f"The data is {counted(planned.source_files, 'file')} "
+        f"({format_bytes(planned.source_bytes)}). {what}, with a shorter side of "
+        f"{planned.shorter_side} pixels, will take about {format_bytes(planned.estimated_bytes)}; "
+        f"{format_bytes(free)} is free."
     )
     if planned.estimated_bytes > free:
         raise SweeperError(f"there is not enough room for {out}. Free some, or use another disk.")
 
 
-def _check_copy(subject: Subject, path: Path, side: int, observer: Observer) -> None:
+def _check_copy(
+    subject: Subject, sources: _Sources, path: Path, side: int, observer: Observer
+) -> None:
     """It must read as the same items, with the same labels, split and lengths."""
     config = subject.config
     copied = subject.task.read_data(
@@ -209,13 +229,13 @@ def _check_copy(subject: Subject, path: Path, side: int, observer: Observer) -> 
             path, config.split_seed, DataOptions(config.data_options), observer.reading_data
         )
     )
-    sources = [_sources(subject, it) for it in (subject.data, copied)]
+    copies = _sources(subject, copied)
     before, now = (
         {
             name: [split, "", str(found[name].frames)]
             for name, (split, *_) in data.manifest().items()
         }
-        for data, found in zip((subject.data, copied), sources, strict=True)
+        for data, found in ((subject.data, sources), (copied, copies))
     )
     originals = {item.name: item for item in (*subject.data.train, *subject.data.val)}
     for item in (*copied.train, *copied.val):
@@ -228,12 +248,11 @@ def _check_copy(subject: Subject, path: Path, side: int, observer: Observer) -> 
         )
     if copied.classes != subject.data.classes:
         observer.note(f"The copy has other classes: {some_of(copied.classes, 20)}.")
-    if large := [name for name, it in sources[1].items() if min(it.size) > side + 2]:
+    if large := [name for name, it in copies.items() if min(it.size) > side + 2]:
         observer.note(f"Could not be resized, and so copied as they are: {some_of(large)}.")
 
 
-def _sources(subject: Subject, data: DataIndex[Any]) -> dict[str, Source]:
-    """Each item's picture."""
+def _sources(subject: Subject, data: DataIndex[Any]) -> _Sources:
     knobs = subject.task.settle(data, subject.config.knobs)
     return {
         item.name: subject.task.footage(item, knobs, "train")[0].source

@@ -55,23 +55,12 @@ class Prober:
             update={"kind": kind, "knobs": knobs, "warm_samples": self._warm_samples}
         )
         job = job.within(on) if on else job
-        supervisor, gpu = (
-            Supervisor(job, self._launcher),
-            GpuSampler(job.gpus[0].uuid) if job.gpus else None,
-        )
+        supervisor, tracer = Supervisor(job, self._launcher), _Tracer(job, self._launcher)
         survey, pace, throughput, progress = None, None, None, Progress(job=job.id, pid=0)
-        cpu: list[float] = []
-        before: tuple[float, float] | None = None
         while True:
             for report in supervisor.reports(_INTERVAL_S):
                 if isinstance(report, JobEnded):
-                    return Probed(
-                        survey,
-                        pace,
-                        throughput,
-                        report,
-                        Trace(_INTERVAL_S, tuple(cpu), tuple(gpu.utilization if gpu else ())),
-                    )
+                    return Probed(survey, pace, throughput, report, tracer.trace())
                 if isinstance(report, Progress):
                     progress = report
                 elif isinstance(report, Survey):
@@ -86,21 +75,16 @@ class Prober:
             if deadline and time.monotonic() > deadline:
                 supervisor.stop()
             if progress.activity == "together":
-                now = time.monotonic(), cpu_time_s(descendants(self._launcher.server))
-                if before:
-                    cpu.append(
-                        min(
-                            1.0,
-                            max(0.0, (now[1] - before[1]) / (now[0] - before[0]) / len(job.cores)),
-                        )
-                    )
-                    if gpu:
-                        gpu.sample()
-                before = now
+                tracer.sample()
 
     def idle_bytes(self) -> int:
         """What every job shares: the pages of torch's import."""
         return 0 if self._job.run else held_bytes([self._launcher.server.pid])
+
+    def complaint(self) -> str | None:
+        """What a check found wrong with the user's code."""
+        file = self._job.complaint
+        return file.read_text("utf-8") if file.exists() else None
 
     def last_lines(self) -> str:
         log = self._job.log
@@ -111,6 +95,30 @@ class Prober:
 
     def close(self) -> None:
         self._launcher.close()
+
+
+class _Tracer:
+    """How busy a job keeps its cores and its first GPU."""
+
+    def __init__(self, job: Job, launcher: Launcher) -> None:
+        self._server, self._cores = launcher.server, len(job.cores)
+        self._gpu = GpuSampler(job.gpus[0].uuid) if job.gpus else None
+        self._cpu: list[float] = []
+        self._before: tuple[float, float] | None = None
+
+    def sample(self) -> None:
+        now, used_s = time.monotonic(), cpu_time_s(descendants(self._server))
+        if self._before:
+            then, used_then_s = self._before
+            busy_cores = (used_s - used_then_s) / (now - then)
+            self._cpu.append(min(1.0, max(0.0, busy_cores / self._cores)))
+            if self._gpu:
+                self._gpu.sample()
+        self._before = now, used_s
+
+    def trace(self) -> Trace:
+        gpu = self._gpu.utilization if self._gpu else ()
+        return Trace(_INTERVAL_S, tuple(self._cpu), tuple(gpu))
 
 
 def _without_library_frames(lines: list[str]) -> list[str]:

@@ -17,13 +17,14 @@ from sweeper.core.text import counted
 from sweeper.core.units import format_bytes
 from sweeper.store.folder import DEFAULT_PARENT
 from sweeper.sweep.cache import cache_access
-from sweeper.sweep.lone_job import lone_job
+from sweeper.sweep.lone_job import completed, lone_job, slots_for
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.prober import Prober
 from sweeper.sweep.request import ScaleRequest
 from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import read_any_subject, without_weights
-from sweeper.sweep.train_setup import completed, slots_for
+from sweeper.sweep.task_check import refuse_if_broken
+from sweeper.training.sweepable import AnySweepable
 from sweeper.trial import hardware as local_hardware
 from sweeper.trial.job import Job
 
@@ -63,7 +64,7 @@ def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
             }
         )
         with closing(Prober(job, observer)) as prober:
-            series = _Series(prober, job, hardware, observer)
+            series = _Series(task, prober, job, hardware, observer)
             series.time_all(counts, deadline=time.monotonic() + budget_s)
     place = config.data.name if config.data else "demo data" if config.is_demo else "its own data"
     return Scaling(
@@ -102,8 +103,11 @@ def save_plot(scaling: Scaling, path: Path, observer: Observer) -> Path | None:
 
 
 class _Series:
-    def __init__(self, prober: Prober, job: Job, hardware: Hardware, observer: Observer) -> None:
+    def __init__(
+        self, task: AnySweepable, prober: Prober, job: Job, hardware: Hardware, observer: Observer
+    ) -> None:
         self._prober, self._job, self._hardware, self._observer = prober, job, hardware, observer
+        self._task = task
         self.runs: dict[int, list[Run]] = {}
         self.untimed: list[Untimed] = []
         self.ram_limit_bytes = job.limits.max_ram_bytes or job.ram_share_bytes
@@ -140,10 +144,9 @@ class _Series:
             run = Run(probed.throughput, probed.ended.usage.peak_ram_bytes)
             self.runs.setdefault(ranks, []).append(run)
         elif not self.runs:
-            raise SweeperError(
-                f"the training cannot be timed on {self._named(ranks)} ({probed.failure})."
-                f"{self._prober.last_lines()}"
-            )
+            told = f"({probed.failure}).{self._prober.last_lines()}"
+            refuse_if_broken(self._task, knobs, probed, self._prober)
+            raise SweeperError(f"the training cannot be timed on {self._named(ranks)} {told}")
         elif ranks not in self.runs:
             limit = _LIMITS.get(probed.ended.outcome, "unknown")
             self.untimed.append(Untimed(ranks, limit, f"they ended as {probed.failure}"))
@@ -167,7 +170,7 @@ def _command_notes(config: Config, limits: Limits, hardware: Hardware) -> list[s
     if (command := config.command) is None:
         return []
     notes = check_limits(command, limits, hardware)
-    if not command.placeholders & {RANKS_KNOB, "gpus", "gpu_uuids"}:
+    if not command.placeholders & {RANKS_KNOB, "gpu_ids", "gpu_uuids"}:
         if not hardware.gpus or command.is_container:
             raise BadInputError(f"the command must be told its ranks. Put {{{RANKS_KNOB}}} in it.")
         notes.append(f"The command has no {{{RANKS_KNOB}}}, so it must use every GPU that it sees.")

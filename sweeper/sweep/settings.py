@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from sweeper.command.task import CommandTask
 from sweeper.core import sweep_file as files
+from sweeper.core.config import Config
 from sweeper.core.data_options import OptionValues, parse_given_options
 from sweeper.core.errors import BadInputError
 from sweeper.core.front import DEFAULT_WITHIN
@@ -56,6 +57,20 @@ class Settings:
     baseline: KnobValues
     tao_spec: Path | None = None
     notes: tuple[str, ...] = ()
+
+    def config(self, knobs: KnobValues) -> Config:
+        return Config(
+            task=self.task_reference,
+            command=self.task.command if isinstance(self.task, CommandTask) else None,
+            data=self.data,
+            data_options=self.data_options,
+            epochs=self.epochs,
+            seed=self.seed,
+            split_seed=self.seed,
+            cores=None,
+            cache=self.cache,
+            knobs=knobs,
+        )
 
 
 def read_settings(request: SweepRequest) -> Settings:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sweeper.core.errors import BadInputError
-from sweeper.core.placeholders import names_in
+from sweeper.core.placeholders import as_template
 from sweeper.core.space import Range
 
 # By a setting's last word, so that Hydra's `data.batch_size=32` counts.
@@ -33,7 +33,7 @@ def command_file(
     words: Sequence[str], data: Path | None, settings: str
 ) -> tuple[str, tuple[str, ...]]:
     """The text, and what the user has yet to do."""
-    command, found = _with_placeholders([_literal(it) for it in words])
+    command, found = _with_placeholders([as_template(it) for it in words])
     if data:
         command = _with_data_dir(command, data)
     notes = ["Say under `results` how it prints its score, unless it prints `sweeper:` lines."]
@@ -49,21 +49,14 @@ def command_file(
             "Put {NAME} in the command for each setting to try, and list it under `knobs`."
         )
         text += '# With --batch-size, "{batch_size}" in the command:\n'
-        return f"{text}# baseline: {{batch_size: 32}}\n# knobs: {{batch_size: [16, 32, 64]}}\n", (
-            *notes,
-        )
+        text += "# baseline: {batch_size: 32}\n# knobs: {batch_size: [16, 32, 64]}\n"
+        return text, tuple(notes)
     text += "# What you run today, and the values to try.\nbaseline:\n"
     text += "".join(f"  {name}: {value}\n" for name, value in found.items())
     text += "knobs:\n" + "".join(f"  {name}: {_around(name, it)}\n" for name, it in found.items())
     if "workers" in found:
         text += "speed_knobs: [workers] # these cannot change the score\n"
     return text, tuple(notes)
-
-
-def _literal(word: str) -> str:
-    for name in set(names_in(word)):
-        word = re.sub(rf"(?<!\$)\{{{re.escape(name)}\}}", r"{\g<0>}", word)
-    return word
 
 
 def _with_data_dir(command: list[str], data: Path) -> list[str]:

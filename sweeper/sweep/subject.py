@@ -4,23 +4,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from sweeper.command.task import CommandTask
-from sweeper.core.config import Config, is_config
+from sweeper.core.config import Config, is_config, open_config, parse_config
 from sweeper.core.data_options import parse_given_options
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import KnobValues
+from sweeper.core.loading import CacheSettings
 from sweeper.core.space import Domain
 from sweeper.core.spec import Limits
 from sweeper.core.sweep_file import parse_assignments, parse_values
-from sweeper.core.yaml_tree import read_yaml
+from sweeper.core.yaml_tree import Node, read_yaml
 from sweeper.data.index import DataIndex
-from sweeper.sweep.command_settings import own_task
+from sweeper.sweep.command_settings import command_reference, command_task, own_task
 from sweeper.sweep.data import read_data
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import SubjectRequest, SweepRequest
 from sweeper.sweep.settings import read_settings
 from sweeper.sweep.space import Settler, baseline_of, default_values
-from sweeper.sweep.train_setup import read_config
+from sweeper.training.dataset_task import own_data
+from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.sweepable import AnySweepable
 from sweeper.training.task import AnyTask, Task
 
@@ -87,21 +88,24 @@ def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[A
     data = read_data(
         settings.task, settings.data, settings.seed, observer.reading_data, settings.data_options
     )
-    config = Config(
-        task=settings.task_reference,
-        command=settings.task.command if isinstance(settings.task, CommandTask) else None,
-        data=settings.data,
-        data_options=settings.data_options,
-        epochs=settings.epochs,
-        seed=settings.seed,
-        split_seed=settings.seed,
-        cores=None,
-        cache=settings.cache,
-        knobs=baseline_of(settings, data, with_cache=True) | assigned,
-    )
+    config = settings.config(baseline_of(settings, data, with_cache=True) | assigned)
     domains = settings.default_domains | settings.domains
     swept = {name: domain for name, domain in domains.items() if name not in assigned}
     return SubjectOf(settings.task, config, data, settings.limits, swept, settings.tao_spec)
+
+
+def read_config(path: Path, cache: CacheSettings, given: Node) -> tuple[AnySweepable, Config]:
+    """From a config or a sweep's folder. `cache` and the `given` knobs are the command line's."""
+    if path.is_dir():
+        if not (path / "recommended.yaml").exists():
+            raise BadInputError(f"{path} is a folder without a recommended.yaml.")
+        path /= "recommended.yaml"
+    file = open_config(path)
+    reference = absolute_reference(file.value("task", str) or command_reference(file), path.parent)
+    task: AnySweepable = command_task(file, [given], has_data=False) or load_task(reference)
+    config = parse_config(file, reference, task.all_knobs, task.data_options)
+    data = config.data or own_data(task)
+    return task, config.model_copy(update={"cache": file.cache(cache), "data": data})
 
 
 def has_command(reference: str) -> bool:

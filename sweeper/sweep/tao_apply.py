@@ -31,12 +31,8 @@ def apply_to_spec(
     picked, no_setting, notes = (
         _picked(spec, origin, with_lr or "lr" in given) if origin else ({}, {}, [])
     )
-    if given.keys() & {"input_size", "input_width"}:
-        picked = {
-            name: it
-            for name, it in picked.items()
-            if name not in ("input_size", "input_width", "input_height")
-        }
+    if "input_size" in given:  # the pick's height belongs to its own width
+        picked = {name: it for name, it in picked.items() if name != "input_height"}
     applied = apply_knobs(spec, picked | given, epochs, keys)
     write_output(output, applied.spec.document.to_bytes())
     no_setting = {name: it for name, it in no_setting.items() if name not in given}

@@ -6,18 +6,16 @@ from sweeper.core.files import write_file
 from sweeper.data.index import Split
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.subject import Subject
-from sweeper.tao.data import Kind, Side, common_folder
+from sweeper.tao.data import PLACE_OPTIONS, Kind, common_folder
 from sweeper.tao.mounts import read_mounts
 from sweeper.tao.relocate import Copy, relocated
 from sweeper.tao.spec import read_spec
-
-_PLACES = ("images", "labels", "videos", "list")
 
 
 def spec_places(subject: Subject, source: Path) -> list[Path]:
     """The folder above a spec's paths often holds much else, such as results."""
     options = subject.config.data_options
-    named = {name: source / str(it) for name, it in options.items() if name.endswith(_PLACES)}
+    named = {name: source / str(it) for name, it in options.items() if name.endswith(PLACE_OPTIONS)}
     kinds = {name.rpartition("_")[2] for name in named}
     is_all = "videos" in kinds or {"images", "labels"} <= kinds
     if subject.tao_spec and is_all and all(it.exists() for it in named.values()):
@@ -29,8 +27,8 @@ def write_spec(subject: Subject, source: Path, target: Path, observer: Observer)
     if subject.tao_spec is None:
         return None
     knobs = subject.task.settle(subject.data, subject.config.knobs)
-    files: dict[tuple[Side, Kind], list[Path]] = {}
-    folders: dict[tuple[Side, Kind], Path] = {}
+    files: dict[tuple[Split, Kind], list[Path]] = {}
+    folders: dict[tuple[Split, Kind], Path] = {}
     sides: tuple[Split, Split] = ("train", "val")
     for side in sides:
         items = subject.data.items(side)

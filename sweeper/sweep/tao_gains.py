@@ -12,7 +12,6 @@ from typing import Any
 from sweeper.core.config import Config
 from sweeper.core.files import scratch_folder
 from sweeper.core.knobs import KnobValues
-from sweeper.core.loading import needed_side
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.core.spec import Limits
 from sweeper.core.survey import Pace
@@ -29,13 +28,13 @@ from sweeper.diagnosis.remedies import LEAST_NOISE
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.command_settings import own_task
 from sweeper.sweep.data import save_for_jobs
-from sweeper.sweep.lone_job import lone_job
+from sweeper.sweep.lone_job import completed, hardware_for, lone_job
 from sweeper.sweep.observer import Observer
+from sweeper.sweep.prepare import side_for
 from sweeper.sweep.prober import Prober
 from sweeper.sweep.settings import Settings
 from sweeper.sweep.space import Settler
 from sweeper.sweep.subject import Subject, without_weights
-from sweeper.sweep.train_setup import completed, hardware_for
 from sweeper.training.task import AnyTask
 
 _BUDGET_SHARE, _SHORTEST_S, _LONGEST_S = 0.15, 27.0, 600.0
@@ -61,17 +60,7 @@ def gains_before_sweep(
             "The search has no cache, since TAO has none. The budget is too short to also time "
             f"what `sweeper prepare` or our own trainer would gain: {_UNMEASURED}."
         ]
-    config = Config(
-        task=settings.task_reference,
-        data=settings.data,
-        epochs=settings.epochs,
-        seed=settings.seed,
-        split_seed=settings.seed,
-        cores=None,
-        cache=settings.cache,
-        knobs=knobs,
-    )
-    task = own_task(settings.task)
+    task, config = own_task(settings.task), settings.config(knobs)
     return [_gains(task, config, data, settings.limits, gpus, allowed_s, observer)]
 
 
@@ -118,7 +107,7 @@ def _gains(
             if isinstance(present := timed("the spec's configuration", {}), str):
                 return f"What `sweeper prepare` or our own trainer would gain is {present}."
             cached = timed("it with our cache", _OUR_TRAINER)
-            side = _needed_side(task, data, config.knobs)
+            side = side_for(task, data, config.knobs)
             observer.working("Resizing a sample")
             until = time.monotonic() + min(_LONGEST_COPY_S, (deadline - time.monotonic()) / 3)
             resized: Pace | str = "no gain, as the files are no larger than the input needs"
@@ -149,20 +138,15 @@ def _against(present_s: list[float], other: Pace | str) -> str:
     return f"{format_duration(other.epoch_time_s)}, {verdict}"
 
 
-def _needed_side(task: AnyTask, data: DataIndex[Any], knobs: KnobValues) -> int:
-    items = data.train[:: 1 + len(data.train) // _MOST_COPIED]
-    footage = (task.footage(item, knobs, "train")[0] for item in items)
-    return max(needed_side(it.source.size, it.size) for it in footage)
-
-
 def _resized_sample(
     task: AnyTask, data: DataIndex[Any], side: int, folder: Path, until: float
 ) -> DataIndex[Any] | None:
     """A data set of the same length, made of a few resized items. None if none gets smaller."""
     chosen = random.Random(0).sample(list(data.train), min(len(data.train), _MOST_COPIED))
-    shrink, copies = task.shrinker(replace(data, train=chosen, val=()), side), list[Any]()
-    for item in chosen if shrink else ():
-        assert shrink is not None
+    if (shrink := task.shrinker(replace(data, train=chosen, val=()), side)) is None:
+        return None
+    copies: list[Any] = []
+    for item in chosen:
         if copies and time.monotonic() > until:
             break
         sources = {

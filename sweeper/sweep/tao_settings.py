@@ -10,7 +10,7 @@ from sweeper.core.knobs import KnobValues, format_knobs
 from sweeper.core.space import Domain
 from sweeper.monitor.cores import usable_cores
 from sweeper.tao import likeness
-from sweeper.tao.data import class_table, locate
+from sweeper.tao.data import PLACE_OPTIONS, class_table, locate
 from sweeper.tao.mounts import Mounts, read_mounts
 from sweeper.tao.spec import Spec, read_spec
 from sweeper.training.registry import load_task
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from sweeper.sweep.settings import Settings
 
 _CLASS_OPTIONS = {"classes", "class_map", "names", "legend", "void", "threshold", "spec_classes"}
-_PLACES = ("images", "labels", "videos", "list")
 
 
 def with_spec(settings: "Settings", path: Path | None) -> "Settings":
@@ -34,7 +33,7 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
         )
     found = locate(spec, Mounts() if settings.data else read_mounts(), settings.data)
     options: OptionValues = {}
-    if not any(name.endswith(_PLACES) for name in settings.data_options):
+    if not any(name.endswith(PLACE_OPTIONS) for name in settings.data_options):
         options |= found.options
     if (table := class_table(spec)) and not _CLASS_OPTIONS & settings.data_options.keys():
         options["spec_classes"] = table

@@ -1,19 +1,21 @@
-"""Trying a user's task before its sweep starts, in a child, so that the driver starts no CUDA."""
+"""Trying a step of a user's task in a child, so that the driver starts no CUDA."""
 
 import time
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sweeper.core.config import Config
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import scratch_folder
-from sweeper.core.knobs import format_knobs
+from sweeper.core.knobs import KnobValues, format_knobs
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.lone_job import lone_job
 from sweeper.sweep.observer import Observer
-from sweeper.sweep.prober import Prober
+from sweeper.sweep.prober import Probed, Prober
 from sweeper.training.dataset_task import DatasetTask
+from sweeper.training.sweepable import AnySweepable
 
 if TYPE_CHECKING:
     from sweeper.sweep.preparation import Prepared
@@ -43,22 +45,29 @@ def check_task(prepared: "Prepared", clock: BudgetClock, observer: Observer) -> 
     # From all over the set: a sorted set's first batch would hold a single class.
     val = data.val[:: max(1, len(data.val) // max(int(knobs["batch_size"]), 8))]
     few = replace(data, train=data.train[:: max(1, len(data.train) // _ROWS)], val=val)
-    deadline = time.monotonic() + max(_LEAST_PATIENCE_S, _BUDGET_SHARE * clock.left_s)
     with scratch_folder() as scratch:
         job = lone_job(config, few, hardware, prepared.sites[""].cache, spec.limits, scratch)
-        prober = Prober(job, observer)
-        try:
-            ended = prober.run("check", knobs, "Trying a step of the baseline", deadline).ended
-        finally:
-            prober.close()
-        if ended.outcome != "crashed" or ended.may_be_transient:
-            return
-        shown = format_knobs(
-            spec.baseline, [it.name for it in prepared.task.knobs] or ["batch_size"]
-        )
-        complaint = (
-            job.complaint.read_text("utf-8")
-            if job.complaint.exists()
-            else f"the first step failed: {ended.cause}.{prober.last_lines()}"
-        )
-        raise BadInputError(f"with the baseline ({shown}), {complaint}")
+        with closing(Prober(job, observer)) as prober:
+            patience_s = max(_LEAST_PATIENCE_S, _BUDGET_SHARE * clock.left_s)
+            _refuse_crash(prepared.task, knobs, "the baseline", prober, patience_s)
+
+
+def refuse_if_broken(task: AnySweepable, knobs: KnobValues, failed: Probed, prober: Prober) -> None:
+    """After a job has failed: if a fault in the user's code is why, that is bad input."""
+    if isinstance(task, DatasetTask) and failed.ended.outcome == "crashed":
+        _refuse_crash(task, knobs | _IN_ONE_PROCESS, "this configuration", prober)
+
+
+def _refuse_crash(
+    task: DatasetTask,
+    knobs: KnobValues,
+    name: str,
+    prober: Prober,
+    patience_s: float = _LEAST_PATIENCE_S,
+) -> None:
+    deadline = time.monotonic() + patience_s
+    ended = prober.run("check", knobs, f"Trying a step of {name}", deadline).ended
+    if ended.outcome == "crashed" and not ended.may_be_transient:
+        shown = format_knobs(knobs, [it.name for it in task.knobs] or ["batch_size"])
+        told = prober.complaint() or f"the first step failed: {ended.cause}.{prober.last_lines()}"
+        raise BadInputError(f"with {name} ({shown}), {told}")

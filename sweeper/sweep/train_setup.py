@@ -6,29 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sweeper.command.task import check_limits, find_programs
-from sweeper.core.config import Config, Measured, open_config, parse_config
+from sweeper.command.task import check_limits
+from sweeper.core.config import Config, Measured
 from sweeper.core.errors import BadInputError
 from sweeper.core.hardware import Hardware
-from sweeper.core.loading import CacheAccess, CacheSettings
+from sweeper.core.loading import CacheAccess
 from sweeper.core.plan import Portions
 from sweeper.core.ranks import RANKS_KNOB, ranks_of
 from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.core.text import counted
-from sweeper.core.yaml_tree import Node
 from sweeper.data.index import DataIndex
-from sweeper.monitor.cores import share_out, usable_cores
 from sweeper.sweep.cache import cache_access
-from sweeper.sweep.command_settings import command_reference, command_task
 from sweeper.sweep.data import read_data
+from sweeper.sweep.lone_job import completed, hardware_for
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import TrainRequest
-from sweeper.sweep.space import Settler, default_values
+from sweeper.sweep.subject import read_config
 from sweeper.sweep.weights import gather_weights
-from sweeper.training.dataset_task import own_data
-from sweeper.training.registry import absolute_reference, load_task, task_names
+from sweeper.training.registry import task_names
 from sweeper.training.sweepable import AnySweepable
-from sweeper.trial import hardware as local_hardware
 
 _DOWNLOAD_S = 3600.0
 
@@ -82,20 +78,6 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     return TrainSetup(task, config, data, hardware, threads, weights, cache, repeats, identity)
 
 
-def read_config(path: Path, cache: CacheSettings, given: Node) -> tuple[AnySweepable, Config]:
-    """From a config or a sweep's folder. `cache` and the `given` knobs are the command line's."""
-    if path.is_dir():
-        if not (path / "recommended.yaml").exists():
-            raise BadInputError(f"{path} is a folder without a recommended.yaml.")
-        path /= "recommended.yaml"
-    file = open_config(path)
-    reference = absolute_reference(file.value("task", str) or command_reference(file), path.parent)
-    task: AnySweepable = command_task(file, [given], has_data=False) or load_task(reference)
-    config = parse_config(file, reference, task.all_knobs, task.data_options)
-    data = config.data or own_data(task)
-    return task, config.model_copy(update={"cache": file.cache(cache), "data": data})
-
-
 def _requested_config(request: TrainRequest) -> tuple[AnySweepable, Config]:
     is_task = str(request.config) in task_names() or ".py:" in request.config.name
     if is_task and not request.config.exists():
@@ -117,39 +99,6 @@ def _requested_config(request: TrainRequest) -> tuple[AnySweepable, Config]:
     paths = {"data": request.data or config.data, "weights": request.weights or config.weights}
     resolved = {name: path.resolve() for name, path in paths.items() if path}
     return task, config.model_copy(update={**changes, **resolved})
-
-
-def hardware_for(ranks: int, gpus: int | None, config: Config, observer: Observer) -> Hardware:
-    found = local_hardware.find_hardware(gpus, most_ranks=ranks)
-    local_hardware.refuse_too_many_ranks(ranks, found, f"{RANKS_KNOB}={ranks}")
-    return slots_for(ranks, found, config.cores, observer)
-
-
-def slots_for(ranks: int, found: Hardware, cores: int | None, observer: Observer) -> Hardware:
-    """A slot for each rank, with so many `cores` or else a share of all."""
-    slots = share_out(usable_cores(), ranks)
-    if cores and cores > len(slots[0]):
-        each = f" for each of {ranks} ranks" * (ranks > 1)
-        observer.note(f"The config asks for {cores} cores; there are {len(slots[0])} here{each}.")
-    return found.first(ranks).model_copy(update={"slots": tuple(it[:cores] for it in slots)})
-
-
-def completed(
-    task: AnySweepable, config: Config, data: DataIndex[Any], hardware: Hardware, observer: Observer
-) -> Config:
-    """The config with every knob, as it will be trained here."""
-    knobs = default_values(task, data) | config.knobs
-    if config.command:
-        find_programs(config.command)
-        return config.model_copy(update={"knobs": knobs})
-    for name, value in knobs.items():
-        task.check_value(name, value)
-    settled = Settler(task, data, hardware.device).settle(knobs)
-    if knobs["amp"] and not settled["amp"]:
-        observer.note("This CPU has no native bf16, so training runs with amp=false.")
-    if knobs["cache"] and not settled["cache"]:
-        observer.note("This task reads its files itself, so it runs with cache=false.")
-    return config.model_copy(update={"knobs": settled})
 
 
 def _starting_weights(

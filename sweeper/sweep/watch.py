@@ -49,7 +49,7 @@ def watch_command(
 
     `environment` is its whole environment; by default, ours.
     """
-    budget_s, subject = _checked(budget_s), shlex.join(arguments)
+    budget_s, command = _checked(budget_s), shlex.join(arguments)
     kills = kernel_oom_kills()
     with stop_requests() as stop:
         process = _start(arguments, environment, folder)
@@ -59,7 +59,7 @@ def watch_command(
                 f"Watching process {process.pid} for {format_duration(budget_s)}, then stopping "
                 "it. Ctrl-C gives the verdict sooner."
             )
-            watch = _watch(subject, tree, budget_s, stop)
+            watch = _watch(command, tree, budget_s, stop)
         finally:
             _stop(tree)
             exit_code = process.wait()
@@ -81,7 +81,7 @@ def watch_process(
             f"--pid {pid}: no such process is running here. `ps -ef` lists them; inside a "
             "container they have other numbers than on the host."
         )
-    subject = shlex.join(arguments_of(pid))
+    command = shlex.join(arguments_of(pid))
     if stat.name == TORCH_WORKER:
         raise BadInputError(f"--pid {pid} is a loader's worker. Pass its parent, {stat.parent}.")
     with stop_requests() as stop:
@@ -89,7 +89,7 @@ def watch_process(
             f"Watching process {pid} ({stat.name}) for {format_duration(budget_s)}. Ctrl-C gives "
             "the verdict sooner, and leaves it running."
         )
-        watch = _watch(subject, JobTree(pid, owns_session=False), budget_s, stop)
+        watch = _watch(command, JobTree(pid, owns_session=False), budget_s, stop)
     return _judged(replace(watch, max_ram_bytes=max_ram_bytes))
 
 
@@ -118,7 +118,7 @@ def _start(
         ) from None
 
 
-def _watch(subject: str, tree: JobTree, budget_s: float, stop: threading.Event) -> Watch:
+def _watch(command: str, tree: JobTree, budget_s: float, stop: threading.Event) -> Watch:
     sampler = JobSampler(tree)
     readings: list[JobReading] = []
     deadline, ram_due_at, rest_s = time.monotonic() + budget_s, 0.0, 0.0
@@ -138,7 +138,7 @@ def _watch(subject: str, tree: JobTree, budget_s: float, stop: threading.Event) 
         if stop.wait(min(pause_s, deadline - now)):
             how = "interrupted"
             break
-    return Watch(subject, tuple(readings), how, was_started=False, gpu_problem=sampler.gpus.problem)
+    return Watch(command, tuple(readings), how, was_started=False, gpu_problem=sampler.gpus.problem)
 
 
 def _stop(tree: JobTree) -> None:

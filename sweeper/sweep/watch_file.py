@@ -13,11 +13,10 @@ from sweeper.core.files import scratch_folder
 from sweeper.core.ranks import ranks_of
 from sweeper.diagnosis.job_use import JobUse
 from sweeper.sweep.cache import cache_access
-from sweeper.sweep.lone_job import lone_job
+from sweeper.sweep.lone_job import completed, hardware_for, lone_job
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import DiagnoseRequest
 from sweeper.sweep.subject import read_any_subject
-from sweeper.sweep.train_setup import completed, hardware_for
 from sweeper.sweep.watch import watch_command
 from sweeper.trial.supervisor import with_own_names
 

@@ -9,12 +9,11 @@ from sweeper.core.ranks import RANKS_KNOB
 from sweeper.tao import anchors, backbones
 from sweeper.tao.editor import Change, Editor
 from sweeper.tao.entry import Value
-from sweeper.tao.networks import AMP, ANCHOR_KEYS, AUTO_RESIZE, FLIPS, LOADER_KNOBS, RANKS
+from sweeper.tao.networks import AMP, ANCHOR_KEYS, AUTO_RESIZE, FLIPS, LOADER_KNOBS, RANKS, SIZES
 from sweeper.tao.spec import Spec
 from sweeper.tao.traps import traps_of, traps_of_text
 
 VALIDATION = "validation_interval"
-_SIZES = ("input_size", "input_width", "input_height")
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class Applied:
 
 def settable_knobs(spec: Spec) -> dict[str, Knob]:
     """Those that a key or a flag of this network takes."""
-    knobs = [it.knob for it in spec.network.settings if it.knob.name not in _SIZES]
-    knobs += [Knob(name, 1, "", minimum=name != "input_height", maximum=2**16) for name in _SIZES]
+    knobs = [it.knob for it in spec.network.settings if it.knob.name not in SIZES]
+    knobs += [Knob(name, 1, "", minimum=name != "input_height", maximum=2**16) for name in SIZES]
     knobs += [Knob("backbone", "", ""), RANKS, *([] if spec.network.is_action else [AMP])]
     knobs += [] if spec.network.name == "unet" else [Knob(VALIDATION, 1, "", minimum=1)]
     return {it.name: it for it in knobs}
@@ -49,7 +48,7 @@ def apply_knobs(
     _set_size(editor, knobs)
     for name, value in knobs.items():
         setting = network.setting(name)
-        is_special = name in _SIZES or (name in FLIPS and network.name == "unet")
+        is_special = name in SIZES or (name in FLIPS and network.name == "unet")
         if setting and not is_special and value != spec.knobs.get(name):
             editor.set(
                 setting.key, 1 if network.is_yolo and (name, value) == ("workers", 0) else value
@@ -104,13 +103,10 @@ def _set_backbone(editor: Editor, given: str) -> None:
 
 
 def _set_size(editor: Editor, knobs: KnobValues) -> None:
-    """`input_size`, or a height of 0, keeps the spec's shape."""
+    """`input_size` alone, or a height of 0, keeps the spec's shape."""
     spec, network = editor.original, editor.original.network
-    if "input_size" in knobs and "input_width" in knobs:
-        raise BadInputError("input_size and input_width both set the width. Give one.")
     old_width, old_height = spec.size
-    width = int(knobs.get("input_size") or knobs.get("input_width") or old_width)
-    height = int(knobs.get("input_height", 0 if "input_size" in knobs else old_height))
+    width, height = int(knobs.get("input_size", old_width)), int(knobs.get("input_height", 0))
     asked = width, height or round(old_height * width / old_width)
     if asked == spec.size:
         return
@@ -127,7 +123,7 @@ def _set_size(editor: Editor, knobs: KnobValues) -> None:
         return
     if network.version == "3/4" and not spec.document.find("dataset_config.output_shape"):
         editor.set("dataset_config.output_shape", [height, width])
-    for name, side in ((network.width_knob, width), ("input_height", height)):
+    for name, side in zip(SIZES, (width, height), strict=True):
         setting = network.setting(name)
         assert setting is not None
         editor.set(setting.key, side)
@@ -223,8 +219,6 @@ def _cautions(old: Spec, new: Spec, knobs: KnobValues) -> list[str]:
             "Check that the pretrained weights suit the new clip: 2d and 3d have their own, and "
             "for 2d TAO averages the first layer over the frames without rescaling it."
         )
-    if "input_width" in knobs and "input_height" not in knobs and old.size != new.size:
-        found.append("The height stays, so the shape changes. input_size would keep the shape.")
     if network.name == "detectnet_v2" and old.size != new.size:
         found.append(
             "Limits in pixels (crop_right, crop_bottom, minimum_height and the like) are left as "

@@ -10,23 +10,24 @@ from sweeper.core.data_options import OptionValues
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import parse_integer
 from sweeper.core.text import read_text
+from sweeper.data.index import Split
 from sweeper.tao.entry import Entry
 from sweeper.tao.mounts import MOUNTS_FILE, Mounts
 from sweeper.tao.spec import Spec
 
-Side = Literal["train", "val"]
 # A `root` holds both the images and the labels that TFRecords were made from.
 Kind = Literal["videos", "images", "labels", "root", "tfrecords", "image_list", "mask_list"]
 
+PLACE_OPTIONS = ("images", "labels", "videos", "list")  # how the names of such data options end
 _LIST_BYTES = 2**28
-_SIDES: tuple[Side, Side] = ("train", "val")
+_SIDES: tuple[Split, Split] = ("train", "val")
 
 
 @dataclass(frozen=True)
 class DataPath:
     key: str
     entry: Entry
-    side: Side
+    side: Split
     kind: Kind
     written: str  # as the container sees it
 
@@ -39,7 +40,7 @@ class SpecData:
 
 
 def data_paths(spec: Spec) -> list[DataPath]:
-    keys: list[tuple[str, Side, Kind]] = []
+    keys: list[tuple[str, Split, Kind]] = []
     data = spec.network.section("dataset") if spec.network.is_action else "dataset_config"
     for side in _SIDES:
         if spec.network.is_action:
@@ -106,7 +107,7 @@ def common_folder(paths: Iterable[Path]) -> Path:
 
 def locate(spec: Spec, mounts: Mounts, given: Path | None) -> SpecData:
     """`given` is `--data`. If it has the spec's folders, they still say which split is which."""
-    used: dict[tuple[Side, Kind], DataPath] = {}
+    used: dict[tuple[Split, Kind], DataPath] = {}
     notes = []
     for path in data_paths(spec):
         if path.kind != "tfrecords" and used.setdefault((path.side, path.kind), path) != path:
@@ -156,7 +157,7 @@ def _existing(spec: Spec, path: DataPath, mounts: Mounts) -> Path:
     return Path(os.path.normpath(found))
 
 
-def _folders(places: dict[tuple[Side, Kind], Path], mounts: Mounts) -> dict[str, Path]:
+def _folders(places: dict[tuple[Split, Kind], Path], mounts: Mounts) -> dict[str, Path]:
     """By data option."""
     found = {}
     for (side, kind), path in places.items():

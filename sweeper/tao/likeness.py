@@ -5,7 +5,7 @@ from sweeper.core.ranks import RANKS_KNOB
 from sweeper.core.space import Choice, Domain, fixed
 from sweeper.data.geometry import nearest_step
 from sweeper.tao import backbones
-from sweeper.tao.networks import AUTO_RESIZE, LOADER_KNOBS
+from sweeper.tao.networks import AUTO_RESIZE, LOADER_KNOBS, SIZES
 from sweeper.tao.spec import Spec
 
 OWN_FIGURES = (
@@ -29,7 +29,7 @@ def our_knobs(spec: Spec) -> KnobValues:
         return knobs | {"optimizer": "sgd", "persistent_workers": False}
     knobs.pop("lr", None)  # it belongs to a model and its loss, and ours are others
     width, height = map(nearest_step, spec.size)
-    knobs |= {network.width_knob: width, "input_height": height}
+    knobs |= {"input_size": width, "input_height": height}
     if network.is_yolo:
         if spec.reads_tfrecords:
             knobs.pop("workers", None)
@@ -59,14 +59,14 @@ def expressible_domains(spec: Spec) -> dict[str, Domain]:
     def around(name: str, *others: KnobValue) -> Choice:
         return Choice(values=tuple(sorted({ours[name], *others})))
 
-    batch, width = int(ours["batch_size"]), int(ours[network.width_knob])
+    batch, width = int(ours["batch_size"]), int(ours["input_size"])
     widths = [it for share in _SIZE_SHARES if (it := nearest_step(share * width)) >= _SMALLEST_SIDE]
     domains: dict[str, Domain] = {
         "cache": fixed(False),
         "batch_size": around("batch_size", max(2, batch // 2), 2 * batch),
     }
     if spec.knobs["backbone"] != "vanilla_unet":
-        domains[network.width_knob] = around(network.width_knob, *widths)
+        domains["input_size"] = around("input_size", *widths)
         domains |= {} if network.is_action else {"input_height": fixed(0)}
     if ours["backbone"] == spec.knobs["backbone"]:  # else the comparison would be with a stand-in
         offered = backbones.offered(network)
@@ -94,7 +94,7 @@ def not_modelled(spec: Spec) -> list[str]:
     network, knobs, ours = spec.network, spec.knobs, our_knobs(spec)
     found = [
         f"{name} {format_value(knobs[name])} (ours is {format_value(ours[name])})"
-        for name in ("backbone", network.width_knob, "input_height", "jitter")
+        for name in ("backbone", *SIZES, "jitter")
         if name in ours and name in knobs and ours[name] != knobs[name]
     ]
     if network.is_action:

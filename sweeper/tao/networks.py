@@ -14,6 +14,7 @@ SCHEDULES = tuple(
 )
 ANCHOR_KEYS = tuple(f"yolov4_config.{it}_anchor_shape" for it in ("big", "mid", "small"))
 AUTO_RESIZE = "augmentation_config.preprocessing.enable_auto_resize"
+SIZES = ("input_size", "input_height")
 LOADER_KNOBS = ("workers", "use_multiprocessing", "max_queue_size")
 
 
@@ -30,7 +31,6 @@ class Network:
     task: str  # ours that is most like it
     settings: tuple[Setting, ...]
     epochs: Setting
-    width_knob: str
     size_step: int
     backbone_key: str
     depth_key: str | None
@@ -94,7 +94,6 @@ def action(is_old: bool) -> Network:
         task="action_recognition",
         settings=settings,
         epochs=Setting(EPOCHS, f"{train}.epochs" if is_old else "train.num_epochs", 10),
-        width_knob="input_size",
         size_step=1,
         backbone_key=f"{model}.backbone",
         depth_key=None,
@@ -107,7 +106,7 @@ def yolo(is_tiny: bool, schedule: str) -> Network:
     augment, train = "augmentation_config", "training_config"
     period = "randomize_input_shape_period"
     settings = (
-        _whole("input_width", f"{augment}.output_width"),
+        _whole("input_size", f"{augment}.output_width"),
         _whole("input_height", f"{augment}.output_height"),
         _share("mosaic_prob", f"{augment}.mosaic_prob"),
         _share("hue", f"{augment}.hue"),
@@ -130,7 +129,6 @@ def yolo(is_tiny: bool, schedule: str) -> Network:
         task="object_detection",
         settings=settings,
         epochs=Setting(EPOCHS, f"{train}.num_epochs"),
-        width_knob="input_width",
         size_step=32,
         backbone_key="yolov4_config.arch",
         depth_key="yolov4_config.nlayers",
@@ -143,7 +141,7 @@ DETECTNET = Network(
     name="detectnet_v2",
     task="object_detection",
     settings=(
-        _whole("input_width", "augmentation_config.preprocessing.output_image_width"),
+        _whole("input_size", "augmentation_config.preprocessing.output_image_width"),
         _whole("input_height", "augmentation_config.preprocessing.output_image_height"),
         _share("horizontal_flip_prob", f"{_SPATIAL}.hflip_probability"),
         _share("vertical_flip_prob", f"{_SPATIAL}.vflip_probability"),
@@ -151,7 +149,6 @@ DETECTNET = Network(
         _rate(f"{SCHEDULES[1]}.max_learning_rate"),
     ),
     epochs=Setting(EPOCHS, "training_config.num_epochs"),
-    width_knob="input_width",
     size_step=16,
     backbone_key="model_config.arch",
     depth_key="model_config.num_layers",
@@ -171,7 +168,6 @@ UNET = replace(
         Setting(AMP, "training_config.use_amp", False),
     ),
     epochs=Setting(EPOCHS, "training_config.epochs"),
-    width_knob="input_size",
     weights_key=None,
 )
 FLIPS = ("horizontal_flip_prob", "vertical_flip_prob")

@@ -29,7 +29,7 @@ def spec_document(spec: Spec) -> dict[str, Any]:
             }
             for it in data_paths(spec)
         ],
-        "warnings": [dataclasses.asdict(it) for it in traps_of(spec)],
+        "traps": [dataclasses.asdict(it) for it in traps_of(spec)],
     }
 
 

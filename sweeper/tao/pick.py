@@ -7,6 +7,7 @@ from sweeper.core.knobs import KnobValue, KnobValues, format_value
 from sweeper.tao import backbones
 from sweeper.tao.apply import settable_knobs
 from sweeper.tao.likeness import has_workers, our_knobs
+from sweeper.tao.networks import SIZES
 from sweeper.tao.spec import Spec
 
 _ALL_CORES = 2**16  # a spec without a count takes what its machine has
@@ -26,7 +27,7 @@ def carried_over(
     like, settable = our_knobs(spec), settable_knobs(spec)
     # What only stood in for the spec's own value, such as a rounded size, is no change.
     knobs = {name: it for name, it in pick.items() if it != like.get(name)}
-    sizes = {name: pick[name] for name in (spec.network.width_knob, "input_height") if name in pick}
+    sizes = {name: pick[name] for name in SIZES if name in pick}
     if knobs.keys() & sizes.keys():
         knobs |= sizes
     if pick.get("amp"):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.tao.data import DataPath, Kind, Side, data_paths, moved_to
+from sweeper.data.index import Split
+from sweeper.tao.data import DataPath, Kind, data_paths, moved_to
 from sweeper.tao.editor import Editor
 from sweeper.tao.mounts import MOUNTS_FILE, Mounts
 from sweeper.tao.networks import AUTO_RESIZE
@@ -24,8 +25,8 @@ class Copy:
     source: Path
     target: Path
     # Where the source's items were found, for a spec whose paths lie elsewhere.
-    folders: Mapping[tuple[Side, Kind], Path]
-    files: Mapping[tuple[Side, Kind], list[Path]]
+    folders: Mapping[tuple[Split, Kind], Path]
+    files: Mapping[tuple[Split, Kind], list[Path]]
 
 
 def relocated(spec: Spec, mounts: Mounts, copy: Copy) -> Relocated:
@@ -41,7 +42,7 @@ def relocated(spec: Spec, mounts: Mounts, copy: Copy) -> Relocated:
     def copied(path: Path) -> Path:
         return copy.target / path.relative_to(copy.source)
 
-    firsts: dict[tuple[Side, Kind], DataPath] = {}
+    firsts: dict[tuple[Split, Kind], DataPath] = {}
     for path in paths:
         firsts.setdefault((path.side, path.kind), path)
     if len(firsts) < len(paths):

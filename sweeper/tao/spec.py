@@ -8,7 +8,7 @@ from sweeper.core.knobs import KnobValue, KnobValues, parse_integer, parse_numbe
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.tao import backbones, networks
 from sweeper.tao.document import Document, read_document
-from sweeper.tao.networks import FLIPS, SCHEDULES, Network, Setting
+from sweeper.tao.networks import FLIPS, SCHEDULES, SIZES, Network, Setting
 
 _ACTION_SIGNS = (
     *("model_type", "rgb_seq_length", "of_seq_length", "input_type"),
@@ -30,7 +30,7 @@ class Spec:
 
     @property
     def size(self) -> tuple[int, int]:
-        width = int(self.knobs[self.network.width_knob])
+        width = int(self.knobs["input_size"])
         return width, int(self.knobs.get("input_height", width))
 
     @property
@@ -57,7 +57,7 @@ def spec_of(document: Document) -> Spec:
     knobs = {name: value for name, value in values.items() if value is not None}
     for setting in network.settings:
         name = setting.knob.name
-        if name not in knobs and name in (network.width_knob, "input_height", "batch_size"):
+        if name not in knobs and name in (*SIZES, "batch_size"):
             raise _missing(document, setting.key)
     knobs = {"backbone": _backbone(document, network)} | knobs
     epochs = _read(document, network.epochs)

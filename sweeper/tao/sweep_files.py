@@ -1,13 +1,12 @@
 """The ready-made sweep files that run TAO itself, and filling one in for a spec."""
 
 import json
-import re
 from importlib.resources import files
 from string import Template
 
-from sweeper.core.errors import BadInputError, unknown_name
+from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import KnobValue, KnobValues
-from sweeper.core.placeholders import NAME
+from sweeper.core.placeholders import as_template
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.tao.data import data_paths
 from sweeper.tao.likeness import has_workers
@@ -34,24 +33,14 @@ _ACTION_RESULTS = {
 }
 
 
-def template_names() -> list[str]:
-    return sorted(it.name[:-5] for it in _FOLDER.iterdir() if it.name.endswith(".yaml"))
-
-
-def read_template(name: str) -> str:
-    """With `$name` for whatever depends on the spec."""
-    if name not in template_names():
-        raise unknown_name("network", name, template_names())
-    return (_FOLDER / f"{name}.yaml").read_text(encoding="utf-8")
-
-
 def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tuple[str, list[str]]:
     """Its text, and what to mend before it is run."""
     network, domains, baseline = spec.network, _domains(spec), _baseline(spec)
     volumes = [f"-v, {_word(f'{host}:{inner}')}" for host, inner in mounts.pairs]
     volumes += [f"--user, {_word(mounts.user)}"] if mounts.user else []
     given = [*domains, *[RANKS_KNOB] * network.is_action]
-    text = Template(read_template(network.name)).substitute(
+    template = (_FOLDER / f"{network.name}.yaml").read_text(encoding="utf-8")
+    text = Template(template).substitute(
         spec=_word(str(spec.document.path.absolute())),
         assignments=",\n    ".join(f'--set, "{name}={{{name}}}"' for name in given),
         mounts="".join(f"{it},\n    " for it in volumes),
@@ -69,7 +58,7 @@ def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tupl
 
 
 def _baseline(spec: Spec) -> KnobValues:
-    return {"workers": 8, "input_size": spec.size[0]} | spec.knobs
+    return {"workers": 8} | spec.knobs
 
 
 def _domains(spec: Spec) -> dict[str, str]:
@@ -121,4 +110,4 @@ def _word(text: str) -> str:
     """One argument, in which nothing is taken for a placeholder."""
     if not text.isprintable():
         raise BadInputError(f"{text!a} cannot be written in a sweep file. Rename it.")
-    return json.dumps(re.sub(rf"(?<!\$)\{{{NAME}\}}", r"{\g<0>}", text), ensure_ascii=False)
+    return json.dumps(as_template(text), ensure_ascii=False)

@@ -60,7 +60,7 @@ def _common(spec: Spec) -> Found:
         yield "backbone", network.backbone_key, f"TAO's {network.name} has no backbone {backbone}."
     if backbone != "vanilla_unet" and any(side % network.size_step for side in spec.size):
         text = f"The width and height must be multiples of {network.size_step}."
-        yield "size_multiple", _key(spec, network.width_knob), text
+        yield "size_multiple", _key(spec, "input_size"), text
     highest = _key(spec, "lr")
     lowest = highest.replace("max_learning", "min_learning")
     if lowest != highest and (spec.number(lowest) or 0) >= float(spec.knobs.get("lr", "inf")):
@@ -165,7 +165,7 @@ def _detectnet(spec: Spec) -> Found:
     if not spec.is_on(AUTO_RESIZE):
         yield (
             "auto_resize",
-            _key(spec, "input_width"),
+            _key(spec, "input_size"),
             f"Without enable_auto_resize, an image that is not {spec.size[0]}×{spec.size[1]} is "
             "cropped or padded, not resized.",
         )

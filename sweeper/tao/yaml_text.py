@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from sweeper.core.placeholders import as_text
 from sweeper.tao.entry import CURLY_QUOTES, MAX_DEPTH, PASTED, Entry, Lines, Value, spelt_switch
 
 _PLAIN = re.compile(r"[\w/][\w/.+-]*", re.ASCII)
@@ -66,8 +67,8 @@ def inserted(text: str, lines: Lines, block: Entry, names: Sequence[str], value:
 def _spelt(value: Value, old: str) -> str:
     if isinstance(value, bool):
         return spelt_switch(value, old)
-    if isinstance(value, float):  # to YAML 1.1, 1e-05 is text
-        return re.sub(r"^(-?\d)e", r"\1.0e", repr(value))
+    if isinstance(value, float):
+        return as_text(value)
     if not isinstance(value, str):
         return repr(value)
     if old.startswith("'"):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from sweeper.core.knobs import KnobValues
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,3 +38,8 @@ def change_colours(pixels: Tensor, changes: Tensor) -> Tensor:
 def draw_colour_jitter(rng: np.random.Generator, strength: float) -> NDArray[np.float32]:
     """What the knob `color_jitter` means."""
     return draw_colour_change(rng, strength / 4, 1 + strength, 1 + strength)
+
+
+def jittered(inputs: Any, knobs: KnobValues) -> Any:
+    """A batch's pixels. With `color_jitter`, `inputs` also hold what was drawn for each sample."""
+    return change_colours(*inputs) if knobs["color_jitter"] else inputs

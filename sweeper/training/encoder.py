@@ -36,14 +36,14 @@ class Normalise(nn.Module):
 class Encoded(nn.Module):
     """The start of a model: `encode` gives the feature maps by stride, the finest first."""
 
-    def __init__(self, backbone: str, weights: Path | None, frozen_share: float = 0) -> None:
+    def __init__(self, backbone: str, weights: Path | None, frozen_fraction: float = 0) -> None:
         super().__init__()
         self.network = timm.create_model(backbone, features_only=True)
         self.normalise = Normalise(vars(self.network)["pretrained_cfg"])
         info = vars(self.network)["feature_info"]
         self._strides: list[int] = info.reduction()
         self.channels: dict[int, int] = dict(zip(self._strides, info.channels(), strict=True))
-        self.backbone_tensors = freeze_start(self, frozen_share)
+        self.backbone_tensors = freeze_start(self, frozen_fraction)
         if weights is not None:
             # timm flattens `stages.0` to `stages_0` when it takes a model apart.
             given = {name.replace("_", "."): it for name, it in read_weights(weights).items()}

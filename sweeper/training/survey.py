@@ -17,7 +17,9 @@ from sweeper.data.cache_forecast import sample_of
 from sweeper.data.rehearsal import RehearsalReader
 from sweeper.monitor.memory import anonymous_bytes, held_bytes, peak_above_now_bytes, private_bytes
 from sweeper.monitor.processes import descendants
-from sweeper.training.isolation import (
+from sweeper.training.loader import Loader
+from sweeper.training.loop import Step, Trainer
+from sweeper.training.parts import (
     LoaderRun,
     sample_costs,
     step_s,
@@ -27,8 +29,6 @@ from sweeper.training.isolation import (
     timed_batch_size,
     worker_bytes,
 )
-from sweeper.training.loader import Loader
-from sweeper.training.loop import Step, Trainer
 from sweeper.training.supply import Supply
 from sweeper.training.team import ALONE
 from sweeper.training.timing import pipeline_of, repeated_passes
@@ -149,7 +149,10 @@ class Surveyor:
             [],
         )
         return Pace(
-            epoch_time_s=epoch_s, val_time_s=val_s, steps=steps, climb_bytes_a_step=climb_of(held)
+            epoch_time_s=epoch_s,
+            val_time_s=val_s,
+            steps=steps,
+            growth_bytes_per_step=climb_of(held),
         )
 
     def _steady_pass_s(
@@ -193,7 +196,7 @@ class Surveyor:
             # The parent holds the pages of torch's import, which a plain script would pay for.
             peak_bytes=held_bytes([os.getppid(), own]) + peak_above_now_bytes(),
             batch_size=batch_size,
-            step_bytes_a_sample=max(round(growth), sample.size_bytes),
+            step_bytes_per_sample=max(round(growth), sample.size_bytes),
             sample_bytes=sample.size_bytes,
             worker_bytes=a_worker_bytes,
             forked_bytes=private_bytes(own),

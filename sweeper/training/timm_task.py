@@ -7,7 +7,8 @@ from typing import Any
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import Knob, KnobValue, KnobValues
-from sweeper.data.geometry import SIZE_STEP
+from sweeper.data.geometry import SIZE_STEP, input_size, nearest_step
+from sweeper.data.image_set import ImageItemT, fitted_size
 from sweeper.data.index import DataIndex, ItemT
 from sweeper.training.task import Task
 from sweeper.training.weights import WeightsSource
@@ -17,8 +18,8 @@ PRETRAINED = Knob("pretrained", True, "Start from pretrained weights", cost="non
 INPUT_HEIGHT = Knob(
     "input_height", 0, "A multiple of 32; 0 keeps the data's usual shape", minimum=0, maximum=8192
 )
-FROZEN_SHARE = Knob(
-    "frozen_share",
+FROZEN_FRACTION = Knob(
+    "frozen_fraction",
     0.0,
     "Of a pretrained backbone's layers, from the first, that are not trained",
     minimum=0,
@@ -43,7 +44,7 @@ HORIZONTAL_FLIP, VERTICAL_FLIP = (
         ("vertical_flip_prob", 0.0, "turning upside down"),
     )
 )
-BACKBONE_KNOBS = BACKBONE, PRETRAINED, FROZEN_SHARE, BACKBONE_LR_FACTOR
+BACKBONE_KNOBS = BACKBONE, PRETRAINED, FROZEN_FRACTION, BACKBONE_LR_FACTOR
 QUICK_KNOBS: KnobValues = {
     "backbone": "test_resnet",
     "pretrained": False,
@@ -72,22 +73,17 @@ _LARGER = {
 class TimmTask(Task[ItemT]):
     """A task with `BACKBONE_KNOBS`, whose model lists its `backbone_tensors` by name."""
 
-    needs_pyramid = False  # feature maps at an eighth, a sixteenth and a thirty-second
-
     def check_value(self, name: str, value: KnobValue) -> None:
         if name == "backbone":
             from sweeper.training.backbones import check_timm_name
-            from sweeper.training.encoder import check_pyramid
 
             check_timm_name(usual_name(str(value)))
-            if self.needs_pyramid:
-                check_pyramid(usual_name(str(value)))
 
     def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
         idle: KnobValues = (
             {}
             if knobs["pretrained"]
-            else {it.name: it.default for it in (FROZEN_SHARE, BACKBONE_LR_FACTOR)}
+            else {it.name: it.default for it in (FROZEN_FRACTION, BACKBONE_LR_FACTOR)}
         )
         return knobs | idle | {"backbone": usual_name(str(knobs["backbone"]))}
 
@@ -99,27 +95,56 @@ class TimmTask(Task[ItemT]):
         return _weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None
 
 
+class PyramidTask(TimmTask[ImageItemT]):
+    """One that needs the backbone's feature maps, with `input_size` for the width and
+    `INPUT_HEIGHT`."""
+
+    def check_value(self, name: str, value: KnobValue) -> None:
+        super().check_value(name, value)
+        if name == "backbone":
+            from sweeper.training.encoder import check_pyramid
+
+            check_pyramid(usual_name(str(value)))
+        elif name in ("input_size", "input_height") and int(value) % SIZE_STEP:
+            larger = (int(value) // SIZE_STEP + 1) * SIZE_STEP
+            raise BadInputError(
+                f"{name} must be a multiple of {SIZE_STEP}, such as {larger}, not {value}."
+            )
+
+    def settle(self, data: DataIndex[ImageItemT], knobs: KnobValues) -> KnobValues:
+        width, height = fitted_size(input_size(knobs), data.train)
+        return super().settle(data, knobs) | {"input_size": width, "input_height": height}
+
+
+def width_knob(default: int) -> Knob:
+    help_ = "The width, a multiple of 32"
+    return Knob("input_size", default, help_, minimum=32, maximum=8192, cost="grows")
+
+
+def halved_size(knobs: KnobValues) -> KnobValues:
+    width, height = (nearest_step(side / 2) for side in input_size(knobs))
+    return {"input_size": width, "input_height": height}
+
+
+def input_pixels(knobs: KnobValues) -> int:
+    """As if square, while the height is not worked out."""
+    width, height = input_size(knobs)
+    return width * (height or width)
+
+
 def usual_name(backbone: str) -> str:
     return re.sub(r"^resnet_(\d+)$", r"resnet\1", backbone.lower())  # TAO 5 writes resnet_18
 
 
 def backbone_cost(knobs: KnobValues) -> float:
     """Two thirds of a step are the backward pass, which frozen layers do without."""
-    trained = 1 - 2 / 3 * float(knobs.get("frozen_share", 0))
+    trained = 1 - 2 / 3 * float(knobs.get("frozen_fraction", 0))
     return trained * _COSTS.get(str(knobs["backbone"]).partition(".")[0], 1.0)
 
 
 def larger_backbone(knobs: KnobValues) -> KnobValues | None:
     larger = _LARGER.get(str(knobs["backbone"]))
     return {"backbone": larger} if larger else None
-
-
-def check_size_step(name: str, side: int) -> None:
-    if side % SIZE_STEP:
-        lower = side - side % SIZE_STEP
-        raise BadInputError(
-            f"{name} must be a multiple of {SIZE_STEP}, such as {lower + SIZE_STEP}, not {side}."
-        )
 
 
 @functools.cache

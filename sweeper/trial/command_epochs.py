@@ -76,10 +76,13 @@ class EpochReporter:
                 hint = "If its epoch 0 is no training epoch, add `first_epoch: 1` under `results`"
             return "crashed", f"it reported {number} epochs, and not {epochs}. {hint}"
         if number < self._last:
-            hint = "Only trials of equal length compare, so turn any early stopping off"
+            hint = (
+                "Only trials of equal length compare, so turn any early stopping off, "
+                "or lower `epochs` to what every run reaches"
+            )
             if number + 1 == self._last and self._watcher.log.first_epoch == 1:
                 hint += "; or if it counts from 0, add `first_epoch: 0` under `results`"
-            return "crashed", f"it ended after {number} of {self._last} epochs. {hint}"
+            return "crashed", f"it exited with code 0 after {number} of {epochs} epochs. {hint}"
         if number == epochs and latest.metric is None and self._command.goal != "none":
             return "crashed", f"{NOTHING_READ} metric in its last epoch"
         return None

@@ -25,8 +25,7 @@ def find_hardware(
     """One slot a visible GPU (at most `gpus`), or CPU slots where there is none."""
     cores = usable_cores()
     found = () if gpus == 0 else usable_gpus(gpus)
-    if found and cpu_slots:
-        raise BadInputError("--cpu-slots is for sweeps without a GPU. Add --gpus 0.")
+    refuse_cpu_slots_with_gpus(cpu_slots, bool(found))
     if cpu_slots and cpu_slots > len(cores):
         raise BadInputError(f"--cpu-slots {cpu_slots} is more than the {len(cores)} usable cores.")
     slots = len(found) or cpu_slots or usual_cpu_slots(len(cores), most_ranks)
@@ -40,6 +39,11 @@ def find_hardware(
 
 def usual_cpu_slots(cores: int, most_ranks: int) -> int:
     return min(cores, max(_MOST_CPU_SLOTS, most_ranks))
+
+
+def refuse_cpu_slots_with_gpus(cpu_slots: int | None, has_gpus: bool) -> None:
+    if cpu_slots and has_gpus:
+        raise BadInputError("--cpu-slots is for sweeps without a GPU. Add --gpus 0.")
 
 
 def refuse_too_many_ranks(ranks: int, hardware: Hardware, asked_as: str) -> None:

@@ -81,7 +81,7 @@ class Job(Record):
         return self.scratch / "complaint.txt"
 
     @property
-    def cores_a_rank(self) -> int:
+    def cores_per_rank(self) -> int:
         return max(1, len(self.cores) // self.ranks)
 
     @property

@@ -11,8 +11,8 @@ from sweeper.data.reader import PixelReader
 from sweeper.data.stored_index import load_index
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
 from sweeper.training.first_steps import take_first_steps
-from sweeper.training.isolation import sample_costs
 from sweeper.training.loop import Trainer
+from sweeper.training.parts import sample_costs
 from sweeper.training.registry import load_task
 from sweeper.training.supply import Supply
 from sweeper.training.survey import Surveyor
@@ -47,7 +47,7 @@ class _Work:
 
     def __init__(self, job: Job, channel: Channel, team: Team) -> None:
         self._job, self._channel, self._team = job, channel, team
-        self._beat, self._cores = Heartbeat(job.id, channel, team.is_leader), job.cores_a_rank
+        self._beat, self._cores = Heartbeat(job.id, channel, team.is_leader), job.cores_per_rank
         started = time.perf_counter()
         self._task, self._data = load_task(job.task), load_index(job.data_index)
         self._supply = Supply(self._task, self._data, job.knobs, job.cache, self._cores)

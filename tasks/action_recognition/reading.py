@@ -37,7 +37,7 @@ _FOLDERS: dict[str, GivenSplit | None] = {
 DATA_OPTIONS = (
     *(
         DataOption(
-            name, f"The {name.replace('_', ' ')}: a folder of class folders, from the data's"
+            name, f"The {name.replace('_', ' ')}: a folder of class folders, from the data's folder"
         )
         for name in _FOLDERS
     ),
@@ -114,14 +114,8 @@ def _open_all(listed: list[ListedClip], on_progress: OnProgress, notes: Notes) -
     by_path: dict[Path, list[ListedClip]] = defaultdict(list)
     for clip in listed:
         by_path[clip.path].append(clip)
-    results = {
-        name: result
-        for of_a_file in open_each(_open, list(by_path.values()), on_progress)
-        for name, result in of_a_file.items()
-    }
-    reasons = {name: str(it) for name, it in results.items() if not isinstance(it, Clip)}
-    notes.skip_unreadable(reasons, len(listed))
-    return {name: it for name, it in results.items() if isinstance(it, Clip)}
+    by_file = open_each(_open, list(by_path.values()), on_progress)
+    return notes.keep_readable({name: it for clips in by_file for name, it in clips.items()})
 
 
 def _open(same_source: list[ListedClip]) -> dict[str, Clip | UnreadableError]:

@@ -16,7 +16,7 @@ from sweeper.data.reader import PixelReader
 from sweeper.data.shrink import shrink_media
 from sweeper.data.source import Footage
 from sweeper.data.tree_copy import Shrink
-from sweeper.training.colour import change_colours
+from sweeper.training.colour import jittered
 from sweeper.training.task import ClassificationTask, Samples, Variations
 from sweeper.training.timm_task import (
     COLOR_JITTER,
@@ -31,7 +31,7 @@ from sweeper.training.weights import WeightsSource
 from .backbones import check_backbone, settle_backbone, weights_source
 from .demo import write_demo_clips
 from .reading import DATA_OPTIONS, Clip, read_clips
-from .sampling import ClipSamples, footage_of
+from .samples import ClipSamples, footage_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -123,7 +123,7 @@ class ActionRecognition(ClassificationTask[Clip]):
         return ClipSamples(data, knobs, split, reader)
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
-        return change_colours(*inputs) if knobs["color_jitter"] else inputs, targets
+        return jittered(inputs, knobs), targets
 
     def build_model(
         self, data: DataIndex[Clip], knobs: KnobValues, weights: Path | None

@@ -18,7 +18,7 @@ class ImageClassifier(nn.Module):
             str(knobs["backbone"]), classes, 3, int(knobs["input_size"]), weights, lambda it: it
         )
         self.backbone_tensors = freeze_start(
-            self, float(knobs["frozen_share"]), settings["classifier"]
+            self, float(knobs["frozen_fraction"]), settings["classifier"]
         )
         self.normalise = Normalise(settings)
 

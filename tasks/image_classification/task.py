@@ -20,7 +20,7 @@ from sweeper.data.split_lists import LIST_OPTIONS
 from sweeper.data.tree import PATH_OPTIONS
 from sweeper.data.tree_copy import Shrink
 from sweeper.training import timm_task as shared
-from sweeper.training.colour import change_colours
+from sweeper.training.colour import jittered
 from sweeper.training.task import ClassificationTask, Samples, Variations
 
 from ..shapes import scenes
@@ -77,7 +77,7 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
         return ImageSamples(data, knobs, split, reader)
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
-        return change_colours(*inputs) if knobs["color_jitter"] else inputs, targets
+        return jittered(inputs, knobs), targets
 
     def build_model(
         self, data: DataIndex[ImageItem], knobs: KnobValues, weights: Path | None

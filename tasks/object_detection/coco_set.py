@@ -62,11 +62,7 @@ def from_coco(
                     )
                 if (splits.get(image.name), split) != ("train", "val"):
                     raise two_labels(image, before.file, read.file)
-                notes.case(
-                    "image",
-                    "listed for both training and validation, so used for validation",
-                    image.name,
-                )
+                notes.listed_for_both(image.name)
             entries[image.name] = Entry(read.file, labels, written)
             if split:
                 splits[image.name] = split

@@ -33,9 +33,8 @@ class GridOutputs(NamedTuple):
     def candidates(self) -> tuple[Tensor, Tensor]:
         """Corners as shares of the image, [batch, n, 4], and scores, [batch, n, classes]."""
         size = pair(self.width, self.height, self.grid.device)
-        return self._boxes() / size.repeat(2), self.grid[..., BOX_DEPTH:].float().sigmoid().flatten(
-            1, 2
-        )
+        scores = self.grid[..., BOX_DEPTH:].float().sigmoid().flatten(1, 2)
+        return self._boxes() / size.repeat(2), scores
 
     def loss(self, boxes: Tensor) -> Tensor:
         rows, columns, depth = self.grid.shape[1:]

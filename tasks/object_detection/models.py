@@ -33,7 +33,7 @@ class Detector(Encoded):
         weights: Path | None,
         anchors: NDArray[np.float32] | None = None,
     ) -> None:
-        super().__init__(str(knobs["backbone"]), weights, float(knobs["frozen_share"]))
+        super().__init__(str(knobs["backbone"]), weights, float(knobs["frozen_fraction"]))
         self._has_anchors = knobs["model"] == "anchor"
         width = min(max(self.channels[STRIDES[-1]] // 8, _NARROWEST), _WIDEST)
         self.entries = nn.ModuleList(convolution(self.channels[it], width, 1) for it in STRIDES)

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import FILL_GREY, Crop, cropped, draw_crop, draw_flips, flipped
+from sweeper.data.geometry import (
+    FILL_GREY,
+    Crop,
+    cropped,
+    draw_crop,
+    draw_flips,
+    flipped,
+    input_size,
+)
 from sweeper.data.index import DataIndex, Split
 from sweeper.data.reader import PixelReader, Window
 from sweeper.data.source import Footage, Pixels, Size
@@ -16,10 +24,6 @@ from .items import IGNORED, PADDING, ROLE, BoxedImage, Boxes
 
 _MOSAIC_MARGIN = 0.2  # of the image, that each part has at least
 _LEAST_VISIBLE = 0.3  # of an object; less is neither object nor background
-
-
-def input_size(knobs: KnobValues) -> Size:
-    return int(knobs["input_width"]), int(knobs["input_height"])
 
 
 def changes_colour(knobs: KnobValues) -> bool:

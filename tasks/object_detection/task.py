@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image, ImageDraw
 
 from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.core.knobs import Knob, KnobValues
 from sweeper.data.drawing import IGNORED_COLOUR, class_colour, draw_tag
-from sweeper.data.geometry import nearest_step
-from sweeper.data.image_set import fitted_size
+from sweeper.data.geometry import input_size, nearest_step
 from sweeper.data.index import DataIndex, DataRequest, Split
 from sweeper.data.reader import PixelReader
 from sweeper.data.source import Footage
@@ -27,7 +26,7 @@ from .anchors import fit_anchors
 from .demo import write_demo_boxes
 from .items import OBJECT, BoxedImage
 from .reading import DATA_OPTIONS, read_boxes
-from .samples import BoxSamples, changes_colour, input_size
+from .samples import BoxSamples, changes_colour
 from .shrinking import box_shrinker
 
 if TYPE_CHECKING:
@@ -41,15 +40,14 @@ _FIRST_TURN, _GOLDEN_STEP = 0.535, 0.6180339887
 _NECK_COST = 0.08  # against ResNet-18
 
 
-class ObjectDetection(shared.TimmTask[BoxedImage]):
+class ObjectDetection(shared.PyramidTask[BoxedImage]):
     metric_name = "map50"
     space_file = Path(str(files("sweeper_spaces") / "object_detection.yaml"))
-    needs_pyramid = True
     knobs = (
         Knob(
             "model", "anchor", "Like YOLOv4-tiny, or like DetectNet_v2", choices=("anchor", "grid")
         ),
-        Knob("input_width", 416, "A multiple of 32", minimum=32, maximum=8192, cost="grows"),
+        shared.width_knob(416),
         shared.INPUT_HEIGHT,
         *shared.BACKBONE_KNOBS,
         Knob("mosaic_prob", 0.0, "Chance of a mosaic of four images", minimum=0, maximum=1),
@@ -75,7 +73,7 @@ class ObjectDetection(shared.TimmTask[BoxedImage]):
         ),
     )
     data_options = DATA_OPTIONS
-    quick_knobs = MappingProxyType({"input_width": 96} | shared.QUICK_KNOBS)
+    quick_knobs = MappingProxyType({"input_size": 96} | shared.QUICK_KNOBS)
 
     def read_data(self, request: DataRequest) -> DataIndex[BoxedImage]:
         return read_boxes(request)
@@ -83,28 +81,20 @@ class ObjectDetection(shared.TimmTask[BoxedImage]):
     def write_demo_data(self, folder: Path) -> None:
         write_demo_boxes(folder)
 
-    def check_value(self, name: str, value: KnobValue) -> None:
-        super().check_value(name, value)
-        if name in ("input_width", "input_height"):
-            shared.check_size_step(name, int(value))
-
     def settle(self, data: DataIndex[BoxedImage], knobs: KnobValues) -> KnobValues:
         if knobs["compile"] and knobs["randomize_input_shape_period"]:
             raise BadInputError(
                 "compile would start again for each size of randomize_input_shape_period."
             )
-        width, height = fitted_size(input_size(knobs), data.train)
-        return super().settle(data, knobs) | {"input_width": width, "input_height": height}
+        return super().settle(data, knobs)
 
     def relative_cost(self, knobs: KnobValues) -> float:
-        width, height = input_size(knobs)
-        return (shared.backbone_cost(knobs) + _NECK_COST) * width * (height or width)
+        return (shared.backbone_cost(knobs) + _NECK_COST) * shared.input_pixels(knobs)
 
     def variations(self, knobs: KnobValues) -> Variations:
-        width, height = (nearest_step(side / 2) for side in input_size(knobs))
         lighter: list[KnobValues] = [
             {"mosaic_prob": 0.0},
-            {"input_width": width, "input_height": height},
+            shared.halved_size(knobs),
             {"hue": 0.0, "saturation": 1.0, "exposure": 1.0},
             {"randomize_input_shape_period": 0},
             {"nms_on": "device"},

@@ -22,9 +22,8 @@ class MeanIoU:
             # Void gets a row of its own, which is then dropped.
             wanted = mask[:height, :width].long().clamp(max=classes)
             pairs = (wanted * classes + predicted(scores, height, width)).flatten()
-            self._confusion += pairs.bincount(minlength=(classes + 1) * classes).view(-1, classes)[
-                :-1
-            ]
+            counts = pairs.bincount(minlength=(classes + 1) * classes)
+            self._confusion += counts.view(-1, classes)[:-1]
 
     def merge(self, other: Self) -> None:
         self._confusion += other._confusion

@@ -18,7 +18,7 @@ class UNet(Encoded):
     """From RGB of 0 to 255, [batch, height, width, 3], to [batch, classes, height, width]."""
 
     def __init__(self, knobs: KnobValues, classes: int, weights: Path | None) -> None:
-        super().__init__(str(knobs["backbone"]), weights, float(knobs["frozen_share"]))
+        super().__init__(str(knobs["backbone"]), weights, float(knobs["frozen_fraction"]))
         *self._skipped, deepest = self.channels
         self.blocks, width = nn.ModuleList(), self.channels[deepest]
         for stride in reversed(self._skipped):

@@ -5,19 +5,15 @@ from typing import Any
 import numpy as np
 
 from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import FILL_GREY, cropped, draw_crop, draw_flips, flipped
+from sweeper.data.geometry import FILL_GREY, cropped, draw_crop, draw_flips, flipped, input_size
 from sweeper.data.index import DataIndex, Split
 from sweeper.data.reader import PixelReader
-from sweeper.data.source import OWN_SIZE, Footage, Size
+from sweeper.data.source import OWN_SIZE, Footage
 from sweeper.training.colour import draw_colour_jitter
 from sweeper.training.task import Padded
 
 from .masks import VOID
 from .reading import MaskedImage
-
-
-def input_size(knobs: KnobValues) -> Size:
-    return int(knobs["input_size"]), int(knobs["input_height"])
 
 
 def footage_of(item: MaskedImage, knobs: KnobValues, split: Split) -> list[Footage]:

@@ -11,23 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.core.knobs import Knob, KnobValues
 from sweeper.data.drawing import IGNORED_COLOUR, class_colour
-from sweeper.data.geometry import nearest_step
-from sweeper.data.image_set import fitted_size
 from sweeper.data.index import DataIndex, DataRequest, Split
 from sweeper.data.reader import PixelReader
 from sweeper.data.shrink import shrink_image, shrink_media
 from sweeper.data.source import Footage
 from sweeper.data.tree_copy import Shrink
 from sweeper.training import timm_task as shared
-from sweeper.training.colour import change_colours
+from sweeper.training.colour import jittered
 from sweeper.training.task import Metric, Samples, Variations
 
 from ..shapes import CLASSES, scenes
 from .masks import VOID
 from .reading import DATA_OPTIONS, MaskedImage, read_masks
-from .samples import MaskSamples, footage_of, input_size
+from .samples import MaskSamples, footage_of
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -36,14 +34,11 @@ _DECODER_COST = 0.02  # for each unit of width, against ResNet-18
 _MASK_OPACITY = 0.55
 
 
-class Segmentation(shared.TimmTask[MaskedImage]):
+class Segmentation(shared.PyramidTask[MaskedImage]):
     metric_name = "miou"
     space_file = Path(str(files("sweeper_spaces") / "segmentation.yaml"))
-    needs_pyramid = True
     knobs = (
-        Knob(
-            "input_size", 320, "The width, a multiple of 32", minimum=32, maximum=8192, cost="grows"
-        ),
+        shared.width_knob(320),
         shared.INPUT_HEIGHT,
         *shared.BACKBONE_KNOBS,
         Knob(
@@ -75,24 +70,13 @@ class Segmentation(shared.TimmTask[MaskedImage]):
                 (place := folder / split / kind).mkdir(parents=True, exist_ok=True)
                 image.save(place / f"{stem}.{suffix}")
 
-    def check_value(self, name: str, value: KnobValue) -> None:
-        super().check_value(name, value)
-        if name in ("input_size", "input_height"):
-            shared.check_size_step(name, int(value))
-
-    def settle(self, data: DataIndex[MaskedImage], knobs: KnobValues) -> KnobValues:
-        width, height = fitted_size(input_size(knobs), data.train)
-        return super().settle(data, knobs) | {"input_size": width, "input_height": height}
-
     def relative_cost(self, knobs: KnobValues) -> float:
-        width, height = input_size(knobs)
         decoder = _DECODER_COST * int(knobs["decoder_width"])
-        return (shared.backbone_cost(knobs) + decoder) * width * (height or width)
+        return (shared.backbone_cost(knobs) + decoder) * shared.input_pixels(knobs)
 
     def variations(self, knobs: KnobValues) -> Variations:
-        width, height = (nearest_step(side / 2) for side in input_size(knobs))
         lighter: list[KnobValues] = [
-            {"input_size": width, "input_height": height},
+            shared.halved_size(knobs),
             {"decoder_width": max(1, int(knobs["decoder_width"]) // 2)},
             {"color_jitter": 0.0},
         ]
@@ -127,7 +111,7 @@ class Segmentation(shared.TimmTask[MaskedImage]):
         return MaskSamples(data, knobs, split, reader)
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
-        return change_colours(*inputs) if knobs["color_jitter"] else inputs, targets
+        return jittered(inputs, knobs), targets
 
     def build_model(
         self, data: DataIndex[MaskedImage], knobs: KnobValues, weights: Path | None

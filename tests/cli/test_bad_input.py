@@ -28,6 +28,8 @@ RUN = ("run", "action_recognition")
         ((*RUN, "--sampler", "tep"), "Did you mean 'tpe'?"),
         ((*RUN, "--data-fraction", "20"), "at most 1 (100%), not 20"),
         (("inspect", "empty"), "pass the folder as --data"),
+        (("init", "python", "t.py", "--lr", "1"), ": sweeper init -- python t.py --lr 1"),
+        (("diagnose", "--budget=9s", "sh", "-c", "true"), "diagnose --budget=9s -- sh -c true"),
         (("show",), "there is no sweep here"),
         (("resume", "empty"), "holds no sweep"),
         (("recommend", "--trial", "1", "--within", "0.1"), "Leave out the other limits"),

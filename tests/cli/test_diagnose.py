@@ -77,7 +77,7 @@ def test_what_runs_out_of_ram_is_measured_with_less_and_says_so(tmp_path):
     assert found["failure"].startswith("host_oom")
     assert (found["knobs"]["workers"], found["measured_with"]) == (2, {"workers": 0})
     assert found["causes"][0]["kind"] == "too_much_ram"
-    assert found["ram"]["bytes_a_worker"] == pytest.approx(2 * 1000 * 2**20, rel=0.1)
+    assert found["ram"]["bytes_per_worker"] == pytest.approx(2 * 1000 * 2**20, rel=0.1)
     assert_nothing_left()
 
 
@@ -90,7 +90,7 @@ def test_a_gpu_is_watched_and_its_other_user_is_named(tmp_path):
         env={"PYTHONPATH": str(SUPPORT / "fake_nvml")},
     )
     assert (found["bottleneck"], found["peak_vram_bytes"]) == ("decode", 2**30)
-    assert set(found["trace"]["gpu"]) == {0.3}
+    assert set(found["trace"]["gpu_utilization"]) == {0.3}
     assert "it was 30% busy" in found["causes"][0]["text"]
 
 

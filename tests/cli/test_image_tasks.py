@@ -41,6 +41,12 @@ def test_inspect_takes_options_from_a_file_and_the_command_line(tmp_path):
         assert complaint in sweeper("inspect", "s.yaml", *options, cwd=tmp_path, expect=2).stderr
 
 
+def test_inspect_without_data_explains_each_data_option(tmp_path):
+    shown = " ".join(sweeper("inspect", "object_detection", cwd=tmp_path).stdout.split())
+    assert "unlabelled What an image without a label file is: skip, background" in shown
+    assert all(it.help in shown for it in load_task("object_detection").data_options)
+
+
 @pytest.mark.slow
 def test_a_detection_sweep_ends_in_a_config_that_repeats_its_trial(tmp_path):
     data = demo_folder("object_detection", tmp_path / "shapes")

@@ -2,7 +2,16 @@ import os
 
 import pytest
 
-from tests.support.commands import TOY, assert_nothing_left, sets, sweeper, sweeper_json
+from tests.support.commands import (
+    PATIENCE_S,
+    SUPPORT,
+    TOY,
+    assert_nothing_left,
+    sets,
+    start,
+    sweeper,
+    sweeper_json,
+)
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a rank needs a core")
 QUICK = ("--ranks", "1,2", "--budget", "2s")
@@ -71,4 +80,15 @@ def test_a_sweep_over_the_number_of_ranks_and_its_picks(tmp_path):
     assert "a global batch of 8" in (tmp_path / "pick.yaml").read_text()
     trained = sweeper_json("train", "pick.yaml", "--as-trial", cwd=tmp_path)
     assert (trained["metric"], trained["global_batch_size"]) == (wide["metric"], 8)
+    assert_nothing_left()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [("scale", "--ranks", "1,2"), ("diagnose",)])
+def test_a_fault_in_the_users_model_is_bad_input_with_their_own_lines(tmp_path, command):
+    process = start(*command, f"{SUPPORT}/dataset_tasks.py:Broken", cwd=tmp_path)
+    _, told = process.communicate(timeout=PATIENCE_S)
+    assert process.returncode == 2, told
+    assert "(width=8), building the model failed" in told
+    assert ['dataset_tasks.py"' in it for it in told.splitlines() if 'File "' in it] == [True]
     assert_nothing_left()

@@ -43,15 +43,16 @@ def running():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("fault", "verdict"), [("leak", "leak"), ("slow_loader", "loader_cpu"), ("none", "compute")]
+    ("fault", "kinds"), [("leak", {"ram_leak"}), ("slow_loader", {"busy_cores"}), ("none", set())]
 )
-def test_the_verdict_on_an_unmodified_script(tmp_path, fault, verdict):
+def test_the_verdict_on_an_unmodified_script(tmp_path, fault, kinds):
     cores = ",".join(map(str, psutil.Process().cpu_affinity()[:2]))
     script = ["taskset", "-c", cores, sys.executable, SUPPORT / "watched_training.py", fault]
     found = diagnosed("--budget", "35s", "--max-ram", "4GiB", "--", *script, cwd=tmp_path)
-    assert found["verdict"] == verdict
+    assert {it["kind"] for it in found["causes"]} & {"ram_leak", "busy_cores"} == kinds
+    assert fault == "leak" or found["bottleneck"] == ("loader" if kinds else "compute")
     assert (found["ram"]["runs_out_in_s"] is not None) == (fault == "leak")
-    assert found["gpu_idle_share"] is None or found["gpus"]
+    assert found["gpu_utilization"] is None or found["gpus"]
     if fault == "slow_loader":
         assert found["cpu"]["workers"] == 2
         assert found["cpu"]["worker_cores"] > found["cpu"]["busy_cores"] / 2
@@ -94,7 +95,7 @@ def test_ctrl_c_stops_all_that_the_command_started_and_its_output_stays_out_of_t
     wait_for((tmp_path / "ready").exists, "the command")
     watcher.send_signal(signal.SIGINT)
     done = finish(watcher, expect=130)
-    assert json.loads(done.stdout)["ending"] == "interrupted"
+    assert json.loads(done.stdout)["ended_by"] == "interrupted"
     assert "a; $(b) --json\n" in done.stderr
     assert_nothing_left()
 
@@ -110,7 +111,7 @@ def test_the_gpu_that_the_driver_names_is_the_one_judged(tmp_path, running):
     path = {"PYTHONPATH": f"{tmp_path}:{SUPPORT.parents[1]}"}
     found = diagnosed("--pid", job.pid, "--budget", "6s", cwd=tmp_path, env=path)
     assert [gpu["uuid"] for gpu in found["gpus"]] == ["GPU-aaaa"]
-    assert found["gpu_idle_share"] == pytest.approx(0.7)
+    assert found["gpu_utilization"] == pytest.approx(0.3)
 
 
 @pytest.mark.slow
@@ -118,7 +119,7 @@ def test_a_docker_client_is_unknown_and_not_small(tmp_path):
     shutil.copy("/bin/sh", tmp_path / "docker")
     (tmp_path / "run").write_text("sleep 600; true")
     found = diagnosed("--budget", "8s", "--", "./docker", "run", cwd=tmp_path)
-    assert (found["verdict"], found["ram"], found["cpu"]) == ("unknown", None, None)
+    assert (found["bottleneck"], found["ram"], found["cpu"]) == (None, None, None)
     assert "docker inspect" in found["advice"][0]
 
 
@@ -130,7 +131,7 @@ def test_another_users_process_says_what_is_hidden(tmp_path, running):
     job.stdout.readline()
     watcher = f"""
 import json, os
-from sweeper.diagnosis.job_words import job_document
+from sweeper.diagnosis.job_document import job_document
 from sweeper.sweep.watch import Observer, watch_process
 if os.getuid() == 0:
     os.setuid(65534)

@@ -3,15 +3,18 @@
 import pytest
 
 from sweeper.command.data import link_part, read_entries
-from sweeper.command.task import check_limits
+from sweeper.command.task import NO_DATA, CommandTask, check_limits
 from sweeper.core.errors import BadInputError
 from sweeper.core.hardware import Gpu, Hardware
 from sweeper.core.placeholders import fill
 from sweeper.core.plan import Portions
-from sweeper.core.spec import Limits
+from sweeper.core.spec import Limits, SweepSpec
+from sweeper.core.sweep_file import read_sweep_file
 from sweeper.data.subset import search_part
 from sweeper.sweep.request import SweepRequest
-from sweeper.sweep.settings import read_settings
+from sweeper.sweep.settings import describe_space_file, read_settings
+from sweeper.sweep.space import build_space
+from tests.support.simulation import Simulation
 
 USUAL = 'command: [train, "{epochs}", "{x}"]\n'
 
@@ -34,7 +37,8 @@ def test_placeholders_are_filled_once_and_hydra_keeps_its_own():
     ("written", "values"),
     [
         ("[16, 8]", (8, 16)),
-        ("[0, 1e-4]", (0.0, 0.0001)),
+        ("[0, 1e-4]", (0, 0.0001)),
+        ("[16, 0.7, 1.0]", (0.7, 1.0, 16)),
         ("[true, false]", (True, False)),
         ("[True, False]", ("True", "False")),
         ("[on, no]", ("on", "no")),
@@ -46,6 +50,24 @@ def test_placeholders_are_filled_once_and_hydra_keeps_its_own():
 def test_a_knobs_values_reach_the_program_as_they_were_meant(tmp_path, written, values):
     found = settings(tmp_path, f"{USUAL}knobs: {{x: {written}}}").domains["x"].values
     assert [(it, type(it)) for it in found] == [(it, type(it)) for it in values]
+
+
+@pytest.mark.parametrize(
+    ("written", "baseline"), [("[16, 0.7]", "16"), ("{low: 0, high: 0.5}", "0.25")]
+)
+def test_a_stored_sweep_reads_its_file_and_fills_its_command_as_at_first(
+    tmp_path, written, baseline
+):
+    found = settings(tmp_path, f"{USUAL}knobs: {{x: {written}}}")
+    space, knobs = build_space(found, NO_DATA, Hardware(device="cpu", cpu_name="", slots=((0,),)))
+    spec = Simulation().state.spec.model_copy(
+        update={"command": found.task.command, "space": space, "baseline": knobs}
+        | {"space_file": found.space_file}
+    )
+    stored = SweepSpec.model_validate_json(spec.model_dump_json())
+    assert fill("{x}", stored.baseline) == baseline
+    again = describe_space_file(read_sweep_file(tmp_path / "sweep.yaml"), CommandTask.of(stored))
+    assert repr(again.domains) == repr(stored.space_file.domains) == repr(found.domains)
 
 
 def test_a_command_may_be_one_line_and_a_placeholder_unquoted(tmp_path):

@@ -151,7 +151,7 @@ def test_a_training_without_a_probe_times_itself(run):
         (("--fault", "1/0"), "crashed", "code 1. It last printed: ZeroDivisionError"),
         (("--fault", "sys.exit('CUDA out of memory. Tried')"), "gpu_oom", "CUDA out of memory"),
         (("--fault", "os.kill(os.getpid(), 9)"), "crashed", "killed by SIGKILL"),
-        (("--fault", "sys.exit()"), "crashed", "it ended after 1 of 3 epochs"),
+        (("--fault", "sys.exit()"), "crashed", "code 0 after 1 of 3 epochs. Only trials of equal"),
         (("--fault", "time.sleep(600)"), "hung", "no progress"),
         (("--epochs", "4"), "crashed", "it reported 4 epochs, and not 3"),
     ],

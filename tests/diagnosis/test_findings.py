@@ -12,10 +12,12 @@ from sweeper.diagnosis import remedies, words
 from sweeper.diagnosis.causes import causes
 from sweeper.diagnosis.document import diagnosis_document
 from sweeper.diagnosis.findings import Attempt, Change, Findings, Machine, Trace
+from sweeper.diagnosis.job_document import job_document
 from sweeper.diagnosis.ram import RamModel, ram_facts
 from sweeper.monitor.nvml import OtherUse
 from sweeper.training.knobs import LOOP_KNOBS
 from sweeper.training.task import Variations
+from tests.diagnosis.test_job import watched
 
 MIB, GIB = 2**20, 2**30
 LOAD = LoadCost(
@@ -37,7 +39,7 @@ def long_clips():
     ram = RamFacts(
         peak_bytes=2 * GIB,
         batch_size=32,
-        step_bytes_a_sample=5 * MIB,
+        step_bytes_per_sample=5 * MIB,
         sample_bytes=5 * MIB,
         worker_bytes=16 * MIB,
         forked_bytes=0,
@@ -136,7 +138,7 @@ def test_only_harmless_changes_that_helped_are_combined(long_clips):
 
 def test_the_largest_settings_that_fit_are_at_the_edge(long_clips):
     facts, model = ram_facts(long_clips), RamModel.of(long_clips)
-    assert facts["bytes_a_worker"] == (3 * 32 * 5 + 2 * 16) * MIB
+    assert facts["bytes_per_worker"] == (3 * 32 * 5 + 2 * 16) * MIB
     assert facts["most_workers"] == 52
     batch_size = facts["largest_batch_size"]
     assert model.peak_bytes(8, batch_size) <= 28 * GIB < model.peak_bytes(8, batch_size + 1)
@@ -171,3 +173,16 @@ def test_on_a_noisy_machine_a_small_gain_is_no_remedy(long_clips):
         {"amp": True},
     ]
     assert "differed by 1.50×" in words.other_advice(long_clips)[0]
+
+
+def test_a_task_and_a_watched_program_answer_under_the_same_keys(long_clips):
+    task, program = diagnosis_document(long_clips), job_document(watched())
+    assert task.keys() & program.keys() == {
+        *("bottleneck", "verdict", "causes", "remedies", "advice", "ram"),
+        *("epoch_time_s", "floor_epoch_time_s", "cpu_utilization", "gpu_utilization"),
+        *("peak_ram_bytes", "peak_vram_bytes"),
+    }
+    assert task["verdict"].startswith("The bottleneck is decoding")
+    assert program["verdict"] == "The bottleneck is the model, on the CPU."
+    assert task["train"]["sample_compute_s"] == pytest.approx(40 / 10_000)
+    assert program["cpu_utilization"] == pytest.approx(1.4 / 4)

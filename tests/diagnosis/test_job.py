@@ -8,8 +8,10 @@ import pytest
 
 from sweeper.core.trend import growth_of
 from sweeper.diagnosis import job_words
+from sweeper.diagnosis.job_advice import advice
+from sweeper.diagnosis.job_document import job_document
 from sweeper.diagnosis.job_use import Watch, job_use
-from sweeper.diagnosis.job_verdict import job_bottleneck, job_verdict
+from sweeper.diagnosis.job_verdict import job_bottleneck
 from sweeper.monitor.job_readings import GpuReading, JobReading, ProcessReading
 
 MIB, GIB = 2**20, 2**30
@@ -73,10 +75,10 @@ def watched(
 @pytest.mark.parametrize(
     ("expected", "job"),
     [
-        ("loader_cpu", {"trainer": 0.1, "worker": 0.95}),
-        ("loader_cpu", {"trainer": 1.0, "worker": 0.95, "gpu": 0.05}),
-        ("few_workers", {"trainer": 0.1, "worker": 0.95, "cores": 16}),
-        ("few_workers", {"trainer": 0.45, "worker": 0.55, "workers": 1}),
+        ("busy_cores", {"trainer": 0.1, "worker": 0.95}),
+        ("busy_cores", {"trainer": 1.0, "worker": 0.95, "gpu": 0.05}),
+        ("idle_cores", {"trainer": 0.1, "worker": 0.95, "cores": 16}),
+        ("idle_cores", {"trainer": 0.45, "worker": 0.55, "workers": 1}),
         ("storage", {"trainer": 0.1, "worker": 0.1, "blocked": True}),
         ("compute", {}),
         ("compute", {"worker": 0.9, "gpu": 0.95}),
@@ -89,8 +91,12 @@ def test_the_verdict_holds_on_a_crowded_machine_and_with_brief_workers(
     expected, job, granted, epoch_s
 ):
     use = watched(granted=granted, epoch_s=epoch_s, **job)
-    document = json.loads(json.dumps(job_words.job_document(use)))
-    assert (document["verdict"], document["bottleneck"]) == (expected, expected)
+    document = json.loads(json.dumps(job_document(use)))
+    kinds = {it["kind"] for it in document["causes"]} - {"short_lived_workers", "cpu_shared"}
+    is_loader = expected.endswith("_cores")
+    assert (document["bottleneck"], kinds) == (
+        ("loader", {expected}) if is_loader else (expected, set())
+    )
     assert document["advice"]
     is_crowded = granted < 1 and expected != "waiting"  # which wants no core
     assert any("Other programs" in it for it in document["advice"]) == is_crowded
@@ -109,8 +115,11 @@ def test_the_verdict_holds_on_a_crowded_machine_and_with_brief_workers(
 )
 def test_a_leak_runs_into_the_nearest_limit(limit, room_bytes, given):
     use = watched(ram=lambda time_s: GIB + 10 * MIB * (time_s - 59.75), workers=0, **given)
-    assert (job_verdict(use), use.host.ram.limit) == ("leak", limit)
-    assert use.host.ram.runs_out_in_s == pytest.approx(room_bytes / (10 * MIB))
+    document = job_document(use)
+    ram = document["ram"]
+    assert (document["causes"][0]["kind"], ram["limited_by"]) == ("ram_leak", limit)
+    assert (document["peak_ram_bytes"], ram["limit_bytes"]) == (GIB, GIB + room_bytes)
+    assert ram["runs_out_in_s"] == pytest.approx(room_bytes / (10 * MIB))
 
 
 def test_a_small_leak_shows_through_workers_that_come_and_go():
@@ -118,13 +127,13 @@ def test_a_small_leak_shows_through_workers_that_come_and_go():
         ram=lambda time_s: GIB + MIB * time_s, worker_ram=lambda age_s: GIB * age_s, epoch_s=7.3
     )
     assert use.host.ram.growth_bytes_per_s == pytest.approx(MIB)
-    assert ".detach()" in job_words.advice(use)[0]
+    assert ".detach()" in advice(use)[0]
 
 
 def test_growth_in_the_workers_is_told_from_the_trainers():
     use = watched(worker_ram=lambda age_s: MIB * age_s)
     assert "in the loader's workers" in job_words.verdict_lines(use)[0]
-    assert "NumPy arrays" in job_words.advice(use)[0]
+    assert "NumPy arrays" in advice(use)[0]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +147,8 @@ def test_growth_in_the_workers_is_told_from_the_trainers():
     ],
 )
 def test_start_up_and_sawteeth_are_no_leak(job):
-    assert job_verdict(watched(**job)) == "compute"
+    use = watched(**job)
+    assert (job_bottleneck(use), job_words.causes(use)) == ("compute", {})
 
 
 def test_noise_neither_makes_nor_hides_a_leak():
@@ -154,13 +164,13 @@ def test_what_is_freed_on_the_way_out_does_not_hide_a_leak():
     use = watched(
         ram=lambda time_s: 10 * MIB * time_s * (time_s < 59), ending="ended", exit_code=-9
     )
-    assert job_verdict(use) == "leak"
+    assert list(job_words.causes(use)) == ["ram_leak"]
     assert "signal 9" in job_words.watched_line(use)
 
 
 def test_a_kill_by_the_kernel_comes_first():
     use = watched(ending="ended", exit_code=-9, was_oom_killed=True)
-    assert (job_verdict(use), job_bottleneck(use)) == ("out_of_ram", "compute")
+    assert (list(job_words.causes(use)), job_bottleneck(use)) == (["too_much_ram"], "compute")
 
 
 def test_a_program_that_is_still_importing_gets_no_verdict():
@@ -170,14 +180,14 @@ def test_a_program_that_is_still_importing_gets_no_verdict():
 def test_a_gpu_that_others_keep_busy_does_not_clear_the_loader():
     shared = GpuReading("GPU-a", "V100", 0.99, GIB, is_ours=True, has_others=True)
     use = watched(trainer=0.1, worker=0.95, reading={"gpus": (shared,)})
-    assert job_verdict(use) == "loader_cpu"
+    assert list(job_words.causes(use)) == ["busy_cores", "gpu_shared"]
     assert "another program uses the card" in job_words.unknowns(use)[0]
 
 
 def test_a_client_hides_all_but_the_gpu():
     cards = (GpuReading("a", "V100", 0.2, GIB, None), GpuReading("b", "V100", 0.0, 0, False))
     use = watched(trainer=0.01, workers=0, reading={"client": "docker", "gpus": cards})
-    document = job_words.job_document(use)
-    assert (document["verdict"], document["gpu_idle_share"]) == ("unknown", pytest.approx(0.8))
+    document = job_document(use)
+    assert (document["bottleneck"], document["gpu_utilization"]) == (None, pytest.approx(0.2))
     assert [document[it] for it in ("cpu", "ram", "read_bytes_per_s")] == [None] * 3
     assert watched(reading={"client": "ssh"}).host is not None  # the work is plainly here

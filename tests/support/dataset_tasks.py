@@ -70,3 +70,8 @@ class ByCollection(ByLoss):
 
         scores = classification.MulticlassF1Score(2), classification.MulticlassConfusionMatrix(2)
         return MetricCollection(dict(zip(("f1", "confusion"), scores, strict=True)))
+
+
+class Broken(ByLoss):
+    def model(self, knobs):
+        return nn.Linear(4, knobs["depth"])

@@ -130,7 +130,7 @@ def test_what_would_lose_or_mix_data_is_refused(frames, tmp_path):
         tmp_path / "link": "overlaps",
         tmp_path: "overlaps",
         tmp_path / "used": "not empty",
-        tmp_path / "other size": "at --size 20",
+        tmp_path / "other size": "at --shorter-side 20",
     }.items():
         with pytest.raises(BadInputError, match=complaint):
             prepare(frames, out)

@@ -60,7 +60,17 @@ def test_a_commands_familiar_settings_become_knobs():
 @pytest.mark.parametrize("knob", [[], ["--bs", "8"]])
 def test_a_commands_baseline_is_the_command_as_typed(knob, tmp_path):
     Path("pictures").mkdir()
-    typed = ["python", "t.py", "--in=pictures", "{a}_${b}", "a; 'b' #c", "null", "", "é", *knob]
+    typed = [
+        "python",
+        "t.py",
+        "--in=pictures",
+        "{a}_${b}_{{c}}",
+        "a; 'b' #c",
+        "null",
+        "",
+        "é",
+        *knob,
+    ]
     starter = write_starter(typed, Path("pictures"), Path("sweeps/one.yaml"))
     settings = read_settings(SweepRequest(str(starter.path)))
     command, values = settings.task.command, settings.baseline | {"data_dir": "pictures"}

@@ -75,7 +75,7 @@ def test_real_specs(real_data, tmp_path, name):
 
 
 def test_anchors_follow_each_axis_of_a_rounded_size(tmp_path):
-    lines, applied = applied_lines(tmp_path, TINY, input_width=250)
+    lines, applied = applied_lines(tmp_path, TINY, input_size=250, input_height=64)
     assert lines == [
         'big_anchor_shape: "[(200.00, 50.00),(121.00, 20)]"',
         'mid_anchor_shape: "[(60.00, 10.00), (16.00, 4)]"  # from kmeans',
@@ -105,7 +105,7 @@ def test_each_version_gets_its_own_names(tmp_path):
 
 
 def test_what_else_tao_needs_is_written_or_said(tmp_path):
-    assert applied_lines(tmp_path, DETECTNET, input_width=96)[0][1] == "enable_auto_resize: true"
+    assert applied_lines(tmp_path, DETECTNET, input_size=96)[0][1] == "enable_auto_resize: true"
     assert applied_lines(tmp_path, YOLO, backbone="resnet10t")[0] == ["nlayers: 10"]
     assert applied_lines(tmp_path, TINY, workers=0)[0] == ["n_workers: 1"]
     assert applied_lines(tmp_path, TINY, lr=1e-8)[0][0] == "min_learning_rate: 1e-11"
@@ -166,7 +166,7 @@ def test_a_trap_is_named_only_where_it_applies(tmp_path, text, old, new, kind):
 def test_the_commands(tmp_path, mounted):
     spec_at(tmp_path, TINY)
     shown = sweeper_json("tao", "show", "spec.txt", cwd=tmp_path)
-    assert (shown["network"], shown["knobs"]["input_width"]) == ("yolo_v4_tiny", 128)
+    assert (shown["network"], shown["knobs"]["input_size"]) == ("yolo_v4_tiny", 128)
     assert shown["data"][0]["host_path"] == str(mounted / "first/image")
     command = "tao", "apply", "spec.txt", "-o", "new.txt", "--set"
     launcher = [sys.executable, "-X", "importtime", "-m", "sweeper"]

@@ -123,7 +123,7 @@ def test_the_default_search_is_what_the_spec_can_say(tmp_path, mounted):
     path = spec_at(tmp_path, DETECTNET.replace("80", "256")).document.path
     settings = read_settings(SweepRequest("object_detection", tao_spec=path))
     swept = {name for name, it in settings.default_domains.items() if it.size > 1}
-    assert swept == {"batch_size", "input_width", "backbone", "amp"}
+    assert swept == {"batch_size", "input_size", "backbone", "amp"}
     assert settings.default_domains["cache"].values == (False,)
     assert settings.default_baseline["model"] == "grid"
     with pytest.raises(BadInputError, match="goes with the task object_detection, not segm"):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from sweeper.sweep.settings import read_settings
 from sweeper.tao.mounts import Mounts, read_mounts
 from sweeper.tao.networks import NETWORKS
 from sweeper.tao.spec import read_spec
-from sweeper.tao.sweep_files import sweep_file_for, template_names
+from sweeper.tao.sweep_files import sweep_file_for
 from sweeper.trial.job import CommandRun
 from sweeper.trial.launcher import Launcher
 from sweeper.trial.supervisor import Supervisor
@@ -45,14 +46,16 @@ def settings_for(spec, folder):
 
 
 def test_each_network_has_one():
-    assert template_names() == sorted(NETWORKS)
+    assert {it.name for it in (files("sweeper.tao") / "sweeps").iterdir()} == {
+        f"{name}.yaml" for name in NETWORKS
+    }
 
 
 def test_every_real_spec_gives_a_file_whose_baseline_is_the_spec(real_data, tmp_path):
     paths = sorted((real_data / "tao-specs").glob("*_*"))
     assert len(paths) == 13
     for spec in map(read_spec, paths):
-        own = {"workers": 8, "input_size": spec.size[0]} | spec.knobs
+        own = {"workers": 8} | spec.knobs
         assert settings_for(spec, tmp_path).baseline.items() <= own.items()
 
 

@@ -4,7 +4,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 from sweeper_tasks.action_recognition.models import ClipClassifier
-from sweeper_tasks.action_recognition.sampling import frame_indices
+from sweeper_tasks.action_recognition.samples import frame_indices
 from torchvision.models import get_model
 
 from sweeper.core.errors import BadInputError

@@ -117,7 +117,7 @@ def test_boxes_follow_their_pixels_through_every_augmentation(tmp_path):
         save(tmp_path / f"{number}.png", image)
         write(tmp_path / f"{number}.xml", voc(("red", box), size=image.size))
     task, _, knobs, _ = set_up(
-        NAME, mosaic_prob=0.5, jitter=0.3, vertical_flip_prob=0.5, input_width=128
+        NAME, mosaic_prob=0.5, jitter=0.3, vertical_flip_prob=0.5, input_size=128
     )
     samples, counts = task.samples(read(NAME, tmp_path), knobs, "train", PixelReader()), set()
     for seed in range(40):
@@ -143,7 +143,7 @@ def test_anchors_fit_the_data_and_the_input_size():
 
 def test_the_input_shape_changes_by_period_and_starts_at_its_mean_area():
     task, _, knobs, _ = set_up(
-        NAME, input_width=320, input_height=320, randomize_input_shape_period=2
+        NAME, input_size=320, input_height=320, randomize_input_shape_period=2
     )
     sides = np.array(
         [task.augment(torch.zeros(1, 8, 8, 3), None, knobs, it)[0].shape[1] for it in range(120)]
@@ -154,13 +154,13 @@ def test_the_input_shape_changes_by_period_and_starts_at_its_mean_area():
 
 
 def test_the_height_follows_the_images_unless_it_is_given():
-    assert set_up(NAME, input_width=256)[2]["input_height"] == 192
-    assert set_up(NAME, input_width=256, input_height=64)[2]["input_height"] == 64
+    assert set_up(NAME, input_size=256)[2]["input_height"] == 192
+    assert set_up(NAME, input_size=256, input_height=64)[2]["input_height"] == 64
 
 
 @pytest.mark.parametrize(
     ("knob", "value", "complaint"),
-    [("input_width", 300, "such as 320"), ("backbone", "vit_tiny_patch16_224", "no feature maps")],
+    [("input_size", 300, "such as 320"), ("backbone", "vit_tiny_patch16_224", "no feature maps")],
 )
 def test_what_cannot_work_is_refused_before_a_sweep(knob, value, complaint):
     with pytest.raises(BadInputError, match=complaint):

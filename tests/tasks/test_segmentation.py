@@ -314,7 +314,7 @@ def test_an_encoder_starts_from_a_classifiers_weights(tmp_path, backbone):
     set_up("segmentation")[0].check_value("backbone", backbone)
     classifier = timm.create_model(backbone).eval()
     save_file(classifier.state_dict(), path := tmp_path / "weights")
-    model = UNet({"backbone": backbone, "decoder_width": 4, "frozen_share": 0}, 3, path).eval()
+    model = UNet({"backbone": backbone, "decoder_width": 4, "frozen_fraction": 0}, 3, path).eval()
     pixels = torch.rand(1, 64, 96, 3) * 255
     expected = classifier.forward_intermediates(model.normalise(pixels), intermediates_only=True)
     assert torch.allclose(model.encode(pixels)[16], expected[-2])

@@ -6,7 +6,7 @@ from tests.tasks.test_contract import new_trainer, set_up
 
 @pytest.mark.parametrize("name", ["image_classification", "object_detection", "segmentation"])
 def test_frozen_layers_stay_and_pretrained_ones_move_less_than_new_ones(name):
-    trainer = new_trainer(name, 1, items=8, pretrained=True, frozen_share=0.5, lr=0.01)
+    trainer = new_trainer(name, 1, items=8, pretrained=True, frozen_fraction=0.5, lr=0.01)
     before = {key: it.clone() for key, it in trainer.model.named_parameters()}
     assert len(list(trainer.steps(1))) == 1
     with torch.no_grad():
@@ -22,4 +22,4 @@ def test_frozen_layers_stay_and_pretrained_ones_move_less_than_new_ones(name):
 
 
 def test_without_pretrained_weights_nothing_is_frozen():
-    assert set_up("segmentation", pretrained=False, frozen_share=1.0)[2]["frozen_share"] == 0
+    assert set_up("segmentation", pretrained=False, frozen_fraction=1.0)[2]["frozen_fraction"] == 0

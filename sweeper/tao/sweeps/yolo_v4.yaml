@@ -10,7 +10,7 @@ setup:
 command:
   [
     docker, run, --cidfile, "{cid_file}", --gpus, '"device={gpu_uuids}"',
-    --cpuset-cpus, "{cores}", --memory, "{max_ram}", --shm-size, 16g,
+    --cpuset-cpus, "{core_ids}", --memory, "{max_ram_bytes}", --shm-size, 16g,
     $mounts-v, "{trial_dir}:/sweeper", -e, PYTHONUNBUFFERED=1,
     $image,
     yolo_v4, train, -e, /sweeper/spec.txt, -r, /sweeper/results, --gpus, "{gpus_per_trial}",

@@ -1,0 +1,29 @@
+"""A command that takes a user's own after `--`."""
+
+import shlex
+import shutil
+from typing import Any
+
+from typer.core import TyperCommand
+
+from sweeper.core.errors import BadInputError
+
+
+class TakesCommand(TyperCommand):
+    """Says what is missing, where the parser would only refuse the program's first option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        own = {name for parameter in self.get_params(ctx) for name in parameter.opts}
+        start = next((at for at, word in enumerate(args) if _is_program(word)), len(args))
+        strays = [it for it in args[start:] if it[:1] == "-" and it.partition("=")[0] not in own]
+        if strays and "--" not in args and not ctx.resilient_parsing:
+            mended = shlex.join(["sweeper", ctx.info_name, *args[:start], "--", *args[start:]])
+            raise BadInputError(
+                f"{strays[0]} is no option of `sweeper {ctx.info_name}`. If it is your program's, "
+                f"put `--` before the command: {mended}"
+            )
+        return super().parse_args(ctx, args)
+
+
+def _is_program(word: str) -> bool:
+    return word.startswith("python") or word.endswith((".py", ".sh")) or bool(shutil.which(word))
