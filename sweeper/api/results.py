@@ -38,31 +38,19 @@ class Results:
     baseline: TrialResult | None = field(repr=False)
     front: tuple[TrialResult, ...] = field(repr=False)  # fastest first
     trials: tuple[TrialResult, ...] = field(repr=False)
+    _rows: list[dict[str, Any]] = field(repr=False, compare=False)
 
     def dataframe(self) -> "pandas.DataFrame":
-        """A row a trial, by number. A knob that is named like a figure gets `knob_` in front."""
+        """What trials.csv holds: a row a trial, by number."""
         import pandas
 
-        front, rows = {it.number for it in self.front}, []
-        for trial in self.trials:
-            row = {key: it for key, it in trial.facts.items() if not isinstance(it, list | dict)}
-            row |= {
-                "on_front": trial.number in front,
-                "is_pick": trial is self.pick,
-                "is_baseline": trial is self.baseline,
-            }
-            for prefix, named in (
-                ("knob_", trial.knobs),
-                ("metric_", trial.facts["other_metrics"]),
-            ):
-                row |= {prefix + key if key in row else key: it for key, it in named.items()}
-            rows.append(row)
+        rows = self._rows
         return pandas.DataFrame(rows, columns=None if rows else ["number"]).set_index("number")
 
 
 def load(sweep: str | os.PathLike[str] | None = None) -> Results:
     """The sweep in this folder, even one that is running. By default the newest in results/."""
-    from sweeper.report.document import sweep_document
+    from sweeper.report.document import sweep_document, trial_table
     from sweeper.sweep.results import open_sweep
 
     found = open_sweep(None if sweep is None else Path(sweep).expanduser())
@@ -77,6 +65,7 @@ def load(sweep: str | os.PathLike[str] | None = None) -> Results:
         baseline=trials.get(document["baseline"]),
         front=tuple(trials[number] for number in document["front"]),
         trials=tuple(trials.values()),
+        _rows=trial_table(found.state),
     )
 
 

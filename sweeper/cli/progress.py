@@ -18,7 +18,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.text import counted, printable
 from sweeper.core.units import format_duration
 from sweeper.report import summary
-from sweeper.report.plan import budget_warning, plan_lines
+from sweeper.report.plan import budget_warning, describe_ladder, plan_lines
 from sweeper.report.recommendation import format_epoch_time, score_and_time
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.observer import Observer
@@ -55,12 +55,16 @@ class Display(Observer):
             self._show(Text(printable(text)), text)
 
     def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
-        for notice in summary.notices(state):
-            self._out.prose(notice, "yellow")
         name = f"Sweep: {folder.path}" if folder else "Dry run"
-        self._out.line(f"{name}, budget {format_duration(state.budget_s)}", "bold")
-        for line in [*summary.setting(state), *plan_lines(state)]:
-            self._out.prose(line)
+        if state.ladder:
+            self._out.line(name, "bold")
+            self._out.prose(describe_ladder(state, state.ladder))
+        else:
+            for notice in summary.notices(state):
+                self._out.prose(notice, "yellow")
+            self._out.line(f"{name}, budget {format_duration(state.budget_s)}", "bold")
+            for line in [*summary.setting(state), *plan_lines(state)]:
+                self._out.prose(line)
         if self._live:
             self._live.update(
                 Text("Starting Ray..." if not state.address else "Starting..."), refresh=True
@@ -89,7 +93,8 @@ class Display(Observer):
     ) -> None:
         if not self._is_due(_PIPED_INTERVAL_S):
             return
-        left = f"{format_duration(max(left_s, 0))} of {format_duration(state.budget_s)} left"
+        whole = f" of {format_duration(state.budget_s)}" * (not state.ladder)
+        left = f"{format_duration(max(left_s, 0))}{whole} left"
         jobs = [_activity(state, job, progress.get(job)) for job in state.jobs]
         self._show(_panel(state, left, jobs), "; ".join([left, *jobs]))
 
@@ -143,7 +148,8 @@ def progress_on(out: Terminal) -> Iterator[Display]:
 
 def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     trial = state.trials[number]
-    knobs = format_knobs(trial.knobs, summary.varied_knobs(state))
+    shown = [state.ladder.knob] if state.ladder else summary.varied_knobs(state)
+    knobs = format_knobs(trial.knobs, shown)
     job = state.jobs.get(getattr(event, "job", -1))
     if isinstance(event, events.EpochFinished) and job and job.kind == "retrain":
         found = event.epoch.score

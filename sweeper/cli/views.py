@@ -1,6 +1,5 @@
 """Each command's result, as text or as JSON."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.report import document, summary
+from sweeper.report.answer import command_line
 from sweeper.report.cost import cost_names
 from sweeper.report.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
@@ -100,9 +100,9 @@ def print_recommendation(
         _print_script(out, invocation)
     is_saved = state.ended and pick == default_pick(state) and sweep.folder.recommended.exists()
     if output or is_saved:
-        out.line(f"Train it:  {_command('train', output or sweep.folder.recommended)}")
+        out.line(f"Train it:  {command_line('train', output or sweep.folder.recommended)}")
     else:
-        save = _command("recommend", sweep.folder.path, "--trial", pick.trial.number)
+        save = command_line("recommend", sweep.folder.path, "--trial", pick.trial.number)
         out.line(f"Save it:  {save} -o pick.yaml")
 
 
@@ -220,19 +220,23 @@ def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:
     steps = {}
     file = state.spec.space_file
     if state.phase == "failed" and state.spec.command and file and not has_pick:
-        steps["Mend that, then"] = _command("run", file.path)
+        steps["Mend that, then"] = command_line("run", file.path)
     elif state.phase in ("stopped", "interrupted", "failed"):
         label = {"disk_full": "Free some space, then", "failing": "Mend that, then"}
         label |= {"cluster_lost": "Start them, then"}
-        steps[label.get(ending or "", "Go on")] = _command("resume", folder.path)
+        steps[label.get(ending or "", "Go on")] = command_line("resume", folder.path)
     elif not has_pick and ending in ("budget", "nothing_fits"):
-        steps["Add time"] = _command("resume", folder.path, "--budget", "1h")
+        steps["Add time"] = command_line("resume", folder.path, "--budget", "1h")
     if has_pick:
-        steps["See the front"] = _command("ui", folder.path)
+        if folder.report.exists():
+            steps["The report"] = str(folder.report)
+        steps["In MLflow"] = command_line("ui", folder.path)
+        if state.spec.open_knobs:
+            steps["What knobs do"] = command_line("explain", folder.path)
         if state.ended and folder.recommended.exists():
-            steps["Train the pick"] = _command("train", folder.recommended)
+            steps["Train the pick"] = command_line("train", folder.recommended)
         else:
-            steps["Save the pick"] = _command("recommend", folder.path, "-o", "pick.yaml")
+            steps["Save the pick"] = command_line("recommend", folder.path, "-o", "pick.yaml")
     out.line()
     for name, command in steps.items():
         out.line(f"{name + ':':<15} {command}")
@@ -251,7 +255,3 @@ def _sweep_row(sweep: Sweep) -> tuple[str, ...]:
         else "",
         state.spec.data_name,
     )
-
-
-def _command(*words: object) -> str:
-    return shlex.join(["sweeper", *map(str, words)])

@@ -1,5 +1,6 @@
 """What the way in which a job ended means for its trial."""
 
+import re
 from typing import Any
 
 from sweeper.core.events import JobEnded, JobKind
@@ -25,3 +26,8 @@ def status_after(trial: Trial, kind: JobKind, event: JobEnded) -> dict[str, Any]
     if outcome == "too_slow" and not trial.readings:
         return {"status": "stopped", "cause": event.cause, "was_too_slow": True}
     return {"status": waiting}
+
+
+def kind_of_cause(cause: str) -> str:
+    """Equal for causes that differ only in their numbers, names and paths."""
+    return re.sub(r"[\d.]+(?:[KMG]iB)?|'.*?'|\[.*?\]|/\S+", "", cause)

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues
+from sweeper.core.ladder import Ladder
 from sweeper.core.loading import CacheForecast, TimeSplit
 from sweeper.core.plan import Plan
 from sweeper.core.record import Record
@@ -14,7 +15,7 @@ from sweeper.core.spec import SweepSpec
 # A probe estimates the epoch time quickly; a timing measures it with the other slots idle.
 # A retraining starts a finished trial again from a fresh seed.
 JobKind = Literal["probe", "train", "retrain", "timing"]
-Stage = Literal["plan", "search", "confirm"]
+Stage = Literal["plan", "search", "confirm", "ladder"]
 Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]
 Outcome = Literal["done", "interrupted", "out_of_budget", "too_slow", "disk_full"] | Failure
 Ending = Literal[
@@ -77,16 +78,18 @@ class SweepCreated(Record):
 
 
 class RunStarted(Record):
-    """`sweeper run` or `sweeper resume` took charge."""
+    """`sweeper run`, `resume` or `explain --measure` took charge."""
 
     type: Literal["run_started"] = "run_started"
     hardware: Hardware
     budget_s: float  # in all, earlier runs included
     max_trials: int | None = None
+    slot_ram_bytes: int | None = None  # a slot's share of the RAM that was free
     data_path: str | None = None  # set if the data has moved
     address: str | None = None  # of the Ray cluster
     # Knobs that the task has gained since the sweep began, at the values that change nothing.
     added_knobs: KnobValues = Field(default_factory=dict)
+    ladder: Ladder | None = None  # this run measures only that, on a budget of its own
 
 
 class NodeLost(Record):

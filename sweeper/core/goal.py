@@ -23,3 +23,7 @@ def parse_goal(text: str) -> Goal:
 def format_metric(value: float) -> str:
     """A loss can be tiny."""
     return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
+
+
+def format_gain(value: float) -> str:
+    return f"{value:+.3f}" if abs(value) >= 0.001 or abs(value) < 1e-12 else f"{value:+.2g}"

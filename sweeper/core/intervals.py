@@ -1,15 +1,17 @@
-"""Intervals for confirmed scores, over seeds and validation samples."""
+"""Intervals for confirmed scores, over seeds and validation samples, and for epoch times."""
 
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import Trial, Trust
 
 CONFIDENCE = 0.95
+_OF_A_MEDIAN = math.pi / 2  # its variance against that of a mean
+_NO_VARIANCE = 1e-30  # what rounding leaves of equal values
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,10 @@ class Intervals:
         # That no sample was missed does not show that none could be (after Agresti and Coull).
         count = right_or_wrong
         self._least_variance = 2 * (count + 2) / (count + 4) ** 3 if count else 0.0
-        runs = [
+        self._of_a_run = _pooled(
             [score.metric for score in trial.confirmed.values()]
             for trial in {it.training: it for it in trials}.values()
-            if len(trial.confirmed) > 1
-        ]
-        freedom = sum(len(metrics) - 1 for metrics in runs)
-        squares = sum(statistics.variance(metrics) * (len(metrics) - 1) for metrics in runs)
-        self._of_a_run = _Variance(squares / freedom, freedom) if freedom else None
+        )
 
     def of(self, trial: Trial) -> Interval | None:
         if trial.metric is None or not trial.confirmed:
@@ -73,8 +71,6 @@ class Intervals:
         return self._around(trial.metric - other.metric, weight, gaps)
 
     def _around(self, centre: float, run_weight: float, groups: list[float]) -> Interval | None:
-        from scipy.special import stdtrit  # slow to import, and most commands never need it
-
         parts = []
         if self._of_a_run:
             parts.append(_Variance(run_weight * self._of_a_run.value, self._of_a_run.freedom))
@@ -83,11 +79,69 @@ class Intervals:
             parts.append(_Variance(variance, len(groups) - 1))
         if not parts:
             return None
-        variance, reach = sum(part.value for part in parts), 0.0
-        if variance:
-            freedom = variance**2 / sum(part.value**2 / part.freedom for part in parts)  # Welch
-            reach = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
+        reach = _reach(parts)
         return Interval(centre - reach, centre + reach, bool(self._of_a_run), len(groups) > 1)
+
+
+class TimeIntervals:
+    """From how the logs of repeated readings differ, pooled over readings of the same kind."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self._of_a_reading = {
+            trust: _pooled(_log_readings(it) for it in trials if it.trust == trust)
+            for trust in Trust
+            if trust >= Trust.BESIDE_OTHERS
+        }
+
+    def of(self, trial: Trial) -> tuple[float, float] | None:
+        return self._around(trial.epoch_time_s, trial) if trial.epoch_time_s else None
+
+    def of_speedup(self, trial: Trial, other: Trial) -> tuple[float, float] | None:
+        """Only for times that were taken in the same way: a neighbour's cost is no noise."""
+        is_alone = {it.trust >= Trust.ALONE_SCALED_UP for it in (trial, other)}
+        if trial is other or len(is_alone) > 1 or not (trial.epoch_time_s and other.epoch_time_s):
+            return None
+        return self._around(other.epoch_time_s / trial.epoch_time_s, trial, other)
+
+    def _around(self, centre: float, *trials: Trial) -> tuple[float, float] | None:
+        by_trust: dict[Trust, _Variance] = {}
+        for trial in trials:
+            if trial.is_time_in_doubt or not (pooled := self._of_a_reading.get(trial.trust)):
+                return None
+            count = len(_log_readings(trial))
+            variance = pooled.value / count * (_OF_A_MEDIAN if count > 2 else 1)
+            variance += by_trust[trial.trust].value if trial.trust in by_trust else 0
+            by_trust[trial.trust] = _Variance(variance, pooled.freedom)
+        factor = math.exp(_reach(list(by_trust.values())))
+        return centre / factor, centre * factor
+
+
+def t_quantile(freedom: float) -> float:
+    """How many standard errors an interval reaches to each side."""
+    from scipy.special import stdtrit  # slow to import, and most commands never need it
+
+    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+
+
+def _pooled(samples: Iterable[list[float]]) -> _Variance | None:
+    repeated = [values for values in samples if len(values) > 1]
+    freedom = sum(len(values) - 1 for values in repeated)
+    means = map(statistics.fmean, repeated)
+    squares = sum(
+        (it - mean) ** 2 for values, mean in zip(repeated, means, strict=True) for it in values
+    )
+    return _Variance(squares / freedom, freedom) if freedom else None
+
+
+def _reach(parts: list[_Variance]) -> float:
+    if (variance := sum(part.value for part in parts)) < _NO_VARIANCE:
+        return 0.0
+    freedom = variance**2 / sum(part.value**2 / part.freedom for part in parts)  # Welch
+    return t_quantile(freedom) * math.sqrt(variance)
+
+
+def _log_readings(trial: Trial) -> list[float]:
+    return [math.log(it.epoch_time_s) for it in trial.readings if it.trust == trial.trust]
 
 
 def _groups(trial: Trial) -> list[float]:

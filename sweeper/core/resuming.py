@@ -1,12 +1,31 @@
 """What the start of another run changes in a sweep's record."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from sweeper.core.events import RunStarted
+from sweeper.core.events import JobKind, RunEnded, RunStarted, Stage
 from sweeper.core.knobs import KnobValues
 from sweeper.core.space import Space, fixed
 from sweeper.core.spec import SweepSpec
 from sweeper.core.trial import Trial
+
+
+@dataclass(frozen=True)
+class Crash:
+    trial: int
+    kind: JobKind
+    cause: str
+    had_worked: bool  # the same job on the same trial
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Where the sweep stood when a ladder began, and stands again after it."""
+
+    ended: RunEnded | None
+    stage: Stage
+    search_ending: RunEnded | None
+    left_s: float
+    crashes: list[Crash]
 
 
 def resumed_spec(spec: SweepSpec, data_path: str | None, added: KnobValues) -> SweepSpec:

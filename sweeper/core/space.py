@@ -66,9 +66,12 @@ class Range(Record):
 
     @property
     def middle(self) -> KnobValue:
-        return self.tidy(
-            math.sqrt(self.low * self.high) if self.log else self.low + self._width / 2
-        )
+        return self.at(0.5)
+
+    def at(self, share: float) -> int | float:
+        """The value that lies this far from `low` to `high`."""
+        low, high = self.low, self.high
+        return self.tidy(low * (high / low) ** share if self.log else low + share * self._width)
 
     def draw(self, rng: random.Random) -> KnobValue:
         if self.log:
@@ -170,7 +173,4 @@ def grid_values(domain: Domain) -> tuple[KnobValue, ...]:
     """A range gives its ends and a few values evenly between them."""
     if isinstance(domain, Choice):
         return domain.values
-    low, high = domain.low, domain.high
-    shares = [step / (_GRID_STEPS - 1) for step in range(_GRID_STEPS)]
-    values = [low * (high / low) ** it if domain.log else low + it * (high - low) for it in shares]
-    return tuple(sorted(set(map(domain.tidy, values))))
+    return tuple(sorted({domain.at(step / (_GRID_STEPS - 1)) for step in range(_GRID_STEPS)}))

@@ -104,9 +104,22 @@ class SweepSpec(Record):
         return "demo data" if self.is_demo else "its own data"
 
     @property
+    def open_knobs(self) -> list[str]:
+        return open_knobs(self.space, self.baseline)
+
+    @property
     def has_metric(self) -> bool:
         return self.goal != "none"
 
     @property
     def can_pause(self) -> bool:
         return self.command is None or self.command.can_pause
+
+
+def open_knobs(space: Space, baseline: KnobValues) -> list[str]:
+    """Those that are swept, or fixed at another value than the baseline's."""
+    return [
+        name
+        for name, domain in space.domains.items()
+        if domain.size > 1 or baseline[name] not in domain
+    ]

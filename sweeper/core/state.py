@@ -1,29 +1,23 @@
 """A sweep's present state: its journal's entries, folded in order."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from sweeper.core import events
 from sweeper.core.endings import status_after
 from sweeper.core.goal import sign_of
 from sweeper.core.hardware import Hardware, Node
+from sweeper.core.knobs import KnobValues
+from sweeper.core.ladder import Ladder
 from sweeper.core.open_job import OpenJob
 from sweeper.core.plan import Plan
 from sweeper.core.readings import merged_usage, reads_like_whole_set
-from sweeper.core.resuming import resumed_spec, resumed_trial
+from sweeper.core.resuming import Crash, SetAside, resumed_spec, resumed_trial
 from sweeper.core.spec import SweepSpec
 from sweeper.core.trial import BASELINE, FAILURES, Retraining, SpeedProbe, Trial, Trust
 
 Phase = Literal["running", "finished", "stopped", "interrupted", "failed"]
-
-
-@dataclass(frozen=True)
-class Crash:
-    trial: int
-    kind: events.JobKind
-    cause: str
-    had_worked: bool  # the same job on the same trial
 
 
 class SweepState:
@@ -40,7 +34,12 @@ class SweepState:
         self.plan: Plan | None = None
         self.stage: events.Stage = "plan"
         self.search_ending: events.RunEnded | None = None
-        self.probing_s = self.training_s = 0.0
+        self.ladder: Ladder | None = None  # that is being measured
+        self.ladder_ending: events.RunEnded | None = None  # of the latest
+        self.anchors: dict[str, int] = {}  # by knob, the trial that its latest ladder was around
+        self._set_aside: SetAside | None = None
+        self.probing_s = self.training_s = self.searched_until_s = 0.0
+        self.slot_ram_bytes: int | None = None
         self.crashes: list[Crash] = []  # since the last finished epoch
         self.crashes_when_timed = 0  # how many of them came before the last timing
         self.created_at = self.updated_at = 0.0
@@ -99,15 +98,28 @@ class SweepState:
         """How many validation items the search scores on."""
         return self.plan.val_items if self.plan else self.spec.data.val
 
+    def trial_with(self, knobs: KnobValues) -> Trial | None:
+        """Not one that was dropped, since that has lost its checkpoint."""
+        return next((it for it in self.trials if it.knobs == knobs and not it.was_dropped), None)
+
     def abandon(self) -> None:
         """Take note that the process driving the sweep is gone."""
         self.is_abandoned = True
         for job in list(self.jobs):
             self._end_job(events.JobEnded(job=job, outcome="interrupted"))
+        if self.ladder:
+            self._leave_ladder(events.RunEnded(ending="stopped"))
 
     def apply(self, entry: events.Entry) -> None:
-        if self.stage == "search" and not isinstance(entry.event, events.RunStarted):
+        if isinstance(entry.event, events.RunStarted):
+            self.abandon()
+            left_s = self.budget_s - self.elapsed_s
+            self._set_aside = SetAside(
+                self.ended, self.stage, self.search_ending, left_s, self.crashes
+            )
+        elif self.stage == "search":
             self._slot_time_s += (entry.elapsed_s - self.elapsed_s) * self.slot_count
+            self.searched_until_s = entry.elapsed_s
         self.elapsed_s, self.updated_at = entry.elapsed_s, entry.at
         self.revision += not isinstance(entry.event, events.Tick)
         match event := entry.event:
@@ -124,6 +136,8 @@ class SweepState:
                 self.search_ending = event.search_ending
                 self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
             case events.TrialProposed():
+                if self.ladder and self.max_trials:
+                    self.max_trials += 1
                 self.trials.append(
                     Trial(
                         event.trial,
@@ -144,30 +158,59 @@ class SweepState:
             case events.CurveShared():
                 source = self.trials[event.source]
                 self._update(event.trial, curve=source.curve, retrainings=source.retrainings)
-                self._update(event.trial, status="complete", curve_from=event.source)
+                self._update(event.trial, curve_from=event.source)
+                self._complete(event.trial)
             case events.SpeedChosen():
                 self._choose_speed(event)
             case events.TrialDropped():
                 self._update(event.trial, status="stopped", cause=event.cause, was_dropped=True)
+            case events.RunEnded() if self.ladder:
+                self._leave_ladder(event)
+                self.ended = self.ended or events.RunEnded(ending="stopped")
             case events.RunEnded():
-                self.ended = event
-                for trial in self.trials if self.phase == "finished" else ():
-                    if trial.status == "paused":
-                        self._update(trial.number, status="stopped", cause="the budget ran out")
+                self._end_run(event)
 
     def _update(self, number: int, **changes: Any) -> None:
         self.trials[number] = replace(self.trials[number], updated_at=self.updated_at, **changes)
 
-    def _start_run(self, event: events.RunStarted) -> None:
-        self.abandon()
-        # What ended for want of time, or of something the user has now mended, gets another go.
+    def _complete(self, number: int) -> None:
+        """Perhaps just as it was being dropped."""
+        found_s = None if self.ladder else self.elapsed_s
+        self._update(number, status="complete", cause="", was_dropped=False, found_s=found_s)
+
+    def _end_run(self, ended: events.RunEnded | None) -> None:
+        self.ended = ended
+        for trial in self.trials if self.phase == "finished" else ():
+            if trial.status == "paused":
+                self._update(trial.number, status="stopped", cause="the budget ran out")
+
+    def _leave_ladder(self, ending: events.RunEnded) -> None:
+        before = self._set_aside
+        assert before is not None
+        self.ladder, self.ladder_ending, self.crashes = None, ending, before.crashes
+        self.stage, self.search_ending = before.stage, before.search_ending
+        self.budget_s = self.elapsed_s + before.left_s
+        self._end_run(before.ended)
+
+    def _reopened(self, event: events.RunStarted) -> set[int]:
+        """What ended for want of time, or of something the user has now mended, gets another go."""
+        stopped = [it for it in self.trials if it.status == "stopped" and not it.was_dropped]
+        if event.ladder:
+            rungs = [rung.knobs for rung in event.ladder.rungs]
+            return {it.number for it in stopped if it.knobs | event.added_knobs in rungs}
         reopened = {crash.trial for crash in self.crashes if self.phase == "failed"}
         has_lost_nodes = bool(self.trials) and len(self.nodes) < len(self.hardware.by_name)
         if event.budget_s > self.budget_s or has_lost_nodes:
-            reopened |= {it.number for it in self.trials if it.status == "stopped"}
-            reopened -= {trial.number for trial in self.trials if trial.was_dropped}
+            reopened |= {trial.number for trial in stopped}
+        return reopened
+
+    def _start_run(self, event: events.RunStarted) -> None:
+        reopened = self._reopened(event)
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
-        if self.stage == "search" or is_extended or self.phase == "failed":
+        if event.ladder:
+            self.ladder, self.stage, self.search_ending = event.ladder, "ladder", None
+            self.anchors[event.ladder.knob] = event.ladder.around
+        elif self.stage == "search" or is_extended or self.phase == "failed":
             self.search_ending = None
             self.stage = "plan"  # which is kept, so the search starts again at once
         self.crashes, self.crashes_when_timed = [], 0
@@ -182,6 +225,7 @@ class SweepState:
         self.spec = resumed_spec(self.spec, event.data_path, event.added_knobs)
         self.hardware, self.budget_s = event.hardware, event.budget_s
         self.nodes, self.address = list(event.hardware.by_name.values()), event.address
+        self.slot_ram_bytes = event.slot_ram_bytes
         self.max_trials, self.ended, self.is_abandoned = event.max_trials, None, False
 
     def _lose_node(self, name: str) -> None:
@@ -243,8 +287,8 @@ class SweepState:
             self._note_retraining(trial, Retraining(seed, epoch.number, epoch.score))
         if job.kind == "train":
             self._update(job.trial, curve=(*trial.curve[: epoch.number - 1], epoch))
-            if epoch.number == self.spec.epochs:  # perhaps just as it was being dropped
-                self._update(job.trial, status="complete", cause="", was_dropped=False)
+            if epoch.number == self.spec.epochs:
+                self._complete(job.trial)
 
     def _note_retraining(self, of: Trial, run: Retraining) -> None:
         for trial in self.trials:

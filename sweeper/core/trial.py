@@ -79,6 +79,7 @@ class Trial:
     usage: Usage = field(default_factory=Usage)
     nodes: tuple[str, ...] = ()  # of a cluster, on which its jobs ran
     sign: float = 1.0  # on a metric, for its merit
+    found_s: float | None = None  # the budget spent when it completed, unless a ladder made it
     proposed_at: float = 0.0
     updated_at: float = 0.0
 

@@ -10,8 +10,10 @@ from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report.certainty import bounds, is_selected, score_bounds
 from sweeper.report.cost import epoch_price
+from sweeper.report.full_run import full_run
 from sweeper.report.plan import plan_document
 from sweeper.report.recommendation import Recommendation, default_pick
+from sweeper.report.summary import ROLES, roles_of
 from sweeper.report.time_split import split_facts
 from sweeper.store.folder import SweepFolder
 
@@ -43,6 +45,19 @@ def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
         "metric_from_trial": trial.curve_from,
         "cause": trial.cause or None,
     }
+
+
+def trial_table(state: SweepState) -> list[dict[str, Any]]:
+    """A row a trial. A knob or another metric that is named like a figure gets a prefix."""
+    roles, rows = roles_of(state), []
+    for trial in state.trials:
+        row = trial_facts(state, trial)
+        row |= {role: role in roles.get(trial.number, ()) for role in ROLES}
+        row["demo_data"] = state.spec.is_demo
+        for prefix, named in (("metric_", trial.other_metrics), ("knob_", trial.knobs)):
+            row |= {prefix + name if name in row else name: it for name, it in named.items()}
+        rows.append(row)
+    return rows
 
 
 def _shown(state: SweepState, metric: float | None) -> float | None:
@@ -121,6 +136,7 @@ def recommendation_document(
     state: SweepState, recommendation: Recommendation, config: Config
 ) -> dict[str, Any]:
     pick = recommendation.pick
+    run = full_run(state, pick.trial)
     return {
         "trial": pick.trial.number,
         "task": config.task,
@@ -136,7 +152,10 @@ def recommendation_document(
         "epoch_time_estimated": pick.trial.epoch_time_estimated,
         **_cost_facts(state, pick.trial),
         "peak_ram_bytes": pick.trial.usage.peak_ram_bytes,
+        "run_time_s": run.time_s(config.epochs) if run else None,
         "speedup": recommendation.speedup,
+        "speedup_interval": recommendation.speedup_interval
+        and list(recommendation.speedup_interval),
         "metric_gain": recommendation.metric_gain,
         "metric_gain_interval": bounds(recommendation.gain_interval),
         "beats_baseline": recommendation.beats_baseline,

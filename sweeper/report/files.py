@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.core.config import format_config
+from sweeper.core.files import write_file
 from sweeper.core.state import SweepState
-from sweeper.report.document import trial_facts
-from sweeper.report.page import render_page
+from sweeper.report.document import trial_table
+from sweeper.report.page.render import render_page
 from sweeper.report.pareto import pareto_plot
 from sweeper.report.pick_command import pick_invocation, script_of
 from sweeper.report.png import draw_png
 from sweeper.report.recommendation import config_of, default_pick
-from sweeper.report.summary import ROLES, roles_of
 from sweeper.store.folder import SweepFolder
 
+ResultFiles = dict[Path, str | bytes | None]  # None for a file that should not exist
 
-def result_files(folder: SweepFolder, state: SweepState) -> dict[Path, str | bytes | None]:
-    """Each file's content, the most needed first; None for one that should not exist."""
+
+def result_files(folder: SweepFolder, state: SweepState) -> ResultFiles:
+    """The most needed first."""
     pick, plot = default_pick(state), pareto_plot(state)
     config = format_config(config_of(state, folder.name, pick)) if pick else None
     invocation = pick_invocation(state, folder, pick.trial) if pick else None
@@ -31,20 +33,17 @@ def result_files(folder: SweepFolder, state: SweepState) -> dict[Path, str | byt
         **rendered,
         folder.table: _as_csv(trial_table(state)),
         folder.plot: draw_png(plot),
-        folder.report: render_page(folder.name, state, plot, config),
+        folder.report: render_page(folder, state, plot),
     }
 
 
-def trial_table(state: SweepState) -> list[dict[str, Any]]:
-    roles = roles_of(state)
-    rows = []
-    for trial in state.trials:
-        facts = trial_facts(state, trial) | trial.other_metrics
-        facts |= {role: role in roles.get(trial.number, ()) for role in ROLES}
-        facts["demo_data"] = state.spec.is_demo
-        knobs = {f"knob_{name}" if name in facts else name: it for name, it in trial.knobs.items()}
-        rows.append(facts | knobs)
-    return rows
+def write_results(files: ResultFiles) -> None:
+    for path, content in files.items():
+        if content is None:
+            path.unlink(missing_ok=True)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_file(path, content)
 
 
 def _as_csv(rows: list[dict[str, Any]]) -> str:

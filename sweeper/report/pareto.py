@@ -1,32 +1,35 @@
 """What the Pareto plot shows, apart from how it is drawn."""
 
 import math
+import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.front import Point, front_of, points_of
+from sweeper.core.front import front_of, points_of
+from sweeper.core.goal import format_metric
+from sweeper.core.intervals import Intervals, TimeIntervals
 from sweeper.core.knobs import format_knobs
 from sweeper.core.ranks import RANKS_KNOB, ranks_of
 from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
+from sweeper.core.trial import BASELINE, Trial
+from sweeper.report.certainty import score_bounds
 from sweeper.report.cost import costs_of
 from sweeper.report.recommendation import default_pick, score_and_time
 from sweeper.report.summary import varied_knobs
 
 # Okabe and Ito's colours, which stay apart without telling red from green.
-FRONT_COLOUR, PICK_COLOUR, BASELINE_COLOUR, OTHER_COLOUR = (
-    "#0072B2",
-    "#E69F00",
-    "#000000",
-    "#999999",
-)
+FRONT_COLOUR, PICK_COLOUR, FAILED_COLOUR = "#0072B2", "#E69F00", "#D55E00"
+BASELINE_COLOUR, OTHER_COLOUR, FAINT_COLOUR, BAR_COLOUR = "#000000", "#808080", "#C8C8C8", "#7FB8D8"
 
 _TICKS_S = (
     *(factor * 10.0**power for power in range(-3, 1) for factor in (1, 2, 5)),
     *(10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 18000, 36000, 86400),
 )
 _MARGIN = 1.15
+_HOVER_WIDTH = 60
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Dot:
     details: tuple[str, ...]
     label: str
     is_timed_elsewhere: bool
+    metric_interval: list[float] | None
+    time_interval_s: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,11 @@ class ParetoPlot:
     metric_label: str
     front: list[Dot]
     others: list[Dot]
+    stopped: list[Dot]  # at their score so far
+    # These two have no score.
+    probed: list[Dot]
+    failed: list[Dot]
+    unplaced: int  # trials without a time, or only timed and off the axis
     pick: Dot | None
     baseline: Dot | None
     untrained_baseline_s: float | None
@@ -56,37 +66,26 @@ class ParetoPlot:
 
 
 def pareto_plot(state: SweepState) -> ParetoPlot:
-    spec, varied, noun = state.spec, varied_knobs(state), state.hardware.rank_noun
+    spec, varied = state.spec, varied_knobs(state)
     place = state.hardware.describe_ranks(ranks_of(spec.baseline))
     if RANKS_KNOB in varied:
         place = f"slots of {state.hardware.slot_description}"
 
-    def dot(point: Point) -> Dot:
-        trial = point.trial
-        details = (
-            f"Trial {trial.number}",
-            score_and_time(state, trial),
-            *(f"{name}: {cost}" for name, cost in costs_of(state, trial).items()),
-            *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
-            *(format_knobs(trial.knobs, [name]) for name in varied),
-        )
-        width = f" ({counted(trial.ranks, noun)})" * (RANKS_KNOB in varied and trial.ranks > 1)
-        return Dot(
-            trial.number,
-            point.epoch_time_s,
-            point.metric if spec.has_metric else trial.number,
-            trial.epoch_time_estimated,
-            details,
-            f"{trial.number}{width}",
-            trial.is_timed_elsewhere,
-        )
-
+    dot = _dot_maker(state, varied)
     points, pick, baseline = points_of(state.trials), default_pick(state), state.baseline
-    front = front_of(points)
-    on_front = {point.trial.number for point in front}
+    front = [point.trial.number for point in front_of(points)]
+    finished = {point.trial.number: dot(point.trial) for point in points}
+    rest = [it for it in state.trials if it.epoch_time_s and it.number not in finished]
+    failed = [dot(trial) for trial in rest if trial.has_failed]
+    stopped = [dot(trial) for trial in rest if _score_so_far(state, trial) is not None]
+    scored = {it.trial for it in (*failed, *stopped)}
+    probed = [dot(trial) for trial in rest if trial.number not in scored]
     untrained_s = baseline.epoch_time_s if baseline and baseline.metric is None else None
-    times_s = [point.epoch_time_s for point in points] + ([untrained_s] if untrained_s else [])
+    spanned = [*finished.values(), *stopped, *failed, *(() if finished else probed)]
+    times_s = [it.epoch_time_s for it in spanned] + ([untrained_s] if untrained_s else [])
+    times_s += [end for number in front for end in finished[number].time_interval_s or ()]
     low, high = min(times_s, default=1) / _MARGIN, max(times_s, default=10) * _MARGIN
+    probed = [it for it in probed if low <= it.epoch_time_s <= high]
     return ParetoPlot(
         title=_title(spec),
         time_label=f"Epoch time on {place} (log scale)",
@@ -94,15 +93,60 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
         + " (lower is better)" * (spec.goal == "minimize")
         if spec.has_metric
         else "Trial",
-        front=[dot(point) for point in front],
-        others=[dot(point) for point in points if point.trial.number not in on_front],
-        pick=dot(pick) if pick else None,
-        baseline=next((dot(point) for point in points if point.trial.is_baseline), None),
+        front=[finished[number] for number in front],
+        others=[it for number, it in finished.items() if number not in front],
+        stopped=stopped,
+        probed=probed,
+        failed=failed,
+        unplaced=len(state.trials) - sum(map(len, (finished, stopped, probed, failed))),
+        pick=finished[pick.trial.number] if pick else None,
+        baseline=finished.get(BASELINE),
         untrained_baseline_s=untrained_s,
         chance=spec.data.chance,
         time_range_s=(low, high),
         ticks={seconds: _tick_label(seconds) for seconds in _ticks_between(low, high)},
     )
+
+
+def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:
+    spec, noun = state.spec, state.hardware.rank_noun
+    scores, times = Intervals.for_sweep(state), TimeIntervals(state.trials)
+
+    def dot(trial: Trial) -> Dot:
+        assert trial.epoch_time_s is not None
+        metric, so_far = trial.metric, _score_so_far(state, trial)
+        after = f" after {len(trial.curve)} of {spec.epochs} epochs" * (so_far is not None)
+        details = (
+            f"Trial {trial.number}" + f": {trial.status}{after}" * (metric is None),
+            *textwrap.wrap(trial.cause, _HOVER_WIDTH, max_lines=3),
+            score_and_time(state, trial),
+            *([] if so_far is None else [f"{spec.metric_name} {format_metric(so_far)} so far"]),
+            *(f"{name}: {cost}" for name, cost in costs_of(state, trial).items()),
+            *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
+            *(format_knobs(trial.knobs, [name]) for name in varied),
+        )
+        if metric is not None and not spec.has_metric:
+            metric = trial.number
+        width = f" ({counted(trial.ranks, noun)})" * (RANKS_KNOB in varied and trial.ranks > 1)
+        return Dot(
+            trial=trial.number,
+            epoch_time_s=trial.epoch_time_s,
+            metric=metric or so_far or 0.0,
+            is_estimate=trial.epoch_time_estimated,
+            details=details,
+            label=f"{trial.number}{width}",
+            is_timed_elsewhere=trial.is_timed_elsewhere,
+            metric_interval=score_bounds(state, scores.of(trial)) if spec.has_metric else None,
+            time_interval_s=None if trial.epoch_time_estimated else times.of(trial),
+        )
+
+    return dot
+
+
+def _score_so_far(state: SweepState, trial: Trial) -> float | None:
+    if trial.has_failed or trial.metric is not None or not state.spec.has_metric:
+        return None
+    return next((epoch.metric for epoch in reversed(trial.curve) if epoch.is_scored), None)
 
 
 def _title(spec: SweepSpec) -> str:

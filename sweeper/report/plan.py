@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from sweeper.core.knobs import format_value
+from sweeper.core.ladder import Ladder
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.core.units import format_duration
@@ -32,6 +34,18 @@ def plan_lines(state: SweepState) -> list[str]:
         f"{format_duration(plan.usual_epoch_time_s)} a whole epoch, and for more that are faster. "
         f"Up to {format_duration(plan.reserve_s)} is kept to {confirming}."
     ]
+
+
+def describe_ladder(state: SweepState, ladder: Ladder) -> str:
+    values = ", ".join(format_value(rung.knobs[ladder.knob]) for rung in ladder.rungs)
+    how = "timed alone"
+    if ladder.knob not in state.spec.speed_knobs:
+        runs = counted(max(1, state.spec.fresh_seeds), "run")
+        how = f"given {runs} of {counted(state.spec.epochs, 'epoch')} and {how}"
+    return (
+        f"Measuring trial {ladder.around} with {ladder.knob} at {values}. Each is {how}, in at "
+        f"most {format_duration(state.budget_s - state.elapsed_s)} in all."
+    )
 
 
 def budget_warning(state: SweepState) -> str | None:

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 from sweeper.core.config import Config, Measured
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.front import Point, Thrift, Wishes, beats_chance, front_of, pick_from, points_of
-from sweeper.core.goal import format_metric
-from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
+from sweeper.core.goal import format_gain, format_metric
+from sweeper.core.intervals import CONFIDENCE, Interval, Intervals, TimeIntervals
+from sweeper.core.knobs import KnobValues
 from sweeper.core.plan import Portions
 from sweeper.core.ranks import describe_step
+from sweeper.core.spec import WeightsOrigin
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.certainty import doubts
 from sweeper.report.cost import rank_seconds_name
+from sweeper.report.pace import format_pace
 from sweeper.report.time_split import why_baseline_is_slow
 
 
@@ -22,11 +25,13 @@ from sweeper.report.time_split import why_baseline_is_slow
 class Recommendation:
     pick: Point
     speedup: float | None  # over the baseline
+    speedup_interval: tuple[float, float] | None
     metric_gain: float | None
     gain_interval: Interval | None
     beats_baseline: bool | None  # None unless the baseline has both a time and a score
     beats_chance: bool | None
     reasons: tuple[str, ...]
+    warnings: tuple[str, ...]  # those of the reasons that speak against using it at all
 
 
 def default_pick(state: SweepState) -> Point | None:
@@ -54,27 +59,40 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
         _against_baseline(state, baseline, pick, speedup, gain, interval),
         *filter(None, [describe_step(pick.trial.knobs), _thriftier(state, points, pick, wishes)]),
     ]
-    has_learnt = None
+    has_learnt, warnings = None, []
     if data.chance is not None:
         has_learnt = beats_chance(pick.metric, data.chance, samples, len(points))
         best = max(point.metric for point in points)
         guessing = f"always guessing one class gives a {name} of {data.chance:.3f}"
         if not beats_chance(best, data.chance, samples, len(points)):
-            reasons.append(
+            warnings.append(
                 f"Nothing beats chance: {guessing}, and {format_metric(best)} is not clearly more. "
                 "Try more --epochs, and check the data with `sweeper inspect`."
             )
         elif not has_learnt:
-            reasons.append(f"This trial does not clearly beat chance: {guessing}.")
+            warnings.append(f"This trial does not clearly beat chance: {guessing}.")
+    reasons += warnings
     reasons += doubts(state, points, pick, trial is not None) if state.spec.has_metric else []
     reasons += filter(None, [why_baseline_is_slow(state)])
-    beats_baseline = _beats(speedup, gain and gain * baseline.sign, pick.margin(state.spec.within))
-    return Recommendation(pick, speedup, gain, interval, beats_baseline, has_learnt, tuple(reasons))
+    return Recommendation(
+        pick=pick,
+        speedup=speedup,
+        speedup_interval=TimeIntervals(state.trials).of_speedup(pick.trial, baseline)
+        if speedup
+        else None,
+        metric_gain=gain,
+        gain_interval=interval,
+        beats_baseline=_beats(
+            speedup, gain and gain * baseline.sign, pick.margin(state.spec.within)
+        ),
+        beats_chance=has_learnt,
+        reasons=tuple(reasons),
+        warnings=tuple(warnings),
+    )
 
 
-def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
-    spec, knobs = state.spec, point.trial.knobs
-    origin = spec.weights.get(str(knobs.get("backbone"))) if knobs.get("pretrained") else None
+def bare_config(state: SweepState, knobs: KnobValues) -> Config:
+    spec, origin = state.spec, weights_of(state, knobs)
     return Config(
         task=spec.task,
         command=spec.command,
@@ -87,19 +105,28 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
         weights=origin.file if origin else None,
         cache=spec.cache,
         knobs=knobs,
-        measured=Measured(
-            sweep=sweep_name,
-            trial=point.trial.number,
-            metric=point.metric,
-            epoch_time_s=round(point.epoch_time_s, 4),
-            epoch_time_estimated=point.trial.epoch_time_estimated,
-            hardware=point.trial.timed_on or state.hardware.slot_description,
-            data_fingerprint=spec.data.fingerprint,
-            weights_sha256=origin.sha256 if origin else None,
-            seeds=tuple(point.trial.confirmed),
-            portions=state.plan.portions if state.plan else Portions(),
-        ),
     )
+
+
+def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
+    origin = weights_of(state, point.trial.knobs)
+    measured = Measured(
+        sweep=sweep_name,
+        trial=point.trial.number,
+        metric=point.metric,
+        epoch_time_s=round(point.epoch_time_s, 4),
+        epoch_time_estimated=point.trial.epoch_time_estimated,
+        hardware=point.trial.timed_on or state.hardware.slot_description,
+        data_fingerprint=state.spec.data.fingerprint,
+        weights_sha256=origin.sha256 if origin else None,
+        seeds=tuple(point.trial.confirmed),
+        portions=state.plan.portions if state.plan else Portions(),
+    )
+    return bare_config(state, point.trial.knobs).model_copy(update={"measured": measured})
+
+
+def weights_of(state: SweepState, knobs: KnobValues) -> WeightsOrigin | None:
+    return state.spec.weights.get(str(knobs.get("backbone"))) if knobs.get("pretrained") else None
 
 
 def format_epoch_time(trial: Trial) -> str:
@@ -222,12 +249,7 @@ def _against_baseline(
     if speedup is None:
         reason = f"{baseline.status}: {baseline.cause}" if baseline.cause else "not timed yet"
         return f"There is no comparison with {which} ({reason})."
-    pace = f"{speedup:.1f}× as fast as"
-    if speedup < 1 / SAME_TIME:
-        pace = f"{1 / speedup:.1f}× as slow as"
-    elif speedup <= SAME_TIME:
-        pace = "about as fast as"
-    sentence = f"It is {pace} {which} ({format_epoch_time(baseline)} an epoch)"
+    sentence = f"It is {format_pace(speedup)} as {which} ({format_epoch_time(baseline)} an epoch)"
     if not state.spec.has_metric:
         return f"{sentence}. Only speed was measured."
     if gain is None:
@@ -244,7 +266,7 @@ def _against_baseline(
     if pick.trial.training == baseline.training:
         sentence += " They differ only in speed knobs, so they train to the same weights."
     elif interval:
-        ends = f"{interval.low:+.3f} to {interval.high:+.3f}"
+        ends = f"{format_gain(interval.low)} to {format_gain(interval.high)}"
         verdict = ", so their scores cannot be told apart" * interval.holds_zero
         sentence += f" The {CONFIDENCE:.0%} interval of that difference is {ends}{verdict}."
     if speedup <= SAME_TIME and gain * baseline.sign <= 0:

@@ -1,7 +1,7 @@
 """A sweep in sentences and table rows, the same in the terminal, the report and MLflow."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.command import NOTHING_READ
@@ -19,7 +19,7 @@ from sweeper.report.plan import budget_warning
 from sweeper.report.recommendation import default_pick, format_epoch_time
 from sweeper.report.time_split import split_of
 
-ROLES = ("front", "recommended", "baseline")
+ROLES = ("front", "pick", "baseline")
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,7 @@ def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
 
 def setting(state: SweepState) -> list[str]:
     spec, data, hardware = state.spec, state.spec.data, state.hardware
+    shared, varied = state.baseline.knobs if state.baseline else spec.baseline, varied_knobs(state)
     classes = f"{len(data.classes)} classes, " if len(data.classes) > 1 else ""
     return [
         f"Command: {shlex.join(spec.command.arguments)}"
@@ -138,9 +139,7 @@ def setting(state: SweepState) -> list[str]:
             for node in hardware.by_name.values()
         ),
         f"Every trial: seed {spec.seed}, "
-        + format_knobs(
-            spec.baseline, [it for it in spec.baseline if it not in varied_knobs(state)]
-        ),
+        + format_knobs(shared, [name for name in spec.baseline if name not in varied]),
     ]
 
 
@@ -161,6 +160,8 @@ def progress(state: SweepState) -> str:
         "disk_full": f"Stopped, because the disk is full or cannot be written to ({detail})",
         "failing": f"Given up, because {why}",
     }[ended.ending if ended else None]
+    if state.ladder:
+        headline = f"Measuring {state.ladder.knob}"
     statuses = [trial.status for trial in state.trials]
     counts = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
     return (
@@ -187,13 +188,13 @@ def untrained_values(state: SweepState) -> str | None:
 
 def varied_knobs(state: SweepState) -> list[str]:
     """The knobs that tell this sweep's trials apart."""
-    spec = state.spec
+    spec, open_knobs = state.spec, state.spec.open_knobs
     return [
         name
-        for name, domain in spec.space.domains.items()
-        if domain.size > 1
-        or spec.baseline[name] not in domain
-        or any(trial.knobs[name] != spec.baseline[name] for trial in state.trials)
+        for name in spec.space.domains
+        if name in open_knobs
+        # All trials may have settled it alike, as they do a size that is worked out.
+        or any(trial.knobs[name] != state.trials[0].knobs[name] for trial in state.trials)
     ]
 
 
@@ -208,10 +209,20 @@ def front_trials(state: SweepState) -> list[Trial]:
 def roles_of(state: SweepState) -> dict[int, list[str]]:
     roles = {point.trial.number: ["front"] for point in front_of(points_of(state.trials))}
     if pick := default_pick(state):
-        roles[pick.trial.number].append("recommended")
+        roles[pick.trial.number].append("pick")
     if state.baseline:
         roles.setdefault(state.baseline.number, []).append("baseline")
     return roles
+
+
+def trial_names(state: SweepState) -> Callable[[Trial], str]:
+    roles = roles_of(state)
+
+    def name(trial: Trial) -> str:
+        own = [role for role in roles.get(trial.number, ()) if role != "front"]
+        return f"Trial {trial.number}" + f" ({', '.join(own)})" * bool(own)
+
+    return name
 
 
 def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
@@ -219,7 +230,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
     return [
         TrialRow(
             number=trial.number,
-            roles=", ".join(roles.get(trial.number, ())).replace("front, recommended", "pick"),
+            roles=", ".join(roles.get(trial.number, ())).replace("front, pick", "pick"),
             status=trial.status
             + (f" {len(trial.curve)}/{state.spec.epochs}" if _is_part_trained(trial) else ""),
             metric=""

@@ -36,8 +36,8 @@ def reserve_s(state: SweepState) -> float:
     runs = [
         (it.trial.ranks, cost_s)
         for it in _contenders(state, seeds)
-        if (cost_s := _retraining_s(costs, it.trial)) <= most_s - timing_s
-        for _ in range(it.wanted_runs - _runs(state, it.trial))
+        if (cost_s := retraining_cost_s(costs, it.trial)) <= most_s - timing_s
+        for _ in range(it.wanted_runs - runs_of(state, it.trial))
     ]
     if not runs:
         return timing_s
@@ -59,11 +59,19 @@ def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
         trial
         for trial in (*_worth_timing(state), *_challengers(state))
         if trial.timing_jobs < (_TIMING_ROUNDS if has_spare_time else 1 + trial.is_time_in_doubt)
-        and _COST_MARGIN * _least_timing_s(trial) < left_s
+    ]
+    return next_timing(state, due, left_s) or ending
+
+
+def next_timing(state: SweepState, trials: list[Trial], left_s: float) -> Order | None:
+    due = [
+        trial
+        for trial in trials
+        if _COST_MARGIN * _least_timing_s(trial) < left_s
         and (not state.needs_epochs or _pass_cost_s(trial) <= _longest_timing_s(state))
     ]
     if not due:
-        return ending
+        return None
     trial = min(due, key=lambda it: it.timing_jobs)  # in turn, so that a drift hits all alike
     most_s = min(_longest_timing_s(state), 0.8 * left_s)
     if _pass_cost_s(trial) > most_s:
@@ -78,14 +86,18 @@ def _retraining(state: SweepState, left_s: float, has_spare_time: bool) -> Order
     due = [
         it
         for it in _contenders(state, seeds)
-        if (runs := _runs(state, it.trial)) < it.wanted_runs
+        if (runs := runs_of(state, it.trial)) < it.wanted_runs
         # Another run may cost a leader its lead, and then there must be time for its successor.
-        and _retraining_s(costs, it.trial) * (2 if runs else 1) <= left_s
+        and retraining_cost_s(costs, it.trial) * (2 if runs else 1) <= left_s
         and not any(run.failure for run in it.trial.retrainings)
     ]
     if not due:
         return None
-    trial = min(due, key=lambda it: _runs(state, it.trial) + it.handicap).trial
+    contender = min(due, key=lambda it: runs_of(state, it.trial) + it.handicap)
+    return retraining_order(state, contender.trial)
+
+
+def retraining_order(state: SweepState, trial: Trial) -> Order:
     taken = {*trial.confirmed, *_seeds_under_way(state, trial)}
     fresh = ((state.spec.seed + _FIRST_FRESH_SEED + it) % 2**32 for it in range(len(taken) + 1))
     seed = next(it for it in fresh if it not in taken)
@@ -123,7 +135,7 @@ def _thriftiest(state: SweepState) -> list[Point]:
     return list(filter(None, [pick_from(points_of(state.trials), wishes)]))
 
 
-def _runs(state: SweepState, trial: Trial) -> int:
+def runs_of(state: SweepState, trial: Trial) -> int:
     return len({*trial.confirmed, *_seeds_under_way(state, trial)})
 
 
@@ -135,7 +147,7 @@ def _seeds_under_way(state: SweepState, trial: Trial) -> list[int]:
     ]
 
 
-def _retraining_s(costs: Costs, trial: Trial) -> float:
+def retraining_cost_s(costs: Costs, trial: Trial) -> float:
     return _COST_MARGIN * costs.training_s(costs.paid_epoch_s(trial))
 
 
@@ -183,9 +195,13 @@ def _longest_timing_s(state: SweepState) -> float:
     return max(_SHORTEST_TIMING_S, _TIMING_SHARE * state.budget_s / 6)
 
 
+def timing_cost_s(state: SweepState, trial: Trial) -> float:
+    return max(min(_pass_cost_s(trial), _longest_timing_s(state)), _least_timing_s(trial))
+
+
 def _timing_reserve_s(state: SweepState) -> float:
     needed_s = sum(
-        max(min(_pass_cost_s(trial), _longest_timing_s(state)), _least_timing_s(trial))
+        timing_cost_s(state, trial)
         for trial in _worth_timing(state)
         if state.stage != "confirm" or not trial.timing_jobs or trial.trust < Trust.ALONE_SCALED_UP
     )

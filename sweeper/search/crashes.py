@@ -1,8 +1,7 @@
 """Telling configurations that crash from a sweep in which everything does."""
 
-import re
-
 from sweeper.core.command import NOTHING_READ
+from sweeper.core.endings import kind_of_cause
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 
@@ -46,7 +45,7 @@ def trial_to_recheck(state: SweepState) -> Trial | None:
 
 def _latest_are_alike(state: SweepState) -> bool:
     latest = state.crashes[-_ALIKE:]
-    kinds = {re.sub(r"[\d.]+|'.*?'|\[.*?\]|/\S+", "", crash.cause) for crash in latest}
+    kinds = {kind_of_cause(crash.cause) for crash in latest}
     return len(latest) == _ALIKE and len(kinds) == 1
 
 

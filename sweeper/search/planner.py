@@ -1,4 +1,4 @@
-"""What a free slot should do next: plan, search, confirm."""
+"""What a free slot should do next: plan, search, confirm, or measure a ladder."""
 
 import statistics
 from dataclasses import replace
@@ -9,6 +9,7 @@ from sweeper.core.trial import BASELINE
 from sweeper.search.budget import plan_budget
 from sweeper.search.confirm import confirm, reserve_s
 from sweeper.search.crashes import common_crash
+from sweeper.search.ladder import climb
 from sweeper.search.order import Decision, Order
 from sweeper.search.room import Room
 from sweeper.search.rules import Rules
@@ -21,13 +22,13 @@ _LONGEST_BASELINE_TIMING_S = 120.0
 
 class Planner:
     def __init__(self, state: SweepState, rules: Rules) -> None:
-        self._searcher = Searcher(state, rules)
+        self._searcher, self._rules = Searcher(state, rules), rules
         self._held: Order | None = None  # it waits for more slots than are free
 
     def decide(self, state: SweepState, left_s: float) -> Decision:
         if any(job.kind == "timing" for job in state.jobs.values()):
             return None
-        if cause := common_crash(state):
+        if not state.ladder and (cause := common_crash(state)):  # a ladder has few rungs to lose
             return RunEnded(ending="failing", detail=cause)
         held, self._held = self._held, None
         decision = held if held and _is_still_due(state, held) else self._next(state, left_s)
@@ -39,7 +40,7 @@ class Planner:
         return self._fill_in(state, left_s, Room(state, state.trials[decision.trial].ranks))
 
     def give_up(self, state: SweepState, trial: int) -> TrialDropped | None:
-        return self._searcher.give_up(state, state.trials[trial])
+        return None if state.ladder else self._searcher.give_up(state, state.trials[trial])
 
     def _fill_in(self, state: SweepState, left_s: float, room: Room) -> Decision:
         if state.stage != "search":
@@ -50,6 +51,8 @@ class Planner:
         return None if isinstance(decision, RunEnded) else decision
 
     def _next(self, state: SweepState, left_s: float) -> Decision:
+        if state.ladder:
+            return climb(state, self._rules, left_s)
         if state.plan is None:
             return self._plan(state, left_s)
         if state.stage == "plan":

@@ -91,7 +91,7 @@ class Searcher:
             is_new = untimed.status == "paused" and not untimed.curve and state.stage == "search"
             if is_new and state.needs_epochs and not state.spec.speed_knobs:
                 return self._training(state, untimed, min(2, state.spec.epochs))  # as good a probe
-            return _probe(state, untimed)
+            return probe_order(state, untimed)
         for trial in idle if self._has_baseline and _may_add_trial(state) else ():
             if trial.ranks > state.most_ranks or not (options := self._speed.alternatives(trial)):
                 continue
@@ -133,7 +133,7 @@ class Searcher:
         speed, is_choice = self._speed.next_step(state, trial)
         if is_choice:
             return SpeedChosen(trial=trial.number, speed=speed)
-        return _probe(state, trial, speed)
+        return probe_order(state, trial, speed)
 
     def _waiting(self, state: SweepState, idle: list[Trial]) -> list[Trial]:
         """Timed trials with epochs to go. Of twins, the one that has begun or is the fastest."""
@@ -216,8 +216,11 @@ def _proposed(state: SweepState, knobs: KnobValues, drawn: KnobValues) -> TrialP
     return TrialProposed(trial=len(state.trials), knobs=knobs, drawn=drawn)
 
 
-def _probe(state: SweepState, trial: Trial, speed: KnobValues | None = None) -> Order:
+def probe_order(
+    state: SweepState, trial: Trial, speed: KnobValues | None = None, give_up_s: float | None = None
+) -> Order:
     slots_s = state.budget_s * min(state.slot_count, 5)
     measure_s = min(_PROBE_SHARE * slots_s, _LONGEST_PROBE_S)
-    give_up_s = None if state.needs_epochs else max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)
-    return Order(trial.number, "probe", measure_s, give_up_s, speed=speed)
+    give_up_s = give_up_s or max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)
+    patience_s = None if state.needs_epochs else give_up_s
+    return Order(trial.number, "probe", measure_s, patience_s, speed=speed)

@@ -14,7 +14,7 @@ from sweeper.core.knobs import KnobValues
 from sweeper.core.ranks import RANKS_KNOB, rank_counts
 from sweeper.core.resuming import resumed_spec
 from sweeper.core.space import Space
-from sweeper.core.spec import Limits, SweepSpec
+from sweeper.core.spec import Limits, SweepSpec, open_knobs
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.data.index import DataIndex, OnProgress
 from sweeper.store.folder import SweepFolder
@@ -56,6 +56,11 @@ class Prepared:
     weights: Weights
     machines: Machines
     sites: dict[str, Site]  # by node
+
+    @property
+    def slot_ram_bytes(self) -> int:
+        nodes = self.hardware.by_name.values()
+        return min(self.sites[node.name].ram_bytes // len(node.slots) for node in nodes)
 
     @property
     def settler(self) -> Settler:
@@ -111,7 +116,9 @@ def prepare_new(
         sampler=settings.sampler,
         data_fraction=data_fraction_for(task, data, settings.data_fraction),
         fresh_seeds=settings.fresh_seeds,
-        speed_knobs=tuple(name for name in space.swept if task.all_knobs[name].speed_only),
+        speed_knobs=tuple(
+            it for it in open_knobs(space, baseline) if task.all_knobs[it].speed_only
+        ),
         limits=settings.limits,
         cache=settings.cache,
         gpus=request.gpus,
@@ -190,11 +197,9 @@ def _stocked(
     sites = machines.take_data(spec, task, data)
     if lost := [name for name in hardware.by_name if name not in sites]:
         raise SweeperError(f"node {lost[0]} was lost before the sweep began. Start it again.")
-    share_bytes = min(
-        sites[name].ram_bytes // len(it.slots) for name, it in hardware.by_name.items()
-    )
-    _warn_of_limits(spec.limits, hardware, share_bytes, observer)
-    return Prepared(spec, task, data, hardware, weights, machines, sites)
+    prepared = Prepared(spec, task, data, hardware, weights, machines, sites)
+    _warn_of_limits(spec.limits, hardware, prepared.slot_ram_bytes, observer)
+    return prepared
 
 
 def _rank_counts(settings: Settings) -> set[int]:

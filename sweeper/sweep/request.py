@@ -49,6 +49,14 @@ class ResumeRequest:
 
 
 @dataclass(frozen=True)
+class LadderRequest:
+    place: ResumeRequest  # the sweep and where it runs; its additions are not used
+    knob: str
+    values: str | None = None  # --values
+    budget_s: float | None = None
+
+
+@dataclass(frozen=True)
 class TrainRequest:
     config: Path
     data: Path | None = None

@@ -86,15 +86,10 @@ def stop_sweep(path: Path | None) -> Sweep:
 
 
 def save_results(folder: SweepFolder, state: SweepState, observer: Observer) -> None:
-    from sweeper.report.files import result_files
+    from sweeper.report.files import result_files, write_results
 
     try:
-        for path, content in result_files(folder, state).items():
-            if content is None:
-                path.unlink(missing_ok=True)
-            else:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_file(path, content)
+        write_results(result_files(folder, state))
     except OSError as error:
         observer.note(f"The result files could not be written: {error.strerror}.")
 

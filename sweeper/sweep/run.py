@@ -11,18 +11,22 @@ from pathlib import Path
 from sweeper.core import events
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import scratch_folder
+from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import format_knobs
+from sweeper.core.ladder import Ladder
 from sweeper.core.state import SweepState
 from sweeper.store.folder import SweepFolder, find_sweep, refuse_if_used, unused_folder
 from sweeper.store.journal import Journal
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.cluster_machines import cluster_at
+from sweeper.sweep.explain import asked_values, pick_to_explain
+from sweeper.sweep.ladder import ladder_around, usual_values
 from sweeper.sweep.machines import Machines, ThisMachine
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared, prepare_again, prepare_new
-from sweeper.sweep.request import ResumeRequest, SweepRequest
+from sweeper.sweep.request import LadderRequest, ResumeRequest, SweepRequest
 from sweeper.sweep.results import Sweep, save_results, stored_tracking_uri
-from sweeper.sweep.settings import read_settings
+from sweeper.sweep.settings import DEFAULT_BUDGET_S, read_settings
 from sweeper.sweep.signals import stop_requests
 from sweeper.tracking.follower import Follower
 from sweeper.tracking.uri import chosen_uri
@@ -33,7 +37,7 @@ _MLFLOW_GRACE_S = (5.0, 30.0)  # the least and the most that the end waits for M
 
 @dataclass(frozen=True)
 class _Run:
-    """One `run` or `resume`."""
+    """One `run`, `resume` or `explain --measure`."""
 
     folder: SweepFolder
     prepared: Prepared
@@ -79,22 +83,61 @@ def plan_sweep(request: SweepRequest, observer: Observer, started_at: float) -> 
 
 
 def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) -> Sweep:
-    folder = find_sweep(request.sweep)
-    with folder.driving():
-        state = folder.read_state()
+    with _taken_over(request.sweep) as sweep:
+        state = sweep.state
         clock = BudgetClock(state.budget_s + request.added_budget_s, started_at, state.elapsed_s)
         max_trials = _extended_trials(request, state)
         if state.phase == "finished":
             _refuse_if_nothing_to_do(request, state)
-        tracking_uri = stored_tracking_uri(state.spec, request.tracking_uri)
-        with _machines(request.address or state.address, clock, observer) as machines:
-            prepared = prepare_again(request, folder, state.spec, machines, clock, observer)
-            if storage := folder.storage:
-                machines.check_storage(storage)
-            run = _Run(folder, prepared, clock, tracking_uri, observer)
-            with stop_requests() as stop:
-                _begin_again(run, state, request, max_trials)
-                return _carry_out(run, state, stop)
+        with _run_again(sweep, request, clock, observer) as run, stop_requests() as stop:
+            _begin_again(run, state, request, max_trials)
+            return _carry_out(run, state, stop)
+
+
+def measure_ladder(request: LadderRequest, observer: Observer, started_at: float) -> Sweep:
+    """Its trials join the sweep, whose own budget is left as it was."""
+    with _taken_over(request.place.sweep) as sweep:
+        state, knob = sweep.state, request.knob
+        values = asked_values(state, knob, request.values) or usual_values(state, knob)
+        pick = pick_to_explain(state)
+        budget_s = state.elapsed_s + (request.budget_s or DEFAULT_BUDGET_S)
+        clock = BudgetClock(budget_s, started_at, state.elapsed_s)
+        with _run_again(sweep, request.place, clock, observer) as run, stop_requests() as stop:
+            _refuse_other_slots(state, run.prepared.hardware)
+            ladder = ladder_around(pick, knob, values, run.prepared, observer)
+            _begin_again(run, state, request.place, state.max_trials, ladder)
+            return _carry_out(run, state, stop)
+
+
+@contextmanager
+def _taken_over(path: Path | None) -> Iterator[Sweep]:
+    folder = find_sweep(path)
+    with folder.driving():
+        state = folder.read_state()
+        state.abandon()  # the lock is ours, so whoever wrote the last entry is gone
+        yield Sweep(folder, state)
+
+
+@contextmanager
+def _run_again(
+    sweep: Sweep, request: ResumeRequest, clock: BudgetClock, observer: Observer
+) -> Iterator[_Run]:
+    folder, state = sweep.folder, sweep.state
+    tracking_uri = stored_tracking_uri(state.spec, request.tracking_uri)
+    with _machines(request.address or state.address, clock, observer) as machines:
+        prepared = prepare_again(request, folder, state.spec, machines, clock, observer)
+        if storage := folder.storage:
+            machines.check_storage(storage)
+        yield _Run(folder, prepared, clock, tracking_uri, observer)
+
+
+def _refuse_other_slots(state: SweepState, hardware: Hardware) -> None:
+    if hardware.slot_description != state.hardware.slot_description:
+        raise BadInputError(
+            f"this sweep was timed on {state.hardware.slot_description}, and times from "
+            f"{hardware.slot_description} would not compare. `sweeper resume --budget 30m` times "
+            "it again here first."
+        )
 
 
 @contextmanager
@@ -118,7 +161,11 @@ def _storage(request: SweepRequest) -> Path | None:
 
 
 def _begin_again(
-    run: _Run, state: SweepState, request: ResumeRequest, max_trials: int | None
+    run: _Run,
+    state: SweepState,
+    request: ResumeRequest,
+    max_trials: int | None,
+    ladder: Ladder | None = None,
 ) -> None:
     hardware, baseline = run.prepared.hardware, run.prepared.spec.baseline
     if hardware.slot_description != state.hardware.slot_description:
@@ -132,9 +179,11 @@ def _begin_again(
         hardware=hardware,
         budget_s=run.clock.budget_s,
         max_trials=max_trials,
+        slot_ram_bytes=run.prepared.slot_ram_bytes,
         data_path=str(request.data.absolute()) if request.data else None,
         address=run.prepared.machines.address,
         added_knobs=added,
+        ladder=ladder,
     )
     Journal(run.folder.journal).append(entry := _entry(started, run.clock))
     state.apply(entry)
@@ -146,6 +195,7 @@ def _begin(run: _Run, max_trials: int | None) -> SweepState:
         hardware=run.prepared.hardware,
         budget_s=run.clock.budget_s,
         max_trials=max_trials,
+        slot_ram_bytes=run.prepared.slot_ram_bytes,
         address=run.prepared.machines.address,
     )
     entries = [_entry(event, run.clock) for event in (created, started)]

@@ -1,4 +1,4 @@
-"""The process that copies a sweep to MLflow as its journal grows."""
+"""The process that redraws a sweep's report and copies it to MLflow as its journal grows."""
 
 import dataclasses
 import json
@@ -11,11 +11,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from sweeper.core.state import SweepState
 from sweeper.store.folder import SweepFolder
-from sweeper.store.journal import Journal
 from sweeper.store.lock import hold_lock
 from sweeper.tracking.follower import URI_VARIABLE, RunAddress
+from sweeper.tracking.live import LiveResults
 from sweeper.tracking.mirror import Mirror, find_run
 from sweeper.tracking.store import open_store
 from sweeper.tracking.uri import without_credentials
@@ -34,19 +33,16 @@ _ENVIRONMENT = {
 
 def follow(folder: SweepFolder, uri: str | None, is_last: threading.Event) -> RunAddress | str:
     """Copies until told to finish. Returns the sweep's run, or what went wrong."""
-    journal, state = Journal(folder.journal), SweepState()
-    mirror: Mirror | None = None
+    live, mirror = LiveResults(folder), None
+    state = live.state
     while True:
         finishing = is_last.is_set()
         pause_s = _POLL_S
         try:
-            for entry in journal.read_new():
-                state.apply(entry)
-            if finishing and not state.ended:
-                state.abandon()
+            files = live.refresh(finishing)  # first, as it must not depend on MLflow
             # After any failure, find out afresh what arrived.
             mirror = mirror or Mirror(open_store(uri, folder.path), folder, state)
-            result: RunAddress | str = mirror.update(state)
+            result: RunAddress | str = mirror.update(state, files)
         except Exception as error:
             result, mirror, pause_s = _described(error, uri), None, _RETRY_S
             with suppress(OSError), (folder.logs / "mlflow.log").open("a") as log:

@@ -6,7 +6,6 @@ Runs are found by their tags, so updating twice, or after a kill, makes nothing 
 import json
 import re
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -16,14 +15,14 @@ from sweeper.core.knobs import format_value
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report import summary
-from sweeper.report.document import trial_facts
-from sweeper.report.files import result_files, trial_table
-from sweeper.report.recommendation import default_pick, default_recommendation
+from sweeper.report.document import trial_facts, trial_table
+from sweeper.report.files import ResultFiles
+from sweeper.report.recommendation import default_pick
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.follower import RunAddress
+from sweeper.tracking.labels import description, trial_run_name
 from sweeper.tracking.store import Store
 
-_REDRAW_INTERVAL_S = 60.0
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
 _FRONT_TABLE = "front.json"
 _TRIAL_FIGURES = (
@@ -50,24 +49,21 @@ class Mirror:
             self._runs[key] = run.info.run_id
             self._epochs_logged[key] = int(run.data.metrics.get("epoch", 0))
         self._sent: dict[str, object] = {}
-        self._drawn_at = float("-inf")
-        self._drawn_revision = self._revision = -1
+        self._uploaded: ResultFiles | None = None
+        self._revision = -1
 
-    def update(self, state: SweepState) -> RunAddress:
+    def update(self, state: SweepState, files: ResultFiles | None) -> RunAddress:
         parent = self._run("", self._folder.name, state, state.created_at)
-        is_running = state.phase == "running"
-        if state.revision != self._revision or not is_running:
+        if state.revision != self._revision or state.phase != "running":
             roles = summary.roles_of(state)
             for trial in state.trials:
                 self._update_trial(state, trial, roles.get(trial.number, []))
+            self._update_parent(parent, state)
             self._revision = state.revision
-        is_due = not is_running or time.monotonic() - self._drawn_at > _REDRAW_INTERVAL_S
-        # Drawing takes a second of CPU, which a trial that is timed alone would feel.
-        is_timing = any(job.kind == "timing" for job in state.jobs.values())
-        if is_due and not is_timing and self._drawn_revision != state.revision:
-            self._upload_results(parent, state)
-            self._drawn_at, self._drawn_revision = time.monotonic(), state.revision
-        self._update_parent(parent, state)
+        if files and files is not self._uploaded:
+            self._upload_results(parent, state, files)
+            self._uploaded = files
+        self._set_status(parent, _SWEEP_STATUS.get(state.phase, "KILLED"), state.updated_at)
         return RunAddress(self._experiment, parent)
 
     def _find_experiment(self, store: Store, state: SweepState) -> str:
@@ -110,8 +106,7 @@ class Mirror:
         key = str(trial.number)
         if not self._is_news(key, (trial, roles, state.phase)):
             return
-        name = "baseline" if trial.is_baseline else f"trial {trial.number}"
-        run = self._run(key, name, state, trial.proposed_at)
+        run = self._run(key, trial_run_name(state, trial), state, trial.proposed_at)
         metrics = [
             _metric(name, value, trial.updated_at, epoch.number)
             for epoch in trial.curve[self._epochs_logged.get(key, 0) :]
@@ -158,9 +153,8 @@ class Mirror:
 
     def _update_parent(self, run: str, state: SweepState) -> None:
         spec, pick = state.spec, default_pick(state)
-        recommendation = default_recommendation(state)
-        reasons = recommendation.reasons if recommendation else ()
-        if self._is_news("", (reasons, state.phase)):
+        text = description(self._folder, state)
+        if self._is_news("", (text, state.phase)):
             figures = (
                 {spec.metric_name: pick.metric, "epoch_time_s": pick.epoch_time_s} if pick else {}
             )
@@ -171,24 +165,22 @@ class Mirror:
             ]
             params = {f"space.{name}": str(domain) for name, domain in spec.space.domains.items()}
             params |= {"epochs": str(spec.epochs), "seed": str(spec.seed), "sampler": spec.sampler}
-            description = "\n\n".join(map(_as_markdown, [*summary.notices(state), *reasons]))
             tags = {
-                "mlflow.note.content": description[:7500],
+                "mlflow.note.content": text,
                 "sweeper.state": state.phase,
                 "sweeper.data": str(spec.data.path or spec.data_name),
                 "sweeper.hardware": state.hardware.slot_description,
             }
             self._log(run, metrics, params, tags)
-        self._set_status(run, _SWEEP_STATUS.get(state.phase, "KILLED"), state.updated_at)
 
-    def _upload_results(self, run: str, state: SweepState) -> None:
+    def _upload_results(self, run: str, state: SweepState, results: ResultFiles) -> None:
         front = sorted(
             (it for it in trial_table(state) if it["front"]), key=lambda it: it["epoch_time_s"]
         )
         columns = list(dict.fromkeys(column for row in front for column in row))
         # `log_table` can only append, so its format and tag are written here.
         table = {"columns": columns, "data": [[row.get(it) for it in columns] for row in front]}
-        files = {path.name: it for path, it in result_files(self._folder, state).items()}
+        files = {path.name: it for path, it in results.items()}
         with tempfile.TemporaryDirectory() as staging:
             for name, content in (files | {_FRONT_TABLE: json.dumps(table)}).items():
                 if content is not None:
@@ -237,7 +229,3 @@ def _metric(name: str, value: float, at: float, step: int) -> Metric:
 def _safe_name(name: str) -> str:
     """MLflow refuses a name such as `mAP@0.5`."""
     return re.sub(r"[^\w.\- ]|\.{2,}", "_", name)[:250]
-
-
-def _as_markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]~#|!])", r"\\\1", text.replace("&", "&amp;").replace("<", "&lt;"))

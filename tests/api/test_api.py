@@ -73,7 +73,7 @@ def test_a_stored_sweep_loads_as_the_command_shows_it(tmp_path):
     assert [it.number for it in results.front] == shown["front"]
     assert results.pick.number == shown["recommended"]
     frame = results.dataframe()
-    assert frame.index[frame.is_pick].tolist() == [results.pick.number]
+    assert frame.index[frame.pick].tolist() == [results.pick.number]
     assert frame.batch_size.tolist() == [it.knobs["batch_size"] for it in results.trials]
 
 

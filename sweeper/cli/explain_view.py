@@ -1,0 +1,52 @@
+"""What `explain` found, as text or as JSON."""
+
+from sweeper.cli.terminal import Terminal
+from sweeper.core.spec import DEMO_NOTICE
+from sweeper.report.answer import command_line
+from sweeper.report.effects.words import LEGEND, Explanation
+from sweeper.sweep.results import Sweep
+
+
+def print_explanations(out: Terminal, sweep: Sweep, found: list[Explanation], is_one: bool) -> None:
+    spec = sweep.state.spec
+    if out.as_json:
+        out.json(
+            {
+                "sweep": str(sweep.folder.path),
+                "demo_data": spec.is_demo,
+                "metric_name": spec.metric_name,
+                "effects": [one.facts() for one in found],
+            }
+        )
+        return
+    if is_one:
+        _print_one(out, sweep, found[0])
+    elif found:
+        out.table(("Knob", "What it does"), [(one.knob, one.headline) for one in found])
+        out.line()
+        command = command_line("explain", sweep.folder.path, "--knob", found[0].knob)
+        out.line(f"Each value:  {command}")
+    else:
+        out.line("This sweep varied no knob.")
+    if spec.is_demo:
+        out.prose(DEMO_NOTICE, "yellow")
+
+
+def _print_one(out: Terminal, sweep: Sweep, one: Explanation) -> None:
+    spec, effect = sweep.state.spec, one.effect
+    out.prose(one.headline, "bold")
+    out.line()
+    out.prose(f"Trial {effect.anchor.number} with each value of {one.knob}:")
+    columns = {one.knob: "value"}
+    if spec.has_metric and not effect.is_speed_only:
+        columns |= {f"{spec.metric_name} ": "metric", "Change": "gain"}
+    columns |= {"Epoch": "epoch_time", "Pace": "speedup", "Trials": "trials"}
+    rows = [[getattr(one.cells(row), it) for it in columns.values()] for row in one.rows]
+    out.table([heading.strip() for heading in columns], rows)
+    out.line()
+    for note in one.notes():
+        out.prose(note)
+    out.prose(LEGEND, "dim")
+    if one.is_worth_measuring:
+        command = command_line("explain", sweep.folder.path, "--knob", one.knob, "--measure")
+        out.line(f"Settle it:  {command}")

@@ -1,0 +1,1 @@
+"""What each knob costs and buys. Start reading at `effect.py`."""

@@ -1,0 +1,77 @@
+"""What a sweep's trials can say of its knobs, gathered once for all of them."""
+
+import math
+from functools import cached_property
+
+from sweeper.core.intervals import Intervals, TimeIntervals
+from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
+from sweeper.report.effects.levels import levels_of
+from sweeper.report.effects.regression import Design, Observation
+
+
+class Evidence:
+    def __init__(self, state: SweepState) -> None:
+        self.state, spec = state, state.spec
+        self.score_intervals = Intervals.for_sweep(state)
+        self.time_intervals = TimeIntervals(state.trials)
+        self.levels = {
+            name: levels_of(
+                spec.space.domains[name], dict.fromkeys(it.knobs[name] for it in self._all_timed)
+            )
+            for name in spec.open_knobs
+        }
+
+    @cached_property
+    def scores(self) -> Design:
+        """First runs only: only leaders have confirming runs, which use other samples."""
+        observations = [
+            Observation(trial.knobs, trial.search_metric)
+            for trial in self.state.trials
+            if trial.search_metric is not None and trial.curve_from is None
+        ]
+        speed = self.state.spec.speed_knobs
+        return Design(
+            observations, {name: it for name, it in self.levels.items() if name not in speed}
+        )
+
+    @cached_property
+    def log_times(self) -> Design:
+        return Design(self._timed, self.levels)
+
+    @cached_property
+    def probed_log_times(self) -> Design:
+        """With the probes that chose speed knobs, which for other knobs would only be repeats."""
+        return Design([*self._timed, *self._probed], self.levels)
+
+    def differences(self, trial: Trial, other: Trial) -> list[str]:
+        """Not a knob that is only worked out from another, nor one that has no effect."""
+        speed = self.state.spec.speed_knobs
+        return [
+            name
+            for name in self.levels
+            if trial.knobs[name] != other.knobs[name]
+            and (name in speed or trial.drawn[name] != other.drawn[name])
+        ]
+
+    @property
+    def _all_timed(self) -> list[Trial | Observation]:
+        return [*self.state.trials, *self._probed]
+
+    @cached_property
+    def _timed(self) -> list[Observation]:
+        return [
+            Observation(trial.knobs, math.log(trial.epoch_time_s))
+            for trial in self.state.trials
+            if trial.epoch_time_s and not trial.is_timed_elsewhere
+        ]
+
+    @cached_property
+    def _probed(self) -> list[Observation]:
+        return [
+            Observation(trial.knobs | probe.speed, math.log(probe.timing.epoch_time_s))
+            for trial in self.state.trials
+            if not trial.is_timed_elsewhere
+            for probe in trial.speed_probes
+            if probe.timing and trial.knobs | probe.speed != trial.knobs
+        ]

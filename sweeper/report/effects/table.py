@@ -1,0 +1,65 @@
+"""A knob's effect as a row for each value, and as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sweeper.report.effects.effect import Change, Effect, Tally
+from sweeper.report.effects.levels import Level
+
+
+@dataclass(frozen=True)
+class Row:
+    """The anchor as it is, or would be, with this value."""
+
+    level: Level
+    roles: tuple[str, ...]
+    tally: Tally
+    gain: Change | None  # None for the anchor's own value
+    speedup: Change | None
+    metric: float | None
+    epoch_time_s: float | None
+
+
+def rows_of(effect: Effect) -> list[Row]:
+    state, anchor, rows = effect.state, effect.anchor, []
+    assert anchor.metric is not None and anchor.epoch_time_s is not None
+    holders = {"pick": effect.pick, "baseline": state.trials[0]}
+    for level in effect.levels:
+        is_own = level == effect.reference
+        gain = None if is_own or not state.spec.has_metric else effect.gain(effect.reference, level)
+        speedup = None if is_own else effect.speedup(effect.reference, level)
+        metric = anchor.metric if is_own and state.spec.has_metric else None
+        if gain and gain.amount is not None:
+            metric = anchor.metric + gain.amount
+            metric = metric if state.spec.data.chance is None else min(1.0, max(0.0, metric))
+        time_s = anchor.epoch_time_s if is_own else None
+        if speedup and speedup.amount:
+            time_s = anchor.epoch_time_s / speedup.amount
+        roles = tuple(
+            role for role, it in holders.items() if effect.level_of(it.knobs[effect.knob]) == level
+        )
+        rows.append(Row(level, roles, effect.tally(level), gain, speedup, metric, time_s))
+    return rows
+
+
+def row_facts(row: Row) -> dict[str, Any]:
+    return {
+        "value": row.level.value,
+        "up_to": row.level.up_to,
+        "metric": row.metric,
+        "epoch_time_s": row.epoch_time_s,
+        **change_facts(row.gain, row.speedup),
+        "finished_trials": row.tally.finished,
+        "timed_trials": row.tally.timed,
+        "stopped_trials": row.tally.stopped,
+        "failed_trials": row.tally.failed,
+    }
+
+
+def change_facts(gain: Change | None, speedup: Change | None) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    for name, change in {"metric_gain": gain, "speedup": speedup}.items():
+        facts[name] = change.amount if change else None
+        facts[f"{name}_interval"] = list(change.interval) if change and change.interval else None
+        facts[f"{name}_basis"] = change.basis if change else None
+    return facts

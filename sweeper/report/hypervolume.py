@@ -1,0 +1,83 @@
+"""How the front grew as the budget was spent, and whether more budget would help."""
+
+import math
+from dataclasses import dataclass
+
+from sweeper.core.front import Point, front_of
+from sweeper.core.state import SweepState
+from sweeper.core.units import format_duration
+
+_SLOWEST_MARGIN = 1.5  # so that the slowest point counts too
+_WORST_MARGIN = 0.1  # of the scores' spread, likewise
+_LATE_SHARE = 1 / 3
+_STILL_GROWING = 0.02
+_FEWEST_FINISHED = 5
+
+
+@dataclass(frozen=True)
+class Growth:
+    steps: list[tuple[float, float]]  # budget spent, and the share of the final hypervolume
+    until_s: float
+    verdict: str
+    would_gain: bool
+
+
+def growth_of(state: SweepState) -> Growth:
+    """By first runs' scores, or confirming would seem to shrink the front."""
+    found = sorted(
+        (
+            (trial.found_s, Point(trial, trial.search_metric, trial.epoch_time_s))
+            for trial in state.trials
+            if trial.found_s is not None and trial.search_metric is not None and trial.epoch_time_s
+        ),
+        key=lambda it: it[0],
+    )
+    steps = _steps(state, found) if found else []
+    until_s = max(state.searched_until_s, found[-1][0] if found else 0.0)
+    return Growth(steps, until_s, *_verdict(state, steps, until_s, len(found)))
+
+
+def hypervolume(front: list[Point], worst_merit: float, slowest_s: float) -> float:
+    """Over merit and log epoch time."""
+    volume, level = 0.0, worst_merit
+    for point in front:
+        volume += max(0.0, point.merit - level) * math.log(slowest_s / point.epoch_time_s)
+        level = max(level, point.merit)
+    return volume
+
+
+def _steps(state: SweepState, found: list[tuple[float, Point]]) -> list[tuple[float, float]]:
+    merits = [point.merit for _, point in found]
+    worst = min(merits) - (_WORST_MARGIN * (max(merits) - min(merits)) or 1.0)
+    if (chance := state.spec.data.chance) is not None and chance < max(merits):
+        worst = chance
+    slowest_s = _SLOWEST_MARGIN * max(point.epoch_time_s for _, point in found)
+    front: list[Point] = []
+    steps: list[tuple[float, float]] = []
+    for found_s, point in found:
+        front = front_of([*front, point])
+        volume = hypervolume(front, worst, slowest_s)
+        if not steps or volume > steps[-1][1]:
+            steps.append((found_s, volume))
+    return [(found_s, volume / steps[-1][1]) for found_s, volume in steps]
+
+
+def _verdict(
+    state: SweepState, steps: list[tuple[float, float]], until_s: float, finished: int
+) -> tuple[str, bool]:
+    if state.ended and state.ended.ending == "space":
+        return "More budget would not help: no configuration is left to try.", False
+    if finished < _FEWEST_FINISHED:
+        return "Too few trials have finished to tell whether the front has settled.", True
+    late_s = _LATE_SHARE * until_s
+    late_gain = 1 - max((it for at_s, it in steps if at_s <= until_s - late_s), default=0.0)
+    period = f"the last third of the search ({format_duration(late_s)})"
+    if late_gain >= _STILL_GROWING:
+        return (
+            f"More budget would likely help: {late_gain:.0%} of the front came in {period}.",
+            True,
+        )
+    return (
+        f"More budget is unlikely to help much: the front grew {late_gain:.1%} in {period}.",
+        False,
+    )

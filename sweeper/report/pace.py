@@ -1,0 +1,22 @@
+"""Speed-ups in words."""
+
+from sweeper.core.trial import SAME_TIME
+
+
+def format_pace(speedup: float) -> str:
+    if speedup < 1 / SAME_TIME:
+        return f"{1 / speedup:.1f}× as slow"
+    return f"{speedup:.1f}× as fast" if speedup > SAME_TIME else "about as fast"
+
+
+def format_pace_interval(speedup: float, interval: tuple[float, float]) -> str:
+    """In the terms that `format_pace` uses for `speedup`."""
+    low, high = interval
+    if low < 1 < high:
+        return f"{_factor(1 / low)} as slow to {_factor(high)} as fast"
+    ends = (1 / high, 1 / low) if speedup < 1 else interval
+    return " to ".join(map(_factor, ends))
+
+
+def _factor(number: float) -> str:
+    return f"{number:.2f}×" if number < 1.15 else f"{number:.1f}×"

@@ -1,0 +1,44 @@
+"""Every trial's config for the page to show. Each distinct line is stored once."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sweeper.core.config import format_config
+from sweeper.core.knobs import KnobValue
+from sweeper.core.state import SweepState
+from sweeper.core.text import printable
+from sweeper.report.recommendation import bare_config, score_and_time, weights_of
+
+
+def trial_configs(state: SweepState) -> dict[str, Any]:
+    """Put together from parts, as writing thousands of YAML files takes many seconds."""
+    parts: dict[str, int] = {}
+
+    @functools.cache
+    def frame(weights: Path | None) -> tuple[str, str]:
+        config = bare_config(state, {}).model_copy(update={"weights": weights})
+        before, _, after = format_config(config).partition("\nknobs: {}\n")
+        return f"{before}\nknobs:\n", after
+
+    @functools.lru_cache(maxsize=None, typed=True)
+    def line(name: str, value: KnobValue) -> str:
+        nested = yaml.safe_dump({"knobs": {name: value}}, allow_unicode=True, width=2**16)
+        return nested.partition("\n")[2]
+
+    trials = []
+    for trial in state.trials:
+        origin = weights_of(state, trial.knobs)
+        before, after = frame(origin.file if origin else None)
+        texts = (before, *(line(name, it) for name, it in trial.knobs.items()), after)
+        about = [trial.status, *[score_and_time(state, trial)] * bool(trial.readings), trial.cause]
+        trials.append(
+            {
+                "about": printable("; ".join(filter(None, about))),
+                "config": [parts.setdefault(text, len(parts)) for text in texts],
+                "curve": [it.metric if it.is_scored else None for it in trial.curve],
+            }
+        )
+    return {"trials": trials, "parts": list(parts)}

@@ -1,0 +1,102 @@
+"""Filling the report's template."""
+
+import time
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from sweeper.core.state import SweepState
+from sweeper.core.text import printable, some_of
+from sweeper.core.trial import BASELINE
+from sweeper.report import answer, summary
+from sweeper.report.cost import cost_names
+from sweeper.report.effects import words
+from sweeper.report.failures import failure_groups
+from sweeper.report.full_run import full_run
+from sweeper.report.hypervolume import growth_of
+from sweeper.report.page import charts
+from sweeper.report.page.bars import memory_bars, time_bars
+from sweeper.report.page.configs import trial_configs
+from sweeper.report.page.knob_cards import knob_cards
+from sweeper.report.pareto import ParetoPlot
+from sweeper.report.pick_command import pick_invocation
+from sweeper.report.plan import plan_lines
+from sweeper.report.recommendation import Recommendation, default_recommendation
+from sweeper.report.repeat import repeating_file
+from sweeper.report.time_split import why_baseline_is_slow
+from sweeper.store.folder import SweepFolder
+
+
+def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda it: printable(it) if type(it) is str else it,
+    )
+    environment.filters["some_of"] = some_of
+    recommendation, growth = default_recommendation(state), growth_of(state)
+    pick = recommendation.pick.trial if recommendation else None
+    shown, place = summary.front_trials(state), folder.path.resolve()
+    cards = knob_cards(state, pick, place) if pick else []
+    return environment.get_template("report.html.jinja").render(
+        style=files(__package__).joinpath("report.css").read_text("utf-8"),
+        script=files(__package__).joinpath("report.js").read_text("utf-8"),
+        plotly=get_plotlyjs(),
+        name=folder.name,
+        state=state,
+        plot=plot,
+        written_at=time.strftime("%F %H:%M %Z", time.localtime(state.updated_at)),
+        progress=summary.progress(state),
+        notices=summary.notices(state),
+        answer=_answer(folder, state, recommendation) if recommendation else None,
+        cost_names=cost_names(state),
+        front=summary.trial_rows(state, shown),
+        trials=summary.trial_rows(state, state.trials),
+        untrained=summary.untrained_values(state),
+        legend=" ".join(summary.legend(state, state.trials)),
+        cards=cards,
+        knob_legend=words.LEGEND,
+        time_bars=time_bars(state, shown),
+        memory_bars=memory_bars(state, shown),
+        growth=growth,
+        resume=answer.command_line("resume", place, "--budget", "1h"),
+        failures=failure_groups(state),
+        log_of=lambda trial: folder.log(trial.number).relative_to(folder.path),
+        setting=[*summary.setting(state), *plan_lines(state)],
+        repeating_file=repeating_file(state),
+        data={
+            "charts": {
+                "front": charts.front_chart(plot),
+                "curves": charts.curves_chart(state, pick),
+                "growth": charts.growth_chart(growth),
+            },
+            **trial_configs(state),
+            "pick": pick and pick.number,
+            "sentences": {card.knob: card.sentences for card in cards},
+        },
+    )
+
+
+def _answer(folder: SweepFolder, state: SweepState, found: Recommendation) -> dict[str, Any]:
+    trial, prices = found.pick.trial, state.spec.prices
+    invocation = pick_invocation(state, folder, trial) if state.ended else None
+    slow = why_baseline_is_slow(state)
+    return {
+        "trial": trial,
+        "why": found.reasons[0],
+        "slow": slow,
+        "reasons": [it for it in found.reasons[1:] if it not in (slow, *found.warnings)],
+        "warnings": found.warnings,
+        "figures": answer.figures_of(state, found),
+        "changes": answer.knob_changes(state, trial),
+        "run": full_run(state, trial),
+        "baseline_run": None if trial.is_baseline else full_run(state, state.trials[BASELINE]),
+        "price_a_second": prices.of(trial.ranks, 1.0) if prices else None,
+        "command": answer.train_command(state, folder, trial),
+        "own_command": "\n".join(invocation.shell_lines()) if invocation else None,
+    }

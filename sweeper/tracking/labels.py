@@ -1,0 +1,73 @@
+"""What runs are called in MLflow, and the description of the sweep's own."""
+
+import re
+
+from sweeper.core.knobs import format_knobs
+from sweeper.core.space import Choice
+from sweeper.core.state import SweepState
+from sweeper.core.text import printable
+from sweeper.core.trial import Trial
+from sweeper.report import answer, summary
+from sweeper.report.recommendation import default_recommendation
+from sweeper.store.folder import SweepFolder
+
+_NAMING_KNOBS = 3
+_LONGEST_NAME = 120
+_LONGEST_DESCRIPTION = 7500  # MLflow takes 8000 characters
+_MOST_FRONT_ROWS = 10
+
+
+def trial_run_name(state: SweepState, trial: Trial) -> str:
+    """With the learning knobs that list the most values; speed knobs may yet change."""
+    spec = state.spec
+
+    def listed(name: str) -> float:
+        domain = spec.space.domains[name]
+        return domain.size if isinstance(domain, Choice) else 2.5  # before switches only
+
+    learning = [name for name in spec.open_knobs if name not in spec.speed_knobs]
+    chosen = sorted(learning, key=listed, reverse=True)[:_NAMING_KNOBS]
+    knobs = format_knobs(trial.knobs, [name for name in learning if name in chosen])
+    name = "baseline" if trial.is_baseline else f"trial {trial.number}"
+    return printable(f"{name}: {knobs}" if knobs else name)[:_LONGEST_NAME]
+
+
+def description(folder: SweepFolder, state: SweepState) -> str:
+    """In Markdown. Whole paragraphs are left off the end if it is too long."""
+    paragraphs = ["No trial has finished training."]
+    if found := default_recommendation(state):
+        trial = found.pick.trial
+        command = answer.train_command(state, folder, trial)
+        paragraphs = [
+            f"**{_as_markdown(found.reasons[0])}**",
+            *map(_as_markdown, (found.reasons[1], *found.warnings)),
+            "\n".join(f"    {line}" for line in printable(command).splitlines()),
+            _front_table(state),
+            *map(_as_markdown, found.reasons[2:]),
+        ]
+    paragraphs += map(_as_markdown, summary.notices(state))
+    paragraphs = list(dict.fromkeys(paragraphs))
+    while len(text := "\n\n".join(paragraphs)) > _LONGEST_DESCRIPTION and len(paragraphs) > 1:
+        paragraphs.pop()
+    return text[:_LONGEST_DESCRIPTION]
+
+
+def _front_table(state: SweepState) -> str:
+    rows = summary.trial_rows(state, summary.front_trials(state))
+    others = [row for row in rows if row.roles == "front"][-_MOST_FRONT_ROWS:]
+    cells = [
+        (trial_run_name(state, state.trials[row.number]), row.roles, row.metric, row.epoch_time)
+        for row in rows
+        if row.roles != "front" or row in others
+    ]
+    lines = [
+        ("Run", "", state.spec.metric_name * state.spec.has_metric, "Epoch"),
+        ("---",) * 4,
+        *cells,
+    ]
+    return "\n".join(f"| {' | '.join(map(_as_markdown, line))} |" for line in lines)
+
+
+def _as_markdown(text: str) -> str:
+    text = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace("\n", " ")
+    return re.sub(r"([\\`*_\[\]#!])", r"\\\1", text).replace("|", "&#124;").replace("~", "&#126;")

@@ -1,0 +1,121 @@
+"""`explain --measure`, on a pretend clock."""
+
+import pytest
+
+from sweeper.core import events
+from sweeper.core.ladder import Ladder, Rung
+from sweeper.core.state import SweepState
+from sweeper.report.hypervolume import growth_of
+from sweeper.report.recommendation import default_pick
+from sweeper.sweep.explain import explain_knobs
+from tests.support.made_up import SPACE, noisy_truth
+from tests.support.simulation import Simulation
+
+
+def swept(space=SPACE, until_s=float("inf"), **options):
+    options = {"trials": 6, "fresh_seeds": 3, "baseline": {"frames": 3}} | options
+    simulation = Simulation(space, **options)
+    simulation.run(noisy_truth, until_s=until_s)
+    return simulation
+
+
+def start(simulation, budget_s, ladder=None):
+    state = simulation.state
+    simulation.due.clear()
+    facts = {"hardware": state.hardware, "max_trials": state.max_trials}
+    simulation.record(events.RunStarted(budget_s=budget_s, ladder=ladder, **facts))
+
+
+def climb(simulation, knob="frames", values=(3, 8, 32), budget_s=1e5, truth=noisy_truth, **run):
+    pick = default_pick(simulation.state).trial
+    others = [pick.knobs | {knob: it} for it in values if it != pick.knobs[knob]]
+    rungs = tuple(Rung(knobs=it, drawn=it) for it in others)
+    start(simulation, simulation.now + budget_s, Ladder(knob=knob, around=pick.number, rungs=rungs))
+    state = simulation.run(truth, **run)
+    return [pick, *(state.trial_with(it) for it in others)]
+
+
+def test_every_rung_gets_fresh_seeds_and_is_timed_alone():
+    simulation = swept()
+    rungs = climb(simulation)
+    assert simulation.state.ladder_ending.ending == "space"
+    assert all(len(it.confirmed) >= 3 and not it.epoch_time_estimated for it in rungs)
+    (one,) = explain_knobs(simulation.state, "frames", "32,8")
+    change = one.facts()["change"]
+    assert (change["metric_gain_basis"], change["speedup_basis"]) == ("measured", "measured")
+    low, high = change["metric_gain_interval"]
+    assert low < -0.05 < high
+    assert change["speedup"] == pytest.approx(4, rel=0.2)
+    assert not one.is_worth_measuring
+
+
+def test_the_sweep_stands_as_before_with_more_trials():
+    simulation = swept()
+    state = simulation.state
+    before = state.ended, state.budget_s - state.elapsed_s, growth_of(state)
+    climb(simulation)
+    assert len(state.trials) == state.max_trials > 6
+    assert (state.ended, pytest.approx(state.budget_s - state.elapsed_s)) == before[:2]
+    assert [at_s for at_s, _ in growth_of(state).steps] == [at_s for at_s, _ in before[2].steps]
+    assert SweepState(simulation.entries).trials == state.trials
+
+
+def test_a_budget_that_is_too_short_is_kept_and_a_second_go_repeats_nothing():
+    simulation = swept()
+    began_s = simulation.now
+    rungs = climb(simulation, budget_s=150)
+    state = simulation.state
+    assert state.ladder_ending.ending == "budget"
+    assert simulation.now - began_s <= 150
+    ladder = simulation.events(events.RunStarted)[-1].ladder
+    start(simulation, simulation.now + 1e5, ladder)
+    simulation.run(noisy_truth)
+    assert state.ladder_ending.ending == "space"
+    jobs = simulation.events(events.JobStarted)
+    retrained = [(it.trial, it.seed) for it in jobs if it.kind == "retrain"]
+    assert len(retrained) == len(set(retrained))
+    assert all(sum(it.knobs == rung.knobs for it in state.trials) == 1 for rung in rungs)
+
+
+def test_a_killed_ladder_leaves_the_sweep_finished():
+    simulation = swept()
+    left_s = simulation.state.budget_s - simulation.now
+    climb(simulation, until_s=simulation.now + 20)
+    state = SweepState(simulation.entries)
+    assert state.phase == "running"
+    state.abandon()
+    assert (state.phase, state.ladder, state.jobs) == ("finished", None, {})
+    assert state.budget_s - state.elapsed_s == pytest.approx(left_s)
+
+
+def test_a_stopped_sweep_goes_on_searching_after_a_ladder():
+    simulation = swept(until_s=300, trials=None, budget_s=2000)
+    state = simulation.state
+    state.abandon()
+    left_s = state.budget_s - state.elapsed_s
+    climb(simulation)
+    assert (state.phase, state.budget_s - state.elapsed_s) == ("stopped", pytest.approx(left_s))
+    count = len(state.trials)
+    start(simulation, state.budget_s)
+    assert simulation.run(noisy_truth).phase == "finished"
+    assert len(state.trials) > count
+
+
+def test_a_speed_knob_is_timed_and_never_trained():
+    simulation = swept("{frames: [3, 8], workers: [0, 1, 2]}")
+    epochs = len(simulation.events(events.EpochFinished))
+    rungs = climb(simulation, "workers", (0, 1, 2))
+    assert len(simulation.events(events.EpochFinished)) == epochs
+    assert {(it.status, it.metric) for it in rungs} == {("complete", rungs[0].metric)}
+
+
+def test_rungs_that_fail_are_results_and_do_not_fail_the_sweep():
+    def truth(knobs):
+        found = noisy_truth(knobs)
+        found.failure = "crashed" if knobs["lr"] in values else None
+        return found
+
+    simulation, values = swept(), (0.001, 0.002, 0.003, 0.004, 0.005, 0.006)
+    _, *rungs = climb(simulation, "lr", values, truth=truth)
+    assert {it.status for it in rungs} == {"crashed"}
+    assert (simulation.state.phase, simulation.state.ladder_ending.ending) == ("finished", "space")
