@@ -7,7 +7,7 @@ TORCH_INDEX ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install install-bench demo test test-faults test-gpu lint bench
+.PHONY: install install-bench demo test test-slow test-gpu lint bench
 
 # A torch build named on the command line replaces the one that is there.
 install:
@@ -26,7 +26,7 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -m 'not slow and not gpu'
 
-test-faults: $(INSTALLED)
+test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
 
 # Writes results/gpu-tests.json.
