@@ -18,6 +18,10 @@ import torch
 import yaml
 
 from sweeper.core.loading import Bottleneck
+from sweeper.report.repeat import repeating_file
+from sweeper.store.folder import SweepFolder
+from sweeper.sweep.request import SweepRequest
+from sweeper.sweep.settings import read_settings
 from tests.support.commands import (
     TOY,
     assert_nothing_left,
@@ -175,6 +179,14 @@ def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
         assert sorted((it.step, it.value) for it in history) == list(enumerate(trial["curve"], 1))
         assert run.data.metrics["epoch_time_s"] == trial["epoch_time_s"]
         assert "gpu_utilization" not in run.data.metrics
+        name = f"trial {trial['number']}" if trial["number"] else "baseline"
+        frames = trial["knobs"]["rgb_seq_length"]
+        assert run.info.run_name == f"{name}: rgb_seq_length={frames} (demo data)"
+    pick = sweep.shown["recommended"]
+    for tag, numbers in (("front", sorted(sweep.shown["front"])), ("pick", [pick])):
+        tagged = [run.data.tags[f"sweeper.{tag}"] == "true" for run in trials]
+        assert [at for at, has_it in enumerate(tagged) if has_it] == numbers
+    assert parent.data.tags["mlflow.note.content"].startswith(f"**Trial {pick}: top1 ")
 
 
 def test_ui_serves_the_sweep_on_loopback_and_ends_cleanly(sweep):
@@ -230,6 +242,14 @@ def test_train_repeats_the_trial_exactly_across_an_interruption(sweep, tmp_path)
     assert torch.load(result["weights_path"], weights_only=True)["network.fc.weight"].shape[0] == 5
     assert not list(tmp_path.glob("train-*/checkpoint*"))
     assert_nothing_left()
+
+
+def test_the_reports_own_sweep_file_asks_for_the_same_sweep(sweep, tmp_path):
+    state = SweepFolder(sweep.folder).read_state()
+    (path := tmp_path / "again.yaml").write_text(repeating_file(state))
+    again, spec = read_settings(SweepRequest(str(path))), state.spec
+    assert (again.domains, again.baseline) == (spec.space.domains, spec.baseline)
+    assert (again.epochs, again.seed, again.fresh_seeds, again.data_fraction) == (5, 0, 2, 0.8)
 
 
 def test_a_sweep_is_never_overwritten(sweep):

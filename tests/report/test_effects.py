@@ -6,7 +6,7 @@ import pytest
 
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.sweep.explain import explain_knobs
-from tests.support.made_up import drawn, listed_sweep, noisy_truth
+from tests.support.made_up import SPACE, drawn, listed_sweep, noisy_truth
 from tests.support.simulation import Simulation, Truth
 
 
@@ -78,11 +78,12 @@ def test_a_knob_without_effect_is_not_given_one():
 
 
 def test_a_speed_knob_cannot_change_the_score():
-    state = Simulation("{frames: [3, 8], workers: [0, 1]}", slots=1).run()
+    trials = [it | {"workers": at % 2} for at, it in enumerate(drawn(30))]
+    state = listed_sweep(trials, space=SPACE.replace("{", "{workers: [0, 1], ", 1)).state
     (one,) = explain_knobs(state, "workers", "0,1")
     assert one.headline.startswith("From 0 to 1, an epoch is ")
     assert one.headline.endswith("The score cannot change.")
-    assert one.facts()["change"]["speedup"] == pytest.approx(2)
+    assert one.facts()["change"]["speedup"] == pytest.approx(2, rel=0.01)
 
 
 def test_a_value_that_fails_is_named():

@@ -13,6 +13,7 @@ from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal
 
 SUPPORT = Path(__file__).parent
+EXAMPLE = SUPPORT.parents[1] / "results" / "example"
 TOY = f"{SUPPORT / 'toy_task.py'}:ToyTask"
 STAGED, REMOTE = (f"{SUPPORT / 'staged_task.py'}:{it}" for it in ("StagedTask", "RemoteTask"))
 PROGRAM = ("{python}", str(SUPPORT / "program.py"))
