@@ -17,6 +17,7 @@ class OpenJob:
     ranks: int
     started_s: float  # of the budget
     epochs: int  # that it is to train
+    sitting: int
     speed: KnobValues | None = None
     seed: int | None = None
     has_neighbour: bool = False  # at any time since its last report
@@ -34,7 +35,7 @@ class OpenJob:
         slot = self.node.describe_slot(device_name)
         is_usual = device_name == usual.device_name and slot == usual.slot_description
         trust = self._trust(is_whole_pass) if is_usual else Trust.OTHER_HARDWARE
-        return Reading(epoch_time_s, min(trust, most), slot)
+        return Reading(epoch_time_s, min(trust, most), slot, self.sitting)
 
     def _trust(self, is_whole_pass: bool) -> Trust:
         if self.stage == "plan" and not is_whole_pass:  # a few steps, as the workers were starting

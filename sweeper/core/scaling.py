@@ -20,6 +20,7 @@ Limit = Literal["loader", "sync", "contention", "host_ram", "gpu_memory", "unkno
 class Run:
     throughput: Throughput
     peak_ram_bytes: int | None = None
+    peak_vram_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Row:
     sync_fraction: float | None
     val_time_s: float | None
     startup_s: float
-    peak_ram_bytes: int | None
+    peak_ram_bytes: int | None  # of all ranks together
+    peak_vram_bytes: int | None  # of the fullest GPU
 
     def whole_run_s(self, epochs: int) -> float:
         return self.startup_s + epochs * (self.epoch_time_s + (self.val_time_s or 0))
@@ -83,6 +85,7 @@ def scaling_rows(runs: Mapping[int, Sequence[Run]]) -> list[Row]:
                 val_time_s=found.val_time_s,
                 startup_s=found.startup_s,
                 peak_ram_bytes=max(it.peak_ram_bytes or 0 for it in repeats) or None,
+                peak_vram_bytes=max(it.peak_vram_bytes or 0 for it in repeats) or None,
             )
         )
     return rows

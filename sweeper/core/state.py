@@ -27,7 +27,7 @@ class SweepState:
     def __init__(self, entries: Iterable[events.Entry] = ()) -> None:
         self.trials: list[Trial] = []
         self.jobs: dict[int, OpenJob] = {}
-        self.job_count = 0
+        self.job_count = self._sittings = 0
         self.nodes: list[Node] = []  # that are still there
         self.address: str | None = None
         self.latest_ranks = 1  # of the job that ended last
@@ -205,6 +205,7 @@ class SweepState:
         return reopened
 
     def _start_run(self, event: events.RunStarted) -> None:
+        self._sittings += 1
         reopened = self._reopened(event)
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
         if event.ladder:
@@ -241,7 +242,14 @@ class SweepState:
         trial, node = self.trials[event.trial], self.hardware.by_name[event.node]
         epochs = trial.epochs_to_train(event.kind, event.last_epoch or self.spec.epochs)
         job = self.jobs[event.job] = OpenJob(
-            event.trial, event.kind, self.stage, node, trial.ranks, self.elapsed_s, epochs
+            event.trial,
+            event.kind,
+            self.stage,
+            node,
+            trial.ranks,
+            self.elapsed_s,
+            epochs,
+            self._sittings,
         )
         job.speed, job.seed = event.speed, event.seed
         for other in self._neighbours(job):

@@ -34,6 +34,7 @@ class Reading:
     epoch_time_s: float
     trust: Trust
     hardware: str = ""  # the kind of slot that it was taken on
+    sitting: int = 0  # which `run`, `resume` or ladder took it
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from sweeper.monitor.cgroup import Cgroup
 
+_CPUINFO = Path("/proc/cpuinfo")
+
 
 def usable_cores(cgroup: Cgroup | None = None) -> list[int]:
     """Allowed cores, no more than the container's quota, with hyperthreads side by side."""
@@ -25,15 +27,19 @@ def share_out(cores: Sequence[int], slots: int) -> tuple[tuple[int, ...], ...]:
     )
 
 
-def cpu_name() -> str:
-    match = re.search(r"^model name\s*:\s*(.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return " ".join(match[1].split()) if match else platform.machine()
+def cpu_name(cpuinfo: Path = _CPUINFO) -> str:
+    """Virtual machines give whole lines of processors one bare name, such as `AMD EPYC`."""
+    first = cpuinfo.read_text().split("\n\n")[0]
+    fields = dict(re.findall(r"^(.+?)\s*: (.+)$", first, re.MULTILINE))
+    name = " ".join(fields.get("model name", platform.machine()).split())
+    if re.search(r"\d{3}", name) or not {"cpu family", "model"} <= fields.keys():
+        return name
+    return f"{name} (family {fields['cpu family']}, model {fields['model']})"
 
 
 def cpu_has_bf16() -> bool:
     """Emulated bf16 is many times slower than fp32, so only native support counts."""
-    flags = Path("/proc/cpuinfo").read_text()
-    return re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", flags) is not None
+    return re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", _CPUINFO.read_text()) is not None
 
 
 def _first_sibling(core: int) -> int:

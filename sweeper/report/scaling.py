@@ -40,7 +40,7 @@ def verdict_lines(scaling: Scaling) -> list[str]:
         lines += [f"More are not: {_gain(scaling, telling)}."] * (telling is not best)
     if telling is not best:
         lines[-1] += f" Worth it means faster, at {WORTHWHILE_EFFICIENCY:.0%} efficiency or more."
-    found = _limit(scaling), _starving(first), _whole_run(scaling), _ram(scaling)
+    found = _limit(scaling), _starving(first), _whole_run(scaling), _ram(scaling), _vram(scaling)
     return lines + [line for line in found if line]
 
 
@@ -187,3 +187,9 @@ def _ram(scaling: Scaling) -> str | None:
     if (most := scaling.ram.most_ranks(scaling.ram_limit_bytes)) >= _AMPLE_RANKS:
         return f"{each}, which is no limit here."
     return f"{each}, so {format_bytes(scaling.ram_limit_bytes)} holds {counted(most, 'rank')}."
+
+
+def _vram(scaling: Scaling) -> str | None:
+    if peak_bytes := max(row.peak_vram_bytes or 0 for row in scaling.rows):
+        return f"GPU memory does not add up like that: it peaks at {format_bytes(peak_bytes)} a GPU."
+    return None

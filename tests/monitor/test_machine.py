@@ -6,7 +6,7 @@ import pytest
 
 from sweeper.monitor import nvml
 from sweeper.monitor.cgroup import Cgroup
-from sweeper.monitor.cores import share_out, usable_cores
+from sweeper.monitor.cores import cpu_name, share_out, usable_cores
 from sweeper.monitor.memory import held_at_most_bytes, held_bytes
 from tests.support.fake_nvml import pynvml as fake_nvml
 
@@ -94,3 +94,16 @@ def test_others_on_a_gpu_are_seen(monkeypatch):
         nvml.OtherUse((), 2**30, 0.3),
         nvml.OtherUse((4242,), 2**31, 0.9),
     ]
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("AMD EPYC", "AMD EPYC (family 25, model 1)"),
+        ("AMD EPYC  7763 64-Core Processor ", "AMD EPYC 7763 64-Core Processor"),
+    ],
+)
+def test_a_processor_with_a_bare_name_is_told_from_others_of_its_line(tmp_path, given, name):
+    text = f"processor\t: 0\ncpu family\t: 25\nmodel\t\t: 1\nmodel name\t: {given}\n\n"
+    (tmp_path / "cpuinfo").write_text(2 * text)
+    assert cpu_name(tmp_path / "cpuinfo") == name

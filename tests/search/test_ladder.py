@@ -49,6 +49,21 @@ def test_every_rung_gets_fresh_seeds_and_is_timed_alone():
     assert not one.is_worth_measuring
 
 
+def test_a_machine_that_has_slowed_since_the_sweep_changes_no_ratio():
+    def slowed(knobs):
+        found = noisy_truth(knobs)
+        found.epoch_time_s *= 1.5
+        return found
+
+    speedups = []
+    for truth in (noisy_truth, slowed):
+        simulation = swept()
+        climb(simulation, truth=truth)
+        (one,) = explain_knobs(simulation.state, "frames", None)
+        speedups.append([row["speedup"] or 1 for row in one.facts()["rows"]])
+    assert speedups[1] == pytest.approx(speedups[0])
+
+
 def test_the_sweep_stands_as_before_with_more_trials():
     simulation = swept()
     state = simulation.state

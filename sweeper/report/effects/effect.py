@@ -4,13 +4,13 @@ It is *measured* where two trials differ in nothing else, and otherwise *estimat
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from sweeper.core.knobs import KnobValue
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import Trial, Trust
 from sweeper.report.effects.evidence import Evidence
 from sweeper.report.effects.levels import Level, is_continuous, place_of
 from sweeper.report.effects.regression import Regression
@@ -81,6 +81,8 @@ class Effect:
 
     def speedup(self, start: Level, end: Level) -> Change:
         before, after = self.timed_rung(start), self.timed_rung(end)
+        if before and after:
+            before, after = _as_timed_together(before, after)
         if before and after and before.epoch_time_s and after.epoch_time_s:
             interval = self._evidence.time_intervals.of_speedup(after, before)
             is_exact = not (before.epoch_time_estimated or after.epoch_time_estimated)
@@ -155,6 +157,20 @@ class Effect:
         for trial in self.state.trials:
             found.setdefault(self.level_of(trial.knobs[self.knob]), []).append(trial)
         return found
+
+
+def _as_timed_together(*trials: Trial) -> tuple[Trial, ...]:
+    """A machine's speed drifts between a sweep and its ladder, so one sitting's readings count."""
+    sittings = (
+        {it.sitting for it in trial.readings if it.trust >= Trust.ALONE_SCALED_UP}
+        for trial in trials
+    )
+    if (latest := max(set.intersection(*sittings), default=None)) is None:
+        return trials
+    return tuple(
+        replace(trial, readings=tuple(it for it in trial.readings if it.sitting == latest))
+        for trial in trials
+    )
 
 
 def effects_of(state: SweepState, pick: Trial) -> list[Effect]:
