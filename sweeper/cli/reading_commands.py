@@ -106,8 +106,8 @@ def ui(
 
     def announce(links: UiLinks) -> None:
         out.json({name: it for name, it in dataclasses.asdict(links).items() if name != "is_ours"})
-        out.line(f"The Pareto front:  {links.sweep_url}")
-        out.line(f"All runs:          {links.runs_url}")
+        out.line(f"The report:  {links.sweep_url}")
+        out.line(f"All runs:    {links.runs_url}")
         if links.tunnel:
             out.line(f"First, on your own machine:  {links.tunnel}")
         if links.is_ours:

@@ -1,0 +1,51 @@
+# Train this with: sweeper train THIS_FILE
+format: 1
+task: action_recognition
+data: /data/weizmann
+epochs: 12
+seed: 0
+split_seed: 0
+cores: 1
+knobs:
+  rgb_seq_length: 8
+  sample_strategy: consecutive
+  sample_rate: 4
+  clips_per_video: 4
+  input_type: 2d
+  input_size: 64
+  backbone: test_resnet
+  pretrained: false
+  subtract_mean_frame: true
+  horizontal_flip_prob: 0.5
+  color_jitter: 0.0
+  batch_size: 16
+  lr: 0.00716
+  optimizer: adamw
+  amp: false
+  channels_last: false
+  compile: false
+  gpus_per_trial: 1
+  lr_scaling: none
+  workers: 0
+  prefetch_factor: 2
+  persistent_workers: true
+  pin_memory: true
+  cache: true
+measured:
+  sweep: weizmann
+  trial: 63
+  metric: 0.888888888888889
+  epoch_time_s: 1.2954
+  epoch_time_estimated: false
+  hardware: 1 core of AMD EPYC (family 25, model 1)
+  data_fingerprint: 794c460e2b442769
+  seeds:
+  - 0
+  - 1000
+  - 1001
+  portions:
+    train: 1.0
+    train_floor: 20
+    val: 1.0
+    held_out: 0.0
+cache_dir: /data/cache
