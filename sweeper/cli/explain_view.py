@@ -3,7 +3,7 @@
 from sweeper.cli.terminal import Terminal
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.report.answer import command_line
-from sweeper.report.effects.words import LEGEND, Explanation
+from sweeper.report.effects.words import LEGEND, TOO_FEW, Explanation
 from sweeper.sweep.results import Sweep
 
 
@@ -22,8 +22,11 @@ def print_explanations(out: Terminal, sweep: Sweep, found: list[Explanation], is
     if is_one:
         _print_one(out, sweep, found[0])
     elif found:
-        out.table(("Knob", "What it does"), [(one.knob, one.headline) for one in found])
-        out.line()
+        if known := [(one.knob, one.headline) for one in found if one.is_known]:
+            out.table(("Knob", "What it does"), known)
+            out.line()
+        if unknown := [one.knob for one in found if not one.is_known]:
+            out.prose(f"{TOO_FEW}: {', '.join(unknown)}.")
         command = command_line("explain", sweep.folder.path, "--knob", found[0].knob)
         out.line(f"Each value:  {command}")
     else:

@@ -165,7 +165,7 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
             *row.costs,
             row.ram,
             row.bottleneck,
-            f"{row.knobs}  ({row.cause})" if row.cause else row.knobs,
+            " ".join(row.knobs) + f"  ({row.cause})" * bool(row.cause),
         )
         for row in summary.trial_rows(state, trials)
     ]

@@ -74,10 +74,10 @@ def _verdict(
     period = f"the last third of the search ({format_duration(late_s)})"
     if late_gain >= _STILL_GROWING:
         return (
-            f"More budget would likely help: {late_gain:.0%} of the front came in {period}.",
+            f"More budget would likely help: {late_gain:.0%} of the hypervolume came in {period}.",
             True,
         )
     return (
-        f"More budget is unlikely to help much: the front grew {late_gain:.1%} in {period}.",
+        f"More budget is unlikely to help much: the hypervolume grew {late_gain:.1%} in {period}.",
         False,
     )

@@ -13,7 +13,7 @@ def format_pace_interval(speedup: float, interval: tuple[float, float]) -> str:
     """In the terms that `format_pace` uses for `speedup`."""
     low, high = interval
     if low < 1 < high:
-        return f"{_factor(1 / low)} as slow to {_factor(high)} as fast"
+        return f"{1 - 1 / high:.0%} less to {1 / low - 1:.0%} more time"
     ends = (1 / high, 1 / low) if speedup < 1 else interval
     return " to ".join(map(_factor, ends))
 

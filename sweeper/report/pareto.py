@@ -56,13 +56,18 @@ class ParetoPlot:
     # These two have no score.
     probed: list[Dot]
     failed: list[Dot]
-    unplaced: int  # trials without a time, or only timed and off the axis
+    failed_untimed: list[Dot]  # as most do that run out of memory
+    unplaced: int  # other trials without a time, or only timed and off the axis
     pick: Dot | None
     baseline: Dot | None
     untrained_baseline_s: float | None
     chance: float | None
     time_range_s: tuple[float, float]
     ticks: dict[float, str]
+
+    @property
+    def has_times(self) -> bool:
+        return any((self.front, self.stopped, self.probed, self.failed))
 
 
 def pareto_plot(state: SweepState) -> ParetoPlot:
@@ -77,6 +82,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     finished = {point.trial.number: dot(point.trial) for point in points}
     rest = [it for it in state.trials if it.epoch_time_s and it.number not in finished]
     failed = [dot(trial) for trial in rest if trial.has_failed]
+    untimed = [dot(trial) for trial in state.trials if trial.has_failed and not trial.epoch_time_s]
     stopped = [dot(trial) for trial in rest if _score_so_far(state, trial) is not None]
     scored = {it.trial for it in (*failed, *stopped)}
     probed = [dot(trial) for trial in rest if trial.number not in scored]
@@ -88,7 +94,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     probed = [it for it in probed if low <= it.epoch_time_s <= high]
     return ParetoPlot(
         title=_title(spec),
-        time_label=f"Epoch time on {place} (log scale)",
+        time_label=f"Epoch time on {place}, log scale",
         metric_label=f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}"
         + " (lower is better)" * (spec.goal == "minimize")
         if spec.has_metric
@@ -98,7 +104,8 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
         stopped=stopped,
         probed=probed,
         failed=failed,
-        unplaced=len(state.trials) - sum(map(len, (finished, stopped, probed, failed))),
+        failed_untimed=untimed,
+        unplaced=len(state.trials) - sum(map(len, (finished, stopped, probed, failed, untimed))),
         pick=finished[pick.trial.number] if pick else None,
         baseline=finished.get(BASELINE),
         untrained_baseline_s=untrained_s,
@@ -113,13 +120,12 @@ def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:
     scores, times = Intervals.for_sweep(state), TimeIntervals(state.trials)
 
     def dot(trial: Trial) -> Dot:
-        assert trial.epoch_time_s is not None
         metric, so_far = trial.metric, _score_so_far(state, trial)
         after = f" after {len(trial.curve)} of {spec.epochs} epochs" * (so_far is not None)
         details = (
             f"Trial {trial.number}" + f": {trial.status}{after}" * (metric is None),
             *textwrap.wrap(trial.cause, _HOVER_WIDTH, max_lines=3),
-            score_and_time(state, trial),
+            *[score_and_time(state, trial)] * bool(trial.epoch_time_s),
             *([] if so_far is None else [f"{spec.metric_name} {format_metric(so_far)} so far"]),
             *(f"{name}: {cost}" for name, cost in costs_of(state, trial).items()),
             *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
@@ -130,7 +136,7 @@ def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:
         width = f" ({counted(trial.ranks, noun)})" * (RANKS_KNOB in varied and trial.ranks > 1)
         return Dot(
             trial=trial.number,
-            epoch_time_s=trial.epoch_time_s,
+            epoch_time_s=trial.epoch_time_s or 0.0,
             metric=metric or so_far or 0.0,
             is_estimate=trial.epoch_time_estimated,
             details=details,

@@ -32,7 +32,7 @@ class TrialRow:
     costs: tuple[str, ...]
     ram: str
     bottleneck: str
-    knobs: str
+    knobs: tuple[str, ...]
     cause: str
 
 
@@ -163,7 +163,7 @@ def progress(state: SweepState) -> str:
     if state.ladder:
         headline = f"Measuring {state.ladder.knob}"
     statuses = [trial.status for trial in state.trials]
-    counts = ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
+    counts = ", ".join(f"{statuses.count(status):,} {status}" for status in dict.fromkeys(statuses))
     return (
         f"{headline}. {counted(len(statuses), 'trial')}{f' ({counts})' if counts else ''} in "
         f"{format_duration(state.elapsed_s)} of {format_duration(state.budget_s)}."
@@ -240,7 +240,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
             costs=tuple(costs_of(state, trial).values()),
             ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
             bottleneck=split[1] if (split := split_of(state, trial)) else "",
-            knobs=format_knobs(trial.knobs, varied),
+            knobs=tuple(format_knobs(trial.knobs, [name]) for name in varied),
             cause=trial.cause,
         )
         for trial in trials

@@ -35,7 +35,7 @@ def test_the_link_opens_the_report_and_its_charts_work_there(page, ui):
 
 
 def test_the_sweeps_description_is_its_summary(page, ui):
-    page.goto(ui.sweep_url.partition("/artifacts")[0])
+    page.goto(ui.sweep_url.replace("/artifacts/report.html", ""))
     expect(page.locator("strong", has_text=f"Trial {ui.shown['recommended']}:")).to_be_visible()
     expect(page.get_by_text("sweeper train ")).to_be_visible()
     expect(page.get_by_role("cell", name="baseline: rgb_seq_length=32")).to_be_visible()
@@ -48,6 +48,7 @@ def test_a_tag_finds_its_runs_by_their_telling_names(page, ui, tag):
     search = page.get_by_placeholder("metrics.rmse")
     search.fill(f'tags.sweeper.{tag} = "true"')
     search.press("Enter")
-    expect(page.get_by_text(f"{len(numbers)} matching run")).to_be_visible()
+    expect(page.get_by_text(f"{len(numbers) + 1} matching runs")).to_be_visible()  # and the sweep's
+    page.get_by_role("gridcell", name="example").get_by_role("button").click()
     for number in numbers:
         expect(page.get_by_text(f"trial {number}: rgb_seq_length=")).to_be_attached()

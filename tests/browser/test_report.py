@@ -17,13 +17,18 @@ from tests.support.simulation import Simulation, Truth
 
 pytestmark = pytest.mark.slow
 
+
+def timed_only(knobs):
+    return Truth(noisy_truth(knobs).epoch_time_s, 0.0)
+
+
 SWEEPS = {
     "example": lambda: SweepFolder(EXAMPLE).read_state(),
     "none": lambda: Simulation().state,
     "all_failed": lambda: listed_sweep(drawn(3), lambda _: Truth(1, 0, failure="hung")).state,
     "three": lambda: listed_sweep(drawn(3), noisy_truth).state,
     "running": lambda: SweepState(listed_sweep(drawn(30), noisy_truth).entries[:-9]),
-    "timing_only": lambda: listed_sweep(drawn(30), noisy_truth, goal="none").state,
+    "timing_only": lambda: listed_sweep(drawn(30), timed_only, goal="none").state,
     "loss": lambda: listed_sweep(drawn(30), noisy_truth, goal="minimize").state,
     "troubled": lambda: listed_sweep(drawn(90), troubled_truth, stop_every=4).state,
     "thousands": lambda: listed_sweep(drawn(2000), troubled_truth, stop_every=3).state,
@@ -112,6 +117,13 @@ def test_kinds_of_trial_differ_in_shape_on_a_log_axis(page, show):
     symbols = [trace(page, name)["marker"]["symbol"] for name in names]
     assert len(set(map(str, symbols))) == len(names)
     expect(page.locator("#failures")).to_contain_text("Diverged")
+
+
+def test_a_trial_that_failed_before_it_was_timed_can_be_pointed_at(page, show):
+    show(SWEEPS["troubled"]())
+    cross = page.locator("#front-chart .subplot.x2y3 .point").first
+    cross.hover(force=True)
+    expect(page.locator(".hovertext")).to_contain_text("host_oom")
 
 
 def test_any_two_values_of_a_knob_can_be_compared(page, show):

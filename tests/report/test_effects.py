@@ -91,7 +91,7 @@ def test_a_value_that_fails_is_named():
         return Truth(1, 0.5, failure="host_oom" if knobs["frames"] == 32 else None)
 
     one = explained([{"frames": 32}, {"frames": 8}], truth=truth)
-    assert "With 32 it fails (host_oom): it broke" in one.notes()
+    assert "With frames=32 it fails (host_oom): it broke" in one.notes()
 
 
 def test_the_knobs_that_matter_most_come_first():

@@ -67,12 +67,14 @@ def test_failures_are_grouped_with_what_they_share():
     assert {it.split()[0] for it in too_large.clues} == {"frames=32", "size=4", "lr"}
 
 
-def test_every_trial_is_in_one_place_on_the_plot_or_counted_as_left_out():
+def test_every_trial_is_in_one_place_on_the_plot():
     state = listed_sweep(drawn(90), troubled_truth, stop_every=4).state
     plot = pareto_plot(state)
-    dots = [it.trial for it in (*plot.front, *plot.others, *plot.stopped, *plot.failed)]
-    assert len(dots) == len(set(dots)) == 90 - plot.unplaced
-    assert {state.trials[it.trial].status for it in plot.stopped} == {"stopped"}
+    troubled = {"stopped": plot.stopped, "diverged": plot.failed, "host_oom": plot.failed_untimed}
+    dots = [it.trial for group in (plot.front, plot.others, *troubled.values()) for it in group]
+    assert (sorted(dots), plot.unplaced) == (list(range(90)), 0)
+    for status, group in troubled.items():
+        assert {state.trials[it.trial].status for it in group} == {status}
 
 
 def test_memory_is_shown_against_the_users_limit():

@@ -60,7 +60,7 @@ def troubled_truth(knobs):
     """It diverges at a high rate, and the largest configurations do not fit."""
     truth = noisy_truth(knobs)
     if knobs["lr"] > 0.05:
-        truth.failure = "diverged"
+        truth.failure, truth.passes_probes = "diverged", True
     elif (knobs["frames"], knobs["size"]) == (32, 4) and knobs["lr"] < 0.001:
         truth.failure = "host_oom"
     return truth

@@ -42,6 +42,7 @@ class Truth:
     data_wait_fraction: float = 0.0
     cache: CacheForecast | None = None
     uncached_load_s: float | None = None
+    passes_probes: bool = False  # and fails only in training
 
 
 def usual_truth(knobs):
@@ -97,7 +98,7 @@ class Simulation:
             val=sizes[1],
             train_by_class=(sizes[0] // 2,) * 2,
             val_by_class=(sizes[1] // 2,) * 2,
-            chance=0.1,
+            chance=0.1 if spec.get("goal", "maximize") == "maximize" else None,
             fingerprint="f",
         )
         fields = {"id": "id", "task": "toy", "metric_name": "top1", "epochs": 3, "seed": 0}
@@ -155,7 +156,7 @@ class Simulation:
         failure = "host_oom" if facts.ram_bytes > limit else facts.failure
         usage = events.Usage(peak_ram_bytes=int(min(facts.ram_bytes, limit * 1.02)))
         spent_s = 0.1
-        if failure:
+        if failure and not (facts.passes_probes and order.kind == "probe"):
             yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
             return
         if order.kind in ("train", "retrain"):

@@ -21,6 +21,7 @@ LEGEND = (
     "~ marks an estimate from trials that differ in other knobs too, or a single run. The rest is "
     f"measured on trials that differ in this knob alone. Intervals are at {CONFIDENCE:.0%}."
 )
+TOO_FEW = "The trials are too few or too confounded to say what these do"
 _UNKNOWN = {"too_few": "too few trials", "confounded": "confounded"}
 _ROUGH = ("estimated", "one_run")
 
@@ -114,14 +115,15 @@ class Explanation:
         if effect.anchor is not effect.pick:
             notes.append(f"The other knobs are trial {effect.anchor.number}'s, an earlier pick.")
         for row in self.rows:
+            setting = f"{self.knob}={row.level.label}"
             is_estimate = row.gain is not None and row.gain.basis == "estimated"
             if is_estimate and row.tally.stopped > row.tally.finished:
                 notes.append(
-                    f"With {row.level.label}, {row.tally.stopped} less promising trials were left "
+                    f"With {setting}, {row.tally.stopped} less promising trials were left "
                     "unfinished, so its score is flattered."
                 )
             if failed := effect.failed_rung(row.level):
-                notes.append(f"With {row.level.label} it fails ({failed.status}): {failed.cause}")
+                notes.append(f"With {setting} it fails ({failed.status}): {failed.cause}")
             rung = effect.timed_rung(row.level)
             settled = [
                 name
@@ -129,7 +131,7 @@ class Explanation:
                 if rung and name != self.knob and rung.knobs[name] != effect.anchor.knobs[name]
             ]
             if settled:
-                notes.append(f"With {row.level.label}, {some_of(settled)} changed too.")
+                notes.append(f"With {setting}, {some_of(settled)} changed too.")
         return notes
 
     def facts(self) -> dict[str, Any]:
@@ -153,11 +155,9 @@ class Explanation:
         change = self.effect.speedup(start, end)
         if change.amount is None:
             return f"the time is unknown: {self._why_unknown(change, start, end, 'timed')}."
-        ends = (
-            f" ({format_pace_interval(change.amount, change.interval)})" if change.interval else ""
-        )
+        ends = _pace_ends(change.amount, change.interval)
         if not _is_clear(change, 1):
-            return f"an epoch shows no clear change in time{ends}."
+            return f"an epoch shows no clear change{ends}."
         return (
             f"an epoch is {'about ' * (change.basis in _ROUGH)}{format_pace(change.amount)}{ends}."
         )
@@ -224,5 +224,9 @@ def _gain_cell(change: Change | None) -> str:
 def _speedup_cell(change: Change | None) -> str:
     if change is None or change.amount is None:
         return _UNKNOWN[change.basis] if change else ""
-    ends = f" ({format_pace_interval(change.amount, change.interval)})" if change.interval else ""
-    return format_pace(change.amount) + ends
+    pace = format_pace(change.amount) if _is_clear(change, 1) else "no clear change"
+    return pace + _pace_ends(change.amount, change.interval)
+
+
+def _pace_ends(speedup: float, interval: tuple[float, float] | None) -> str:
+    return f" ({format_pace_interval(speedup, interval)})" if interval else ""

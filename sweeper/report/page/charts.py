@@ -17,6 +17,7 @@ from sweeper.report.summary import trial_names
 Json = dict[str, Any]
 
 _STRIP = 0.07  # of the height, for trials without a score
+_COLUMN = 0.07  # of the width, for failed trials without a time
 _CROWD = 200  # from here on, other trials are drawn small
 _MOST_GREY_CURVES, _MOST_NAMED_CURVES = 150, 3
 _CURVE_STYLES = (("#0072B2", "circle"), ("#56B4E9", "diamond"), ("#CC79A7", "triangle-up"))
@@ -34,9 +35,11 @@ def front_chart(plot: ParetoPlot) -> Json:
         | {"mode": "lines+markers", "line": line},
         _dots(plot.probed, "Only timed", pareto.OTHER_COLOUR, 9, "line-ns-open") | {"yaxis": "y2"},
         _dots(plot.failed, "Failed", pareto.FAILED_COLOUR, 9, "x") | {"yaxis": "y2"},
+        _column(plot.failed_untimed, is_in_legend=not plot.failed),
         _dots(elsewhere, "Timed on other hardware", "black", 16, "cross-thin-open"),
-        _dots(pick, "Pick", pareto.PICK_COLOUR, 20, "circle-open") | _label("Pick"),
-        _dots(baseline, "Baseline", pareto.BASELINE_COLOUR, 18, "square-open") | _label("Baseline"),
+        _dots(pick, "Pick", pareto.PICK_COLOUR, 20, "circle-open") | _label("Pick", "top"),
+        _dots(baseline, "Baseline", pareto.BASELINE_COLOUR, 18, "square-open")
+        | _label("Baseline", "bottom"),
     ]
     barred = [*plot.front, *(it for it in baseline if it not in plot.front)]
     layout = _layout(plot.time_label, plot.metric_label)
@@ -51,6 +54,12 @@ def front_chart(plot: ParetoPlot) -> Json:
         strip = {"domain": [0, _STRIP], "tickvals": [0], "ticktext": ["no score"]}
         layout["yaxis2"] = strip | {"fixedrange": True, "zeroline": False, "gridcolor": "#eee"}
         layout["xaxis"]["anchor"] = "y2"
+    if plot.failed_untimed:
+        still = {"fixedrange": True, "zeroline": False, "showgrid": False}
+        layout["xaxis"]["domain"] = [0, 0.98 - _COLUMN]
+        column = {"domain": [1 - _COLUMN, 1], "tickvals": [0], "ticktext": ["no time"]}
+        layout["xaxis2"] = still | column | {"anchor": "y3", "range": [-1, 1]}
+        layout["yaxis3"] = still | {"anchor": "x2", "range": [0, 1], "visible": False}
     layout["shapes"] = _guides(plot)
     return {"data": [_error_bars(barred), *(it for it in traces if it["x"])], "layout": layout}
 
@@ -135,8 +144,21 @@ def _dots(dots: list[Dot], name: str, colour: str, size: int, symbol: str = "") 
     }
 
 
-def _label(text: str) -> Json:
-    return {"mode": "markers+text", "text": [text], "textposition": "top left"}
+def _column(dots: list[Dot], is_in_legend: bool) -> Json:
+    """Stacked from the bottom, so that each can be pointed at."""
+    across = min(5, math.ceil(len(dots) / 25))
+    rows = max(25, math.ceil(len(dots) / 5))
+    return _dots(dots, "Failed", pareto.FAILED_COLOUR, 9 if across < 5 else 6, "x") | {
+        "x": [0.35 * (at % across - (across - 1) / 2) for at in range(len(dots))],
+        "y": [(at // across + 0.8) / (rows + 1) for at in range(len(dots))],
+        "xaxis": "x2",
+        "yaxis": "y3",
+        "showlegend": is_in_legend,
+    }
+
+
+def _label(text: str, side: str) -> Json:
+    return {"mode": "markers+text", "text": [text], "textposition": f"{side} left"}
 
 
 def _error_bars(dots: list[Dot]) -> Json:
@@ -163,11 +185,18 @@ def _guides(plot: ParetoPlot) -> list[Json]:
         guides.append(
             {"x0": time_s, "x1": time_s, "yref": "paper", "y0": 0, "y1": 1}
             | {"line": {"dash": "dash", "color": pareto.BASELINE_COLOUR, "width": 1.5}}
-            | {"label": {"text": "Baseline (not trained)", "textangle": -90, "xanchor": "right"}}
+            | {
+                "label": {
+                    "text": "Baseline (not trained)",
+                    "textangle": -90,
+                    "xanchor": "right",
+                    "padding": 6,
+                }
+            }
         )
     if plot.chance is not None:
         guides.append(
-            {"y0": plot.chance, "y1": plot.chance, "xref": "paper", "x0": 0, "x1": 1}
+            {"y0": plot.chance, "y1": plot.chance, "xref": "x domain", "x0": 0, "x1": 1}
             | {"line": {"dash": "dot", "color": pareto.OTHER_COLOUR, "width": 1.5}}
             | {"label": {"text": "Chance", "textposition": "middle", "yanchor": "bottom"}}
         )

@@ -67,3 +67,7 @@ document.addEventListener("click", ({ target }) => {
 });
 if (byId("epochs")) showFullRun();
 if (data.trials.length) choose(data.pick ?? 0);
+for (const row of all("tr.chosen")) {
+  const box = row.closest(".scroll");
+  box.scrollTop = row.offsetTop - box.clientHeight / 2;
+}
