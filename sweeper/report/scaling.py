@@ -191,5 +191,7 @@ def _ram(scaling: Scaling) -> str | None:
 
 def _vram(scaling: Scaling) -> str | None:
     if peak_bytes := max(row.peak_vram_bytes or 0 for row in scaling.rows):
-        return f"GPU memory does not add up like that: it peaks at {format_bytes(peak_bytes)} a GPU."
+        return (
+            f"GPU memory does not add up like that: it peaks at {format_bytes(peak_bytes)} a GPU."
+        )
     return None

@@ -141,7 +141,8 @@ class _Series:
         probed = self._prober.run("throughput", knobs, what, on=self._hardware.first(ranks))
         self._shared_bytes = self._shared_bytes or self._prober.idle_bytes()
         if probed.throughput:
-            run = Run(probed.throughput, probed.ended.usage.peak_ram_bytes)
+            usage = probed.ended.usage
+            run = Run(probed.throughput, usage.peak_ram_bytes, usage.peak_vram_bytes)
             self.runs.setdefault(ranks, []).append(run)
         elif not self.runs:
             told = f"({probed.failure}).{self._prober.last_lines()}"

@@ -11,6 +11,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.scaling import Run, Scaling, scaling_rows
 from sweeper.core.text import counted
 from sweeper.core.throughput import Throughput, steady_s
+from sweeper.core.units import format_duration
 from sweeper.core.yaml_tree import Node
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import ScaleRequest
@@ -63,6 +64,12 @@ def scaling_of_logs(
     for path, count in zip(paths, ranks, strict=True):
         if (named := _ranks_named(path)) not in (None, count):
             observer.note(f"Warning: --ranks takes {path} for {count}, and its name says {named}.")
+    if knows_epochs:
+        firsts = (
+            f"{format_duration(log.epoch_times_s[0])} in {path}"
+            for path, log in zip(paths, logs, strict=True)
+        )
+        observer.note(f"First epochs are warm-up, and are not compared: {', '.join(firsts)}.")
     runs: dict[int, list[Run]] = {}
     for count, log in zip(ranks, logs, strict=True):
         runs.setdefault(count, []).append(Run(_throughput(log, knows_epochs, knows_rates)))
@@ -77,13 +84,13 @@ def scaling_of_logs(
 
 
 def _throughput(log: OldLog, knows_epochs: bool, knows_rates: bool) -> Throughput:
-    if not knows_rates:
-        return Throughput(samples=log.samples, epoch_times_s=log.epoch_times_s)
-    rate = statistics.median(
-        log.samples_per_s[max(1, int(_WARM_UP_SHARE * len(log.samples_per_s))) :]
-    )
     times_s = log.epoch_times_s if knows_epochs else (1.0,)
-    return Throughput(samples=rate * steady_s(times_s), epoch_times_s=times_s)
+    samples: float | None = log.samples
+    if knows_rates:
+        steady_rates = log.samples_per_s[max(1, int(_WARM_UP_SHARE * len(log.samples_per_s))) :]
+        samples = statistics.median(steady_rates) * steady_s(times_s)
+    warm_up_s = max(0.0, times_s[0] - steady_s(times_s))  # a run pays for it once
+    return Throughput(samples=samples, epoch_times_s=times_s, startup_s=warm_up_s)
 
 
 def _ranks_named(path: Path) -> int | None:

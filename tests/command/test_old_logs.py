@@ -27,7 +27,10 @@ def test_the_steady_speed_up_time_and_cost(tmp_path):
     arguments = ("scale", "--logs", "one.log", "eight.log", "--price", "3.06", "--epochs", 80)
     found = sweeper_json(*arguments, cwd=tmp_path)
     assert "8 are 6.4× as fast as 1, which is 80% efficiency" in found["verdict"]
-    assert [row["run_price"] for row in found["rows"]] == pytest.approx([10.404, 13.056])
+    assert found["notes"][0].endswith("not compared: 6m40s in one.log, 41.0s in eight.log.")
+    runs_s = [400 + 79 * 153, 8 * (41 + 79 * 24)]
+    prices = [3.06 * it / 3600 for it in runs_s]
+    assert [row["run_price"] for row in found["rows"]] == pytest.approx(prices)
     assert "8     306" in sweeper(*arguments, cwd=tmp_path).stdout
 
 

@@ -9,10 +9,10 @@ from sweeper.report.scaling_png import draw_scaling
 SAMPLES, GIB = 7344, 2**30
 
 
-def run(per_s, first_s=1.0, wait=0.0, sync=0.0, ram=None):
+def run(per_s, first_s=1.0, wait=0.0, sync=0.0, ram=None, vram=None):
     times_s = (first_s, *[SAMPLES / per_s] * 3)
     shares = {"data_wait_fraction": wait, "sync_fraction": sync}
-    return Run(Throughput(samples=SAMPLES, epoch_times_s=times_s, **shares), ram)
+    return Run(Throughput(samples=SAMPLES, epoch_times_s=times_s, **shares), ram, vram)
 
 
 def scaling(runs, **facts):
@@ -58,6 +58,15 @@ def test_a_wait_that_one_gpu_has_too_is_not_blamed_on_scaling():
 def test_the_median_run_stands_and_counts_need_not_start_at_one():
     rows = scaling_rows({4: [run(50), run(300), run(310)], 2: [run(200), run(20)]})
     assert (rows[1].speedup, rows[1].efficiency) == pytest.approx((1.5, 0.75))
+
+
+def test_gpu_memory_is_told_apart_from_host_ram():
+    runs = {1: run(1, ram=5 * GIB, vram=9 * GIB), 2: run(2, ram=8 * GIB, vram=10 * GIB)}
+    growth = ram_growth(scaling(runs).rows, GIB)
+    document = scaling_document(scaling(runs, ram=growth, ram_limit_bytes=16 * GIB))
+    assert [row["peak_vram_bytes"] for row in document["rows"]] == [9 * GIB, 10 * GIB]
+    assert "3.0GiB of host RAM, so 16.0GiB holds 4 ranks. GPU memory" in document["verdict"]
+    assert document["verdict"].endswith("10.0GiB a GPU.")
 
 
 def test_ram_is_forecast_without_counting_shared_pages_twice():
