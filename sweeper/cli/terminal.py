@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 
 from rich.console import Console
 from rich.table import Table
@@ -16,6 +17,7 @@ from rich.text import Text
 from sweeper.core.text import printable
 
 _PIPED_WIDTH = 10_000  # a line in a log is better long than wrapped
+_GAP, _NARROWEST_WRAP = 2, 16
 
 
 class _Stream(io.TextIOBase):
@@ -93,15 +95,20 @@ class Terminal:
 
     def table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         with self.console.capture() as capture:
-            self.console.print(text_table(headings, rows))
+            self.console.print(text_table(headings, rows, self.console.width))
         self._human.write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
 
 
-def text_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    """Only the last column wraps."""
+def text_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], width: int = _PIPED_WIDTH
+) -> Table:
+    """Only the last column wraps, unless the others leave it too little of `width`."""
+    *firsts, last = (max(map(len, column)) for column in zip_longest(headings, *rows, fillvalue=""))
+    is_tight = sum(firsts) + _GAP * len(firsts) + min(last, _NARROWEST_WRAP) > width
     table = Table(box=None, pad_edge=False, header_style="bold")
     for index, heading in enumerate(headings, start=1):
-        table.add_column(Text(printable(heading)), no_wrap=index < len(headings), overflow="fold")
+        wraps = is_tight or index == len(headings)
+        table.add_column(Text(printable(heading)), no_wrap=not wraps, overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     return table

@@ -1,0 +1,20 @@
+import io
+
+import pytest
+from rich.console import Console
+
+from sweeper.cli.terminal import text_table
+
+HEADINGS = ("Frames", "Change", "Pace", "Trials")
+ROW = (
+    "8",
+    "-0.033 (-0.186 to +0.119)",
+    "no clear change (10% less to 50% more time)",
+    "4 finished",
+)
+
+
+@pytest.mark.parametrize("width", [50, 80, 200])
+def test_a_narrow_terminal_loses_no_word_of_a_table(width):
+    Console(file=(text := io.StringIO()), width=width).print(text_table(HEADINGS, [ROW], width))
+    assert sorted(text.getvalue().split()) == sorted(" ".join(HEADINGS + ROW).split())
