@@ -35,7 +35,7 @@ measured:
   sweep: weizmann
   trial: 63
   metric: 0.888888888888889
-  epoch_time_s: 1.2954
+  epoch_time_s: 1.344
   epoch_time_estimated: false
   hardware: 1 core of AMD EPYC (family 25, model 1)
   data_fingerprint: 794c460e2b442769

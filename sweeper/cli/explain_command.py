@@ -11,7 +11,7 @@ from sweeper.core.units import parse_duration
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
-    from sweeper.sweep.results import Sweep
+    from sweeper.core.events import RunEnded
 
 
 def explain(
@@ -66,17 +66,17 @@ def explain(
         else:
             found = open_sweep(sweep)
         print_explanations(out, found, explain_knobs(found.state, knob, values), is_one=bool(knob))
-        if measure:
-            _end_ladder(out, found)
+        if measure and knob:
+            _end_ladder(out, found.state.ladders.endings[knob])
 
 
-def _end_ladder(out: "Terminal", sweep: "Sweep") -> None:
-    ended = sweep.state.ladder_ending
-    if ended is None or ended.ending == "space":
+def _end_ladder(out: "Terminal", ended: "RunEnded") -> None:
+    if ended.ending == "space":
         return
     why = {
         "budget": "It did not all fit. The same command goes on, with another --budget",
         "stopped": "Stopped. The same command goes on",
+        "failing": f"No other value ran ({ended.detail}). The same command tries them again",
         "disk_full": f"The disk is full or cannot be written to ({ended.detail})",
     }
     out.prose(f"{why.get(ended.ending, 'Every node with slots was lost')}.", "yellow")

@@ -1,9 +1,9 @@
 """What `explain` found, as text or as JSON."""
 
 from sweeper.cli.terminal import Terminal
-from sweeper.core.spec import DEMO_NOTICE
 from sweeper.report.answer import command_line
 from sweeper.report.effects.words import LEGEND, TOO_FEW, Explanation
+from sweeper.report.summary import notices
 from sweeper.sweep.results import Sweep
 
 
@@ -31,8 +31,10 @@ def print_explanations(out: Terminal, sweep: Sweep, found: list[Explanation], is
         out.line(f"Each value:  {command}")
     else:
         out.line("This sweep varied no knob.")
-    if spec.is_demo:
-        out.prose(DEMO_NOTICE, "yellow")
+    if spec.has_metric and (share := sweep.state.train_share) < 1:
+        out.prose(f"Scores are from {share:.0%} of the training data; times are for all of it.")
+    for notice in notices(sweep.state):
+        out.prose(notice, "yellow")
 
 
 def _print_one(out: Terminal, sweep: Sweep, one: Explanation) -> None:

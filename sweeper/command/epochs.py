@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from sweeper.command.figures import Figures
-from sweeper.core.command import Results
+from sweeper.core.command import ResultSource
 
 _ECHO_S = 0.25  # within which ranks repeat each other
 
@@ -32,7 +32,7 @@ class EpochLog:
     """
 
     def __init__(
-        self, results: Results, has_metric: bool, done: int = 0, first_epoch: int | None = None
+        self, results: ResultSource, has_metric: bool, done: int = 0, first_epoch: int | None = None
     ) -> None:
         """`done` epochs were trained by an earlier process, which numbered from `first_epoch`."""
         self._done, self._has_metric = done, has_metric

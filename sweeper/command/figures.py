@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sweeper.command.lines import Line
-from sweeper.core.command import FIELDS, Results
+from sweeper.core.command import FIELDS, ResultSource
 from sweeper.core.errors import BadInputError
 from sweeper.core.units import parse_duration
 
@@ -38,7 +38,7 @@ class Figures:
 
 
 class FigureReader:
-    def __init__(self, results: Results, metric_name: str = "metric") -> None:
+    def __init__(self, results: ResultSource, metric_name: str = "metric") -> None:
         self._results, self._metric_name = results, metric_name
         self._patterns = [re.compile(pattern) for pattern in results.patterns]
         self._unmatched = {it: re.compile(it.pattern, re.IGNORECASE) for it in self._patterns}

@@ -11,7 +11,7 @@ from pathlib import Path
 from sweeper.command.figures import FigureReader, Figures, UnreadableFigureError
 from sweeper.command.lines import Line, LineSplitter
 from sweeper.command.result_file import rows_of
-from sweeper.core.command import Results
+from sweeper.core.command import ResultSource
 from sweeper.core.errors import BadInputError
 
 _NUMBER = r"\d[\d,]*(?:\.\d+)?"
@@ -19,7 +19,7 @@ _CLOCK = r"(?:\d+ days?, *)?\d+(?::\d+){1,2}(?:\.\d+)?"
 _AMOUNT = r"\d+(?:\.\d+)?(?: ?(?:ms|s|min|m|h)\b)?(?: ?\d+(?:\.\d+)?s\b)?"
 _TIME = rf"[\s:=]*(?P<epoch_time_s>{_CLOCK}|{_AMOUNT})"
 _THINGS = r"(?:samples|images|imgs?|examples|clips|videos)"
-_USUAL = Results(
+_USUAL = ResultSource(
     patterns=(
         r"(?i)\bepochs?\W{0,3}(?P<epoch>\d+(?:\.\d+)?)",
         rf"(?i)(?:time taken|epoch[ _]time(?:_s)?|time[ _]per[ _]epoch){_TIME}",
@@ -48,7 +48,7 @@ def read_old_log(path: Path, patterns: tuple[str, ...] = ()) -> OldLog:
     times_s, rates, samples, epoch = dict[int, float](), [], None, None
     try:
         for figures in _figures(
-            path, Results(patterns=patterns) if patterns else _USUAL, not patterns
+            path, ResultSource(patterns=patterns) if patterns else _USUAL, not patterns
         ):
             values = figures.values
             epoch = math.ceil(values["epoch"]) if "epoch" in values else epoch
@@ -63,7 +63,7 @@ def read_old_log(path: Path, patterns: tuple[str, ...] = ()) -> OldLog:
     return OldLog(tuple(times_s.values()), tuple(rates), samples)
 
 
-def _figures(path: Path, results: Results, skips_validation: bool) -> Iterator[Figures]:
+def _figures(path: Path, results: ResultSource, skips_validation: bool) -> Iterator[Figures]:
     reader, headings = FigureReader(results), None
     for number, line in enumerate(_lines(path)):
         if number == 0 and path.suffix.lower() in (".csv", ".tsv"):

@@ -16,7 +16,7 @@ FIELDS = (
 )
 
 
-class Results(Record):
+class ResultSource(Record):
     """Where its figures are, beside `sweeper:` lines, which are always read."""
 
     patterns: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Command(Record):
     config_text: str = ""
     checkpoint: str | None = None
     data_items: str | None = None
-    results: Results = Results()
+    results: ResultSource = ResultSource()
     metric_name: str = "metric"
     goal: Goal = "maximize"
     speed_knobs: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from sweeper.core.command import FIELDS, Command, Results
+from sweeper.core.command import FIELDS, Command, ResultSource
 from sweeper.core.errors import BadInputError
 from sweeper.core.goal import Goal, parse_goal
 from sweeper.core.knobs import parse_integer, parse_switch
@@ -125,7 +125,7 @@ def _metric(file: SweepFile) -> tuple[str, Goal]:
     return name, goal or "maximize"
 
 
-def _refuse_unsaid_goal(file: SweepFile, name: str, results: Results) -> None:
+def _refuse_unsaid_goal(file: SweepFile, name: str, results: ResultSource) -> None:
     """By the metric's name, its column, or the word before it in a pattern."""
     labels = (_LABEL.search(re.sub(r"\\[a-zA-Z]", " ", pattern)) for pattern in results.patterns)
     names = name, *results.keys.get("metric", ()), *(match[1] for match in labels if match)
@@ -135,14 +135,14 @@ def _refuse_unsaid_goal(file: SweepFile, name: str, results: Results) -> None:
         ).error(f"is less {doubtful} better? Add `goal: minimize` if so, or else `goal: maximize`.")
 
 
-def _results(node: Node, goal: Goal) -> Results:
+def _results(node: Node, goal: Goal) -> ResultSource:
     known = ("patterns", "file", "keys", "first_epoch", "percent")
     file = SweepFile(Path(), entries := node.mapping("key", known))
     listed = entries["patterns"].items() if "patterns" in entries else []
     keys = entries.get("keys", Node(None, "")).mapping("field", FIELDS)
     if keys and "file" not in entries:
         raise entries["keys"].error("`keys` are the columns of a `file`, and none is named.")
-    results = Results(
+    results = ResultSource(
         patterns=tuple(map(parse_pattern, listed)),
         file=file.value("file", lambda text: text.removeprefix("{trial_dir}/")),
         keys={field: _texts(it) for field, it in keys.items()},

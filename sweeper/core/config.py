@@ -63,6 +63,13 @@ class Config(Record):
         return self.data is None and self.command is None
 
 
+def cache_entries(cache: CacheSettings) -> dict[str, str]:
+    entries = {"cache_dir": str(cache.folder)} if cache.folder else {}
+    if size := cache.max_bytes:
+        entries["cache_size"] = f"{size}B" if size % 2**30 else f"{size // 2**30}GiB"
+    return entries
+
+
 def format_config(config: Config) -> str:
     heading = "# Train this with: sweeper train THIS_FILE\n"
     if config.is_demo:
@@ -76,10 +83,7 @@ def format_config(config: Config) -> str:
     }
     if not config.data_options:
         del body["data_options"]
-    if config.cache.folder:
-        body["cache_dir"] = str(config.cache.folder)
-    if size := config.cache.max_bytes:
-        body["cache_size"] = f"{size}B" if size % 2**30 else f"{size // 2**30}GiB"
+    body |= cache_entries(config.cache)
     return heading + yaml.safe_dump(body, sort_keys=False, allow_unicode=True, width=2**16)
 
 

@@ -3,21 +3,24 @@
 import re
 from typing import Any
 
-from sweeper.core.events import JobEnded, JobKind
+from sweeper.core.events import JobEnded
+from sweeper.core.open_job import OpenJob
 from sweeper.core.trial import FAILURES, OUT_OF_MEMORY, Trial
 
 
-def status_after(trial: Trial, kind: JobKind, event: JobEnded) -> dict[str, Any]:
+def status_after(trial: Trial, job: OpenJob, event: JobEnded) -> dict[str, Any]:
     """The trial's fields that change."""
     if trial.has_failed or trial.was_dropped:  # by another job, or as it ran
         return {}
-    outcome = event.outcome
+    outcome, kind = event.outcome, job.kind
     waiting = "probed" if trial.readings and not trial.curve and kind != "train" else "paused"
     if trial.status == "complete":
         waiting = "complete"
     if event.may_be_transient and not trial.was_retried:
         return {"status": waiting, "was_retried": True}
-    if trial.status == "complete" and (outcome not in OUT_OF_MEMORY or event.may_be_transient):
+    # A ladder may run days later, on a machine that others have filled.
+    breaks_limit = outcome in OUT_OF_MEMORY and not event.may_be_transient and job.stage != "ladder"
+    if trial.status == "complete" and not breaks_limit:
         # A finished training stands whatever befalls a later job, unless that breaks a limit.
         has_failed = outcome in (*FAILURES, "too_slow")
         return {} if kind == "retrain" else {"cannot_be_timed": has_failed}

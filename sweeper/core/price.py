@@ -21,6 +21,12 @@ class Prices(Record):
     by_count: dict[int, float] = Field(default_factory=dict)
     currency: str = ""
 
+    @property
+    def written(self) -> str:
+        """As `parse_prices` reads it."""
+        by_count = (f"{count}={self.currency}{it}" for count, it in self.by_count.items())
+        return ",".join(by_count) or f"{self.currency}{self.per_gpu}"
+
     def of(self, ranks: int, seconds: float) -> float:
         hourly = self.by_count[ranks] if self.per_gpu is None else self.per_gpu * ranks
         return hourly * seconds / 3600

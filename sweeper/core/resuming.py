@@ -24,7 +24,8 @@ class SetAside:
     ended: RunEnded | None
     stage: Stage
     search_ending: RunEnded | None
-    left_s: float
+    elapsed_s: float
+    budget_s: float
     crashes: list[Crash]
 
 

@@ -10,12 +10,13 @@ from sweeper.core.goal import sign_of
 from sweeper.core.hardware import Hardware, Node
 from sweeper.core.knobs import KnobValues
 from sweeper.core.ladder import Ladder
+from sweeper.core.ladder_history import LadderHistory, at_the_sweeps_pace
 from sweeper.core.open_job import OpenJob
 from sweeper.core.plan import Plan
 from sweeper.core.readings import merged_usage, reads_like_whole_set
 from sweeper.core.resuming import Crash, SetAside, resumed_spec, resumed_trial
 from sweeper.core.spec import SweepSpec
-from sweeper.core.trial import BASELINE, FAILURES, Retraining, SpeedProbe, Trial, Trust
+from sweeper.core.trial import BASELINE, BREAKDOWNS, FAILURES, Retraining, SpeedProbe, Trial, Trust
 
 Phase = Literal["running", "finished", "stopped", "interrupted", "failed"]
 
@@ -35,8 +36,7 @@ class SweepState:
         self.stage: events.Stage = "plan"
         self.search_ending: events.RunEnded | None = None
         self.ladder: Ladder | None = None  # that is being measured
-        self.ladder_ending: events.RunEnded | None = None  # of the latest
-        self.anchors: dict[str, int] = {}  # by knob, the trial that its latest ladder was around
+        self.ladders = LadderHistory()
         self._set_aside: SetAside | None = None
         self.probing_s = self.training_s = self.searched_until_s = 0.0
         self.slot_ram_bytes: int | None = None
@@ -113,13 +113,17 @@ class SweepState:
     def apply(self, entry: events.Entry) -> None:
         if isinstance(entry.event, events.RunStarted):
             self.abandon()
-            left_s = self.budget_s - self.elapsed_s
             self._set_aside = SetAside(
-                self.ended, self.stage, self.search_ending, left_s, self.crashes
+                self.ended,
+                self.stage,
+                self.search_ending,
+                self.elapsed_s,
+                self.budget_s,
+                self.crashes,
             )
         elif self.stage == "search":
             self._slot_time_s += (entry.elapsed_s - self.elapsed_s) * self.slot_count
-            self.searched_until_s = entry.elapsed_s
+            self.searched_until_s = entry.elapsed_s - self.ladders.spent_s
         self.elapsed_s, self.updated_at = entry.elapsed_s, entry.at
         self.revision += not isinstance(entry.event, events.Tick)
         match event := entry.event:
@@ -137,6 +141,7 @@ class SweepState:
                 self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
             case events.TrialProposed():
                 if self.ladder and self.max_trials:
+                    self.ladders.added_trials += 1
                     self.max_trials += 1
                 self.trials.append(
                     Trial(
@@ -175,7 +180,7 @@ class SweepState:
 
     def _complete(self, number: int) -> None:
         """Perhaps just as it was being dropped."""
-        found_s = None if self.ladder else self.elapsed_s
+        found_s = None if self.ladder else self.elapsed_s - self.ladders.spent_s
         self._update(number, status="complete", cause="", was_dropped=False, found_s=found_s)
 
     def _end_run(self, ended: events.RunEnded | None) -> None:
@@ -185,11 +190,13 @@ class SweepState:
                 self._update(trial.number, status="stopped", cause="the budget ran out")
 
     def _leave_ladder(self, ending: events.RunEnded) -> None:
-        before = self._set_aside
-        assert before is not None
-        self.ladder, self.ladder_ending, self.crashes = None, ending, before.crashes
+        before, ladder = self._set_aside, self.ladder
+        assert before is not None and ladder is not None
+        self.trials = at_the_sweeps_pace(self.trials, ladder.around, self._sittings)
+        self.ladders.endings[ladder.knob] = ending
+        self.ladders.spent_s += (spent_s := self.elapsed_s - before.elapsed_s)
+        self.ladder, self.crashes, self.budget_s = None, before.crashes, before.budget_s + spent_s
         self.stage, self.search_ending = before.stage, before.search_ending
-        self.budget_s = self.elapsed_s + before.left_s
         self._end_run(before.ended)
 
     def _reopened(self, event: events.RunStarted) -> set[int]:
@@ -197,7 +204,8 @@ class SweepState:
         stopped = [it for it in self.trials if it.status == "stopped" and not it.was_dropped]
         if event.ladder:
             rungs = [rung.knobs for rung in event.ladder.rungs]
-            return {it.number for it in stopped if it.knobs | event.added_knobs in rungs}
+            broken = [it for it in self.trials if it.status in BREAKDOWNS]
+            return {it.number for it in stopped + broken if it.knobs | event.added_knobs in rungs}
         reopened = {crash.trial for crash in self.crashes if self.phase == "failed"}
         has_lost_nodes = bool(self.trials) and len(self.nodes) < len(self.hardware.by_name)
         if event.budget_s > self.budget_s or has_lost_nodes:
@@ -210,7 +218,7 @@ class SweepState:
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
         if event.ladder:
             self.ladder, self.stage, self.search_ending = event.ladder, "ladder", None
-            self.anchors[event.ladder.knob] = event.ladder.around
+            self.ladders.anchors[event.ladder.knob] = event.ladder.around
         elif self.stage == "search" or is_extended or self.phase == "failed":
             self.search_ending = None
             self.stage = "plan"  # which is kept, so the search starts again at once
@@ -327,7 +335,7 @@ class SweepState:
             self._update(job.trial, status="probed", speed_probes=probes)
             return
         is_retried = event.may_be_transient and not trial.was_retried
-        if event.outcome in ("crashed", "hung") and not is_retried:
+        if event.outcome in BREAKDOWNS and not is_retried:
             had_worked = job.kind in ("probe", "timing") and bool(trial.readings)
             self.crashes.append(Crash(job.trial, job.kind, event.cause, had_worked))
         if job.seed is not None and has_failed and not is_retried:
@@ -341,7 +349,7 @@ class SweepState:
             usage=merged_usage(trial.usage, usage),
             owed_epoch=None if (job.kind, event.outcome) == ("train", "done") else trial.owed_epoch,
             probe_s=trial.probe_s or (event.busy_s if job.timing and not job.epochs else None),
-            **status_after(trial, job.kind, event),
+            **status_after(trial, job, event),
         )
 
     def _count_time(self, job: OpenJob, busy_s: float) -> None:

@@ -2,10 +2,10 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 from sweeper.core.events import Epoch, Failure, JobKind, Score, Timing, Usage
 from sweeper.core.knobs import KnobValues
@@ -14,6 +14,7 @@ from sweeper.core.ranks import ranks_of
 Status = Literal["probed", "running", "paused", "complete", "stopped"] | Failure
 FAILURES: tuple[str, ...] = get_args(Failure)
 OUT_OF_MEMORY = ("host_oom", "gpu_oom")
+BREAKDOWNS = ("crashed", "hung")  # which need not be the knobs' fault
 SAME_TIME = 1.05  # closer than this, two epoch times are not told apart
 BASELINE = 0  # the baseline is always a sweep's first trial
 
@@ -158,6 +159,10 @@ class Trial:
         trust, beside_s = self.trust, self._median(Trust.BESIDE_OTHERS)
         best = [reading.epoch_time_s for reading in self.readings if reading.trust == trust]
         return beside_s is not None and len(best) == 1 and best[0] > SAME_TIME * beside_s
+
+    def as_timed(self, most: Trust) -> Self:
+        """Without better readings, to compare with a trial that has none."""
+        return replace(self, readings=tuple(it for it in self.readings if it.trust <= most))
 
     def epochs_to_train(self, kind: JobKind, last_epoch: int) -> int:
         return {"train": last_epoch - len(self.curve), "retrain": last_epoch}.get(kind, 0)

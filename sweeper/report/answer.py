@@ -8,13 +8,12 @@ from sweeper.core.goal import format_gain, format_metric
 from sweeper.core.intervals import CONFIDENCE, Intervals, TimeIntervals
 from sweeper.core.knobs import format_value
 from sweeper.core.state import SweepState
-from sweeper.core.text import counted
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.report.certainty import score_bounds
 from sweeper.report.pace import format_pace, format_pace_interval
 from sweeper.report.recommendation import Recommendation, format_epoch_time
-from sweeper.report.summary import varied_knobs
+from sweeper.report.summary import score_name, varied_knobs
 from sweeper.store.folder import SweepFolder
 
 _INTERVAL = f"{CONFIDENCE:.0%} interval"
@@ -53,6 +52,11 @@ def train_command(state: SweepState, folder: SweepFolder, trial: Trial) -> str:
     return f"{save} && {command_line('train', saved)}"
 
 
+def resume_command(state: SweepState, folder: SweepFolder) -> str:
+    more = ("--trials", state.max_trials) if state.max_trials else ()
+    return command_line("resume", folder.path.resolve(), "--budget", "1h", *more)
+
+
 def command_line(*words: object) -> str:
     return shlex.join(["sweeper", *map(str, words)])
 
@@ -73,9 +77,7 @@ def _score(state: SweepState, recommendation: Recommendation) -> Figure:
                 f"{_INTERVAL} {format_gain(interval.low)} to {format_gain(interval.high)}"
             )
             change_doubt += ": no clear difference" * interval.holds_zero
-    name = f"{state.spec.metric_name} after {counted(state.spec.epochs, 'epoch')}"
-    name += " (lower is better)" * (state.spec.goal == "minimize")
-    return Figure(name, format_metric(pick.metric), doubt, change, change_doubt)
+    return Figure(score_name(state.spec), format_metric(pick.metric), doubt, change, change_doubt)
 
 
 def _time(state: SweepState, recommendation: Recommendation) -> Figure:

@@ -10,12 +10,14 @@ from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report.certainty import bounds, is_selected, score_bounds
 from sweeper.report.cost import epoch_price
-from sweeper.report.full_run import full_run
+from sweeper.report.full_run import full_run, whole_val_s
 from sweeper.report.plan import plan_document
 from sweeper.report.recommendation import Recommendation, default_pick
 from sweeper.report.summary import ROLES, roles_of
 from sweeper.report.time_split import split_facts
 from sweeper.store.folder import SweepFolder
+
+_DATA_KEYS = {"path", "options", "layout", "classes", "train", "val", "chance", "fingerprint"}
 
 
 def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
         **_cost_facts(state, trial),
         "hardware": trial.timed_on,
         "timed_on_other_hardware": trial.is_timed_elsewhere,
-        "val_time_s": min((it.val_time_s for it in epochs if it.val_time_s), default=None),
+        "val_time_s": whole_val_s(state, trial) or None,
         "data_wait_fraction": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
         **split_facts(state, trial),
         "cache_fill_s": sum(epoch.cache_fill_s for epoch in epochs),
@@ -99,9 +101,11 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "epochs": spec.epochs,
         "seed": spec.seed,
         "data": spec.data.model_dump(
-            mode="json", include=None if spec.data.is_counted else {"path"}
+            mode="json", include=_DATA_KEYS if spec.data.is_counted else {"path"}
         ),
-        "hardware": state.hardware.model_dump(mode="json"),
+        "hardware": state.hardware.model_dump(
+            mode="json", exclude={"nodes": {"__all__": {"ray_id"}}}
+        ),
         "lost_nodes": [it.name for it in state.hardware.nodes if it not in state.nodes],
         "weights": {name: it.model_dump(mode="json") for name, it in spec.weights.items()},
         "notes": list(spec.notes),

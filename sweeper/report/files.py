@@ -13,7 +13,8 @@ from sweeper.report.page.render import render_page
 from sweeper.report.pareto import pareto_plot
 from sweeper.report.pick_command import pick_invocation, script_of
 from sweeper.report.png import draw_png
-from sweeper.report.recommendation import config_of, default_pick
+from sweeper.report.recommendation import default_pick
+from sweeper.report.trial_config import config_of
 from sweeper.store.folder import SweepFolder
 
 ResultFiles = dict[Path, str | bytes | None]  # None for a file that should not exist

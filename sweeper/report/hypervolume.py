@@ -1,6 +1,7 @@
 """How the front grew as the budget was spent, and whether more budget would help."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 from sweeper.core.front import Point, front_of
@@ -48,7 +49,8 @@ def hypervolume(front: list[Point], worst_merit: float, slowest_s: float) -> flo
 
 def _steps(state: SweepState, found: list[tuple[float, Point]]) -> list[tuple[float, float]]:
     merits = [point.merit for _, point in found]
-    worst = min(merits) - (_WORST_MARGIN * (max(merits) - min(merits)) or 1.0)
+    usual = statistics.median(merits)  # one wild loss would dwarf every later gain
+    worst = usual - (_WORST_MARGIN * (max(merits) - usual) or 1.0)
     if (chance := state.spec.data.chance) is not None and chance < max(merits):
         worst = chance
     slowest_s = _SLOWEST_MARGIN * max(point.epoch_time_s for _, point in found)

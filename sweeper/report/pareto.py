@@ -18,7 +18,7 @@ from sweeper.core.trial import BASELINE, Trial
 from sweeper.report.certainty import score_bounds
 from sweeper.report.cost import costs_of
 from sweeper.report.recommendation import default_pick, score_and_time
-from sweeper.report.summary import varied_knobs
+from sweeper.report.summary import score_name, varied_knobs
 
 # Okabe and Ito's colours, which stay apart without telling red from green.
 FRONT_COLOUR, PICK_COLOUR, FAILED_COLOUR = "#0072B2", "#E69F00", "#D55E00"
@@ -95,10 +95,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     return ParetoPlot(
         title=_title(spec),
         time_label=f"Epoch time on {place}, log scale",
-        metric_label=f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}"
-        + " (lower is better)" * (spec.goal == "minimize")
-        if spec.has_metric
-        else "Trial",
+        metric_label=score_name(spec) if spec.has_metric else "Trial",
         front=[finished[number] for number in front],
         others=[it for number, it in finished.items() if number not in front],
         stopped=stopped,

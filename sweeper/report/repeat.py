@@ -6,6 +6,7 @@ import yaml
 
 from sweeper.core import sweep_file
 from sweeper.core.command_file import command_entries
+from sweeper.core.config import cache_entries
 from sweeper.core.space import Choice, Domain
 from sweeper.core.state import SweepState
 
@@ -20,8 +21,8 @@ def repeating_file(state: SweepState) -> str:
         **(command_entries(spec.command) if spec.command else {"task": spec.task}),
         "data": spec.data.path and str(spec.data.path),
         "data_options": spec.data.model_dump(mode="json")["options"] or None,
-        "budget": f"{round(state.budget_s)}s",
-        "trials": state.max_trials,
+        "budget": f"{round(state.budget_s - state.ladders.spent_s)}s",
+        "trials": state.max_trials and state.max_trials - state.ladders.added_trials,
         "epochs": spec.epochs,
         "seed": spec.seed,
         "sampler": spec.sampler,
@@ -32,6 +33,8 @@ def repeating_file(state: SweepState) -> str:
         else spec.data_fraction,
         **{name: size and f"{size}B" for name, size in sizes.items()},
         "stall_timeout": limits.stall_timeout_s and f"{limits.stall_timeout_s:.10g}s",
+        **cache_entries(spec.cache),
+        "price": spec.prices and spec.prices.written,
         "weights": {name: str(it.file) for name, it in spec.weights.items() if it.file} or None,
         "baseline": spec.baseline,
         "knobs": {name: _written(domain) for name, domain in spec.space.domains.items()},

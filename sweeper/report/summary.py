@@ -9,10 +9,10 @@ from sweeper.core.front import DEFAULT_WITHIN, front_of, points_of
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs, format_value
 from sweeper.core.space import Choice
-from sweeper.core.spec import DEMO_NOTICE
+from sweeper.core.spec import DEMO_NOTICE, SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted, some_of
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.cost import costs_of
 from sweeper.report.plan import budget_warning
@@ -170,6 +170,11 @@ def progress(state: SweepState) -> str:
     )
 
 
+def score_name(spec: SweepSpec) -> str:
+    way = " (lower is better)" * (spec.goal == "minimize")
+    return f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}{way}"
+
+
 def untrained_values(state: SweepState) -> str | None:
     """The listed values that the front says nothing about."""
     trained = [trial for trial in state.trials if trial.curve]
@@ -194,7 +199,7 @@ def varied_knobs(state: SweepState) -> list[str]:
         for name in spec.space.domains
         if name in open_knobs
         # All trials may have settled it alike, as they do a size that is worked out.
-        or any(trial.knobs[name] != state.trials[0].knobs[name] for trial in state.trials)
+        or any(trial.knobs[name] != state.trials[BASELINE].knobs[name] for trial in state.trials)
     ]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sweeper.core.plan import Plan, Portions, kept_in_all
 from sweeper.core.spec import DataSummary
 from sweeper.core.state import SweepState
+from sweeper.core.trial import BASELINE
 from sweeper.search.costs import Costs
 
 RESERVE_SHARE = 0.25  # of the budget, at most, for confirming
@@ -33,7 +34,7 @@ def plan_budget(
     if spec.data_fraction is None:
         fraction = search_s / (min(WANTED_TRIALS, possible) * whole_trial_s)
         if possible < WANTED_TRIALS:  # then each should finish, the baseline too
-            baseline_s = costs.training_s(state.trials[0].epoch_time_s or usual_s)
+            baseline_s = costs.training_s(state.trials[BASELINE].epoch_time_s or usual_s)
             fraction = min(fraction, BASELINE_SHARE * state.budget_s / baseline_s) / _MARGIN
         portions = _portions(data, max(fraction, _TRAIN_FLOOR / data.train), _CLASS_FLOOR)
         if (
@@ -73,7 +74,7 @@ def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> 
     The usual one is below the median, as the race gives cheap configurations the most epochs.
     """
     timed = [trial.epoch_time_s for trial in state.trials if trial.epoch_time_s]
-    times_s, limit_s = sorted(epoch_times_s or timed), state.trials[0].epoch_time_s or 0.0
+    times_s, limit_s = sorted(epoch_times_s or timed), state.trials[BASELINE].epoch_time_s or 0.0
     times_s = [it for it in times_s if it <= limit_s] or times_s[: 1 + len(times_s) // 4]
     return times_s[len(times_s) // 20], times_s[len(times_s) // 3]
 

@@ -64,16 +64,16 @@ def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
 
 
 def next_timing(state: SweepState, trials: list[Trial], left_s: float) -> Order | None:
+    most_s = min(_longest_timing_s(state), 0.8 * left_s)
     due = [
         trial
         for trial in trials
         if _COST_MARGIN * _least_timing_s(trial) < left_s
-        and (not state.needs_epochs or _pass_cost_s(trial) <= _longest_timing_s(state))
+        and (not state.needs_epochs or _pass_cost_s(trial) <= most_s)
     ]
     if not due:
         return None
     trial = min(due, key=lambda it: it.timing_jobs)  # in turn, so that a drift hits all alike
-    most_s = min(_longest_timing_s(state), 0.8 * left_s)
     if _pass_cost_s(trial) > most_s:
         return Order(trial.number, "timing", most_s)
     return Order(trial.number, "timing", min(1.5 * most_s + 1, 0.8 * left_s), is_whole_pass=True)
@@ -192,6 +192,8 @@ def _least_timing_s(trial: Trial) -> float:
 
 
 def _longest_timing_s(state: SweepState) -> float:
+    if state.ladder and state.needs_epochs:  # nothing shorter would settle the times
+        return state.budget_s
     return max(_SHORTEST_TIMING_S, _TIMING_SHARE * state.budget_s / 6)
 
 

@@ -2,7 +2,7 @@
 
 from sweeper.core.events import CurveShared, RunEnded, TrialProposed
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BREAKDOWNS, Trial
 from sweeper.search import confirm
 from sweeper.search.costs import Costs
 from sweeper.search.order import Decision, Order
@@ -21,6 +21,8 @@ def climb(state: SweepState, rules: Rules, left_s: float) -> Decision:
         if (trial := state.trial_with(rung.knobs)) is None:
             return TrialProposed(trial=len(state.trials), knobs=rung.knobs, drawn=rung.drawn)
         trials.append(trial)
+    if all(it.status in BREAKDOWNS for it in trials[1:]):
+        return None if state.jobs else RunEnded(ending="failing", detail=trials[1].cause)
     trials = [it for it in trials if not it.has_failed and it.ranks <= state.most_ranks]
     busy = {job.trial for job in state.jobs.values()}
     if untimed := next((it for it in trials if needs_timing(it) and it.number not in busy), None):
@@ -39,7 +41,7 @@ def climb(state: SweepState, rules: Rules, left_s: float) -> Decision:
     due = [it for it in timed if it.timing_jobs < _TIMING_ROUNDS]
     if order := confirm.next_timing(state, due, left_s):
         return order
-    is_whole = not owed and all(trial.status == "complete" for trial in trials)
+    is_whole = not (owed or due) and all(trial.status == "complete" for trial in trials)
     return RunEnded(ending="space" if is_whole else "budget")
 
 

@@ -7,7 +7,7 @@ from sweeper.core.events import CurveShared, RunEnded, SpeedChosen, TrialDropped
 from sweeper.core.front import points_of
 from sweeper.core.knobs import KnobValues
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.search.budget import BASELINE_SHARE
 from sweeper.search.candidates import Candidate
@@ -180,7 +180,9 @@ class Searcher:
 
     def _is_baseline_training(self, state: SweepState, trial: Trial) -> bool:
         training_of = self._rules.training_of
-        return self._has_baseline and training_of(trial.knobs) == training_of(state.trials[0].knobs)
+        return self._has_baseline and training_of(trial.knobs) == training_of(
+            state.trials[BASELINE].knobs
+        )
 
     def _proposal(self, state: SweepState, candidate: Candidate) -> TrialProposed:
         speed = self._speed.first(state, candidate.knobs)

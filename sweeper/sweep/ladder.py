@@ -6,6 +6,8 @@ from sweeper.core.ladder import Ladder, Rung
 from sweeper.core.space import grid_values
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
+from sweeper.report.effects.levels import is_continuous, levels_of
+from sweeper.sweep.explain import pick_to_explain
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared
 
@@ -14,10 +16,21 @@ _MOST_RUNGS = 12
 
 def usual_values(state: SweepState, knob: str) -> tuple[KnobValue, ...]:
     """The space's values, and the baseline's."""
-    listed = grid_values(state.spec.space.domains[knob])
+    domain = state.spec.space.domains[knob]
+    listed = grid_values(domain)
+    if not is_continuous(domain):
+        listed = tuple(level.value for level in levels_of(domain, ()))
     if len(listed) > _MOST_RUNGS:
         raise BadInputError(f"{knob} has {len(listed)} values. Choose some with --values.")
     return tuple(dict.fromkeys((*listed, state.spec.baseline[knob])))
+
+
+def anchor_for(state: SweepState, knob: str) -> Trial:
+    """An unfinished ladder goes on where it stood, though it may have changed the pick."""
+    around = state.ladders.unfinished_around(knob)
+    if around is not None and state.trials[around].status == "complete":
+        return state.trials[around]
+    return pick_to_explain(state)
 
 
 def ladder_around(

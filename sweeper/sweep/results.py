@@ -12,7 +12,8 @@ from sweeper.core.price import Prices
 from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.report.pick_command import pick_invocation
-from sweeper.report.recommendation import Recommendation, config_of, recommend
+from sweeper.report.recommendation import Recommendation, recommend
+from sweeper.report.trial_config import config_of
 from sweeper.store.folder import SweepFolder, find_sweep, sweeps_in
 from sweeper.sweep.observer import Observer
 from sweeper.tracking.follower import Follower, RunAddress

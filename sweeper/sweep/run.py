@@ -19,8 +19,8 @@ from sweeper.store.folder import SweepFolder, find_sweep, refuse_if_used, unused
 from sweeper.store.journal import Journal
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.cluster_machines import cluster_at
-from sweeper.sweep.explain import asked_values, pick_to_explain
-from sweeper.sweep.ladder import ladder_around, usual_values
+from sweeper.sweep.explain import asked_values
+from sweeper.sweep.ladder import anchor_for, ladder_around, usual_values
 from sweeper.sweep.machines import Machines, ThisMachine
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared, prepare_again, prepare_new
@@ -99,12 +99,12 @@ def measure_ladder(request: LadderRequest, observer: Observer, started_at: float
     with _taken_over(request.place.sweep) as sweep:
         state, knob = sweep.state, request.knob
         values = asked_values(state, knob, request.values) or usual_values(state, knob)
-        pick = pick_to_explain(state)
+        anchor = anchor_for(state, knob)
         budget_s = state.elapsed_s + (request.budget_s or DEFAULT_BUDGET_S)
         clock = BudgetClock(budget_s, started_at, state.elapsed_s)
         with _run_again(sweep, request.place, clock, observer) as run, stop_requests() as stop:
             _refuse_other_slots(state, run.prepared.hardware)
-            ladder = ladder_around(pick, knob, values, run.prepared, observer)
+            ladder = ladder_around(anchor, knob, values, run.prepared, observer)
             _begin_again(run, state, request.place, state.max_trials, ladder)
             return _carry_out(run, state, stop)
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from sweeper.core.command import Command, Results
+from sweeper.core.command import Command, ResultSource
 from sweeper.core.events import EpochFinished, JobEnded, JobTimed
 from sweeper.core.loading import CacheSettings
 from sweeper.core.spec import Limits
@@ -19,7 +19,7 @@ from sweeper.trial.supervisor import Supervisor
 from tests.support.commands import PROGRAM, SUPPORT, assert_nothing_left, wait_for
 
 TRAIN = (*PROGRAM, "--epochs", "{epochs}")
-TEXT = Results(patterns=(r"Epoch (?P<epoch>\d+).*accuracy (?P<metric>[\d.]+)",))
+TEXT = ResultSource(patterns=(r"Epoch (?P<epoch>\d+).*accuracy (?P<metric>[\d.]+)",))
 DOCKER = ("{python}", str(SUPPORT / "fake_docker.py"))
 SCORES = pytest.approx([0.3, 0.51, 0.657])
 
@@ -86,7 +86,7 @@ def test_a_knob_arrives_as_one_literal_argument_and_nothing_else_runs(run, tmp_p
 
 def test_patterns_and_files(run):
     assert metrics(run(*TRAIN, "--style", "text", command={"results": TEXT})) == SCORES
-    results = Results(file="*.csv", keys={"metric": ("val_acc",)})
+    results = ResultSource(file="*.csv", keys={"metric": ("val_acc",)})
     arguments = (*TRAIN, "--style", "csv", "--out", "{trial_dir}")
     assert metrics(run(*arguments, command={"results": results})) == SCORES
 
@@ -165,7 +165,7 @@ def test_each_fault_is_told_apart(run, tmp_path, more, outcome, cause):
 
 def test_two_unnumbered_lines_an_epoch_are_not_taken_for_two_epochs(run):
     script = "for n in range(3): print('acc', n); print('acc', n + 0.5)"
-    results = Results(patterns=(r"acc (?P<metric>\S+)",))
+    results = ResultSource(patterns=(r"acc (?P<metric>\S+)",))
     ended = run("{python}", "-c", script, command={"results": results})[-1]
     assert ended.cause.startswith("it reported 6 epochs, and not 3")
 
@@ -176,14 +176,14 @@ def test_an_empty_knob_leaves_its_flag_out(run, tmp_path):
 
 
 def test_no_result_names_the_pattern_and_the_last_lines(run):
-    results = Results(patterns=(r"val (?P<metric>\d+)",))
+    results = ResultSource(patterns=(r"val (?P<metric>\d+)",))
     cause = run(*TRAIN, "--style", "text", command={"results": results})[-1].cause
     assert r"Expected a line that matches val (?P<metric>\d+)" in cause
     assert cause.endswith("Epoch 2: error 0.117649, accuracy 65.70%")
 
 
 def test_a_pattern_that_misses_only_by_its_case_is_told_so(run):
-    results = Results(patterns=(r"epoch (?P<epoch>\d+)",))
+    results = ResultSource(patterns=(r"epoch (?P<epoch>\d+)",))
     cause = run(*TRAIN, "--style", "text", command={"results": results})[-1].cause
     assert "differs only in upper and lower case" in cause
 

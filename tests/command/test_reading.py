@@ -9,14 +9,14 @@ from sweeper.command.figures import FigureReader, UnreadableFigureError, seconds
 from sweeper.command.lines import LineSplitter
 from sweeper.command.pace import StepLog, epoch_times
 from sweeper.command.result_file import ResultFile
-from sweeper.core.command import Results
+from sweeper.core.command import ResultSource
 
 EPOCH, ACCURACY = r"Epoch (?P<epoch>[\d.]+)", r"acc[ =]+(?P<metric>[\d.]+)"
 
 
 def read(*chunks, has_metric=True, **results):
     """A second passes between chunks."""
-    results = Results(**results)
+    results = ResultSource(**results)
     splitter, reader = LineSplitter(), FigureReader(results)
     log, steps = EpochLog(results, has_metric), StepLog()
     for now, chunk in enumerate((*chunks, ""), start=1):
@@ -150,7 +150,7 @@ def test_json_lines_with_nested_keys_and_a_torn_line(tmp_path):
     file = ResultFile(tmp_path, "status.json")
     rows = '{"status": "on"}', '{"epo', '{"epoch": 1, "kpi": {"m a p": "nan"}, "x": {"m": "50"}}'
     (tmp_path / "status.json").write_text("\n".join(rows) + "\n")
-    reader = FigureReader(Results(keys={"metric": ("kpi.m a p", "x.m")}, percent=True))
+    reader = FigureReader(ResultSource(keys={"metric": ("kpi.m a p", "x.m")}, percent=True))
     found = [it.values for it in map(reader.of_row, file.new_rows()) if it]
     assert found == [{"epoch": 1, "metric": 0.5}]
 

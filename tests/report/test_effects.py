@@ -1,10 +1,13 @@
 """What each knob costs and buys, in sweeps where the truth is known."""
 
 import json
+import math
+from dataclasses import replace
 
 import pytest
 
 from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.trial import Trust
 from sweeper.sweep.explain import explain_knobs
 from tests.support.made_up import SPACE, drawn, listed_sweep, noisy_truth
 from tests.support.simulation import Simulation, Truth
@@ -21,7 +24,7 @@ def change_in(*arguments, **options):
 def test_an_effect_is_estimated_from_trials_that_differ_in_other_knobs_too():
     one = explained(drawn(120))
     change = one.facts()["change"]
-    assert (change["from"], change["to"]) == (32, 8)
+    assert (change["from"]["value"], change["to"]["value"]) == (32, 8)
     assert change["metric_gain"] == pytest.approx(-0.05, abs=0.015)
     assert change["speedup"] == pytest.approx(4, rel=0.05)
     assert (change["metric_gain_basis"], change["speedup_basis"]) == ("estimated", "estimated")
@@ -116,3 +119,40 @@ def test_what_the_sweep_could_not_have_tried_is_refused(knob, values, complaint)
 def test_nothing_is_said_before_a_trial_has_finished():
     with pytest.raises(SweeperError, match="no trial of this sweep has finished"):
         explain_knobs(Simulation("{frames: [3, 8]}").state, None, None)
+
+
+def test_a_neighbours_cost_is_not_taken_for_a_knobs():
+    simulation = Simulation("{lr: [0.001, 0.003, 0.01, 0.03, 0.05, 0.1]}", fresh_seeds=3)
+    state = simulation.run(lambda knobs: Truth(10, 0.8 - 0.2 * abs(math.log10(knobs["lr"]) + 2)))
+    for at, trial in enumerate(state.trials):
+        readings = tuple(
+            replace(it, epoch_time_s=13) if it.trust <= Trust.BESIDE_OTHERS else it
+            for it in trial.readings
+        )
+        state.trials[at] = replace(trial, readings=readings)
+    assert {it.epoch_time_s for it in state.trials} == {10, 13}
+    (one,) = explain_knobs(state, "lr", None)
+    assert {row["speedup"] for row in one.facts()["rows"]} == {None, 1}
+
+
+def test_a_loss_is_estimated_by_factors_and_stays_above_zero():
+    def truth(knobs):
+        loss = {3: 3, 8: 1.5, 32: 1}[knobs["frames"]] * {1: 1, 2: 0.3, 4: 0.05}[knobs["size"]]
+        return Truth(knobs["frames"] * knobs["size"], loss, seed_noise=0.001)
+
+    trials = [it for it in drawn(30) if it["size"] < 4 or it["frames"] == 3]
+    state = listed_sweep(trials, truth, goal="minimize").state
+    facts = explain_knobs(state, "frames", "32,8")[0].facts()
+    assert [row["metric"] for row in facts["rows"]] == pytest.approx([0.15, 0.075, 0.05], rel=0.05)
+    assert facts["change"]["metric_gain"] == pytest.approx(0.025, rel=0.1)
+    back = explain_knobs(state, "frames", "32,3")[0].facts()["change"]
+    assert back["metric_gain"] == pytest.approx(0.1, rel=0.1)
+
+
+def test_values_of_a_range_are_estimated_by_their_parts():
+    state = listed_sweep(drawn(30), noisy_truth).state
+    change = explain_knobs(state, "lr", "0.0005,0.05")[0].facts()["change"]
+    assert change["from"] == {"value": 0.0005, "up_to": None}
+    assert change["speedup"] == pytest.approx(1, abs=0.1)
+    near = explain_knobs(state, "lr", "0.02,0.05")[0].facts()["change"]
+    assert near["speedup_basis"] == "too_few"

@@ -7,7 +7,8 @@ from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.front import Wishes
 from sweeper.report.files import result_files
 from sweeper.report.pareto import pareto_plot
-from sweeper.report.recommendation import config_of, default_pick, recommend
+from sweeper.report.recommendation import default_pick, recommend
+from sweeper.report.trial_config import config_of
 from sweeper.store.folder import SweepFolder
 from tests.support.simulation import KNOBS, Simulation, Truth
 

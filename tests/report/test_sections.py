@@ -9,18 +9,21 @@ from optuna._hypervolume import compute_hypervolume
 
 from sweeper.core.config import open_config, parse_config
 from sweeper.core.front import front_of, points_of
+from sweeper.core.price import parse_prices
 from sweeper.core.spec import Limits
-from sweeper.report.answer import figures_of
+from sweeper.report.answer import figures_of, resume_command
 from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of, hypervolume
 from sweeper.report.page.bars import memory_bars
 from sweeper.report.page.configs import trial_configs
 from sweeper.report.pareto import pareto_plot
-from sweeper.report.recommendation import bare_config, default_recommendation
+from sweeper.report.recommendation import default_recommendation
 from sweeper.report.repeat import repeating_file
 from sweeper.report.summary import front_trials
-from tests.support.made_up import drawn, listed_sweep, noisy_truth, troubled_truth
+from sweeper.report.trial_config import bare_config
+from sweeper.store.folder import SweepFolder
+from tests.support.made_up import SPACE, drawn, listed_sweep, noisy_truth, troubled_truth
 from tests.support.simulation import KNOBS, Simulation, Truth
 
 
@@ -103,3 +106,21 @@ def test_the_file_that_repeats_a_sweep_holds_the_share_of_data_that_was_planned(
     written = yaml.safe_load(repeating_file(state))
     assert (written["seed"], written["budget"], written["knobs"]["size"]) == (7, "7200s", [1, 2])
     assert written["data_fraction"] == state.plan.portions.train < 1
+
+
+def test_one_wild_loss_does_not_hide_that_the_front_still_grows():
+    losses = [50, 1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3, 0.2, 0.1]
+    trials = [{"lr": loss / 1000} for loss in losses]
+    state = listed_sweep(trials, lambda it: Truth(10, 1000 * it["lr"]), goal="minimize").state
+    assert growth_of(state).would_gain
+
+
+@pytest.mark.parametrize("text", ["$3.06", "1=3.06,8=24.48"])
+def test_the_sweep_file_keeps_the_price(text):
+    state = listed_sweep(drawn(3), prices=parse_prices(text)).state
+    assert parse_prices(yaml.safe_load(repeating_file(state))["price"]) == state.spec.prices
+
+
+def test_the_command_for_more_budget_also_lifts_a_limit_on_trials(tmp_path):
+    state = Simulation(SPACE, trials=3).run()
+    assert resume_command(state, SweepFolder(tmp_path)).endswith("--budget 1h --trials 3")

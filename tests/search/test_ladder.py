@@ -7,9 +7,13 @@ from sweeper.core.ladder import Ladder, Rung
 from sweeper.core.state import SweepState
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.recommendation import default_pick
+from sweeper.report.repeat import repeating_file
 from sweeper.sweep.explain import explain_knobs
-from tests.support.made_up import SPACE, noisy_truth
-from tests.support.simulation import Simulation
+from sweeper.sweep.ladder import anchor_for, usual_values
+from tests.support.made_up import SPACE, listed_sweep, noisy_truth
+from tests.support.simulation import Simulation, Truth
+
+FRAMES = "{frames: [3, 8, 32]}"
 
 
 def swept(space=SPACE, until_s=float("inf"), **options):
@@ -38,7 +42,7 @@ def climb(simulation, knob="frames", values=(3, 8, 32), budget_s=1e5, truth=nois
 def test_every_rung_gets_fresh_seeds_and_is_timed_alone():
     simulation = swept()
     rungs = climb(simulation)
-    assert simulation.state.ladder_ending.ending == "space"
+    assert simulation.state.ladders.endings["frames"].ending == "space"
     assert all(len(it.confirmed) >= 3 and not it.epoch_time_estimated for it in rungs)
     (one,) = explain_knobs(simulation.state, "frames", "32,8")
     change = one.facts()["change"]
@@ -49,26 +53,81 @@ def test_every_rung_gets_fresh_seeds_and_is_timed_alone():
     assert not one.is_worth_measuring
 
 
-def test_a_machine_that_has_slowed_since_the_sweep_changes_no_ratio():
-    def slowed(knobs):
-        found = noisy_truth(knobs)
-        found.epoch_time_s *= 1.5
-        return found
+@pytest.mark.parametrize("drift", [0.7, 1.5])
+def test_a_machine_whose_speed_has_drifted_changes_no_time_and_no_pick(drift):
+    def truth(knobs, factor=1.0):
+        time_s, metric = {3: (8, 0.5), 8: (10, 0.75), 32: (13, 0.75)}[knobs["frames"]]
+        return Truth(factor * time_s, metric)
 
-    speedups = []
-    for truth in (noisy_truth, slowed):
-        simulation = swept()
-        climb(simulation, truth=truth)
-        (one,) = explain_knobs(simulation.state, "frames", None)
-        speedups.append([row["speedup"] or 1 for row in one.facts()["rows"]])
-    assert speedups[1] == pytest.approx(speedups[0])
+    simulation = Simulation(FRAMES, trials=2, fresh_seeds=3, baseline={"frames": 8}, slots=1)
+    state = simulation.run(truth)
+    climb(simulation, truth=lambda knobs: truth(knobs, drift))
+    times_s = {it.knobs["frames"]: it.epoch_time_s for it in state.trials}
+    assert times_s == pytest.approx({3: 8, 8: 10, 32: 13})
+    assert default_pick(state).trial.knobs["frames"] == 8
+    change = explain_knobs(state, "frames", "32,8")[0].facts()["change"]
+    assert change["speedup_interval"] == pytest.approx([1.3, 1.3])
+
+
+def test_a_commands_long_epochs_are_timed_though_the_sweep_would_not_spare_the_time(monkeypatch):
+    simulation = swept()
+    monkeypatch.setattr(SweepState, "needs_epochs", True)
+    began = len(simulation.events(events.JobStarted))
+    rungs = climb(simulation, budget_s=6000)
+    jobs = simulation.events(events.JobStarted)[began:]
+    assert max(it.epoch_time_s for it in rungs) > simulation.state.budget_s / 60
+    assert {it.trial for it in jobs if it.kind == "timing"} == {it.number for it in rungs}
+
+
+def test_a_ladder_that_was_only_probed_is_not_done():
+    def truth(knobs):
+        return Truth(30 * knobs["frames"] / (1 + knobs["workers"]), 0.5)
+
+    simulation = Simulation("{frames: [3, 8], workers: [0, 1, 2, 3]}", trials=3, slots=1)
+    state = simulation.run(truth)
+    climb(simulation, "workers", (0, 1, 2, 3), budget_s=3, truth=truth)
+    assert state.ladders.endings["workers"].ending == "budget"
+
+
+def test_a_full_card_during_a_ladder_does_not_cost_the_pick():
+    simulation = swept()
+    pick, *_ = climb(simulation, truth=lambda _: Truth(1, 0, failure="gpu_oom"))
+    assert default_pick(simulation.state).trial.number == pick.number
+
+
+def test_an_unfinished_ladder_goes_on_around_the_same_trial():
+    simulation = swept()
+    pick, *_ = climb(simulation, budget_s=150)
+    state = simulation.state
+    state.spec = state.spec.model_copy(update={"within": 1.0})
+    assert anchor_for(state, "frames").number == pick.number != anchor_for(state, "size").number
+
+
+def test_a_speed_knobs_ladder_leaves_an_earlier_one_standing():
+    def truth(knobs):
+        return Truth(knobs["frames"] / (1 + knobs["workers"]), knobs["frames"] / 40)
+
+    space = "{frames: [3, 8, 32], workers: [0, 4]}"
+    simulation = listed_sweep([{"frames": 32}], truth, space, fresh_seeds=3)
+    climb(simulation, truth=truth)
+    climb(simulation, "workers", (0, 4), truth=truth)
+    assert default_pick(simulation.state).trial.knobs["workers"] == 4
+    change = explain_knobs(simulation.state, "frames", "32,8")[0].facts()["change"]
+    assert change["speedup"] == pytest.approx(4)
+
+
+def test_a_short_range_of_whole_numbers_is_measured_whole():
+    state = Simulation("{frames: {low: 1, high: 7}}").state
+    assert usual_values(state, "frames") == tuple(range(1, 8))
 
 
 def test_the_sweep_stands_as_before_with_more_trials():
     simulation = swept()
     state = simulation.state
     before = state.ended, state.budget_s - state.elapsed_s, growth_of(state)
+    file = repeating_file(state)
     climb(simulation)
+    assert repeating_file(state) == file
     assert len(state.trials) == state.max_trials > 6
     assert (state.ended, pytest.approx(state.budget_s - state.elapsed_s)) == before[:2]
     assert [at_s for at_s, _ in growth_of(state).steps] == [at_s for at_s, _ in before[2].steps]
@@ -80,12 +139,12 @@ def test_a_budget_that_is_too_short_is_kept_and_a_second_go_repeats_nothing():
     began_s = simulation.now
     rungs = climb(simulation, budget_s=150)
     state = simulation.state
-    assert state.ladder_ending.ending == "budget"
+    assert state.ladders.endings["frames"].ending == "budget"
     assert simulation.now - began_s <= 150
     ladder = simulation.events(events.RunStarted)[-1].ladder
     start(simulation, simulation.now + 1e5, ladder)
     simulation.run(noisy_truth)
-    assert state.ladder_ending.ending == "space"
+    assert state.ladders.endings["frames"].ending == "space"
     jobs = simulation.events(events.JobStarted)
     retrained = [(it.trial, it.seed) for it in jobs if it.kind == "retrain"]
     assert len(retrained) == len(set(retrained))
@@ -124,7 +183,7 @@ def test_a_speed_knob_is_timed_and_never_trained():
     assert {(it.status, it.metric) for it in rungs} == {("complete", rungs[0].metric)}
 
 
-def test_rungs_that_fail_are_results_and_do_not_fail_the_sweep():
+def test_rungs_that_crash_do_not_fail_the_sweep_and_are_tried_again():
     def truth(knobs):
         found = noisy_truth(knobs)
         found.failure = "crashed" if knobs["lr"] in values else None
@@ -132,5 +191,7 @@ def test_rungs_that_fail_are_results_and_do_not_fail_the_sweep():
 
     simulation, values = swept(), (0.001, 0.002, 0.003, 0.004, 0.005, 0.006)
     _, *rungs = climb(simulation, "lr", values, truth=truth)
+    state = simulation.state
     assert {it.status for it in rungs} == {"crashed"}
-    assert (simulation.state.phase, simulation.state.ladder_ending.ending) == ("finished", "space")
+    assert (state.phase, state.ladders.endings["lr"].ending) == ("finished", "failing")
+    assert {it.status for it in climb(simulation, "lr", values)} == {"complete"}

@@ -13,7 +13,8 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.files import atomic_write
 from sweeper.core.front import Wishes
 from sweeper.report.document import sweep_document
-from sweeper.report.recommendation import config_of, recommend
+from sweeper.report.recommendation import recommend
+from sweeper.report.trial_config import config_of
 from sweeper.store.folder import SweepFolder, find_sweep
 from sweeper.training.registry import load_task
 

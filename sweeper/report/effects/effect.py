@@ -4,7 +4,7 @@ It is *measured* where two trials differ in nothing else, and otherwise *estimat
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -44,12 +44,13 @@ class Effect:
         self.is_speed_only = knob in self.state.spec.speed_knobs
         self.pick = pick
         # The ladder stays the best evidence when a trial that is off it becomes the pick.
-        around = self.state.trials[self.state.anchors.get(knob, pick.number)]
+        around = self.state.trials[self.state.ladders.anchors.get(knob, pick.number)]
         is_usable = around.metric is not None and around.epoch_time_s is not None
-        self.anchor = around if is_usable and not self._is_rung(pick, around) else pick
-        self._rungs = [it for it in self.state.trials if self._is_rung(it, self.anchor)]
+        is_on_it = set(evidence.differences(pick, around)) <= {knob}
+        self.anchor = around if is_usable and not is_on_it else pick
+        self._rungs = [it for it in self.state.trials if self._is_rung(it)]
         self.levels = evidence.levels[knob]
-        is_exact = knob in self.state.anchors or bool(asked)
+        is_exact = knob in self.state.ladders.anchors or bool(asked)
         if is_exact and is_continuous(self.state.spec.space.domains[knob]):
             values = {*asked, *(trial.knobs[knob] for trial in self._rungs)}
             self.levels = [Level(value) for value in sorted(values)]
@@ -72,7 +73,7 @@ class Effect:
             return Change("speed_only", 0.0)
         before, after = self.scored_rung(start), self.scored_rung(end)
         if before is None or after is None:
-            return self._estimate(self._scores, start, end)
+            return self._estimated_gain(start, end)
         if before.confirmed and after.confirmed:
             found = self._evidence.score_intervals.of_gain(after, before)
             gain = (after.metric or 0) - (before.metric or 0)
@@ -82,7 +83,7 @@ class Effect:
     def speedup(self, start: Level, end: Level) -> Change:
         before, after = self.timed_rung(start), self.timed_rung(end)
         if before and after:
-            before, after = _as_timed_together(before, after)
+            before, after = _as_timed_alike(before, after)
         if before and after and before.epoch_time_s and after.epoch_time_s:
             interval = self._evidence.time_intervals.of_speedup(after, before)
             is_exact = not (before.epoch_time_estimated or after.epoch_time_estimated)
@@ -119,9 +120,9 @@ class Effect:
         """In its speed knobs too."""
         return set(self._evidence.differences(trial, self.anchor)) <= {self.knob}
 
-    def _is_rung(self, trial: Trial, anchor: Trial) -> bool:
+    def _is_rung(self, trial: Trial) -> bool:
         allowed = {self.knob, *self.state.spec.speed_knobs}
-        return allowed.issuperset(self._evidence.differences(trial, anchor))
+        return allowed.issuperset(self._evidence.differences(trial, self.anchor))
 
     def _rungs_at(self, level: Level) -> list[Trial]:
         """One trial does not stand for a whole part of a range."""
@@ -129,11 +130,30 @@ class Effect:
             it for it in self._rungs if level.up_to is None and level.holds(it.knobs[self.knob])
         ]
 
+    def _estimated_gain(self, start: Level, end: Level) -> Change:
+        found = self._estimate(self._scores, start, end)
+        if found.amount is None or found.interval is None or not self._evidence.has_log_scores:
+            return found
+        loss, logs = self.anchor.metric or 0, (found.amount, *found.interval)
+        if end == self.reference:
+            amount, low, high = (-loss * math.expm1(-it) for it in logs)
+        else:
+            if (to_start := self._estimate(self._scores, self.reference, start)).amount is None:
+                return to_start
+            amount, low, high = (loss * math.exp(to_start.amount) * math.expm1(it) for it in logs)
+        return Change(found.basis, amount, (low, high))
+
     def _estimate(self, regression: Regression, start: Level, end: Level) -> Change:
+        """A single value of a range stands for its part."""
+        if start == end:
+            return Change("estimated", 0.0, (0.0, 0.0))
         known = self._evidence.levels[self.knob]
-        if start not in known or end not in known:
+        one, other = (
+            known.index(it) if it in known else place_of(it.value, known) for it in (start, end)
+        )
+        if one is None or other is None or one == other:
             return Change("too_few")
-        places = known.index(start), known.index(end)
+        places = one, other
         if (found := regression.difference(*places)) is None:
             return Change("too_few")
         if confounders := regression.confounders(*places):
@@ -159,18 +179,12 @@ class Effect:
         return found
 
 
-def _as_timed_together(*trials: Trial) -> tuple[Trial, ...]:
-    """A machine's speed drifts between a sweep and its ladder, so one sitting's readings count."""
-    sittings = (
-        {it.sitting for it in trial.readings if it.trust >= Trust.ALONE_SCALED_UP}
-        for trial in trials
-    )
-    if (latest := max(set.intersection(*sittings), default=None)) is None:
+def _as_timed_alike(*trials: Trial) -> tuple[Trial, ...]:
+    """A time taken alone, against one taken beside a neighbour, would pass for the knob's doing."""
+    if len({trial.trust >= Trust.ALONE_SCALED_UP for trial in trials}) == 1:
         return trials
-    return tuple(
-        replace(trial, readings=tuple(it for it in trial.readings if it.sitting == latest))
-        for trial in trials
-    )
+    shared = set.intersection(*({it.trust for it in trial.readings} for trial in trials))
+    return tuple(trial.as_timed(max(shared)) for trial in trials) if shared else trials
 
 
 def effects_of(state: SweepState, pick: Trial) -> list[Effect]:

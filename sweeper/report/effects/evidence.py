@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sweeper.core.intervals import Intervals, TimeIntervals
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import Trial, Trust
 from sweeper.report.effects.levels import levels_of
 from sweeper.report.effects.regression import Design, Observation
 
@@ -23,10 +23,17 @@ class Evidence:
         }
 
     @cached_property
+    def has_log_scores(self) -> bool:
+        """Knobs change a loss by factors, and a line through it would pass zero."""
+        scores = [it.search_metric for it in self.state.trials if it.search_metric is not None]
+        return self.state.spec.goal == "minimize" and all(it > 0 for it in scores)
+
+    @cached_property
     def scores(self) -> Design:
         """First runs only: only leaders have confirming runs, which use other samples."""
+        scale = math.log if self.has_log_scores else float
         observations = [
-            Observation(trial.knobs, trial.search_metric)
+            Observation(trial.knobs, scale(trial.search_metric))
             for trial in self.state.trials
             if trial.search_metric is not None and trial.curve_from is None
         ]
@@ -61,7 +68,7 @@ class Evidence:
     @cached_property
     def _timed(self) -> list[Observation]:
         return [
-            Observation(trial.knobs, math.log(trial.epoch_time_s))
+            Observation(trial.knobs, math.log(_searched_time_s(trial) or trial.epoch_time_s))
             for trial in self.state.trials
             if trial.epoch_time_s and not trial.is_timed_elsewhere
         ]
@@ -75,3 +82,9 @@ class Evidence:
             for probe in trial.speed_probes
             if probe.timing and trial.knobs | probe.speed != trial.knobs
         ]
+
+
+def _searched_time_s(trial: Trial) -> float | None:
+    """Only leaders are timed alone, which would make their values seem faster."""
+    searched = trial.as_timed(Trust.BESIDE_OTHERS)
+    return searched.epoch_time_s if searched.trust > Trust.PROBE else None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sweeper.core.trial import BASELINE
 from sweeper.report.effects.effect import Change, Effect, Tally
 from sweeper.report.effects.levels import Level
 
@@ -23,7 +24,7 @@ class Row:
 def rows_of(effect: Effect) -> list[Row]:
     state, anchor, rows = effect.state, effect.anchor, []
     assert anchor.metric is not None and anchor.epoch_time_s is not None
-    holders = {"pick": effect.pick, "baseline": state.trials[0]}
+    holders = {"pick": effect.pick, "baseline": state.trials[BASELINE]}
     for level in effect.levels:
         is_own = level == effect.reference
         gain = None if is_own or not state.spec.has_metric else effect.gain(effect.reference, level)
@@ -42,16 +43,19 @@ def rows_of(effect: Effect) -> list[Row]:
     return rows
 
 
+def level_facts(level: Level) -> dict[str, Any]:
+    return {"value": level.value, "up_to": level.up_to}
+
+
 def row_facts(row: Row) -> dict[str, Any]:
     return {
-        "value": row.level.value,
-        "up_to": row.level.up_to,
+        **level_facts(row.level),
         "metric": row.metric,
         "epoch_time_s": row.epoch_time_s,
         **change_facts(row.gain, row.speedup),
-        "finished_trials": row.tally.finished,
+        "complete_trials": row.tally.finished,
         "timed_trials": row.tally.timed,
-        "stopped_trials": row.tally.stopped,
+        "part_trained_trials": row.tally.stopped,
         "failed_trials": row.tally.failed,
     }
 

@@ -14,7 +14,7 @@ from sweeper.core.units import format_duration
 from sweeper.report.effects.effect import Change, Effect
 from sweeper.report.effects.levels import Level
 from sweeper.report.effects.regression import LEAST_TRIALS
-from sweeper.report.effects.table import Row, change_facts, row_facts, rows_of
+from sweeper.report.effects.table import Row, change_facts, level_facts, row_facts, rows_of
 from sweeper.report.pace import format_pace, format_pace_interval
 
 LEGEND = (
@@ -99,8 +99,9 @@ class Explanation:
         counts += [f"{tally.failed} failed"] * bool(tally.failed)
         is_rough_time = row.speedup.basis in _ROUGH if row.speedup else anchor.epoch_time_estimated
         is_rough_score = row.gain is not None and row.gain.basis in _ROUGH
+        whose = ", ".join(f"{role}'s" for role in row.roles)
         return Cells(
-            value=row.level.label + f" ({', '.join(row.roles)})" * bool(row.roles),
+            value=row.level.label + f" ({whose})" * bool(whose),
             metric="" if row.metric is None else "~" * is_rough_score + format_metric(row.metric),
             gain=_gain_cell(row.gain),
             epoch_time="~" * is_rough_time + format_duration(row.epoch_time_s)
@@ -139,7 +140,7 @@ class Explanation:
         change = None
         if step:
             gain = effect.gain(*step) if self._spec.has_metric else None
-            change = {"from": step[0].value, "to": step[1].value}
+            change = {"from": level_facts(step[0]), "to": level_facts(step[1])}
             change |= change_facts(gain, effect.speedup(*step))
         return {
             "knob": self.knob,

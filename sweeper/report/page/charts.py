@@ -8,7 +8,7 @@ from typing import Any
 from sweeper.core.front import front_of, points_of
 from sweeper.core.state import SweepState
 from sweeper.core.text import printable
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BASELINE, Trial
 from sweeper.report import pareto
 from sweeper.report.hypervolume import Growth
 from sweeper.report.pareto import Dot, ParetoPlot
@@ -70,7 +70,7 @@ def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
     if not trained or not state.spec.has_metric:
         return None
     named = [(pick, (pareto.PICK_COLOUR, "star"))] if pick else []
-    if (baseline := state.trials[0]).curve and baseline is not pick:
+    if (baseline := state.trials[BASELINE]).curve and baseline is not pick:
         named.append((baseline, (pareto.BASELINE_COLOUR, "square")))
     front = [it.trial for it in front_of(points_of(state.trials))]
     front = [it for it in front if it is not pick and not it.is_baseline]

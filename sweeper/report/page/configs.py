@@ -10,7 +10,8 @@ from sweeper.core.config import format_config
 from sweeper.core.knobs import KnobValue
 from sweeper.core.state import SweepState
 from sweeper.core.text import printable
-from sweeper.report.recommendation import bare_config, score_and_time, weights_of
+from sweeper.report.recommendation import score_and_time
+from sweeper.report.trial_config import bare_config, weights_of
 
 
 def trial_configs(state: SweepState) -> dict[str, Any]:

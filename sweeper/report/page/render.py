@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from sweeper.core.intervals import CONFIDENCE
 from sweeper.core.state import SweepState
 from sweeper.core.text import printable, some_of
 from sweeper.core.trial import BASELINE
@@ -52,6 +53,7 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         plot=plot,
         written_at=time.strftime("%F %H:%M %Z", time.localtime(state.updated_at)),
         progress=summary.progress(state),
+        confidence=f"{CONFIDENCE:.0%}",
         notices=summary.notices(state),
         answer=_answer(folder, state, recommendation) if recommendation else None,
         cost_names=cost_names(state),
@@ -66,7 +68,7 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         time_bars=time_bars(state, shown),
         memory_bars=memory_bars(state, shown),
         growth=growth,
-        resume=answer.command_line("resume", place, "--budget", "1h"),
+        resume=answer.resume_command(state, folder),
         failures=failure_groups(state),
         log_of=lambda trial: folder.log(trial.number).relative_to(folder.path),
         setting=[*summary.setting(state), *plan_lines(state)],
