@@ -28,8 +28,8 @@ SWEEPS = {
     "all_failed": lambda: listed_sweep(drawn(3), lambda _: Truth(1, 0, failure="hung")).state,
     "three": lambda: listed_sweep(drawn(3), noisy_truth).state,
     "running": lambda: SweepState(listed_sweep(drawn(30), noisy_truth).entries[:-9]),
-    "timing_only": lambda: listed_sweep(drawn(30), timed_only, goal="none").state,
-    "loss": lambda: listed_sweep(drawn(30), noisy_truth, goal="minimize").state,
+    "timing_only": lambda: listed_sweep(drawn(30), timed_only, goal="none", chance=None).state,
+    "loss": lambda: listed_sweep(drawn(30), noisy_truth, goal="minimize", chance=None).state,
     "troubled": lambda: listed_sweep(drawn(90), troubled_truth, stop_every=4).state,
     "thousands": lambda: listed_sweep(drawn(2000), troubled_truth, stop_every=3).state,
 }

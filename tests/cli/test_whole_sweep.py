@@ -180,8 +180,8 @@ def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
         assert run.data.metrics["epoch_time_s"] == trial["epoch_time_s"]
         assert "gpu_utilization" not in run.data.metrics
         name = f"trial {trial['number']}" if trial["number"] else "baseline"
-        frames = trial["knobs"]["rgb_seq_length"]
-        assert run.info.run_name == f"{name}: rgb_seq_length={frames} (demo data)"
+        knobs = "rgb_seq_length={rgb_seq_length} sample_rate={sample_rate}".format(**trial["knobs"])
+        assert run.info.run_name == f"{name}: {knobs} (demo data)"
     pick = sweep.shown["recommended"]
     for tag, numbers in (("front", sorted(sweep.shown["front"])), ("pick", [pick])):
         tagged = [run.data.tags[f"sweeper.{tag}"] == "true" for run in trials]

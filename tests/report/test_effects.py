@@ -141,7 +141,7 @@ def test_a_loss_is_estimated_by_factors_and_stays_above_zero():
         return Truth(knobs["frames"] * knobs["size"], loss, seed_noise=0.001)
 
     trials = [it for it in drawn(30) if it["size"] < 4 or it["frames"] == 3]
-    state = listed_sweep(trials, truth, goal="minimize").state
+    state = listed_sweep(trials, truth, goal="minimize", chance=None).state
     facts = explain_knobs(state, "frames", "32,8")[0].facts()
     assert [row["metric"] for row in facts["rows"]] == pytest.approx([0.15, 0.075, 0.05], rel=0.05)
     assert facts["change"]["metric_gain"] == pytest.approx(0.025, rel=0.1)

@@ -111,7 +111,9 @@ def test_the_file_that_repeats_a_sweep_holds_the_share_of_data_that_was_planned(
 def test_one_wild_loss_does_not_hide_that_the_front_still_grows():
     losses = [50, 1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3, 0.2, 0.1]
     trials = [{"lr": loss / 1000} for loss in losses]
-    state = listed_sweep(trials, lambda it: Truth(10, 1000 * it["lr"]), goal="minimize").state
+    state = listed_sweep(
+        trials, lambda it: Truth(10, 1000 * it["lr"]), goal="minimize", chance=None
+    ).state
     assert growth_of(state).would_gain
 
 

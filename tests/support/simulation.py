@@ -85,6 +85,7 @@ class Simulation:
         baseline=None,
         sizes=(10, 300),
         machines=None,
+        chance=0.1,
         **spec,
     ):
         defaults = {name: knob.default for name, knob in KNOBS.items()}
@@ -98,7 +99,7 @@ class Simulation:
             val=sizes[1],
             train_by_class=(sizes[0] // 2,) * 2,
             val_by_class=(sizes[1] // 2,) * 2,
-            chance=0.1 if spec.get("goal", "maximize") == "maximize" else None,
+            chance=chance,
             fingerprint="f",
         )
         fields = {"id": "id", "task": "toy", "metric_name": "top1", "epochs": 3, "seed": 0}

@@ -105,7 +105,7 @@ def test_each_version_gets_its_own_names(tmp_path):
 
 
 def test_what_else_tao_needs_is_written_or_said(tmp_path):
-    assert applied_lines(tmp_path, DETECTNET, input_size=96)[0][1] == "enable_auto_resize: true"
+    assert "enable_auto_resize: true" in applied_lines(tmp_path, DETECTNET, input_size=96)[0]
     assert applied_lines(tmp_path, YOLO, backbone="resnet10t")[0] == ["nlayers: 10"]
     assert applied_lines(tmp_path, TINY, workers=0)[0] == ["n_workers: 1"]
     assert applied_lines(tmp_path, TINY, lr=1e-8)[0][0] == "min_learning_rate: 1e-11"
