@@ -12,6 +12,7 @@ from sweeper.diagnosis.verdict import NOTABLE_STALL, is_loader_bound, slowest_pa
 _LARGE_SOURCE = 4  # times the pixels that are needed
 _SLOW_FIRST_EPOCH = 1.5
 _BUSY_GPU, _TAKEN_GPU_MEMORY = 0.15, 0.1  # a desktop takes less
+_TAKEN_CORES = 0.3
 
 
 def causes(findings: Findings) -> dict[str, str]:
@@ -112,6 +113,20 @@ def _gpu_shared(findings: Findings) -> str | None:
     )
 
 
+def _cpu_shared(findings: Findings) -> str | None:
+    return crowding(findings.machine.others_cores, findings.machine.cores)
+
+
+def crowding(taken: float, cores: int) -> str | None:
+    """If other programs have `taken` enough of the cores to matter."""
+    if taken < _TAKEN_CORES * cores:
+        return None
+    return (
+        f"Other programs kept {taken:.1f} of {counted(cores, 'core')} busy before we started. "
+        "Every time here suffers from that."
+    )
+
+
 def _cold_files(findings: Findings) -> str | None:
     survey = findings.survey
     if survey.source is None or survey.cold_loader_s is None or findings.knobs["cache"]:
@@ -152,6 +167,7 @@ def _long_validation(findings: Findings) -> str | None:
 _CHECKS: dict[str, Callable[[Findings], str | None]] = {
     "gpu_shared": _gpu_shared,
     "too_much_ram": _too_much_ram,
+    "cpu_shared": _cpu_shared,
     "small_shm": _small_shared_memory,
     "long_validation": _long_validation,
     "large_source": _large_source,

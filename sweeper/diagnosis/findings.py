@@ -23,6 +23,7 @@ class Machine:
     is_ram_limit_given: bool
     gpu_memory_bytes: int | None = None
     other_gpu_use: OtherUse | None = None
+    others_cores: float = 0.0  # that other programs kept busy, before the first probe
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ def ram_facts(findings: Findings) -> dict[str, int | float | None]:
         "limit_bytes": limit_bytes,
         "most_workers": model.most_workers(batch_size, limit_bytes),
         "largest_batch_size": model.largest_batch(workers, limit_bytes),
+        "most_ranks": limit_bytes // model.peak_bytes(workers, batch_size),
         "growth_bytes_per_step": findings.pace.growth_bytes_per_step,
     }
 

@@ -213,6 +213,13 @@ def ram_lines(findings: Findings) -> list[str]:
         if fitting
         else f"Neither fewer workers nor a smaller batch alone would fit {limit}.",
     ]
+    if ranks := int(facts["most_ranks"] or 0):
+        noun = "GPU" if machine.has_gpu else "rank"
+        room = f"at least {ranks} fit" if ranks > 1 else "a second may not fit"
+        lines.append(
+            f"Each further {noun} needs nearly as much again, so {room}. "
+            "`sweeper scale` measures it."
+        )
     return [lines[0][0].upper() + lines[0][1:], *lines[1:], _climb(findings)]
 
 

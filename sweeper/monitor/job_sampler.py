@@ -164,6 +164,14 @@ def _allowed_cores(members: Mapping[int, Stat]) -> set[int]:
     return cores or os.sched_getaffinity(0)
 
 
+def others_cores(cores: set[int], span_s: float = 0.5) -> float:
+    """How many of these other programs keep busy, while none of our jobs runs."""
+    before_s, started = _busy_s(cores) - time.process_time(), time.monotonic()
+    time.sleep(span_s)
+    others_s = _busy_s(cores) - time.process_time() - before_s
+    return min(len(cores), others_s / (time.monotonic() - started))
+
+
 def _busy_s(cores: set[int]) -> float:
     """What a hypervisor gave to other guests counts as busy."""
     return sum(

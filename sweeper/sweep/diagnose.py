@@ -15,6 +15,7 @@ from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.core.trial import OUT_OF_MEMORY
 from sweeper.diagnosis import remedies
 from sweeper.diagnosis.findings import Attempt, Change, Findings, Machine, Purpose
+from sweeper.monitor.job_sampler import others_cores
 from sweeper.monitor.memory import shared_memory_bytes
 from sweeper.monitor.nvml import GpuSampler
 from sweeper.sweep.cache import cache_access
@@ -198,4 +199,5 @@ def _machine(hardware: Hardware, settler: Settler, limits: Limits) -> Machine:
         is_ram_limit_given=limits.max_ram_bytes is not None,
         gpu_memory_bytes=gpu.memory_bytes if gpu else None,
         other_gpu_use=other_use,
+        others_cores=others_cores(set(hardware.slots[0])),
     )

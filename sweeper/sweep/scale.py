@@ -15,6 +15,8 @@ from sweeper.core.scaling import Limit, RamGrowth, Run, Scaling, Untimed, ram_gr
 from sweeper.core.spec import Limits
 from sweeper.core.text import counted
 from sweeper.core.units import format_bytes
+from sweeper.diagnosis.causes import crowding
+from sweeper.monitor.job_sampler import others_cores
 from sweeper.store.folder import DEFAULT_PARENT
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.lone_job import completed, lone_job, slots_for
@@ -52,6 +54,9 @@ def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
         observer.note(problem)
     if len({gpu.name for gpu in hardware.gpus}) > 1:
         observer.note("The GPUs differ, and the slowest sets the pace. See CUDA_VISIBLE_DEVICES.")
+    cores = {core for slot in hardware.slots for core in slot}
+    if crowded := crowding(others_cores(cores), len(cores)):
+        observer.note(f"Warning: {crowded}")
     observer.note(f"Each rank gets {hardware.slot_description}: {format_knobs(knobs)}")
 
     budget_s = request.budget_s or _BUDGET_A_COUNT_S * len(counts)

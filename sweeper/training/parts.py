@@ -16,7 +16,7 @@ from sweeper.monitor.processes import cpu_time_s, descendants
 from sweeper.training.loader import Batch, Loader
 from sweeper.training.loop import Trainer
 
-_MOST_SAMPLES = 64
+_TELLING_SAMPLES, _MOST_SAMPLES = 12, 64
 _MOSTLY_COMPUTING = 0.2  # with less of a sample's time spent on reading
 _SMALLEST_BATCH = 2  # for batch norm
 _ROUNDS = 4  # of batches, that a loader alone should deliver in its time
@@ -31,11 +31,17 @@ class LoaderRun:
     cpu_share: float  # of the cores
 
 
-def sample_costs(loader: Loader, measure_s: float) -> tuple[Batch, LoadCost]:
-    """One sample, and the cost of the first few, loaded in this process."""
+def sample_costs(loader: Loader, measure_s: float, overrun: float = 1) -> tuple[Batch, LoadCost]:
+    """One sample, and the cost of the first few, loaded in this process.
+
+    Samples differ (a mosaic is four images), so slow ones get `overrun` times as long.
+    """
     started, first = time.perf_counter(), loader.one_sample(0)
     costs: list[LoadCost] = []
-    while time.perf_counter() - started < measure_s and len(costs) + 1 < _MOST_SAMPLES:
+    while len(costs) + 1 < _MOST_SAMPLES:
+        allowed_s = measure_s * (overrun if len(costs) < _TELLING_SAMPLES else 1)
+        if time.perf_counter() - started >= allowed_s:
+            break
         costs.append(loader.one_sample(len(costs) + 1).cost)
     return first, sum(costs, LoadCost()) if costs else first.cost  # the first loads the decoders
 

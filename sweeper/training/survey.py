@@ -35,6 +35,7 @@ from sweeper.training.timing import pipeline_of, repeated_passes
 
 _COLD_READ_SHARE = 0.2  # of a sample's time: its files were probably not in RAM yet
 _RAM_INTERVAL_S = 0.1
+_SAMPLES_OVERRUN = 6
 _OVERRUN = 3  # how much longer than planned the real pipeline may take to show its steady state
 
 
@@ -56,7 +57,7 @@ class Surveyor:
 
     def survey(self, supply: Supply) -> Survey:
         trainer, reader, slice_s = self._trainer, self._reader, self._measure_s / 3
-        self._sample, load = sample_costs(trainer.train_loader, slice_s / 2)
+        self._sample, load = sample_costs(trainer.train_loader, slice_s / 2, _SAMPLES_OVERRUN)
         shares = reader.disk_share, reader.cold_share
 
         def loader(disk_share: float, cold_share: float, pool: int | None = None) -> LoaderRun:
@@ -70,7 +71,7 @@ class Surveyor:
             steady = loader(*shares)
         elif load.read_s > _COLD_READ_SHARE * load.total_s and not reader.cache:
             (again := trainer.new_loader("train")).keep_to_first(load.samples + 1)
-            _, load = sample_costs(again, slice_s / 2)  # now that those files are in RAM
+            _, load = sample_costs(again, slice_s / 2, _SAMPLES_OVERRUN)  # now from RAM
         a_worker_bytes = warm.worker_bytes if self._workers else worker_bytes(trainer)
 
         batch_size = timed_batch_size(trainer, self._sample, slice_s)
@@ -99,7 +100,7 @@ class Surveyor:
 
     def pace(self, warm_samples: int | None) -> Pace:
         trainer, measure_s = self._trainer, self._measure_s
-        sample, load = sample_costs(trainer.train_loader, measure_s / 16)
+        sample, load = sample_costs(trainer.train_loader, measure_s / 16, _SAMPLES_OVERRUN)
         batch_size = timed_batch_size(trainer, sample, measure_s / 3)
         model_s = step_s(trainer, sample, batch_size)
         if trainer.device.type != "cpu":  # where a first step says nothing of the second

@@ -107,6 +107,7 @@ def test_a_starved_gpu_is_explained(long_clips):
     ("machine", "kind", "figure"),
     [
         ({"ram_limit_bytes": 4 * GIB}, "too_much_ram", "6.0GiB of host RAM"),
+        ({"others_cores": 5.0}, "cpu_shared", "5.0 of 8 cores"),
         ({"cores": 4}, "too_many_workers", "8 workers share 4 cores"),
         ({"cores": 32}, "idle_cores", "8 of the 32 cores"),
         ({"shared_memory_bytes": 64 * MIB}, "small_shm", "3.8GiB"),
@@ -139,7 +140,10 @@ def test_only_harmless_changes_that_helped_are_combined(long_clips):
 def test_the_largest_settings_that_fit_are_at_the_edge(long_clips):
     facts, model = ram_facts(long_clips), RamModel.of(long_clips)
     assert facts["bytes_per_worker"] == (3 * 32 * 5 + 2 * 16) * MIB
-    assert facts["most_workers"] == 52
+    assert (facts["most_workers"], facts["most_ranks"]) == (52, 4)
+    assert "further GPU needs nearly as much again, so at least 4 fit" in " ".join(
+        words.ram_lines(long_clips)
+    )
     batch_size = facts["largest_batch_size"]
     assert model.peak_bytes(8, batch_size) <= 28 * GIB < model.peak_bytes(8, batch_size + 1)
 
