@@ -43,7 +43,8 @@ class Display(Observer):
         self._out.prose(text)
 
     def reading_data(self, done: int, total: int) -> None:
-        text = f"Reading data: {done:,} of {total:,} files" if total else f"Found {done:,} files"
+        found = f"Found {counted(done, 'file')}"
+        text = f"Reading data: {done:,} of {total:,} files" if total else found
         if self._live and done == total:
             self._live.update(Text("Checking what was read..."), refresh=True)
         elif self._is_due(_READING_INTERVAL_S):

@@ -30,11 +30,12 @@ class RamWatch:
 
     def judge(self, held: int) -> str | None:
         self.peak_bytes = max(held, self.peak_bytes or 0)
-        used = f"it used {format_bytes(held)} of host RAM"
         if self._limit_bytes is not None and held > self._limit_bytes:
-            return f"{used}, over --max-ram {format_bytes(self._limit_bytes)}"
+            # It is stopped as it crosses the limit, so `held` says nothing of what it would need.
+            return f"its host RAM went over --max-ram {format_bytes(self._limit_bytes)}"
         if held <= self._share_bytes:
             return None
+        used = f"it used {format_bytes(held)} of host RAM"
         if self._limit_bytes is None:
             return f"{used}, over its share of {format_bytes(self._share_bytes)} (see --max-ram)"
         if available_bytes() < max(_MACHINE_FLOOR_BYTES, self._share_bytes // 10):

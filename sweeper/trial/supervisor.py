@@ -14,6 +14,7 @@ import psutil
 from sweeper.command.cleanup import CleanupGuard
 from sweeper.core.events import EpochFinished, JobEnded, Outcome
 from sweeper.core.units import format_duration
+from sweeper.monitor.job_tree import TORCH_WORKER
 from sweeper.monitor.memory import kernel_oom_kills
 from sweeper.monitor.processes import descendants, kill_all
 from sweeper.trial.errors import WORKER_DIED, ending_for_exit
@@ -186,8 +187,9 @@ class Supervisor:
         """A command's Python prints its stack only as it aborts, and its workers go with it."""
         ours = [it for it in self._tree if it.pid in self._python_pids or it is self._tree[0]]
         for process in self._tree[1:_MOST_STACKS] if self._job.run else ours:
-            self._log(f"Stack of process {process.pid}:")
             with suppress(psutil.Error):
+                role = " (a loader worker)" * (process.name() == TORCH_WORKER)
+                self._log(f"Stack of process {process.pid}{role}:")
                 process.send_signal(signal.SIGABRT if self._job.run else signal.SIGUSR1)
             time.sleep(0.1)  # one at a time, as they share the log
         time.sleep(0.2 * bool(self._job.run))  # for the last to be read
