@@ -114,7 +114,7 @@ def test_a_list_of_real_videos_brings_only_what_it_names(real_data, tmp_path):
         rows.append(f"{video.name},{number % 2},{'val' if number < 2 else 'train'},0.4,1.2")
     (source / "clips.csv").write_text("\n".join(rows[:-1]))
     done = prepare(source / "clips.csv", tmp_path / "out")
-    assert (done.files, done.resized_files) == (len(videos), len(videos) - 1)
+    assert (done.source_files, done.resized_files) == (len(videos), len(videos) - 1)
     for old, new in zip(read(source).train, read(done.data).train, strict=True):
         pixels = [decoded(it.source, [0, 19], (8, 8)).astype(int) for it in (old, new)]
         assert np.abs(pixels[0] - pixels[1]).mean() < 5
