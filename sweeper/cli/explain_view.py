@@ -3,7 +3,7 @@
 from sweeper.cli.terminal import Terminal
 from sweeper.report.answer import command_line
 from sweeper.report.effects.words import LEGEND, TOO_FEW, Explanation
-from sweeper.report.summary import notices
+from sweeper.report.notices import notices
 from sweeper.sweep.results import Sweep
 
 

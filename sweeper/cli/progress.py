@@ -18,6 +18,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.text import counted, printable
 from sweeper.core.units import format_duration
 from sweeper.report import summary
+from sweeper.report.notices import notices
 from sweeper.report.plan import budget_warning, describe_ladder, plan_lines
 from sweeper.report.recommendation import format_epoch_time, score_and_time
 from sweeper.store.folder import SweepFolder
@@ -61,7 +62,7 @@ class Display(Observer):
             self._out.line(name, "bold")
             self._out.prose(describe_ladder(state, state.ladder))
         else:
-            for notice in summary.notices(state):
+            for notice in notices(state):
                 self._out.prose(notice, "yellow")
             self._out.line(f"{name}, budget {format_duration(state.budget_s)}", "bold")
             for line in [*summary.setting(state), *plan_lines(state)]:

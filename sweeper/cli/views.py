@@ -16,6 +16,7 @@ from sweeper.core.units import format_duration
 from sweeper.report import document, summary
 from sweeper.report.answer import command_line
 from sweeper.report.cost import cost_names
+from sweeper.report.notices import notices
 from sweeper.report.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_pick, default_recommendation
@@ -54,7 +55,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
         for trial in [trial for trial in state.trials if trial.cause][-_MOST_FAILURES:]:
             log = sweep.folder.log(trial.number)
             out.line(f"  trial {trial.number} {trial.status}: {trial.cause} ({log})")
-    for notice in summary.notices(state):
+    for notice in notices(state):
         out.prose(notice, "yellow")
     pick = recommendation.pick.trial if recommendation else None
     if pick and (invocation := pick_invocation(state, sweep.folder, pick)) and state.ended:
@@ -93,7 +94,7 @@ def print_recommendation(
             for name, value in config.knobs.items()
         ],
     )
-    for notice in summary.notices(state):
+    for notice in notices(state):
         out.prose(notice, "yellow")
     out.line()
     if invocation:

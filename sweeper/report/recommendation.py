@@ -206,7 +206,9 @@ def _against_baseline(
         return f"Nothing beats {which}: it is the pick." if is_unbeaten else f"It is {which}."
     if speedup is None:
         reason = f"{baseline.status}: {baseline.cause}" if baseline.cause else "not timed yet"
-        return f"There is no comparison with {which} ({reason})."
+        can_tell = baseline.status == "host_oom" and not state.spec.command
+        hint = " `sweeper diagnose` with its knobs says how much RAM it needs." * can_tell
+        return f"There is no comparison with {which} ({reason}).{hint}"
     sentence = f"It is {format_pace(speedup)} as {which} ({format_epoch_time(baseline)} an epoch)"
     if not state.spec.has_metric:
         return f"{sentence}. Only speed was measured."

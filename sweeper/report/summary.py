@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.command import NOTHING_READ
-from sweeper.core.front import DEFAULT_WITHIN, front_of, points_of
+from sweeper.core.front import front_of, points_of
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs, format_value
 from sweeper.core.space import Choice
-from sweeper.core.spec import DEMO_NOTICE, SweepSpec
+from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted, some_of
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.cost import costs_of
-from sweeper.report.plan import budget_warning
 from sweeper.report.recommendation import default_pick, format_epoch_time
 from sweeper.report.time_split import split_of
 
@@ -34,72 +33,6 @@ class TrialRow:
     bottleneck: str
     knobs: tuple[str, ...]
     cause: str
-
-
-def notices(state: SweepState) -> list[str]:
-    """What must be known to read any figure of this sweep."""
-    warning = budget_warning(state) if state.ended else None  # else it came with the plan
-    found = (
-        _wrong_way(state),
-        _percentages(state),
-        _unlike_slots(state),
-        _lost_nodes(state),
-        warning,
-    )
-    return [DEMO_NOTICE] * state.spec.is_demo + [*state.spec.notes, *filter(None, found)]
-
-
-def _wrong_way(state: SweepState) -> str | None:
-    """A loss that is taken for a score makes the worst trial the pick."""
-    changes = [
-        trial.sign * (trial.curve[-1].metric - trial.curve[0].metric)
-        for trial in state.trials
-        if trial.status == "complete"
-    ]
-    if len(changes) < 2 or not all(change < 0 for change in changes):
-        return None
-    went, other = ("rose", "maximize") if state.spec.goal == "minimize" else ("fell", "minimize")
-    return (
-        f"{state.spec.metric_name} {went} in every trial as it trained. If that is the better way, "
-        f"the pick is the wrong end: sweep again with the goal `{other}`."
-    )
-
-
-def _percentages(state: SweepState) -> str | None:
-    best = max((trial.metric or 0 for trial in state.trials), default=0)
-    spec = state.spec
-    if (
-        spec.command
-        and spec.goal == "maximize"
-        and 1 < best <= 100
-        and spec.within == DEFAULT_WITHIN
-    ):
-        return (
-            f"If {spec.metric_name} is a percentage, the pick's margin of {spec.within} is a "
-            "hundred "
-            "times too fine. Add `percent: true` under `results`, or use `recommend --within 1`."
-        )
-    return None
-
-
-def _unlike_slots(state: SweepState) -> str | None:
-    usual = state.hardware.slot_description
-    kinds = {
-        node.describe_slot(name)
-        for node in state.hardware.by_name.values()
-        for name in {node.device_name, *(gpu.name for gpu in node.gpus)}
-    }
-    if kinds == {usual}:
-        return None
-    return (
-        f"The slots differ. Times are stated for {usual}; one that is only known from "
-        f"{' or '.join(sorted(kinds - {usual}))} is marked with *."
-    )
-
-
-def _lost_nodes(state: SweepState) -> str | None:
-    lost = [name for name, node in state.hardware.by_name.items() if node not in state.nodes]
-    return f"Lost during this run: node {some_of(lost)}." if lost else None
 
 
 def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:

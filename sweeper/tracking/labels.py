@@ -8,6 +8,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.text import printable
 from sweeper.core.trial import Trial
 from sweeper.report import answer, summary
+from sweeper.report.notices import notices
 from sweeper.report.recommendation import default_recommendation
 from sweeper.store.folder import SweepFolder
 
@@ -45,7 +46,7 @@ def description(folder: SweepFolder, state: SweepState) -> str:
             _front_table(state),
             *map(_as_markdown, found.reasons[2:]),
         ]
-    paragraphs += map(_as_markdown, summary.notices(state))
+    paragraphs += map(_as_markdown, notices(state))
     paragraphs = list(dict.fromkeys(paragraphs))
     while len(text := "\n\n".join(paragraphs)) > _LONGEST_DESCRIPTION and len(paragraphs) > 1:
         paragraphs.pop()

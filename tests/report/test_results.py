@@ -32,6 +32,7 @@ def sweep_with(*results, **options):
         ([Truth(2, 0.9), Truth(1.99, 0.9)], "does not beat the baseline", False),
         ([Truth(900, 0.9), Truth(3, 0.8)], "Only speed is compared", None),
         ([Truth(1, 0, failure="hung"), Truth(3, 0.8)], "(hung: it broke)", None),
+        ([Truth(1, 0, failure="host_oom"), Truth(3, 0.8)], "says how much RAM it needs", None),
         ([Truth(4, 0.1), Truth(2, 0.11)], "Nothing beats chance", True),
     ],
 )

@@ -7,6 +7,7 @@ from sweeper.core.front import Wishes, front_of, pick_from, points_of
 from sweeper.core.knobs import identity
 from sweeper.core.state import SweepState
 from sweeper.report import summary
+from sweeper.report.notices import notices
 from sweeper.report.recommendation import default_recommendation, format_epoch_time
 from tests.support.simulation import Simulation, cluster, hardware, usual_truth
 
@@ -60,7 +61,7 @@ def test_a_time_from_unlike_hardware_is_marked_until_the_usual_kind_has_timed_it
     assert all(format_epoch_time(it).endswith("*") for it in elsewhere)
     assert {it.timed_on for it in elsewhere} == {"1 core of other"}
     assert {it.trial.timed_on for it in front_of(points_of(state.trials))} == {"1 core of usual"}
-    assert "only known from 1 core of other is marked" in " ".join(summary.notices(state))
+    assert "only known from 1 core of other is marked" in " ".join(notices(state))
 
 
 def test_a_sweep_goes_on_without_its_only_wide_node_and_with_it_again():

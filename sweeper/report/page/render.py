@@ -17,6 +17,7 @@ from sweeper.report.effects import words
 from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of
+from sweeper.report.notices import notices
 from sweeper.report.page import charts
 from sweeper.report.page.bars import memory_bars, time_bars
 from sweeper.report.page.configs import trial_configs
@@ -54,7 +55,7 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         written_at=time.strftime("%F %H:%M %Z", time.localtime(state.updated_at)),
         progress=summary.progress(state),
         confidence=f"{CONFIDENCE:.0%}",
-        notices=summary.notices(state),
+        notices=notices(state),
         answer=_answer(folder, state, recommendation) if recommendation else None,
         cost_names=cost_names(state),
         front=summary.trial_rows(state, shown),
