@@ -130,7 +130,8 @@ def prepare_new(
         | {name: version(name) for name in _LIBRARIES},
         notes=(
             *notes,
-            *settings.notes,
+            *settings.model_notes,
+            *settings.data_notes,
             *gains_before_sweep(settings, data, baseline, request.gpus, observer),
             *_weights_notes(weights),
             *_hardware_notes(task, data, space, baseline, hardware),

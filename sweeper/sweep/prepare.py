@@ -50,7 +50,7 @@ class PreparedCopy:
 
 
 def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
-    subject = read_subject(request.subject, observer)
+    subject = read_subject(request.subject, observer, trains=False)
     task, out = subject.task, request.out.absolute()
     if subject.config.data is None:
         raise BadInputError("there is nothing to prepare. Pass --data.")

@@ -56,7 +56,8 @@ class Settings:
     domains: dict[str, Domain]
     baseline: KnobValues
     tao_spec: Path | None = None
-    notes: tuple[str, ...] = ()
+    model_notes: tuple[str, ...] = ()
+    data_notes: tuple[str, ...] = ()
 
     def config(self, knobs: KnobValues) -> Config:
         return Config(

@@ -41,14 +41,16 @@ class SubjectOf(Generic[TaskT]):
 Subject = SubjectOf[AnyTask]
 
 
-def read_subject(request: SubjectRequest, observer: Observer) -> Subject:
-    found = read_any_subject(request, observer)
+def read_subject(request: SubjectRequest, observer: Observer, trains: bool = True) -> Subject:
+    found = read_any_subject(request, observer, trains)
     return SubjectOf(
         own_task(found.task), found.config, found.data, found.limits, found.swept, found.tao_spec
     )
 
 
-def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[AnySweepable]:
+def read_any_subject(
+    request: SubjectRequest, observer: Observer, trains: bool = True
+) -> SubjectOf[AnySweepable]:
     """A task or a sweep file stands for its baseline."""
     path, assignments = Path(request.reference), parse_assignments("--set", request.assignments)
     if (path / "journal.db").exists() or (
@@ -82,7 +84,7 @@ def read_any_subject(request: SubjectRequest, observer: Observer) -> SubjectOf[A
             tao_spec=request.tao_spec,
         )
     )
-    for note in settings.notes:
+    for note in settings.model_notes * trains + settings.data_notes:
         observer.note(note)
     assigned = parse_values(assignments, settings.task.all_knobs)
     data = read_data(

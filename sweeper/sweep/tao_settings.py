@@ -47,7 +47,6 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
         likeness.OWN_FIGURES,
         f"From {path.name} ({spec.network.name}): {format_knobs(baseline)}",
         f"Not modelled: {'; '.join(likeness.not_modelled(spec))}.",
-        *found.notes,
     )
     return replace(
         settings,
@@ -56,7 +55,8 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
         default_domains=domains,
         default_baseline=lr | baseline,
         tao_spec=path,
-        notes=notes,
+        model_notes=notes,
+        data_notes=tuple(found.notes),
     )
 
 

@@ -32,7 +32,6 @@ def sweep_with(*results, **options):
         ([Truth(2, 0.9), Truth(1.99, 0.9)], "does not beat the baseline", False),
         ([Truth(900, 0.9), Truth(3, 0.8)], "Only speed is compared", None),
         ([Truth(1, 0, failure="hung"), Truth(3, 0.8)], "(hung: it broke)", None),
-        ([Truth(1, 0, failure="host_oom"), Truth(3, 0.8)], "says how much RAM it needs", None),
         ([Truth(4, 0.1), Truth(2, 0.11)], "Nothing beats chance", True),
     ],
 )
@@ -40,6 +39,12 @@ def test_the_pick_is_compared_honestly(results, said, beats_baseline):
     recommendation = recommend(sweep_with(*results), Wishes())
     assert said in " ".join(recommendation.reasons)
     assert recommendation.beats_baseline is beats_baseline
+
+
+def test_a_baseline_that_ran_out_of_ram_is_sent_to_diagnose():
+    simulation = Simulation("{size: [1, 2]}", baseline={"size": 2})
+    state = simulation.run(lambda it: Truth(3, 0.8, failure="host_oom" if it["size"] > 1 else None))
+    assert "says how much RAM it needs" in " ".join(recommend(state, Wishes()).reasons)
 
 
 def test_a_faster_but_much_worse_trial_does_not_beat_the_baseline():

@@ -88,13 +88,14 @@ def test_the_spec_and_that_of_a_prepared_copy_name_the_data(tmp_path, mounted, c
     request = PrepareRequest(request_for(spec), mounted / "small", shorter_side=80)
     copy = prepare_copy(request, listener)
     assert ("Convert the TFRecords again" in listener.told) == (case == "detectnet")
-    assert "not TAO's" in listener.told and "Not modelled" in listener.told
+    assert "not TAO's" not in listener.told  # a copy has no figures
     assert not (mounted / "small" / "results").exists()
     assert prepare_copy(request, Observer()).written_files == 0
     new = read_spec(copy.spec)
     assert (data_paths(new)[0].written, new.knobs) == (f"/data/small{first_path}", spec.knobs)
     for it, size in ((spec, SIZE), (new, (160, 80))):
-        subject = read_subject(request_for(it), Observer())
+        subject = read_subject(request_for(it), listener := Listener())
+        assert "not TAO's" in listener.told and "Not modelled" in listener.told
         data, knobs = subject.data, subject.task.settle(subject.data, subject.config.knobs)
         assert ((len(data.train), len(data.val)), data.classes) == (counts, classes)
         assert subject.task.footage(data.val[0], knobs, "train")[0].source.size == size
