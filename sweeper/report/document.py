@@ -17,7 +17,19 @@ from sweeper.report.summary import ROLES, roles_of
 from sweeper.report.time_split import split_facts
 from sweeper.store.folder import SweepFolder
 
-_DATA_KEYS = {"path", "options", "layout", "classes", "train", "val", "chance", "fingerprint"}
+# Named one by one, so that a new field of the record does not become public by accident.
+_DATA_KEYS = {
+    "path",
+    "options",
+    "layout",
+    "classes",
+    "train",
+    "val",
+    "train_by_class",
+    "val_by_class",
+    "chance",
+    "fingerprint",
+}
 
 
 def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
