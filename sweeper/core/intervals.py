@@ -12,6 +12,7 @@ from sweeper.core.trial import Trial, Trust
 CONFIDENCE = 0.95
 _OF_A_MEDIAN = math.pi / 2  # its variance against that of a mean
 _NO_VARIANCE = 1e-30  # what rounding leaves of equal values
+_ANY_NUMBER = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,16 @@ class Intervals:
     def for_sweep(cls, state: SweepState) -> Self:
         plan, is_accuracy = state.plan, state.spec.data.chance is not None
         samples = (plan.held_out_items if plan else 0) or state.val_items
-        return cls(state.trials, samples if is_accuracy else None)
+        return cls(state.trials, samples if is_accuracy else None, possible_scores(state))
 
-    def __init__(self, trials: Iterable[Trial], right_or_wrong: int | None = None) -> None:
+    def __init__(
+        self,
+        trials: Iterable[Trial],
+        right_or_wrong: int | None = None,
+        possible: tuple[float, float] = _ANY_NUMBER,
+    ) -> None:
         """`right_or_wrong` is the number of samples, if the score is an accuracy."""
+        self._possible = possible
         # That no sample was missed does not show that none could be (after Agresti and Coull).
         count = right_or_wrong
         self._least_variance = 2 * (count + 2) / (count + 4) ** 3 if count else 0.0
@@ -54,7 +61,7 @@ class Intervals:
     def of(self, trial: Trial) -> Interval | None:
         if trial.metric is None or not trial.confirmed:
             return None
-        return self._around(trial.metric, 1 / len(trial.confirmed), _groups(trial))
+        return self._around(trial.metric, 1 / len(trial.confirmed), _groups(trial), self._possible)
 
     def of_gain(self, trial: Trial, other: Trial) -> Interval | None:
         """Paired by validation sample: those that both get right or wrong add no doubt."""
@@ -68,9 +75,12 @@ class Intervals:
             return Interval(0.0, 0.0, covers_seeds=True, covers_samples=True)
         gaps = [one - two for one, two in zip(_groups(trial), _groups(other), strict=False)]
         weight = 1 / len(trial.confirmed) + 1 / len(other.confirmed)
-        return self._around(trial.metric - other.metric, weight, gaps)
+        span = self._possible[1] - self._possible[0]
+        return self._around(trial.metric - other.metric, weight, gaps, (-span, span))
 
-    def _around(self, centre: float, run_weight: float, groups: list[float]) -> Interval | None:
+    def _around(
+        self, centre: float, run_weight: float, groups: list[float], limits: tuple[float, float]
+    ) -> Interval | None:
         parts = []
         if self._of_a_run:
             parts.append(_Variance(run_weight * self._of_a_run.value, self._of_a_run.freedom))
@@ -80,7 +90,8 @@ class Intervals:
         if not parts:
             return None
         reach = _reach(parts)
-        return Interval(centre - reach, centre + reach, bool(self._of_a_run), len(groups) > 1)
+        low, high = max(limits[0], centre - reach), min(limits[1], centre + reach)
+        return Interval(low, high, bool(self._of_a_run), len(groups) > 1)
 
 
 class TimeIntervals:
@@ -121,6 +132,22 @@ def t_quantile(freedom: float) -> float:
     from scipy.special import stdtrit  # slow to import, and most commands never need it
 
     return float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+
+
+def possible_scores(state: SweepState) -> tuple[float, float]:
+    """A user's metric declares no range, so that is told from the scores that it has given."""
+    if state.spec.data.chance is not None:
+        return 0.0, 1.0
+    seen = [
+        score
+        for trial in state.trials
+        for score in (trial.search_metric, *(it.metric for it in trial.confirmed.values()))
+        if score is not None
+    ]
+    if min(seen, default=0) < 0:
+        return _ANY_NUMBER
+    is_share = state.spec.goal == "maximize" and max(seen, default=0) <= 1
+    return 0.0, 1.0 if is_share else math.inf
 
 
 def _pooled(samples: Iterable[list[float]]) -> _Variance | None:

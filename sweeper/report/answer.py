@@ -10,7 +10,7 @@ from sweeper.core.knobs import format_value
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
-from sweeper.report.certainty import score_bounds
+from sweeper.report.certainty import bounds
 from sweeper.report.pace import format_pace, format_pace_interval
 from sweeper.report.recommendation import Recommendation, format_epoch_time
 from sweeper.report.summary import score_name, varied_knobs
@@ -63,7 +63,7 @@ def command_line(*words: object) -> str:
 
 def _score(state: SweepState, recommendation: Recommendation) -> Figure:
     pick, baseline = recommendation.pick, state.trials[BASELINE]
-    ends = score_bounds(state, Intervals.for_sweep(state).of(pick.trial))
+    ends = bounds(Intervals.for_sweep(state).of(pick.trial))
     doubt = f"{_INTERVAL} {' to '.join(map(format_metric, ends))}" if ends else "from one run"
     gain, interval = recommendation.metric_gain, recommendation.gain_interval
     change, change_doubt = _without_comparison(pick.trial, baseline, "trained"), ""

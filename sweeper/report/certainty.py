@@ -29,13 +29,6 @@ def doubts(state: SweepState, points: list[Point], pick: Point, is_named: bool) 
     return [sentence for sentence in found if sentence]
 
 
-def score_bounds(state: SweepState, interval: Interval | None) -> list[float] | None:
-    """An accuracy lies between 0 and 1."""
-    if interval is None or state.spec.data.chance is None:
-        return bounds(interval)
-    return [max(0.0, interval.low), min(1.0, interval.high)]
-
-
 def bounds(interval: Interval | None) -> list[float] | None:
     return [interval.low, interval.high] if interval else None
 
@@ -82,10 +75,10 @@ def _origin(
         sentence += f", on {plan.held_out_items:,} validation samples that the search did not use."
     else:
         sentence += f", on the {searched} that it was selected on."
-    if interval and (ends := score_bounds(state, interval)):
+    if interval:
         covered = ["seeds"] * interval.covers_seeds + ["samples"] * interval.covers_samples
         sentence += f" {CONFIDENCE:.0%} interval over {' and '.join(covered)}: "
-        sentence += f"{format_metric(ends[0])} to {format_metric(ends[1])}."
+        sentence += f"{format_metric(interval.low)} to {format_metric(interval.high)}."
     return sentence
 
 

@@ -8,7 +8,7 @@ from sweeper.core.intervals import Intervals
 from sweeper.core.ranks import step_facts
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
-from sweeper.report.certainty import bounds, is_selected, score_bounds
+from sweeper.report.certainty import bounds, is_selected
 from sweeper.report.cost import epoch_price
 from sweeper.report.full_run import full_run, whole_val_s
 from sweeper.report.plan import plan_document
@@ -129,7 +129,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
                 "other_metrics": trial.other_metrics,
                 "curve": [_shown(state, it.metric if it.is_scored else None) for it in trial.curve],
                 "confirmed_metrics": [score.metric for score in trial.confirmed.values()],
-                "metric_interval": score_bounds(state, intervals.of(trial)),
+                "metric_interval": bounds(intervals.of(trial)),
                 "log": str(folder.log(trial.number)),
             }
             for trial in state.trials
@@ -161,7 +161,7 @@ def recommendation_document(
         "metric_name": state.spec.metric_name,
         "metric": _shown(state, pick.metric),
         "other_metrics": pick.trial.other_metrics,
-        "metric_interval": score_bounds(state, Intervals.for_sweep(state).of(pick.trial)),
+        "metric_interval": bounds(Intervals.for_sweep(state).of(pick.trial)),
         "confirming_runs": len(pick.trial.confirmed),
         "selected_on_validation": is_selected(state, pick.trial),
         "epoch_time_s": pick.epoch_time_s,

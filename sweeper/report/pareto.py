@@ -15,7 +15,7 @@ from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.core.trial import BASELINE, Trial
-from sweeper.report.certainty import score_bounds
+from sweeper.report.certainty import bounds
 from sweeper.report.cost import costs_of
 from sweeper.report.recommendation import default_pick, score_and_time
 from sweeper.report.summary import score_name, varied_knobs
@@ -139,7 +139,7 @@ def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:
             details=details,
             label=f"{trial.number}{width}",
             is_timed_elsewhere=trial.is_timed_elsewhere,
-            metric_interval=score_bounds(state, scores.of(trial)) if spec.has_metric else None,
+            metric_interval=bounds(scores.of(trial)) if spec.has_metric else None,
             time_interval_s=None if trial.epoch_time_estimated else times.of(trial),
         )
 

@@ -4,6 +4,7 @@ import pytest
 from sweeper.core.events import Score
 from sweeper.core.intervals import Intervals
 from sweeper.core.trial import Retraining, Trial
+from tests.support.simulation import Simulation, Truth
 
 
 def trial_with(number, *runs):
@@ -47,3 +48,30 @@ def test_one_run_gives_an_interval_over_samples_only():
 def test_a_perfect_score_on_few_samples_is_not_certain():
     trial = trial_with(0, *[[1] * 20] * 3)
     assert 0.8 < Intervals([trial], right_or_wrong=20).of(trial).low < 0.9
+
+
+@pytest.mark.parametrize(
+    ("goal", "scores", "expected", "gain_reach"),
+    [
+        ("maximize", (0.8, 0.5), (0, 1), 1),
+        ("minimize", (0.8, 0.5), (0, 0.65 + 1.906), None),  # 12.71 standard errors of 0.15
+        ("maximize", (80, 50), (0, 65 + 190.6), None),
+        ("maximize", (-0.5, -0.8), (-0.65 - 1.906, -0.65 + 1.906), None),
+    ],
+)
+def test_an_interval_stays_within_what_the_metric_can_be(goal, scores, expected, gain_reach):
+    def confirmed(number, *metrics):
+        runs = tuple(Retraining(seed, score=Score(metric=it)) for seed, it in enumerate(metrics))
+        return Trial(number, {}, {}, "complete", curve=curve, retrainings=runs)
+
+    simulation = Simulation(chance=None, goal=goal, trials=1)
+    state = simulation.run(lambda _: Truth(1, scores[0]))
+    curve = state.trials[0].curve
+    state.trials[:] = [confirmed(0, scores[0]), confirmed(1, *scores)]
+    intervals = Intervals.for_sweep(state)
+    own, gain = intervals.of(state.trials[1]), intervals.of_gain(*state.trials)
+    assert (own.low, own.high) == pytest.approx(expected, rel=0.001)
+    if gain_reach:
+        assert (gain.low, gain.high) == (-gain_reach, gain_reach)
+    else:
+        assert gain.high - gain.low > 2

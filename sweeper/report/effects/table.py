@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sweeper.core.intervals import possible_scores
 from sweeper.core.trial import BASELINE
 from sweeper.report.effects.effect import Change, Effect, Tally
 from sweeper.report.effects.levels import Level
@@ -25,14 +26,14 @@ def rows_of(effect: Effect) -> list[Row]:
     state, anchor, rows = effect.state, effect.anchor, []
     assert anchor.metric is not None and anchor.epoch_time_s is not None
     holders = {"pick": effect.pick, "baseline": state.trials[BASELINE]}
+    least, most = possible_scores(state)
     for level in effect.levels:
         is_own = level == effect.reference
         gain = None if is_own or not state.spec.has_metric else effect.gain(effect.reference, level)
         speedup = None if is_own else effect.speedup(effect.reference, level)
         metric = anchor.metric if is_own and state.spec.has_metric else None
         if gain and gain.amount is not None:
-            metric = anchor.metric + gain.amount
-            metric = metric if state.spec.data.chance is None else min(1.0, max(0.0, metric))
+            metric = min(most, max(least, anchor.metric + gain.amount))
         time_s = anchor.epoch_time_s if is_own else None
         if speedup and speedup.amount:
             time_s = anchor.epoch_time_s / speedup.amount
