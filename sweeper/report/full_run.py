@@ -9,7 +9,7 @@ from sweeper.core.trial import Trial
 
 @dataclass(frozen=True)
 class FullRun:
-    once_s: float  # start-up, compiling and filling the cache
+    once_s: float  # start-up, compiling and filling the rest of the cache
     each_s: float  # an epoch with its validation
 
     def time_s(self, epochs: int) -> float:

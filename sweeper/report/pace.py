@@ -5,8 +5,8 @@ from sweeper.core.trial import SAME_TIME
 
 def format_pace(speedup: float) -> str:
     if speedup < 1 / SAME_TIME:
-        return f"{1 / speedup:.1f}× as slow"
-    return f"{speedup:.1f}× as fast" if speedup > SAME_TIME else "about as fast"
+        return f"{_rounded(1 / speedup)} as slow"
+    return f"{_rounded(speedup)} as fast" if speedup > SAME_TIME else "about as fast"
 
 
 def format_pace_interval(speedup: float, interval: tuple[float, float]) -> str:
@@ -19,4 +19,8 @@ def format_pace_interval(speedup: float, interval: tuple[float, float]) -> str:
 
 
 def _factor(number: float) -> str:
-    return f"{number:.2f}×" if number < 1.15 else f"{number:.1f}×"
+    return f"{number:.2f}×" if number < 1.15 else _rounded(number)
+
+
+def _rounded(factor: float) -> str:
+    return f"{factor:.1f}×" if round(factor, 1) < 100 else f"{factor:,.0f}×"

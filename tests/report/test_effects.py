@@ -75,6 +75,12 @@ def test_two_trials_that_differ_in_nothing_else_are_compared_directly():
     assert "falls by 0.100, on one run each, so part of that is luck" in one.headline
 
 
+def test_a_speed_up_without_an_interval_says_so():
+    trials = [{"frames": 32}, {"frames": 8}]
+    one = explained(trials, truth=lambda it: Truth(it["frames"] ** 4, 0.5), epochs=1, budget_s=1e9)
+    assert "256× as fast, from too few timings to know" in one.headline
+
+
 def test_a_knob_without_effect_is_not_given_one():
     headlines = [explained(drawn(45, seed), "lr", None, seed=seed).headline for seed in range(20)]
     assert sum("There is no clear change in top1" in it for it in headlines) >= 16
@@ -156,3 +162,14 @@ def test_values_of_a_range_are_estimated_by_their_parts():
     assert change["speedup"] == pytest.approx(1, abs=0.1)
     near = explain_knobs(state, "lr", "0.02,0.05")[0].facts()["change"]
     assert near["speedup_basis"] == "too_few"
+
+
+def test_a_part_of_a_range_names_the_trials_that_differ_in_that_knob_alone():
+    best, twin = ({"frames": 8, "size": 1, "lr": lr} for lr in (0.0002, 0.05))
+    others = [it | {"size": 4} for it in drawn(30)]
+    scores = {best["lr"]: 0.9, twin["lr"]: 0.3}
+    one = explained(
+        [twin, best, *others], "lr", None, truth=lambda it: Truth(1, scores.get(it["lr"], 0.5))
+    )
+    (note,) = one.notes()
+    assert note.endswith("trials that differ from trial 1 in lr alone scored 0.300 at 0.05.")

@@ -99,6 +99,13 @@ class Effect:
         finished = [it for it in self._rungs_at(level) if it.metric is not None]
         return max(finished, key=lambda it: (it is self.anchor, len(it.confirmed)), default=None)
 
+    def rungs_within(self, level: Level) -> list[Trial]:
+        """Finished ones in another part of a range, whose estimate they may contradict."""
+        if level.up_to is None or level == self.reference:
+            return []
+        finished = [it for it in self._rungs if it.metric is not None]
+        return [it for it in finished if self.level_of(it.knobs[self.knob]) == level]
+
     def failed_rung(self, level: Level) -> Trial | None:
         failed = (it for it in self._rungs_at(level) if it.has_failed and self._is_alike(it))
         return next(failed, None)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sweeper.core.goal import format_gain, format_metric
 from sweeper.core.intervals import CONFIDENCE
-from sweeper.core.knobs import KnobValue
+from sweeper.core.knobs import KnobValue, format_value
 from sweeper.core.text import counted, some_of
 from sweeper.core.trial import SAME_TIME
 from sweeper.core.units import format_duration
@@ -123,6 +123,15 @@ class Explanation:
                     f"With {setting}, {row.tally.stopped} less promising trials were left "
                     "unfinished, so its score is flattered."
                 )
+            if self._spec.has_metric and (within := effect.rungs_within(row.level)):
+                scores = [
+                    f"{format_metric(it.metric or 0)} at {format_value(it.knobs[self.knob])}"
+                    for it in within
+                ]
+                notes.append(
+                    f"With {setting}, trials that differ from trial {effect.anchor.number} in "
+                    f"{self.knob} alone scored {some_of(scores)}."
+                )
             if failed := effect.failed_rung(row.level):
                 notes.append(f"With {setting} it fails ({failed.status}): {failed.cause}")
             rung = effect.timed_rung(row.level)
@@ -159,9 +168,8 @@ class Explanation:
         ends = _pace_ends(change.amount, change.interval)
         if not _is_clear(change, 1):
             return f"an epoch shows no clear change{ends}."
-        return (
-            f"an epoch is {'about ' * (change.basis in _ROUGH)}{format_pace(change.amount)}{ends}."
-        )
+        words = f"an epoch is {'about ' * (change.basis in _ROUGH)}{format_pace(change.amount)}"
+        return f"{words}{ends or ', from too few timings to know how much of that is noise'}."
 
     def _score_words(self, start: Level, end: Level) -> str:
         change, name = self.effect.gain(start, end), self._spec.metric_name
