@@ -28,7 +28,7 @@ def inspect(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show what is read from a data set and what is wrong with it, and draw a contact sheet."""
+    """Check what is read from a data set, and draw a contact sheet."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.sweep.inspect import inspect_data

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sweeper.cli import options
+from sweeper.cli import completion, options
 from sweeper.core.errors import BadInputError
 from sweeper.core.units import parse_bytes, parse_duration
 
@@ -57,7 +57,11 @@ def recommend(
     max_ram: options.MaxRam = None,
     by: Annotated[
         str | None,
-        typer.Option(metavar="COST", help="What to have least of: time, gpu-seconds or price."),
+        typer.Option(
+            metavar="COST",
+            help="What to have least of: time, gpu-seconds or price.",
+            autocompletion=completion.costs,
+        ),
     ] = None,
     price: options.Price = None,
     trial: Annotated[int | None, typer.Option(metavar="N", help="Take this trial.")] = None,
@@ -99,7 +103,7 @@ def ui(
     tracking_uri: options.TrackingUri = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Start MLflow's UI on this machine, and print a link to the sweep."""
+    """Start MLflow's UI here, and print a link to the sweep."""
     from sweeper.cli.terminal import terminal
     from sweeper.sweep.results import open_sweep
     from sweeper.sweep.ui import UiLinks, show_in_mlflow
@@ -124,7 +128,7 @@ def report(
     tracking_uri: options.TrackingUri = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Rebuild a sweep's plots, report.html and MLflow copy from its journal."""
+    """Rebuild a sweep's report, plots and MLflow copy."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.sweep.results import open_sweep, rebuild_report

@@ -59,7 +59,7 @@ def scale(
     cache_size: options.CacheSize = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Time one configuration on 1, 2, 4, ... GPUs, and say how many are worth it."""
+    """Time a config on more GPUs, and say how many are worth it."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.core.ranks import parse_rank_counts

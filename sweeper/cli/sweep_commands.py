@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sweeper.cli import STARTED_AT, options
+from sweeper.cli import STARTED_AT, completion, options
 from sweeper.core.units import parse_duration
 
 if TYPE_CHECKING:
@@ -54,7 +54,11 @@ def run(
     within: options.Within = None,
     sampler: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="gain (ours, the default), tpe, gp, random or grid."),
+        typer.Option(
+            metavar="NAME",
+            help="gain (ours, the default), tpe, gp, random or grid.",
+            autocompletion=completion.samplers,
+        ),
     ] = None,
     data_fraction: Annotated[
         str | None,

@@ -10,7 +10,7 @@ import typer
 from sweeper.cli import options
 
 app = typer.Typer(
-    help="Read an NVIDIA TAO spec, write a pick into it, or sweep TAO itself.",
+    help="Read an NVIDIA TAO spec, write a pick into it, or sweep TAO.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -14,8 +14,9 @@ from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.report import document, summary
-from sweeper.report.answer import command_line
+from sweeper.report.answer import command_line, resume_command
 from sweeper.report.cost import cost_names
+from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
 from sweeper.report.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
@@ -238,6 +239,9 @@ def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:
             steps["Train the pick"] = command_line("train", folder.recommended)
         else:
             steps["Save the pick"] = command_line("recommend", folder.path, "-o", "pick.yaml")
+        if state.phase == "finished" and (growth := growth_of(state)).would_gain:
+            out.prose(growth.verdict)
+            steps["Add time"] = resume_command(state, folder)
     out.line()
     for name, command in steps.items():
         out.line(f"{name + ':':<15} {command}")

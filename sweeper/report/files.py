@@ -2,6 +2,7 @@
 
 import csv
 import io
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ def write_results(files: ResultFiles) -> None:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_file(path, content)
+            if path.suffix == ".sh":
+                path.chmod(path.stat().st_mode | stat.S_IXUSR)
 
 
 def _as_csv(rows: list[dict[str, Any]]) -> str:

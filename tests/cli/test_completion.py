@@ -72,6 +72,8 @@ def typed(home, environment):
         ("run ac", "run action_recognition"),
         ("prepare ob", "prepare object_detection"),
         ("run segmentation --stall", "run segmentation --stall-timeout"),
+        ("run segmentation --sampler ra", "run segmentation --sampler random"),
+        ("recommend --by g", "recommend --by gpu-seconds"),
         ("show results/m", "show results/monday"),
         ("run sw", "run sweep.yaml"),
         ("inspect segmentation --data else", "inspect segmentation --data elsewhere/"),

@@ -1,17 +1,20 @@
-"""The live panel, on a real pseudo-terminal."""
+"""What a sweep shows in the terminal, while it runs and at its end."""
 
 import os
 import pty
 import re
 from contextlib import suppress
 
+import pytest
+
 from sweeper.cli.progress import progress_on
-from sweeper.cli.terminal import Terminal, _Stream
+from sweeper.cli.terminal import Terminal, _Stream, terminal
 from sweeper.cli.views import print_outcome
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.results import Sweep
 from sweeper.trial.job import Progress
-from tests.support.simulation import Simulation
+from tests.support.made_up import listed_sweep
+from tests.support.simulation import Simulation, Truth
 
 
 def test_a_terminal_shows_budget_trials_and_front_and_users_text_as_text(tmp_path, monkeypatch):
@@ -39,3 +42,14 @@ def test_a_terminal_shows_budget_trials_and_front_and_users_text_as_text(tmp_pat
     assert "Front so far" in text
     assert "[red]x\\x1b[2J" in text
     assert "\x1b[2J" not in text
+
+
+@pytest.mark.parametrize(("best_at", "would_gain"), [(1, False), (28, True)])
+def test_the_end_advises_more_time_while_the_front_grows(tmp_path, capfd, best_at, would_gain):
+    trials = [{"size": it} for it in range(1, 31)]
+    simulation = listed_sweep(trials, lambda it: Truth(5, 0.9 if it["size"] == best_at else 0.5))
+    with terminal(as_json=False) as out:
+        print_outcome(out, Sweep(SweepFolder(tmp_path), simulation.state))
+    text = capfd.readouterr().out
+    assert ("More budget would likely help" in text) is would_gain
+    assert (f"sweeper resume {tmp_path} --budget" in text) is would_gain

@@ -43,9 +43,7 @@ def test_a_loss_from_a_log_is_minimised_and_the_pick_runs(tmp_path):
 
     pick = sweeper_json("recommend", "sweep", cwd=tmp_path)
     assert pick["command"][-3] == "a; rm x $(y) {z}"
-    script = subprocess.run(
-        ["sh", tmp_path / "sweep/recommended.sh"], capture_output=True, check=True
-    )
+    script = subprocess.run([tmp_path / "sweep/recommended.sh"], capture_output=True, check=True)
     assert script.stdout.count(b"Epoch") == 12
     assert sweeper_json("train", "sweep", "--as-trial", cwd=tmp_path)["metric"] == pick["metric"]
     assert (
