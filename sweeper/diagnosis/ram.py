@@ -27,8 +27,13 @@ class RamModel:
 
     def shared_bytes(self, workers: int, batch_size: int) -> int:
         """The batches in /dev/shm."""
-        batches = workers * (self.prefetch_factor + 1)
-        return min(batches * batch_size, self.samples) * self.facts.sample_bytes
+        return min(self._prefetched(workers, batch_size), self.samples) * self.facts.sample_bytes
+
+    def holds_all(self, workers: int, batch_size: int) -> bool:
+        return self._prefetched(workers, batch_size) > self.samples
+
+    def _prefetched(self, workers: int, batch_size: int) -> int:
+        return workers * (self.prefetch_factor + 1) * batch_size
 
     def peak_bytes(self, workers: int, batch_size: int) -> int:
         facts, batch_size = self.facts, min(batch_size, self.samples)

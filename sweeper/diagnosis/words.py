@@ -10,7 +10,7 @@ from sweeper.core.units import format_brief, format_bytes, format_duration
 from sweeper.diagnosis import remedies
 from sweeper.diagnosis.costs import read_costs, stage_costs
 from sweeper.diagnosis.findings import Findings
-from sweeper.diagnosis.ram import MOST_WORKERS, ram_facts
+from sweeper.diagnosis.ram import MOST_WORKERS, RamModel, ram_facts
 from sweeper.diagnosis.verdict import (
     NOTABLE_STALL,
     bottleneck,
@@ -193,9 +193,11 @@ def ram_lines(findings: Findings) -> list[str]:
         else f"the {size('limit_bytes')} that is safely free"
     )
     workers, batch_size = facts["most_workers"], facts["largest_batch_size"]
-    fitting = []
+    fitting, model, own_batch = [], RamModel.of(findings), int(findings.knobs["batch_size"])
+    is_all_held = model.holds_all(int(workers or 0), own_batch)
     if workers is not None:
-        many = "any number of workers" if workers == MOST_WORKERS else f"workers={workers}"
+        is_ample = workers >= min(MOST_WORKERS, model.samples / own_batch)  # the rest would idle
+        many = "any useful number of workers" if is_ample else f"workers={workers}"
         fitting.append(f"{many} at this batch size")
     if batch_size is not None:
         large = (
@@ -206,8 +208,9 @@ def ram_lines(findings: Findings) -> list[str]:
         fitting.append(f"{large} with these workers")
     lines = [
         f"{seen}up to {size('at_most_bytes')} in a whole run.",
-        f"It grows by {size('bytes_per_worker')} a worker, {size('bytes_per_batch_sample')} a "
-        f"sample in the batch, and {size('bytes_per_data_sample', 100_000)} for 100,000 samples "
+        f"It grows by {size('bytes_per_worker')} a worker"
+        f"{' (less once they hold a whole epoch)' * is_all_held}, {size('bytes_per_batch_sample')} "
+        f"a sample in the batch, and {size('bytes_per_data_sample', 100_000)} for 100,000 samples "
         "of data.",
         f"The most that fits {limit}: {', or '.join(fitting)}."
         if fitting

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -35,6 +37,19 @@ def test_scale_on_real_videos(tmp_path, real_data):
     assert two["run_price"] == pytest.approx(3 * two["run_time_s"] / 3600)
     assert (tmp_path / found["plot"]).exists()
     assert_nothing_left()
+
+
+@pytest.mark.slow
+def test_scale_warns_of_other_programs_on_its_cores(tmp_path):
+    spin = [sys.executable, "-c", "while True: pass"]
+    others = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
+    try:
+        done = sweeper("scale", TOY, *QUICK, cwd=tmp_path)
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
+    assert "Warning: Other programs kept" in done.stdout
 
 
 def test_scale_warns_of_a_count_that_would_exhaust_ram_and_needs_no_ray(tmp_path):

@@ -148,6 +148,17 @@ def test_the_largest_settings_that_fit_are_at_the_edge(long_clips):
     assert model.peak_bytes(8, batch_size) <= 28 * GIB < model.peak_bytes(8, batch_size + 1)
 
 
+def test_a_set_that_is_prefetched_whole_gives_no_absurd_number_of_workers(long_clips):
+    assert "workers=52" in (text := " ".join(words.ram_lines(long_clips)))
+    assert "whole epoch" not in text
+    survey = long_clips.survey
+    train = survey.train.model_copy(update={"samples": 160})
+    long_clips.survey = survey.model_copy(update={"train": train})
+    text = " ".join(words.ram_lines(long_clips))
+    assert "a worker (less once they hold a whole epoch)" in text
+    assert "any useful number of workers" in text
+
+
 @pytest.mark.parametrize(
     ("held_mib", "expected"),
     [
