@@ -51,7 +51,8 @@ def _print_one(out: Terminal, sweep: Sweep, one: Explanation) -> None:
     out.line()
     for note in one.notes():
         out.prose(note)
-    out.prose(LEGEND, "dim")
+    if one.is_known:
+        out.prose(LEGEND, "dim")
     if one.is_worth_measuring:
         command = command_line("explain", sweep.folder.path, "--knob", one.knob, "--measure")
         out.line(f"Settle it:  {command}")

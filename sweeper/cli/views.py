@@ -253,7 +253,7 @@ def _sweep_row(sweep: Sweep) -> tuple[str, ...]:
         str(sweep.folder.path),
         state.phase,
         str(len(state.trials)),
-        f"{format_duration(state.elapsed_s)}/{format_duration(state.budget_s)}",
+        "/".join(map(format_duration, summary.budget_use(state))),
         f"{format_metric(pick.metric)} at " * state.spec.has_metric
         + format_duration(pick.epoch_time_s)
         if pick

@@ -89,7 +89,7 @@ def _time(state: SweepState, recommendation: Recommendation) -> Figure:
     change, change_doubt = _without_comparison(trial, baseline, "timed"), ""
     if speedup is not None and not trial.is_baseline:
         change = f"{format_pace(speedup)} as the baseline's {format_epoch_time(baseline)}"
-        change_doubt = "too few like timings for an interval"
+        change_doubt = "too few comparable timings for an interval"
         if interval:
             change_doubt = f"{_INTERVAL} {format_pace_interval(speedup, interval)}"
     return Figure("Epoch time", format_epoch_time(trial), doubt, change, change_doubt)

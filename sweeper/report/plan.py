@@ -44,7 +44,8 @@ def describe_ladder(state: SweepState, ladder: Ladder) -> str:
         how = f"given {runs} of {counted(state.spec.epochs, 'epoch')} and {how}"
     return (
         f"Measuring trial {ladder.around} with {ladder.knob} at {values}. Each is {how}, in at "
-        f"most {format_duration(state.budget_s - state.elapsed_s)} in all."
+        f"most {format_duration(state.budget_s - state.elapsed_s)} in all. The times are then "
+        "scaled by any drift in this machine's speed since the sweep."
     )
 
 

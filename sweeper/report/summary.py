@@ -97,10 +97,18 @@ def progress(state: SweepState) -> str:
         headline = f"Measuring {state.ladder.knob}"
     statuses = [trial.status for trial in state.trials]
     counts = ", ".join(f"{statuses.count(status):,} {status}" for status in dict.fromkeys(statuses))
+    spent_s, budget_s = budget_use(state)
+    measuring = f", and {format_duration(state.ladders.spent_s)} of measuring knobs"
     return (
         f"{headline}. {counted(len(statuses), 'trial')}{f' ({counts})' if counts else ''} in "
-        f"{format_duration(state.elapsed_s)} of {format_duration(state.budget_s)}."
+        f"{format_duration(spent_s)} of {format_duration(budget_s)}"
+        f"{measuring * bool(state.ladders.spent_s)}."
     )
+
+
+def budget_use(state: SweepState) -> tuple[float, float]:
+    """What is spent and the budget, without the time of ladders that have ended."""
+    return state.elapsed_s - state.ladders.spent_s, state.budget_s - state.ladders.spent_s
 
 
 def score_name(spec: SweepSpec) -> str:

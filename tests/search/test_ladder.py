@@ -8,6 +8,7 @@ from sweeper.core.state import SweepState
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.recommendation import default_pick
 from sweeper.report.repeat import repeating_file
+from sweeper.report.summary import progress
 from sweeper.sweep.explain import explain_knobs
 from sweeper.sweep.ladder import anchor_for, usual_values
 from tests.support.made_up import SPACE, listed_sweep, noisy_truth
@@ -37,6 +38,13 @@ def climb(simulation, knob="frames", values=(3, 8, 32), budget_s=1e5, truth=nois
     start(simulation, simulation.now + budget_s, Ladder(knob=knob, around=pick.number, rungs=rungs))
     state = simulation.run(truth, **run)
     return [pick, *(state.trial_with(it) for it in others)]
+
+
+def test_a_ladders_time_is_shown_apart_from_the_sweeps():
+    simulation = swept()
+    before = progress(simulation.state).partition(" in ")[2]
+    climb(simulation)
+    assert f" in {before.rstrip('.')}, and " in progress(simulation.state)
 
 
 def test_every_rung_gets_fresh_seeds_and_is_timed_alone():
