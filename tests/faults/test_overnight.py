@@ -60,7 +60,8 @@ def test_a_sweep_outlives_every_fault(tmp_path):
         "worker_killed": "crashed",
         "actor_killed_once": "complete",
     }
-    limits = ("--max-ram", "1.5G", "--stall-timeout", "5s")
+    # The hog fills its RAM within one step, which takes over 5 s where a VM's pages are fresh.
+    limits = ("--max-ram", "1.5G", "--stall-timeout", "30s")
     space = sets(fault=f"[{','.join(expected)}]", workers=1)
     result = sweeper_json(*RUN, "--epochs", 3, *limits, *space, cwd=tmp_path)
     assert_nothing_left()
