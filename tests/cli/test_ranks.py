@@ -52,6 +52,7 @@ def test_scale_warns_of_other_programs_on_its_cores(tmp_path):
     assert "Warning: Other programs kept" in done.stdout
 
 
+@pytest.mark.slow
 def test_scale_warns_of_a_count_that_would_exhaust_ram_and_needs_no_ray(tmp_path):
     for name in ("ray", "optuna", "mlflow"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")

@@ -52,6 +52,7 @@ def test_the_frames_asked_for_are_the_frames_given(tmp_path, name, codec, option
         assert numbers_in(decoded(video, wanted, (16, 16))) == wanted
 
 
+@pytest.mark.slow
 def test_seeking_agrees_with_plain_decoding_on_odd_real_files(real_data):
     paths = sorted((real_data / "action/ucf101_workout5/videos").glob("*/*.avi"))
     assert len(paths) == 234

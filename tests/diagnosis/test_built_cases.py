@@ -16,6 +16,7 @@ from sweeper.training.survey import Surveyor
 from tests.support.bottlenecks import CASES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expected", CASES)
 def test_both_the_diagnosis_and_a_plain_epoch_name_the_bottleneck(expected, tmp_path):
     case = CASES[expected]

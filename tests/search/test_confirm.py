@@ -14,6 +14,7 @@ def noisy(knobs):
     return Truth(5 * knobs["size"], 0.8 - 0.2 / knobs["size"], seed_noise=0.03)
 
 
+@pytest.mark.slow
 def test_reported_scores_are_not_the_lucky_first():
     trials = [
         trial

@@ -74,6 +74,7 @@ def test_optunas_samplers_are_raced_too(sampler):
         assert {trial.knobs["lr"] for trial in state.trials} <= {1e-4, 1e-3, 1e-2, 0.1, 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["gain", "random"])
 def test_what_clearly_cannot_fit_is_not_even_probed(sampler):
     def truth(knobs):

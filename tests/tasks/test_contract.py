@@ -57,6 +57,7 @@ def tensors_of(batch):
     return found
 
 
+@pytest.mark.slow
 def test_it_learns_its_demo_data(name):
     trainer = new_trainer(name, epochs=6, cache=True)
     before = trainer.validate().metric

@@ -22,6 +22,7 @@ NAME = "object_detection"
 MODELS = pytest.mark.parametrize("model", ["anchor", "grid"])
 
 
+@pytest.mark.slow
 def test_the_grid_detector_learns_too_wherever_nms_runs():
     trainer = new_trainer(NAME, epochs=4, model="grid", cache=True, batch_size=8)
     for epoch in range(1, 5):
