@@ -46,7 +46,7 @@ def train(
     """Train a config and save its weights. Run it again to go on after an interruption."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_training
+    from sweeper.cli.train_view import print_training
     from sweeper.sweep.request import TrainRequest
     from sweeper.sweep.train import train_config
 
