@@ -38,7 +38,7 @@ def with_trials(count):
         sweep.record(events.TrialProposed(trial=number, knobs=knobs, drawn=knobs))
         sweep.record(events.JobStarted(job=job, trial=number, kind="train"))
         sweep.record(events.JobTimed(job=job, timing=timing, device_name="cpu"))
-        for epoch in range(1, state.spec.epochs + 1):
+        for epoch in range(1, state.epochs + 1):
             result = make_epoch(epoch, facts.metric + rng.gauss(0, 0.02), facts.epoch_time_s)
             sweep.record(events.EpochFinished(job=job, epoch=result, device_name="cpu"))
         sweep.record(events.JobEnded(job=job, outcome="done", busy_s=facts.epoch_time_s))

@@ -182,7 +182,7 @@ def _activity(state: SweepState, job: int, progress: Progress | None) -> str:
         "probe": "probing",
         "timing": "timing alone",
         "retrain": f"training again with seed {running.seed}",
-        "train": f"epoch {min(len(trial.curve) + 1, state.spec.epochs)}/{state.spec.epochs}",
+        "train": f"epoch {min(len(trial.curve) + 1, state.epochs)}/{state.epochs}",
     }[running.kind]
     if progress and progress.activity:
         doing = describe_activity(progress)

@@ -8,7 +8,7 @@ from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues
 from sweeper.core.ladder import Ladder
 from sweeper.core.loading import CacheForecast, TimeSplit
-from sweeper.core.plan import Plan
+from sweeper.core.plan import Fidelity, Plan
 from sweeper.core.record import Record
 from sweeper.core.spec import SweepSpec
 
@@ -16,6 +16,9 @@ from sweeper.core.spec import SweepSpec
 # A retraining starts a finished trial again from a fresh seed.
 JobKind = Literal["probe", "train", "retrain", "timing"]
 Stage = Literal["plan", "search", "confirm", "ladder"]
+# Who asked for a trial: the plan, the walk's steps and their combinations, or the check of a
+# changed batch size. The baseline and twins count as the race's.
+Origin = Literal["race", "stand_in", "step", "combination", "counterpart"]
 Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]
 Outcome = Literal["done", "interrupted", "out_of_budget", "too_slow", "disk_full"] | Failure
 Ending = Literal[
@@ -58,7 +61,8 @@ class Epoch(Record):
     number: int  # from 1
     metric: float
     other_metrics: dict[str, float] = Field(default_factory=dict)
-    is_scored: bool = True  # else `metric` is that of the next epoch that was validated
+    is_scored: bool = True  # else it was not validated, and `metric` means nothing
+    groups: tuple[float, ...] = ()  # after the last epoch: as a Score's, on the search's items
     train_loss: float | None
     train_time_s: float
     data_wait_s: float
@@ -102,11 +106,21 @@ class BudgetPlanned(Record):
     plan: Plan
 
 
+class FidelityRaised(Record):
+    """The finalists are to train on more data or for longer. It replaces any earlier such runs."""
+
+    type: Literal["fidelity_raised"] = "fidelity_raised"
+    fidelity: Fidelity
+    finalists: tuple[int, ...]
+    seed: int
+
+
 class TrialProposed(Record):
     type: Literal["trial_proposed"] = "trial_proposed"
     trial: int
     knobs: KnobValues
     drawn: KnobValues  # the point in the space, before the task settled knobs without effect
+    origin: Origin = "race"
 
 
 class JobStarted(Record):
@@ -192,6 +206,7 @@ Event = Annotated[
     | RunStarted
     | NodeLost
     | BudgetPlanned
+    | FidelityRaised
     | StageStarted
     | TrialProposed
     | JobStarted

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from sweeper.core.errors import unknown_name
+from sweeper.core.noise import gap_error
 from sweeper.core.price import Prices
+from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 
 Thrift = Literal["time", "gpu_seconds", "price"]
@@ -98,6 +100,78 @@ def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
         key=lambda it: (wishes.cost_of(it), -it.merit, it.trial.number),
         default=None,
     )
+
+
+def usual_wishes(state: SweepState) -> Wishes:
+    """Those of the sweep's own pick.
+
+    Noise alone would often put a trial that is as good as the best just outside a narrow margin.
+    So the default margin grows by the standard error of the gap between the two best scores, up
+    to `noise_allowance`.
+    """
+    spec = state.spec
+    if not spec.noise_allowance or spec.goal != "maximize":
+        return Wishes(spec.within)
+    trained = [it for it in state.trials if it.status == "complete" and it.curve_from is None]
+    best = sorted(trained, key=lambda it: it.curve[-1].metric)[-2:]
+    error = gap_error(state, best[0].search_groups, best[-1].search_groups) if best else 0.0
+    return Wishes(spec.within + round(min(error, spec.noise_allowance), 3))
+
+
+def overruled(state: SweepState) -> list[Trial]:
+    """The finalists that fell clearly behind another one at the higher fidelity."""
+    finalists = [
+        (Point(trial, score.metric, 0.0), score.groups)
+        for trial in state.trials
+        if (score := trial.higher_score)
+    ]
+    if not finalists:
+        return []
+    best, best_groups = max(finalists, key=lambda it: it[0].merit)
+    least = best.merit - best.margin(usual_wishes(state).within or 0) - _ROUNDING
+    return [
+        point.trial
+        for point, groups in finalists
+        if point.merit + gap_error(state, groups, best_groups) < least
+    ]
+
+
+def contending_points(state: SweepState) -> list[Point]:
+    """The finished trials, without those whose claim to the lead the higher fidelity has undone.
+
+    Once a finalist is overruled, short runs have misled, so only the other finalists may lead.
+    """
+    points, beaten = points_of(state.trials), {trial.training for trial in overruled(state)}
+    if not beaten:
+        return points
+    upheld = [it for it in points if it.trial.higher_score and it.trial.training not in beaten]
+    return _led_by(state, upheld, points)
+
+
+def standing_points(state: SweepState) -> list[Point]:
+    """What the front and the pick are taken from.
+
+    The best of many first runs is partly luck. So once any trial has been retrained, one that has
+    not may stand on the front as a faster and worse choice, but may not lead.
+    """
+    points = contending_points(state)
+    if not any(seed != state.spec.seed for it in points for seed in it.trial.confirmed):
+        return points
+    return _led_by(state, [point for point in points if point.trial.confirmed], points)
+
+
+def default_pick(state: SweepState) -> Point | None:
+    return pick_from(standing_points(state), usual_wishes(state))
+
+
+def _led_by(state: SweepState, leaders: list[Point], points: list[Point]) -> list[Point]:
+    """`points` without any, other than `leaders`, that come within the pick's margin of them."""
+    if not leaders:
+        return points
+    best = max(leaders, key=lambda it: it.merit)
+    least = best.merit - best.margin(usual_wishes(state).within or 0) - _ROUNDING
+    numbers = {point.trial.number for point in leaders}
+    return [point for point in points if point.trial.number in numbers or point.merit < least]
 
 
 def beats_chance(metric: float, chance: float, val_count: int, trials: int) -> bool:

@@ -26,25 +26,24 @@ def at_the_sweeps_pace(trials: list[Trial], anchor: int, sitting: int) -> list[T
     So the ladder's times are scaled by how the trials that both timed have changed. If its anchor
     was not timed again, nothing links the two, and they are only estimates.
     """
-    is_linked = any(_is_alone(it) for it in trials[anchor].readings if it.sitting == sitting)
+    is_linked = any(it.is_alone for it in trials[anchor].readings if it.sitting == sitting)
     drifts = [drift for trial in trials if (drift := _drift(trial, sitting))]
     factor = 1 / statistics.geometric_mean(drifts or [1])
     most = Trust.ALONE_WHOLE_PASS if is_linked else Trust.BESIDE_OTHERS
+    earlier = [it.sitting for it in trials[anchor].readings if it.sitting < sitting]
+    counts_as = max(earlier) if is_linked and earlier else sitting
 
     def restated(it: Reading) -> Reading:
         if it.sitting != sitting or it.trust == Trust.OTHER_HARDWARE:
             return it
-        return replace(it, epoch_time_s=factor * it.epoch_time_s, trust=min(it.trust, most))
+        time_s, trust = factor * it.epoch_time_s, min(it.trust, most)
+        return replace(it, epoch_time_s=time_s, trust=trust, sitting=counts_as)
 
     return [replace(trial, readings=tuple(map(restated, trial.readings))) for trial in trials]
 
 
-def _is_alone(reading: Reading) -> bool:
-    return reading.trust >= Trust.ALONE_SCALED_UP
-
-
 def _drift(trial: Trial, sitting: int) -> float | None:
-    alone = list(filter(_is_alone, trial.readings))
+    alone = [it for it in trial.readings if it.is_alone]
     now = [it.epoch_time_s for it in alone if it.sitting == sitting]
     before = [it.epoch_time_s for it in alone if it.sitting < sitting]
     return statistics.median(now) / statistics.median(before) if now and before else None

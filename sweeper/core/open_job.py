@@ -18,6 +18,7 @@ class OpenJob:
     started_s: float  # of the budget
     epochs: int  # that it is to train
     sitting: int
+    train_share: float
     speed: KnobValues | None = None
     seed: int | None = None
     has_neighbour: bool = False  # at any time since its last report

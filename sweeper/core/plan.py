@@ -15,8 +15,22 @@ class Portions(Record):
     held_out: float = 0.0
 
 
+class Fidelity(Record):
+    """How thoroughly a run trains: on which part of the data, and for how long."""
+
+    portions: Portions
+    train_items: int
+    epochs: int
+
+
 class Plan(Record):
+    """The fidelity of a sweep's trials, and the trial that they are compared with."""
+
     portions: Portions = Portions()
+    epochs: int | None = None  # None keeps those that were asked for
+    anchor: int = 0  # the baseline, or the smaller trial that stands in for it
+    baseline_budget_s: float | None = None  # to add, so that the baseline is trained too
+    validates_every_epoch: bool = True
     train_items: int
     val_items: int
     held_out_items: int = 0

@@ -73,8 +73,11 @@ class SweepSpec(Record):
     baseline: KnobValues
     baseline_is_default: bool = False
     epochs: int
+    epochs_are_given: bool = True  # else the plan may change them
+    target_epochs: int | None = None  # of the user's real run
     seed: int
     within: float
+    noise_allowance: float = 0.0  # the most by which noisy scores widen `within`
     sampler: SamplerName = "gain"
     data_fraction: float | None = None  # None leaves it to the plan
     fresh_seeds: int = DEFAULT_FRESH_SEEDS

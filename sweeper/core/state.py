@@ -12,7 +12,8 @@ from sweeper.core.knobs import KnobValues
 from sweeper.core.ladder import Ladder
 from sweeper.core.ladder_history import LadderHistory, at_the_sweeps_pace
 from sweeper.core.open_job import OpenJob
-from sweeper.core.plan import Plan
+from sweeper.core.pace import at_the_present_pace
+from sweeper.core.plan import Fidelity, Plan, Portions
 from sweeper.core.readings import merged_usage, reads_like_whole_set
 from sweeper.core.resuming import Crash, SetAside, resumed_spec, resumed_trial
 from sweeper.core.spec import SweepSpec
@@ -33,6 +34,9 @@ class SweepState:
         self.address: str | None = None
         self.latest_ranks = 1  # of the job that ended last
         self.plan: Plan | None = None
+        self.raised: events.FidelityRaised | None = None
+        self.has_raised = False  # in the present stage
+        self.is_pace_known = True  # False from a resume until a trial has been timed alone again
         self.stage: events.Stage = "plan"
         self.search_ending: events.RunEnded | None = None
         self.ladder: Ladder | None = None  # that is being measured
@@ -62,7 +66,49 @@ class SweepState:
 
     @property
     def baseline(self) -> Trial | None:
-        return self.trials[BASELINE] if self.trials else None
+        """What the user trains today. A default one gives way to its stand-in, until scored."""
+        return self.anchor if self.spec.baseline_is_default else next(iter(self.trials), None)
+
+    @property
+    def anchor(self) -> Trial | None:
+        """The trial to compare with: the baseline, or while that has no score its stand-in."""
+        if not self.trials:
+            return None
+        is_scored = self.trials[BASELINE].status == "complete"
+        return self.trials[self.plan.anchor if self.plan and not is_scored else BASELINE]
+
+    @property
+    def epochs(self) -> int:
+        """How long each trial trains."""
+        return (self.plan and self.plan.epochs) or self.spec.epochs
+
+    @property
+    def run_epochs(self) -> int:
+        """How long the pick is to train once the sweep is over."""
+        is_tried = self.raised and any(trial.higher_score for trial in self.trials)
+        tried = self.raised.fidelity.epochs if self.raised and is_tried else 0
+        return self.spec.target_epochs or max(self.spec.epochs, tried)
+
+    @property
+    def fidelity(self) -> Fidelity:
+        """That of every score on the front."""
+        plan = self.plan
+        return Fidelity(
+            portions=plan.portions if plan else Portions(),
+            train_items=plan.train_items if plan else self.spec.data.train,
+            epochs=self.epochs,
+        )
+
+    @property
+    def higher_fidelity(self) -> Fidelity | None:
+        return self.raised.fidelity if self.raised else None
+
+    def is_higher_run(self, seed: int | None) -> bool:
+        return self.raised is not None and seed == self.raised.seed
+
+    def fidelity_of(self, seed: int | None) -> Fidelity:
+        """That of a job with this seed. The runs at the higher fidelity share one of their own."""
+        return self.raised.fidelity if self.raised and self.is_higher_run(seed) else self.fidelity
 
     @property
     def slot_count(self) -> int:
@@ -135,9 +181,14 @@ class SweepState:
                 self._lose_node(event.node)
             case events.BudgetPlanned():
                 self.plan = event.plan
+                self._mark_baseline()
+            case events.FidelityRaised():
+                if not self.is_higher_run(event.seed):
+                    self.trials = [replace(trial, higher_run=None) for trial in self.trials]
+                self.raised, self.has_raised = event, True
             case events.StageStarted():
                 self.stage, self._stage_started_s = event.stage, entry.elapsed_s
-                self.search_ending = event.search_ending
+                self.search_ending, self.has_raised = event.search_ending, False
                 self.trials = [replace(trial, timing_jobs=0) for trial in self.trials]
             case events.TrialProposed():
                 if self.ladder and self.max_trials:
@@ -148,6 +199,8 @@ class SweepState:
                         event.trial,
                         event.knobs,
                         event.drawn,
+                        origin=event.origin,
+                        is_baseline=event.trial == BASELINE,
                         sign=sign_of(self.spec.goal),
                         proposed_at=entry.at,
                     )
@@ -163,7 +216,7 @@ class SweepState:
             case events.CurveShared():
                 source = self.trials[event.source]
                 self._update(event.trial, curve=source.curve, retrainings=source.retrainings)
-                self._update(event.trial, curve_from=event.source)
+                self._update(event.trial, curve_from=event.source, higher_run=source.higher_run)
                 self._complete(event.trial)
             case events.SpeedChosen():
                 self._choose_speed(event)
@@ -182,6 +235,11 @@ class SweepState:
         """Perhaps just as it was being dropped."""
         found_s = None if self.ladder else self.elapsed_s - self.ladders.spent_s
         self._update(number, status="complete", cause="", was_dropped=False, found_s=found_s)
+        self._mark_baseline()
+
+    def _mark_baseline(self) -> None:
+        if (baseline := self.baseline) and not baseline.is_baseline:
+            self.trials = [replace(it, is_baseline=it is baseline) for it in self.trials]
 
     def _end_run(self, ended: events.RunEnded | None) -> None:
         self.ended = ended
@@ -214,6 +272,7 @@ class SweepState:
 
     def _start_run(self, event: events.RunStarted) -> None:
         self._sittings += 1
+        self.is_pace_known = not any(trial.readings for trial in self.trials)
         reopened = self._reopened(event)
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
         if event.ladder:
@@ -248,7 +307,8 @@ class SweepState:
 
     def _start_job(self, event: events.JobStarted) -> None:
         trial, node = self.trials[event.trial], self.hardware.by_name[event.node]
-        epochs = trial.epochs_to_train(event.kind, event.last_epoch or self.spec.epochs)
+        fidelity = self.fidelity_of(event.seed)
+        epochs = trial.epochs_to_train(event.kind, event.last_epoch or fidelity.epochs)
         job = self.jobs[event.job] = OpenJob(
             event.trial,
             event.kind,
@@ -258,6 +318,7 @@ class SweepState:
             self.elapsed_s,
             epochs,
             self._sittings,
+            fidelity.train_items / self.spec.data.train,
         )
         job.speed, job.seed = event.speed, event.seed
         for other in self._neighbours(job):
@@ -282,6 +343,9 @@ class SweepState:
             timing.epoch_time_s, event.device_name, self.hardware, timing.is_whole_pass, most
         )
         job.timing, job.timing_reading = timing, reading
+        if job.kind == "timing" and reading.is_alone and not (self.is_pace_known or self.ladder):
+            self.trials = at_the_present_pace(self.trials, job.trial, reading)
+            self.is_pace_known = True
         if job.speed is None:
             readings = (*self.trials[job.trial].readings, reading)
             self._update(job.trial, readings=readings, last_timing=timing)
@@ -291,11 +355,12 @@ class SweepState:
         self.crashes, self.crashes_when_timed = [], 0
         trial = self.trials[job.trial]
         readings = trial.readings
-        if epoch.is_steady and reads_like_whole_set(epoch, trial.last_timing, self.train_share < 1):
-            most = Trust.ON_A_SUBSET if self.train_share < 1 else Trust.ALONE_WHOLE_PASS
-            time_s = epoch.train_time_s / self.train_share
+        if epoch.is_steady and reads_like_whole_set(epoch, trial.last_timing, job.train_share < 1):
+            most = Trust.ON_A_SUBSET if job.train_share < 1 else Trust.ALONE_WHOLE_PASS
+            time_s = epoch.train_time_s / job.train_share
             readings += (job.reading(time_s, event.device_name, self.hardware, True, most),)
-        if epoch.is_scored or not self.spec.has_metric:  # the others wait for the next that is
+        # A command's epochs without a score arrive together, with the next that has one.
+        if epoch.is_scored or not (self.spec.command and self.spec.has_metric):
             job.has_neighbour = bool(self._neighbours(job))
         self._update(job.trial, readings=readings, usage=merged_usage(trial.usage, event.usage))
         if job.seed is not None or epoch.score:
@@ -303,12 +368,14 @@ class SweepState:
             self._note_retraining(trial, Retraining(seed, epoch.number, epoch.score))
         if job.kind == "train":
             self._update(job.trial, curve=(*trial.curve[: epoch.number - 1], epoch))
-            if epoch.number == self.spec.epochs:
+            if epoch.number == self.epochs:
                 self._complete(job.trial)
 
     def _note_retraining(self, of: Trial, run: Retraining) -> None:
         for trial in self.trials:
-            if trial.training == of.training:
+            if trial.training == of.training and self.is_higher_run(run.seed):
+                self._update(trial.number, higher_run=run)
+            elif trial.training == of.training:
                 others = (it for it in trial.retrainings if it.seed != run.seed)
                 self._update(trial.number, retrainings=(*others, run))
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Literal, Self, get_args
 
-from sweeper.core.events import Epoch, Failure, JobKind, Score, Timing, Usage
+from sweeper.core.events import Epoch, Failure, JobKind, Origin, Score, Timing, Usage
 from sweeper.core.knobs import KnobValues
 from sweeper.core.ranks import ranks_of
 
@@ -16,7 +16,7 @@ FAILURES: tuple[str, ...] = get_args(Failure)
 OUT_OF_MEMORY = ("host_oom", "gpu_oom")
 BREAKDOWNS = ("crashed", "hung")  # which need not be the knobs' fault
 SAME_TIME = 1.05  # closer than this, two epoch times are not told apart
-BASELINE = 0  # the baseline is always a sweep's first trial
+BASELINE = 0  # the baseline that was asked for is always a sweep's first trial
 
 
 class Trust(IntEnum):
@@ -36,6 +36,10 @@ class Reading:
     trust: Trust
     hardware: str = ""  # the kind of slot that it was taken on
     sitting: int = 0  # which `run`, `resume` or ladder took it
+
+    @property
+    def is_alone(self) -> bool:
+        return self.trust >= Trust.ALONE_SCALED_UP
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Trial:
     speed_probes: tuple[SpeedProbe, ...] = ()
     has_chosen_speed: bool = False
     retrainings: tuple[Retraining, ...] = ()
+    higher_run: Retraining | None = None  # at the sweep's higher fidelity
     timing_jobs: int = 0  # in the present stage
     cannot_be_timed: bool = False
     was_too_slow: bool = False
@@ -82,12 +87,10 @@ class Trial:
     nodes: tuple[str, ...] = ()  # of a cluster, on which its jobs ran
     sign: float = 1.0  # on a metric, for its merit
     found_s: float | None = None  # the budget spent when it completed, unless a ladder made it
+    origin: Origin = "race"
+    is_baseline: bool = False
     proposed_at: float = 0.0
     updated_at: float = 0.0
-
-    @property
-    def is_baseline(self) -> bool:
-        return self.number == BASELINE
 
     @property
     def ranks(self) -> int:
@@ -106,6 +109,15 @@ class Trial:
     def search_metric(self) -> float | None:
         """The score after the first run's last epoch; None until then."""
         return self.curve[-1].metric if self.status == "complete" else None
+
+    @property
+    def search_groups(self) -> tuple[float, ...]:
+        """The first run's scores by group of the search's validation items, if it has any."""
+        return self.curve[-1].groups if self.status == "complete" else ()
+
+    @property
+    def higher_score(self) -> Score | None:
+        return self.higher_run.score if self.higher_run else None
 
     @cached_property
     def confirmed(self) -> dict[int, Score]:
@@ -133,6 +145,11 @@ class Trial:
     @cached_property
     def epoch_time_s(self) -> float | None:
         return self._median(Trust.BESIDE_OTHERS if self.is_time_in_doubt else self.trust)
+
+    @property
+    def sitting(self) -> int | None:
+        """The latest `run` or `resume` that its epoch time comes from."""
+        return max((it.sitting for it in self.readings if it.trust == self.trust), default=None)
 
     @property
     def gpu_seconds(self) -> float | None:

@@ -39,7 +39,7 @@ def is_selected(state: SweepState, trial: Trial) -> bool:
 
 
 def are_curves_rising(state: SweepState, points: list[Point]) -> bool:
-    epochs, chance = state.spec.epochs, state.spec.data.chance
+    epochs, chance = state.epochs, state.spec.data.chance
     front = [point.trial.curve for point in front_of(points)]
     if len(points) < 2 or epochs < 3:
         return len(points) > 1
@@ -104,11 +104,11 @@ def _subset(state: SweepState) -> str | None:
 
 
 def _still_rising(state: SweepState, points: list[Point]) -> str | None:
-    if not are_curves_rising(state, points) or (state.spec.command and state.spec.epochs == 1):
+    if not are_curves_rising(state, points) or (state.spec.command and state.epochs == 1):
         return None
-    epochs = counted(state.spec.epochs, "epoch")
+    epochs = counted(state.epochs, "epoch")
     rise = "fall" if state.spec.goal == "minimize" else "rise"
     what = f"The curves still {rise} steeply after {epochs}"
-    if state.spec.epochs < 3:
+    if state.epochs < 3:
         what = f"With {epochs} there is no telling whether the curves still {rise}"
     return f"{what}, so a sweep with more --epochs may rank the trials differently."

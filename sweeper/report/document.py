@@ -142,7 +142,7 @@ def dry_run_document(state: SweepState) -> dict[str, Any]:
         "task": state.spec.task,
         "demo_data": state.spec.is_demo,
         "budget_s": state.budget_s,
-        "epochs": state.spec.epochs,
+        "epochs": state.epochs,
         "plan": plan_document(state),
         "trials": [trial_facts(state, trial) | {"knobs": trial.knobs} for trial in state.trials],
     }

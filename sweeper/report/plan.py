@@ -41,7 +41,7 @@ def describe_ladder(state: SweepState, ladder: Ladder) -> str:
     how = "timed alone"
     if ladder.knob not in state.spec.speed_knobs:
         runs = counted(max(1, state.spec.fresh_seeds), "run")
-        how = f"given {runs} of {counted(state.spec.epochs, 'epoch')} and {how}"
+        how = f"given {runs} of {counted(state.epochs, 'epoch')} and {how}"
     return (
         f"Measuring trial {ladder.around} with {ladder.knob} at {values}. Each is {how}, in at "
         f"most {format_duration(state.budget_s - state.elapsed_s)} in all. The times are then "

@@ -152,7 +152,7 @@ def _why(
     name = state.spec.metric_name
     facts = (
         f"Trial {pick.trial.number}: {name} {format_metric(pick.metric)} after "
-        f"{counted(state.spec.epochs, 'epoch')} of {format_epoch_time(pick.trial)}."
+        f"{counted(state.epochs, 'epoch')} of {format_epoch_time(pick.trial)}."
     )
     if not state.spec.has_metric:
         facts = f"Trial {pick.trial.number}: {format_epoch_time(pick.trial)} an epoch."

@@ -178,7 +178,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
             number=trial.number,
             roles=", ".join(roles.get(trial.number, ())).replace("front, pick", "pick"),
             status=trial.status
-            + (f" {len(trial.curve)}/{state.spec.epochs}" if _is_part_trained(trial) else ""),
+            + (f" {len(trial.curve)}/{state.epochs}" if _is_part_trained(trial) else ""),
             metric=""
             if trial.metric is None or not state.spec.has_metric
             else format_metric(trial.metric) + f" ({len(trial.confirmed)})" * bool(trial.confirmed),

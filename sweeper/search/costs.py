@@ -49,7 +49,7 @@ class Costs:
             if it.probe_s and it.epoch_time_s and not it.is_baseline
         ]
         return cls(
-            epochs=state.spec.epochs,
+            epochs=state.epochs,
             epoch_share=state.train_share + statistics.median(measured or bounds or [0]),
             probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
             switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),

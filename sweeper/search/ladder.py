@@ -60,7 +60,7 @@ def _owed_training(state: SweepState, trials: list[Trial], seeds: int) -> list[t
         if trial.status in ("probed", "paused"):
             # No score chose this run, so it counts as one of the fresh ones.
             order = Order(
-                trial.number, "train", last_epoch=state.spec.epochs, wants_score=seeds > 0
+                trial.number, "train", last_epoch=state.epochs, wants_score=seeds > 0
             )
             owed.append((-1, costs.to_finish_s(trial), order))
         elif (

@@ -57,6 +57,12 @@ class Race:
         untried = self._untried(state, Room(state))
         return untried, np.exp(self._log_times(untried).mean)
 
+    def epoch_times_s(self, state: SweepState, configurations: Sequence[KnobValues]) -> Array:
+        """The forecast for each of these settled configurations."""
+        self._learn(state)
+        guesses = np.array([self._rules.log_time_guess(knobs) for knobs in configurations])
+        return np.exp(self._outlook.log_times(self._outlook.encode(configurations), guesses).mean)
+
     def choose(
         self, state: SweepState, waiting: Sequence[Trial], left_s: float, room: Room
     ) -> Stint | Candidate | Nothing:
@@ -83,7 +89,7 @@ class Race:
         needed_s += to_come * np.mean(_ranks(untried) * untried_s) if untried else 0
         is_ample = _AMPLE * needed_s <= left_s * state.slot_count
         if entrants and is_ample:
-            return _within(Stint(entrants[0], state.spec.epochs), room, costs)
+            return _within(Stint(entrants[0], state.epochs), room, costs)
 
         offered, log_time = [untried[index] for index in fits], log_time[fits]
         known = [math.log(trial.epoch_time_s or 1) for trial in entrants]
@@ -108,7 +114,7 @@ class Race:
         """For a trial that cannot be paused. Ending it is for good, so the bar is low."""
         time_s = (trial.epoch_time_s or 0) / _TIME_DOUBT
         rivals = [it for it in points_of(state.trials) if it.epoch_time_s <= time_s]
-        if not rivals or not 1 < len(trial.curve) < state.spec.epochs - 1:
+        if not rivals or not 1 < len(trial.curve) < state.epochs - 1:
             return False
         if not state.spec.has_metric:
             return True

@@ -77,5 +77,5 @@ class Room:
 
     def _order_s(self, order: Order) -> float:
         trial = self._state.trials[order.trial]
-        epochs = trial.epochs_to_train(order.kind, order.last_epoch or self._state.spec.epochs)
+        epochs = trial.epochs_to_train(order.kind, order.last_epoch or self._state.epochs)
         return self._costs.job_s(trial, epochs)

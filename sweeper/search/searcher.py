@@ -51,7 +51,7 @@ class Searcher:
                 cost_s = costs.to_finish_s(trial)
                 is_owed = cost_s < BASELINE_SHARE * state.budget_s or trial.status == "paused"
                 if cost_s <= left_s and is_owed:
-                    return self._training(state, trial, state.spec.epochs)
+                    return self._training(state, trial, state.epochs)
             elif trial.owed_epoch and costs.to_finish_s(trial) <= left_s:
                 # A command may have trained on past the end of its stint.
                 least = (len(trial.curve) + 1) * bool(state.spec.command)
@@ -67,7 +67,7 @@ class Searcher:
         if spared and not has_result and not state.jobs:  # nothing else would give a result
             cost_s = costs.to_finish_s(spared[0])
             if cost_s <= left_s - reserve_s:
-                return self._training(state, spared[0], state.spec.epochs)
+                return self._training(state, spared[0], state.epochs)
             choice = Nothing(min(cost_s, choice.cheapest_s or cost_s))
         if choice.cheapest_s is None:
             return RunEnded(ending="space" if _may_add_trial(state) else "trials")
@@ -90,7 +90,7 @@ class Searcher:
         if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
             is_new = untimed.status == "paused" and not untimed.curve and state.stage == "search"
             if is_new and state.needs_epochs and not state.spec.speed_knobs:
-                return self._training(state, untimed, min(2, state.spec.epochs))  # as good a probe
+                return self._training(state, untimed, min(2, state.epochs))  # as good a probe
             return probe_order(state, untimed)
         for trial in idle if self._has_baseline and _may_add_trial(state) else ():
             if trial.ranks > state.most_ranks or not (options := self._speed.alternatives(trial)):
@@ -125,7 +125,7 @@ class Searcher:
         if not self._speed.is_open(trial):
             is_reference = self._is_baseline_training(state, trial)
             wants_score = is_reference and state.spec.fresh_seeds > 0
-            last_epoch = last_epoch if state.spec.can_pause else state.spec.epochs
+            last_epoch = last_epoch if state.spec.can_pause else state.epochs
             return Order(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
         return self._speed_step(state, trial)
 

@@ -166,7 +166,7 @@ class Conductor:
             cache=site.cache,
             knobs=trial.knobs | (order.speed or {}),
             weights=prepared.weights.file_for(prepared.task, trial.knobs),
-            epochs=state.spec.epochs,
+            epochs=state.epochs,
             seed=seed,
             checkpoint=self._folder.checkpoint(trial.number, order.seed).absolute(),
             epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),

@@ -24,7 +24,7 @@ class Listed:
             return Order(last.number, "probe", 1.0)
         if last and last.status == "probed":
             is_cut = self._stop_every and last.number % self._stop_every == 1
-            return Order(last.number, "train", last_epoch=1 if is_cut else state.spec.epochs)
+            return Order(last.number, "train", last_epoch=1 if is_cut else state.epochs)
         if len(state.trials) == len(self._trials):
             return events.RunEnded(ending="trials")
         knobs = state.spec.baseline | self._trials[len(state.trials)]

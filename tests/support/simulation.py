@@ -161,7 +161,7 @@ class Simulation:
             yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
             return
         if order.kind in ("train", "retrain"):
-            epochs, time_s = state.spec.epochs, facts.epoch_time_s * state.train_share
+            epochs, time_s = state.epochs, facts.epoch_time_s * state.train_share
             luck = random.Random(f"{state.spec.seed} {order.seed} {trial.knobs}").gauss(
                 0, facts.seed_noise
             )

@@ -90,7 +90,7 @@ def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
         for trial, (colour, symbol) in named
     ]
     layout = _layout("Epoch", state.spec.metric_name)
-    layout["xaxis"] |= {"dtick": math.ceil(state.spec.epochs / 12), "tick0": 0}
+    layout["xaxis"] |= {"dtick": math.ceil(state.epochs / 12), "tick0": 0}
     return {"data": [grey, *traces], "layout": layout}
 
 

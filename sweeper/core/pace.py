@@ -1,0 +1,33 @@
+"""Comparing epoch times, on a machine whose speed drifts from one run of a sweep to the next."""
+
+import statistics
+from dataclasses import replace
+
+from sweeper.core.trial import Reading, Trial, Trust
+
+
+def speedup_over(trial: Trial, other: Trial) -> float | None:
+    """How many times as fast `trial` is as `other`; None unless both were timed in one sitting."""
+    if not (trial.epoch_time_s and other.epoch_time_s) or trial.sitting != other.sitting:
+        return None
+    return other.epoch_time_s / trial.epoch_time_s
+
+
+def at_the_present_pace(trials: list[Trial], number: int, reading: Reading) -> list[Trial]:
+    """Restates earlier sittings' times, once trial `number` has been timed alone in a new one.
+
+    They are scaled by how that trial's time has changed, so that old and new trials share a front.
+    They also become estimates, which any time taken alone from now on replaces.
+    """
+    before = [it for it in trials[number].readings if it.sitting < reading.sitting and it.is_alone]
+    drift = 1.0
+    if before:
+        drift = reading.epoch_time_s / statistics.median(it.epoch_time_s for it in before)
+
+    def restated(old: Reading) -> Reading:
+        if old.sitting == reading.sitting or old.trust == Trust.OTHER_HARDWARE:
+            return old
+        trust = min(old.trust, Trust.ON_A_SUBSET)
+        return replace(old, epoch_time_s=drift * old.epoch_time_s, trust=trust)
+
+    return [replace(trial, readings=tuple(map(restated, trial.readings))) for trial in trials]
