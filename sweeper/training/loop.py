@@ -25,7 +25,7 @@ from sweeper.data.reader import PixelReader
 from sweeper.training.loader import Batch, Loader
 from sweeper.training.optimizer import lr_factor, new_optimizer
 from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
-from sweeper.training.scoring import group_means, team_score
+from sweeper.training.scoring import team_score
 from sweeper.training.task import AnyTask, MergingMetric, Metric
 from sweeper.training.team import ALONE, Team
 from sweeper.training.transfer import Transfer
@@ -118,7 +118,8 @@ class Trainer:
         self.team.wait()
         return time.perf_counter() - started
 
-    def run_epoch(self, number: int) -> Epoch:
+    def run_epoch(self, number: int, validates: bool = True) -> Epoch:
+        """Trains through epoch `number`, from 1. Without `validates` the result has no score."""
         started = time.perf_counter()
         data_wait_s, load = 0.0, LoadCost()
         loss_sum = torch.zeros((), device=self.device)
@@ -139,19 +140,22 @@ class Trainer:
             load=load,
         )
         mean_loss = sum(self.team.gather(float(loss_sum))) / self.train_loader.team_sample_count
-        scores = self.validate()
-        metric = scores.metric
-        if not math.isfinite(metric) or not self._weights_are_finite():
+        score = Score(metric=0.0)
+        if validates:
+            score = self.validate(with_groups=number == self.epochs)
+        if not math.isfinite(score.metric) or not self._weights_are_finite():
             raise DivergedError(f"the weights or the score stopped being finite in epoch {number}")
         was_warm, self._is_warm = self._is_warm, True
         return Epoch(
             number=number,
-            metric=metric,
-            other_metrics=scores.other_metrics,
+            metric=score.metric,
+            other_metrics=score.other_metrics,
+            groups=score.groups,
+            is_scored=validates,
             train_loss=min(mean_loss, 1e38),
             train_time_s=trained - started,
             data_wait_s=data_wait_s,
-            val_time_s=time.perf_counter() - trained,
+            val_time_s=time.perf_counter() - trained if validates else 0.0,
             precision=_PRECISION_NAMES[self._dtype],
             is_steady=was_warm,
             split=split,
@@ -215,23 +219,20 @@ class Trainer:
     def new_metric(self) -> Metric:
         return self._task.new_metric(self.data, self.knobs)
 
-    def validate(self, most_batches: int | None = None) -> Score:
+    def validate(self, most_batches: int | None = None, with_groups: bool = False) -> Score:
+        """Scores the search's validation items. `with_groups` fills in `Score.groups`."""
         metric = self.new_metric()
         self.team.share_buffers(self.model)
-        for _ in itertools.islice(self.validation_steps(self.val_loader, metric), most_batches):
-            pass
-        return self._computed(metric)
+        steps = itertools.islice(self.validation_steps(self.val_loader, metric), most_batches)
+        return self._scored(metric, steps, with_groups)
 
     def score(self, data: DataIndex[Any]) -> Score:
         """On the validation split of `data`, with what an interval over its samples needs."""
         self.train_loader.close()  # or three sets of workers would hold memory at once
         self.val_loader.close()
-        metric, scores = self._task.new_metric(data, self.knobs), []
-        for step in self.validation_steps(self.new_loader("val", data), metric):
-            if (found := self._task.sample_scores(*step.result)) is not None:
-                scores += found.float().tolist()
-        means = group_means([*itertools.chain.from_iterable(self.team.gather(scores))])
-        return self._computed(metric).model_copy(update={"groups": means})
+        metric = self._task.new_metric(data, self.knobs)
+        steps = self.validation_steps(self.new_loader("val", data), metric)
+        return self._scored(metric, steps, with_groups=True)
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":
@@ -258,8 +259,14 @@ class Trainer:
             team=self.team if split == "train" or self._is_val_shared else ALONE,
         )
 
-    def _computed(self, metric: Metric) -> Score:
-        return team_score(metric, self._task.metric_name, self.team)
+    def _scored(self, metric: Metric, steps: Iterator[Step], with_groups: bool) -> Score:
+        """Takes the validation `steps`, which update `metric`, and computes the team's score."""
+        sample_scores: list[float] = []
+        for step in steps:
+            if with_groups and (found := self._task.sample_scores(*step.result)) is not None:
+                sample_scores += found.float().tolist()
+        name = self._task.metric_name
+        return team_score(metric, name, self.team, sample_scores if with_groups else None)
 
     def _try_step(self, model: Callable[[Any], Any], batch_size: int) -> bool:
         """A step that leaves no trace. Whether some parameter got no gradient from it."""

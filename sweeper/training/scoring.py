@@ -1,16 +1,24 @@
 """From each rank's metric to the validation's one score."""
 
+import itertools
+import math
+import statistics
 from collections.abc import Mapping, Sequence
 
 from sweeper.core.events import Score
-from sweeper.training.task import MergingMetric, Metric
+from sweeper.training.task import JackknifeMetric, MergingMetric, Metric
 from sweeper.training.team import Team
 
 _SCORE_GROUPS = 200  # few enough for one message
 
 
-def team_score(metric: Metric, name: str, team: Team) -> Score:
-    """Every rank gets the same. A metric that cannot merge has been given all by the leader."""
+def team_score(
+    metric: Metric, name: str, team: Team, sample_scores: Sequence[float] | None = None
+) -> Score:
+    """Every rank gets the same. A metric that cannot merge has been given all by the leader.
+
+    Pass this rank's `sample_scores`, empty if the task gives none, to get `Score.groups`.
+    """
     if isinstance(metric, MergingMetric):
         metric, *others = team.gather(metric)
         for other in others:
@@ -18,19 +26,37 @@ def team_score(metric: Metric, name: str, team: Team) -> Score:
     if team.size > 1 and hasattr(metric, "sync_on_compute"):
         # One of torchmetrics would wait for the other ranks, which do not compute.
         vars(metric).update(sync_on_compute=False, _to_sync=False)
-    score = team.gather(_computed(metric, name) if team.is_leader else None)[0]
+    if sample_scores is not None:
+        sample_scores = [*itertools.chain.from_iterable(team.gather(sample_scores))]
+    score = team.gather(_computed(metric, name, sample_scores) if team.is_leader else None)[0]
     assert score is not None
     return score
 
 
-def group_means(scores: Sequence[float]) -> tuple[float, ...]:
+def group_means(scores: Sequence[float]) -> list[float]:
+    """The mean score of each group of samples. Sample `i` is in group `i % groups`."""
     groups = (scores[start::_SCORE_GROUPS] for start in range(min(len(scores), _SCORE_GROUPS)))
-    return tuple(float(f"{sum(group) / len(group):.4g}") for group in groups)
+    return [sum(group) / len(group) for group in groups]
 
 
-def _computed(metric: Metric, name: str) -> Score:
+def pseudo_values(score: float, leave_out_scores: Sequence[float]) -> list[float]:
+    """Jackknife pseudo-values, shifted so that their mean is `score`.
+
+    They stand in for group means: their variance over their count estimates the score's.
+    """
+    count = len(leave_out_scores)
+    centre = statistics.fmean(leave_out_scores) if count else 0.0
+    return [score + (count - 1) * (centre - without) for without in leave_out_scores]
+
+
+def _computed(metric: Metric, name: str, sample_scores: Sequence[float] | None) -> Score:
     found = metric.compute()
-    if not isinstance(found, Mapping):
-        return Score(metric=found)
-    others = dict(found)
-    return Score(metric=others.pop(name), other_metrics=others)
+    others = dict(found) if isinstance(found, Mapping) else {name: found}
+    score = others.pop(name)
+    groups = group_means(sample_scores or ())
+    if sample_scores is not None and not groups and isinstance(metric, JackknifeMetric):
+        groups = pseudo_values(float(score), metric.leave_out_scores(_SCORE_GROUPS))
+    if not all(map(math.isfinite, groups)):  # which JSON cannot hold
+        groups = []
+    rounded = tuple(float(f"{group:.4g}") for group in groups)
+    return Score(metric=score, other_metrics=others, groups=rounded)

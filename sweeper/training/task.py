@@ -58,6 +58,18 @@ class MergingMetric(Metric, Protocol):
         """Takes in what `other` has gathered, from samples that come after this one's."""
 
 
+@runtime_checkable
+class JackknifeMetric(Metric, Protocol):
+    """A metric that is no mean over samples. With this, its intervals cover the samples too."""
+
+    def leave_out_scores(self, most_groups: int) -> Sequence[float]:
+        """The score without each group of samples in turn. It is called after `compute`.
+
+        There are `groups = min(samples, most_groups)`, and sample `i` is in group `i % groups`.
+        Only the differences between the results are used.
+        """
+
+
 @dataclass(frozen=True)
 class Variations:
     """Changes to a task's own knobs that `sweeper diagnose` should time."""

@@ -6,14 +6,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from faster_coco_eval import COCO, COCOeval_faster
-from numpy.typing import NDArray
 from torch import Tensor
 from torchvision.ops import batched_nms
 
 from .items import ANY_CLASS, IGNORED, MOST_DETECTIONS, PADDING, ROLE
+from .jackknife import Rows, leave_out_map50
 from .models import Outputs
-
-Rows = NDArray[np.float32]
 
 _LEAST_SCORE, _MOST_CANDIDATES, _SAME_OBJECT_IOU = 0.001, 1000, 0.5
 
@@ -74,6 +72,10 @@ class MeanAveragePrecision:
         if not precision.size:
             return {"map50": 0.0, "map50_95": 0.0}
         return {"map50": float(precision[0].mean()), "map50_95": float(precision.mean())}
+
+    def leave_out_scores(self, most_groups: int) -> list[float]:
+        groups = min(len(self._images), most_groups)
+        return leave_out_map50(self._images, groups) if groups else []
 
     def _coco(self, annotations: list[dict[str, Any]]) -> Any:
         for number, annotation in enumerate(annotations, start=1):

@@ -14,7 +14,9 @@ class MeanIoU:
 
     def __init__(self, classes: int) -> None:
         self._classes = classes
-        self._confusion: Tensor | int = 0  # stays on the device until the end
+        # For each image, its right, true and predicted pixels of each class. They stay on the
+        # device until the end.
+        self._pixels: list[Tensor] = []
 
     def update(self, outputs: Tensor, targets: list[Tensor]) -> None:
         masks, sizes, classes = *targets, self._classes
@@ -23,19 +25,32 @@ class MeanIoU:
             wanted = mask[:height, :width].long().clamp(max=classes)
             pairs = (wanted * classes + predicted(scores, height, width)).flatten()
             counts = pairs.bincount(minlength=(classes + 1) * classes)
-            self._confusion += counts.view(-1, classes)[:-1]
+            confusion = counts.view(-1, classes)[:-1]
+            self._pixels.append(torch.stack([confusion.diag(), confusion.sum(1), confusion.sum(0)]))
 
     def merge(self, other: Self) -> None:
-        self._confusion += other._confusion
+        self._pixels += other._pixels
 
     def compute(self) -> dict[str, float]:
-        confusion = torch.as_tensor(self._confusion).double()
-        right, true, found = confusion.diag(), confusion.sum(1), confusion.sum(0)
-        ious = (right / (true + found - right))[true > 0]
+        pixels = torch.stack(self._pixels).sum(0).double()
+        right, true, _ = pixels
         return {
-            "miou": float(ious.mean()) if len(ious) else 0.0,
+            "miou": float(_mean_iou(pixels)),
             "pixel_accuracy": float(right.sum() / true.sum().clamp(min=1)),
         }
+
+    def leave_out_scores(self, most_groups: int) -> list[float]:
+        by_image = torch.stack(self._pixels).cpu()
+        groups = min(len(by_image), most_groups)
+        by_group = torch.stack([by_image[start::groups].sum(0) for start in range(groups)])
+        return _mean_iou((by_group.sum(0) - by_group).double()).tolist()
+
+
+def _mean_iou(pixels: Tensor) -> Tensor:
+    """From counts whose last two dimensions are (right, true, predicted) and the classes."""
+    right, true, found = pixels.unbind(-2)
+    ious = right / (true + found - right).clamp(min=1)
+    return ious.sum(-1) / (true > 0).sum(-1).clamp(min=1)
 
 
 def predicted(scores: Tensor, height: int, width: int) -> Tensor:

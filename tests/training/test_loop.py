@@ -195,3 +195,13 @@ def test_compiling_changes_nothing_but_rounding_and_happens_once(new_trainer, mo
     assert [trainer.run_epoch(it).is_steady for it in (1, 2, 3)] == [False, False, True]
     assert len(graphs) == compiled_before > 0
     assert torch.allclose(trained(trainer, ()), trained(new_trainer(batch_size=5)), atol=1e-5)
+
+
+def test_only_the_last_epoch_records_groups_and_validation_can_be_skipped(new_trainer):
+    trainer = new_trainer()
+    skipped, scored = trainer.run_epoch(1, validates=False), trainer.run_epoch(2)
+    assert (skipped.is_scored, skipped.metric, skipped.val_time_s) == (False, 0, 0)
+    assert (scored.is_scored, scored.groups) == (True, ())
+    last = trainer.run_epoch(3)
+    assert last.groups == trainer.score(trainer.data).groups != ()
+    assert torch.equal(trained(trainer, epochs=()), trained(new_trainer()))
