@@ -37,6 +37,7 @@ def run(
     knobs: Mapping[str, Any] | None = None,
     baseline: Mapping[str, KnobValue] | None = None,
     epochs: int | None = None,
+    target_epochs: int | None = None,
     trials: int | None = None,
     seed: int | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -49,6 +50,7 @@ def run(
 
     `task` is a task's class or name, `file.py:Class`, or a sweep file. `budget` is such as "4h", or
     seconds. `knobs` are as `--set`: a value, a list, or {"low": ..., "high": ..., "log": ...}.
+    `epochs` is the length of a trial, and `target_epochs` that of the real run of the pick.
     `options` are any other words of the command line. Progress goes to stderr unless `quiet`.
 
     An interrupt stops the sweep so that `sweeper resume` can go on with it, and is raised again.
@@ -63,6 +65,7 @@ def run(
         "data": None if data is None else Path(data).expanduser(),
         "budget": budget if budget is None or isinstance(budget, str) else f"{budget:f}s",
         "epochs": epochs,
+        "target-epochs": target_epochs,
         "trials": trials,
         "seed": seed,
         "out": folder,

@@ -45,7 +45,16 @@ def run(
         typer.Option(metavar="[BACKBONE=]FILE", help="Pretrained weights in place of a download."),
     ] = None,
     epochs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=100_000, help="Epochs for each trial.")
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=100_000, help="Epochs for each trial (by task and budget)."
+        ),
+    ] = None,
+    target_epochs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=100_000, help="Epochs of your real run, which the pick is for."
+        ),
     ] = None,
     trials: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="At most N trials, baseline included.")
@@ -107,6 +116,7 @@ def run(
         baseline=tuple(baseline or ()),
         weights=tuple(weights or ()),
         epochs=epochs,
+        target_epochs=target_epochs,
         trials=trials,
         seed=seed,
         within=within,

@@ -1,6 +1,6 @@
 """A recommended config: the file that `sweeper train` trains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -19,6 +19,7 @@ from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.sweep_file import (
     COMMAND_KEYS,
     SweepFile,
+    parse_data_fraction,
     parse_epochs,
     parse_seed,
     parse_values,
@@ -29,12 +30,21 @@ from sweeper.core.yaml_tree import Node, read_yaml
 FORMAT = 1
 
 
+class HigherScore(Record):
+    """What a trial scored when the sweep ran it once more, on more data or for longer."""
+
+    metric: float
+    epochs: int
+    data_fraction: float  # of the training set
+
+
 class Measured(Record):
     """What the trial behind a config scored, and what is needed to repeat it exactly."""
 
     sweep: str
     trial: int
     metric: float
+    epochs: int  # that `metric` was measured at; the config's own are those of the real run
     epoch_time_s: float
     epoch_time_estimated: bool
     hardware: str
@@ -42,6 +52,7 @@ class Measured(Record):
     weights_sha256: str | None = None
     seeds: tuple[int, ...] = ()  # of the confirming runs behind `metric`, if there were any
     portions: Portions = Portions()
+    higher_fidelity: HigherScore | None = None
 
 
 class Config(Record):
@@ -115,44 +126,65 @@ def parse_config(
 ) -> Config:
     seed = file.value("seed", parse_seed) or 0
     split_seed = file.value("split_seed", parse_seed)
+    epochs = file.entries["epochs"].parse(parse_epochs)
     return Config(
         task=task,
         command=parse_command(file),
         data=file.value("data", file.path_to),
         data_options=file.data_options(options),
-        epochs=file.entries["epochs"].parse(parse_epochs),
+        epochs=epochs,
         seed=seed,
         split_seed=seed if split_seed is None else split_seed,
         cores=file.value("cores", lambda text: parse_integer(text, "cores", 1)),
         weights=file.value("weights", file.path_to),
         cache=file.cache(CacheSettings()),
         knobs=parse_values(file.entries["knobs"], knobs),
-        measured=_parse_measured(file),
+        measured=_parse_measured(file, epochs),
     )
 
 
-def _parse_measured(file: SweepFile) -> Measured | None:
+def _parse_measured(file: SweepFile, config_epochs: int) -> Measured | None:
+    """An older config has no `measured.epochs`, since its trial ran for the config's own."""
     if "measured" not in file.entries:
         return None
-    node = file.entries["measured"]
-    entries = node.mapping("key", Measured.model_fields)
-    for key, field in Measured.model_fields.items():
-        if field.is_required() and key not in entries:
-            raise node.error(f"`measured` has no `{key}`. Restore it, or remove the section.")
+    entries = _section(file.entries["measured"], "measured", Measured, optional={"epochs"})
+    section, higher = SweepFile(file.path, entries), entries.get("higher_fidelity")
     return Measured(
         sweep=entries["sweep"].parse(str),
         trial=entries["trial"].parse(lambda text: parse_integer(text, "trial")),
         metric=entries["metric"].parse(lambda text: parse_number(text, "metric")),
+        epochs=section.value("epochs", parse_epochs) or config_epochs,
         epoch_time_s=entries["epoch_time_s"].parse(lambda text: parse_number(text, "epoch_time_s")),
         epoch_time_estimated=entries["epoch_time_estimated"].parse(
             lambda text: parse_switch(text, "epoch_time_estimated")
         ),
         hardware=entries["hardware"].parse(str),
         data_fingerprint=entries["data_fingerprint"].parse(str),
-        weights_sha256=SweepFile(file.path, entries).value("weights_sha256", str),
+        weights_sha256=section.value("weights_sha256", str),
         seeds=_parse_seeds(entries["seeds"]) if "seeds" in entries else (),
         portions=_parse_portions(entries["portions"]) if "portions" in entries else Portions(),
+        higher_fidelity=_parse_higher_score(higher) if higher else None,
     )
+
+
+def _parse_higher_score(node: Node) -> HigherScore:
+    entries = _section(node, "higher_fidelity", HigherScore)
+    return HigherScore(
+        metric=entries["metric"].parse(lambda text: parse_number(text, "metric")),
+        epochs=entries["epochs"].parse(parse_epochs),
+        data_fraction=entries["data_fraction"].parse(parse_data_fraction),
+    )
+
+
+def _section(
+    node: Node, name: str, record: type[Record], optional: Collection[str] = ()
+) -> dict[str, Node]:
+    """The entries of a section whose keys are the fields of `record`."""
+    entries = node.mapping("key", record.model_fields)
+    for key, field in record.model_fields.items():
+        if field.is_required() and key not in entries and key not in optional:
+            raise node.error(f"`{name}` has no `{key}`. Restore it, or remove the section.")
+    return entries
 
 
 def _parse_seeds(node: Node) -> tuple[int, ...]:

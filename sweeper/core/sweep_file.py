@@ -18,7 +18,7 @@ FORMAT = 1
 _SETTINGS = (  # each is an option too
     *("data", "budget", "epochs", "trials", "seed", "within", "sampler", "data_fraction"),
     *("fresh_seeds", "cache_dir", "cache_size", "max_ram", "max_vram", "stall_timeout", "weights"),
-    "price",
+    *("price", "target_epochs"),
 )
 COMMAND_KEYS = (
     *("command", "folder", "setup", "evaluate", "cleanup", "env", "config", "checkpoint"),
@@ -123,6 +123,10 @@ def parse_assignments(option: str, assignments: Sequence[str]) -> Node:
 
 def parse_epochs(text: str) -> int:
     return parse_integer(text, "epochs", 1, 100_000)
+
+
+def parse_target_epochs(text: str) -> int:
+    return parse_integer(text, "target_epochs", 1, 100_000)
 
 
 def parse_trials(text: str) -> int:

@@ -9,7 +9,10 @@ from sweeper.store.folder import SweepFolder
 
 
 def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Invocation | None:
-    """On all the data, and the first slots. No limit is {max_ram_bytes} = 0, as Docker has it."""
+    """The real run of a trial: on all the data, for the whole length, on the first slots.
+
+    No limit is {max_ram_bytes} = 0, as Docker has it.
+    """
     spec, hardware = state.spec, state.hardware.first(trial.ranks)
     if spec.command is None:
         return None
@@ -18,7 +21,7 @@ def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Inv
         command=spec.command,
         knobs=trial.knobs,
         trial_dir=outputs,
-        epochs=spec.epochs,
+        epochs=state.run_epochs,
         seed=spec.seed,
         cores=tuple(core for slot in hardware.slots for core in slot),
         gpus=hardware.gpus,

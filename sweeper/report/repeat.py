@@ -12,7 +12,7 @@ from sweeper.core.state import SweepState
 
 
 def repeating_file(state: SweepState) -> str:
-    """With the share of the data that the plan chose, which would else depend on the machine."""
+    """With the data share and epochs that the plan chose, which else depend on the machine."""
     spec, limits = state.spec, state.spec.limits
     is_part = state.plan is not None and state.plan.portions.train < 1
     sizes = {"max_ram": limits.max_ram_bytes, "max_vram": limits.max_vram_bytes}
@@ -23,10 +23,13 @@ def repeating_file(state: SweepState) -> str:
         "data_options": spec.data.model_dump(mode="json")["options"] or None,
         "budget": f"{round(state.budget_s - state.ladders.spent_s)}s",
         "trials": state.max_trials and state.max_trials - state.ladders.added_trials,
-        "epochs": spec.epochs,
+        "epochs": state.epochs,
+        # Trials that the plan cut short must not shorten the real run too.
+        "target_epochs": spec.target_epochs
+        or (spec.epochs if state.epochs < spec.epochs else None),
         "seed": spec.seed,
         "sampler": spec.sampler,
-        "within": spec.within,
+        "within": None if spec.noise_allowance else spec.within,
         "fresh_seeds": spec.fresh_seeds,
         "data_fraction": state.plan.portions.train
         if state.plan and is_part

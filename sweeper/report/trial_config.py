@@ -1,11 +1,11 @@
 """A trial as a config that `sweeper train` takes."""
 
-from sweeper.core.config import Config, Measured
+from sweeper.core.config import Config, HigherScore, Measured
 from sweeper.core.front import Point
 from sweeper.core.knobs import KnobValues
-from sweeper.core.plan import Portions
 from sweeper.core.spec import WeightsOrigin
 from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
 
 
 def bare_config(state: SweepState, knobs: KnobValues) -> Config:
@@ -15,7 +15,7 @@ def bare_config(state: SweepState, knobs: KnobValues) -> Config:
         command=spec.command,
         data=spec.data.path,
         data_options=spec.data.options,
-        epochs=spec.epochs,
+        epochs=state.run_epochs,
         seed=spec.seed,
         split_seed=spec.seed,
         cores=len(state.hardware.slots[0]),
@@ -31,15 +31,27 @@ def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
         sweep=sweep_name,
         trial=point.trial.number,
         metric=point.metric,
+        epochs=state.epochs,
         epoch_time_s=round(point.epoch_time_s, 4),
         epoch_time_estimated=point.trial.epoch_time_estimated,
         hardware=point.trial.timed_on or state.hardware.slot_description,
         data_fingerprint=state.spec.data.fingerprint,
         weights_sha256=origin.sha256 if origin else None,
         seeds=tuple(point.trial.confirmed),
-        portions=state.plan.portions if state.plan else Portions(),
+        portions=state.fidelity.portions,
+        higher_fidelity=_higher_score(state, point.trial),
     )
     return bare_config(state, point.trial.knobs).model_copy(update={"measured": measured})
+
+
+def _higher_score(state: SweepState, trial: Trial) -> HigherScore | None:
+    score, fidelity = trial.higher_score, state.higher_fidelity
+    if score is None or fidelity is None:
+        return None
+    share = fidelity.train_items / state.spec.data.train
+    return HigherScore(
+        metric=score.metric, epochs=fidelity.epochs, data_fraction=float(f"{share:.4g}")
+    )
 
 
 def weights_of(state: SweepState, knobs: KnobValues) -> WeightsOrigin | None:

@@ -38,9 +38,21 @@ def command_reference(file: SweepFile) -> str:
     return f"command:{name.replace(':', '-')}"
 
 
-def command_epochs(task: CommandTask, file: SweepFile, given: int | None) -> int | None:
-    """None leaves it to the usual default."""
-    if given is None and not task.command.placeholders & {"epochs", "stop_epoch"}:
+def takes_epochs(command: Command) -> bool:
+    """Whether sweeper can set how long the command trains."""
+    return bool(command.placeholders & {"epochs", "stop_epoch"})
+
+
+def command_epochs(
+    task: CommandTask, file: SweepFile, given: int | None, target_epochs: int | None
+) -> int | None:
+    """The trials' epochs, if the user or the command fixes them. None leaves them to the plan."""
+    if target_epochs and not takes_epochs(task.command):
+        raise file.entries["command"].error(
+            f"this command sets its own length, so it cannot be made to train for {target_epochs} "
+            "epochs. Pass {epochs} to it, or leave out --target-epochs and `target_epochs:`."
+        )
+    if given is None and not takes_epochs(task.command):
         raise file.entries["command"].error(
             "pass {epochs} to the command, or say with `epochs:` how many it is to report. "
             "For one that reports only once, that is 1."

@@ -2,6 +2,7 @@
 
 import platform
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -25,7 +26,7 @@ from sweeper.sweep.data import describe_changes, read_data, summarise
 from sweeper.sweep.machines import Machines
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.request import ResumeRequest, SweepRequest
-from sweeper.sweep.settings import Settings
+from sweeper.sweep.settings import Settings, for_demo_data
 from sweeper.sweep.space import (
     Settler,
     build_space,
@@ -89,7 +90,7 @@ def prepare_new(
     data = read_data(
         task, settings.data, settings.seed, _within_budget(clock, observer), settings.data_options
     )
-    space, baseline = build_space(settings, data, hardware)
+    settings, space, baseline = _settings_and_space(settings, data, hardware)
     weights = gather_weights(
         task,
         data,
@@ -111,8 +112,11 @@ def prepare_new(
             settings.baseline or settings.tao_spec or getattr(task, "baseline", None)
         ),
         epochs=settings.epochs,
+        epochs_are_given=settings.epochs_are_given,
+        target_epochs=settings.target_epochs,
         seed=settings.seed,
         within=settings.within,
+        noise_allowance=settings.noise_allowance,
         sampler=settings.sampler,
         data_fraction=data_fraction_for(task, data, settings.data_fraction),
         fresh_seeds=settings.fresh_seeds,
@@ -184,6 +188,16 @@ def prepare_again(
             raise changed(f"the weights of {name} have", origin.missing_because or origin.source)
     weights = Weights(spec.weights, weights.files)
     return _stocked(spec, task, data, hardware, weights, machines, observer)
+
+
+def _settings_and_space(
+    settings: Settings, data: DataIndex[Any], hardware: Hardware
+) -> tuple[Settings, Space, KnobValues]:
+    """The demo's narrow space gives way to the default one if the user's values do not fit it."""
+    if (demo := for_demo_data(settings)) is not settings:
+        with suppress(BadInputError):
+            return demo, *build_space(demo, data, hardware)
+    return settings, *build_space(settings, data, hardware)
 
 
 def _stocked(

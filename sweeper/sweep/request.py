@@ -35,6 +35,7 @@ class SweepRequest:
     address: str | None = None
     storage: Path | None = None
     tao_spec: Path | None = None
+    target_epochs: int | None = None  # the length of the user's real run
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The command line, the user's file and the task's defaults, merged. Quick, so typos fail fast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from sweeper.core.front import DEFAULT_WITHIN
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import CacheSettings
 from sweeper.core.price import Prices, parse_prices
+from sweeper.core.python_values import node_of
 from sweeper.core.space import Domain
 from sweeper.core.spec import DEFAULT_FRESH_SEEDS, Limits, SamplerName, SpaceFile
 from sweeper.core.sweep_file import SweepFile, read_sweep_file
@@ -20,7 +21,7 @@ from sweeper.core.units import parse_bytes, parse_duration
 from sweeper.sweep.command_settings import command_epochs, command_reference, command_task
 from sweeper.sweep.request import SweepRequest
 from sweeper.sweep.tao_settings import with_spec
-from sweeper.training.dataset_task import default_space, own_data
+from sweeper.training.dataset_task import DatasetTask, default_space, own_data
 from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.sweepable import AnySweepable
 
@@ -37,10 +38,13 @@ class Settings:
     data: Path | None
     data_options: OptionValues
     budget_s: float
-    epochs: int
+    epochs: int  # of a trial
+    epochs_are_given: bool  # else the plan may cut them
+    target_epochs: int | None  # of the user's real run
     max_trials: int | None
     seed: int
     within: float
+    noise_allowance: float  # the most by which noisy scores widen `within`
     sampler: SamplerName
     data_fraction: float | None
     fresh_seeds: int
@@ -87,8 +91,12 @@ def read_settings(request: SweepRequest) -> Settings:
     assigned = files.parse_domains(to_set, knobs)
     baseline = files.parse_values(as_baseline, knobs)
     limits, epochs = request.limits, request.epochs or user.value("epochs", files.parse_epochs)
+    target_epochs = request.target_epochs or user.value("target_epochs", files.parse_target_epochs)
     if command:
-        epochs = command_epochs(command, user, epochs)
+        epochs = command_epochs(command, user, epochs, target_epochs)
+    elif isinstance(task, DatasetTask):
+        epochs = epochs or own.value("epochs", files.parse_epochs)  # the user wrote the class
+    within = user.value("within", files.parse_within) if request.within is None else request.within
     settings = Settings(
         task_reference=reference,
         task=task,
@@ -97,11 +105,12 @@ def read_settings(request: SweepRequest) -> Settings:
         | parse_given_options(request.data_options, task.data_options),
         budget_s=request.budget_s or user.value("budget", parse_duration) or DEFAULT_BUDGET_S,
         epochs=epochs or own.value("epochs", files.parse_epochs) or DEFAULT_EPOCHS,
+        epochs_are_given=epochs is not None,
+        target_epochs=target_epochs,
         max_trials=request.trials or user.value("trials", files.parse_trials),
         seed=_first(request.seed, user.value("seed", files.parse_seed), default=0),
-        within=_first(
-            request.within, user.value("within", files.parse_within), default=DEFAULT_WITHIN
-        ),
+        within=DEFAULT_WITHIN if within is None else within,
+        noise_allowance=DEFAULT_WITHIN if within is None else 0.0,
         sampler=request.sampler or user.value("sampler", files.parse_sampler) or "gain",
         data_fraction=request.data_fraction
         or user.value("data_fraction", files.parse_data_fraction),
@@ -125,7 +134,35 @@ def read_settings(request: SweepRequest) -> Settings:
         domains=user.domains(knobs) | assigned,
         baseline=user.baseline(knobs) | baseline,
     )
-    return with_spec(settings, request.tao_spec)
+    return _no_longer_than_target(with_spec(settings, request.tao_spec))
+
+
+def for_demo_data(settings: Settings) -> Settings:
+    """`settings` with the task's small demo sweep in place of its default space and baseline.
+
+    They come back unchanged if the user gave data, a file or weights of their own.
+    """
+    task = settings.task
+    if not task.demo_sweep or settings.data or settings.space_file or settings.weights:
+        return settings
+    demo = SweepFile(
+        Path(), node_of(task.demo_sweep, f"{type(task).__name__}.demo_sweep").mapping()
+    )
+    epochs = None if settings.epochs_are_given else demo.value("epochs", files.parse_epochs)
+    small = replace(
+        settings,
+        epochs=epochs or settings.epochs,
+        default_domains=demo.domains(task.all_knobs),
+        default_baseline=settings.default_baseline | demo.baseline(task.all_knobs),
+    )
+    return _no_longer_than_target(small)
+
+
+def _no_longer_than_target(settings: Settings) -> Settings:
+    """Unless the user asks for it, a trial does not train for longer than the real run will."""
+    if settings.epochs_are_given or settings.target_epochs is None:
+        return settings
+    return replace(settings, epochs=min(settings.epochs, settings.target_epochs))
 
 
 def describe_space_file(file: SweepFile, task: AnySweepable) -> SpaceFile:

@@ -52,6 +52,7 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
         settings,
         data=found.root,
         data_options=options | settings.data_options,
+        target_epochs=settings.target_epochs or spec.epochs,
         default_domains=domains,
         default_baseline=lr | baseline,
         tao_spec=path,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sweeper.core.config import Config, format_config
+from sweeper.core.config import Config, Measured, format_config
 from sweeper.core.errors import SweeperError
 from sweeper.core.events import Epoch, EpochFinished, JobEnded
 from sweeper.core.files import scratch_folder, write_file
@@ -29,6 +29,28 @@ from sweeper.trial.supervisor import Supervisor
 
 
 @dataclass(frozen=True)
+class SweepResult:
+    """What the sweep behind a config measured, to set beside a training's own result."""
+
+    measured: Measured
+    data_fraction: float  # of the training set, that the trial trained on
+    is_same_data: bool  # as this training's
+
+    def as_json(self, has_metric: bool) -> dict[str, Any]:
+        measured, higher = self.measured, self.measured.higher_fidelity
+        return {
+            "trial": measured.trial,
+            "metric": measured.metric if has_metric else None,
+            "epochs": measured.epochs,
+            "data_fraction": self.data_fraction,
+            "epoch_time_s": measured.epoch_time_s,
+            "epoch_time_estimated": measured.epoch_time_estimated,
+            "same_data": self.is_same_data,
+            "higher_fidelity": higher.model_dump() if higher else None,
+        }
+
+
+@dataclass(frozen=True)
 class Training:
     config: Config
     metric_name: str
@@ -38,6 +60,7 @@ class Training:
     hardware: str
     peak_ram_bytes: int | None
     train_share: float
+    in_sweep: SweepResult | None  # None for a config that no sweep measured
 
     @property
     def is_finished(self) -> bool:
@@ -60,6 +83,7 @@ class Training:
             "seed": self.seeds[0],
             "seeds": list(self.seeds),
             "epochs": len(self.curves[0]),
+            "data_fraction": self.train_share,
             "metric_name": self.metric_name,
             "metric": statistics.fmean(metrics) if metrics else None,
             "other_metrics": mean_metrics([epoch.score or epoch for epoch in last]),
@@ -74,6 +98,7 @@ class Training:
             "peak_ram_bytes": self.peak_ram_bytes,
             "hardware": self.hardware,
             "curve": [it.metric if it.is_scored and has_metric else None for it in self.curves[0]],
+            "in_sweep": self.in_sweep.as_json(has_metric) if self.in_sweep else None,
             "folder": str(self.folder.path),
             "weights_path": str(self.folder.weights) if self.is_finished and not command else None,
         }
@@ -116,8 +141,7 @@ def _train(
         job = job.model_copy(
             update={"data_index": search, "score_index": confirming if repeats.seeds else None}
         )
-        part = search_part(setup.data, repeats.portions, config.split_seed)
-        share = len(part.train) / len(setup.data.train) if part.train else repeats.portions.train
+        share = _trial_share(setup, repeats)
         job = _with_run(
             job, data_fraction=share, **({"data_dir": search} if search.is_dir() else {})
         )
@@ -143,7 +167,22 @@ def _train(
     finally:
         launcher.close()
     place, name = setup.hardware.slot_description, setup.task.metric_name
-    return Training(config, name, folder, seeds, curves, place, max(peaks) or None, share)
+    peak_bytes, in_sweep = max(peaks) or None, _sweep_result(setup)
+    return Training(config, name, folder, seeds, curves, place, peak_bytes, share, in_sweep)
+
+
+def _trial_share(setup: TrainSetup, measured: Measured) -> float:
+    """The share of the training set that the trial saw. Each class's part is rounded up."""
+    part = search_part(setup.data, measured.portions, setup.config.split_seed)
+    return len(part.train) / len(setup.data.train) if part.train else measured.portions.train
+
+
+def _sweep_result(setup: TrainSetup) -> SweepResult | None:
+    if (measured := setup.config.measured) is None:
+        return None
+    is_same_data = measured.data_fingerprint == setup.data.fingerprint()
+    share = _trial_share(setup, measured) if is_same_data else measured.portions.train
+    return SweepResult(measured, share, is_same_data)
 
 
 def _with_run(job: Job, **changes: object) -> Job:

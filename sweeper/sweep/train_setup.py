@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.command.task import check_limits
+from sweeper.core.command import Command
 from sweeper.core.config import Config, Measured
 from sweeper.core.errors import BadInputError
 from sweeper.core.hardware import Hardware
@@ -17,6 +18,7 @@ from sweeper.core.sweep_file import parse_assignments, parse_values
 from sweeper.core.text import counted
 from sweeper.data.index import DataIndex
 from sweeper.sweep.cache import cache_access
+from sweeper.sweep.command_settings import takes_epochs
 from sweeper.sweep.data import read_data
 from sweeper.sweep.lone_job import completed, hardware_for
 from sweeper.sweep.observer import Observer
@@ -96,9 +98,20 @@ def _requested_config(request: TrainRequest) -> tuple[AnySweepable, Config]:
     changes = {name: value for name, value in changes.items() if value is not None}
     if request.as_trial and changes:
         raise BadInputError(f"--as-trial repeats the trial exactly. Leave out --{min(changes)}.")
+    if request.as_trial and config.measured:
+        changes["epochs"] = config.measured.epochs
+    elif config.command and request.epochs not in (None, config.epochs):
+        _refuse_if_length_is_fixed(config.command)
     paths = {"data": request.data or config.data, "weights": request.weights or config.weights}
     resolved = {name: path.resolve() for name, path in paths.items() if path}
     return task, config.model_copy(update={**changes, **resolved})
+
+
+def _refuse_if_length_is_fixed(command: Command) -> None:
+    if not takes_epochs(command):
+        raise BadInputError(
+            "this command sets its own length. Pass {epochs} to it, or leave out --epochs."
+        )
 
 
 def _starting_weights(

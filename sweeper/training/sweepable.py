@@ -1,6 +1,7 @@
 """What a sweep needs to know of a training, whether sweeper's loop runs it or a command."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Generic
 
@@ -16,6 +17,9 @@ class Sweepable(ABC, Generic[ItemT]):
     goal: Goal = "maximize"
     knobs: tuple[Knob, ...] = ()
     space_file: Path | None = None  # the default search space
+    # `baseline`, `knobs` and `epochs` as in a sweep file, for a sweep of minutes on the demo data.
+    # Its `knobs` replace the default space, and its `baseline` is laid over the default one.
+    demo_sweep: Mapping[str, Any] = {}
     data_options: tuple[DataOption, ...] = ()
 
     @property

@@ -66,6 +66,17 @@ class ActionRecognition(ClassificationTask[Clip]):
     quick_knobs = MappingProxyType(
         {"rgb_seq_length": 16, "input_size": 32, "subtract_mean_frame": True} | QUICK_KNOBS
     )
+    demo_sweep = MappingProxyType(
+        {
+            "epochs": 6,
+            "baseline": quick_knobs | {"rgb_seq_length": 32, "input_size": 48, "workers": 0},
+            "knobs": {
+                "rgb_seq_length": [3, 8, 16, 32],
+                "input_size": [32, 48],
+                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
+            },
+        }
+    )
 
     def read_data(self, request: DataRequest) -> DataIndex[Clip]:
         return read_clips(request)

@@ -46,6 +46,16 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
         GROUP_OPTION,
     )
     quick_knobs = MappingProxyType({"input_size": 32} | shared.QUICK_KNOBS)
+    demo_sweep = MappingProxyType(
+        {
+            "epochs": 6,
+            "baseline": quick_knobs | {"input_size": 96, "workers": 0},
+            "knobs": {
+                "input_size": [32, 48, 64, 96],
+                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
+            },
+        }
+    )
 
     def read_data(self, request: DataRequest) -> DataIndex[ImageItem]:
         return read_images(request)

@@ -74,6 +74,17 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
     )
     data_options = DATA_OPTIONS
     quick_knobs = MappingProxyType({"input_size": 96} | shared.QUICK_KNOBS)
+    demo_sweep = MappingProxyType(
+        {
+            "epochs": 6,
+            "baseline": quick_knobs | {"input_size": 128, "mosaic_prob": 0.0, "workers": 0},
+            "knobs": {
+                "input_size": [64, 96, 128],
+                "model": ["anchor", "grid"],
+                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
+            },
+        }
+    )
 
     def read_data(self, request: DataRequest) -> DataIndex[BoxedImage]:
         return read_boxes(request)

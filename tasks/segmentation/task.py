@@ -56,6 +56,17 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
     )
     data_options = DATA_OPTIONS
     quick_knobs = MappingProxyType({"input_size": 64, "decoder_width": 8} | shared.QUICK_KNOBS)
+    demo_sweep = MappingProxyType(
+        {
+            "epochs": 6,
+            "baseline": quick_knobs | {"input_size": 96, "decoder_width": 16, "workers": 0},
+            "knobs": {
+                "input_size": [64, 96],
+                "decoder_width": [8, 16],
+                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
+            },
+        }
+    )
 
     def read_data(self, request: DataRequest) -> DataIndex[MaskedImage]:
         return read_masks(request)

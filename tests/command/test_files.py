@@ -142,3 +142,12 @@ def test_a_linked_part_keeps_items_whole_and_all_of_validation(tmp_path, forms, 
     assert kept == 1 or set(there.values()) == {0, 2}
     assert all(there["val", n] == 2 for n in range(8))
     assert (target / "data.yaml").read_text() == "data.yaml"
+
+
+def test_a_command_that_sets_its_own_length_takes_no_target(tmp_path):
+    fixed = 'command: [train, "{x}"]\nepochs: 3\nknobs: {x: [1, 2]}\n'
+    assert settings(tmp_path, fixed).epochs_are_given
+    with pytest.raises(BadInputError, match=r"sets its own length.*Pass {epochs}"):
+        settings(tmp_path, fixed, target_epochs=30)
+    free = settings(tmp_path, f"{USUAL}knobs: {{x: [1, 2]}}", target_epochs=30)
+    assert (free.target_epochs, free.epochs_are_given) == (30, False)

@@ -5,8 +5,9 @@ from sweeper.core.hardware import Hardware
 from sweeper.core.space import Choice, fixed
 from sweeper.data.index import DataIndex, Item
 from sweeper.sweep.request import SweepRequest
-from sweeper.sweep.settings import read_settings
+from sweeper.sweep.settings import for_demo_data, read_settings
 from sweeper.sweep.space import build_space
+from sweeper.training.registry import task_names
 
 DATA = DataIndex("", [Item(str(number), "a", "") for number in range(60)], [])
 FILE = """\
@@ -79,3 +80,49 @@ def test_a_default_gives_way_to_the_users_backbone():
 def test_values_that_can_never_train_are_refused(assignments, complaint):
     with pytest.raises(BadInputError, match=complaint):
         built(assignments=assignments)
+
+
+def test_only_epochs_that_the_user_gave_are_fixed(file):
+    assert not read_settings(SweepRequest("action_recognition")).epochs_are_given
+    assert read_settings(SweepRequest("action_recognition", epochs=12)).epochs_are_given
+    assert read_settings(SweepRequest(str(file))).epochs_are_given
+
+
+def test_the_real_runs_length_comes_from_the_option_or_the_file(file):
+    assert read_settings(SweepRequest(str(file))).target_epochs is None
+    file.write_text(f"{FILE}target_epochs: 50\n")
+    assert read_settings(SweepRequest(str(file))).target_epochs == 50
+    assert read_settings(SweepRequest(str(file), target_epochs=80)).target_epochs == 80
+
+
+@pytest.mark.parametrize(
+    ("epochs", "target", "expected"), [(None, 5, 5), (None, 50, 12), (9, 5, 9)]
+)
+def test_trials_are_no_longer_than_the_real_run_unless_asked(epochs, target, expected):
+    request = SweepRequest("action_recognition", epochs=epochs, target_epochs=target)
+    assert read_settings(request).epochs == expected
+
+
+@pytest.mark.parametrize(("within", "allowance"), [(None, 0.01), (0.01, 0), (0, 0)])
+def test_only_the_default_margin_allows_for_noise(within, allowance):
+    settings = read_settings(SweepRequest("action_recognition", within=within))
+    assert settings.noise_allowance == allowance
+
+
+def test_the_demo_keeps_every_clip_length_below_a_small_baseline():
+    demo = for_demo_data(read_settings(SweepRequest("action_recognition")))
+    assert demo.default_domains["rgb_seq_length"].values == (3, 8, 16, 32)
+    baseline = demo.default_baseline
+    assert (baseline["rgb_seq_length"], baseline["backbone"]) == (32, "test_resnet")
+    assert min(demo.default_domains["input_size"].values) < baseline["input_size"]
+
+
+@pytest.mark.parametrize("name", task_names())
+def test_every_demo_sweep_is_for_demo_data_only(name, tmp_path):
+    usual = read_settings(SweepRequest(name, epochs=2))
+    demo = for_demo_data(usual)
+    assert (demo.epochs, demo.default_baseline["pretrained"]) == (2, False)
+    (space := tmp_path / "space.yaml").write_text("knobs: {batch_size: [8, 16]}")
+    for own in ({"data": tmp_path}, {"space": space}, {"weights": ("resnet18=file",)}):
+        settings = read_settings(SweepRequest(name, **own))
+        assert for_demo_data(settings) is settings

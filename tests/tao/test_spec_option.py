@@ -127,6 +127,7 @@ def test_the_default_search_is_what_the_spec_can_say(tmp_path, mounted):
     assert swept == {"batch_size", "input_size", "backbone", "amp"}
     assert settings.default_domains["cache"].values == (False,)
     assert settings.default_baseline["model"] == "grid"
+    assert settings.target_epochs == read_spec(path).epochs is not None
     with pytest.raises(BadInputError, match="goes with the task object_detection, not segm"):
         read_settings(SweepRequest("segmentation", tao_spec=path))
 
