@@ -1,13 +1,17 @@
 """What `explain` found, as text or as JSON."""
 
 from sweeper.cli.terminal import Terminal
+from sweeper.core.state import SweepState
+from sweeper.core.text import counted
 from sweeper.report.answer import command_line
+from sweeper.report.effects.frames import frames_table
+from sweeper.report.effects.knob import KnobEffects
 from sweeper.report.effects.words import LEGEND, TOO_FEW, Explanation
 from sweeper.report.notices import notices
 from sweeper.sweep.results import Sweep
 
 
-def print_explanations(out: Terminal, sweep: Sweep, found: list[Explanation], is_one: bool) -> None:
+def print_explanations(out: Terminal, sweep: Sweep, found: list[KnobEffects], is_one: bool) -> None:
     spec = sweep.state.spec
     if out.as_json:
         out.json(
@@ -22,8 +26,8 @@ def print_explanations(out: Terminal, sweep: Sweep, found: list[Explanation], is
     if is_one:
         _print_one(out, sweep, found[0])
     elif found:
-        if known := [(one.knob, one.headline) for one in found if one.is_known]:
-            out.table(("Knob", "What it does"), known)
+        if rows := _overview_rows(found):
+            out.table(("Knob", "Around", "What it does"), rows)
             out.line()
         if unknown := [one.knob for one in found if not one.is_known]:
             out.prose(f"{TOO_FEW}: {', '.join(unknown)}.")
@@ -31,28 +35,58 @@ def print_explanations(out: Terminal, sweep: Sweep, found: list[Explanation], is
         out.line(f"Each value:  {command}")
     else:
         out.line("This sweep varied no knob.")
-    if spec.has_metric and (share := sweep.state.train_share) < 1:
-        out.prose(f"Scores are from {share:.0%} of the training data; times are for all of it.")
+    if spec.has_metric:
+        share, length = sweep.state.train_share, counted(sweep.state.epochs, "epoch")
+        part = f"{share:.0%} of the training data; times are for all of it"
+        out.prose(f"Scores are from {length} on {part if share < 1 else 'all the training data'}.")
     for notice in notices(sweep.state):
         out.prose(notice, "yellow")
 
 
-def _print_one(out: Terminal, sweep: Sweep, one: Explanation) -> None:
-    spec, effect = sweep.state.spec, one.effect
-    out.prose(one.headline, "bold")
+def print_frames(out: Terminal, state: SweepState) -> None:
+    """A score and a time for each listed `rgb_seq_length`; nothing if that was not swept."""
+    if (table := frames_table(state)) is None:
+        return
     out.line()
-    out.prose(f"Trial {effect.anchor.number} with each value of {one.knob}:")
-    columns = {one.knob: "value"}
+    out.prose(table.title)
+    out.table(table.headings, table.rows)
+    for note in table.notes:
+        out.prose(note, "dim")
+
+
+def _overview_rows(found: list[KnobEffects]) -> list[tuple[str, str, str]]:
+    rows = []
+    for effects in found:
+        known = [side for side in effects.sides if side.is_known]
+        is_for_both = effects.around_baseline is not None and effects.other is None
+        for side in known:
+            knob = effects.knob if side is known[0] else ""
+            rows.append((knob, "both" if is_for_both else side.name, side.headline))
+    return rows
+
+
+def _print_one(out: Terminal, sweep: Sweep, effects: KnobEffects) -> None:
+    for side in effects.sides:
+        out.prose(f"Around the {side.name}: {side.headline}", "bold")
+        out.line()
+        if side is effects.lead or side.is_known:
+            _print_values(out, side)
+    if effects.is_known:
+        out.prose(LEGEND, "dim")
+    if effects.is_worth_measuring:
+        command = command_line("explain", sweep.folder.path, "--knob", effects.knob, "--measure")
+        out.line(f"Settle it for the pick:  {command}")
+
+
+def _print_values(out: Terminal, side: Explanation) -> None:
+    spec, effect = side.effect.state.spec, side.effect
+    out.prose(f"Trial {effect.anchor.number} with each value of {side.knob}:")
+    columns = {side.knob: "value"}
     if spec.has_metric and not effect.is_speed_only:
         columns |= {f"{spec.metric_name} ": "metric", "Change": "gain"}
     columns |= {"Epoch": "epoch_time", "Pace": "speedup", "Trials": "trials"}
-    rows = [[getattr(one.cells(row), it) for it in columns.values()] for row in one.rows]
+    rows = [[getattr(side.cells(row), cell) for cell in columns.values()] for row in side.rows]
     out.table([heading.strip() for heading in columns], rows)
-    out.line()
-    for note in one.notes():
+    for note in side.notes():
         out.prose(note)
-    if one.is_known:
-        out.prose(LEGEND, "dim")
-    if one.is_worth_measuring:
-        command = command_line("explain", sweep.folder.path, "--knob", one.knob, "--measure")
-        out.line(f"Settle it:  {command}")
+    out.line()

@@ -7,17 +7,16 @@ from sweeper.core.space import Choice
 from sweeper.core.state import SweepState
 from sweeper.core.sweep_file import parse_assignments
 from sweeper.core.trial import Trial
-from sweeper.report.effects.effect import Effect, effects_of
 from sweeper.report.effects.evidence import Evidence
-from sweeper.report.effects.words import Explanation, explanations
+from sweeper.report.effects.knob import KnobEffects, all_knob_effects, knob_effects
 from sweeper.report.recommendation import default_pick
 
 
-def explain_knobs(state: SweepState, knob: str | None, values: str | None) -> list[Explanation]:
+def explain_knobs(state: SweepState, knob: str | None, values: str | None) -> list[KnobEffects]:
     if knob is None:
-        return explanations(effects_of(state, pick_to_explain(state)))
+        return all_knob_effects(state, pick_to_explain(state))
     asked = asked_values(state, knob, values)
-    return [Explanation(Effect(Evidence(state), knob, pick_to_explain(state), asked), asked)]
+    return [knob_effects(Evidence(state), knob, pick_to_explain(state), asked)]
 
 
 def pick_to_explain(state: SweepState) -> Trial:

@@ -6,6 +6,7 @@ from sweeper.core.ladder import Ladder, Rung
 from sweeper.core.space import grid_values
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
+from sweeper.core.variation import varied
 from sweeper.report.effects.levels import is_continuous, levels_of
 from sweeper.sweep.explain import pick_to_explain
 from sweeper.sweep.observer import Observer
@@ -36,13 +37,16 @@ def anchor_for(state: SweepState, knob: str) -> Trial:
 def ladder_around(
     pick: Trial, knob: str, values: tuple[KnobValue, ...], prepared: Prepared, observer: Observer
 ) -> Ladder:
-    """Speed knobs are kept too, so that the times differ by this knob alone."""
-    known = prepared.task.all_knobs
+    """The pick with each value, changed fairly: a clip keeps its window where the space allows.
+
+    Speed knobs are kept too, so that the times differ by this knob alone.
+    """
+    known, space = prepared.task.all_knobs, prepared.spec.space
     own = prepared.spec.baseline | pick.knobs  # the task may have gained knobs since
     base = own | pick.drawn | {name: it for name, it in own.items() if known[name].speed_only}
     rungs, seen, left_out = [], {identity(own)}, []
     for value in (it for it in values if it != own[knob]):
-        drawn, setting = base | {knob: value}, f"{knob}={format_value(value)}"
+        drawn, setting = varied(space, base, knob, value), f"{knob}={format_value(value)}"
         try:
             knobs = prepared.settler.settle(drawn)
         except BadInputError as error:

@@ -14,7 +14,7 @@ from tests.support.simulation import Simulation, Truth
 
 
 def explained(trials, knob="frames", values="32,8", truth=noisy_truth, **options):
-    return explain_knobs(listed_sweep(trials, truth, **options).state, knob, values)[0]
+    return explain_knobs(listed_sweep(trials, truth, **options).state, knob, values)[0].around_pick
 
 
 def change_in(*arguments, **options):
@@ -89,7 +89,7 @@ def test_a_knob_without_effect_is_not_given_one():
 def test_a_speed_knob_cannot_change_the_score():
     trials = [it | {"workers": at % 2} for at, it in enumerate(drawn(30))]
     state = listed_sweep(trials, space=SPACE.replace("{", "{workers: [0, 1], ", 1)).state
-    (one,) = explain_knobs(state, "workers", "0,1")
+    one = explain_knobs(state, "workers", "0,1")[0].around_pick
     assert one.headline.startswith("From 0 to 1, an epoch is ")
     assert one.headline.endswith("The score cannot change.")
     assert one.facts()["change"]["speedup"] == pytest.approx(2, rel=0.01)

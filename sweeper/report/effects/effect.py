@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from sweeper.core.knobs import KnobValue
-from sweeper.core.state import SweepState
+from sweeper.core.knobs import KnobValue, KnobValues
 from sweeper.core.trial import Trial, Trust
+from sweeper.core.variation import FRAMES_KNOB, STRIDE_KNOB, varied
 from sweeper.report.effects.evidence import Evidence
 from sweeper.report.effects.levels import Level, is_continuous, place_of
 from sweeper.report.effects.regression import Regression
 
 Basis = Literal["measured", "one_run", "estimated", "speed_only", "too_few", "confounded"]
+Side = Literal["pick", "baseline"]
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,26 @@ class Tally:
 
 
 class Effect:
+    """One knob's effect around one trial, the `anchor`, whose other knobs are kept.
+
+    Around the pick, that is the pick, or the earlier pick that the knob's ladder was measured on.
+    Around the baseline, it is the sweep's anchor: the baseline, or its smaller stand-in.
+    """
+
     def __init__(
-        self, evidence: Evidence, knob: str, pick: Trial, asked: tuple[KnobValue, ...] = ()
+        self,
+        evidence: Evidence,
+        knob: str,
+        pick: Trial,
+        asked: tuple[KnobValue, ...] = (),
+        around: Side = "pick",
     ) -> None:
         self._evidence, self.state, self.knob = evidence, evidence.state, knob
         self.is_speed_only = knob in self.state.spec.speed_knobs
-        self.pick = pick
-        # The ladder stays the best evidence when a trial that is off it becomes the pick.
-        around = self.state.trials[self.state.ladders.anchors.get(knob, pick.number)]
-        is_usable = around.metric is not None and around.epoch_time_s is not None
-        is_on_it = set(evidence.differences(pick, around)) <= {knob}
-        self.anchor = around if is_usable and not is_on_it else pick
-        self._rungs = [it for it in self.state.trials if self._is_rung(it)]
+        self.pick, self.around = pick, around
+        self.anchor = self._pick_or_ladder() if around == "pick" else self.state.anchor or pick
+        self.timed_anchor = self._twin_or_anchor()  # which times are compared with
+        self._rungs = [trial for trial in self.state.trials if self._is_rung(trial)]
         self.levels = evidence.levels[knob]
         is_exact = knob in self.state.ladders.anchors or bool(asked)
         if is_exact and is_continuous(self.state.spec.space.domains[knob]):
@@ -78,13 +87,15 @@ class Effect:
             found = self._evidence.score_intervals.of_gain(after, before)
             gain = (after.metric or 0) - (before.metric or 0)
             return Change("measured", gain, (found.low, found.high) if found else None)
-        return Change("one_run", (after.search_metric or 0) - (before.search_metric or 0))
+        return self.first_run_gain(before, after)
 
     def speedup(self, start: Level, end: Level) -> Change:
         before, after = self.timed_rung(start), self.timed_rung(end)
         if before and after:
             before, after = _as_timed_alike(before, after)
         if before and after and before.epoch_time_s and after.epoch_time_s:
+            if before.sitting != after.sitting:  # the machine's own speed may have changed
+                return Change("one_run", before.epoch_time_s / after.epoch_time_s)
             interval = self._evidence.time_intervals.of_speedup(after, before)
             is_exact = not (before.epoch_time_estimated or after.epoch_time_estimated)
             basis: Basis = "measured" if is_exact or interval else "one_run"
@@ -95,9 +106,17 @@ class Effect:
         low, high = map(math.exp, found.interval)
         return Change(found.basis, math.exp(found.amount), (low, high))
 
+    def first_run_gain(self, before: Trial, after: Trial) -> Change:
+        gain = (after.search_metric or 0) - (before.search_metric or 0)
+        return Change("one_run", gain, self._evidence.first_run_interval(after, before))
+
     def scored_rung(self, level: Level) -> Trial | None:
-        finished = [it for it in self._rungs_at(level) if it.metric is not None]
-        return max(finished, key=lambda it: (it is self.anchor, len(it.confirmed)), default=None)
+        finished = [trial for trial in self._rungs_at(level) if trial.metric is not None]
+        return max(
+            finished,
+            key=lambda trial: (trial is self.anchor, self.is_fair(trial), len(trial.confirmed)),
+            default=None,
+        )
 
     def rungs_within(self, level: Level) -> list[Trial]:
         """Finished ones in another part of a range, whose estimate they may contradict."""
@@ -107,29 +126,82 @@ class Effect:
         return [it for it in finished if self.level_of(it.knobs[self.knob]) == level]
 
     def failed_rung(self, level: Level) -> Trial | None:
-        failed = (it for it in self._rungs_at(level) if it.has_failed and self._is_alike(it))
-        return next(failed, None)
+        failed = (trial for trial in self._rungs_at(level) if trial.has_failed)
+        return next(filter(self._is_comparable, failed), None)
 
     def timed_rung(self, level: Level) -> Trial | None:
-        """Other speed knobs will do where probes chose them, which is never so for the baseline."""
-        may_differ = not self.is_speed_only and self.anchor.has_chosen_speed
         timed = [
             trial
             for trial in self._rungs_at(level)
-            if trial.epoch_time_s and not trial.is_timed_elsewhere
-            if self._is_alike(trial) or (may_differ and trial.has_chosen_speed)
+            if trial.epoch_time_s and not trial.is_timed_elsewhere and self._is_comparable(trial)
         ]
         return max(
-            timed, key=lambda it: (it is self.anchor, self._is_alike(it), it.trust), default=None
+            timed,
+            key=lambda trial: (
+                trial is self.timed_anchor,
+                self.is_fair(trial),
+                self._is_alike(trial),
+                trial.trust,
+            ),
+            default=None,
         )
 
+    def rung(self, level: Level) -> Trial | None:
+        """The trial that stands for this value: one with a score, or else one with a time."""
+        return self.scored_rung(level) or self.timed_rung(level)
+
+    def is_fair(self, trial: Trial) -> bool:
+        """Whether the knobs that must move with this one did, as a stride does with frames."""
+        along = self._moved_along(trial.knobs[self.knob])
+        return all(trial.drawn.get(name) == value for name, value in along.items())
+
+    def _moved_along(self, value: KnobValue) -> KnobValues:
+        """The other knobs that a fair change of the anchor to `value` sets anew."""
+        drawn = self.anchor.knobs | self.anchor.drawn
+        changed = varied(self.state.spec.space, drawn, self.knob, value)
+        return {
+            name: new for name, new in changed.items() if name != self.knob and new != drawn[name]
+        }
+
+    def _pick_or_ladder(self) -> Trial:
+        """The ladder stays the best evidence when a trial that is off it becomes the pick."""
+        pick = self.pick
+        around = self.state.trials[self.state.ladders.anchors.get(self.knob, pick.number)]
+        is_on_it = set(self._evidence.differences(pick, around)) <= {self.knob}
+        # From another number of frames, other strides would be fair than those of the ladder.
+        has_same_rungs = is_on_it and not (self.knob == FRAMES_KNOB and window_of(around))
+        return around if is_measured(around) and not has_same_rungs else pick
+
+    def _twin_or_anchor(self) -> Trial:
+        """The baseline keeps the user's speed knobs, while probes choose those of its variants.
+
+        Comparing their times would credit this knob with the gain from workers or the cache. A
+        ladder's rungs, though, keep the speed knobs of the trial that they surround.
+        """
+        anchor = self.anchor
+        has_ladder = self.state.ladders.anchors.get(self.knob) == anchor.number
+        if self.is_speed_only or anchor.has_chosen_speed or has_ladder:
+            return anchor
+        return self._evidence.twin_of(anchor) or anchor
+
+    def _is_comparable(self, trial: Trial) -> bool:
+        """Other speed knobs will do where probes chose them on both sides, or for the walk."""
+        if self._is_alike(trial):
+            return True
+        are_probed = self.timed_anchor.has_chosen_speed or trial.origin == "step"
+        return not self.is_speed_only and trial.has_chosen_speed and are_probed
+
     def _is_alike(self, trial: Trial) -> bool:
-        """In its speed knobs too."""
-        return set(self._evidence.differences(trial, self.anchor)) <= {self.knob}
+        """Whether a rung has the speed knobs of the trial that it is timed against."""
+        differences = set(self._evidence.differences(trial, self.timed_anchor)) - {self.knob}
+        return differences.isdisjoint(self.state.spec.speed_knobs)
 
     def _is_rung(self, trial: Trial) -> bool:
-        allowed = {self.knob, *self.state.spec.speed_knobs}
-        return allowed.issuperset(self._evidence.differences(trial, self.anchor))
+        others = set(self._evidence.differences(trial, self.anchor))
+        others -= {self.knob, *self.state.spec.speed_knobs}
+        if not others:
+            return True
+        return others <= self._moved_along(trial.knobs[self.knob]).keys() and self.is_fair(trial)
 
     def _rungs_at(self, level: Level) -> list[Trial]:
         """One trial does not stand for a whole part of a range."""
@@ -194,6 +266,15 @@ def _as_timed_alike(*trials: Trial) -> tuple[Trial, ...]:
     return tuple(trial.as_timed(max(shared)) for trial in trials) if shared else trials
 
 
-def effects_of(state: SweepState, pick: Trial) -> list[Effect]:
-    evidence = Evidence(state)
-    return [Effect(evidence, knob, pick) for knob in state.spec.open_knobs]
+def is_measured(trial: Trial) -> bool:
+    """Whether a trial has both a score and a time, so that others can be compared with it."""
+    return trial.metric is not None and trial.epoch_time_s is not None
+
+
+def window_of(trial: Trial) -> int | None:
+    """How many of a video's frames a clip spans; None unless its frames are consecutive."""
+    frames, stride = trial.knobs.get(FRAMES_KNOB), trial.knobs.get(STRIDE_KNOB)
+    is_windowed = trial.knobs.get("sample_strategy") == "consecutive"
+    if is_windowed and isinstance(frames, int) and isinstance(stride, int):
+        return frames * stride
+    return None

@@ -1,11 +1,13 @@
 """What a sweep's trials can say of its knobs, gathered once for all of them."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
+from sweeper.core.events import Score
 from sweeper.core.intervals import Intervals, TimeIntervals
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial, Trust
+from sweeper.core.trial import Retraining, Trial, Trust
 from sweeper.report.effects.levels import levels_of
 from sweeper.report.effects.regression import Design, Observation
 
@@ -60,6 +62,32 @@ class Evidence:
             if trial.knobs[name] != other.knobs[name]
             and (name in speed or trial.drawn[name] != other.drawn[name])
         ]
+
+    def first_run_interval(self, trial: Trial, other: Trial) -> tuple[float, float] | None:
+        """For the gain of `trial`'s first run over `other`'s, paired by validation item.
+
+        None unless both runs have scores for the same groups of items.
+        """
+        if not len(trial.search_groups) == len(other.search_groups) > 1:
+            return None
+        found = self.score_intervals.of_gain(self._first_run(trial), self._first_run(other))
+        return (found.low, found.high) if found else None
+
+    def twin_of(self, trial: Trial) -> Trial | None:
+        """The timed trial with the same learning knobs, whose speed knobs were chosen by probes."""
+        speed_knobs = set(self.state.spec.speed_knobs)
+        twins = [
+            other
+            for other in self.state.trials
+            if other.has_chosen_speed and other.epoch_time_s and not other.has_failed
+            if not other.is_timed_elsewhere and speed_knobs >= set(self.differences(other, trial))
+        ]
+        return max(twins, key=lambda twin: twin.trust, default=None)
+
+    def _first_run(self, trial: Trial) -> Trial:
+        """The trial as if its first run were its only confirming one."""
+        score = Score(metric=trial.curve[-1].metric, groups=trial.search_groups)
+        return replace(trial, retrainings=(Retraining(self.state.spec.seed, score=score),))
 
     @property
     def _all_timed(self) -> list[Trial | Observation]:

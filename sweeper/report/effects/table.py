@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from sweeper.core.intervals import possible_scores
-from sweeper.core.trial import BASELINE
 from sweeper.report.effects.effect import Change, Effect, Tally
 from sweeper.report.effects.levels import Level
 
@@ -24,8 +23,11 @@ class Row:
 
 def rows_of(effect: Effect) -> list[Row]:
     state, anchor, rows = effect.state, effect.anchor, []
-    assert anchor.metric is not None and anchor.epoch_time_s is not None
-    holders = {"pick": effect.pick, "baseline": state.trials[BASELINE]}
+    own_time_s = effect.timed_anchor.epoch_time_s
+    assert anchor.metric is not None and own_time_s is not None and state.baseline is not None
+    holders = {"pick": effect.pick, "baseline": state.baseline}
+    if effect.around == "baseline" and anchor is not state.baseline:
+        holders["stand-in"] = anchor
     least, most = possible_scores(state)
     for level in effect.levels:
         is_own = level == effect.reference
@@ -34,9 +36,9 @@ def rows_of(effect: Effect) -> list[Row]:
         metric = anchor.metric if is_own and state.spec.has_metric else None
         if gain and gain.amount is not None:
             metric = min(most, max(least, anchor.metric + gain.amount))
-        time_s = anchor.epoch_time_s if is_own else None
+        time_s = own_time_s if is_own else None
         if speedup and speedup.amount:
-            time_s = anchor.epoch_time_s / speedup.amount
+            time_s = own_time_s / speedup.amount
         roles = tuple(
             role for role, it in holders.items() if effect.level_of(it.knobs[effect.knob]) == level
         )

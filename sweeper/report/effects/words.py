@@ -7,11 +7,12 @@ from typing import Any
 
 from sweeper.core.goal import format_gain, format_metric
 from sweeper.core.intervals import CONFIDENCE
-from sweeper.core.knobs import KnobValue, format_value
+from sweeper.core.knobs import KnobValue, format_knobs, format_value
 from sweeper.core.text import counted, some_of
 from sweeper.core.trial import SAME_TIME
 from sweeper.core.units import format_duration
-from sweeper.report.effects.effect import Change, Effect
+from sweeper.core.variation import FRAMES_KNOB, STRIDE_KNOB
+from sweeper.report.effects.effect import Change, Effect, window_of
 from sweeper.report.effects.levels import Level
 from sweeper.report.effects.regression import LEAST_TRIALS
 from sweeper.report.effects.table import Row, change_facts, level_facts, row_facts, rows_of
@@ -24,6 +25,7 @@ LEGEND = (
 TOO_FEW = "The trials are too few or too confounded to say what these do"
 _UNKNOWN = {"too_few": "too few trials", "confounded": "confounded"}
 _ROUGH = ("estimated", "one_run")
+_SAME_WINDOW = 1.25  # closer than this, two clips span about as much of a video
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Cells:
 
 
 class Explanation:
+    """A knob's effect around one trial, in words."""
+
     def __init__(self, effect: Effect, asked: tuple[KnobValue, ...] = ()) -> None:
         self.effect, self.knob, self._spec = effect, effect.knob, effect.state.spec
         self._asked = [level for value in asked if (level := effect.level_of(value))]
@@ -52,9 +56,37 @@ class Explanation:
             return own, self._asked[0]
         if not (others := [row for row in self.rows if row.level != own]):
             return None
-        if baseline := next((row for row in others if "baseline" in row.roles), None):
-            return baseline.level, own
+        by_role = {role: row.level for row in others for role in row.roles}
+        if self.effect.around == "pick" and "baseline" in by_role:
+            return by_role["baseline"], own
+        if self.effect.around == "baseline" and "pick" in by_role:
+            return own, by_role["pick"]
         return own, max(others, key=lambda it: (it.metric is not None, _size(it.speedup))).level
+
+    @property
+    def name(self) -> str:
+        """What to call the trial whose other knobs are kept."""
+        effect = self.effect
+        if effect.around == "pick":
+            return "pick" if effect.anchor is effect.pick else "earlier pick"
+        return "baseline" if effect.anchor is effect.state.baseline else "baseline's stand-in"
+
+    @cached_property
+    def support(self) -> tuple[int, int, int]:
+        """How many figures come from two trials: of a fair pair, of any, and with repeated runs.
+
+        If the user asked about some values, only that step counts.
+        """
+        effect = self.effect
+        steps = [(effect.reference, row.level) for row in self.rows if row.speedup]
+        fair = direct = repeated = 0
+        for step in [self.step] if self._asked and self.step else steps:
+            bases = [effect.speedup(*step).basis]
+            bases += [effect.gain(*step).basis] if self._spec.has_metric else []
+            count = bases.count("measured") + bases.count("one_run")
+            fair += count if all(map(self._is_fair, step)) else 0
+            direct, repeated = direct + count, repeated + bases.count("measured")
+        return fair, direct, repeated
 
     @property
     def weight(self) -> float:
@@ -81,7 +113,8 @@ class Explanation:
     def is_worth_measuring(self) -> bool:
         """Not for a value with which the anchor fails, nor for single runs that were asked for."""
         settled = {"measured", "speed_only", *["one_run"] * (not self._spec.fresh_seeds)}
-        return any(
+        is_unfair = not all(self._is_fair(row.level) for row in self.rows)
+        return is_unfair or any(
             change.basis not in settled
             for row in self.rows
             if not self.effect.failed_rung(row.level)
@@ -90,11 +123,15 @@ class Explanation:
 
     def sentence(self, start: Level, end: Level) -> str:
         parts = [self._time_words(start, end)]
-        parts += [self._score_words(start, end)] * self._spec.has_metric
+        parts += [self._score_words(start, end)] if self._spec.has_metric else []
+        if windows := self._changed_window(start, end):
+            parts.append(
+                f"The clip's window changed too, from {windows[0]} to {windows[1]} frames."
+            )
         return f"From {start.label} to {end.label}, {' '.join(parts)}"
 
     def cells(self, row: Row) -> Cells:
-        tally, anchor = row.tally, self.effect.anchor
+        tally, anchor = row.tally, self.effect.timed_anchor
         counts = [f"{tally.finished} finished", f"{tally.timed} timed"]
         counts += [f"{tally.failed} failed"] * bool(tally.failed)
         is_rough_time = row.speedup.basis in _ROUGH if row.speedup else anchor.epoch_time_estimated
@@ -103,7 +140,7 @@ class Explanation:
         return Cells(
             value=row.level.label + f" ({whose})" * bool(whose),
             metric="" if row.metric is None else "~" * is_rough_score + format_metric(row.metric),
-            gain=_gain_cell(row.gain),
+            gain=gain_cell(row.gain),
             epoch_time="~" * is_rough_time + format_duration(row.epoch_time_s)
             if row.epoch_time_s
             else "",
@@ -113,8 +150,9 @@ class Explanation:
 
     def notes(self) -> list[str]:
         effect, notes = self.effect, []
-        if effect.anchor is not effect.pick:
+        if effect.around == "pick" and effect.anchor is not effect.pick:
             notes.append(f"The other knobs are trial {effect.anchor.number}'s, an earlier pick.")
+        notes += self.twin_notes()
         for row in self.rows:
             setting = f"{self.knob}={row.level.label}"
             is_estimate = row.gain is not None and row.gain.basis == "estimated"
@@ -134,14 +172,34 @@ class Explanation:
                 )
             if failed := effect.failed_rung(row.level):
                 notes.append(f"With {setting} it fails ({failed.status}): {failed.cause}")
-            rung = effect.timed_rung(row.level)
-            settled = [
-                name
-                for name in self._spec.open_knobs
-                if rung and name != self.knob and rung.knobs[name] != effect.anchor.knobs[name]
-            ]
-            if settled:
-                notes.append(f"With {setting}, {some_of(settled)} changed too.")
+            notes += self.side_changes(row.level)
+        return notes
+
+    def twin_notes(self) -> list[str]:
+        """Says so if the times are not at the anchor's own speed knobs."""
+        anchor, twin = self.effect.anchor, self.effect.timed_anchor
+        probed = {name: value for name, value in twin.knobs.items() if value != anchor.knobs[name]}
+        if not probed:
+            return []
+        return [
+            f"Times are compared with trial {twin.number}, which is the {self.name} with "
+            f"{format_knobs(probed)}, since probes chose the other trials' speed knobs too."
+        ]
+
+    def side_changes(self, level: Level) -> list[str]:
+        """What else differs between the anchor and the trial that stands for this value."""
+        effect, setting, notes = self.effect, f"{self.knob}={level.label}", []
+        stride = self._stride_words(level)
+        if stride:
+            notes.append(f"With {setting}, {stride}.")
+        timed, told = effect.timed_rung(level), {self.knob, STRIDE_KNOB} if stride else {self.knob}
+        settled = [
+            name
+            for name in self._spec.open_knobs
+            if timed and name not in told and timed.knobs[name] != effect.timed_anchor.knobs[name]
+        ]
+        if settled:
+            notes.append(f"With {setting}, {some_of(settled)} changed too.")
         return notes
 
     def facts(self) -> dict[str, Any]:
@@ -152,14 +210,40 @@ class Explanation:
             change = {"from": level_facts(step[0]), "to": level_facts(step[1])}
             change |= change_facts(gain, effect.speedup(*step))
         return {
-            "knob": self.knob,
-            "speed_only": effect.is_speed_only,
             "trial": effect.anchor.number,
+            "timed_trial": effect.timed_anchor.number,
             "summary": self.headline,
             "change": change,
             "rows": [row_facts(row) for row in self.rows],
             "notes": self.notes(),
         }
+
+    def _is_fair(self, level: Level) -> bool:
+        rung = self.effect.rung(level)
+        return rung is None or self.effect.is_fair(rung)
+
+    def _changed_window(self, start: Level, end: Level) -> tuple[int, int] | None:
+        """The frames that a clip spans before and after, if the trials compared differ in that."""
+        if self.knob != FRAMES_KNOB:
+            return None
+        before, after = (
+            window_of(rung) if (rung := self.effect.rung(level)) else None for level in (start, end)
+        )
+        if before and after and max(before, after) > _SAME_WINDOW * min(before, after):
+            return before, after
+        return None
+
+    def _stride_words(self, level: Level) -> str | None:
+        effect, rung = self.effect, self.effect.rung(level)
+        if self.knob != FRAMES_KNOB or rung is None or not window_of(rung):
+            return None
+        stride = rung.knobs[STRIDE_KNOB]
+        has_moved = stride != effect.anchor.knobs[STRIDE_KNOB]
+        words = f"{STRIDE_KNOB} {'is' if has_moved else 'stayed at'} {stride}"
+        if windows := self._changed_window(effect.reference, level):
+            nearest = ", the nearest that the space allows" if effect.is_fair(rung) else ""
+            return f"{words}{nearest}, so a clip spans {windows[1]} frames, not {windows[0]}"
+        return f"{words}, which keeps the clip's window" if has_moved else None
 
     def _time_words(self, start: Level, end: Level) -> str:
         change = self.effect.speedup(start, end)
@@ -178,12 +262,13 @@ class Explanation:
         if change.amount is None:
             return f"The score is unknown: {self._why_unknown(change, start, end, 'finished')}."
         if not _is_clear(change, 0):
-            return f"There is no clear change in {name}: {_gain_cell(change)}."
+            return f"There is no clear change in {name}: {gain_cell(change)}."
         way = "falls" if change.amount < 0 else "rises"
         words = f"The {name} {way} by {'about ' * (change.basis == 'estimated')}"
         words += format_metric(abs(change.amount))
         if change.interval:
-            return f"{words} ({_gain_ends(change.interval)})."
+            runs = ", on one run each" if change.basis == "one_run" else ""
+            return f"{words} ({_gain_ends(change.interval)}){runs}."
         return f"{words}, on one run each, so part of that is luck."
 
     def _why_unknown(self, change: Change, start: Level, end: Level, what: str) -> str:
@@ -196,12 +281,6 @@ class Explanation:
             return f"too few trials {done.replace('was', 'were')}"
         how_many = f"only {counted(counts[label], 'trial')}" if counts[label] else "no trial"
         return f"{how_many} {done} with {label}"
-
-
-def explanations(effects: list[Effect]) -> list[Explanation]:
-    """Learning knobs before speed knobs, and of each the weightiest first."""
-    found = [Explanation(effect) for effect in effects]
-    return sorted(found, key=lambda it: (it.effect.is_speed_only, -it.weight))
 
 
 def _is_clear(change: Change | None, nothing: float) -> bool:
@@ -221,7 +300,7 @@ def _gain_ends(interval: tuple[float, float]) -> str:
     return " to ".join(map(format_gain, interval))
 
 
-def _gain_cell(change: Change | None) -> str:
+def gain_cell(change: Change | None) -> str:
     if change is None or change.amount is None:
         return _UNKNOWN[change.basis] if change else ""
     if change.basis == "speed_only":

@@ -7,9 +7,9 @@ from pathlib import Path
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report.answer import command_line
-from sweeper.report.effects.effect import effects_of
+from sweeper.report.effects.knob import KnobEffects, all_knob_effects
 from sweeper.report.effects.table import Row
-from sweeper.report.effects.words import Cells, Explanation, explanations
+from sweeper.report.effects.words import Cells, Explanation
 
 _MOST_ROWS = 12
 
@@ -26,55 +26,79 @@ class CardRow:
 
 
 @dataclass(frozen=True)
+class CardSide:
+    """The knob's effect around one trial."""
+
+    name: str  # such as "baseline" or "pick"
+    trial: int
+    headline: str
+    rows: list[CardRow]
+    notes: list[str]
+    is_known: bool
+
+
+@dataclass(frozen=True)
 class Card:
     knob: str
     is_speed_only: bool
-    headline: str
-    step: tuple[int, int] | None  # the rows that the headline compares
-    sentences: dict[str, str]  # by "FROM TO", which are rows
-    rows: list[CardRow]
-    notes: list[str]
+    lead: CardSide
+    other: CardSide | None
+    step: tuple[int, int] | None  # the lead's rows that its headline compares
+    sentences: dict[str, str]  # by "FROM TO", which are rows of the lead
     settle: str | None  # the command that would
     is_known: bool
 
 
 def knob_cards(state: SweepState, pick: Trial, place: Path) -> list[Card]:
-    found = explanations(effects_of(state, pick))
-    scores = [it for one in found for row in one.rows for it in (row.metric,) if it is not None]
-    ends = [end for one in found for row in one.rows for end in _score_ends(row) or ()]
-    low, high = min(scores + ends, default=0), max(scores + ends, default=1)
+    """All cards share one scale of scores, so that knobs can be compared by eye."""
+    found = all_knob_effects(state, pick)
+    rows = [row for effects in found for side in effects.sides for row in side.rows]
+    scores = [row.metric for row in rows if row.metric is not None]
+    scores += [end for row in rows for end in _score_ends(row) or ()]
+    low, high = min(scores, default=0), max(scores, default=1)
     if state.spec.data.chance is not None:
         low, high = max(0, low), min(1, high)
-    return [_card(one, (low, high), place) for one in found]
+    return [_card(effects, (low, high), place) for effects in found]
 
 
-def _card(one: Explanation, scale: tuple[float, float], place: Path) -> Card:
-    """All cards share one scale of scores, so that knobs can be compared by eye."""
-    step = one.step or ()
-    rows = sorted(
-        one.rows,
-        key=lambda it: (it.level not in step and not it.roles, -it.tally.finished, -it.tally.timed),
+def _card(effects: KnobEffects, scale: tuple[float, float], place: Path) -> Card:
+    lead, step = effects.lead, effects.lead.step
+    levels = [row.level for row in _shown_rows(lead)]
+    return Card(
+        knob=effects.knob,
+        is_speed_only=lead.effect.is_speed_only,
+        lead=_card_side(lead, scale),
+        other=_card_side(effects.other, scale) if effects.other else None,
+        step=(levels.index(step[0]), levels.index(step[1])) if step else None,
+        sentences={
+            f"{start} {end}": lead.sentence(levels[start], levels[end])
+            for start, end in itertools.permutations(range(len(levels)), 2)
+        },
+        settle=command_line("explain", place, "--knob", effects.knob, "--measure")
+        if effects.is_worth_measuring
+        else None,
+        is_known=effects.is_known,
     )
-    rows = sorted(rows[:_MOST_ROWS], key=one.rows.index)
-    levels, slowest_s = [it.level for it in rows], max(it.epoch_time_s or 0 for it in rows)
+
+
+def _card_side(side: Explanation, scale: tuple[float, float]) -> CardSide:
+    rows = _shown_rows(side)
+    slowest_s = max(row.epoch_time_s or 0 for row in rows)
 
     def at(metric: float) -> float:
         low, high = scale
         return 100 * min(1, max(0, (metric - low) / (high - low))) if high > low else 50
 
-    left_out = len(one.rows) - len(rows)
-    return Card(
-        knob=one.knob,
-        is_speed_only=one.effect.is_speed_only,
-        headline=one.headline,
-        step=(levels.index(step[0]), levels.index(step[1])) if step else None,
-        sentences={
-            f"{start} {end}": one.sentence(levels[start], levels[end])
-            for start, end in itertools.permutations(range(len(levels)), 2)
-        },
+    notes = side.notes()
+    if left_out := len(side.rows) - len(rows):
+        notes.append(f"`sweeper explain` lists {left_out} more values.")
+    return CardSide(
+        name=side.name,
+        trial=side.effect.anchor.number,
+        headline=side.headline,
         rows=[
             CardRow(
-                cells=one.cells(row),
+                cells=side.cells(row),
                 label=row.level.label,
                 is_anchor=row.speedup is None,
                 score_at=None if row.metric is None else at(row.metric),
@@ -83,12 +107,23 @@ def _card(one: Explanation, scale: tuple[float, float], place: Path) -> Card:
             )
             for row in rows
         ],
-        notes=one.notes() + [f"`sweeper explain` lists {left_out} more values."] * bool(left_out),
-        settle=command_line("explain", place, "--knob", one.knob, "--measure")
-        if one.is_worth_measuring
-        else None,
-        is_known=one.is_known,
+        notes=notes,
+        is_known=side.is_known,
     )
+
+
+def _shown_rows(side: Explanation) -> list[Row]:
+    """Those that the headline names, then those with the most trials, in the knob's own order."""
+    step = side.step or ()
+    by_interest = sorted(
+        side.rows,
+        key=lambda row: (
+            row.level not in step and not row.roles,
+            -row.tally.finished,
+            -row.tally.timed,
+        ),
+    )
+    return sorted(by_interest[:_MOST_ROWS], key=side.rows.index)
 
 
 def _score_ends(row: Row) -> tuple[float, float] | None:
