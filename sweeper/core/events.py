@@ -16,9 +16,8 @@ from sweeper.core.spec import SweepSpec
 # A retraining starts a finished trial again from a fresh seed.
 JobKind = Literal["probe", "train", "retrain", "timing"]
 Stage = Literal["plan", "search", "confirm", "ladder"]
-# Who asked for a trial: the plan, the walk's steps and their combinations, or the check of a
-# changed batch size. The baseline and twins count as the race's.
-Origin = Literal["race", "stand_in", "step", "combination", "counterpart"]
+# What a trial was made for. The baseline and twins count as the race's.
+Origin = Literal["race", "stand_in", "step", "combination"]
 Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]
 Outcome = Literal["done", "interrupted", "out_of_budget", "too_slow", "disk_full"] | Failure
 Ending = Literal[

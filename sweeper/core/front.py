@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from sweeper.core.errors import unknown_name
@@ -11,6 +11,7 @@ from sweeper.core.noise import gap_error
 from sweeper.core.price import Prices
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
+from sweeper.core.variation import is_batch_size
 
 Thrift = Literal["time", "gpu_seconds", "price"]
 DEFAULT_WITHIN = 0.01
@@ -139,13 +140,25 @@ def overruled(state: SweepState) -> list[Trial]:
 def contending_points(state: SweepState) -> list[Point]:
     """The finished trials, without those whose claim to the lead the higher fidelity has undone.
 
-    Once a finalist is overruled, short runs have misled, so only the other finalists may lead.
+    Once a finalist is overruled, short runs have misled, so only the other finalists and the anchor
+    may lead. Nor may an untested change of batch size, if the trials had a part of the data.
     """
     points, beaten = points_of(state.trials), {trial.training for trial in overruled(state)}
-    if not beaten:
+    if len({it.trial.training for it in points if it.trial.higher_score}) < 2:
         return points
-    upheld = [it for it in points if it.trial.higher_score and it.trial.training not in beaten]
-    return _led_by(state, upheld, points)
+
+    def may_lead(trial: Trial) -> bool:
+        if trial.higher_score or (state.anchor and trial.training == state.anchor.training):
+            return trial.training not in beaten
+        return not beaten and (state.train_share == 1 or has_anchors_batch(state, trial))
+
+    return _led_by(state, [point for point in points if may_lead(point.trial)], points)
+
+
+def has_anchors_batch(state: SweepState, trial: Trial) -> bool:
+    assert state.anchor is not None
+    own = state.anchor.knobs
+    return all(trial.knobs[name] == own[name] for name in own if is_batch_size(name))
 
 
 def standing_points(state: SweepState) -> list[Point]:
@@ -162,6 +175,12 @@ def standing_points(state: SweepState) -> list[Point]:
 
 def default_pick(state: SweepState) -> Point | None:
     return pick_from(standing_points(state), usual_wishes(state))
+
+
+def thriftiest(state: SweepState, points: list[Point]) -> list[Point]:
+    """The pick by GPU-seconds, if there is one. Wider trials may have pushed it off the front."""
+    wishes = replace(usual_wishes(state), by="gpu_seconds")
+    return list(filter(None, [pick_from(points, wishes)]))
 
 
 def _led_by(state: SweepState, leaders: list[Point], points: list[Point]) -> list[Point]:

@@ -29,7 +29,7 @@ class SweepState:
     def __init__(self, entries: Iterable[events.Entry] = ()) -> None:
         self.trials: list[Trial] = []
         self.jobs: dict[int, OpenJob] = {}
-        self.job_count = self._sittings = 0
+        self.job_count = self.sitting = 0
         self.nodes: list[Node] = []  # that are still there
         self.address: str | None = None
         self.latest_ranks = 1  # of the job that ended last
@@ -47,7 +47,7 @@ class SweepState:
         self.crashes: list[Crash] = []  # since the last finished epoch
         self.crashes_when_timed = 0  # how many of them came before the last timing
         self.created_at = self.updated_at = 0.0
-        self.budget_s = self.elapsed_s = 0.0
+        self.budget_s = self.elapsed_s = self._planned_budget_s = 0.0
         self.max_trials: int | None = None
         self.ended: events.RunEnded | None = None
         self.is_abandoned = False
@@ -76,6 +76,11 @@ class SweepState:
             return None
         is_scored = self.trials[BASELINE].status == "complete"
         return self.trials[self.plan.anchor if self.plan and not is_scored else BASELINE]
+
+    @property
+    def has_outgrown_plan(self) -> bool:
+        """Whether a resume has added to the budget that was planned for."""
+        return self.budget_s - self.ladders.spent_s > self._planned_budget_s + 1
 
     @property
     def epochs(self) -> int:
@@ -180,7 +185,7 @@ class SweepState:
             case events.NodeLost():
                 self._lose_node(event.node)
             case events.BudgetPlanned():
-                self.plan = event.plan
+                self.plan, self._planned_budget_s = event.plan, self.budget_s - self.ladders.spent_s
                 self._mark_baseline()
             case events.FidelityRaised():
                 if not self.is_higher_run(event.seed):
@@ -250,7 +255,7 @@ class SweepState:
     def _leave_ladder(self, ending: events.RunEnded) -> None:
         before, ladder = self._set_aside, self.ladder
         assert before is not None and ladder is not None
-        self.trials = at_the_sweeps_pace(self.trials, ladder.around, self._sittings)
+        self.trials = at_the_sweeps_pace(self.trials, ladder.around, self.sitting)
         self.ladders.endings[ladder.knob] = ending
         self.ladders.spent_s += (spent_s := self.elapsed_s - before.elapsed_s)
         self.ladder, self.crashes, self.budget_s = None, before.crashes, before.budget_s + spent_s
@@ -271,7 +276,7 @@ class SweepState:
         return reopened
 
     def _start_run(self, event: events.RunStarted) -> None:
-        self._sittings += 1
+        self.sitting += 1
         self.is_pace_known = not any(trial.readings for trial in self.trials)
         reopened = self._reopened(event)
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
@@ -317,7 +322,7 @@ class SweepState:
             trial.ranks,
             self.elapsed_s,
             epochs,
-            self._sittings,
+            self.sitting,
             fidelity.train_items / self.spec.data.train,
         )
         job.speed, job.seed = event.speed, event.seed

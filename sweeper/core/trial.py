@@ -116,6 +116,11 @@ class Trial:
         return self.curve[-1].groups if self.status == "complete" else ()
 
     @property
+    def later_runs(self) -> tuple[Retraining, ...]:
+        """Those on fresh seeds, at either fidelity."""
+        return (*self.retrainings, *filter(None, [self.higher_run]))
+
+    @property
     def higher_score(self) -> Score | None:
         return self.higher_run.score if self.higher_run else None
 

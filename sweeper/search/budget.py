@@ -1,71 +1,206 @@
-"""Planning a budget: how much of the data lets a few dozen trials fit."""
+"""Planning a budget: the highest fidelity at which the anchor and its walk fit.
+
+The data share gives way first, down to a floor for each class; then that floor; then the epochs,
+unless the user has fixed them. The last rung is the least at which a model can be expected to
+learn anything.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from sweeper.core.plan import Plan, Portions, kept_in_all
-from sweeper.core.spec import DataSummary
+from sweeper.core.knobs import KnobValues
+from sweeper.core.plan import Fidelity, Plan, Portions, kept_in_all
+from sweeper.core.ranks import ranks_of
 from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE
+from sweeper.core.trial import BASELINE, Trial
+from sweeper.core.variation import is_batch_size
 from sweeper.search.costs import Costs
 
-RESERVE_SHARE = 0.25  # of the budget, at most, for confirming
-BASELINE_SHARE = 0.25  # a baseline that would take more is only timed
-WANTED_TRIALS, FEWEST_TRIALS = 36, 8
-_MARGIN = 1.5
+# Of all slots' time. The race has what the others leave.
+ANCHOR_SHARE, WALK_SHARE, RAISING_SHARE, CONFIRMING_SHARE = 0.25, 0.3, 0.15, 0.15
+RESERVE_SHARE = RAISING_SHARE + CONFIRMING_SHARE
+OWED_SHARE = 0.8  # of the time that is left: a baseline that takes less is trained first
+_ANCHOR_WALL_SHARE = 0.45  # one run cannot be spread over the slots
+_SQUEEZE = 1.35  # on those shares, before the user's own baseline is given up
+_TRAINED_STEPS = 0.6  # of the walk's optional steps, since a free one spares the dearer ones
+_WANTED_TRIALS, _FEWEST_TRIALS = 20, 8
 _RACED_SHARE = 0.5  # of its epochs, that an average trial gets
-_CLASS_FLOOR, _TRAIN_FLOOR = 20, 200  # items
+_CLASS_FLOORS, _TRAIN_FLOOR = (20, 14, 10), 200  # items
+_FEWEST_STEPS, _FEWEST_LOOKS, _FEWEST_EPOCHS = 100, 40, 2  # a look is one item of a class, once
+_USUAL_BATCH = 32
 _FEWEST_VAL, _MOST_VAL = 200, 2000
+_TRAINED_TO_VALIDATED = 8  # samples of a whole run, for each validation item
+_COSTLY_VALIDATION = 0.1, 0.02  # of an epoch, and over a whole run of the budget
+_SHARE_STEP = 0.9
 _NEARLY_ALL = 0.85  # leaving out less would save little, and make every time an estimate
+_RESTART_S = 45.0
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The work that an anchor brings, in epoch times on the whole training set."""
+
+    knobs: KnobValues
+    epoch_time_s: float
+    fill_s: float = 0.0  # of the cache, once
+    required_s: tuple[float, ...] = ()  # one for each step of the walk
+    optional_s: tuple[float, ...] = ()
+
+
+def is_comfortable(state: SweepState, demand: Demand, left_s: float) -> bool:
+    """Whether some meaningful fidelity leaves every stage its share."""
+    return _strain(state, _least(state, demand), demand, left_s) <= 1
+
+
+def can_afford(state: SweepState, demand: Demand, left_s: float) -> bool:
+    """Whether the anchor and the required steps down from it fit, at the race's expense."""
+    downward_s = tuple(it for it in demand.required_s if it <= demand.epoch_time_s)
+    bare = Demand(demand.knobs, demand.epoch_time_s, demand.fill_s, downward_s)
+    return _strain(state, _least(state, demand), bare, left_s) <= _SQUEEZE
 
 
 def plan_budget(
-    state: SweepState, epoch_times_s: Sequence[float], left_s: float, usual_ranks: float = 1
+    state: SweepState,
+    anchor: Trial,
+    demand: Demand,
+    epoch_times_s: Sequence[float],
+    left_s: float,
+    usual_ranks: float = 1,
 ) -> Plan:
-    """`epoch_times_s` holds forecasts for a sample of the space."""
-    spec, data, costs = state.spec, state.spec.data, Costs.of(state)
+    """`epoch_times_s` holds forecasts for a sample of the untried configurations."""
+    spec, data = state.spec, state.spec.data
     fast_s, usual_s = _likely_epoch_times_s(state, epoch_times_s)
-    possible = min(state.max_trials or math.inf, len(epoch_times_s) + 1)
+    possible = min(state.max_trials or math.inf, len(epoch_times_s) + len(state.trials))
     reserve_s, slots = RESERVE_SHARE * state.budget_s, min(state.slot_count / usual_ranks, possible)
     search_s = max(0.0, left_s - reserve_s) * slots
-    raced_share = _RACED_SHARE if possible >= WANTED_TRIALS and spec.can_pause else 1.0
-    whole_trial_s = raced_share * spec.epochs * costs.epoch_share * usual_s
+    raced_share = _RACED_SHARE if possible >= _WANTED_TRIALS and spec.can_pause else 1.0
 
-    if spec.data_fraction is None:
-        fraction = search_s / (min(WANTED_TRIALS, possible) * whole_trial_s)
-        if possible < WANTED_TRIALS:  # then each should finish, the baseline too
-            baseline_s = costs.training_s(state.trials[BASELINE].epoch_time_s or usual_s)
-            fraction = min(fraction, BASELINE_SHARE * state.budget_s / baseline_s) / _MARGIN
-        portions = _portions(data, max(fraction, _TRAIN_FLOOR / data.train), _CLASS_FLOOR)
-        if (
-            kept_in_all(data.train_by_class, portions.train, _CLASS_FLOOR)
-            > _NEARLY_ALL * data.train
-        ):
-            portions = _portions(data, 1.0, _CLASS_FLOOR)
-    else:
-        portions = _portions(data, spec.data_fraction, floor=1)
-    if not spec.fresh_seeds:
-        portions = portions.model_copy(update={"held_out": 0.0})
-    train_items = kept_in_all(data.train_by_class, portions.train, portions.train_floor)
+    def trial_s(fidelity: Fidelity) -> float:
+        costs = Costs.of(state, fidelity)
+        return raced_share * costs.training_s(usual_s) + costs.switch_s
+
+    fitting = [
+        fidelity
+        for fidelity in _fidelities(state, demand)
+        if _strain(state, fidelity, demand, left_s) <= 1
+    ] or [_least(state, demand)]
+    # An anchor that is no dearer than the rest must not leave room for four trials in all.
+    alike = [it for it in fitting if _differ_in_share_alone(it, fitting[0])]
+    wanted = min(_WANTED_TRIALS, possible)
+    fidelity = next((it for it in alike if wanted * trial_s(it) <= search_s), alike[-1])
+
+    portions, costs = fidelity.portions, Costs.of(state, fidelity)
     val_items = kept_in_all(data.val_by_class, portions.val)
-    held_out_items = kept_in_all(data.val_by_class, portions.val + portions.held_out) - val_items
-    if held_out_items < _FEWEST_VAL / 2:  # classes of one item have none to spare
-        portions, held_out_items = portions.model_copy(update={"held_out": 0.0}), 0
-
-    trial_s = whole_trial_s * train_items / data.train + 2 * costs.switch_s
-    needed_s = min(FEWEST_TRIALS, possible) * trial_s * fast_s / usual_s
+    needed_s = min(_FEWEST_TRIALS, possible) * trial_s(fidelity) * fast_s / usual_s
     return Plan(
         portions=portions,
-        train_items=train_items,
+        epochs=fidelity.epochs,
+        anchor=anchor.number,
+        baseline_budget_s=_baseline_budget_s(state, anchor, costs),
+        validates_every_epoch=not _is_validation_costly(state, costs, demand),
+        train_items=fidelity.train_items,
         val_items=val_items,
-        held_out_items=held_out_items,
+        held_out_items=kept_in_all(data.val_by_class, portions.val + portions.held_out) - val_items,
         usual_epoch_time_s=usual_s,
-        expected_trials=int(min(search_s / trial_s, possible)),
+        expected_trials=int(min(search_s / trial_s(fidelity), possible)),
         reserve_s=reserve_s,
         needed_budget_s=(state.budget_s - left_s + needed_s / slots) / (1 - RESERVE_SHARE)
         if needed_s > search_s
         else None,
     )
+
+
+def _strain(state: SweepState, fidelity: Fidelity, demand: Demand, left_s: float) -> float:
+    """The work over the time for it, for the share that is tightest. Up to 1 fits."""
+    costs, left_s = Costs.of(state, fidelity), max(left_s, 1e-9)
+    anchor_s = costs.scored_run_s(demand.epoch_time_s) + costs.train_share * demand.fill_s
+    walk_s = sum(map(costs.training_s, demand.required_s))
+    walk_s += _TRAINED_STEPS * sum(map(costs.training_s, demand.optional_s))
+    slots_s = left_s * state.slot_count / ranks_of(demand.knobs)
+    return max(
+        anchor_s / (ANCHOR_SHARE * slots_s),
+        anchor_s / (_ANCHOR_WALL_SHARE * left_s),
+        (anchor_s + walk_s) / ((ANCHOR_SHARE + WALK_SHARE) * slots_s),
+    )
+
+
+def _fidelities(state: SweepState, demand: Demand) -> Iterator[Fidelity]:
+    """From the highest down to the least that is meaningful."""
+    spec, data = state.spec, state.spec.data
+    epochs = spec.epochs
+    if spec.target_epochs and not spec.epochs_are_given:
+        epochs = min(epochs, spec.target_epochs)
+    share, floor = spec.data_fraction or 1.0, 1 if spec.data_fraction else _CLASS_FLOORS[0]
+    yield (lowest := _fidelity(state, share, floor, epochs))
+    for floor in () if spec.data_fraction else _CLASS_FLOORS:
+        least_share = max(_TRAIN_FLOOR, floor * len(data.train_by_class)) / data.train
+        while share > least_share:
+            share = max(_SHARE_STEP * share, least_share)
+            lower = _fidelity(state, share, floor, epochs)
+            if lower.train_items <= min(_NEARLY_ALL * data.train, lowest.train_items - 1):
+                yield (lowest := lower)
+    least_epochs = epochs if spec.epochs_are_given else _least_epochs(state, lowest, demand)
+    for fewer in range(epochs - 1, least_epochs - 1, -1):
+        yield _fidelity(state, lowest.portions.train, lowest.portions.train_floor, fewer)
+
+
+def _least(state: SweepState, demand: Demand) -> Fidelity:
+    *_, least = _fidelities(state, demand)
+    return least
+
+
+def _least_epochs(state: SweepState, fidelity: Fidelity, demand: Demand) -> int:
+    """Enough optimizer steps, and enough looks at each class, to rise clearly above chance."""
+    data = state.spec.data
+    if not data.is_counted:
+        return _FEWEST_EPOCHS
+    sizes = [it for name, it in demand.knobs.items() if is_batch_size(name) and type(it) is int]
+    samples = max(
+        _FEWEST_STEPS * ranks_of(demand.knobs) * next(iter(sizes), _USUAL_BATCH),
+        _FEWEST_LOOKS * len(data.train_by_class),
+    )
+    return max(_FEWEST_EPOCHS, math.ceil(samples / fidelity.train_items))
+
+
+def _fidelity(state: SweepState, share: float, floor: int, epochs: int) -> Fidelity:
+    """Where the validation set is large enough, the search sees at most half of it."""
+    data, share = state.spec.data, min(1.0, float(f"{share:.2g}"))
+    items = kept_in_all(data.train_by_class, share, floor)
+    portions = Portions(train=share, train_floor=floor)
+    if data.val >= 2 * _FEWEST_VAL:
+        wanted = min(max(items * epochs / _TRAINED_TO_VALIDATED, _FEWEST_VAL), _MOST_VAL)
+        val = round(min(wanted / data.val, 0.5), 4)
+        held_out = round(min(1 - val, _MOST_VAL / data.val, 4 * val), 4)
+        spare = kept_in_all(data.val_by_class, val + held_out) - kept_in_all(data.val_by_class, val)
+        if not state.spec.fresh_seeds or spare < _FEWEST_VAL / 2:  # classes of one item have none
+            held_out = 0.0
+        portions = Portions(train=share, train_floor=floor, val=val, held_out=held_out)
+    return Fidelity(portions=portions, train_items=items, epochs=epochs)
+
+
+def _differ_in_share_alone(one: Fidelity, other: Fidelity) -> bool:
+    return (one.epochs, one.portions.train_floor) == (other.epochs, other.portions.train_floor)
+
+
+def _is_validation_costly(state: SweepState, costs: Costs, demand: Demand) -> bool:
+    of_an_epoch, of_the_budget = _COSTLY_VALIDATION
+    all_s = costs.epochs * costs.val_share * demand.epoch_time_s
+    return (
+        state.spec.command is None
+        and costs.val_share > of_an_epoch * costs.train_share
+        and all_s > of_the_budget * state.budget_s
+    )
+
+
+def _baseline_budget_s(state: SweepState, anchor: Trial, costs: Costs) -> float | None:
+    """What a resume needs to train the baseline at this fidelity, and to time it again."""
+    baseline = state.trials[BASELINE]
+    if anchor is baseline or baseline.has_failed or baseline.epoch_time_s is None:
+        return None
+    twins = [it for it in state.trials[:2] if it.origin == "race" and not it.has_failed]
+    time_s = min(it.epoch_time_s or math.inf for it in twins)
+    return _RESTART_S + 1.25 * costs.scored_run_s(time_s) / OWED_SHARE
 
 
 def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> tuple[float, float]:
@@ -77,14 +212,3 @@ def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> 
     times_s, limit_s = sorted(epoch_times_s or timed), state.trials[BASELINE].epoch_time_s or 0.0
     times_s = [it for it in times_s if it <= limit_s] or times_s[: 1 + len(times_s) // 4]
     return times_s[len(times_s) // 20], times_s[len(times_s) // 3]
-
-
-def _portions(data: DataSummary, fraction: float, floor: int) -> Portions:
-    """Where the validation set is large enough, the search sees at most half of it."""
-    fraction = min(1.0, float(f"{fraction:.2g}"))
-    val = min(max(fraction * data.val, _FEWEST_VAL), _MOST_VAL) / data.val
-    if data.val < 2 * _FEWEST_VAL:
-        return Portions(train=fraction, train_floor=floor)
-    val = round(min(val, 0.5), 4)
-    held_out = round(min(1 - val, _MOST_VAL / data.val, 4 * val), 4)
-    return Portions(train=fraction, train_floor=floor, val=val, held_out=held_out)

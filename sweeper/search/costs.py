@@ -7,65 +7,94 @@ from typing import Self
 import numpy as np
 
 from sweeper.core.events import Timing
+from sweeper.core.plan import Fidelity
 from sweeper.core.readings import reads_like_whole_set
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BASELINE, Trial
 from sweeper.search.gain import Work
 from sweeper.search.gaussian_process import Array, Indices
 
 _LATEST = 50
 _USUAL_PROBE_SHARE = 0.2  # of an epoch
 _SWITCH_STARTUPS = 2.0  # a switch also loads a checkpoint and warms the kernels up again
-_SWITCHES_A_STINT = 6.0  # the least that a stint lasts
+_SWITCHES_A_STINT, _VALIDATIONS_A_STINT = 6.0, 2.0  # the least that a stint lasts
+_FORWARD_SHARE = 0.45  # of the model's time in a training step, and some for its loader
 _STINT_GROWTH = 0.5  # of the epochs done, since each further one says less
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Shares are of an epoch on the whole training set."""
+    """The costs at one fidelity. Shares are of an epoch on the whole training set."""
 
     epochs: int
-    epoch_share: float  # an epoch on the search's part, with its validation
+    train_share: float
+    val_share: float  # one validation on the search's items
+    score_share: float  # one on the items that confirm a score
     probe_share: float
     switch_s: float
-    train_share: float
     usual_probe_s: float
     can_pause: bool
+    is_command: bool
+    validates_every_epoch: bool  # else once a job
+    curve_share: float  # of the data, that trials' first runs have
 
     @classmethod
-    def of(cls, state: SweepState) -> Self:
+    def of(cls, state: SweepState, fidelity: Fidelity | None = None) -> Self:
+        """By default at the sweep's own fidelity."""
+        spec, plan, at = state.spec, state.plan, fidelity or state.fidelity
         timed = [trial for trial in state.trials[-_LATEST:] if trial.last_timing]
         timings = [trial.last_timing for trial in timed if trial.last_timing]
-        val_part = state.val_items / state.spec.data.val
-        bounds = [val_part * it.val_time_s / it.epoch_time_s for it in timings]
-        measured = [
-            state.train_share * it.curve[-1].val_time_s / it.curve[-1].train_time_s
-            for it in timed
-            if it.curve
-        ]
         probes = [
             it.probe_s / it.epoch_time_s
             for it in timed
-            if it.probe_s and it.epoch_time_s and not it.is_baseline
+            if it.probe_s and it.epoch_time_s and it.number != BASELINE
         ]
+        whole_val, is_command = _whole_val_share(state, timed), spec.command is not None
         return cls(
-            epochs=state.epochs,
-            epoch_share=state.train_share + statistics.median(measured or bounds or [0]),
+            epochs=at.epochs,
+            train_share=at.train_items / spec.data.train,
+            val_share=whole_val * at.portions.val,
+            score_share=0.0
+            if is_command
+            else whole_val * (at.portions.held_out or at.portions.val),
             probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
             switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),
-            train_share=state.train_share,
-            can_pause=state.spec.can_pause,
             usual_probe_s=statistics.median([it.probe_s for it in timed if it.probe_s] or [0]),
+            can_pause=spec.can_pause,
+            is_command=is_command,
+            validates_every_epoch=is_command
+            or (fidelity is None and (plan is None or plan.validates_every_epoch)),
+            curve_share=state.train_share,
         )
 
+    @property
+    def epoch_share(self) -> float:
+        """An epoch, with its validation if each has one."""
+        return self.train_share + (self.val_share if self.validates_every_epoch else 0.0)
+
+    @property
+    def is_more_data(self) -> bool:
+        return self.train_share > self.curve_share
+
     def training_s(self, epoch_time_s: float, done: int = 0) -> float:
-        return self.switch_s + (self.epochs - done) * self.epoch_share * epoch_time_s
+        """A first run, from epoch `done` to its end."""
+        share = (self.epochs - done) * self.epoch_share + self._closing_share
+        return self.switch_s + share * epoch_time_s
+
+    def scored_run_s(self, epoch_time_s: float) -> float:
+        """A first run that is also scored on the confirming items."""
+        return self.training_s(epoch_time_s) + self.score_share * epoch_time_s
+
+    def retraining_s(self, epoch_time_s: float) -> float:
+        """A run on a fresh seed, which our own loop validates only at its end."""
+        each = self.epoch_share if self.is_command else self.train_share
+        return self.switch_s + (self.epochs * each + self.score_share) * epoch_time_s
 
     def job_s(self, trial: Trial, epochs: int) -> float:
         """Without epochs it is a probe."""
         if not epochs:
             return trial.probe_s or self.usual_probe_s
-        return self.switch_s + epochs * self.epoch_share * self.paid_epoch_s(trial)
+        return self.training_s(self.paid_epoch_s(trial), self.epochs - epochs)
 
     def to_finish_s(self, trial: Trial) -> float:
         fill_s = 0.0 if trial.curve else self.train_share * whole_fill_s(trial.last_timing)
@@ -79,21 +108,44 @@ class Costs:
             and trial.curve_from is None
             and not reads_like_whole_set(last, trial.last_timing, False)
         ):
-            return max(time_s, last.train_time_s / self.train_share)
+            return max(time_s, last.train_time_s / self.curve_share)
         return time_s
+
+    @property
+    def _closing_share(self) -> float:
+        return 0.0 if self.validates_every_epoch else self.val_share
 
     def stints(self, epoch_time_s: Array, done: Indices, is_probed: bool) -> tuple[Indices, Work]:
         """The epoch at which each candidate would next be looked at, and the work around it."""
         epoch_s, left = self.epoch_share * epoch_time_s, self.epochs - done
-        length = np.maximum(_SWITCHES_A_STINT * self.switch_s / epoch_s, _STINT_GROWTH * done)
+        closing_s = self._closing_share * epoch_time_s
+        least_s = _SWITCHES_A_STINT * self.switch_s + _VALIDATIONS_A_STINT * closing_s
+        length = np.maximum(least_s / epoch_s, _STINT_GROWTH * done)
         length = np.clip(np.rint(length), 1, left).astype(np.intp)
         length = np.where(2 * (left - length) < length, left, length)  # no short last stint
         rest = left - length
         return done + length, Work(
             probe_s=self.probe_share * epoch_time_s * (not is_probed),
-            next_s=self.switch_s + length * epoch_s,
-            rest_s=self.switch_s * (rest > 0) + rest * epoch_s,
+            next_s=self.switch_s + closing_s + length * epoch_s,
+            rest_s=(self.switch_s + closing_s) * (rest > 0) + rest * epoch_s,
         )
+
+
+def _whole_val_share(state: SweepState, timed: list[Trial]) -> float:
+    """What validating on the whole set takes: as measured, or else from the probes' bounds."""
+    val_part = state.val_items / state.spec.data.val
+    measured = [
+        state.train_share * last.val_time_s / last.train_time_s / val_part
+        for trial in timed
+        if trial.curve and ((last := trial.curve[-1]).is_scored or state.spec.command)
+    ]
+    forecast = []
+    for timing in filter(None, (trial.last_timing for trial in timed)):
+        share = min(1.0, _FORWARD_SHARE + 2 * timing.data_wait_fraction)
+        forecast.append(
+            timing.val_time_s / timing.epoch_time_s * (1 if state.spec.command else share)
+        )
+    return statistics.median(measured or forecast or [0])
 
 
 def whole_fill_s(timing: Timing | None) -> float:

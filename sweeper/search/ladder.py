@@ -8,6 +8,7 @@ from sweeper.search.costs import Costs
 from sweeper.search.order import Decision, Order
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import needs_timing, probe_order
+from sweeper.search.timings import next_timing, timing_cost_s
 
 _TIMING_ROUNDS = 3
 
@@ -33,13 +34,13 @@ def climb(state: SweepState, rules: Rules, left_s: float) -> Decision:
     timed = [trial for trial in trials if trial.last_timing and not trial.cannot_be_timed]
     owed = _owed_training(state, trials, seeds)
     if not any(trial.timing_jobs for trial in timed):
-        spare_s = left_s - sum(confirm.timing_cost_s(state, trial) for trial in timed)
+        spare_s = left_s - sum(timing_cost_s(state, trial) for trial in timed)
         if order := next((order for order, cost_s in owed if cost_s <= spare_s), None):
             return order
     if state.jobs:
         return None
     due = [it for it in timed if it.timing_jobs < _TIMING_ROUNDS]
-    if order := confirm.next_timing(state, due, left_s):
+    if order := next_timing(state, due, left_s):
         return order
     is_whole = not (owed or due) and all(trial.status == "complete" for trial in trials)
     return RunEnded(ending="space" if is_whole else "budget")
@@ -59,9 +60,7 @@ def _owed_training(state: SweepState, trials: list[Trial], seeds: int) -> list[t
     for trial in trials:
         if trial.status in ("probed", "paused"):
             # No score chose this run, so it counts as one of the fresh ones.
-            order = Order(
-                trial.number, "train", last_epoch=state.epochs, wants_score=seeds > 0
-            )
+            order = Order(trial.number, "train", last_epoch=state.epochs, wants_score=seeds > 0)
             owed.append((-1, costs.to_finish_s(trial), order))
         elif (
             trial.status == "complete"

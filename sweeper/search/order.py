@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sweeper.core import events
 from sweeper.core.knobs import KnobValues
+from sweeper.core.state import SweepState
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,16 @@ class Order:
     seed: int | None = None
     wants_score: bool = False  # on the samples that are kept for confirming
     node: str = ""
+
+    def validated_epochs(self, state: SweepState) -> tuple[int, ...] | None:
+        """None is for all. Of a retraining only the confirming score at its end is wanted."""
+        if self.kind == "retrain":
+            return ()
+        if state.plan is None or state.plan.validates_every_epoch:
+            return None
+        last = self.last_epoch or state.epochs
+        # One earlier score of the anchor shows whether the curves still rise.
+        return (last - last // 3, last) if self.wants_score else (last,)
 
     def started_as(self, job: int) -> events.JobStarted:
         return events.JobStarted(
@@ -35,6 +46,7 @@ class Order:
 Decision = (
     Order
     | events.BudgetPlanned
+    | events.FidelityRaised
     | events.StageStarted
     | events.TrialProposed
     | events.CurveShared

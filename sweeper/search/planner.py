@@ -1,11 +1,17 @@
-"""What a free slot should do next: plan, search, confirm, or measure a ladder."""
+"""What a free slot should do next.
+
+A sweep probes and plans, trains its anchor, walks down from it, races, raises the fidelity and
+confirms. `explain --measure` has a ladder measured in place of all that.
+"""
 
 import statistics
 from dataclasses import replace
 
 from sweeper.core.events import BudgetPlanned, Ending, RunEnded, StageStarted, TrialDropped
+from sweeper.core.plan import Plan
 from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE
+from sweeper.core.trial import BASELINE, Trial
+from sweeper.search.anchor import Anchors
 from sweeper.search.budget import plan_budget
 from sweeper.search.confirm import confirm, reserve_s
 from sweeper.search.crashes import common_crash
@@ -13,11 +19,14 @@ from sweeper.search.ladder import climb
 from sweeper.search.order import Decision, Order
 from sweeper.search.room import Room
 from sweeper.search.rules import Rules
-from sweeper.search.searcher import Searcher, needs_timing
+from sweeper.search.searcher import Searcher, may_add_trial, needs_timing
 from sweeper.search.speed import is_starved
+from sweeper.search.timings import pace_timing
+from sweeper.search.walk import Proposal
 
 _BASELINE_TIMING_SHARE = 0.02  # of the budget
 _LONGEST_BASELINE_TIMING_S = 120.0
+_NEW_PLAN = 1.15  # the change in a trial's work that is worth another plan
 
 
 class Planner:
@@ -53,13 +62,15 @@ class Planner:
     def _next(self, state: SweepState, left_s: float) -> Decision:
         if state.ladder:
             return climb(state, self._rules, left_s)
-        if state.plan is None:
+        if state.plan is None or (state.has_outgrown_plan and _is_untrained(state)):
             return self._plan(state, left_s)
         if state.stage == "plan":
-            return StageStarted(stage="search")
+            return self._check_plan(state, state.plan, left_s)
         if state.stage == "confirm":
             assert state.search_ending is not None
             return self._searcher.wind_up(state) or confirm(state, left_s, state.search_ending)
+        if order := pace_timing(state, left_s):
+            return order
         kept_s = reserve_s(state)
         decision = self._searcher.decide(state, left_s, kept_s)
         if not isinstance(decision, RunEnded):
@@ -72,24 +83,57 @@ class Planner:
 
     def _plan(self, state: SweepState, left_s: float) -> Decision:
         """From the baseline's time or, if it fails, from the cheapest configuration that works."""
+        searcher = self._searcher
         if not state.trials:
-            return self._searcher.baseline(state)
+            return searcher.baseline(state)
         if state.jobs:
             return None
         if len(state.trials) == 1 and needs_timing(state.trials[BASELINE]):
             measure_s = min(_BASELINE_TIMING_SHARE * state.budget_s, _LONGEST_BASELINE_TIMING_S)
             return Order(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
         # A starved baseline says little of what trials will cost, so its twin is timed too.
-        is_misleading = is_starved(state.trials[BASELINE]) and len(state.trials) <= 2
-        if is_misleading and (step := self._searcher.groundwork(state, state.trials)):
+        baseline, latest = state.trials[BASELINE], state.trials[-1]
+        is_settled = baseline.last_timing and not (is_starved(baseline) or baseline.has_failed)
+        unsettled = [latest] if is_settled and len(state.trials) > 1 else state.trials
+        if (len(state.trials) > 1 or not is_settled) and (
+            step := searcher.groundwork(state, unsettled)
+        ):
+            return step
+        anchor = Anchors(state, self._rules, searcher.race, left_s).choose(may_add_trial(state))
+        if isinstance(anchor, Proposal):
+            return searcher.propose(state, anchor)
+        if any(trial.last_timing for trial in state.trials):
+            return BudgetPlanned(plan=self._plan_for(state, anchor, left_s))
+        ending: Ending = "trials" if len(state.trials) == state.max_trials else "space"
+        return searcher.cheapest(state) or RunEnded(ending=ending)
+
+    def _check_plan(self, state: SweepState, plan: Plan, left_s: float) -> Decision:
+        """Until a trial has trained, the plan can follow what further probes show."""
+        if not _is_untrained(state):
+            return StageStarted(stage="search")
+        if (step := self._searcher.survey(state, left_s)) or state.jobs:
             return step
         if any(trial.last_timing for trial in state.trials):
-            untried, times_s = self._searcher.race.forecast(state)
-            ranks = statistics.fmean([it.ranks for it in untried] or [state.trials[-1].ranks])
-            return BudgetPlanned(plan=plan_budget(state, times_s.tolist(), left_s, ranks))
-        step = self._searcher.groundwork(state, state.trials)
-        ending: Ending = "trials" if len(state.trials) == state.max_trials else "space"
-        return step or self._searcher.cheapest(state) or RunEnded(ending=ending)
+            again = self._plan_for(state, state.trials[plan.anchor], left_s)
+            change = (again.train_items * (again.epochs or 1)) / (plan.train_items * state.epochs)
+            if not 1 / _NEW_PLAN < change < _NEW_PLAN:
+                return BudgetPlanned(plan=again)
+        return StageStarted(stage="search")
+
+    def _plan_for(self, state: SweepState, anchor: Trial, left_s: float) -> Plan:
+        race = self._searcher.race
+        untried, times_s = race.forecast(state)
+        ranks = statistics.fmean([it.ranks for it in untried] or [state.trials[-1].ranks])
+        # Without an anchor that works, the plan goes by a trial that does.
+        timed = [it for it in (anchor, *state.trials) if it.last_timing and not it.has_failed]
+        model = next(iter(timed), anchor)
+        demand = Anchors(state, self._rules, race, left_s).demand(model.drawn, model.knobs)
+        return plan_budget(state, anchor, demand, times_s.tolist(), left_s, ranks)
+
+
+def _is_untrained(state: SweepState) -> bool:
+    """Whether the fidelity is still open. A run that has begun may have left a checkpoint."""
+    return not any(trial.curve or trial.owed_epoch for trial in state.trials)
 
 
 def _placed(order: Order, room: Room) -> Order | None:

@@ -9,6 +9,7 @@ import math
 
 from sweeper.core.hardware import Node
 from sweeper.core.state import SweepState
+from sweeper.core.trial import Trial
 from sweeper.search.costs import Costs
 from sweeper.search.order import Order
 
@@ -65,7 +66,7 @@ class Room:
     def _free_in_s(self, node: Node, ranks: int) -> float:
         state = self._state
         ends = sorted(
-            (job.started_s + self._costs.job_s(state.trials[job.trial], job.epochs), job.ranks)
+            (job.started_s + self._job_s(state.trials[job.trial], job.epochs, job.seed), job.ranks)
             for job in state.jobs.values()
             if job.node == node
         )
@@ -78,4 +79,10 @@ class Room:
     def _order_s(self, order: Order) -> float:
         trial = self._state.trials[order.trial]
         epochs = trial.epochs_to_train(order.kind, order.last_epoch or self._state.epochs)
-        return self._costs.job_s(trial, epochs)
+        return self._job_s(trial, epochs, order.seed)
+
+    def _job_s(self, trial: Trial, epochs: int, seed: int | None) -> float:
+        if not self._state.is_higher_run(seed):
+            return self._costs.job_s(trial, epochs)
+        costs = Costs.of(self._state, self._state.higher_fidelity)
+        return costs.retraining_s(costs.paid_epoch_s(trial))

@@ -1,15 +1,22 @@
-"""The search stage: probe, choose speed knobs, and race."""
+"""The search stage: the anchor first, then the walk, then the race; each trial is probed first."""
 
 import math
 from collections import defaultdict
 
-from sweeper.core.events import CurveShared, RunEnded, SpeedChosen, TrialDropped, TrialProposed
+from sweeper.core.events import (
+    CurveShared,
+    Origin,
+    RunEnded,
+    SpeedChosen,
+    TrialDropped,
+    TrialProposed,
+)
 from sweeper.core.front import points_of
 from sweeper.core.knobs import KnobValues
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
-from sweeper.search.budget import BASELINE_SHARE
+from sweeper.search.budget import ANCHOR_SHARE, OWED_SHARE
 from sweeper.search.candidates import Candidate
 from sweeper.search.costs import Costs
 from sweeper.search.crashes import trial_to_recheck
@@ -18,6 +25,7 @@ from sweeper.search.race import Nothing, Race
 from sweeper.search.room import Room
 from sweeper.search.rules import Rules
 from sweeper.search.speed import SpeedKnobs, is_starved
+from sweeper.search.walk import Proposal, Walk
 
 _PROBE_SHARE, _GIVE_UP_SHARE = 0.003, 0.025  # of all slots' time
 _LONGEST_PROBE_S, _LEAST_PATIENCE_S = 60.0, 15.0
@@ -47,17 +55,17 @@ class Searcher:
         waiting = self._waiting(state, idle)
         costs = Costs.of(state)
         for trial in waiting:
-            if self._is_baseline_training(state, trial):
-                cost_s = costs.to_finish_s(trial)
-                is_owed = cost_s < BASELINE_SHARE * state.budget_s or trial.status == "paused"
-                if cost_s <= left_s and is_owed:
+            if self._is_reference(state, trial):
+                if self._is_owed(state, trial, left_s):
                     return self._training(state, trial, state.epochs)
             elif trial.owed_epoch and costs.to_finish_s(trial) <= left_s:
                 # A command may have trained on past the end of its stint.
                 least = (len(trial.curve) + 1) * bool(state.spec.command)
                 return self._training(state, trial, max(trial.owed_epoch, least))
-        spared = [trial for trial in waiting if self._is_baseline_training(state, trial)]
+        spared = [trial for trial in waiting if self._is_reference(state, trial)]
         waiting = [trial for trial in waiting if trial not in spared]
+        if step := self._walk_on(state, waiting, left_s, reserve_s, room):
+            return step
         has_result = bool(points_of(state.trials))
         choice = self.race.choose(state, waiting, left_s - reserve_s, room)
         if isinstance(choice, Candidate):
@@ -65,12 +73,12 @@ class Searcher:
         if not isinstance(choice, Nothing):
             return self._training(state, choice.trial, choice.last_epoch)
         if spared and not has_result and not state.jobs:  # nothing else would give a result
-            cost_s = costs.to_finish_s(spared[0])
-            if cost_s <= left_s - reserve_s:
-                return self._training(state, spared[0], state.epochs)
+            cheapest = min(spared, key=costs.to_finish_s)
+            if (cost_s := costs.to_finish_s(cheapest)) <= left_s - reserve_s:
+                return self._training(state, cheapest, state.epochs)
             choice = Nothing(min(cost_s, choice.cheapest_s or cost_s))
         if choice.cheapest_s is None:
-            return RunEnded(ending="space" if _may_add_trial(state) else "trials")
+            return RunEnded(ending="space" if may_add_trial(state) else "trials")
         # A forecast from one timing may be far off.
         may_guess = not has_result and len(state.trials) <= _BLIND_PROBES and left_s > 0
         if may_guess and (guess := self.cheapest(state)):
@@ -85,6 +93,26 @@ class Searcher:
         assert knobs is not None
         return _proposed(state, knobs, state.spec.baseline)
 
+    def survey(self, state: SweepState, left_s: float) -> Decision:
+        """The probes that a plan is checked against: the anchor's speed knobs, and the walk's."""
+        if state.needs_epochs:
+            return None
+        busy = {job.trial for job in state.jobs.values()}
+        idle = [it for it in state.trials if it.number not in busy and it.ranks <= state.most_ranks]
+        if step := self.groundwork(state, idle):
+            return step
+        for trial in self._waiting(state, idle):
+            if self._is_anchor(state, trial) and self._speed.is_open(trial):
+                return self._speed_step(state, trial)
+        walk = self._walk(state, left_s)
+        found = walk.next_probe(left_s) if walk and may_add_trial(state) else None
+        return self.propose(state, found) if found else None
+
+    def propose(self, state: SweepState, proposal: Proposal) -> TrialProposed:
+        """With the speed knobs that suit the most similar trial."""
+        speed = self._speed.first(state, proposal.knobs)
+        return _proposed(state, proposal.knobs | speed, proposal.drawn | speed, proposal.origin)
+
     def groundwork(self, state: SweepState, idle: list[Trial]) -> Decision:
         """What must be timed, or tried with other speed knobs, before anything is chosen."""
         if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
@@ -92,19 +120,19 @@ class Searcher:
             if is_new and state.needs_epochs and not state.spec.speed_knobs:
                 return self._training(state, untimed, min(2, state.epochs))  # as good a probe
             return probe_order(state, untimed)
-        for trial in idle if self._has_baseline and _may_add_trial(state) else ():
+        for trial in idle if self._has_baseline and may_add_trial(state) else ():
             if trial.ranks > state.most_ranks or not (options := self._speed.alternatives(trial)):
                 continue
             twins = self._twins(state, trial)
             taken = [self._rules.speed_of(it.knobs) for it in (trial, *twins)]
             speed = next((it for it in options if it not in taken), None)
-            if speed and all(it.is_baseline for it in twins) and _may_gain(state, trial):
+            if speed and all(it.number == BASELINE for it in twins) and _may_gain(state, trial):
                 return _proposed(state, trial.knobs | speed, trial.drawn | speed)
         return None
 
     def cheapest(self, state: SweepState) -> TrialProposed | None:
         untried, times_s = self.race.forecast(state)
-        is_possible = untried and _may_add_trial(state)
+        is_possible = untried and may_add_trial(state)
         return self._proposal(state, untried[int(times_s.argmin())]) if is_possible else None
 
     def give_up(self, state: SweepState, trial: Trial) -> TrialDropped | None:
@@ -113,7 +141,8 @@ class Searcher:
             return None
         if state.spec.has_metric and not trial.curve[-1].is_scored:
             return None
-        if self._is_baseline_training(state, trial) or not self.race.is_hopeless(state, trial):
+        is_spared = self._is_reference(state, trial) or trial.origin == "step"
+        if is_spared or not self.race.is_hopeless(state, trial):
             return None
         return TrialDropped(trial=trial.number, cause="it could not reach the front")
 
@@ -121,10 +150,43 @@ class Searcher:
         """A few paused trials are kept, for a sweep that is given more time."""
         return self._drop(state, _MOST_KEPT)
 
+    def _is_owed(self, state: SweepState, trial: Trial, left_s: float) -> bool:
+        """Whether to train the anchor now, or after a resume the baseline that it stood in for."""
+        cost_s = Costs.of(state).to_finish_s(trial)
+        if trial.status == "paused":
+            return cost_s <= left_s
+        if not state.spec.has_metric:
+            return cost_s <= min(left_s, ANCHOR_SHARE * state.budget_s)
+        is_due = self._is_anchor(state, trial) or state.has_outgrown_plan
+        return is_due and cost_s <= OWED_SHARE * left_s
+
+    def _walk(self, state: SweepState, left_s: float) -> Walk | None:
+        """None without an anchor that has a score or is going to."""
+        anchor = state.anchor
+        if not self._has_baseline or anchor is None or anchor.ranks > state.most_ranks:
+            return None
+        has_hope = any(
+            trial.status in ("complete", "running")
+            or (trial.readings and not trial.has_failed and self._is_owed(state, trial, left_s))
+            for trial in (anchor, *self._twins(state, anchor))
+        )
+        return Walk(state, self._rules, self.race) if has_hope else None
+
+    def _walk_on(
+        self, state: SweepState, waiting: list[Trial], left_s: float, reserve_s: float, room: Room
+    ) -> Decision:
+        walk = self._walk(state, left_s)
+        if walk is None or room.wait_s(walk.ranks) == math.inf:
+            return None
+        found = walk.next_probe(left_s - reserve_s) if may_add_trial(state) else None
+        step = found or walk.next_training(waiting, left_s, reserve_s)
+        if isinstance(step, Trial):
+            return self._training(state, step, state.epochs)
+        return self.propose(state, step) if step and may_add_trial(state) else None
+
     def _training(self, state: SweepState, trial: Trial, last_epoch: int) -> Decision:
         if not self._speed.is_open(trial):
-            is_reference = self._is_baseline_training(state, trial)
-            wants_score = is_reference and state.spec.fresh_seeds > 0
+            wants_score = self._is_reference(state, trial) and state.spec.fresh_seeds > 0
             last_epoch = last_epoch if state.spec.can_pause else state.epochs
             return Order(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
         return self._speed_step(state, trial)
@@ -152,7 +214,7 @@ class Searcher:
 
     def _curve_to_share(self, state: SweepState, idle: list[Trial]) -> Decision:
         """Only the baseline has a twin that works."""
-        baseline = state.baseline
+        baseline = next(iter(state.trials), None)
         twins = [baseline, *self._twins(state, baseline)] if self._has_baseline and baseline else []
         source = next((it for it in twins if it.status == "complete"), None)
         for trial in twins if source else ():
@@ -164,7 +226,7 @@ class Searcher:
 
     def _drop(self, state: SweepState, most: int) -> TrialDropped | None:
         paused = [it for it in state.trials if it.status == "paused" and it.curve and it.readings]
-        paused = [it for it in paused if not self._is_baseline_training(state, it)]
+        paused = [it for it in paused if not self._is_reference(state, it)]
         if len(paused) <= most:
             return None
         trial = self.race.least_promising(state, paused)
@@ -178,15 +240,22 @@ class Searcher:
         numbers = self._by_training[training_of(trial.knobs)]
         return [state.trials[number] for number in numbers if number != trial.number]
 
-    def _is_baseline_training(self, state: SweepState, trial: Trial) -> bool:
+    def _is_anchor(self, state: SweepState, trial: Trial) -> bool:
+        """Or its twin."""
+        return self._trains_like(trial, state.anchor)
+
+    def _is_reference(self, state: SweepState, trial: Trial) -> bool:
+        """Whether others are compared with its score: the anchor, the baseline, or a twin."""
+        return self._is_anchor(state, trial) or self._trains_like(trial, state.trials[BASELINE])
+
+    def _trains_like(self, trial: Trial, other: Trial | None) -> bool:
         training_of = self._rules.training_of
-        return self._has_baseline and training_of(trial.knobs) == training_of(
-            state.trials[BASELINE].knobs
+        return bool(
+            self._has_baseline and other and training_of(trial.knobs) == training_of(other.knobs)
         )
 
     def _proposal(self, state: SweepState, candidate: Candidate) -> TrialProposed:
-        speed = self._speed.first(state, candidate.knobs)
-        return _proposed(state, candidate.knobs | speed, candidate.drawn | speed)
+        return self.propose(state, Proposal(candidate.drawn, candidate.knobs, "race"))
 
 
 def needs_timing(trial: Trial) -> bool:
@@ -201,7 +270,8 @@ def _may_gain(state: SweepState, trial: Trial) -> bool:
     """A baseline that is far too dear to train needs a twin only if that may feed it better."""
     if trial.last_timing is None or trial.has_failed:
         return True
-    is_affordable = Costs.of(state).to_finish_s(trial) < 2 * BASELINE_SHARE * state.budget_s
+    is_wanted = state.plan is None or state.plan.anchor == BASELINE or state.has_outgrown_plan
+    is_affordable = is_wanted and Costs.of(state).to_finish_s(trial) < OWED_SHARE * state.budget_s
     if state.spec.command:
         return is_affordable or is_starved(trial)
     has_idle_cores = int(trial.knobs.get("workers", 0)) < len(state.hardware.slots[0])
@@ -210,12 +280,14 @@ def _may_gain(state: SweepState, trial: Trial) -> bool:
     return is_affordable or (is_starved(trial) and (has_idle_cores or could_cache))
 
 
-def _may_add_trial(state: SweepState) -> bool:
+def may_add_trial(state: SweepState) -> bool:
     return state.max_trials is None or len(state.trials) < state.max_trials
 
 
-def _proposed(state: SweepState, knobs: KnobValues, drawn: KnobValues) -> TrialProposed:
-    return TrialProposed(trial=len(state.trials), knobs=knobs, drawn=drawn)
+def _proposed(
+    state: SweepState, knobs: KnobValues, drawn: KnobValues, origin: Origin = "race"
+) -> TrialProposed:
+    return TrialProposed(trial=len(state.trials), knobs=knobs, drawn=drawn, origin=origin)
 
 
 def probe_order(

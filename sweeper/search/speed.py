@@ -7,7 +7,7 @@ from sweeper.core.events import Timing
 from sweeper.core.knobs import KnobValue, KnobValues
 from sweeper.core.space import Choice, Domain
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import BASELINE, Trial
 from sweeper.search.costs import whole_fill_s
 from sweeper.search.rules import Rules
 
@@ -43,13 +43,13 @@ class SpeedKnobs:
             return [it for it in options if self._price(it, only_memory=True) < own]
         if trial.was_too_slow:
             return [self._extreme(trial.knobs, is_generous=True)]
-        if trial.is_baseline and not trial.has_failed:
+        if trial.number == BASELINE and not trial.has_failed:
             return [self._extreme(trial.knobs, is_generous) for is_generous in (True, False)]
         return []
 
     def is_open(self, trial: Trial) -> bool:
         """The baseline keeps the user's knobs."""
-        is_settled = trial.is_baseline or trial.has_chosen_speed or trial.status != "probed"
+        is_settled = trial.number == BASELINE or trial.has_chosen_speed or trial.status != "probed"
         return self._are_swept and not is_settled
 
     def next_step(self, state: SweepState, trial: Trial) -> tuple[KnobValues, bool]:

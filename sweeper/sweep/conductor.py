@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 from sweeper.core import events
 from sweeper.core.hardware import Node
 from sweeper.core.open_job import OpenJob
+from sweeper.core.plan import Portions
 from sweeper.core.state import SweepState
 from sweeper.core.survey import Pace, Survey
 from sweeper.core.throughput import Throughput
@@ -48,7 +49,7 @@ class Conductor:
         self._threads = ThreadpoolController()
         self._journal = Journal(folder.journal)
         self._study = StudyCopy(folder.study)
-        self._parts: dict[str, tuple[Path, Path]] = {}
+        self._parts: dict[Portions, dict[str, tuple[Path, Path]]] = {}  # then by node
         self._slots: dict[int, list[int]] = {}  # of its node, by job
         self._progress: dict[int, Progress] = {}
         self._remarks: set[str] = set()
@@ -151,11 +152,14 @@ class Conductor:
         sharing = sum(len(it.slots) for it in state.nodes if it.host == node.host)
         has_ram_limit = state.spec.limits.max_ram_bytes is not None
         seed = state.spec.seed if order.seed is None else order.seed
-        recorded = next((it.epochs for it in trial.retrainings if it.seed == order.seed), 0)
+        recorded = next((it.epochs for it in trial.later_runs if it.seed == order.seed), 0)
+        fidelity = state.fidelity_of(order.seed)
         # Probes and timings draw from all the data: a part that fits the page cache loads faster.
         data_index, score_index = site.data_index, None
         if order.kind in ("train", "retrain"):
-            data_index, score_index = self._saved_parts().get(node.name, (data_index, None))
+            data_index, score_index = self._saved_parts(fidelity.portions).get(
+                node.name, (data_index, None)
+            )
         job = Job(
             id=state.job_count,
             kind=order.kind,
@@ -166,11 +170,12 @@ class Conductor:
             cache=site.cache,
             knobs=trial.knobs | (order.speed or {}),
             weights=prepared.weights.file_for(prepared.task, trial.knobs),
-            epochs=state.epochs,
+            epochs=fidelity.epochs,
             seed=seed,
             checkpoint=self._folder.checkpoint(trial.number, order.seed).absolute(),
             epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),
             last_epoch=order.last_epoch,
+            validated_epochs=order.validated_epochs(state),
             measure_s=order.measure_s,
             is_whole_pass=order.is_whole_pass,
             checks_memory=order.kind == "probe" or (not trial.readings and has_ram_limit),
@@ -199,7 +204,7 @@ class Conductor:
             command=command,
             trial_dir=self._folder.trial_dir(order.trial, order.seed).absolute(),
             data_dir=part if part.is_dir() else site.data,
-            data_fraction=state.train_share,
+            data_fraction=state.fidelity_of(order.seed).train_items / state.spec.data.train,
             wants_timing=state.trials[order.trial].last_timing is None,
         )
 
@@ -208,11 +213,11 @@ class Conductor:
         taken = {slot for job in jobs for slot in self._slots[job]}
         return [slot for slot in range(len(node.slots)) if slot not in taken]
 
-    def _saved_parts(self) -> dict[str, tuple[Path, Path]]:
+    def _saved_parts(self, portions: Portions) -> dict[str, tuple[Path, Path]]:
         """A node is missing only if it has just died, and then its job never starts."""
-        assert self._state.plan is not None
-        self._parts = self._parts or self._prepared.machines.save_parts(self._state.plan.portions)
-        return self._parts
+        if portions not in self._parts:
+            self._parts[portions] = self._prepared.machines.save_parts(portions)
+        return self._parts[portions]
 
     def _end(self, ended: events.RunEnded) -> None:
         outcome: events.Outcome = "out_of_budget" if ended.ending == "budget" else "interrupted"
@@ -250,6 +255,6 @@ class Conductor:
         # A stopped trial goes on if the sweep is given more time.
         if trial.was_dropped or trial.status not in ("paused", "running", "stopped"):
             self._folder.checkpoint(number).unlink(missing_ok=True)
-        for run in trial.retrainings:
+        for run in trial.later_runs:
             if run.score or run.failure or is_finished:
                 self._folder.checkpoint(number, run.seed).unlink(missing_ok=True)

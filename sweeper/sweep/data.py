@@ -88,12 +88,13 @@ def save_parts(
     data: DataIndex[Any], portions: Portions, seed: int, scratch: Path
 ) -> tuple[Path, Path]:
     """What trials train on, and what confirms their scores. For a command, a folder."""
+    name = f"{portions.train:g}-{portions.train_floor}"  # a sweep's fidelities differ in these
     if data.train and isinstance(data.train[0], Entry) and portions.train < 1:
-        link_part(data, search_part(data, portions, seed), scratch / "part")
-        return scratch / "part", scratch / "part"
+        link_part(data, search_part(data, portions, seed), folder := scratch / f"part-{name}")
+        return folder, folder
     return (
-        save_for_jobs(search_part(data, portions, seed), scratch, "search"),
-        save_for_jobs(confirming_part(data, portions, seed), scratch, "confirming"),
+        save_for_jobs(search_part(data, portions, seed), scratch, f"search-{name}"),
+        save_for_jobs(confirming_part(data, portions, seed), scratch, f"confirming-{name}"),
     )
 
 

@@ -52,6 +52,7 @@ class Job(Record):
     checkpoint: Path
     epochs_recorded: int = 0  # these are not reported again
     last_epoch: int | None = None  # where to pause
+    validated_epochs: tuple[int, ...] | None = None  # None is for all
     save_weights_to: Path | None = None
     measure_s: float = 0.0  # how long a probe or timing should take
     is_whole_pass: bool = False

@@ -1,5 +1,6 @@
 """What each kind of job does, once its process is set up."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from sweeper.data.reader import PixelReader
 from sweeper.data.stored_index import load_index
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
 from sweeper.training.first_steps import take_first_steps
-from sweeper.training.loop import Trainer
+from sweeper.training.loop import DivergedError, Trainer
 from sweeper.training.parts import sample_costs
 from sweeper.training.registry import load_task
 from sweeper.training.supply import Supply
@@ -64,10 +65,13 @@ class _Work:
             fill_s = max(self._team.gather(supply.fill(self._beat)))
         apart = {"cache_fill_s": fill_s, "compile_s": self._compile_s}
         for number in range(len(curve) + 1, (job.last_epoch or job.epochs) + 1):
-            curve.append(trainer.run_epoch(number).model_copy(update=apart))
+            validates = job.validated_epochs is None or number in job.validated_epochs
+            curve.append(trainer.run_epoch(number, validates).model_copy(update=apart))
             apart = {}
             if number == job.epochs and job.score_index:
                 score = trainer.score(load_index(job.score_index))
+                if not math.isfinite(score.metric):
+                    raise DivergedError(f"the score stopped being finite in epoch {number}")
                 curve[-1] = curve[-1].model_copy(update={"score": score})
             if self._team.is_leader:
                 self._keep(trainer, curve)
@@ -80,7 +84,7 @@ class _Work:
             save_tensors(job.save_weights_to, state)
         save_checkpoint(job.checkpoint, trainer, curve)
         self._report(curve[-1])
-        figures = curve[-1].model_dump(exclude={"score", "split"}) | {"seed": job.seed}
+        figures = curve[-1].model_dump(exclude={"score", "split", "groups"}) | {"seed": job.seed}
         print(*(f"{name}={value}" for name, value in figures.items()), file=sys.stderr)
 
     def time(self) -> None:

@@ -2,6 +2,7 @@
 
 import heapq
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from sweeper.core import events
@@ -43,6 +44,10 @@ class Truth:
     cache: CacheForecast | None = None
     uncached_load_s: float | None = None
     passes_probes: bool = False  # and fails only in training
+    val_time_s: float = 0.0  # for the whole validation set
+    startup_s: float = 0.0  # beyond the tenth of a second that every job takes
+    # In place of `metric`: a Score from the run's fidelity, its seed, and whether on held-out items.
+    score: Callable | None = None
 
 
 def usual_truth(knobs):
@@ -74,6 +79,10 @@ def cluster(*nodes):
     return hardware(*nodes[0]).model_copy(update={"nodes": made})
 
 
+def _shared_out(items, classes):
+    return tuple((items + place) // classes for place in range(classes))
+
+
 class Simulation:
     def __init__(
         self,
@@ -86,6 +95,7 @@ class Simulation:
         sizes=(10, 300),
         machines=None,
         chance=0.1,
+        classes=2,
         **spec,
     ):
         defaults = {name: knob.default for name, knob in KNOBS.items()}
@@ -94,11 +104,11 @@ class Simulation:
         data = DataSummary(
             path="/data/clips",
             layout="",
-            classes=("a", "b"),
+            classes=("a", "b", *map(str, range(2, classes))),
             train=sizes[0],
             val=sizes[1],
-            train_by_class=(sizes[0] // 2,) * 2,
-            val_by_class=(sizes[1] // 2,) * 2,
+            train_by_class=_shared_out(sizes[0], classes),
+            val_by_class=_shared_out(sizes[1], classes),
             chance=chance,
             fingerprint="f",
         )
@@ -107,7 +117,7 @@ class Simulation:
         fields |= {"fresh_seeds": 0, "speed_knobs": ("workers",)}
         self.rules, self.due = Rules(KNOBS), []
         self.now, self.entries, self.state = 0.0, [], SweepState()
-        fields["baseline"] = defaults | (baseline or {})
+        fields["baseline"] = baseline if "space" in spec else defaults | (baseline or {})
         self.record(events.SweepCreated(spec=SweepSpec(**fields | spec)))
         self.record(
             events.RunStarted(
@@ -149,7 +159,7 @@ class Simulation:
         return state
 
     def _outcome(self, job, order, truth):
-        state = self.state
+        state, data = self.state, self.state.spec.data
         trial = state.trials[order.trial]
         facts = truth(trial.knobs | (order.speed or {}))
         name = state.hardware.by_name[order.node].device_name
@@ -161,25 +171,21 @@ class Simulation:
             yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
             return
         if order.kind in ("train", "retrain"):
-            epochs, time_s = state.epochs, facts.epoch_time_s * state.train_share
-            luck = random.Random(f"{state.spec.seed} {order.seed} {trial.knobs}").gauss(
-                0, facts.seed_noise
-            )
-            scores = [*(facts.curve or [facts.metric] * (epochs - 1)), facts.metric + luck]
-            done = len(trial.curve) if order.kind == "train" else 0
-            for number in range(done + 1, (order.last_epoch or epochs) + 1):
-                epoch = make_epoch(number, scores[number - 1], time_s, spent_s > 0.1)
-                if number == epochs and order.wants_score:
-                    epoch = epoch.model_copy(update={"score": events.Score(metric=epoch.metric)})
-                spent_s += time_s
+            spent_s += facts.startup_s
+            for epoch in self._epochs(order, facts):
+                spent_s += epoch.train_time_s + epoch.val_time_s
+                if epoch.score:
+                    portions = state.fidelity.portions
+                    spent_s += facts.val_time_s * (portions.held_out or portions.val)
                 yield spent_s, events.EpochFinished(job=job, epoch=epoch, device_name=name)
         else:
             is_whole = order.is_whole_pass and facts.epoch_time_s <= order.measure_s
+            spent_s += facts.startup_s
             spent_s += min(order.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
             timing = events.Timing(
                 epoch_time_s=facts.epoch_time_s,
-                val_time_s=0,
-                startup_s=0.1,
+                val_time_s=facts.epoch_time_s * data.val / data.train if facts.val_time_s else 0,
+                startup_s=0.1 + facts.startup_s / 2,
                 is_whole_pass=is_whole,
                 data_wait_fraction=facts.data_wait_fraction,
                 cache=facts.cache,
@@ -187,6 +193,30 @@ class Simulation:
             )
             yield spent_s, events.JobTimed(job=job, timing=timing, device_name=name)
         yield spent_s, events.JobEnded(job=job, outcome="done", usage=usage, busy_s=spent_s)
+
+    def _epochs(self, order, facts):
+        state, trial = self.state, self.state.trials[order.trial]
+        fidelity = state.fidelity_of(order.seed)
+        epochs, validated = fidelity.epochs, order.validated_epochs(state)
+        time_s = facts.epoch_time_s * fidelity.train_items / state.spec.data.train
+        seed = state.spec.seed if order.seed is None else order.seed
+        luck = random.Random(f"{state.spec.seed} {order.seed} {trial.knobs}")
+        last = held_out = events.Score(metric=facts.metric + luck.gauss(0, facts.seed_noise))
+        if facts.score:
+            last = facts.score(fidelity, seed, False)
+            held_out = facts.score(fidelity, seed, True) if fidelity.portions.held_out else last
+        scores = [*facts.curve, *[facts.metric] * epochs][: epochs - 1] + [last.metric]
+        done = len(trial.curve) if order.kind == "train" else 0
+        for number in range(done + 1, (order.last_epoch or epochs) + 1):
+            epoch = make_epoch(number, scores[number - 1], time_s, number > done + 1)
+            found = {"val_time_s": facts.val_time_s * fidelity.portions.val}
+            if validated is not None and number not in validated:
+                found = {"metric": 0, "is_scored": False}
+            elif number == epochs:
+                found["groups"] = last.groups
+            if number == epochs and order.wants_score:
+                found["score"] = held_out
+            yield epoch.model_copy(update=found)
 
 
 def make_epoch(number, metric=0.5, time_s=1.0, is_steady=True):
