@@ -169,8 +169,11 @@ class Effect:
         around = self.state.trials[self.state.ladders.anchors.get(self.knob, pick.number)]
         is_on_it = set(self._evidence.differences(pick, around)) <= {self.knob}
         # From another number of frames, other strides would be fair than those of the ladder.
-        has_same_rungs = is_on_it and not (self.knob == FRAMES_KNOB and window_of(around))
-        return around if is_measured(around) and not has_same_rungs else pick
+        has_moved_stride = self.knob == FRAMES_KNOB and any(
+            set(self._evidence.differences(trial, around)) == {FRAMES_KNOB, STRIDE_KNOB}
+            for trial in self.state.trials
+        )
+        return around if is_measured(around) and (has_moved_stride or not is_on_it) else pick
 
     def _twin_or_anchor(self) -> Trial:
         """The baseline keeps the user's speed knobs, while probes choose those of its variants.
