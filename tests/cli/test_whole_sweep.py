@@ -37,6 +37,7 @@ from tests.support.commands import (
 SPACE = sets(
     rgb_seq_length="[1,8]",
     sample_strategy="random_interval",
+    sample_rate="[1,2,4]",  # which has no effect with that strategy
     subtract_mean_frame="true",
     input_size=32,
     input_type="2d",
