@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from sweeper.core.events import Epoch, Score
+from sweeper.core.pace import speedup_over
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial, Trust
 
@@ -25,6 +27,9 @@ class Interval:
     @property
     def holds_zero(self) -> bool:
         return self.low <= 0 <= self.high
+
+
+_NO_GAIN = Interval(0.0, 0.0, covers_seeds=True, covers_samples=True)
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Intervals:
     ) -> None:
         """`right_or_wrong` is the number of samples, if the score is an accuracy."""
         self._possible = possible
+        span = possible[1] - possible[0]
+        self._possible_gains = (-span, span)
         # That no sample was missed does not show that none could be (after Agresti and Coull).
         count = right_or_wrong
         self._least_variance = 2 * (count + 2) / (count + 4) ** 3 if count else 0.0
@@ -58,12 +65,14 @@ class Intervals:
             for trial in {it.training: it for it in trials}.values()
         )
 
-    def of(self, trial: Trial) -> Interval | None:
+    def of(self, trial: Trial, luck: float = 0.0) -> Interval | None:
+        """Around the mean of the confirming runs, less the `luck` of its having been chosen."""
         if trial.metric is None or not trial.confirmed:
             return None
-        return self._around(trial.metric, 1 / len(trial.confirmed), _groups(trial), self._possible)
+        weight = 1 / len(trial.confirmed)
+        return self._around(trial.metric, luck, weight, _groups(trial), self._possible)
 
-    def of_gain(self, trial: Trial, other: Trial) -> Interval | None:
+    def of_gain(self, trial: Trial, other: Trial, luck: float = 0.0) -> Interval | None:
         """Paired by validation sample: those that both get right or wrong add no doubt."""
         if (
             trial.metric is None
@@ -72,24 +81,50 @@ class Intervals:
         ):
             return None
         if trial.training == other.training:
-            return Interval(0.0, 0.0, covers_seeds=True, covers_samples=True)
+            return _NO_GAIN
         gaps = [one - two for one, two in zip(_groups(trial), _groups(other), strict=False)]
         weight = 1 / len(trial.confirmed) + 1 / len(other.confirmed)
-        span = self._possible[1] - self._possible[0]
-        return self._around(trial.metric - other.metric, weight, gaps, (-span, span))
+        return self._around(trial.metric - other.metric, luck, weight, gaps, self._possible_gains)
+
+    def of_first_run(self, trial: Trial, luck: float = 0.0) -> Interval | None:
+        """As `of`, for the first run on the search's items. None if that has no groups."""
+        if trial.search_metric is None or not trial.search_groups:
+            return None
+        return self._around(trial.search_metric, luck, 1, trial.search_groups, self._possible)
+
+    def of_first_gain(self, trial: Trial, other: Trial, luck: float = 0.0) -> Interval | None:
+        """As `of_gain`, between first runs on the search's items. None if they have no groups."""
+        if not trial.search_groups or len(trial.search_groups) != len(other.search_groups):
+            return None
+        if trial.training == other.training:
+            return _NO_GAIN
+        return self.between_runs(trial.curve[-1], other.curve[-1], luck)
+
+    def between_runs(
+        self, run: Score | Epoch, other: Score | Epoch, luck: float = 0.0
+    ) -> Interval | None:
+        """Of the difference between two single runs on the same items."""
+        gaps = [one - two for one, two in zip(run.groups, other.groups, strict=False)]
+        return self._around(run.metric - other.metric, luck, 2, gaps, self._possible_gains)
 
     def _around(
-        self, centre: float, run_weight: float, groups: list[float], limits: tuple[float, float]
+        self,
+        measured: float,
+        luck: float,
+        run_weight: float,
+        groups: Sequence[float],
+        limits: tuple[float, float],
     ) -> Interval | None:
         parts = []
         if self._of_a_run:
             parts.append(_Variance(run_weight * self._of_a_run.value, self._of_a_run.freedom))
         if len(groups) > 1:
-            variance = max(statistics.variance(groups) / len(groups), self._least_variance)
+            variance = max(_squares(groups) / (len(groups) - 1) / len(groups), self._least_variance)
             parts.append(_Variance(variance, len(groups) - 1))
         if not parts:
             return None
-        reach = _reach(parts)
+        # The luck is itself an estimate, with a standard error of about half its size.
+        centre, reach = measured - luck, math.hypot(_reach(parts), luck)
         low, high = max(limits[0], centre - reach), min(limits[1], centre + reach)
         return Interval(low, high, bool(self._of_a_run), len(groups) > 1)
 
@@ -110,9 +145,9 @@ class TimeIntervals:
     def of_speedup(self, trial: Trial, other: Trial) -> tuple[float, float] | None:
         """Only for times that were taken in the same way: a neighbour's cost is no noise."""
         is_alone = {it.trust >= Trust.ALONE_SCALED_UP for it in (trial, other)}
-        if trial is other or len(is_alone) > 1 or not (trial.epoch_time_s and other.epoch_time_s):
+        if trial is other or len(is_alone) > 1 or not (speedup := speedup_over(trial, other)):
             return None
-        return self._around(other.epoch_time_s / trial.epoch_time_s, trial, other)
+        return self._around(speedup, trial, other)
 
     def _around(self, centre: float, *trials: Trial) -> tuple[float, float] | None:
         by_trust: dict[Trust, _Variance] = {}
@@ -153,11 +188,12 @@ def possible_scores(state: SweepState) -> tuple[float, float]:
 def _pooled(samples: Iterable[list[float]]) -> _Variance | None:
     repeated = [values for values in samples if len(values) > 1]
     freedom = sum(len(values) - 1 for values in repeated)
-    means = map(statistics.fmean, repeated)
-    squares = sum(
-        (it - mean) ** 2 for values, mean in zip(repeated, means, strict=True) for it in values
-    )
-    return _Variance(squares / freedom, freedom) if freedom else None
+    return _Variance(sum(map(_squares, repeated)) / freedom, freedom) if freedom else None
+
+
+def _squares(values: Sequence[float]) -> float:
+    mean = statistics.fmean(values)
+    return sum((value - mean) ** 2 for value in values)
 
 
 def _reach(parts: list[_Variance]) -> float:
@@ -172,5 +208,6 @@ def _log_readings(trial: Trial) -> list[float]:
 
 
 def _groups(trial: Trial) -> list[float]:
-    by_run = [score.groups for score in trial.confirmed.values()]
+    """The mean over its runs. Those of a sweep that an older release began may have no groups."""
+    by_run = [score.groups for score in trial.confirmed.values() if score.groups]
     return [statistics.fmean(scores) for scores in zip(*by_run, strict=True)]
