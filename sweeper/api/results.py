@@ -17,7 +17,8 @@ class TrialResult:
     number: int
     status: str
     knobs: Mapping[str, KnobValue]
-    metric: float | None
+    metric: float | None  # as measured
+    higher_fidelity_metric: float | None  # of a finalist
     epoch_time_s: float | None
     epoch_time_estimated: bool
     epochs: int  # trained so far
@@ -35,7 +36,12 @@ class Results:
     metric_name: str
     goal: str  # "maximize", "minimize", or "none" for a sweep that only times
     pick: TrialResult | None  # None until a trial is complete
+    metric: float | None  # the pick's, corrected for its having been chosen
+    # The `data_fraction`, `train_items` and `epochs` of the trials, and of the finalists' runs.
+    fidelity: Mapping[str, Any]
+    higher_fidelity: Mapping[str, Any] | None = field(repr=False)
     baseline: TrialResult | None = field(repr=False)
+    anchor: TrialResult | None = field(repr=False)  # the baseline, or its smaller stand-in
     front: tuple[TrialResult, ...] = field(repr=False)  # fastest first
     trials: tuple[TrialResult, ...] = field(repr=False)
     _rows: list[dict[str, Any]] = field(repr=False, compare=False)
@@ -62,7 +68,11 @@ def load(sweep: str | os.PathLike[str] | None = None) -> Results:
         metric_name=document["metric_name"],
         goal=document["goal"],
         pick=trials.get(document["recommended"]),
+        metric=document["metric"],
+        fidelity=document["fidelity"],
+        higher_fidelity=document["higher_fidelity"],
         baseline=trials.get(document["baseline"]),
+        anchor=trials.get(document["anchor"]),
         front=tuple(trials[number] for number in document["front"]),
         trials=tuple(trials.values()),
         _rows=trial_table(found.state),

@@ -6,10 +6,12 @@ from pathlib import Path
 from sweeper.cli.terminal import Terminal
 from sweeper.command.invocation import Invocation
 from sweeper.core.config import Config
+from sweeper.core.front import default_pick
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_value
 from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial
+from sweeper.core.text import counted
+from sweeper.core.trial import Trial
 from sweeper.core.units import format_duration
 from sweeper.report import document, summary
 from sweeper.report.answer import command_line, resume_command
@@ -18,7 +20,7 @@ from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
 from sweeper.report.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
-from sweeper.report.recommendation import Recommendation, default_pick, default_recommendation
+from sweeper.report.recommendation import Recommendation, default_recommendation, stated_metric
 from sweeper.sweep.results import Sweep
 
 _MOST_FAILURES = 5
@@ -44,8 +46,9 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
         for note in summary.legend(state, summary.front_trials(state)):
             out.prose(note, "dim")
         out.line()
-        for reason in filter(None, [*recommendation.reasons, summary.untrained_values(state)]):
-            out.prose(reason)
+        _print_reasons(out, recommendation)
+        if untrained := summary.untrained_values(state):
+            out.prose(untrained)
     else:
         out.line("No trial has finished training, so there is no pick.")
         for trial in [trial for trial in state.trials if trial.cause][-_MOST_FAILURES:]:
@@ -79,10 +82,9 @@ def print_recommendation(
         facts = document.recommendation_document(state, recommendation, config)
         out.json(facts | command_facts(invocation))
         return
-    for reason in recommendation.reasons:
-        out.prose(reason)
+    _print_reasons(out, recommendation)
     out.line()
-    baseline = state.trials[BASELINE].knobs
+    baseline = recommendation.baseline.trial.knobs
     out.table(
         ("Knob", "Pick", "Baseline, where it differs"),
         [
@@ -112,6 +114,13 @@ def print_sweeps(out: Terminal, sweeps: Sequence[Sweep]) -> None:
     else:
         headings = ("Sweep", "State", "Trials", "Spent", "Pick", "Data")
         out.table(headings, [_sweep_row(sweep) for sweep in sweeps])
+
+
+def _print_reasons(out: Terminal, recommendation: Recommendation) -> None:
+    headline, *others = recommendation.reasons
+    out.prose(headline, "bold")
+    for reason in others:
+        out.prose(reason)
 
 
 def _print_script(out: Terminal, invocation: Invocation) -> None:
@@ -212,14 +221,15 @@ def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:
 
 def _sweep_row(sweep: Sweep) -> tuple[str, ...]:
     state, pick = sweep.state, default_pick(sweep.state)
+    score_and_time, fidelity = format_duration(pick.epoch_time_s) if pick else "", ""
+    if pick and state.spec.has_metric:
+        score_and_time = f"{format_metric(stated_metric(state, pick))} at {score_and_time}"
+        fidelity = f" ({state.train_share:.0%}, {counted(state.epochs, 'epoch')})"
     return (
         str(sweep.folder.path),
         state.phase,
         str(len(state.trials)),
         "/".join(map(format_duration, summary.budget_use(state))),
-        f"{format_metric(pick.metric)} at " * state.spec.has_metric
-        + format_duration(pick.epoch_time_s)
-        if pick
-        else "",
-        state.spec.data_name,
+        score_and_time,
+        f"{state.spec.data_name}{fidelity}",
     )

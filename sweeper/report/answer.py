@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sweeper.core.goal import format_gain, format_metric
-from sweeper.core.intervals import CONFIDENCE, Intervals, TimeIntervals
+from sweeper.core.intervals import CONFIDENCE, TimeIntervals
 from sweeper.core.knobs import format_value
 from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial
-from sweeper.core.units import format_duration
+from sweeper.core.trial import Trial
+from sweeper.core.units import format_duration, parse_duration
 from sweeper.report.certainty import bounds
-from sweeper.report.pace import format_pace, format_pace_interval
-from sweeper.report.recommendation import Recommendation, format_epoch_time
+from sweeper.report.comparison import baseline_budget, is_visibly_corrected, short_name
+from sweeper.report.pace import format_epoch_time, format_pace, format_pace_interval
+from sweeper.report.recommendation import Recommendation
 from sweeper.report.summary import score_name, varied_knobs
 from sweeper.store.folder import SweepFolder
 
@@ -24,7 +25,7 @@ class Figure:
     name: str
     value: str
     doubt: str
-    change: str  # against the baseline
+    change: str  # against the baseline, or its stand-in
     change_doubt: str
 
 
@@ -35,7 +36,7 @@ def figures_of(state: SweepState, recommendation: Recommendation) -> list[Figure
 
 def knob_changes(state: SweepState, trial: Trial) -> list[tuple[str, str, str]]:
     """Each knob's name, the baseline's value and the trial's."""
-    before = state.trials[BASELINE].knobs
+    before = (state.baseline or trial).knobs
     return [
         (name, format_value(before[name]), format_value(trial.knobs[name]))
         for name in varied_knobs(state)
@@ -54,7 +55,8 @@ def train_command(state: SweepState, folder: SweepFolder, trial: Trial) -> str:
 
 def resume_command(state: SweepState, folder: SweepFolder) -> str:
     more = ("--trials", state.max_trials) if state.max_trials else ()
-    return command_line("resume", folder.path.resolve(), "--budget", "1h", *more)
+    budget = max("1h", baseline_budget(state) or "1h", key=parse_duration)
+    return command_line("resume", folder.path.resolve(), "--budget", budget, *more)
 
 
 def command_line(*words: object) -> str:
@@ -62,42 +64,53 @@ def command_line(*words: object) -> str:
 
 
 def _score(state: SweepState, recommendation: Recommendation) -> Figure:
-    pick, baseline = recommendation.pick, state.trials[BASELINE]
-    ends = bounds(Intervals.for_sweep(state).of(pick.trial))
+    pick, score, anchor = recommendation.pick, recommendation.score, recommendation.anchor
+    ends = bounds(score.interval)
     doubt = f"{_INTERVAL} {' to '.join(map(format_metric, ends))}" if ends else "from one run"
-    gain, interval = recommendation.metric_gain, recommendation.gain_interval
-    change, change_doubt = _without_comparison(pick.trial, baseline, "trained"), ""
-    if gain is not None and not pick.trial.is_baseline:
-        change = f"{format_gain(gain)} against the baseline's {format_metric(pick.metric - gain)}"
+    if (measured := format_metric(score.measured)) != format_metric(score.value):
+        doubt += f"; measured {measured}, less the luck of being chosen"
+    change, change_doubt = _without_comparison(pick.trial, anchor.trial), ""
+    if (gain := anchor.gain) and pick.trial.number != anchor.trial.number:
+        theirs = f"{short_name(anchor.trial)}'s {format_metric(pick.metric - gain.measured)}"
+        change = f"{format_gain(gain.value)} against {theirs}"
         change_doubt = "too few runs for an interval"
-        if pick.trial.training == baseline.training:
+        if pick.trial.training == anchor.trial.training:
             change_doubt = "they train to the same weights"
-        elif interval:
+        elif interval := gain.interval:
             change_doubt = (
                 f"{_INTERVAL} {format_gain(interval.low)} to {format_gain(interval.high)}"
             )
-            change_doubt += ": no clear difference" * interval.holds_zero
-    return Figure(score_name(state.spec), format_metric(pick.metric), doubt, change, change_doubt)
+            change_doubt += ": no clear difference" if interval.holds_zero else ""
+        if is_visibly_corrected(gain):
+            change_doubt += f"; measured {format_gain(gain.measured)}"
+    return Figure(score_name(state), format_metric(score.value), doubt, change, change_doubt)
 
 
 def _time(state: SweepState, recommendation: Recommendation) -> Figure:
-    trial, baseline = recommendation.pick.trial, state.trials[BASELINE]
+    trial, anchor = recommendation.pick.trial, recommendation.anchor
     ends = TimeIntervals(state.trials).of(trial)
     doubt = f"{_INTERVAL} {' to '.join(map(format_duration, ends))}" if ends else "timed once"
     doubt = "an estimate" if trial.epoch_time_estimated else doubt
-    speedup, interval = recommendation.speedup, recommendation.speedup_interval
-    change, change_doubt = _without_comparison(trial, baseline, "timed"), ""
-    if speedup is not None and not trial.is_baseline:
-        change = f"{format_pace(speedup)} as the baseline's {format_epoch_time(baseline)}"
+    name, theirs = short_name(anchor.trial), format_epoch_time(anchor.trial)
+    change, change_doubt = _without_comparison(trial, anchor.trial), ""
+    is_other = trial.number != anchor.trial.number
+    if is_other and anchor.speedup:
+        change = f"{format_pace(anchor.speedup)} as {name}'s {theirs}"
         change_doubt = "too few comparable timings for an interval"
-        if interval:
-            change_doubt = f"{_INTERVAL} {format_pace_interval(speedup, interval)}"
+        if interval := anchor.speedup_interval:
+            change_doubt = f"{_INTERVAL} {format_pace_interval(anchor.speedup, interval)}"
+    elif is_other and theirs and not anchor.trial.has_failed:
+        change = f"{name.capitalize()} takes {theirs}"
+        change_doubt = "it has no score"
+        if anchor.gain or not state.spec.has_metric:
+            change_doubt = "timed in another sitting, so the two do not compare"
     return Figure("Epoch time", format_epoch_time(trial), doubt, change, change_doubt)
 
 
-def _without_comparison(pick: Trial, baseline: Trial, what: str) -> str:
-    if pick.is_baseline:
-        return "This is the baseline"
-    if baseline.has_failed:
-        return f"The baseline failed ({baseline.status})"
-    return f"The baseline was not {what}"
+def _without_comparison(pick: Trial, anchor: Trial) -> str:
+    name = short_name(anchor)
+    if pick.number == anchor.number:
+        return f"This is {name}"
+    if anchor.has_failed:
+        return f"{name.capitalize()} failed ({anchor.status})"
+    return f"{name.capitalize()} was not {'trained' if anchor.epoch_time_s else 'timed'}"

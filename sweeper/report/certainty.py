@@ -1,32 +1,55 @@
 """How far a pick's score can be trusted, in sentences."""
 
+import itertools
 import statistics
+from collections.abc import Sequence
 
-from sweeper.core.front import Point, front_of
+from sweeper.core.events import Epoch
+from sweeper.core.front import Point, contending_points, front_of, points_of, standing_points
 from sweeper.core.goal import format_metric
+from sweeper.core.headline import Estimate
 from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
 from sweeper.core.state import SweepState
-from sweeper.core.text import counted
+from sweeper.core.text import counted, some_of
 from sweeper.core.trial import Trial
+from sweeper.report.fidelity import describe_share
+from sweeper.report.summary import is_repeated
 
 _STEEP_RISE = 0.1  # of a score's lead over guessing, gained in the last third of the epochs
-_MOST_RIVALS = 2
+_MOST_RIVALS = 3
 
 
-def doubts(state: SweepState, points: list[Point], pick: Point, is_named: bool) -> list[str]:
-    intervals = Intervals.for_sweep(state)
+def doubts(state: SweepState, pick: Point, score: Estimate, is_chosen: bool) -> list[str]:
+    """`is_chosen` is False for a trial that the user named."""
     found = (
-        _origin(state, points, pick.trial, intervals.of(pick.trial), is_named),
+        _origin(state, pick.trial, score, is_chosen),
         *(
             f"It failed when trained again with seed {run.seed}: {run.failure}."
             for run in pick.trial.retrainings
             if run.failure
         ),
-        _rivals(points, pick, intervals),
+        _rivals(state, pick),
+        _unconfirmed(state, pick),
         _subset(state),
-        _still_rising(state, points),
+        _still_rising(state),
     )
     return [sentence for sentence in found if sentence]
+
+
+def gain_interval(state: SweepState, trial: Trial, other: Trial) -> Interval | None:
+    """As measured: between the confirming runs if both have some, else between the first runs."""
+    intervals = Intervals.for_sweep(state)
+    return intervals.of_gain(trial, other) or intervals.of_first_gain(trial, other)
+
+
+def unconfirmed_leaders(state: SweepState) -> list[Trial]:
+    """The trials that would be on the front by their first runs, had those been confirmed."""
+    standing = {point.trial.number for point in standing_points(state)}
+    return [
+        point.trial
+        for point in front_of(contending_points(state))
+        if point.trial.number not in standing
+    ]
 
 
 def bounds(interval: Interval | None) -> list[float] | None:
@@ -38,77 +61,107 @@ def is_selected(state: SweepState, trial: Trial) -> bool:
     return not (trial.confirmed and state.plan and state.plan.held_out_items)
 
 
-def are_curves_rising(state: SweepState, points: list[Point]) -> bool:
-    epochs, chance = state.epochs, state.spec.data.chance
-    front = [point.trial.curve for point in front_of(points)]
-    if len(points) < 2 or epochs < 3:
-        return len(points) > 1
-    sign = points[0].trial.sign
-    rises = [sign * (it[-1].metric - it[-1 - epochs // 3].metric) for it in front]
-    leads = [sign * (it[-1].metric - (it[0].metric if chance is None else chance)) for it in front]
-    return statistics.median(rises) > max(
-        _STEEP_RISE * max(leads), 2 * points[0].margin(state.spec.within)
-    )
-
-
-def _origin(
-    state: SweepState, points: list[Point], trial: Trial, interval: Interval | None, is_named: bool
-) -> str | None:
-    plan = state.plan
+def _origin(state: SweepState, trial: Trial, score: Estimate, is_chosen: bool) -> str:
+    plan, finished = state.plan, len(points_of(state.trials))
     searched = counted(state.val_items, "validation sample")
     if not state.spec.data.is_counted:
         searched = "validation set"
-    if not trial.confirmed:
-        if is_named or len(points) == 1:
-            return f"The score is from one run{f', on {searched}' * state.spec.data.is_counted}."
-        return (
-            f"The score is from one run and was selected among {len(points)} on the same "
-            f"{searched}, so expect a fresh run to do a little worse."
+    if not is_repeated(state, trial):
+        runs = "from one run"
+    elif state.spec.seed in trial.confirmed:
+        runs = f"the mean of {len(trial.confirmed)} runs"
+    else:
+        runs = f"from {counted(len(trial.confirmed), 'fresh seed')}"
+        runs += f" (the first gave {format_metric(trial.curve[-1].metric)})"
+    is_chosen = is_chosen and finished > 1
+    if plan and not is_selected(state, trial):
+        samples = f"{plan.held_out_items:,} validation samples that the search did not use"
+    else:
+        samples = f"the {searched}" + (" that it was selected on" if is_chosen else "")
+    sentences = [f"The score is {runs}, on {samples}."]
+    if (measured := format_metric(score.measured)) != format_metric(score.value):
+        sentences.append(
+            f"It measured {measured}, and is stated without the luck of being chosen among "
+            f"{finished} trials."
         )
-    if state.spec.seed in trial.confirmed:
-        sentence = f"The score is the mean of {counted(len(trial.confirmed), 'run')}"
-    else:
-        sentence = f"The score is from {counted(len(trial.confirmed), 'fresh seed')}"
-        if trial.search_metric is not None:
-            sentence += f" (the first gave {format_metric(trial.search_metric)})"
-    if plan and plan.held_out_items:
-        sentence += f", on {plan.held_out_items:,} validation samples that the search did not use."
-    else:
-        sentence += f", on the {searched} that it was selected on."
-    if interval:
+    elif is_chosen and not trial.search_groups and not trial.confirmed:
+        sentences.append(
+            f"It was chosen among {finished}, so expect a fresh run to do a little worse."
+        )
+    if interval := score.interval:
         covered = ["seeds"] * interval.covers_seeds + ["samples"] * interval.covers_samples
-        sentence += f" {CONFIDENCE:.0%} interval over {' and '.join(covered)}: "
-        sentence += f"{format_metric(interval.low)} to {format_metric(interval.high)}."
-    return sentence
+        sentences.append(
+            f"{CONFIDENCE:.0%} interval over {' and '.join(covered)}: "
+            f"{format_metric(interval.low)} to {format_metric(interval.high)}."
+        )
+    return " ".join(sentences)
 
 
-def _rivals(points: list[Point], pick: Point, intervals: Intervals) -> str | None:
+def _rivals(state: SweepState, pick: Point) -> str | None:
+    """The other points of the front whose scores may equal the pick's, the closest first."""
+    others = front_of(standing_points(state))
     alike = [
         f"trial {point.trial.number} ({format_metric(point.metric)})"
-        for point in front_of(points)
+        for point in sorted(others, key=lambda point: abs(point.metric - pick.metric))
         if point.trial.training != pick.trial.training
-        and (gain := intervals.of_gain(pick.trial, point.trial))
+        and (gain := gain_interval(state, pick.trial, point.trial))
         and gain.holds_zero
     ]
-    listed = " or ".join(alike[:_MOST_RIVALS])
-    return f"Its score cannot be told apart from that of {listed}." if alike else None
+    if not alike:
+        return None
+    return f"Its measured score cannot be told apart from that of {some_of(alike, _MOST_RIVALS)}."
+
+
+def _unconfirmed(state: SweepState, pick: Point) -> str | None:
+    leaders = [
+        f"trial {trial.number} ({format_metric(trial.curve[-1].metric)})"
+        for trial in reversed(unconfirmed_leaders(state))
+        if trial.number != pick.trial.number
+    ]
+    if not leaders:
+        return None
+    return f"Left off the front, as one good run may be luck: {some_of(leaders)}."
 
 
 def _subset(state: SweepState) -> str | None:
     if state.train_share == 1:
         return None
     return (
-        f"Trials trained on {state.train_share:.1%} of the training set, so all of it should "
+        f"Trials trained on {describe_share(state, state.fidelity)}, so all of it should "
         "score better. Epoch times are for the whole set."
     )
 
 
-def _still_rising(state: SweepState, points: list[Point]) -> str | None:
-    if not are_curves_rising(state, points) or (state.spec.command and state.epochs == 1):
+def _still_rising(state: SweepState) -> str | None:
+    points = standing_points(state)
+    if len(points_of(state.trials)) < 2 or (state.spec.command and state.epochs == 1):
         return None
-    epochs = counted(state.epochs, "epoch")
-    rise = "fall" if state.spec.goal == "minimize" else "rise"
-    what = f"The curves still {rise} steeply after {epochs}"
-    if state.epochs < 3:
-        what = f"With {epochs} there is no telling whether the curves still {rise}"
-    return f"{what}, so a sweep with more --epochs may rank the trials differently."
+    epochs, chance, sign = state.epochs, state.spec.data.chance, points[0].trial.sign
+    curves = [[it for it in point.trial.curve if it.is_scored] for point in front_of(points)]
+    rises = [
+        sign * (curve[-1].metric - earlier)
+        for curve in curves
+        if epochs >= 3 and (earlier := _score_at(curve, epochs - epochs // 3)) is not None
+    ]
+    length, rise = counted(epochs, "epoch"), "fall" if sign < 0 else "rise"
+    advice = "so a sweep with more --epochs may rank the trials differently."
+    if not rises:
+        few = length if epochs < 3 else "so few validated epochs"
+        return f"With {few} there is no telling whether the curves still {rise}, {advice}"
+    leads = [
+        sign * (curve[-1].metric - (curve[0].metric if chance is None else chance))
+        for curve in curves
+    ]
+    steep = max(_STEEP_RISE * max(leads), 2 * points[0].margin(state.spec.within))
+    if statistics.median(rises) <= steep:
+        return None
+    return f"The curves still {rise} steeply after {length}, {advice}"
+
+
+def _score_at(scored: Sequence[Epoch], number: int) -> float | None:
+    """Interpolated between validated epochs. None if the first of them is later."""
+    for before, after in itertools.pairwise(scored):
+        if before.number <= number < after.number:
+            share = (number - before.number) / (after.number - before.number)
+            return before.metric + share * (after.metric - before.metric)
+    return None

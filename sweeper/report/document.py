@@ -3,16 +3,18 @@
 from typing import Any
 
 from sweeper.core.config import Config
-from sweeper.core.front import front_of, points_of
+from sweeper.core.front import default_pick, front_of, standing_points
 from sweeper.core.intervals import Intervals
 from sweeper.core.ranks import step_facts
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report.certainty import bounds, is_selected
+from sweeper.report.comparison import Comparison
 from sweeper.report.cost import epoch_price
+from sweeper.report.fidelity import fidelity_document
 from sweeper.report.full_run import full_run, whole_val_s
 from sweeper.report.plan import plan_document
-from sweeper.report.recommendation import Recommendation, default_pick
+from sweeper.report.recommendation import Recommendation, stated_metric
 from sweeper.report.summary import ROLES, roles_of
 from sweeper.report.time_split import split_facts
 from sweeper.store.folder import SweepFolder
@@ -43,6 +45,7 @@ def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
         "metric": _shown(state, trial.metric),
         "search_metric": _shown(state, trial.search_metric),
         "confirming_runs": len(trial.confirmed),
+        "higher_fidelity_metric": _higher_metric(state, trial),
         "epoch_time_s": trial.epoch_time_s,
         "epoch_time_estimated": trial.epoch_time_estimated,
         **_cost_facts(state, trial),
@@ -78,6 +81,28 @@ def _shown(state: SweepState, metric: float | None) -> float | None:
     return metric if state.spec.has_metric else None
 
 
+def _higher_metric(state: SweepState, trial: Trial) -> float | None:
+    return _shown(state, trial.higher_score.metric if trial.higher_score else None)
+
+
+def _fidelity_facts(state: SweepState) -> dict[str, Any]:
+    return {
+        "fidelity": fidelity_document(state, state.fidelity),
+        "higher_fidelity": fidelity_document(state, state.higher_fidelity),
+        "target_epochs": state.spec.target_epochs,
+    }
+
+
+def _comparison_facts(comparison: Comparison) -> dict[str, Any]:
+    gain, interval = comparison.gain, comparison.speedup_interval
+    return {
+        "speedup": comparison.speedup,
+        "speedup_interval": list(interval) if interval else None,
+        "metric_gain": gain.value if gain else None,
+        "metric_gain_interval": bounds(gain.interval) if gain else None,
+    }
+
+
 def _cost_facts(state: SweepState, trial: Trial) -> dict[str, float | None]:
     costs = {"gpu_seconds": trial.gpu_seconds, "epoch_price": epoch_price(state, trial)}
     return {**costs, **step_facts(trial.knobs)}
@@ -97,8 +122,10 @@ def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "trial_count": len(state.trials),
         "recommended": pick.trial.number if pick else None,
         "goal": spec.goal,
-        "metric": _shown(state, pick.metric if pick else None),
+        "metric": _shown(state, stated_metric(state, pick) if pick else None),
+        "measured_metric": _shown(state, pick.metric if pick else None),
         "epoch_time_s": pick.epoch_time_s if pick else None,
+        **_fidelity_facts(state),
     }
 
 
@@ -106,11 +133,12 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
     spec, intervals = state.spec, Intervals.for_sweep(state)
     return sweep_overview(folder, state) | {
         "busy_fraction": state.busy_fraction,
-        "front": [point.trial.number for point in front_of(points_of(state.trials))],
+        "front": [point.trial.number for point in front_of(standing_points(state))],
         "baseline": state.baseline.number if state.baseline else None,
+        "anchor": state.anchor.number if state.anchor else None,
         "plan": plan_document(state),
         "sampler": spec.sampler,
-        "epochs": spec.epochs,
+        "epochs": state.epochs,
         "seed": spec.seed,
         "data": spec.data.model_dump(
             mode="json", include=_DATA_KEYS if spec.data.is_counted else {"path"}
@@ -143,6 +171,9 @@ def dry_run_document(state: SweepState) -> dict[str, Any]:
         "demo_data": state.spec.is_demo,
         "budget_s": state.budget_s,
         "epochs": state.epochs,
+        "baseline": state.baseline.number if state.baseline else None,
+        "anchor": state.anchor.number if state.anchor else None,
+        **_fidelity_facts(state),
         "plan": plan_document(state),
         "trials": [trial_facts(state, trial) | {"knobs": trial.knobs} for trial in state.trials],
     }
@@ -151,7 +182,7 @@ def dry_run_document(state: SweepState) -> dict[str, Any]:
 def recommendation_document(
     state: SweepState, recommendation: Recommendation, config: Config
 ) -> dict[str, Any]:
-    pick = recommendation.pick
+    pick, score, anchor = recommendation.pick, recommendation.score, recommendation.anchor
     run = full_run(state, pick.trial)
     return {
         "trial": pick.trial.number,
@@ -159,9 +190,10 @@ def recommendation_document(
         "demo_data": state.spec.is_demo,
         "knobs": config.knobs,
         "metric_name": state.spec.metric_name,
-        "metric": _shown(state, pick.metric),
+        "metric": _shown(state, score.value),
+        "measured_metric": _shown(state, score.measured),
         "other_metrics": pick.trial.other_metrics,
-        "metric_interval": bounds(Intervals.for_sweep(state).of(pick.trial)),
+        "metric_interval": bounds(score.interval),
         "confirming_runs": len(pick.trial.confirmed),
         "selected_on_validation": is_selected(state, pick.trial),
         "epoch_time_s": pick.epoch_time_s,
@@ -169,11 +201,11 @@ def recommendation_document(
         **_cost_facts(state, pick.trial),
         "peak_ram_bytes": pick.trial.usage.peak_ram_bytes,
         "run_time_s": run.time_s(config.epochs) if run else None,
-        "speedup": recommendation.speedup,
-        "speedup_interval": recommendation.speedup_interval
-        and list(recommendation.speedup_interval),
-        "metric_gain": recommendation.metric_gain,
-        "metric_gain_interval": bounds(recommendation.gain_interval),
+        **_fidelity_facts(state),
+        "higher_fidelity_metric": _higher_metric(state, pick.trial),
+        **_comparison_facts(recommendation.baseline),
+        "baseline_epoch_time_s": recommendation.baseline.trial.epoch_time_s,
+        "anchor": {"trial": anchor.trial.number, **_comparison_facts(anchor)},
         "beats_baseline": recommendation.beats_baseline,
         "beats_chance": recommendation.beats_chance,
         "reasons": list(recommendation.reasons),

@@ -30,5 +30,6 @@ def whole_val_s(state: SweepState, trial: Trial) -> float:
     times_s = [epoch.val_time_s for epoch in trial.curve if epoch.val_time_s]
     if not times_s:
         return 0.0
-    validated_share = len(times_s) / len(trial.curve)
+    # A command keeps its own schedule. `sweeper train` validates every epoch, even if trials don't.
+    validated_share = len(times_s) / len(trial.curve) if state.spec.command else 1.0
     return statistics.median(times_s) * validated_share * state.spec.data.val / state.val_items

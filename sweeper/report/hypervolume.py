@@ -4,9 +4,12 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from sweeper.core.front import Point, front_of
+from sweeper.core.front import Point, default_pick, front_of
 from sweeper.core.state import SweepState
+from sweeper.core.text import counted
 from sweeper.core.units import format_duration
+from sweeper.report.certainty import unconfirmed_leaders
+from sweeper.report.summary import is_repeated, values_outside
 
 _SLOWEST_MARGIN = 1.5  # so that the slowest point counts too
 _WORST_MARGIN = 0.1  # of the scores' spread, likewise
@@ -67,7 +70,9 @@ def _steps(state: SweepState, found: list[tuple[float, Point]]) -> list[tuple[fl
 def _verdict(
     state: SweepState, steps: list[tuple[float, float]], until_s: float, finished: int
 ) -> tuple[str, bool]:
-    if state.ended and state.ended.ending == "space":
+    if undone := _left_undone(state):
+        return f"More budget would likely help: {'; '.join(undone)}.", True
+    if _is_space_used_up(state):
         return "More budget would not help: no configuration is left to try.", False
     if finished < _FEWEST_FINISHED:
         return "Too few trials have finished to tell whether the front has settled.", True
@@ -83,3 +88,26 @@ def _verdict(
         f"More budget is unlikely to help much: the hypervolume grew {late_gain:.1%} in {period}.",
         False,
     )
+
+
+def _left_undone(state: SweepState) -> list[str]:
+    """What was never trained, which a level hypervolume says nothing about."""
+    baseline, pick, undone = state.baseline, default_pick(state), []
+    if baseline and baseline.metric is None and not baseline.has_failed and state.spec.has_metric:
+        undone.append("the baseline has no score")
+    if _is_space_used_up(state):
+        return undone
+    # More time does not mend a value that failed.
+    tried = [trial for trial in state.trials if trial.curve or trial.has_failed]
+    if values := values_outside(state, tried):
+        undone.append(f"no trial was trained with {values}")
+    leaders = unconfirmed_leaders(state)
+    if pick and not is_repeated(state, pick.trial) and not pick.trial.higher_score:
+        leaders.append(pick.trial)
+    if leaders and state.spec.fresh_seeds and state.spec.has_metric:
+        undone.append(f"{counted(len(leaders), 'leading trial')} had only one run")
+    return undone
+
+
+def _is_space_used_up(state: SweepState) -> bool:
+    return state.ended is not None and state.ended.ending == "space"

@@ -23,9 +23,9 @@ def notices(state: SweepState) -> list[str]:
 def _wrong_way(state: SweepState) -> str | None:
     """A loss that is taken for a score makes the worst trial the pick."""
     changes = [
-        trial.sign * (trial.curve[-1].metric - trial.curve[0].metric)
+        trial.sign * (scored[-1].metric - scored[0].metric)
         for trial in state.trials
-        if trial.status == "complete"
+        if trial.status == "complete" and (scored := [it for it in trial.curve if it.is_scored])
     ]
     if len(changes) < 2 or not all(change < 0 for change in changes):
         return None

@@ -1,6 +1,15 @@
-"""Speed-ups in words."""
+"""Epoch times and speed-ups in words."""
 
-from sweeper.core.trial import SAME_TIME
+from sweeper.core.trial import SAME_TIME, Trial
+from sweeper.core.units import format_duration
+
+
+def format_epoch_time(trial: Trial) -> str:
+    """With `~` before an estimate, and `*` after a time from other hardware."""
+    if trial.epoch_time_s is None:
+        return ""
+    time = format_duration(trial.epoch_time_s)
+    return "~" * trial.epoch_time_estimated + time + "*" * trial.is_timed_elsewhere
 
 
 def format_pace(speedup: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.front import front_of, points_of
+from sweeper.core.front import default_pick, front_of, points_of, standing_points
 from sweeper.core.goal import format_metric
 from sweeper.core.intervals import Intervals, TimeIntervals
 from sweeper.core.knobs import format_knobs
@@ -14,11 +14,12 @@ from sweeper.core.ranks import RANKS_KNOB, ranks_of
 from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
-from sweeper.core.trial import BASELINE, Trial
+from sweeper.core.trial import Trial
 from sweeper.report.certainty import bounds
 from sweeper.report.cost import costs_of
-from sweeper.report.recommendation import default_pick, score_and_time
-from sweeper.report.summary import score_name, varied_knobs
+from sweeper.report.fidelity import describe_fidelity
+from sweeper.report.recommendation import score_and_time
+from sweeper.report.summary import score_name, set_aside, stand_in_of, varied_knobs
 
 # Okabe and Ito's colours, which stay apart without telling red from green.
 FRONT_COLOUR, PICK_COLOUR, FAILED_COLOUR = "#0072B2", "#E69F00", "#D55E00"
@@ -60,6 +61,8 @@ class ParetoPlot:
     unplaced: int  # other trials without a time, or only timed and off the axis
     pick: Dot | None
     baseline: Dot | None
+    stand_in: Dot | None
+    set_aside: list[Dot]  # those of `others` that may not lead
     untrained_baseline_s: float | None
     chance: float | None
     time_range_s: tuple[float, float]
@@ -78,7 +81,8 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
 
     dot = _dot_maker(state, varied)
     points, pick, baseline = points_of(state.trials), default_pick(state), state.baseline
-    front = [point.trial.number for point in front_of(points)]
+    front = [point.trial.number for point in front_of(standing_points(state))]
+    stand_in = stand_in_of(state)
     finished = {point.trial.number: dot(point.trial) for point in points}
     rest = [it for it in state.trials if it.epoch_time_s and it.number not in finished]
     failed = [dot(trial) for trial in rest if trial.has_failed]
@@ -95,7 +99,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     return ParetoPlot(
         title=_title(spec),
         time_label=f"Epoch time on {place}, log scale",
-        metric_label=score_name(spec) if spec.has_metric else "Trial",
+        metric_label=score_name(state) if spec.has_metric else "Trial",
         front=[finished[number] for number in front],
         others=[it for number, it in finished.items() if number not in front],
         stopped=stopped,
@@ -104,7 +108,9 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
         failed_untimed=untimed,
         unplaced=len(state.trials) - sum(map(len, (finished, stopped, probed, failed, untimed))),
         pick=finished[pick.trial.number] if pick else None,
-        baseline=finished.get(BASELINE),
+        baseline=finished.get(baseline.number) if baseline else None,
+        stand_in=finished.get(stand_in.number) if stand_in else None,
+        set_aside=[finished[number] for number in set_aside(state)],
         untrained_baseline_s=untrained_s,
         chance=spec.data.chance,
         time_range_s=(low, high),
@@ -115,15 +121,18 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
 def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:
     spec, noun = state.spec, state.hardware.rank_noun
     scores, times = Intervals.for_sweep(state), TimeIntervals(state.trials)
+    reasons, higher = set_aside(state), describe_fidelity(state, state.higher_fidelity)
 
     def dot(trial: Trial) -> Dot:
         metric, so_far = trial.metric, _score_so_far(state, trial)
-        after = f" after {len(trial.curve)} of {spec.epochs} epochs" * (so_far is not None)
+        after = f" after {len(trial.curve)} of {state.epochs} epochs" * (so_far is not None)
         details = (
             f"Trial {trial.number}" + f": {trial.status}{after}" * (metric is None),
             *textwrap.wrap(trial.cause, _HOVER_WIDTH, max_lines=3),
             *[score_and_time(state, trial)] * bool(trial.epoch_time_s),
             *([] if so_far is None else [f"{spec.metric_name} {format_metric(so_far)} so far"]),
+            *([f"{format_metric(score.metric)} {higher}"] if (score := trial.higher_score) else []),
+            *([f"Off the front: {reasons[trial.number]}"] if trial.number in reasons else []),
             *(f"{name}: {cost}" for name, cost in costs_of(state, trial).items()),
             *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
             *(format_knobs(trial.knobs, [name]) for name in varied),

@@ -25,7 +25,7 @@ def draw_png(plot: ParetoPlot) -> bytes:
         times_s, along_axis = _coordinates(plot.failed)[0], axes.get_xaxis_transform()
         heights, colour = [0.02] * len(times_s), pareto.FAILED_COLOUR
         axes.plot(times_s, heights, "X", color=colour, label="Failed", transform=along_axis)
-    _draw_intervals(axes, [*plot.front, *filter(None, [plot.baseline])])
+    _draw_intervals(axes, [*plot.front, *filter(None, [plot.baseline, plot.stand_in])])
     _draw_dots(axes, plot.others, pareto.OTHER_COLOUR, "Finished")
     _draw_dots(axes, plot.front, pareto.FRONT_COLOUR, "Pareto front")
     axes.step(*_coordinates(plot.front), where="post", color=pareto.FRONT_COLOUR, zorder=1)
@@ -33,6 +33,11 @@ def draw_png(plot: ParetoPlot) -> bytes:
         _ring(axes, plot.pick, "o", pareto.PICK_COLOUR, f"Pick (trial {plot.pick.trial})")
     if plot.baseline:
         _ring(axes, plot.baseline, "s", pareto.BASELINE_COLOUR, "Baseline")
+    if plot.stand_in:
+        _ring(axes, plot.stand_in, "D", pareto.BASELINE_COLOUR, "Stand-in for the baseline")
+    if plot.set_aside:
+        label, colour = "Unconfirmed or overruled", pareto.OTHER_COLOUR
+        axes.scatter(*_coordinates(plot.set_aside), 110, colour, marker="x", lw=0.8, label=label)
     if plot.untrained_baseline_s:
         label = "Baseline (not trained)"
         axes.axvline(plot.untrained_baseline_s, color=pareto.BASELINE_COLOUR, ls="--", label=label)

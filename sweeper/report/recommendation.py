@@ -3,96 +3,119 @@
 from dataclasses import dataclass, replace
 
 from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.front import Point, Thrift, Wishes, beats_chance, front_of, pick_from, points_of
-from sweeper.core.goal import format_gain, format_metric
-from sweeper.core.intervals import CONFIDENCE, Interval, Intervals, TimeIntervals
+from sweeper.core.front import (
+    Point,
+    Thrift,
+    Wishes,
+    beats_chance,
+    default_pick,
+    front_of,
+    pick_from,
+    points_of,
+    standing_points,
+    usual_wishes,
+)
+from sweeper.core.goal import format_metric
+from sweeper.core.headline import Estimate, Headline
 from sweeper.core.ranks import describe_step
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
 from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.core.units import format_bytes, format_duration
-from sweeper.report.certainty import doubts
+from sweeper.report.certainty import doubts, gain_interval
+from sweeper.report.comparison import (
+    Comparison,
+    baseline_note,
+    compare,
+    comparison_details,
+    headline_sentence,
+    name_of,
+)
 from sweeper.report.cost import rank_seconds_name
-from sweeper.report.pace import format_pace
+from sweeper.report.edges import edge_note
+from sweeper.report.fidelity import describe_fidelity
+from sweeper.report.finalists import higher_fidelity_note, unchecked_batch_size
+from sweeper.report.pace import format_epoch_time
 from sweeper.report.time_split import why_baseline_is_slow
+
+__all__ = [
+    "Recommendation",
+    "default_pick",
+    "default_recommendation",
+    "format_epoch_time",
+    "recommend",
+    "score_and_time",
+    "stated_metric",
+]
 
 
 @dataclass(frozen=True)
 class Recommendation:
     pick: Point
-    speedup: float | None  # over the baseline
-    speedup_interval: tuple[float, float] | None
-    metric_gain: float | None
-    gain_interval: Interval | None
-    beats_baseline: bool | None  # None unless the baseline has both a time and a score
+    score: Estimate
+    baseline: Comparison
+    anchor: Comparison  # the same as `baseline`, unless a smaller trial stands in for that
     beats_chance: bool | None
-    reasons: tuple[str, ...]
-    warnings: tuple[str, ...]  # those of the reasons that speak against using it at all
+    headline: str
+    context: tuple[str, ...]  # what is needed to read the headline
+    warnings: tuple[str, ...]  # what speaks against using the pick at all
+    details: tuple[str, ...]
 
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return (self.headline, *self.context, *self.warnings, *self.details)
 
-def default_pick(state: SweepState) -> Point | None:
-    return pick_from(points_of(state.trials), Wishes(state.spec.within))
+    @property
+    def beats_baseline(self) -> bool | None:
+        """None unless the baseline has a score, and a time that compares with the pick's."""
+        return self.baseline.beats
 
 
 def default_recommendation(state: SweepState) -> Recommendation | None:
-    return recommend(state, Wishes(state.spec.within)) if points_of(state.trials) else None
+    return recommend(state, usual_wishes(state)) if points_of(state.trials) else None
+
+
+def stated_metric(state: SweepState, pick: Point) -> float:
+    """The score of the sweep's own pick, corrected for its having been chosen."""
+    return Headline(state, pick, usual_wishes(state)).metric
 
 
 def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Recommendation:
     """By the user's wishes, or the trial that they name."""
-    points = points_of(state.trials)
-    pick = _best(state, points, wishes) if trial is None else _named(state, points, trial)
-    baseline = state.baseline
-    assert baseline is not None
-    is_timed = baseline.epoch_time_s is not None and not baseline.has_failed
-    speedup = (baseline.epoch_time_s or 0) / pick.epoch_time_s if is_timed else None
-    reference = _comparable_metric(baseline, pick.trial)
-    gain = None if reference is None or not state.spec.has_metric else pick.metric - reference
-    interval = Intervals.for_sweep(state).of_gain(pick.trial, baseline)
-    data, name, samples = state.spec.data, state.spec.metric_name, state.val_items
-    reasons = [
-        _why(state, points, pick, wishes, is_named=trial is not None),
-        _against_baseline(state, baseline, pick, speedup, gain, interval),
-        *filter(None, [describe_step(pick.trial.knobs), _thriftier(state, points, pick, wishes)]),
+    chosen_by: Wishes | None = wishes
+    if trial is None:
+        points = _candidates(state, wishes)
+        pick = _best(state, points, wishes)
+    else:
+        points, pick = standing_points(state), _named(state, trial)
+        # Naming the sweep's own pick does not undo its luck.
+        chosen_by = usual_wishes(state) if pick == default_pick(state) else None
+    assert state.baseline is not None and state.anchor is not None
+    headline = Headline(state, pick, chosen_by)
+    score, anchor = headline.score(), compare(state, pick, headline, state.anchor)
+    has_learnt, warnings = _against_chance(state, pick, state.anchor)
+    context = (baseline_note(state), higher_fidelity_note(state, pick.trial))
+    details = [
+        _why(state, points, pick, score, anchor, wishes if trial is None else None),
+        comparison_details(state, pick, anchor),
+        describe_step(pick.trial.knobs),
+        _thriftier(state, points, pick, wishes),
     ]
-    has_learnt, warnings = None, []
-    if data.chance is not None:
-        has_learnt = beats_chance(pick.metric, data.chance, samples, len(points))
-        best = max(point.metric for point in points)
-        guessing = f"always guessing one class gives a {name} of {data.chance:.3f}"
-        if not beats_chance(best, data.chance, samples, len(points)):
-            warnings.append(
-                f"Nothing beats chance: {guessing}, and {format_metric(best)} is not clearly more. "
-                "Try more --epochs, and check the data with `sweeper inspect`."
-            )
-        elif not has_learnt:
-            warnings.append(f"This trial does not clearly beat chance: {guessing}.")
-    reasons += warnings
-    reasons += doubts(state, points, pick, trial is not None) if state.spec.has_metric else []
-    reasons += filter(None, [why_baseline_is_slow(state)])
+    if state.spec.has_metric:
+        details += doubts(state, pick, score, is_chosen=chosen_by is not None)
+        details.append(unchecked_batch_size(state, pick.trial))
+    details += [edge_note(state, pick.trial) if chosen_by else None, why_baseline_is_slow(state)]
     return Recommendation(
         pick=pick,
-        speedup=speedup,
-        speedup_interval=TimeIntervals(state.trials).of_speedup(pick.trial, baseline)
-        if speedup
-        else None,
-        metric_gain=gain,
-        gain_interval=interval,
-        beats_baseline=_beats(
-            speedup, gain and gain * baseline.sign, pick.margin(state.spec.within)
-        ),
+        score=score,
+        baseline=compare(state, pick, headline, state.baseline),
+        anchor=anchor,
         beats_chance=has_learnt,
-        reasons=tuple(reasons),
+        headline=headline_sentence(state, pick, score, anchor),
+        context=tuple(filter(None, context)),
         warnings=tuple(warnings),
+        details=tuple(filter(None, details)),
     )
-
-
-def format_epoch_time(trial: Trial) -> str:
-    """With `~` before an estimate, and `*` after a time from other hardware."""
-    if trial.epoch_time_s is None:
-        return ""
-    time = format_duration(trial.epoch_time_s)
-    return "~" * trial.epoch_time_estimated + time + "*" * trial.is_timed_elsewhere
 
 
 def score_and_time(state: SweepState, trial: Trial) -> str:
@@ -102,18 +125,39 @@ def score_and_time(state: SweepState, trial: Trial) -> str:
     return f"{state.spec.metric_name} {format_metric(trial.metric)}, {pace}"
 
 
-def _comparable_metric(baseline: Trial, pick: Trial) -> float | None:
-    """Confirming runs may be scored on other samples than a first run."""
-    return baseline.metric if pick.confirmed else baseline.search_metric
+def _candidates(state: SweepState, wishes: Wishes) -> list[Point]:
+    """The standing points, unless only a trial that was set aside meets the user's limits."""
+    standing = standing_points(state)
+    return standing if any(map(wishes.allow, standing)) else points_of(state.trials)
 
 
-def _beats(speedup: float | None, gain: float | None, within: float) -> bool | None:
-    """Better on one count, and no worse on the other."""
-    if speedup is None or gain is None:
-        return None
-    if speedup > SAME_TIME:
-        return gain >= -within - 1e-9
-    return speedup >= 1 / SAME_TIME and gain > 0
+def _against_chance(state: SweepState, pick: Point, anchor: Trial) -> tuple[bool | None, list[str]]:
+    """Whether the pick is clearly better than guessing, and warnings if it or the anchor is not."""
+    chance, samples, points = state.spec.data.chance, state.val_items, points_of(state.trials)
+    if chance is None:
+        return None, []
+    has_learnt, warnings = beats_chance(pick.metric, chance, samples, len(points)), []
+    best = max(point.metric for point in points)
+    guessing = f"always guessing one class gives a {state.spec.metric_name} of {chance:.3f}"
+    if not beats_chance(best, chance, samples, len(points)):
+        return has_learnt, [
+            f"Nothing beats chance: {guessing}, and {format_metric(best)} is not clearly more. "
+            "Try more --epochs, and check the data with `sweeper inspect`."
+        ]
+    if not has_learnt:
+        warnings.append(f"This trial does not clearly beat chance: {guessing}.")
+    is_other = anchor.training != pick.trial.training
+    if (
+        is_other
+        and anchor.metric is not None
+        and not beats_chance(anchor.metric, chance, samples, 1)
+    ):
+        warnings.append(
+            f"The gain says little about a full run: {describe_fidelity(state)}, "
+            f"{name_of(state, anchor)} scores {format_metric(anchor.metric)}, which is not clearly "
+            f"above chance ({chance:.3f}). It may only need more data or more --epochs."
+        )
+    return has_learnt, warnings
 
 
 def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
@@ -137,42 +181,56 @@ def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
     )
 
 
-def _named(state: SweepState, points: list[Point], number: int) -> Point:
+def _named(state: SweepState, number: int) -> Point:
     if not 0 <= number < len(state.trials):
         raise BadInputError(f"there is no trial {number}. `sweeper show` lists them.")
-    for point in points:
+    for point in points_of(state.trials):
         if point.trial.number == number:
             return point
     raise SweeperError(f"trial {number} is {state.trials[number].status}, so it has no score.")
 
 
 def _why(
-    state: SweepState, points: list[Point], pick: Point, wishes: Wishes, is_named: bool
+    state: SweepState,
+    points: list[Point],
+    pick: Point,
+    score: Estimate,
+    anchor: Comparison,
+    wishes: Wishes | None,
 ) -> str:
+    """`wishes` is None for a trial that the user named."""
     name = state.spec.metric_name
-    facts = (
-        f"Trial {pick.trial.number}: {name} {format_metric(pick.metric)} after "
-        f"{counted(state.epochs, 'epoch')} of {format_epoch_time(pick.trial)}."
-    )
-    if not state.spec.has_metric:
-        facts = f"Trial {pick.trial.number}: {format_epoch_time(pick.trial)} an epoch."
-    if is_named:
-        return f"{facts} It is {'on' if pick in front_of(points) else 'not on'} the front."
+    facts = f"Trial {pick.trial.number}: {format_epoch_time(pick.trial)} an epoch"
+    if state.spec.has_metric:
+        facts += f", {name} {format_metric(score.value)} {describe_fidelity(state)}"
+    if wishes is None:
+        return f"{facts}. It is {'on' if pick in front_of(points) else 'not on'} the front."
     allowed = list(filter(wishes.allow, points))
     among = " that meets your limits" if len(allowed) < len(points) else ""
-    if len(allowed) == 1:
-        return f"{facts} It is the only finished trial{among}."
+    if sum(map(wishes.allow, points_of(state.trials))) == 1:
+        return f"{facts}. It is the only finished trial{among}."
     least = {
         "time": "is the fastest",
         "gpu_seconds": f"takes the fewest {rank_seconds_name(state).replace('Rank', 'rank')}",
         "price": "is the cheapest",
     }[wishes.by]
     if wishes.within is None or not state.spec.has_metric:
-        return f"{facts} It {least}{among}."
-    best = max(allowed, key=lambda it: it.merit).metric
-    within = f"{100 * wishes.within:g}%" if state.spec.goal == "minimize" else f"{wishes.within:g}"
-    margin = f"within {within} of the best {name}"
-    return f"{facts} It {least} {margin}{among} ({format_metric(best)})."
+        return f"{facts}. It {least}{among}."
+    best = max(allowed, key=lambda point: (point.merit, point is pick))
+    if best.trial.training == pick.trial.training:
+        return f"{facts}. It has the best measured {name}{among}, and {least} of any close to it."
+    of_best = f"the best {name}{among} ({format_metric(best.metric)}, trial {best.trial.number})"
+    interval = gain_interval(state, pick.trial, best.trial)
+    if anchor.gain and best.trial.training == anchor.trial.training:
+        interval = anchor.gain.interval  # the headline's
+    close = f"{facts}. It {least} that measured close to {of_best}"
+    if interval is None:
+        return f"{close}, with too few runs to tell how close it truly is."
+    worst_loss = -min(pick.trial.sign * end for end in (interval.low, interval.high))
+    if worst_loss > best.margin(wishes.within):
+        return f"{close}, but may truly be up to {format_metric(worst_loss)} worse."
+    within = f"{100 * wishes.within:g}%" if pick.trial.sign < 0 else f"{wishes.within:g}"
+    return f"{facts}. It {least} within {within} of {of_best}."
 
 
 def _thriftier(state: SweepState, points: list[Point], pick: Point, wishes: Wishes) -> str | None:
@@ -190,45 +248,3 @@ def _thriftier(state: SweepState, points: list[Point], pick: Point, wishes: Wish
         f"{counted(other.trial.ranks, state.hardware.rank_noun)}. "
         f"`sweeper recommend --by {by.replace('_', '-')}` picks that."
     )
-
-
-def _against_baseline(
-    state: SweepState,
-    baseline: Trial,
-    pick: Point,
-    speedup: float | None,
-    gain: float | None,
-    interval: Interval | None,
-) -> str:
-    which = "the default baseline" if state.spec.baseline_is_default else "your baseline"
-    if pick.trial.is_baseline:
-        is_unbeaten = pick == default_pick(state)
-        return f"Nothing beats {which}: it is the pick." if is_unbeaten else f"It is {which}."
-    if speedup is None:
-        reason = f"{baseline.status}: {baseline.cause}" if baseline.cause else "not timed yet"
-        can_tell = baseline.status == "host_oom" and not state.spec.command
-        hint = " `sweeper diagnose` with its knobs says how much RAM it needs." * can_tell
-        return f"There is no comparison with {which} ({reason}).{hint}"
-    sentence = f"It is {format_pace(speedup)} as {which} ({format_epoch_time(baseline)} an epoch)"
-    if not state.spec.has_metric:
-        return f"{sentence}. Only speed was measured."
-    if gain is None:
-        why = "has not finished training"
-        if baseline.status == "probed" and state.ended:
-            why = "was not trained, as that would take over a quarter of the budget"
-        return f"{sentence}. Only speed is compared: the baseline {why}."
-    change = (
-        f"{format_metric(abs(gain))} {'better' if gain * baseline.sign > 0 else 'worse'}"
-        if gain
-        else "the same"
-    )
-    sentence += f" and scores {change} ({format_metric(pick.metric - gain)} for the baseline)."
-    if pick.trial.training == baseline.training:
-        sentence += " They differ only in speed knobs, so they train to the same weights."
-    elif interval:
-        ends = f"{format_gain(interval.low)} to {format_gain(interval.high)}"
-        verdict = ", so their scores cannot be told apart" * interval.holds_zero
-        sentence += f" The {CONFIDENCE:.0%} interval of that difference is {ends}{verdict}."
-    if speedup <= SAME_TIME and gain * baseline.sign <= 0:
-        return f"{sentence} So it does not beat the baseline."
-    return sentence

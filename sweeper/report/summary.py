@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.command import NOTHING_READ
-from sweeper.core.front import front_of, points_of
+from sweeper.core.front import default_pick, front_of, overruled, points_of, standing_points
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs, format_value
 from sweeper.core.space import Choice
-from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted, some_of
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.report.cost import costs_of
-from sweeper.report.recommendation import default_pick, format_epoch_time
+from sweeper.report.fidelity import describe_fidelity, describe_share
+from sweeper.report.pace import format_epoch_time
 from sweeper.report.time_split import split_of
 
-ROLES = ("front", "pick", "baseline")
+ROLES = ("front", "pick", "baseline", "stand_in")
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,14 @@ class TrialRow:
 def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
     """What the marks in these trials' rows mean."""
     timed, notes = [trial for trial in trials if trial.readings], []
+    if state.spec.has_metric and any(trial.metric is not None for trial in trials):
+        notes.append(f"Scores are as measured, {describe_fidelity(state)}.")
     if any(trial.epoch_time_estimated for trial in timed):
         notes.append("~ marks an estimate: scaled up from part of an epoch, or not timed alone.")
     if any(trial.is_timed_elsewhere for trial in timed):
         notes.append("* marks a time from other hardware, which does not compare with the rest.")
-    if any(trial.confirmed for trial in trials):
-        notes.append("(n) marks the mean of n confirming runs; other scores are from one run.")
+    if any(is_repeated(state, trial) for trial in trials):
+        notes.append("(n) marks a score from n confirming runs; the others are first runs.")
     if state.spec.command:
         results = state.spec.command.results
         is_told = any("epoch_time_s" in names for names in (*results.groups, results.keys))
@@ -111,25 +113,39 @@ def budget_use(state: SweepState) -> tuple[float, float]:
     return state.elapsed_s - state.ladders.spent_s, state.budget_s - state.ladders.spent_s
 
 
-def score_name(spec: SweepSpec) -> str:
-    way = " (lower is better)" * (spec.goal == "minimize")
-    return f"{spec.metric_name} after {counted(spec.epochs, 'epoch')}{way}"
+def score_name(state: SweepState) -> str:
+    """With its fidelity, for an axis or a heading."""
+    name = f"{state.spec.metric_name} after {counted(state.epochs, 'epoch')}"
+    if state.train_share < 1:
+        name += f" on {describe_share(state, state.fidelity)}"
+    return name + (" (lower is better)" if state.spec.goal == "minimize" else "")
+
+
+def is_repeated(state: SweepState, trial: Trial) -> bool:
+    """Whether it was trained again. The anchor's first run counts as confirming, but not here."""
+    return any(seed != state.spec.seed for seed in trial.confirmed)
 
 
 def untrained_values(state: SweepState) -> str | None:
     """The listed values that the front says nothing about."""
-    trained = [trial for trial in state.trials if trial.curve]
+    listed = values_outside(state, [trial for trial in state.trials if trial.curve])
+    return f"No trial was trained with {listed}." if listed else None
+
+
+def values_outside(state: SweepState, trials: Sequence[Trial]) -> str:
+    """The listed values of learning knobs that none of `trials` has. Empty without trials."""
     missing = {
         name: [
             format_value(value)
             for value in domain.values
-            if not any(value in (trial.knobs[name], trial.drawn[name]) for trial in trained)
+            if not any(value in (trial.knobs[name], trial.drawn[name]) for trial in trials)
         ]
         for name, domain in state.spec.space.domains.items()
         if isinstance(domain, Choice) and domain.size > 1 and name not in state.spec.speed_knobs
     }
-    listed = "; ".join(f"{name} {some_of(values, 5)}" for name, values in missing.items() if values)
-    return f"No trial was trained with {listed}." if listed and trained else None
+    return "; ".join(
+        f"{name} {some_of(values, 5)}" for name, values in missing.items() if values and trials
+    )
 
 
 def varied_knobs(state: SweepState) -> list[str]:
@@ -145,20 +161,39 @@ def varied_knobs(state: SweepState) -> list[str]:
 
 
 def front_trials(state: SweepState) -> list[Trial]:
-    """Fastest first, then the baseline if it is not among them."""
-    trials = [point.trial for point in front_of(points_of(state.trials))]
-    if state.baseline and not any(trial.is_baseline for trial in trials):
-        trials.append(state.baseline)
-    return trials
+    """Fastest first, then the stand-in and the baseline if they are not among them."""
+    trials = [point.trial for point in front_of(standing_points(state))]
+    trials += filter(None, [state.anchor, state.baseline])
+    return list({trial.number: trial for trial in trials}.values())
 
 
 def roles_of(state: SweepState) -> dict[int, list[str]]:
-    roles = {point.trial.number: ["front"] for point in front_of(points_of(state.trials))}
+    """Each trial's `ROLES`, by its number."""
+    roles = {point.trial.number: ["front"] for point in front_of(standing_points(state))}
     if pick := default_pick(state):
         roles[pick.trial.number].append("pick")
     if state.baseline:
         roles.setdefault(state.baseline.number, []).append("baseline")
+    if stand_in := stand_in_of(state):
+        roles.setdefault(stand_in.number, []).append("stand_in")
     return roles
+
+
+def stand_in_of(state: SweepState) -> Trial | None:
+    """The smaller trial that is compared with while the user's own baseline has no score."""
+    anchor = state.anchor
+    return anchor if anchor and not anchor.is_baseline else None
+
+
+def set_aside(state: SweepState) -> dict[int, str]:
+    """Why finished trials may not lead, by their numbers: `overruled` or `unconfirmed`."""
+    standing = {point.trial.number for point in standing_points(state)}
+    beaten = {trial.number for trial in overruled(state)}
+    return {
+        number: "overruled" if number in beaten else "unconfirmed"
+        for point in points_of(state.trials)
+        if (number := point.trial.number) not in standing
+    }
 
 
 def trial_names(state: SweepState) -> Callable[[Trial], str]:
@@ -166,22 +201,22 @@ def trial_names(state: SweepState) -> Callable[[Trial], str]:
 
     def name(trial: Trial) -> str:
         own = [role for role in roles.get(trial.number, ()) if role != "front"]
-        return f"Trial {trial.number}" + f" ({', '.join(own)})" * bool(own)
+        return f"Trial {trial.number}" + (f" ({_listed(own)})" if own else "")
 
     return name
 
 
 def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
     roles, varied = roles_of(state), varied_knobs(state)
+    for number, reason in set_aside(state).items():
+        roles.setdefault(number, []).append(reason)
     return [
         TrialRow(
             number=trial.number,
-            roles=", ".join(roles.get(trial.number, ())).replace("front, pick", "pick"),
+            roles=_listed(roles.get(trial.number, ())),
             status=trial.status
             + (f" {len(trial.curve)}/{state.epochs}" if _is_part_trained(trial) else ""),
-            metric=""
-            if trial.metric is None or not state.spec.has_metric
-            else format_metric(trial.metric) + f" ({len(trial.confirmed)})" * bool(trial.confirmed),
+            metric=_score_cell(state, trial),
             epoch_time=format_epoch_time(trial),
             costs=tuple(costs_of(state, trial).values()),
             ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
@@ -191,6 +226,17 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
         )
         for trial in trials
     ]
+
+
+def _listed(roles: Iterable[str]) -> str:
+    return ", ".join(roles).replace("front, pick", "pick").replace("_", "-")
+
+
+def _score_cell(state: SweepState, trial: Trial) -> str:
+    if trial.metric is None or not state.spec.has_metric:
+        return ""
+    runs = f" ({len(trial.confirmed)})" if is_repeated(state, trial) else ""
+    return format_metric(trial.metric) + runs
 
 
 def _is_part_trained(trial: Trial) -> bool:

@@ -30,6 +30,8 @@ def trial_run_name(state: SweepState, trial: Trial) -> str:
     chosen = sorted(learning, key=listed, reverse=True)[:_NAMING_KNOBS]
     knobs = format_knobs(trial.knobs, [name for name in learning if name in chosen])
     name = "baseline" if trial.is_baseline else f"trial {trial.number}"
+    if trial is summary.stand_in_of(state):
+        name = "stand-in"
     return printable(f"{name}: {knobs}" if knobs else name)[:_LONGEST_NAME]
 
 
@@ -40,11 +42,11 @@ def description(folder: SweepFolder, state: SweepState) -> str:
         trial = found.pick.trial
         command = answer.train_command(state, folder, trial)
         paragraphs = [
-            f"**{_as_markdown(found.reasons[0])}**",
-            *map(_as_markdown, (found.reasons[1], *found.warnings)),
+            f"**{_as_markdown(found.headline)}**",
+            *map(_as_markdown, (*found.context, *found.warnings)),
             "\n".join(f"    {line}" for line in printable(command).splitlines()),
             _front_table(state),
-            *map(_as_markdown, found.reasons[2:]),
+            *map(_as_markdown, found.details),
         ]
     paragraphs += map(_as_markdown, notices(state))
     paragraphs = list(dict.fromkeys(paragraphs))
@@ -62,7 +64,7 @@ def _front_table(state: SweepState) -> str:
         if row.roles != "front" or row in others
     ]
     lines = [
-        ("Run", "", state.spec.metric_name * state.spec.has_metric, "Epoch"),
+        ("Run", "", summary.score_name(state) if state.spec.has_metric else "", "Epoch"),
         ("---",) * 4,
         *cells,
     ]

@@ -11,13 +11,15 @@ from pathlib import Path
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
+from sweeper.core.front import default_pick
 from sweeper.core.knobs import format_value
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report import summary
 from sweeper.report.document import trial_facts, trial_table
+from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.files import ResultFiles
-from sweeper.report.recommendation import default_pick
+from sweeper.report.recommendation import stated_metric
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.follower import RunAddress
 from sweeper.tracking.labels import description, trial_run_name
@@ -29,7 +31,7 @@ _TRIAL_FIGURES = (
     *("gpu_seconds", "epoch_price", "global_batch_size", "effective_lr"),
     *("confirmed_metric", "epoch_time_s", "data_wait_fraction", "peak_ram_bytes"),
     *("peak_vram_bytes", "gpu_utilization", "gpu_power_w"),
-    *("transfer_fraction", "compute_fraction", "cache_fill_s"),
+    *("transfer_fraction", "compute_fraction", "cache_fill_s", "higher_fidelity_metric"),
 )
 _SWEEP_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
 
@@ -53,7 +55,7 @@ class Mirror:
         self._revision = -1
 
     def update(self, state: SweepState, files: ResultFiles | None) -> RunAddress:
-        parent = self._run("", self._folder.name, state, state.created_at)
+        parent = self._run("", _run_name(state, self._folder.name), state, state.created_at)
         if state.revision != self._revision or state.phase != "running":
             roles = summary.roles_of(state)
             for trial in state.trials:
@@ -92,7 +94,6 @@ class Mirror:
             }
             if key:
                 tags |= {"sweeper.trial": key, "mlflow.parentRunId": self._runs[""]}
-            name += " (demo data)" * state.spec.is_demo
             run = self._client.create_run(self._experiment, int(started_at * 1000), tags, name)
             self._runs[key] = run.info.run_id
         return self._runs[key]
@@ -106,7 +107,8 @@ class Mirror:
         key = str(trial.number)
         if not self._is_news(key, (trial, roles, state.phase)):
             return
-        run = self._run(key, trial_run_name(state, trial), state, trial.proposed_at)
+        run_name = _run_name(state, trial_run_name(state, trial))
+        run = self._run(key, run_name, state, trial.proposed_at)
         metrics = [
             _metric(name, value, trial.updated_at, epoch.number)
             for epoch in trial.curve[self._epochs_logged.get(key, 0) :]
@@ -142,7 +144,9 @@ class Mirror:
         # A parameter cannot be changed, and probes may yet change a speed knob.
         if not (trial.is_baseline or trial.has_chosen_speed or trial.curve):
             tags |= {f"probed_{name}": params.pop(name) for name in state.spec.speed_knobs}
-        self._log(run, metrics, params, {f"sweeper.{name}": it for name, it in tags.items()})
+        tags = {f"sweeper.{name}": value for name, value in tags.items()}
+        # The plan may make another trial the baseline after this run was named.
+        self._log(run, metrics, params, tags | {"mlflow.runName": run_name})
         self._epochs_logged[key] = len(trial.curve)
         status = "FAILED" if trial.has_failed else "FINISHED"
         if trial.status in ("running", "paused", "stopped"):
@@ -155,19 +159,22 @@ class Mirror:
         spec, pick = state.spec, default_pick(state)
         text = description(self._folder, state)
         if self._is_news("", (text, state.phase)):
-            figures = (
-                {spec.metric_name: pick.metric, "epoch_time_s": pick.epoch_time_s} if pick else {}
-            )
+            figures = {"epoch_time_s": pick.epoch_time_s} if pick else {}
+            if pick and spec.has_metric:
+                figures[spec.metric_name] = stated_metric(state, pick)
+                figures["measured_metric"] = pick.metric
             metrics = [
                 _metric(name, value, state.updated_at, len(state.trials))
                 for name, value in figures.items()
-                if spec.has_metric or name != spec.metric_name
             ]
             params = {f"space.{name}": str(domain) for name, domain in spec.space.domains.items()}
-            params |= {"epochs": str(spec.epochs), "seed": str(spec.seed), "sampler": spec.sampler}
+            params |= {"seed": str(spec.seed), "sampler": spec.sampler}
+            if pick:  # a parameter cannot be changed, and until now the plan may cut the epochs
+                params["epochs"] = str(state.epochs)
             tags = {
                 "mlflow.note.content": text,
                 "sweeper.state": state.phase,
+                "sweeper.fidelity": describe_fidelity(state),
                 "sweeper.data": str(spec.data.path or spec.data_name),
                 "sweeper.hardware": state.hardware.slot_description,
             }
@@ -216,6 +223,10 @@ def find_run(store: Store, state: SweepState) -> RunAddress | None:
         for run in store.client.search_runs([experiment.experiment_id], query):
             return RunAddress(experiment.experiment_id, run.info.run_id)
     return None
+
+
+def _run_name(state: SweepState, name: str) -> str:
+    return f"{name} (demo data)" if state.spec.is_demo else name
 
 
 def _experiment_name(state: SweepState) -> str:

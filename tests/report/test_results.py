@@ -24,13 +24,12 @@ def sweep_with(*results, **options):
     [
         (
             [Truth(8, 0.9), Truth(2, 0.895)],
-            "4.0× as fast as your baseline (8.00s an epoch) and scores 0.005 worse",
+            "size=2: 4.0× as fast as your baseline, loses 0.005 top1",
             True,
         ),
         ([Truth(2, 0.5), Truth(4, 0.9)], "2.0× as slow as your baseline", False),
         ([Truth(2, 0.9), Truth(4, 0.9)], "Nothing beats your baseline", False),
         ([Truth(2, 0.9), Truth(1.99, 0.9)], "does not beat the baseline", False),
-        ([Truth(900, 0.9), Truth(3, 0.8)], "Only speed is compared", None),
         ([Truth(1, 0, failure="hung"), Truth(3, 0.8)], "(hung: it broke)", None),
         ([Truth(4, 0.1), Truth(2, 0.11)], "Nothing beats chance", True),
     ],
@@ -50,7 +49,7 @@ def test_a_baseline_that_ran_out_of_ram_is_sent_to_diagnose():
 def test_a_faster_but_much_worse_trial_does_not_beat_the_baseline():
     state = sweep_with(Truth(8, 0.9), Truth(2, 0.3), Truth(4, 0.95))
     assert recommend(state, Wishes(None, min_metric=0.1)).beats_baseline is False
-    assert "It is your baseline." in recommend(state, Wishes(), trial=0).reasons
+    assert recommend(state, Wishes(), trial=0).headline.startswith("It is your baseline")
 
 
 def test_only_a_finished_trial_can_be_named():

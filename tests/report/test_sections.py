@@ -40,7 +40,7 @@ def test_the_answer_compares_the_pick_with_the_baseline_with_intervals():
 def test_a_full_run_is_on_all_the_data_though_the_sweep_was_not():
     simulation = Simulation("{size: [1, 2]}", sizes=(100_000, 300), budget_s=7200)
     state = simulation.run(lambda it: Truth(1800 / it["size"], 0.5))
-    assert state.train_share < 0.5
+    assert state.train_share < 1
     assert full_run(state, state.trials[1]).time_s(30) == pytest.approx(30 * 900, rel=0.001)
 
 
@@ -54,7 +54,9 @@ def test_hypervolume_agrees_with_optunas():
 @pytest.mark.parametrize(("best_at", "would_gain"), [(1, False), (28, True)])
 def test_more_budget_is_advised_while_the_front_still_grows(best_at, would_gain):
     trials = [{"size": it} for it in range(1, 31)]
-    simulation = listed_sweep(trials, lambda it: Truth(5, 0.9 if it["size"] == best_at else 0.5))
+    simulation = listed_sweep(
+        trials, lambda it: Truth(5, 0.9 if it["size"] == best_at else 0.5), "{size: [1, 2]}"
+    )
     growth = growth_of(simulation.state)
     assert growth.would_gain is would_gain
     assert growth.steps[-1][1] == 1

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sweeper.core.front import front_of, points_of
+from sweeper.core.front import front_of, standing_points
 from sweeper.core.state import SweepState
 from sweeper.core.text import printable
-from sweeper.core.trial import BASELINE, Trial
+from sweeper.core.trial import Trial
 from sweeper.report import pareto
 from sweeper.report.hypervolume import Growth
 from sweeper.report.pareto import Dot, ParetoPlot
@@ -26,7 +26,9 @@ _CURVE_STYLES = (("#0072B2", "circle"), ("#56B4E9", "diamond"), ("#CC79A7", "tri
 def front_chart(plot: ParetoPlot) -> Json:
     size = 5 if len(plot.others) + len(plot.stopped) > _CROWD else 8
     elsewhere = [dot for dot in (*plot.front, *plot.others) if dot.is_timed_elsewhere]
-    pick, baseline = ([it] if it else [] for it in (plot.pick, plot.baseline))
+    pick, baseline, stand_in = (
+        [dot] if dot else [] for dot in (plot.pick, plot.baseline, plot.stand_in)
+    )
     line = {"shape": "hv", "color": pareto.FRONT_COLOUR}
     traces = [
         _dots(plot.stopped, "Unfinished (score so far)", pareto.FAINT_COLOUR, size, "triangle-up"),
@@ -37,11 +39,14 @@ def front_chart(plot: ParetoPlot) -> Json:
         _dots(plot.failed, "Failed", pareto.FAILED_COLOUR, 9, "x") | {"yaxis": "y2"},
         _column(plot.failed_untimed, is_in_legend=not plot.failed),
         _dots(elsewhere, "Timed on other hardware", "black", 16, "cross-thin-open"),
+        _dots(plot.set_aside, "Unconfirmed or overruled", pareto.OTHER_COLOUR, 12, "x-thin-open"),
         _dots(pick, "Pick", pareto.PICK_COLOUR, 20, "circle-open") | _label("Pick", "top"),
         _dots(baseline, "Baseline", pareto.BASELINE_COLOUR, 18, "square-open")
         | _label("Baseline", "bottom"),
+        _dots(stand_in, "Stand-in for the baseline", pareto.BASELINE_COLOUR, 18, "diamond-open")
+        | _label("Stand-in", "bottom"),
     ]
-    barred = [*plot.front, *(it for it in baseline if it not in plot.front)]
+    barred = [*plot.front, *(it for it in baseline + stand_in if it not in plot.front)]
     layout = _layout(plot.time_label, plot.metric_label)
     layout["xaxis"] |= {
         "type": "log",
@@ -70,10 +75,10 @@ def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
     if not trained or not state.spec.has_metric:
         return None
     named = [(pick, (pareto.PICK_COLOUR, "star"))] if pick else []
-    if (baseline := state.trials[BASELINE]).curve and baseline is not pick:
-        named.append((baseline, (pareto.BASELINE_COLOUR, "square")))
-    front = [it.trial for it in front_of(points_of(state.trials))]
-    front = [it for it in front if it is not pick and not it.is_baseline]
+    if (anchor := state.anchor) and anchor.curve and anchor is not pick:
+        named.append((anchor, (pareto.BASELINE_COLOUR, "square")))
+    front = [point.trial for point in front_of(standing_points(state))]
+    front = [trial for trial in front if trial is not pick and trial is not anchor]
     named += zip(_spread(front, _MOST_NAMED_CURVES), _CURVE_STYLES, strict=False)
     grey: Json = {"x": [], "y": []}
     for trial in _spread(trained, _MOST_GREY_CURVES):

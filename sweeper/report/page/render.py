@@ -10,7 +10,6 @@ from plotly.offline import get_plotlyjs
 from sweeper.core.intervals import CONFIDENCE
 from sweeper.core.state import SweepState
 from sweeper.core.text import printable, some_of
-from sweeper.core.trial import BASELINE
 from sweeper.report import answer, summary
 from sweeper.report.cost import cost_names
 from sweeper.report.effects import words
@@ -82,6 +81,8 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
             },
             **trial_configs(state),
             "pick": pick and pick.number,
+            "baseline": state.baseline and state.baseline.number,
+            "anchor": state.anchor and state.anchor.number,
             "sentences": {card.knob: card.sentences for card in cards},
         },
     )
@@ -93,14 +94,15 @@ def _answer(folder: SweepFolder, state: SweepState, found: Recommendation) -> di
     slow = why_baseline_is_slow(state)
     return {
         "trial": trial,
-        "why": found.reasons[0],
+        "headline": found.headline,
+        "context": found.context,
         "slow": slow,
-        "reasons": [it for it in found.reasons[1:] if it not in (slow, *found.warnings)],
+        "reasons": [reason for reason in found.details if reason != slow],
         "warnings": found.warnings,
         "figures": answer.figures_of(state, found),
         "changes": answer.knob_changes(state, trial),
         "run": full_run(state, trial),
-        "baseline_run": None if trial.is_baseline else full_run(state, state.trials[BASELINE]),
+        "baseline_run": None if trial.is_baseline else full_run(state, found.baseline.trial),
         "price_a_second": prices.of(trial.ranks, 1.0) if prices else None,
         "command": answer.train_command(state, folder, trial),
         "own_command": "\n".join(invocation.shell_lines()) if invocation else None,

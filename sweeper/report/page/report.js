@@ -35,7 +35,8 @@ function copy(button) {
 
 function choose(number) {
   const trial = data.trials[number];
-  byId("chosen-name").textContent = `Trial ${number}` + (number === data.pick ? ", the pick" : number ? "" : ", the baseline");
+  const roles = { [data.anchor]: ", the stand-in", [data.baseline]: ", the baseline", [data.pick]: ", the pick" };
+  byId("chosen-name").textContent = `Trial ${number}` + (roles[number] ?? "");
   byId("chosen-about").textContent = trial.about;
   byId("chosen-config").textContent = trial.config.map((part) => data.parts[part]).join("");
   for (const row of all("tr.chosen")) row.classList.remove("chosen");
