@@ -47,7 +47,9 @@ def test_a_terminal_shows_budget_trials_and_front_and_users_text_as_text(tmp_pat
 @pytest.mark.parametrize(("best_at", "would_gain"), [(1, False), (28, True)])
 def test_the_end_advises_more_time_while_the_front_grows(tmp_path, capfd, best_at, would_gain):
     trials = [{"size": it} for it in range(1, 31)]
-    simulation = listed_sweep(trials, lambda it: Truth(5, 0.9 if it["size"] == best_at else 0.5))
+    simulation = listed_sweep(
+        trials, lambda it: Truth(5, 0.9 if it["size"] == best_at else 0.5), "{size: [1, 2]}"
+    )
     with terminal(as_json=False) as out:
         print_outcome(out, Sweep(SweepFolder(tmp_path), simulation.state))
     text = capfd.readouterr().out

@@ -135,7 +135,7 @@ def test_piped_output_is_plain_and_ends_with_the_next_command(sweep):
     assert not re.search(r"\x1b|\r|\bray\b|INFO|WARNING", out)
     assert "baseline timed" in out
     assert re.search(r"Plan: up to 5 epochs a trial on \d+ of \d+ training items", out)
-    assert "Trials trained on 80.0% of the training set" in out
+    assert "Trials trained on 80% of the data" in out
     assert "95% interval over seeds and samples" in out
     assert out.endswith(f"sweeper train '{FOLDER}/recommended.yaml'\n")
 
@@ -187,7 +187,8 @@ def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
     for tag, numbers in (("front", sorted(sweep.shown["front"])), ("pick", [pick])):
         tagged = [run.data.tags[f"sweeper.{tag}"] == "true" for run in trials]
         assert [at for at, has_it in enumerate(tagged) if has_it] == numbers
-    assert parent.data.tags["mlflow.note.content"].startswith(f"**Trial {pick}: top1 ")
+    headline = parent.data.tags["mlflow.note.content"].partition("\n")[0]
+    assert re.fullmatch(r"\*\*.* on 80% of the data for 5 epochs\.\*\*", headline)
 
 
 def test_ui_serves_the_sweep_on_loopback_and_ends_cleanly(sweep):
