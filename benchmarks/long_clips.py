@@ -121,7 +121,7 @@ class World:
 
     def best_speedup(self, rules):
         """Over the whole space, among the configurations that lose at most MOST_LOSS."""
-        names = [name for name in self.space.swept if name != "lr"]
+        names = [name for name in self.space.swept if name not in ("lr", "sample_rate")]
         rows = itertools.product(*(self.space.domains[name].values for name in names))
         found = (rules.settle(self.baseline | dict(zip(names, row, strict=True))) for row in rows)
         good = [it for it in found if it and BASELINE_SCORE - self.score(it) <= MOST_LOSS]
@@ -221,9 +221,10 @@ def main():
         if not options.json:
             count = {key: sum(run[key] for run in runs) for key in runs[0]}
             middle = {key: np.median([run[key] for run in runs]) for key in runs[0]}
+            worst = max(run["true_loss"] for run in runs)
             print(
                 f"{truth:16}{bound:8} answered {count['is_answered']}, good {count['is_good']}, "
-                f"raised {count['was_raised']}, worst loss {max(it['true_loss'] for it in runs):.3f}, "
+                f"raised {count['was_raised']}, worst loss {worst:.3f}, "
                 f"{middle['speedup']:.1f}× of {middle['best_speedup']:.1f}×, "
                 f"{middle['data_fraction']:.0%} for {middle['epochs']:.0f} epochs",
                 flush=True,

@@ -11,15 +11,16 @@ from rich.text import Text
 
 from sweeper.cli.terminal import Terminal, text_table
 from sweeper.core import events
-from sweeper.core.front import front_of, points_of
+from sweeper.core.front import front_of, standing_points
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted, printable
 from sweeper.core.units import format_duration
 from sweeper.report import summary
+from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.notices import notices
-from sweeper.report.plan import budget_warning, describe_ladder, plan_lines
+from sweeper.report.plan import budget_warning, describe_ladder, describe_raise, plan_lines
 from sweeper.report.recommendation import format_epoch_time, score_and_time
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.observer import Observer
@@ -37,6 +38,7 @@ class Display(Observer):
     def __init__(self, out: Terminal, live: Live | None) -> None:
         self._out, self._live, self._working = out, live, ""
         self._drawn_at = self._printed_at = time.monotonic()
+        self._has_told_plan = self._has_warned = False
         self.notes: list[str] = []
 
     def note(self, text: str) -> None:
@@ -74,9 +76,11 @@ class Display(Observer):
 
     def event_recorded(self, state: SweepState, event: events.Event, trial: int | None) -> None:
         if isinstance(event, events.BudgetPlanned):
-            self._out.prose(" ".join(plan_lines(state)))
-            if warning := budget_warning(state):
-                self._out.prose(warning, "yellow")
+            self._tell_plan(state)
+        if isinstance(event, events.FidelityRaised):
+            self._out.line(
+                f"[{format_duration(state.elapsed_s):>6}] {describe_raise(state, event)}"
+            )
         if isinstance(event, events.StageStarted) and event.stage == "confirm":
             self._out.line(f"[{format_duration(state.elapsed_s):>6}] the search is over")
         if isinstance(event, events.NodeLost):
@@ -120,6 +124,17 @@ class Display(Observer):
         if self._live:
             self._live.update(Text(), refresh=True)
 
+    def _tell_plan(self, state: SweepState) -> None:
+        """Of a second plan, only what has changed."""
+        lines, warning = plan_lines(state), budget_warning(state)
+        if self._has_told_plan:
+            self._out.prose(lines[0].replace("Plan:", "After more probes, the plan is:"))
+        else:
+            self._out.prose(" ".join(lines))
+        if warning and not (self._has_told_plan and self._has_warned):
+            self._out.prose(warning, "yellow")
+        self._has_told_plan, self._has_warned = True, bool(warning)
+
     def _is_due(self, piped_interval_s: float) -> bool:
         if self._live:
             return time.monotonic() - self._drawn_at > _REDRAW_INTERVAL_S and self._out.refit()
@@ -156,7 +171,10 @@ def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     if isinstance(event, events.EpochFinished) and job and job.kind == "retrain":
         found = event.epoch.score
         name = state.spec.metric_name
-        return f"with seed {job.seed}: {name} {format_metric(found.metric)}" if found else None
+        how = f"with seed {job.seed}"
+        if state.is_higher_run(job.seed):
+            how = describe_fidelity(state, state.higher_fidelity)
+        return f"{how}: {name} {format_metric(found.metric)}" if found else None
     is_last_epoch = isinstance(event, events.EpochFinished) and trial.status == "complete"
     if is_last_epoch or isinstance(event, events.CurveShared):
         return f"complete: {score_and_time(state, trial)}  {knobs}"
@@ -165,7 +183,7 @@ def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     if isinstance(event, events.JobTimed):
         if trial.status == "complete" or state.stage == "confirm":
             return f"timed again: {format_duration(event.timing.epoch_time_s)} an epoch"
-        if trial.is_baseline and job and not job.epochs:
+        if (trial.is_baseline or trial.origin == "stand_in") and job and not job.epochs:
             return f"timed: {format_epoch_time(trial)} an epoch  {knobs}"
     if isinstance(event, events.JobEnded) and event.cause:
         if trial.has_failed or trial.status == "stopped":
@@ -184,12 +202,15 @@ def _activity(state: SweepState, job: int, progress: Progress | None) -> str:
         "retrain": f"training again with seed {running.seed}",
         "train": f"epoch {min(len(trial.curve) + 1, state.epochs)}/{state.epochs}",
     }[running.kind]
+    if state.is_higher_run(running.seed):
+        doing = f"training again {describe_fidelity(state, state.higher_fidelity)}"
     if progress and progress.activity:
         doing = describe_activity(progress)
     elif progress and progress.share and running.kind == "train":
         doing += f" {progress.share:.0%}"
-    if running.kind == "train" and trial.curve and state.spec.has_metric:
-        doing += f", {state.spec.metric_name} {format_metric(trial.curve[-1].metric)} so far"
+    scores = [epoch.metric for epoch in trial.curve if epoch.is_scored]
+    if running.kind == "train" and scores and state.spec.has_metric:
+        doing += f", {state.spec.metric_name} {format_metric(scores[-1])} so far"
     place = running.node.name and f" on {running.node.name}"
     return f"trial {trial.number}{place}: {doing}"
 
@@ -201,7 +222,7 @@ def _panel(state: SweepState, left: str, jobs: list[str]) -> RenderableType:
         Text(f"\n{left}, {complete} of {len(state.trials)} trials complete{demo}", "bold"),
         *(Text(printable(f"  {job}")) for job in jobs),
     ]
-    front = [point.trial for point in front_of(points_of(state.trials))][-_MOST_FRONT_ROWS:]
+    front = [point.trial for point in front_of(standing_points(state))][-_MOST_FRONT_ROWS:]
     if rows := summary.trial_rows(state, front):
         cells = [(f"trial {row.number}", row.metric, row.epoch_time) for row in rows]
         parts.append(text_table(("Front so far", state.spec.metric_name, "Epoch"), cells))

@@ -1,6 +1,7 @@
 """The commands that train nothing."""
 
 import dataclasses
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -73,7 +74,7 @@ def recommend(
     """Pick a config from a sweep, and say why."""
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_recommendation
-    from sweeper.core.front import Wishes, parse_thrift
+    from sweeper.core.front import Wishes, parse_thrift, usual_wishes
     from sweeper.sweep.results import open_sweep, recommend_from
 
     wishes = (within, min_metric, max_metric, max_epoch_time, max_ram, by)
@@ -83,14 +84,13 @@ def recommend(
     max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
     thrift = options.parsed("--by", by, parse_thrift) or "time"
     found = open_sweep(sweep, options.prices(price))
-    if within is None and min_metric is None and max_metric is None:
-        within = found.state.spec.within
-    recommendation, config = recommend_from(
-        found,
-        Wishes(within, min_metric, max_epoch_time_s, max_ram_bytes, thrift, max_metric=max_metric),
-        trial,
-        output,
+    margin = Wishes(within, min_metric=min_metric, max_metric=max_metric)
+    if margin == Wishes(within=None):
+        margin = usual_wishes(found.state)
+    wanted = replace(
+        margin, max_epoch_time_s=max_epoch_time_s, max_ram_bytes=max_ram_bytes, by=thrift
     )
+    recommendation, config = recommend_from(found, wanted, trial, output)
     with terminal(as_json) as out:
         print_recommendation(out, found, recommendation, config, output)
 

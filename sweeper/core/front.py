@@ -26,6 +26,7 @@ class Point:
     trial: Trial
     metric: float
     epoch_time_s: float
+    credit: float = 0.0  # what its runs besides those behind `metric` add to its merit
 
     @property
     def merit(self) -> float:
@@ -47,6 +48,7 @@ class Wishes:
     by: Thrift = "time"
     prices: Prices | None = None
     max_metric: float | None = None
+    weighs_all_runs: bool = False  # else `within` is of the stated scores
 
     def cost_of(self, point: Point) -> float:
         """What the pick has least of."""
@@ -54,6 +56,9 @@ class Wishes:
             assert self.prices is not None
             return self.prices.of(point.trial.ranks, point.epoch_time_s)
         return point.epoch_time_s * (point.trial.ranks if self.by == "gpu_seconds" else 1)
+
+    def merit_of(self, point: Point) -> float:
+        return point.merit + (point.credit if self.weighs_all_runs else 0.0)
 
     def allow(self, point: Point) -> bool:
         ram = point.trial.usage.peak_ram_bytes
@@ -92,15 +97,42 @@ def front_of(points: Iterable[Point]) -> list[Point]:
 def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
     """The allowed point that costs least, of those within `wishes.within` of the best allowed."""
     allowed = list(filter(wishes.allow, points))
+    merits = [wishes.merit_of(point) for point in allowed]
     best = max(allowed, key=lambda it: it.merit, default=None)
     least = -math.inf
     if best and wishes.within is not None:
-        least = best.merit - best.margin(wishes.within) - _ROUNDING * min(1, abs(best.merit))
+        least = max(merits) - best.margin(wishes.within) - _ROUNDING * min(1, abs(best.merit))
     return min(
-        (point for point in allowed if point.merit >= least),
+        (point for point, merit in zip(allowed, merits, strict=True) if merit >= least),
         key=lambda it: (wishes.cost_of(it), -it.merit, it.trial.number),
         default=None,
     )
+
+
+def with_credit(points: list[Point]) -> list[Point]:
+    """The points, with each one's first run and its run at the higher fidelity counted in.
+
+    Those have other items or more training, so each kind is first shifted by its mean gap to the
+    stated scores.
+    """
+
+    def first_run(trial: Trial) -> float | None:
+        stated = [score.metric for score in trial.confirmed.values()]
+        return trial.search_metric if stated and trial.search_metric not in stated[:1] else None
+
+    def higher_run(trial: Trial) -> float | None:
+        return trial.higher_score.metric if trial.higher_score else None
+
+    gaps: list[list[float]] = [[0.0] * (len(it.trial.confirmed) or 1) for it in points]
+    for run_of in (first_run, higher_run):
+        found = {
+            place: point.trial.sign * (metric - point.metric)
+            for place, point in enumerate(points)
+            if (metric := run_of(point.trial)) is not None
+        }
+        for place, gap in found.items():
+            gaps[place].append(gap - statistics.fmean(found.values()))
+    return [replace(it, credit=statistics.fmean(own)) for it, own in zip(points, gaps, strict=True)]
 
 
 def usual_wishes(state: SweepState) -> Wishes:
@@ -108,7 +140,7 @@ def usual_wishes(state: SweepState) -> Wishes:
 
     Noise alone would often put a trial that is as good as the best just outside a narrow margin.
     So the default margin grows by the standard error of the gap between the two best scores, up
-    to `noise_allowance`.
+    to `noise_allowance`, and all of a trial's runs count.
     """
     spec = state.spec
     if not spec.noise_allowance or spec.goal != "maximize":
@@ -116,7 +148,9 @@ def usual_wishes(state: SweepState) -> Wishes:
     trained = [it for it in state.trials if it.status == "complete" and it.curve_from is None]
     best = sorted(trained, key=lambda it: it.curve[-1].metric)[-2:]
     error = gap_error(state, best[0].search_groups, best[-1].search_groups) if best else 0.0
-    return Wishes(spec.within + round(min(error, spec.noise_allowance), 3))
+    return Wishes(
+        spec.within + round(min(error, spec.noise_allowance), 3), weighs_all_runs=error > 0
+    )
 
 
 def overruled(state: SweepState) -> list[Trial]:
@@ -143,7 +177,8 @@ def contending_points(state: SweepState) -> list[Point]:
     Once a finalist is overruled, short runs have misled, so only the other finalists and the anchor
     may lead. Nor may an untested change of batch size, if the trials had a part of the data.
     """
-    points, beaten = points_of(state.trials), {trial.training for trial in overruled(state)}
+    points = with_credit(points_of(state.trials))
+    beaten = {trial.training for trial in overruled(state)}
     if len({it.trial.training for it in points if it.trial.higher_score}) < 2:
         return points
 
@@ -170,7 +205,11 @@ def standing_points(state: SweepState) -> list[Point]:
     points = contending_points(state)
     if not any(seed != state.spec.seed for it in points for seed in it.trial.confirmed):
         return points
-    return _led_by(state, [point for point in points if point.trial.confirmed], points)
+    confirmed = [point for point in points if point.trial.confirmed]
+    points, pick = _led_by(state, confirmed, points), pick_from(confirmed, usual_wishes(state))
+    assert pick is not None
+    # Its other runs may have cost a trial the lead that its stated score would give it.
+    return [it for it in points if pick in front_of([pick, it])]
 
 
 def default_pick(state: SweepState) -> Point | None:
@@ -187,10 +226,12 @@ def _led_by(state: SweepState, leaders: list[Point], points: list[Point]) -> lis
     """`points` without any, other than `leaders`, that come within the pick's margin of them."""
     if not leaders:
         return points
-    best = max(leaders, key=lambda it: it.merit)
-    least = best.merit - best.margin(usual_wishes(state).within or 0) - _ROUNDING
+    wishes, best = usual_wishes(state), max(leaders, key=lambda it: it.merit)
+    least = max(map(wishes.merit_of, leaders)) - best.margin(wishes.within or 0) - _ROUNDING
     numbers = {point.trial.number for point in leaders}
-    return [point for point in points if point.trial.number in numbers or point.merit < least]
+    return [
+        point for point in points if point.trial.number in numbers or wishes.merit_of(point) < least
+    ]
 
 
 def beats_chance(metric: float, chance: float, val_count: int, trials: int) -> bool:

@@ -1,6 +1,7 @@
 """How a budget is to be spent, and on which part of the data."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 from sweeper.core.record import Record
@@ -29,7 +30,9 @@ class Plan(Record):
     portions: Portions = Portions()
     epochs: int | None = None  # None keeps those that were asked for
     anchor: int = 0  # the baseline, or the smaller trial that stands in for it
-    baseline_budget_s: float | None = None  # to add, so that the baseline is trained too
+    # To train a baseline that has a stand-in: what a resume must add, and a new sweep's budget.
+    baseline_budget_s: float | None = None
+    anchoring_budget_s: float | None = None
     validates_every_epoch: bool = True
     train_items: int
     val_items: int
@@ -46,4 +49,4 @@ def kept(count: int, share: float, floor: int = 1) -> int:
 
 
 def kept_in_all(counts: Iterable[int], share: float, floor: int = 1) -> int:
-    return sum(kept(count, share, floor) for count in counts)
+    return sum(classes * kept(count, share, floor) for count, classes in Counter(counts).items())

@@ -3,11 +3,14 @@
 import math
 from typing import Any
 
-from sweeper.core.knobs import format_value
+from sweeper.core.events import FidelityRaised
+from sweeper.core.knobs import format_knobs, format_value
 from sweeper.core.ladder import Ladder
 from sweeper.core.state import SweepState
-from sweeper.core.text import counted
+from sweeper.core.text import counted, some_of
+from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
+from sweeper.report.fidelity import describe_fidelity
 
 
 def plan_lines(state: SweepState) -> list[str]:
@@ -28,12 +31,18 @@ def plan_lines(state: SweepState) -> list[str]:
         confirming += " and retrain the best on fresh seeds"
     if plan.held_out_items:
         confirming += f", scored on {plan.held_out_items:,} other validation items"
+    first = "The baseline" if plan.anchor == BASELINE else f"Trial {plan.anchor}"
     return [
-        f"Plan: up to {counted(spec.epochs, 'epoch')} a trial on {on}. "
-        f"There is room for about {counted(plan.expected_trials, 'trial')} at "
-        f"{format_duration(plan.usual_epoch_time_s)} a whole epoch, and for more that are faster. "
-        f"Up to {format_duration(plan.reserve_s)} is kept to {confirming}."
+        f"Plan: {counted(state.epochs, 'epoch')} a trial on {on}.",
+        *filter(None, [_smaller_default(state)]),
+        f"{first} trains first, then its costly knobs are turned down, and the search has the "
+        f"rest. About {format_duration(plan.reserve_s)} is kept to {confirming}.",
     ]
+
+
+def describe_raise(state: SweepState, raised: FidelityRaised) -> str:
+    numbers = some_of([str(number) for number in raised.finalists], len(raised.finalists))
+    return f"trials {numbers} train again, {describe_fidelity(state, raised.fidelity)}"
 
 
 def describe_ladder(state: SweepState, ladder: Ladder) -> str:
@@ -50,20 +59,60 @@ def describe_ladder(state: SweepState, ladder: Ladder) -> str:
 
 
 def budget_warning(state: SweepState) -> str | None:
+    """What this budget cannot do, and the budget that would."""
+    return " ".join(filter(None, [_stand_in(state), _too_few_trials(state)])) or None
+
+
+def _too_few_trials(state: SweepState) -> str | None:
     needed_s = state.plan.needed_budget_s if state.plan else None
     if needed_s is None or needed_s <= state.budget_s:
         return None
-    unit_s = 60 if needed_s < 7200 else 1800
-    needed = format_duration(math.ceil(needed_s / unit_s) * unit_s)
     return (
         "This budget is too short for a meaningful front: only the very fastest configurations "
-        f"can be trained. It would take --budget {needed}, or fewer --epochs, or a smaller "
-        "--data-fraction."
+        f"can be trained. It would take --budget {_rounded_up(needed_s)}, or fewer --epochs, or a "
+        "smaller --data-fraction."
     )
+
+
+def _stand_in(state: SweepState) -> str | None:
+    anchor, plan = state.anchor, state.plan
+    if plan is None or anchor is None or anchor.is_baseline:
+        return None
+    stands_in = f"Trial {anchor.number}, with {_changes(state, anchor)}, stands in for it."
+    if plan.baseline_budget_s is None:
+        return f"Your baseline could not be run. {stands_in}"
+    more = _rounded_up(plan.baseline_budget_s)
+    whole = _rounded_up(plan.anchoring_budget_s or 0)
+    return (
+        f"This budget cannot train your baseline for long enough to learn; --budget {whole} would. "
+        f"{stands_in} Afterwards, `sweeper resume --budget {more}` trains the baseline itself."
+    )
+
+
+def _smaller_default(state: SweepState) -> str | None:
+    baseline = state.baseline
+    if baseline is None or baseline.number == BASELINE:
+        return None
+    why = "failed" if state.trials[BASELINE].has_failed else "is too large for this budget"
+    return f"The default baseline {why}, so it gets {_changes(state, baseline)}."
+
+
+def _changes(state: SweepState, trial: Trial) -> str:
+    """Its speed knobs are named only if nothing else differs from the first trial."""
+    asked = state.trials[BASELINE].drawn
+    changed = [name for name, value in trial.drawn.items() if value != asked[name]]
+    learning = [name for name in changed if name not in state.spec.speed_knobs]
+    return format_knobs(trial.knobs, learning or changed)
+
+
+def _rounded_up(budget_s: float) -> str:
+    unit_s = 60 if budget_s < 7200 else 1800
+    return format_duration(math.ceil(budget_s / unit_s) * unit_s)
 
 
 def plan_document(state: SweepState) -> dict[str, Any] | None:
     if state.plan is None:
         return None
     facts = {"data_fraction": state.train_share} | state.plan.model_dump(exclude={"portions"})
+    facts["epochs"] = state.epochs
     return facts if state.spec.data.is_counted else facts | {"train_items": None, "val_items": None}

@@ -38,9 +38,7 @@ class Anchors:
         # Their own baseline is worth a squeeze to the user; a default one is not.
         fits = is_comfortable if state.spec.baseline_is_default else can_afford
         itself = own if own and not _works(baseline) else baseline
-        if not state.spec.has_metric or (
-            own and fits(state, self.demand(own.drawn, own.knobs), self._left_s)
-        ):
+        if not state.spec.has_metric or (own and fits(state, self.demand(own), self._left_s)):
             return itself
         versions = self._versions()
         probed = [trial for trial in state.trials if trial.origin == "stand_in"]
@@ -61,10 +59,10 @@ class Anchors:
         is_smaller = fastest and (not own or _LARGER * _epoch_time_s(fastest) < _epoch_time_s(own))
         return fastest if fastest and is_smaller else itself
 
-    def demand(self, drawn: KnobValues, knobs: KnobValues) -> Demand:
+    def demand(self, anchor: Trial | Proposal) -> Demand:
         """What anchoring here would take, with the walk that follows."""
-        state, trial = self._state, self._working(knobs)
-        start = start_of(state.spec, self._rules, drawn)
+        state, knobs, trial = self._state, anchor.knobs, self._working(anchor.knobs)
+        start = start_of(state.spec, self._rules, anchor.drawn)
         steps = steps_from(state.spec, self._rules, start) if start else []
         time_s = self._time_s(knobs)
         optional = (self._time_s(step.knobs) for step in steps if not step.is_required)
@@ -90,7 +88,7 @@ class Anchors:
         state, left_s = self._state, self._left_s
         alone = Demand(version.knobs, self._time_s(version.knobs))  # which is quicker to forecast
         return is_comfortable(state, alone, left_s) and is_comfortable(
-            state, self.demand(version.drawn, version.knobs), left_s
+            state, self.demand(version), left_s
         )
 
     def _is_untried(self, knobs: KnobValues) -> bool:

@@ -34,7 +34,7 @@ _TRAINED_TO_VALIDATED = 8  # samples of a whole run, for each validation item
 _COSTLY_VALIDATION = 0.1, 0.02  # of an epoch, and over a whole run of the budget
 _SHARE_STEP = 0.9
 _NEARLY_ALL = 0.85  # leaving out less would save little, and make every time an estimate
-_RESTART_S = 45.0
+_RESTART_S, _MARGIN = 45.0, 1.25
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,18 @@ class Demand:
 
 def is_comfortable(state: SweepState, demand: Demand, left_s: float) -> bool:
     """Whether some meaningful fidelity leaves every stage its share."""
-    return _strain(state, _least(state, demand), demand, left_s) <= 1
+    return _strain(state, Costs.of(state).at(_least(state, demand)), demand, left_s) <= 1
 
 
 def can_afford(state: SweepState, demand: Demand, left_s: float) -> bool:
     """Whether the anchor and the required steps down from it fit, at the race's expense."""
+    return _least_time_s(state, demand) <= left_s
+
+
+def _least_time_s(state: SweepState, demand: Demand) -> float:
     downward_s = tuple(it for it in demand.required_s if it <= demand.epoch_time_s)
     bare = Demand(demand.knobs, demand.epoch_time_s, demand.fill_s, downward_s)
-    return _strain(state, _least(state, demand), bare, left_s) <= _SQUEEZE
+    return _strain(state, Costs.of(state).at(_least(state, demand)), bare, 1.0) / _SQUEEZE
 
 
 def plan_budget(
@@ -77,27 +81,26 @@ def plan_budget(
     raced_share = _RACED_SHARE if possible >= _WANTED_TRIALS and spec.can_pause else 1.0
 
     def trial_s(fidelity: Fidelity) -> float:
-        costs = Costs.of(state, fidelity)
+        costs = Costs.of(state).at(fidelity)
         return raced_share * costs.training_s(usual_s) + costs.switch_s
 
     fitting = [
         fidelity
         for fidelity in _fidelities(state, demand)
-        if _strain(state, fidelity, demand, left_s) <= 1
+        if _strain(state, Costs.of(state).at(fidelity), demand, left_s) <= 1
     ] or [_least(state, demand)]
     # An anchor that is no dearer than the rest must not leave room for four trials in all.
     alike = [it for it in fitting if _differ_in_share_alone(it, fitting[0])]
     wanted = min(_WANTED_TRIALS, possible)
     fidelity = next((it for it in alike if wanted * trial_s(it) <= search_s), alike[-1])
 
-    portions, costs = fidelity.portions, Costs.of(state, fidelity)
+    portions, costs = fidelity.portions, Costs.of(state).at(fidelity)
     val_items = kept_in_all(data.val_by_class, portions.val)
     needed_s = min(_FEWEST_TRIALS, possible) * trial_s(fidelity) * fast_s / usual_s
     return Plan(
         portions=portions,
         epochs=fidelity.epochs,
         anchor=anchor.number,
-        baseline_budget_s=_baseline_budget_s(state, anchor, costs),
         validates_every_epoch=not _is_validation_costly(state, costs, demand),
         train_items=fidelity.train_items,
         val_items=val_items,
@@ -111,9 +114,9 @@ def plan_budget(
     )
 
 
-def _strain(state: SweepState, fidelity: Fidelity, demand: Demand, left_s: float) -> float:
+def _strain(state: SweepState, costs: Costs, demand: Demand, left_s: float) -> float:
     """The work over the time for it, for the share that is tightest. Up to 1 fits."""
-    costs, left_s = Costs.of(state, fidelity), max(left_s, 1e-9)
+    left_s = max(left_s, 1e-9)
     anchor_s = costs.scored_run_s(demand.epoch_time_s) + costs.train_share * demand.fill_s
     walk_s = sum(map(costs.training_s, demand.required_s))
     walk_s += _TRAINED_STEPS * sum(map(costs.training_s, demand.optional_s))
@@ -193,14 +196,19 @@ def _is_validation_costly(state: SweepState, costs: Costs, demand: Demand) -> bo
     )
 
 
-def _baseline_budget_s(state: SweepState, anchor: Trial, costs: Costs) -> float | None:
-    """What a resume needs to train the baseline at this fidelity, and to time it again."""
-    baseline = state.trials[BASELINE]
-    if anchor is baseline or baseline.has_failed or baseline.epoch_time_s is None:
-        return None
-    twins = [it for it in state.trials[:2] if it.origin == "race" and not it.has_failed]
-    time_s = min(it.epoch_time_s or math.inf for it in twins)
-    return _RESTART_S + 1.25 * costs.scored_run_s(time_s) / OWED_SHARE
+def with_baseline_budgets(state: SweepState, plan: Plan, baseline: Demand, left_s: float) -> Plan:
+    """A `plan` that anchors on a stand-in, with the budgets that would train the baseline."""
+    fidelity = Fidelity(
+        portions=plan.portions, train_items=plan.train_items, epochs=plan.epochs or state.epochs
+    )
+    run_s = Costs.of(state).at(fidelity).scored_run_s(baseline.epoch_time_s) + baseline.fill_s
+    # Probes get longer with the budget, so some of a larger one goes to them.
+    anchoring_s = state.budget_s - left_s + _MARGIN * _least_time_s(state, baseline)
+    budgets = {
+        "baseline_budget_s": _RESTART_S + _MARGIN * run_s / OWED_SHARE,
+        "anchoring_budget_s": anchoring_s,
+    }
+    return Plan(**dict(plan) | budgets)
 
 
 def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> tuple[float, float]:

@@ -16,10 +16,11 @@ from sweeper.core.front import (
     points_of,
     thriftiest,
     usual_wishes,
+    with_credit,
 )
 from sweeper.core.noise import gap_error
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.search.budget import CONFIRMING_SHARE, RAISING_SHARE, RESERVE_SHARE
 from sweeper.search.costs import Costs
 from sweeper.search.finalists import next_higher_run, plan_raise, raising_s
@@ -30,6 +31,9 @@ _FIRST_FRESH_SEED = 1000  # past the seeds that people try by hand
 _CLOSE_CONTENDERS = _LIKELY_LEADERS = 3
 _SPARE_SEEDS = 2  # more, where the budget has time over that no trial would fit
 _COST_MARGIN = 1.15
+_CHEAP, _RUNS_BEFORE_RAISING = 4, 2  # a cheap run takes that many times less than the raise
+_LATER = 1.5  # the handicap of a contender whose run can wait for the higher fidelity
+_DEAR_RAISING_SHARE, _LARGEST_RESERVE = 0.28, 0.4  # of the budget
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def reserve_s(state: SweepState) -> float:
         if (cost_s := retraining_cost_s(costs, it.trial)) <= most_s - timing_s
         for _ in range(it.wanted_runs - runs_of(state, it.trial))
     ]
-    raise_s = raising_s(state, plan_raise(state, points, RAISING_SHARE * state.budget_s))
+    raise_s = _raising_reserve_s(state, points, state.budget_s)
     if not runs:
         return timing_s + raise_s
     # A lone leader may be far ahead by luck, and then its rivals show only once it falls back.
@@ -57,7 +61,15 @@ def reserve_s(state: SweepState) -> float:
     slots_s = [ranks * cost_s for ranks, cost_s in runs]
     all_s = max(sum(slots_s), leaders * seeds * slots_s[0]) / state.slot_count
     seeds_s = max(min(all_s, most_s - raise_s - timing_s), runs[0][1])
-    return min(timing_s + raise_s + seeds_s, most_s)
+    return min(timing_s + raise_s + seeds_s, _LARGEST_RESERVE * state.budget_s)
+
+
+def _raising_reserve_s(state: SweepState, points: list[Point], left_s: float) -> float:
+    """Its share of the budget. Trials on a subset need the check most, so then it may take more."""
+    for share in (RAISING_SHARE, *([_DEAR_RAISING_SHARE] if state.train_share < 1 else [])):
+        if raised := plan_raise(state, points, min(share * state.budget_s, left_s)):
+            return raising_s(state, raised)
+    return 0.0
 
 
 def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
@@ -80,13 +92,17 @@ def _next_run(state: SweepState, left_s: float, has_spare_time: bool) -> Decisio
             return order
         return _retraining(state, contenders, left_s)
     # The pick must be confirmed whatever that leaves; its rivals only if the raise still fits.
-    unconfirmed = [it for it in contenders if not runs_of(state, it.trial)]
+    unconfirmed = [it for it in contenders if it.handicap < _LATER and not runs_of(state, it.trial)]
     if unconfirmed[:1] == contenders[:1] and (order := _retraining(state, contenders[:1], left_s)):
         return order
-    kept_s = raising_s(
-        state, plan_raise(state, points, min(RAISING_SHARE * state.budget_s, left_s))
-    )
-    if order := _retraining(state, unconfirmed, left_s - kept_s):
+    kept_s = _raising_reserve_s(state, points, left_s)
+    if order := _retraining(state, unconfirmed, left_s - kept_s / 2):
+        return order
+    # Cheap runs that may still change the finalists come before the dear ones that test them.
+    costs, is_open = Costs.of(state), [it for it in contenders if it.handicap < _LATER]
+    cheap = [it for it in is_open if _CHEAP * retraining_cost_s(costs, it.trial) < kept_s]
+    cheap = [it for it in cheap if runs_of(state, it.trial) < _RUNS_BEFORE_RAISING]
+    if order := _retraining(state, cheap, left_s - kept_s):
         return order
     if state.jobs and kept_s:  # their scores may change the finalists
         return _retraining(state, contenders, (left_s - kept_s) / 2)
@@ -122,7 +138,7 @@ def _expected_points(state: SweepState) -> list[Point]:
     A first run's score moves as the confirmed trials' did: by its luck, and by how much harder
     the held-out items are.
     """
-    points = contending_points(state) if state.has_raised else points_of(state.trials)
+    points = contending_points(state) if state.has_raised else with_credit(points_of(state.trials))
     moves = [it.metric - it.trial.curve[-1].metric for it in points if it.trial.confirmed]
     move = statistics.fmean(moves or [0])
     return [it if it.trial.confirmed else replace(it, metric=it.metric + move) for it in points]
@@ -133,19 +149,27 @@ def _contenders(state: SweepState, points: list[Point], seeds: int) -> list[_Con
     wishes, front = usual_wishes(state), front_of(points)
     if (pick := pick_from(points, wishes)) is None or not seeds:
         return []
-    best = front[-1]
-    error = gap_error(state, pick.trial.search_groups, front[0].trial.search_groups)
-    close = best.merit - best.margin(wishes.within or 0) - error
-    rivals = sorted((it for it in points if it.merit >= close), key=lambda it: -it.merit)
-    rivals = [it for it in rivals if it not in (pick, best)][:_CLOSE_CONTENDERS]
+    best, margin = front[-1], front[-1].margin(wishes.within or 0)
+    error = gap_error(state, pick.trial.search_groups, best.trial.search_groups)
+    close = [it for it in points if it.merit >= best.merit - margin - error and it != pick]
+    close.sort(key=lambda it: -it.merit)
+    faster = [it for it in close if SAME_TIME * it.epoch_time_s < pick.epoch_time_s]
     anchor = [it for it in points if it.trial is state.anchor]
+    # The best sets the bar. Where the anchor is as good, its run has done that already.
+    sets_bar = not any(it.trial.confirmed and it.merit >= best.merit - margin for it in anchor)
+    if anchor and pick.trial.training == anchor[0].trial.training and pick.trial.confirmed:
+        handicap_of_pick = _LATER  # whether a cheaper trial is as good is the open question
+    else:
+        handicap_of_pick = 0.0
     thrifty = [it for it in thriftiest(state, points) if it != pick]
-    next_faster = front[: front.index(pick)][-1:]
     found: dict[int, _Contender] = {}
     for group, handicap, wanted_runs in (
-        ([pick, best], 0.0, seeds),
-        (rivals + anchor + thrifty, 0.5, max(1, seeds - 1)),
-        (next_faster, 1.5, 1),
+        ([pick], handicap_of_pick, seeds),
+        ([best] if sets_bar else [], 0.0, seeds),
+        (faster[:_CLOSE_CONTENDERS] + thrifty, 0.5, seeds),
+        ([best], _LATER, seeds),
+        (close[:_CLOSE_CONTENDERS] + anchor, _LATER, max(1, seeds - 1)),
+        ([it for it in front if it.epoch_time_s < pick.epoch_time_s][-1:], _LATER + 1, 1),
     ):
         for point in group:
             twins = (it for it in points if it.trial.training == point.trial.training)

@@ -1,7 +1,7 @@
 """What probes, epochs and switching between trials cost, in seconds of a slot."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -26,10 +26,9 @@ _STINT_GROWTH = 0.5  # of the epochs done, since each further one says less
 class Costs:
     """The costs at one fidelity. Shares are of an epoch on the whole training set."""
 
-    epochs: int
-    train_share: float
-    val_share: float  # one validation on the search's items
-    score_share: float  # one on the items that confirm a score
+    fidelity: Fidelity
+    all_items: int  # for training
+    whole_val_share: float
     probe_share: float
     switch_s: float
     usual_probe_s: float
@@ -39,9 +38,9 @@ class Costs:
     curve_share: float  # of the data, that trials' first runs have
 
     @classmethod
-    def of(cls, state: SweepState, fidelity: Fidelity | None = None) -> Self:
-        """By default at the sweep's own fidelity."""
-        spec, plan, at = state.spec, state.plan, fidelity or state.fidelity
+    def of(cls, state: SweepState) -> Self:
+        """At the sweep's own fidelity."""
+        spec, plan = state.spec, state.plan
         timed = [trial for trial in state.trials[-_LATEST:] if trial.last_timing]
         timings = [trial.last_timing for trial in timed if trial.last_timing]
         probes = [
@@ -49,22 +48,43 @@ class Costs:
             for it in timed
             if it.probe_s and it.epoch_time_s and it.number != BASELINE
         ]
-        whole_val, is_command = _whole_val_share(state, timed), spec.command is not None
+        is_command = spec.command is not None
         return cls(
-            epochs=at.epochs,
-            train_share=at.train_items / spec.data.train,
-            val_share=whole_val * at.portions.val,
-            score_share=0.0
-            if is_command
-            else whole_val * (at.portions.held_out or at.portions.val),
+            fidelity=state.fidelity,
+            all_items=spec.data.train,
+            whole_val_share=_whole_val_share(state, timed),
             probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
             switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),
             usual_probe_s=statistics.median([it.probe_s for it in timed if it.probe_s] or [0]),
             can_pause=spec.can_pause,
             is_command=is_command,
-            validates_every_epoch=is_command
-            or (fidelity is None and (plan is None or plan.validates_every_epoch)),
+            validates_every_epoch=is_command or plan is None or plan.validates_every_epoch,
             curve_share=state.train_share,
+        )
+
+    def at(self, fidelity: Fidelity) -> Self:
+        """Our own loop is taken to validate once a job, since it does where that saves much."""
+        return replace(self, fidelity=fidelity, validates_every_epoch=self.is_command)
+
+    @property
+    def epochs(self) -> int:
+        return self.fidelity.epochs
+
+    @property
+    def train_share(self) -> float:
+        return self.fidelity.train_items / self.all_items
+
+    @property
+    def val_share(self) -> float:
+        """One validation on the search's items."""
+        return self.whole_val_share * self.fidelity.portions.val
+
+    @property
+    def score_share(self) -> float:
+        """One validation on the items that confirm a score. A command has no such thing."""
+        portions = self.fidelity.portions
+        return (
+            0.0 if self.is_command else self.whole_val_share * (portions.held_out or portions.val)
         )
 
     @property

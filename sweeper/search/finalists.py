@@ -1,7 +1,9 @@
 """Raising the fidelity: whether the leaders keep their order on more data, or over more epochs."""
 
+import bisect
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from sweeper.core.events import FidelityRaised
 from sweeper.core.front import Point, has_anchors_batch, pick_from, usual_wishes
@@ -14,7 +16,8 @@ from sweeper.search.order import Order
 _MOST_FINALISTS = 3
 _LONGEST = 3  # times the usual epochs, if the user's real run is not known
 _LEAST_RAISE, _GOOD_RAISE = 1.5, 2.5  # times the samples that trials saw
-_STEP = 0.85
+_LEAST_TO_THE_TOP = 1.1  # likewise, if that is the user's real run
+_STEP = 0.9
 _FIRST_SEED = 2000  # past those of confirming runs
 _COST_MARGIN = 1.15
 
@@ -24,25 +27,32 @@ def plan_raise(state: SweepState, points: list[Point], most_s: float) -> Fidelit
 
     A third finalist and the anchor take part only while the raise stays a good one.
     """
-    finalists, higher = _finalists(state, points), list(_higher_fidelities(state))
+    finalists, higher, costs = _finalists(state, points), _higher_samples(state), Costs.of(state)
     if len(finalists) < 2 or not higher:
         return None
     anchor = [it.trial for it in points if state.anchor and _is_twin(it.trial, state.anchor)]
     with_anchor = _distinct([*finalists, *sorted(anchor, key=lambda it: it.epoch_time_s or 0)])
-    good = min(_GOOD_RAISE * _samples(state.fidelity), _samples(higher[0]))
+    good = min(_GOOD_RAISE * _samples(state.fidelity), higher[0])
     fields = [(with_anchor, good), (finalists, good), (finalists[:2], 0)]
     # The second finalist may be the anchor itself, and far too dear.
     fields += [([finalists[0], rival], 0) for rival in finalists[2:]]
+    most_s -= sum(_confirming_s(state, costs, trial) for trial in finalists[:2]) / state.slot_count
     for trials, least in fields:
-        fidelity = next((it for it in higher if _wall_s(state, trials, it) <= most_s), None)
-        if fidelity and _samples(fidelity) >= least:
-            return _raised(state, trials, fidelity)
+
+        def fits(samples: float, trials: list[Trial] = trials) -> bool:
+            return _wall_s(state, trials, costs.at(_fidelity_with(state, samples))) <= most_s
+
+        fitting = higher[bisect.bisect_left(higher, True, key=fits) :]
+        if fitting and fitting[0] >= least:
+            return _raised(state, trials, _fidelity_with(state, fitting[0]))
     return _joined(state, finalists, most_s)
 
 
 def raising_s(state: SweepState, raised: FidelityRaised | None) -> float:
     """How long the runs that `raised` still owes would take."""
-    return _wall_s(state, _owed(state, raised), raised.fidelity) if raised else 0.0
+    if raised is None:
+        return 0.0
+    return _wall_s(state, _owed(state, raised), Costs.of(state).at(raised.fidelity))
 
 
 def next_higher_run(state: SweepState, left_s: float) -> Order | None:
@@ -50,7 +60,7 @@ def next_higher_run(state: SweepState, left_s: float) -> Order | None:
     if (raised := state.raised) is None:
         return None
     running = {job.trial for job in state.jobs.values() if job.seed == raised.seed}
-    costs = Costs.of(state, raised.fidelity)
+    costs = Costs.of(state).at(raised.fidelity)
     due = [
         (cost_s, trial.number)
         for trial in _owed(state, raised)
@@ -77,26 +87,36 @@ def _finalists(state: SweepState, points: list[Point]) -> list[Trial]:
     return _distinct([point.trial for point in ranked])[:_MOST_FINALISTS]
 
 
-def _higher_fidelities(state: SweepState) -> Iterator[Fidelity]:
-    """From the user's real run downwards. More data comes before more epochs."""
+def _highest(state: SweepState) -> tuple[int, int]:
+    """The items and epochs of the user's real run, as far as they have left them open."""
     spec, own = state.spec, state.fidelity
     longest = spec.epochs if spec.epochs_are_given else _LONGEST * spec.epochs
-    most_epochs = max(own.epochs, spec.target_epochs or longest)
-    most_items = own.train_items if spec.data_fraction else spec.data.train
-    samples = float(most_items * most_epochs)
-    # A resumed sweep replaces its higher runs only with clearly higher ones.
-    done = state.higher_fidelity if any(trial.higher_score for trial in state.trials) else None
-    least = _LEAST_RAISE * _samples(done or own)
-    least = min(least, samples) if not done and samples > 1.1 * _samples(own) else least
-    while samples >= least:
-        share = own.portions.train
-        if not spec.data_fraction:
-            share = min(1.0, float(f"{samples / own.epochs / spec.data.train:.2g}"))
-        portions = Portions(**dict(own.portions) | {"train": share})
-        items = kept_in_all(spec.data.train_by_class, share, portions.train_floor)
-        epochs = min(most_epochs, max(own.epochs, math.floor(samples / most_items)))
-        yield Fidelity(portions=portions, train_items=items, epochs=epochs)
-        samples *= _STEP
+    items = own.train_items if spec.data_fraction else spec.data.train
+    return items, max(own.epochs, spec.target_epochs or longest)
+
+
+def _higher_samples(state: SweepState) -> list[float]:
+    """How many samples a higher run might see, from the most down."""
+    most, own = math.prod(_highest(state)), _samples(state.fidelity)
+    if state.higher_fidelity and any(trial.higher_score for trial in state.trials):
+        least = _LEAST_RAISE * _samples(state.higher_fidelity)  # or the earlier runs stand
+    else:
+        least = min(_LEAST_RAISE * own, max(most, _LEAST_TO_THE_TOP * own))
+    steps = (most * _STEP**count for count in itertools.count())
+    return list(itertools.takewhile(lambda samples: samples >= least, steps))
+
+
+def _fidelity_with(state: SweepState, samples: float) -> Fidelity:
+    """More data comes before more epochs."""
+    spec, own = state.spec, state.fidelity
+    most_items, most_epochs = _highest(state)
+    share = min(1.0, float(f"{samples / own.epochs / spec.data.train:.2g}"))
+    portions = Portions(**dict(own.portions) | ({} if spec.data_fraction else {"train": share}))
+    return Fidelity(
+        portions=portions,
+        train_items=kept_in_all(spec.data.train_by_class, portions.train, portions.train_floor),
+        epochs=min(most_epochs, max(own.epochs, round(samples / most_items))),
+    )
 
 
 def _raised(state: SweepState, trials: Sequence[Trial], fidelity: Fidelity) -> FidelityRaised:
@@ -132,13 +152,19 @@ def _owed(state: SweepState, raised: FidelityRaised) -> list[Trial]:
     ]
 
 
-def _wall_s(state: SweepState, trials: Sequence[Trial], fidelity: Fidelity) -> float:
+def _wall_s(state: SweepState, trials: Sequence[Trial], costs: Costs) -> float:
     """With each run, the longest first, on the slots that come free first."""
-    costs, ends_s = Costs.of(state, fidelity), [0.0] * state.slot_count
+    ends_s = [0.0] * state.slot_count
     for trial in sorted(trials, key=lambda it: -_run_s(costs, it)):
         ends_s.sort()
         ends_s[: trial.ranks] = [ends_s[trial.ranks - 1] + _run_s(costs, trial)] * trial.ranks
     return max(ends_s, default=0.0)
+
+
+def _confirming_s(state: SweepState, costs: Costs, trial: Trial) -> float:
+    """A finalist that wins must still be confirmed, before it can be the pick."""
+    is_owed = state.spec.fresh_seeds and not trial.confirmed and state.stage == "confirm"
+    return _COST_MARGIN * costs.retraining_s(costs.paid_epoch_s(trial)) if is_owed else 0.0
 
 
 def _run_s(costs: Costs, trial: Trial) -> float:

@@ -12,7 +12,7 @@ from sweeper.core.plan import Plan
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.search.anchor import Anchors
-from sweeper.search.budget import plan_budget
+from sweeper.search.budget import plan_budget, with_baseline_budgets
 from sweeper.search.confirm import confirm, reserve_s
 from sweeper.search.crashes import common_crash
 from sweeper.search.ladder import climb
@@ -127,8 +127,11 @@ class Planner:
         # Without an anchor that works, the plan goes by a trial that does.
         timed = [it for it in (anchor, *state.trials) if it.last_timing and not it.has_failed]
         model = next(iter(timed), anchor)
-        demand = Anchors(state, self._rules, race, left_s).demand(model.drawn, model.knobs)
-        return plan_budget(state, anchor, demand, times_s.tolist(), left_s, ranks)
+        anchors, baseline = Anchors(state, self._rules, race, left_s), state.trials[BASELINE]
+        plan = plan_budget(state, anchor, anchors.demand(model), times_s.tolist(), left_s, ranks)
+        if anchor is baseline or baseline.has_failed or baseline.last_timing is None:
+            return plan
+        return with_baseline_budgets(state, plan, anchors.demand(baseline), left_s)
 
 
 def _is_untrained(state: SweepState) -> bool:

@@ -82,7 +82,7 @@ class Room:
         return self._job_s(trial, epochs, order.seed)
 
     def _job_s(self, trial: Trial, epochs: int, seed: int | None) -> float:
-        if not self._state.is_higher_run(seed):
+        if seed is None:
             return self._costs.job_s(trial, epochs)
-        costs = Costs.of(self._state, self._state.higher_fidelity)
+        costs = self._costs.at(self._state.fidelity_of(seed))
         return costs.retraining_s(costs.paid_epoch_s(trial))

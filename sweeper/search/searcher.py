@@ -16,7 +16,7 @@ from sweeper.core.knobs import KnobValues
 from sweeper.core.state import SweepState
 from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
-from sweeper.search.budget import ANCHOR_SHARE, OWED_SHARE
+from sweeper.search.budget import ANCHOR_SHARE, OWED_SHARE, RESERVE_SHARE
 from sweeper.search.candidates import Candidate
 from sweeper.search.costs import Costs
 from sweeper.search.crashes import trial_to_recheck
@@ -178,6 +178,9 @@ class Searcher:
         walk = self._walk(state, left_s)
         if walk is None or room.wait_s(walk.ranks) == math.inf:
             return None
+        reserve_s = min(
+            reserve_s, RESERVE_SHARE * state.budget_s
+        )  # the walk makes finalists cheaper
         found = walk.next_probe(left_s - reserve_s) if may_add_trial(state) else None
         step = found or walk.next_training(waiting, left_s, reserve_s)
         if isinstance(step, Trial):

@@ -2,8 +2,8 @@
 
 This is a one-factor-at-a-time design. Each step changes one knob, and is trained on the anchor's
 items and scored on the anchor's validation items. Its loss is `score(start) - score(step)`.
-Losses are then taken to add up and speed-ups to multiply, and the fastest combination whose
-summed loss is within the pick's margin is trained too.
+Losses are then taken to add up and speed-ups to multiply, and the combinations that are likely to
+be free are trained, each in the light of the last.
 """
 
 import itertools
@@ -11,6 +11,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
 
 from sweeper.core.events import Origin
 from sweeper.core.front import Point, usual_wishes
@@ -20,18 +23,19 @@ from sweeper.core.ranks import ranks_of
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.core.variation import varied
-from sweeper.search.budget import WALK_SHARE
 from sweeper.search.costs import Costs
 from sweeper.search.race import Race
 from sweeper.search.rules import Rules
+from sweeper.search.step_losses import Choices, StepLosses
 from sweeper.search.steps import Step, start_of, steps_from
 
 # The least speed-up that is worth a training. A probe of an unlikely step errs by about as much.
 _SAVING, _UNLIKELY_SAVING = 1.1, 1.25
 _PROBING_SHARE = 0.08  # of all slots' time
-_COMBINING_SHARE = 0.1  # likewise: what steps leave for their combinations
-_MOST_COMBINATIONS, _MOST_COMBINED_KNOBS = 4, 5
-_BENEFIT_OF_DOUBT = 0.5  # standard errors. A combination is tested, so hope costs one cheap run
+_STEPPING_SHARE, _COMBINING_SHARE = 0.27, 0.2  # likewise, at most; the race has what they leave
+_MOST_COMBINATIONS, _MOST_KNOBS = 6, 4
+_LEAST_CHANCE, _SAFE_CHANCE = 0.15, 0.85  # of being free
+_LEAST_LEAD, _LEAST_NOISE = 0.5, 0.01  # of the start's score, and of its lead over chance
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,14 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class _Effect:
-    """What one finished step did, against the start."""
+class _Option:
+    """The start with some of its steps taken."""
 
-    step: Step
-    loss: float
-    speedup: float
+    choices: Choices
+    drawn: KnobValues
+    knobs: KnobValues
+    trial: Trial | None
+    epoch_time_s: float  # measured, or else the start's over the steps' speed-ups
 
 
 class Walk:
@@ -92,16 +98,14 @@ class Walk:
             return max(due, key=cost_s)  # the longest first, so that slots end together
         left_s -= reserve_s
         spare_s = min(
-            self._allowance_s(), left_s * self._state.slot_count - _COMBINING_SHARE * self._slots_s
+            self._allowance_s(),
+            left_s * self._state.slot_count - _COMBINING_SHARE * self._slots_s / 2,
         )
         for step in self._optional_steps():
             trial = ready.get(self._rules.training_of(step.knobs))
             if trial and cost_s(trial) <= min(left_s, spare_s / trial.ranks):
                 return trial
-        combinations = [it for it in waiting if it.origin == "combination" and not it.curve]
-        if trial := next((it for it in combinations if cost_s(it) <= left_s), None):
-            return trial
-        return self._combination(left_s)
+        return self._next_combination(waiting, left_s)
 
     def _trial(self, knobs: KnobValues) -> Trial | None:
         return leading_twin(self._twins.get(self._rules.training_of(knobs), []))
@@ -118,7 +122,7 @@ class Walk:
         if state.needs_epochs:  # then a probe is itself a training
             spent_s = sum(self._costs.job_s(trial, len(trial.curve) or 2) for trial in walked)
             is_lower = not isinstance(step.value, str) and self._is_below_start(step)
-            return spent_s < WALK_SHARE * self._slots_s / 2 and (
+            return spent_s < _STEPPING_SHARE * self._slots_s / 2 and (
                 is_lower or not self._is_ordered(step)
             )
         if sum(trial.probe_s or 0 for trial in walked) > _PROBING_SHARE * self._slots_s:
@@ -152,25 +156,33 @@ class Walk:
         return self._speedup(step) >= (_SAVING if step.is_smaller else _UNLIKELY_SAVING)
 
     def _allowance_s(self) -> float:
-        """What is left of the walk's share of all slots' time."""
+        """What is left of the steps' share of all slots' time."""
         trials = filter(None, (self._trial(step.knobs) for step in self._steps))
         begun = [trial for trial in trials if trial.curve or trial.owed_epoch]
-        spent_s = sum(it.ranks * self._costs.training_s(it.epoch_time_s or 0) for it in begun)
-        return WALK_SHARE * self._slots_s - spent_s
+        return _STEPPING_SHARE * self._slots_s - sum(map(self._run_s, begun))
+
+    def _run_s(self, trial: Trial) -> float:
+        return trial.ranks * self._costs.training_s(trial.epoch_time_s or 0)
+
+    def _savings(self) -> dict[str, list[Step]]:
+        """By knob, the steps that save time, from the least saving to the greatest."""
+        by_knob = defaultdict[str, list[Step]](list)
+        for step in sorted(filter(self._saves_time, self._steps), key=self._speedup):
+            by_knob[step.knob].append(step)
+        return by_knob
 
     def _optional_steps(self) -> Iterator[Step]:
         """Each knob's cheapest value first: if that is free, the dearer ones need no training."""
-        by_knob = defaultdict[str, list[Step]](list)
-        for step in sorted(filter(self._saves_time, self._steps), key=self._speedup, reverse=True):
-            by_knob[step.knob].append(step)
         margin = self._margin()
-        free = {id(effect.step) for effect in self._effects() if effect.loss <= margin / 2}
-        rounds = [
-            itertools.takewhile(lambda step: id(step) not in free, steps)
-            for steps in by_knob.values()
-        ]
+
+        def may_lose(step: Step) -> bool:
+            loss = self._loss(self._trial(step.knobs))
+            return loss is None or loss > margin / 2
+
+        rounds = [itertools.takewhile(may_lose, it[::-1]) for it in self._savings().values()]
         for steps in itertools.zip_longest(*rounds):
-            yield from (step for step in steps if step and not step.is_required)
+            optional = (step for step in steps if step and not step.is_required)
+            yield from sorted(optional, key=self._speedup, reverse=True)
 
     def _margin(self) -> float:
         start = self._start
@@ -178,70 +190,91 @@ class Walk:
             return 0.0
         return Point(start, start.search_metric, 0).margin(usual_wishes(self._state).within or 0)
 
-    def _effects(self) -> list[_Effect]:
-        return [
-            _Effect(step, loss, self._speedup(step))
-            for step in self._steps
-            if (loss := self._loss(self._trial(step.knobs))) is not None
-        ]
-
     def _loss(self, trial: Trial | None) -> float | None:
         start = self._start
         if not (start and trial) or start.search_metric is None or trial.search_metric is None:
             return None
         return start.sign * (start.search_metric - trial.search_metric)
 
-    def _combination(self, left_s: float) -> Proposal | None:
-        """The fastest untried combination that is expected to be as good as the best step."""
-        state, start, effects = self._state, self._start, self._effects()
-        tried = [trial for trial in state.trials if trial.origin == "combination"]
-        is_open = any(
-            trial.status in ("running", "paused")
-            for trial in state.trials
-            if trial.origin != "race"
-        )
-        if not (start and start.epoch_time_s and effects) or is_open:
+    def _next_combination(self, waiting: Sequence[Trial], left_s: float) -> Trial | Proposal | None:
+        """The one that promises most: its chance of being free, times its log speed-up."""
+        state, start, savings = self._state, self._start, self._savings()
+        walked = [trial for trial in state.trials if trial.origin in ("step", "combination")]
+        if start is None or start.metric is None or any(it.status == "running" for it in walked):
             return None
-        if len(tried) >= _MOST_COMBINATIONS:
+        combined = [trial for trial in walked if trial.origin == "combination"]
+        spent_s = sum(self._run_s(trial) for trial in combined if trial.curve)
+        most_s = min(left_s, (_COMBINING_SHARE * self._slots_s - spent_s) / self.ranks)
+        if not savings or most_s <= 0:
             return None
-        groups = (it.search_groups for e in effects if (it := self._trial(e.step.knobs)))
-        error = min(gap_error(state, start.search_groups, it) for it in groups)
-        # Half of a gain is put down to luck.
-        effects = [_Effect(it.step, max(it.loss, it.loss / 2), it.speedup) for it in effects]
-        most = min(0, *(it.loss for it in effects)) + self._margin() + _BENEFIT_OF_DOUBT * error
-        finished = [
-            (trial, loss)
-            for trial in (*tried, *(self._trial(it.step.knobs) for it in effects))
-            if trial and (loss := self._loss(trial)) is not None
+        options = self._options(savings)
+        scored = [it for it in options if self._loss(it.trial) is not None]
+        losses = self._fitted(savings, scored, start)
+        means = losses.against([it.choices for it in scored], {}).mean
+        best, margin = scored[int(means.argmin())], self._margin()
+        # One that only may be free leaves safer combinations worth a try.
+        known = losses.against([it.choices for it in scored], best.choices)
+        are_free = ndtr((margin - known.mean) / known.spread) >= _SAFE_CHANCE
+        free = [best, *itertools.compress(scored, are_free)]
+        to_beat_s = min(it.epoch_time_s for it in free)
+        open_ = [
+            it
+            for it in options
+            if (it.trial in waiting if it.trial else len(combined) < _MOST_COMBINATIONS)
+            and _SAVING * it.epoch_time_s <= to_beat_s
+            and self._costs.training_s(it.epoch_time_s) <= most_s
         ]
-        good_s = [trial.epoch_time_s or math.inf for trial, loss in finished if loss <= most]
-        to_beat_s = min([start.epoch_time_s, *good_s]) / _SAVING
-        for chosen in _combinations(effects, most):
-            if start.epoch_time_s / math.prod(it.speedup for it in chosen) > to_beat_s:
-                break
-            drawn = self._combined(chosen)
-            if (knobs := self._rules.settle(drawn)) and not self._trial(knobs):
-                return self._if_affordable(Proposal(drawn, knobs, "combination"), left_s)
-        return None
+        if not open_:
+            return None
+        loss = losses.against([it.choices for it in open_], best.choices)
+        chances = ndtr((margin - loss.mean) / loss.spread)
+        # A trial that may be free is there already, so another like it adds less.
+        faster = np.array(
+            [[it.epoch_time_s <= _SAVING * new.epoch_time_s for it in scored] for new in open_]
+        )
+        is_needed = 1 - (faster * ndtr((margin - known.mean) / known.spread)).max(axis=1)
+        chances *= is_needed
+        gains = chances * np.log([to_beat_s / it.epoch_time_s for it in open_])
+        place = int(np.where(chances >= _LEAST_CHANCE, gains, 0).argmax())
+        if chances[place] < _LEAST_CHANCE:
+            return None
+        return open_[place].trial or Proposal(open_[place].drawn, open_[place].knobs, "combination")
 
-    def _combined(self, effects: Sequence[_Effect]) -> KnobValues:
-        assert self._drawn is not None
-        drawn = self._drawn
-        for effect in effects:
-            drawn = varied(self._state.spec.space, drawn, effect.step.knob, effect.step.value)
-        return drawn
+    def _options(self, savings: dict[str, list[Step]]) -> list[_Option]:
+        """The start, the steps and all their combinations."""
+        assert self._drawn and self._start and self._start.epoch_time_s
+        knobs = sorted(savings, key=lambda it: -self._speedup(savings[it][-1]))[:_MOST_KNOBS]
+        speedups = {knob: list(map(self._speedup, savings[knob])) for knob in knobs}
+        options = []
+        for counts in itertools.product(*(range(len(savings[knob]) + 1) for knob in knobs)):
+            choices = {knob: count for knob, count in zip(knobs, counts, strict=True) if count}
+            drawn, time_s = self._drawn, self._start.epoch_time_s
+            for knob, count in choices.items():
+                drawn = varied(self._state.spec.space, drawn, knob, savings[knob][count - 1].value)
+                time_s /= speedups[knob][count - 1]
+            if settled := self._rules.settle(drawn):
+                trial = self._trial(settled)
+                time_s = (trial and trial.epoch_time_s) or time_s
+                options.append(_Option(choices, drawn, settled, trial, time_s))
+        return options
 
-
-def _combinations(effects: list[_Effect], most_loss: float) -> list[list[_Effect]]:
-    """Those of two or more knobs whose losses add up to at most `most_loss`, the fastest first."""
-    by_knob = defaultdict[str, list[_Effect | None]](lambda: [None])
-    for effect in sorted(effects, key=lambda it: -it.speedup):
-        if effect.speedup >= _SAVING:
-            by_knob[effect.step.knob].append(effect)
-    axes = list(by_knob.values())[:_MOST_COMBINED_KNOBS]
-    rows = (list(filter(None, row)) for row in itertools.product(*axes))
-    free = [row for row in rows if len(row) > 1 and sum(it.loss for it in row) <= most_loss]
-    return sorted(free, key=lambda row: -math.prod(it.speedup for it in row))
+    def _fitted(
+        self, savings: dict[str, list[Step]], scored: list[_Option], start: Trial
+    ) -> StepLosses:
+        state, score = self._state, start.search_metric or 0
+        chance = state.spec.data.chance or 0
+        scale = max(abs(score - chance), _LEAST_LEAD * abs(score)) or 1.0
+        shrinking = {
+            knob for knob, steps in savings.items() if len(steps) > 1 or steps[0].is_smaller
+        }
+        losses = StepLosses({knob: len(it) for knob, it in savings.items()}, shrinking, scale)
+        others = [it.trial for it in scored if it.trial and it.trial is not start]
+        errors = [gap_error(state, start.search_groups, it.search_groups) for it in others]
+        noise = max(min(errors, default=0) / math.sqrt(2), _LEAST_NOISE * scale)
+        losses.learn(
+            [it.choices for it in scored], [self._loss(it.trial) or 0 for it in scored], noise
+        )
+        return losses
 
 
 def twins_by_training(state: SweepState, rules: Rules) -> dict[object, list[Trial]]:

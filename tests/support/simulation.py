@@ -46,7 +46,7 @@ class Truth:
     passes_probes: bool = False  # and fails only in training
     val_time_s: float = 0.0  # for the whole validation set
     startup_s: float = 0.0  # beyond the tenth of a second that every job takes
-    # In place of `metric`: a Score from the run's fidelity, its seed, and whether on held-out items.
+    # In place of `metric`: a Score from the fidelity, the seed, and whether on held-out items.
     score: Callable | None = None
 
 
@@ -205,7 +205,7 @@ class Simulation:
         if facts.score:
             last = facts.score(fidelity, seed, False)
             held_out = facts.score(fidelity, seed, True) if fidelity.portions.held_out else last
-        scores = [*facts.curve, *[facts.metric] * epochs][: epochs - 1] + [last.metric]
+        scores = [*[*facts.curve, *[facts.metric] * epochs][: epochs - 1], last.metric]
         done = len(trial.curve) if order.kind == "train" else 0
         for number in range(done + 1, (order.last_epoch or epochs) + 1):
             epoch = make_epoch(number, scores[number - 1], time_s, number > done + 1)
