@@ -45,7 +45,9 @@ class Intervals:
     def for_sweep(cls, state: SweepState) -> Self:
         plan, is_accuracy = state.plan, state.spec.data.chance is not None
         samples = (plan.held_out_items if plan else 0) or state.val_items
-        return cls(state.trials, samples if is_accuracy else None, possible_scores(state))
+        intervals = cls(state.trials, samples if is_accuracy else None, possible_scores(state))
+        intervals._of_a_run = intervals._of_a_run or _from_first_runs(state)
+        return intervals
 
     def __init__(
         self,
@@ -82,7 +84,7 @@ class Intervals:
             return None
         if trial.training == other.training:
             return _NO_GAIN
-        gaps = [one - two for one, two in zip(_groups(trial), _groups(other), strict=False)]
+        gaps = _gaps(_groups(trial), _groups(other))
         weight = 1 / len(trial.confirmed) + 1 / len(other.confirmed)
         return self._around(trial.metric - other.metric, luck, weight, gaps, self._possible_gains)
 
@@ -104,7 +106,7 @@ class Intervals:
         self, run: Score | Epoch, other: Score | Epoch, luck: float = 0.0
     ) -> Interval | None:
         """Of the difference between two single runs on the same items."""
-        gaps = [one - two for one, two in zip(run.groups, other.groups, strict=False)]
+        gaps = _gaps(run.groups, other.groups)
         return self._around(run.metric - other.metric, luck, 2, gaps, self._possible_gains)
 
     def _around(
@@ -189,6 +191,39 @@ def _pooled(samples: Iterable[list[float]]) -> _Variance | None:
     repeated = [values for values in samples if len(values) > 1]
     freedom = sum(len(values) - 1 for values in repeated)
     return _Variance(sum(map(_squares, repeated)) / freedom, freedom) if freedom else None
+
+
+def _from_first_runs(state: SweepState) -> _Variance | None:
+    """The variance between seeds, for a sweep in which no trial has two confirming runs.
+
+    It is half that of the trials' changes from first to fresh run, less what the samples explain.
+    """
+    pairs = [
+        (trial.curve[-1], score)
+        for trial in {trial.training: trial for trial in state.trials}.values()
+        for seed, score in trial.confirmed.items()
+        if seed != state.spec.seed and len(trial.search_groups) > 1 and len(score.groups) > 1
+    ]
+    if len(pairs) < 2:
+        return None
+    if state.plan and state.plan.held_out_items:
+        by_samples = _sampling_squares([first.groups for first, _ in pairs])
+        by_samples += _sampling_squares([fresh.groups for _, fresh in pairs])
+    else:
+        by_samples = _sampling_squares([_gaps(one.groups, two.groups) for one, two in pairs])
+    squares = _squares([fresh.metric - first.metric for first, fresh in pairs])
+    return _Variance(max(0.0, squares - by_samples) / (len(pairs) - 1) / 2, len(pairs) - 1)
+
+
+def _sampling_squares(runs: Sequence[Sequence[float]]) -> float:
+    """The `_squares` of some runs' means that the choice of samples alone would give."""
+    common = [statistics.fmean(scores) for scores in zip(*runs, strict=False)]
+    return sum(_squares(_gaps(run, common)) for run in runs) / (len(common) - 1) / len(common)
+
+
+def _gaps(groups: Sequence[float], others: Sequence[float]) -> list[float]:
+    """Empty if either run has no groups."""
+    return [one - other for one, other in zip(groups, others, strict=False)]
 
 
 def _squares(values: Sequence[float]) -> float:

@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.headline import Noise, measure, simulated_sweep
 from sweeper.core.front import Wishes, default_pick, pick_from, points_of, standing_points
+from sweeper.core.intervals import Intervals
 from sweeper.core.optimism import _picks, optimism_of
 from tests.support.scripted import Scripted
 
@@ -47,3 +48,15 @@ def test_the_bootstrap_chooses_as_the_sweep_does_and_always_alike(wishes):
         assert points[_picks(points, scores, wishes)[0]] == pick_from(points, wishes)
         pick = pick_from(standing_points(state), wishes)
         assert optimism_of(state, pick, wishes) == optimism_of(state, pick, wishes)
+
+
+def test_one_fresh_seed_each_still_shows_that_seeds_differ():
+    def reach(fresh_scores):
+        sweep = Scripted()
+        sweep.trial(40, 0.5)
+        for size, score in enumerate(fresh_scores):
+            sweep.train(sweep.trial(10, 0.7, size=size), score, seed=1000)
+        interval = Intervals.for_sweep(sweep.state).of(sweep.state.trials[1])
+        return interval.high - interval.low
+
+    assert reach([0.7, 0.6, 0.8]) > 2 * reach([0.7, 0.7, 0.7])
