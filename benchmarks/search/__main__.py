@@ -1,4 +1,4 @@
-"""How much sooner sweeper reaches the front that each peer has at the end of its budget."""
+"""What each method's pick loses (regret), and how much sooner sweeper reaches each peer's front."""
 
 import argparse
 import importlib.util
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.search.ours import ABLATIONS, replay_sweeper
 from benchmarks.search.peers import PEERS, replay_peer
+from benchmarks.search.regret import BUDGETS, long_runs, outcome_of, summarise_regret, with_budget
 from benchmarks.search.table import read_table
 
 MISS = 0.9
@@ -25,6 +26,31 @@ def replay(method, table, seed):
         if method in PEERS:
             return replay_peer(method, table, seed)
         return replay_sweeper(table, seed, None if method == "sweeper" else method)
+
+
+def pick_outcomes(method, table, seed, budgets):
+    """The outcome of a search at each budget, on a table of long runs."""
+    tables = [with_budget(table, budget) for budget in budgets]
+    if method in PEERS:  # they only stop at their budget, so a shorter search is a longer's start
+        finished = replay(method, with_budget(table, max(budgets)), seed)
+        return [outcome_of(limited, finished) for limited in tables]
+    return [outcome_of(limited, replay(method, limited, seed)) for limited in tables]
+
+
+def measure_regret(pool, tables, methods, seeds, budgets):
+    """Tables without runs of 50 epochs are left out."""
+    long_tables = [found for found in map(long_runs, tables) if found]
+    outcomes = {}
+    for method in methods if long_tables and budgets else ():
+        futures = [
+            pool.submit(pick_outcomes, method, table, seed, budgets)
+            for table in long_tables
+            for seed in seeds
+        ]
+        by_budget = zip(*(future.result() for future in futures), strict=True)
+        outcomes[method] = dict(zip(budgets, by_budget, strict=True))
+        print("replayed", method, "for regret", file=sys.stderr)
+    return summarise_regret(outcomes)
 
 
 def final_share(table, runs):
@@ -91,6 +117,28 @@ def print_table(figures):
         print(f"{peer} ends at {share:.3f}. Missed: {', '.join(missed) or 'none'}")
 
 
+def print_regret(figures):
+    if not figures["regret"]:
+        print("No regret: it needs runs of 50 epochs.")
+        return
+    print("Regret, and the pick's epoch time over the table's mean, by budget in trials")
+    print(f"{'':16}", *(f"{budget:>15}" for budget in figures["regret"]["sweeper"]))
+    for method, regrets in figures["regret"].items():
+        times = figures["pick_relative_time"][method]
+        cells = (
+            f"{regret:.3f} ({times[budget]:.2f}×)" if times[budget] else f"{regret:.3f} (none)"
+            for budget, regret in regrets.items()
+        )
+        print(f"{method:16}", *(f"{cell:>15}" for cell in cells))
+
+
+def parse_budgets(text):
+    budgets = sorted({int(part) for part in text.split(",")})
+    if budgets[0] < 1:
+        raise argparse.ArgumentTypeError("a budget is at least one trial")
+    return budgets
+
+
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__)
     default = Path(_DATA) / "curves" if _DATA else None
@@ -98,6 +146,10 @@ def parse_options():
     parser.add_argument("--peers", default=",".join(PEERS))
     parser.add_argument("--ablations", default="", help=f"`all`, or of {', '.join(ABLATIONS)}")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument(
+        "--budgets", type=parse_budgets, default=BUDGETS, help="of regret, in mean costs of a trial"
+    )
+    parser.add_argument("--only", choices=("regret", "front"), help="leave the other part out")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     for name, known in (("peers", PEERS), ("ablations", ABLATIONS)):
@@ -110,30 +162,44 @@ def parse_options():
         parser.error(
             "moasha needs Syne Tune: run `make install-bench`, or leave it out of --peers."
         )
+    if options.seeds < 1:
+        parser.error("--seeds must be at least 1.")
     options.folders = sorted(it.parent for it in options.tables.glob("**/configs.csv"))
     if not options.folders:
         parser.error(f"{options.tables} holds no table (a folder with configs.csv and curves.csv).")
     return options
 
 
+def measure_fronts(pool, tables, options):
+    work = {
+        (method, name): [pool.submit(replay, method, table, seed) for seed in range(options.seeds)]
+        for method in ("sweeper", *options.peers, *options.ablations)
+        for name, table in tables.items()
+    }
+    runs = {}
+    for key, futures in work.items():
+        runs[key] = [future.result() for future in futures]
+        print("replayed", *key, file=sys.stderr)
+    return summarise(tables, runs, options.peers, options.ablations)
+
+
 def main():
     options = parse_options()
     tables = {folder.name: read_table(folder) for folder in options.folders}
-    runs = {}
+    methods, figures = ("sweeper", *options.peers, *options.ablations), {}
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        work = {
-            (method, name): [pool.submit(replay, method, table, it) for it in range(options.seeds)]
-            for method in ("sweeper", *options.peers, *options.ablations)
-            for name, table in tables.items()
-        }
-        for key, futures in work.items():
-            runs[key] = [future.result() for future in futures]
-            print("replayed", *key, file=sys.stderr)
-    figures = summarise(tables, runs, options.peers, options.ablations)
+        if options.only != "regret":
+            figures |= measure_fronts(pool, tables, options)
+        if options.only != "front":
+            seeds = range(options.seeds)
+            figures |= measure_regret(pool, tables.values(), methods, seeds, options.budgets)
     if options.json:
         print(json.dumps(figures, indent=2))
-    else:
+        return
+    if "hypervolume" in figures:
         print_table(figures)
+    if "regret" in figures:
+        print_regret(figures)
 
 
 if __name__ == "__main__":

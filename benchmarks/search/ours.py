@@ -2,11 +2,12 @@
 
 import heapq
 from contextlib import nullcontext
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.search.table import EPOCHS
+from benchmarks.search.table import EPOCHS, WITHIN
 from sweeper.core import events
 from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import Knob, identity
@@ -24,11 +25,12 @@ PROBE_COST = 0.05  # of an epoch
 PROBE_NOISE = 0.05
 
 
-def _every_cost_alike(front, score, news, log_time, work):
+def _every_cost_alike(target, prospects, work):
     """Epochs still count, but not how long they take."""
     total_s = work.next_s + work.rest_s
     shares = (it / total_s for it in (work.probe_s, work.next_s, work.rest_s))
-    return gain_rates(front, score, news, Normal(log_time.mean, 0 * log_time.spread), Work(*shares))
+    log_time = Normal(prospects.log_time.mean, 0 * prospects.log_time.spread)
+    return gain_rates(target, replace(prospects, log_time=log_time), Work(*shares))
 
 
 def _one_stint(costs, epoch_time_s, done, is_probed, stints=Costs.stints):
@@ -41,7 +43,7 @@ def _one_stint(costs, epoch_time_s, done, is_probed, stints=Costs.stints):
 ABLATIONS = {
     "no-probes": nullcontext,  # a configuration's time is first known from its first epoch
     "no-racing": lambda: patch.object(Costs, "stints", _one_stint),
-    "no-costs": lambda: patch("sweeper.search.outlook.gain_rates", _every_cost_alike),
+    "no-costs": lambda: patch("sweeper.search.race.gain_rates", _every_cost_alike),
     "no-names": lambda: patch("sweeper.search.features._kinship", lambda _: []),
     "sampler-random": nullcontext,
     "sampler-tpe": nullcontext,
@@ -133,7 +135,7 @@ def _spec(table, seed, sampler):
         baseline=table.rows[0],  # never run: a table has no baseline
         epochs=EPOCHS,
         seed=seed,
-        within=0,
+        within=WITHIN,
         sampler=sampler,
         weights={},
         versions={},

@@ -1,13 +1,14 @@
 """Other tools on a table. Each gives the (time, row) pairs of the runs it trained to the end."""
 
 import datetime
+import itertools
 import math
 import warnings
 
 import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution
-from optuna.trial import create_trial
+from optuna.trial import TrialState, create_trial
 
 from benchmarks.search.table import EPOCHS
 from sweeper.core.space import Range
@@ -20,13 +21,16 @@ _SAMPLERS = {
     "nsga2": lambda seed: optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed),
     "random": lambda seed: optuna.samplers.RandomSampler(seed),
 }
-PEERS = (*_SAMPLERS, "moasha")
+PEERS = (*_SAMPLERS, "moasha", "asha", "tpe-pruned")
+_RUNGS, _REDUCTION = (1, 3, EPOCHS), 3
 
 
 def replay_peer(name, table, seed):
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        return _moasha(table, seed) if name == "moasha" else _optuna(name, table, seed)
+        if name in _SAMPLERS:
+            return _optuna(name, table, seed)
+        return {"moasha": _moasha, "asha": _asha, "tpe-pruned": _pruned_tpe}[name](table, seed)
 
 
 class _UnusedRows:
@@ -53,13 +57,17 @@ def _scaled(domain, value):
     return (scale(value) - scale(domain.low)) / (scale(domain.high) - scale(domain.low))
 
 
-def _optuna(name, table, seed):
-    distributions = {
+def _distributions(table):
+    return {
         knob: FloatDistribution(domain.low, domain.high, log=domain.log)
         if isinstance(domain := table.space.domains[knob], Range)
         else CategoricalDistribution(domain.values)
         for knob in table.space.swept
     }
+
+
+def _optuna(name, table, seed):
+    distributions = _distributions(table)
     sampler, rows = _SAMPLERS[name](seed), _UnusedRows(table, seed)
     told, finished, now_s = [], [], 0.0
     while rows.left and now_s < table.budget_s:
@@ -76,6 +84,64 @@ def _optuna(name, table, seed):
                 distributions=distributions,
                 values=[table.metrics[row, -1], math.log(table.seconds[row].mean())],
                 system_attrs=study.get_trials(deepcopy=False)[-1].system_attrs,
+            )
+        )
+    return finished
+
+
+def _asha(table, seed):
+    """ASHA with promotion (Li et al., arXiv:1810.05934) on rows drawn at random.
+
+    The best third of each rung moves up to the next, from its checkpoint.
+    """
+    untried = _UnusedRows(table, seed).left
+    reached = {epoch: [] for epoch in _RUNGS}
+
+    def next_job():
+        for lower, upper in reversed(list(itertools.pairwise(_RUNGS))):
+            ranked = sorted(reached[lower], key=lambda row: -table.metrics[row, lower - 1])
+            for row in ranked[: len(ranked) // _REDUCTION]:
+                if row not in reached[upper]:
+                    return row, lower, upper
+        return (untried.pop(), 0, _RUNGS[0]) if untried else None
+
+    finished, now_s = [], 0.0
+    while now_s < table.budget_s and (job := next_job()):
+        row, done, last_epoch = job
+        now_s += table.seconds[row, done:last_epoch].sum()
+        reached[last_epoch].append(row)
+        if last_epoch == EPOCHS:
+            finished.append((now_s, row))
+    return finished
+
+
+def _pruned_tpe(table, seed):
+    """Optuna's TPE on the score alone, with its successive-halving pruner at ASHA's rungs."""
+    distributions, rows = _distributions(table), _UnusedRows(table, seed)
+    sampler = optuna.samplers.TPESampler(seed=seed)
+    pruner = optuna.pruners.SuccessiveHalvingPruner(_RUNGS[0], _REDUCTION)
+    # The sampler is told the row that was trained, so the pruner needs a study of its own.
+    pruning = optuna.create_study(direction="maximize", pruner=pruner)
+    told, finished, now_s = [], [], 0.0
+    while rows.left and now_s < table.budget_s:
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study.add_trials(told)
+        row, trial, curve = rows.take_nearest(study.ask(distributions).params), pruning.ask(), {}
+        for epoch in range(1, EPOCHS + 1):
+            now_s += table.seconds[row, epoch - 1]
+            curve[epoch] = table.metrics[row, epoch - 1]
+            trial.report(curve[epoch], epoch)
+            if epoch < EPOCHS and trial.should_prune():
+                break
+        else:
+            finished.append((now_s, row))
+        told.append(
+            create_trial(
+                state=TrialState.COMPLETE if epoch == EPOCHS else TrialState.PRUNED,
+                params={knob: table.rows[row][knob] for knob in distributions},
+                distributions=distributions,
+                value=curve[epoch],
+                intermediate_values=curve,
             )
         )
     return finished

@@ -4,7 +4,7 @@ import csv
 import math
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from sweeper.core.space import Choice, Range, Space, fixed
 EPOCHS = 9
 BUDGET_TRIALS = 20
 REFERENCE_TIME = 1.1
+WITHIN = 0.01  # the pick is the fastest finished run this close to the best
+LATE_EPOCHS = range(46, 51)  # stand for the user's real run
 _NOT_KNOBS = ("config_id", "n_epochs", "uid")
 _LOG_SPAN = 10  # a column this wide is on a log scale, if that centres its median better
 
@@ -24,10 +26,24 @@ class Table:
     rows: list[dict]
     metrics: np.ndarray  # [row, epoch]
     seconds: np.ndarray  # [row, epoch], each epoch's own
+    late_scores: np.ndarray  # [row], the mean over LATE_EPOCHS; NaN for a shorter run
+    budget_trials: float = BUDGET_TRIALS
 
     @property
     def budget_s(self):
-        return BUDGET_TRIALS * self.seconds.sum(axis=1).mean()
+        return self.budget_trials * self.seconds.sum(axis=1).mean()
+
+    def only(self, rows):
+        """The table of these rows alone."""
+        configurations = [self.rows[row] for row in rows]
+        return replace(
+            self,
+            space=_space(configurations),
+            rows=configurations,
+            metrics=self.metrics[rows],
+            seconds=self.seconds[rows],
+            late_scores=self.late_scores[rows],
+        )
 
     def hypervolume(self, rows):
         """Over the final metric and log time, each scaled to the table's range."""
@@ -62,13 +78,25 @@ def read_table(folder):
         for name in configs[0]
         if name not in _NOT_KNOBS
     }
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return Table(
         name=folder.name,
-        space=Space(domains={name: _domain(values) for name, values in columns.items()}),
-        rows=[dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        space=_space(rows),
+        rows=rows,
         metrics=cells[:, :, 0],
         seconds=np.maximum(np.diff(cells[:, :, 1], prepend=0), 1e-6),
+        late_scores=np.array([_late_score(curves[config["config_id"]]) for config in configs]),
     )
+
+
+def _late_score(curve):
+    if not curve.keys() >= {*LATE_EPOCHS}:
+        return math.nan
+    return statistics.fmean(float(curve[epoch][0]) for epoch in LATE_EPOCHS)
+
+
+def _space(rows):
+    return Space(domains={name: _domain([row[name] for row in rows]) for name in rows[0]})
 
 
 def _read(path):

@@ -24,7 +24,7 @@ def new_outlook(state: SweepState, rules: Rules) -> Outlook:
         name: _with(spec.space.domains[name], spec.baseline[name]) for name in rules.learning
     }
     encoder = Encoder({name: domain for name, domain in domains.items() if domain.size > 1})
-    return Outlook(encoder, spec.epochs)
+    return Outlook(encoder, state.epochs)
 
 
 def sampling_error(state: SweepState) -> float:
@@ -52,13 +52,22 @@ def evidence_of(state: SweepState, rules: Rules, trial: Trial) -> Evidence:
         log_guess=rules.log_time_guess(trial.knobs),
         log_time=None if time_s is None else math.log(time_s),
         readings=min(sum(it.trust == trial.trust for it in trial.readings), _TELLING_READINGS) or 1,
-        curve=() if trial.has_failed else tuple(trial.sign * epoch.metric for epoch in trial.curve),
+        curve={} if trial.has_failed else scored_curve(state, trial),
         constraints=constraints_of(state, trial) if is_tested else {},
         is_training=any(
             it.trial == trial.number and it.kind == "train" for it in state.jobs.values()
         ),
         is_waiting=trial.status == "paused",
     )
+
+
+def scored_curve(state: SweepState, trial: Trial) -> dict[int, float]:
+    """The objective value after each epoch that was validated. Without a metric all count alike."""
+    return {
+        number: trial.sign * epoch.metric
+        for number, epoch in enumerate(trial.curve, 1)
+        if epoch.is_scored or not state.spec.has_metric
+    }
 
 
 def constraints_of(state: SweepState, trial: Trial) -> dict[str, float]:

@@ -32,6 +32,7 @@ class Encoder:
         self.groups = np.repeat(np.arange(len(widths)), widths)
         ranges = [isinstance(domains[self._names[index]], Range) for index, _ in self._parts]
         self.of_ranges = np.repeat(np.array(ranges, bool), widths)  # the middle of each is zero
+        self.range_count = sum(ranges)
         self._row = functools.lru_cache(_REMEMBERED_ROWS)(self._new_row)
 
     def encode(self, configurations: Sequence[Params]) -> Array:

@@ -1,21 +1,27 @@
-"""A small Gaussian process over knobs and training progress.
+"""Gaussian process regression over knobs x and training progress s.
 
-Its covariance is a weighted sum of terms. The weights, and how much each group of columns
-matters, are the most probable ones under log-normal priors, which carry the fit while there
-are few trials.
+The covariance is a weighted sum of separable terms:
+
+    k((x, s), (x', s')) = Σ_j w_j · a_j(x, x') · b_j(s, s')
+
+Each a_j is one of four kernels: constant, linear (x · x'), same run (1 within one training run,
+else 0), or RBF with automatic relevance determination, exp(-Σ_g r_g ‖x_g - x'_g‖²) over groups g
+of columns. The weights w and relevances r are maximum a posteriori under log-normal priors, which
+carry the fit while there are few trials.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
+from scipy.linalg import LinAlgError, lapack
 from scipy.optimize import minimize
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
+KnobKernel = Literal["constant", "linear", "rbf", "same_run"]
 
 _TOTAL_RELEVANCE, _RELEVANCE_SPREAD = 2.0, 1.25
 _FIT_STEPS = 15
@@ -49,27 +55,14 @@ class Points:
         return Points(*(np.concatenate(pair) for pair in parts))
 
 
-class Pairs:
-    """Every point of one set with every point of another or, if aligned, with its partner."""
-
-    def __init__(self, one: Points, other: Points, is_aligned: bool = False) -> None:
-        self._one, self._other, self._is_aligned = one, other, is_aligned
-        self.first = one.stages if is_aligned else one.stages[:, None]
-        self.second = other.stages
-        self.same_run = (one.runs if is_aligned else one.runs[:, None]) == other.runs
-
-    @functools.cached_property
-    def product(self) -> Array:
-        one, other = self._one.rows, self._other.rows
-        return np.asarray((one * other).sum(axis=1) if self._is_aligned else one @ other.T)
-
-
 @dataclass(frozen=True)
 class Term:
-    covariance: Callable[[Pairs], Array | NDArray[np.bool_] | float]
-    variance: float
-    spread: float = 1.0  # of the variance's logarithm
-    fades: bool = False  # with the distance between the knobs
+    """One term of the covariance."""
+
+    over_knobs: KnobKernel
+    variance: float  # the prior's median of its weight
+    spread: float = 1.0  # of the weight's logarithm
+    over_stages: Callable[[Array, Array], Array | NDArray[np.bool_] | float] = lambda *_: 1.0
 
 
 class GaussianProcess:
@@ -100,15 +93,17 @@ class GaussianProcess:
         self._condition(self._points.joined(points), np.concatenate([self._targets, expected]))
 
     def predict(self, points: Points) -> Normal:
-        explained = self._explained(points)
-        return self._normal(points, explained)
+        return self._normal(
+            points, self._explained(points, self._knob_kernels(self._points, points))
+        )
 
     def preview(self, points: Points, sooner: Points) -> tuple[Normal, Array]:
         """The prediction, and how far its mean may move (one deviation) on seeing `sooner`.
 
         `sooner` holds the same runs at earlier stages.
         """
-        explained, early = self._explained(points), self._explained(sooner)
+        kernels = self._knob_kernels(self._points, points)
+        explained, early = self._explained(points, kernels), self._explained(sooner, kernels)
         prediction = self._normal(points, explained)
         shared = self._aligned(points, sooner) - (explained * early).sum(axis=0)
         seen = np.sqrt(self._normal(sooner, early).spread ** 2 + self._noise)
@@ -118,38 +113,54 @@ class GaussianProcess:
         variance = self._aligned(points, points) - (explained**2).sum(axis=0)
         return Normal(self._whitened @ explained, np.sqrt(np.maximum(variance, _JITTER)))
 
-    def _explained(self, points: Points) -> Array:
-        cross = self._kernel(self._points, points)
-        return np.asarray(solve_triangular(self._factor, cross, lower=True, check_finite=False))
+    def _explained(self, points: Points, kernels: dict[KnobKernel, Array]) -> Array:
+        # Most often all are at one stage, and one column of the stage kernels does for them.
+        stages = points.stages[:1] if (points.stages == points.stages[:1]).all() else points.stages
+        return self._whitening @ self._sum(kernels, self._points.stages[:, None], stages)
 
     def _condition(self, points: Points, targets: Array) -> None:
         self._points, self._targets = points, targets
-        self._factor = _factored(self._kernel(points, points), self._noise)
-        self._whitened = solve_triangular(self._factor, targets, lower=True, check_finite=False)
+        kernel = self._sum(
+            self._knob_kernels(points, points), points.stages[:, None], points.stages
+        )
+        self._whitening: Array = lapack.dtrtri(_factored(kernel, self._noise), lower=True)[0]
+        self._whitened = self._whitening @ targets
 
-    def _kernel(self, one: Points, other: Points) -> Array:
+    def _knob_kernels(self, one: Points, other: Points) -> dict[KnobKernel, Array]:
+        """Every point of one set with every point of the other."""
         scales = np.exp(self._logs[self._groups] / 2)
-        closeness = np.exp(-squared_distances(one.rows * scales, other.rows * scales))
-        return self._sum(Pairs(one, other), closeness)
+        return {
+            "rbf": np.exp(-squared_distances(one.rows * scales, other.rows * scales)),
+            "constant": np.ones(1),
+            "linear": one.rows @ other.rows.T,
+            "same_run": one.runs[:, None] == other.runs,
+        }
 
     def _aligned(self, one: Points, other: Points) -> Array:
-        return self._sum(Pairs(one, other, is_aligned=True), np.ones(len(one.rows)))
+        """The covariance of each run with itself, between its stages in the two sets."""
+        ones, squares = np.ones(len(one.rows)), (one.rows**2).sum(axis=1)
+        kernels: dict[KnobKernel, Array]
+        kernels = {"rbf": ones, "constant": ones, "linear": squares, "same_run": ones}
+        return self._sum(kernels, one.stages, other.stages)
 
-    def _sum(self, pairs: Pairs, closeness: Array) -> Array:
-        fading, lasting = np.zeros_like(closeness), np.zeros_like(closeness)
+    def _sum(self, kernels: dict[KnobKernel, Array], first: Array, second: Array) -> Array:
+        factors: dict[KnobKernel, Array | float] = dict.fromkeys(kernels, 0.0)
         for term, weight in zip(self._terms, np.exp(self._logs[self._group_count :]), strict=True):
-            total = fading if term.fades else lasting
-            total += weight * term.covariance(pairs)
-        return fading * closeness + lasting
+            factors[term.over_knobs] += weight * term.over_stages(first, second)
+        return np.asarray(sum(kernels[name] * factors[name] for name in kernels))
 
     def _fit(self, points: Points, targets: Array) -> None:
-        count, groups, pairs = len(targets), self._group_count, Pairs(points, points)
+        count, groups, stages = len(targets), self._group_count, points.stages
         columns = [points.rows[:, self._groups == group] for group in range(groups)]
         distances = np.array([squared_distances(it, it) for it in columns]).reshape(-1, count**2)
-        terms = np.array(
-            [np.broadcast_to(it.covariance(pairs), (count, count)) for it in self._terms], float
-        ).reshape(-1, count**2)
-        fades = np.array([term.fades for term in self._terms])
+        # The RBF kernel changes with the relevances, so the loss multiplies it in.
+        kernels = self._knob_kernels(points, points) | {"rbf": np.ones(1)}
+        products = (
+            kernels[term.over_knobs] * term.over_stages(stages[:, None], stages)
+            for term in self._terms
+        )
+        terms = np.array([np.broadcast_to(it, (count, count)).ravel() for it in products], float)
+        fades = np.array([term.over_knobs == "rbf" for term in self._terms])
         fading_terms, lasting_terms = terms[fades], terms[~fades]
 
         def loss(logs: Array) -> tuple[float, Array]:
@@ -158,9 +169,9 @@ class GaussianProcess:
             fading = weights[fades] @ fading_terms * closeness
             kernel = fading + weights[~fades] @ lasting_terms
             factor = _factored(kernel.reshape(count, count), self._noise)
-            solved = cho_solve((factor, True), targets, check_finite=False)
-            half = lapack.dpotri(factor, lower=True)[0]
-            inverse = half + np.tril(half, -1).T
+            whitening = lapack.dtrtri(factor, lower=True)[0]
+            inverse = whitening.T @ whitening
+            solved = inverse @ targets
             slope = (inverse - np.outer(solved, solved)).ravel() / 2
             by_term = np.empty(len(weights))
             by_term[fades] = fading_terms @ (slope * closeness)
@@ -184,4 +195,8 @@ def squared_distances(one: Array, other: Array) -> Array:
 
 
 def _factored(kernel: Array, noise: Array | float) -> Array:
-    return np.asarray(cholesky(kernel + noise * np.eye(len(kernel)), True, check_finite=False))
+    """The lower Cholesky factor. LAPACK is called directly, as SciPy's checks take longer."""
+    factor, failure = lapack.dpotrf(kernel + noise * np.eye(len(kernel)), lower=True, clean=True)
+    if failure:
+        raise LinAlgError("the covariance is not positive definite")
+    return np.asarray(factor)

@@ -1,4 +1,21 @@
-"""What trials so far say of a configuration's epoch time, final score and chance of working."""
+"""The surrogates: Gaussian processes for epoch time, final score and feasibility.
+
+Epoch time, from the task's guess g at the work of a configuration x:
+
+    log time = c + 0.8 · log g(x) + linear(x) + rbf(x) + noise of the run
+
+Score, as in freeze-thaw Bayesian optimisation one model of whole learning curves. The stage
+s = log(epoch) / log(last epoch) runs from 0 to 1, and x includes the log epoch time t:
+
+    score = a + b · s                                      the curve that all runs share
+          + (1 + s) / 2 · (rbf(x) + linear(x) + run)       a lead, which widens with training
+          + W(s; x) + W(s; run)                            Brownian drift: slow starters
+          + noise of the epoch
+
+with a prior mean that rises with t. It learns only from epochs that were validated.
+
+Feasibility is the product, over the constraints c, of P(c(x) ≤ 0).
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +28,6 @@ from sweeper.search.gaussian_process import (
     GaussianProcess,
     Indices,
     Normal,
-    Pairs,
     Points,
     Term,
 )
@@ -23,37 +39,33 @@ _WORK_PAYS = 0.5  # until trials show otherwise, a slower configuration is expec
 _LEAST_SCALE = 0.2  # of the mean score: that the first trials score alike says little of the rest
 
 
-def _fanned(pairs: Pairs) -> Array:
+def _fanned(first: Array, second: Array) -> Array:
     """A lead after the first epoch widens as training goes on."""
-    return (1 + _FAN_OUT * pairs.first) * (1 + _FAN_OUT * pairs.second) / (1 + _FAN_OUT) ** 2
+    return (1 + _FAN_OUT * first) / (1 + _FAN_OUT) ** 2 * (1 + _FAN_OUT * second)
 
 
-def _drift(pairs: Pairs) -> Array:
-    """What the epochs so far have not shown. It is why a slow starter can come back."""
-    return np.minimum(pairs.first, pairs.second)
-
-
-# In units of the variance of the scores seen.
+# In units of the variance of the scores seen. `np.minimum` is the kernel of Brownian motion.
 _SCORE_TERMS = (
-    Term(lambda pairs: 1 + pairs.first * pairs.second, 1.0, spread=0.1),
-    Term(_fanned, 1.0, fades=True),
-    Term(lambda pairs: pairs.product * _fanned(pairs), 0.1),
-    Term(_drift, 0.3, fades=True),
-    Term(lambda pairs: pairs.same_run * _fanned(pairs), 0.1, spread=1.5),
-    Term(lambda pairs: pairs.same_run * _drift(pairs), 0.05, spread=1.5),
-    Term(lambda pairs: pairs.same_run & (pairs.first == pairs.second), 0.03, spread=1.5),
+    Term("constant", 1.0, spread=0.1, over_stages=lambda first, second: 1 + first * second),
+    Term("rbf", 1.0, over_stages=_fanned),
+    Term("linear", 0.1, over_stages=_fanned),
+    Term("rbf", 0.3, over_stages=np.minimum),
+    Term("same_run", 0.3, over_stages=_fanned),
+    Term("same_run", 0.1, over_stages=np.minimum),
+    Term("same_run", 0.03, spread=1.5, over_stages=np.equal),
 )
 # Of the logarithm of time.
 _TIME_TERMS = (
-    Term(lambda _: 1.0, 1.0, spread=0.1),
-    Term(lambda pairs: pairs.product, 0.3),
-    Term(lambda _: 1.0, 0.2, fades=True),
-    Term(lambda pairs: pairs.same_run, 0.01, spread=1.5),
+    Term("constant", 1.0, spread=0.1),
+    Term("linear", 0.3),
+    Term("rbf", 0.2),
+    Term("same_run", 0.01, spread=1.5),
 )
 _CONSTRAINT_TERMS = (
-    Term(lambda _: 1.0, 1.0, fades=True),
-    Term(lambda pairs: 1 + pairs.product, 1.0),
-    Term(lambda pairs: pairs.same_run, 0.05, spread=1.5),
+    Term("rbf", 1.0),
+    Term("constant", 1.0),
+    Term("linear", 1.0),
+    Term("same_run", 0.05, spread=1.5),
 )
 
 
@@ -86,14 +98,17 @@ class ScoreModel:
         self._process, self._epochs = GaussianProcess(_SCORE_TERMS, groups), epochs
 
     def learn(
-        self, rows: Array, runs: Indices, curves: Sequence[Sequence[float]], luck: float
+        self, rows: Array, runs: Indices, curves: Sequence[Mapping[int, float]], luck: float
     ) -> None:
-        """`luck` is the deviation of a score that comes from the validation samples alone."""
+        """A curve holds the scores of the validated epochs, by epoch number and in order.
+
+        `luck` is the deviation of a score that comes from the validation samples alone.
+        """
         # Three points tell most of a curve, and the model's cost is cubic in their number.
         seen = [
-            (index, epoch, curve[epoch - 1])
+            (index, epoch, curve[epoch])
             for index, curve in enumerate(curves)
-            for epoch in sorted({1, max(1, len(curve) - 1), len(curve)})
+            for epoch in sorted({min(curve), *list(curve)[-2:]})
         ]
         indices, epochs, scores = map(np.array, zip(*seen, strict=True))
         self._centre, self._luck = float(scores.mean()), luck

@@ -1,4 +1,4 @@
-"""The models brought up to date with a set of trials, for the sampler and the race alike."""
+"""The surrogates brought up to date with a set of trials, for the sampler and the race alike."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from sweeper.search.features import Encoder, Params
-from sweeper.search.gain import Staircase, Work, gain_rates
+from sweeper.search.gain import Prospects, Staircase
 from sweeper.search.gaussian_process import Array, Indices, Normal, squared_distances
 from sweeper.search.models import UNTRIED, ConstraintModel, ScoreModel, TimeModel
 
@@ -29,7 +29,7 @@ class Evidence:
     log_guess: float = 0.0
     log_time: float | None = None
     readings: int = 1  # behind `log_time`
-    curve: Sequence[float] = ()
+    curve: Mapping[int, float] = field(default_factory=dict)  # by validated epoch, in order
     constraints: Mapping[str, float] = field(default_factory=dict)
     is_training: bool = False
     is_waiting: bool = False
@@ -37,8 +37,8 @@ class Evidence:
 
 class Outlook:
     def __init__(self, encoder: Encoder, epochs: int) -> None:
-        self.encode, self._epochs = encoder.encode, epochs
-        self._of_ranges = encoder.of_ranges
+        self.encode, self.epochs = encoder.encode, epochs
+        self._of_ranges, self._range_count = encoder.of_ranges, encoder.range_count
         self._time = TimeModel(encoder.groups)
         self._score = ScoreModel(
             np.append(encoder.groups, encoder.groups.max(initial=-1) + 1), epochs
@@ -58,6 +58,7 @@ class Outlook:
         Each model is updated only if what it learns from has changed.
         """
         self._evidence, self._time_error, self._luck = evidence, time_error, luck
+        self._trial_rows = self.encode([trial.knobs for trial in evidence])
         self._learn_times()
         tested = self._latest(lambda it: bool(it.constraints))
         if self._is_news("constraints", found := [evidence[it].constraints for it in tested]):
@@ -77,49 +78,49 @@ class Outlook:
         final = self._score.predict(self._timed_rows([trial]), np.array([trial], np.intp))
         return float(ndtr((final.mean[0] - merit) / final.spread[0]))
 
+    @property
+    def finished(self) -> tuple[Array, Array]:
+        """The log times and the expected scores of the finished trials."""
+        return self._log_times[self._standing], self._levels
+
     def front(self, log_times: Array) -> Staircase:
         """The front, far enough to the right to hold `log_times`."""
-        known = self._log_times[self._standing]
+        known, levels = self.finished
         every = np.concatenate([known, log_times])
         slowest = every.max() + max(_TIME_MARGIN * np.ptp(every), math.log(1.2))
-        return Staircase.of(known, self._levels, self._floor, slowest)
+        return Staircase.of(known, levels, self._floor, slowest)
 
-    def trial_rates(
-        self, trials: Sequence[int], next_epochs: Indices, work: Work, front: Staircase
-    ) -> Array:
-        times = self._log_times[list(trials)]
-        score, news = self._preview(
-            self._timed_rows(trials), np.array(trials, np.intp), next_epochs
-        )
-        return gain_rates(front, score, news, Normal(times, np.zeros(len(trials))), work)
+    def trial_prospects(self, trials: Sequence[int], next_epochs: Indices) -> Prospects:
+        runs = np.array(trials, np.intp)
+        score, shift = self._preview(self._timed_rows(trials), runs, next_epochs)
+        return Prospects(score, shift, Normal(self._log_times[runs], np.zeros(len(runs))))
 
-    def untried_rates(
-        self,
-        rows: Array,
-        log_time: Normal,
-        next_epochs: Indices,
-        work: Work,
-        front: Staircase,
-        can_probe: bool = True,
-    ) -> Array:
-        """Negative for a configuration that is likely to break a constraint."""
-        score, news = self._preview(
-            self._with_times(rows, log_time.mean), UNTRIED + np.arange(len(rows)), next_epochs
-        )
-        # How far a probe would move the forecast.
-        shown = log_time.spread**2 / np.hypot(log_time.spread, self._time_error) * can_probe
-        rates = gain_rates(front, score, news, Normal(log_time.mean, shown), work)
+    def untried_prospects(
+        self, rows: Array, log_time: Normal, next_epochs: Indices, can_probe: bool
+    ) -> Prospects:
+        runs = UNTRIED + np.arange(len(rows))
+        score, shift = self._preview(self._with_times(rows, log_time.mean), runs, next_epochs)
+        time_shift = log_time.spread**2 / np.hypot(log_time.spread, self._time_error) * can_probe
+        return Prospects(score, shift, Normal(log_time.mean, time_shift))
+
+    def weighted(self, rows: Array, rates: Array) -> Array:
+        """The rates of untried configurations, weighted by what the score model does not know.
+
+        Negative for a configuration that is likely to break a constraint.
+        """
         tried = self._rows(self._latest(lambda _: True))
         distance = squared_distances(rows, tried).min(axis=1, initial=1)
-        rates[distance < _TWIN_DISTANCE] *= 1e-6  # a near twin can win only by luck
+        weights = np.where(distance < _TWIN_DISTANCE, 1e-6, 1.0)  # a near twin wins only by luck
         # A model doubts most at the ends of a range, but people put their best guess in its middle.
-        off_centre = (rows[:, self._of_ranges] ** 2).sum(axis=1)
+        # The mean over the ranges, so that many of them do not put every new trial behind the old.
+        off_centre = (rows[:, self._of_ranges] ** 2).sum(axis=1) / max(self._range_count, 1)
         scored = sum(bool(it.curve) for it in self._evidence)
-        rates *= np.exp(-_CENTRE_PULL * off_centre / (1 + scored / _CENTRE_TRIALS))
+        pull = _CENTRE_PULL / (1 + scored / _CENTRE_TRIALS)
+        weights *= np.exp(-pull * (off_centre - off_centre.min()))
         chance = self._constraints.chance(rows)
         # Beyond a limit lies the largest gain, so a small chance alone would not keep us out.
         is_likely = chance >= min(_LIKELY_FEASIBLE, chance.max(initial=0))
-        return np.where(is_likely, rates * chance, -1.0)
+        return np.where(is_likely, rates * weights * chance, -1.0)
 
     def chance_feasible(self, rows: Array) -> Array:
         return self._constraints.chance(rows)
@@ -151,14 +152,14 @@ class Outlook:
         finished = [
             number
             for number, it in enumerate(evidence)
-            if len(it.curve) == self._epochs and it.log_time is not None
+            if self.epochs in it.curve and it.log_time is not None
         ]
         leaders, best = self.leaders, -math.inf
         leaders.clear()
         for number in sorted(finished, key=self._log_times.__getitem__):
-            if evidence[number].curve[-1] > best:
+            if evidence[number].curve[self.epochs] > best:
                 leaders.add(number)
-                best = evidence[number].curve[-1]
+                best = evidence[number].curve[self.epochs]
         scored = sorted(
             (number for number, it in enumerate(evidence) if it.curve),
             key=lambda it: it in leaders or evidence[it].is_waiting or evidence[it].is_training,
@@ -169,7 +170,7 @@ class Outlook:
         self._standing = sorted({*scored} & {*finished})
         if not self._is_news("scores", (scored, curves, training, self._standing)):
             return
-        self._floor = min((min(curve) for curve in curves), default=0.0)
+        self._floor = min((min(curve.values()) for curve in curves), default=0.0)
         self._levels: Array = np.zeros(0)
         if scored:
             times = [time for it in scored if (time := evidence[it].log_time) is not None]
@@ -184,7 +185,7 @@ class Outlook:
         return [number for number, it in enumerate(self._evidence) if is_wanted(it)][-_MOST_TIMES:]
 
     def _rows(self, trials: Sequence[int]) -> Array:
-        return self.encode([self._evidence[number].knobs for number in trials])
+        return self._trial_rows[list(trials)]
 
     def _timed_rows(self, trials: Sequence[int]) -> Array:
         known = self._log_times[list(trials)]

@@ -1,31 +1,61 @@
-"""Which new or paused candidate gets the next epochs: the one that promises the most hypervolume
-per second. Which configuration is new is the sampler's choice, whichever sampler that is.
+"""The race: freeze-thaw scheduling of new and paused trials, for the sweep's one pick.
+
+A free slot goes to the candidate with the highest expected gain a second (see `gain`), which is a
+probe of something new or more epochs for a trial that waits. Which configuration is new is the
+sampler's choice, whichever sampler that is. Three rules fit this greedy choice to a budget:
+
+- The *favourite* is the expected pick among the finished and the paused trials. If it is paused,
+  other work starts only while there is time to finish either of them afterwards:
+
+      next stint + max(its own rest, the favourite's rest) ≤ time left
+
+- A higher score counts from a bar that anticipates what the time left will find anyway:
+
+      bar = best expected score + 0.5 · sigma · min(1, time left / three trials)
+
+  where sigma is the median deviation of a candidate's score. So the race explores widely with
+  short stints at first, and settles on the best as its time runs out. With under three trials'
+  time left, a favourite that has a third of its epochs done is finished last.
+- Candidates that break the caps of `variety` wait until nothing else fits.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sweeper.core.front import points_of
+from sweeper.core.front import points_of, usual_wishes
 from sweeper.core.knobs import KnobValues
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.search.candidates import Candidate, Candidates
 from sweeper.search.costs import Costs
-from sweeper.search.evidence import evidence_of, new_outlook, sampling_error, time_error
-from sweeper.search.gain import Staircase, Work
-from sweeper.search.gaussian_process import Array, Normal
+from sweeper.search.evidence import (
+    evidence_of,
+    new_outlook,
+    sampling_error,
+    scored_curve,
+    time_error,
+)
+from sweeper.search.gain import Prospects, Target, Work, gain_rates
+from sweeper.search.gaussian_process import Array, Indices, Normal
 from sweeper.search.outlook import Evidence
 from sweeper.search.proposer import Proposer
 from sweeper.search.room import Room
 from sweeper.search.rules import Rules
+from sweeper.search.variety import Variety
 
 _PROBING_SHARE = 0.33  # of the search's time, at most
 _FREE_PROBES = 4
 _FORECAST_MARGIN = 1.2  # a forecast that just fits is wrong half the time
+_KNOWN_SHARE = 1 / 3  # of the epochs, after which the favourite waits for the end of a short race
+_FINISH_MARGIN = 1.1  # on the time that is kept for finishing the favourite
+_OPTIMISM, _OPTIMISM_TRIALS = 0.5, 3
+_SPEED_WEIGHT = 0.05  # deviations of a candidate's score, for a unit of the pick's log time
+# The whole front's hypervolume against the best score, once this many trials' time is spent.
+_FRONT_WEIGHT, _FRONT_TRIALS = 0.1, 15
 _AMPLE = 1.5  # with this much time to spare, racing would only add switches
 _BEST_TRIALS = 4
 _CLEARLY_INFEASIBLE = 0.1
@@ -44,11 +74,21 @@ class Nothing:
     cheapest_s: float | None  # of what is left but does not fit; None if nothing is left
 
 
+@dataclass(frozen=True)
+class _Options:
+    """Trials that wait, or untried configurations, with what their next stints would bring."""
+
+    prospects: Prospects
+    last_epochs: Indices
+    work: Work  # on the clock, however many slots it takes
+
+
 class Race:
     def __init__(self, state: SweepState, rules: Rules) -> None:
         self._rules = rules
         self._outlook, self._candidates = new_outlook(state, rules), Candidates(state, rules)
         self._proposer = Proposer(self._candidates.space, self._outlook)
+        self._variety = Variety(state, rules)
         self._evidence: dict[int, tuple[Trial, Evidence]] = {}
 
     def forecast(self, state: SweepState) -> tuple[list[Candidate], Array]:
@@ -80,7 +120,10 @@ class Race:
             and costs.job_s(trial, 1) <= room.longest_s(trial.ranks)
         ]
         waits_s = [room.wait_s(it.ranks) for it in untried]
-        fits = np.flatnonzero(waits_s + untried_s * _FORECAST_MARGIN <= left_s)
+        # One or two slow trials must not make the whole space look too slow to probe.
+        is_blind = sum(trial.epoch_time_s is not None for trial in state.trials) < _FREE_PROBES
+        margin = np.exp(-log_time.spread) if is_blind else _FORECAST_MARGIN
+        fits = np.flatnonzero(waits_s + untried_s * margin <= left_s)
         if not entrants and not len(fits):
             return Nothing(min([*untried_s.tolist(), *waiting_s], default=None))
 
@@ -91,24 +134,55 @@ class Race:
         if entrants and is_ample:
             return _within(Stint(entrants[0], state.epochs), room, costs)
 
-        offered, log_time = [untried[index] for index in fits], log_time[fits]
-        known = [math.log(trial.epoch_time_s or 1) for trial in entrants]
-        front = self._outlook.front(np.concatenate([known, log_time.mean]))
-        stints, rates = self._rate_trials(state, entrants, costs, front)
+        offered = [untried[index] for index in fits]
+        rows = self._outlook.encode([candidate.knobs for candidate in offered])
+        old = self._trial_options(entrants, costs)
+        new = self._untried_options(rows, log_time[fits], costs, can_probe=not is_ample)
+        target, favourite = self._target(state, entrants, old, new, left_s)
+        rates = gain_rates(target, old.prospects, _on_slots(old.work, state, entrants, room))
+        # With time for everything it is trials that are scarce, not seconds.
+        work = Work.whole(np.ones(len(rows))) if is_ample else new.work
+        work = work if is_ample else _on_slots(work, state, offered, room)
+        new_rates = gain_rates(target, new.prospects, work)
+        new_rates = self._outlook.weighted(rows, new_rates) if offered else new_rates
+
+        # A candidate's rank comes before its rate: the caps that it breaks, or inf to rule it out.
+        caps_broken = self._variety.crowding(state)
+        ranks = np.array([caps_broken(it.knobs, bool(it.curve)) for it in entrants], np.float64)
+        new_ranks = np.array([caps_broken(it.knobs, False) for it in offered], np.float64)
+        new_ranks[new_rates < 0] = math.inf
         spent_s = state.probing_s + state.training_s
-        may_probe = len(entrants) < _FREE_PROBES or state.probing_s < _PROBING_SHARE * spent_s
-        if offered and may_probe:
-            rows = self._outlook.encode([it.knobs for it in offered])
-            next_epochs, work = costs.stints(np.exp(log_time.mean), np.zeros_like(fits), False)
-            work = _on_slots(work, state, offered)
-            if is_ample:  # then it is trials that are scarce, not seconds
-                work = Work.whole(np.ones(len(rows)))
-            new_rates = self._outlook.untried_rates(
-                rows, log_time, next_epochs, work, front, can_probe=not is_ample
+        if len(entrants) >= _FREE_PROBES and state.probing_s >= _PROBING_SHARE * spent_s:
+            new_ranks[:] = math.inf
+        if favourite is not None:
+            reserve_s = costs.to_finish_s(entrants[favourite])
+            ranks[_time_needed_s(old.work, reserve_s) > left_s] = math.inf
+            new_ranks[_time_needed_s(new.work, reserve_s) > left_s] = math.inf
+            ranks[favourite] = math.inf
+        rank = min(ranks.min(initial=math.inf), new_ranks.min(initial=math.inf))
+        if favourite is not None:
+            if rank == math.inf:
+                return _within(Stint(entrants[favourite], state.epochs), room, costs)
+            # Finished early, it would leave the last seconds with nothing worth finishing.
+            is_known = _KNOWN_SHARE * state.epochs <= len(entrants[favourite].curve)
+            if not is_known or _trials_left(state, old, new, left_s) >= _OPTIMISM_TRIALS:
+                ranks[favourite] = rank  # no cap holds the favourite back
+        rates, new_rates = (
+            np.where(ranks == rank, rates, -1),
+            np.where(new_ranks == rank, new_rates, -1),
+        )
+        if not entrants or new_rates.max(initial=-1) > rates.max():
+            return self._propose(
+                state,
+                offered,
+                new_rates,
+                costs,
+                left_s,
+                room,
+                lambda knobs: caps_broken(knobs, False) <= rank,
             )
-            if not entrants or new_rates.max() > rates.max():
-                return self._propose(state, offered, new_rates, costs, left_s, room)
-        return _within(stints[int(rates.argmax())], room, costs)
+        best = int(rates.argmax())
+        return _within(Stint(entrants[best], int(old.last_epochs[best])), room, costs)
 
     def is_hopeless(self, state: SweepState, trial: Trial) -> bool:
         """For a trial that cannot be paused. Ending it is for good, so the bar is low."""
@@ -119,8 +193,10 @@ class Race:
         if not state.spec.has_metric:
             return True
         # Not while it is doing as well as the trial that it must beat did at that epoch.
-        rival, last = max(rivals, key=lambda it: it.merit), len(trial.curve) - 1
-        if trial.sign * (trial.curve[last].metric - rival.trial.curve[last].metric) >= 0:
+        rival = max(rivals, key=lambda it: it.merit)
+        own, theirs = scored_curve(state, trial), scored_curve(state, rival.trial)
+        last = max(own, default=None)
+        if last is None or own[last] >= theirs.get(last, math.inf):
             return False
         self._learn(state, unassumed=trial.number)
         needed = rival.merit - rival.margin(state.spec.within)
@@ -128,8 +204,16 @@ class Race:
 
     def least_promising(self, state: SweepState, paused: Sequence[Trial]) -> Trial:
         self._learn(state)
-        front = self._outlook.front(np.log([trial.epoch_time_s or 1 for trial in paused]))
-        return paused[int(self._rate_trials(state, paused, Costs.of(state), front)[1].argmin())]
+        costs = Costs.of(state)
+        options = self._trial_options(paused, costs)
+        no_rows = self._outlook.encode([])
+        nothing_new = self._untried_options(no_rows, self._log_times([]), costs, can_probe=False)
+        target, favourite = self._target(state, paused, options, nothing_new, left_s=0.0)
+        work = _on_slots(options.work, state, paused, Room(state))
+        rates = gain_rates(target, options.prospects, work)
+        if favourite is not None:
+            rates[favourite] = math.inf
+        return paused[int(rates.argmin())]
 
     def _propose(
         self,
@@ -139,11 +223,12 @@ class Race:
         costs: Costs,
         left_s: float,
         room: Room,
+        is_within_caps: Callable[[KnobValues], bool],
     ) -> Candidate:
         def accept(drawn: KnobValues) -> Candidate | None:
             """Not even a probe goes to what clearly cannot fit the budget or the limits."""
             found = None if self._rules.listed else self._candidates.usable(drawn)
-            if found is None:
+            if found is None or not is_within_caps(found.knobs):
                 return None
             cost_s = costs.training_s(math.exp(self._log_times([found]).mean[0]))
             cost_s += room.wait_s(found.ranks)
@@ -153,15 +238,56 @@ class Race:
         likely = np.flatnonzero(rates >= 0)
         return self._proposer.propose(state, [offered[it] for it in likely], rates[likely], accept)
 
-    def _rate_trials(
-        self, state: SweepState, trials: Sequence[Trial], costs: Costs, front: Staircase
-    ) -> tuple[list[Stint], Array]:
+    def _trial_options(self, trials: Sequence[Trial], costs: Costs) -> _Options:
         times_s = np.array([costs.paid_epoch_s(trial) for trial in trials], np.float64)
         done = np.array([len(trial.curve) for trial in trials], np.intp)
-        next_epochs, work = costs.stints(times_s, done, is_probed=True)
-        work = _on_slots(work, state, trials)
-        rates = self._outlook.trial_rates([it.number for it in trials], next_epochs, work, front)
-        return list(map(Stint, trials, next_epochs.tolist())), rates
+        last_epochs, work = costs.stints(times_s, done, is_probed=True)
+        prospects = self._outlook.trial_prospects([trial.number for trial in trials], last_epochs)
+        return _Options(prospects, last_epochs, work)
+
+    def _untried_options(
+        self, rows: Array, log_time: Normal, costs: Costs, can_probe: bool
+    ) -> _Options:
+        done = np.zeros(len(rows), np.intp)
+        last_epochs, work = costs.stints(np.exp(log_time.mean), done, is_probed=False)
+        prospects = self._outlook.untried_prospects(rows, log_time, last_epochs, can_probe)
+        return _Options(prospects, last_epochs, work)
+
+    def _target(
+        self,
+        state: SweepState,
+        trials: Sequence[Trial],
+        old: _Options,
+        new: _Options,
+        left_s: float,
+    ) -> tuple[Target, int | None]:
+        """What candidates must beat, and the favourite's place in `trials` if it is one of them."""
+        options = (old, new)
+        log_times = np.concatenate([it.prospects.log_time.mean for it in options])
+        front = self._outlook.front(log_times)
+        begun = [place for place, it in enumerate(trials) if self._evidence[it.number][1].curve]
+        finished_times, finished_scores = self._outlook.finished
+        scores = np.concatenate([old.prospects.score.mean[begun], finished_scores])
+        if not len(scores):
+            return Target(front), None
+        times = np.concatenate([old.prospects.log_time.mean[begun], finished_times])
+        best, within = float(scores.max()), usual_wishes(state).within
+        margin = (within or 0.0) * (abs(best) if state.spec.goal == "minimize" else 1.0)
+        pick = int(np.where(scores >= best - margin, times, math.inf).argmin())
+
+        spread = float(np.median(np.concatenate([it.prospects.score.spread for it in options])))
+        plenty = min(1.0, _trials_left(state, old, new, left_s) / _OPTIMISM_TRIALS)
+        maturity = min(1.0, state.training_s / (_FRONT_TRIALS * _mean_trial_s(old, new))) ** 2
+        span = front.edges[-1] - min(log_times.min(), times.min())
+        target = Target(
+            front,
+            front_weight=_FRONT_WEIGHT * maturity / span,
+            bar=best + _OPTIMISM * spread * plenty,
+            least_score=best - margin,
+            pick_log_time=float(times[pick]),
+            speed_weight=_SPEED_WEIGHT * spread,
+        )
+        return target, begun[pick] if pick < len(begun) else None
 
     def _untried(self, state: SweepState, room: Room) -> list[Candidate]:
         untried = self._candidates.untried(state, self._leaders(state))
@@ -172,12 +298,18 @@ class Race:
         return self._outlook.log_times(rows, np.array([it.log_guess for it in candidates]))
 
     def _leaders(self, state: SweepState) -> list[Trial]:
-        scored = sorted(
-            (it for it in state.trials if it.curve), key=lambda it: it.sign * it.curve[-1].metric
-        )
+        latest = {
+            number: evidence.curve[max(evidence.curve)]
+            for number, (_, evidence) in self._evidence.items()
+            if evidence.curve
+        }
+        scored = [state.trials[number] for number in sorted(latest, key=latest.__getitem__)]
         return [state.trials[it] for it in sorted(self._outlook.leaders)] + scored[-_BEST_TRIALS:]
 
     def _learn(self, state: SweepState, unassumed: int | None = None) -> None:
+        if self._outlook.epochs != state.epochs:  # the plan has chosen another length
+            self._outlook = new_outlook(state, self._rules)
+            self._proposer = Proposer(self._candidates.space, self._outlook)
         for trial in state.trials:
             if self._evidence.get(trial.number, (None,))[0] is not trial:
                 self._evidence[trial.number] = trial, evidence_of(state, self._rules, trial)
@@ -195,10 +327,24 @@ def _ranks(entrants: Sequence[Trial | Candidate]) -> Array:
     return np.array([it.ranks for it in entrants], np.float64)
 
 
-def _on_slots(work: Work, state: SweepState, entrants: Sequence[Trial | Candidate]) -> Work:
+def _mean_trial_s(*options: _Options) -> float:
+    return float(np.concatenate([it.work.next_s + it.work.rest_s for it in options]).mean())
+
+
+def _trials_left(state: SweepState, old: _Options, new: _Options, left_s: float) -> float:
+    return left_s * state.slot_count / _mean_trial_s(old, new)
+
+
+def _time_needed_s(work: Work, reserve_s: float) -> Array:
+    """For the next stint, and then for finishing either that trial or the favourite."""
+    return _FINISH_MARGIN * (work.probe_s + work.next_s + np.maximum(work.rest_s, reserve_s))
+
+
+def _on_slots(
+    work: Work, state: SweepState, entrants: Sequence[Trial | Candidate], room: Room
+) -> Work:
     ranks, domain = _ranks(entrants), state.spec.space.domains.get(RANKS_KNOB)
     reshaping_s = _RESHAPING_S if domain and domain.size > 1 else 0.0
-    room = Room(state)
     # While a wide job waits, its slots come free one by one, and stand idle for half that time.
     idle_s = np.array([room.wait_s(it.ranks) / 2 for it in entrants], np.float64)
     return work.on_slots(ranks, idle_s + reshaping_s * (ranks != state.latest_ranks))

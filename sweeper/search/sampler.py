@@ -1,4 +1,8 @@
-"""An Optuna sampler that proposes what promises the most hypervolume per second.
+"""An Optuna sampler for cost-aware expected hypervolume improvement.
+
+Of a random sample of the space and the best trials' neighbours, it proposes
+
+    argmax over x of  P(x is feasible) · E[hypervolume that x adds] / E[time of x]
 
 Optuna's own samplers do not know what a trial costs. In a space that spans a thousandfold in
 time they spend their few dozen trials almost at random.

@@ -19,7 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sweeper.core.space import Choice, Domain, Range, Space
 from sweeper.search.evidence import BROKEN, MET
 from sweeper.search.features import Encoder, Params
-from sweeper.search.gain import Work
+from sweeper.search.gain import Target, Work, gain_rates
 from sweeper.search.gaussian_process import Array
 from sweeper.search.outlook import Evidence, Outlook
 
@@ -32,7 +32,7 @@ _BEST_TRIALS = 5
 class Offers:
     distributions: dict[str, BaseDistribution]
     params: Sequence[Params]
-    rates: Array  # expected hypervolume a second
+    rates: Array  # expected gain a second
     on_taken: Callable[[int, Params], None] = lambda *_: None
 
     @property
@@ -60,7 +60,7 @@ class StudyOffers:
         space = Space(domains={name: _domain(kind) for name, kind in distributions.items()})
         tried = [(it, self._params_of(it)) for it in trials]
         evidence = [_evidence(it, params, distributions, sign) for it, params in tried if params]
-        scored = sorted((it for it in evidence if it.curve), key=lambda it: it.curve[-1])
+        scored = sorted((it for it in evidence if it.curve), key=lambda it: it.curve[1])
         if len(scored) < _RANDOM_TRIALS or not distributions:
             return None
         outlook = Outlook(Encoder(space.domains), epochs=1)
@@ -77,9 +77,11 @@ class StudyOffers:
         rows = outlook.encode([conditions.active(point) for point in points])
         log_time = outlook.log_times(rows, np.zeros(len(rows)))
         work = Work.whole(np.exp(log_time.mean))
-        rates = outlook.untried_rates(
-            rows, log_time, np.ones(len(rows), np.intp), work, outlook.front(log_time.mean), False
-        )
+        epochs = np.ones(len(rows), np.intp)
+        prospects = outlook.untried_prospects(rows, log_time, epochs, can_probe=False)
+        # A study's result is its whole front, so here the gain is hypervolume alone.
+        target = Target(outlook.front(log_time.mean))
+        rates = outlook.weighted(rows, gain_rates(target, prospects, work))
         params = [_external(point, distributions) for point in points]
         return Offers(distributions, params, rates, self._taken.__setitem__)
 
@@ -131,7 +133,7 @@ def _evidence(
     return Evidence(
         knobs,
         log_time=math.log(time),
-        curve=[sign * score] * is_feasible,
+        curve={1: sign * score} if is_feasible else {},
         constraints={"": MET, **trial.constraints},
     )
 
