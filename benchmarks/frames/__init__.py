@@ -1,0 +1,1 @@
+"""A recorded table with a frames axis, and the planner replayed on it."""
