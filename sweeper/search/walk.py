@@ -33,6 +33,7 @@ from sweeper.search.steps import Step, start_of, steps_from
 _SAVING, _UNLIKELY_SAVING = 1.1, 1.25
 _PROBING_SHARE = 0.08  # of all slots' time
 _STEPPING_SHARE, _COMBINING_SHARE = 0.27, 0.2  # likewise, at most; the race has what they leave
+_KEPT_RESERVE = 0.3  # a required step may use up the rest of it
 _MOST_COMBINATIONS, _MOST_KNOBS = 6, 4
 _LEAST_CHANCE, _SAFE_CHANCE = 0.15, 0.85  # of being free
 _LEAST_LEAD, _LEAST_NOISE = 0.5, 0.01  # of the start's score, and of its lead over chance
@@ -94,7 +95,7 @@ class Walk:
         required = [step.knobs for step in self._steps if step.is_required]
         required += [self._knobs] if self._knobs and self._steps else []
         due = [trial for it in required if (trial := ready.get(self._rules.training_of(it)))]
-        if due := [trial for trial in due if cost_s(trial) <= left_s - reserve_s / 2]:
+        if due := [trial for trial in due if cost_s(trial) <= left_s - _KEPT_RESERVE * reserve_s]:
             return max(due, key=cost_s)  # the longest first, so that slots end together
         left_s -= reserve_s
         spare_s = min(

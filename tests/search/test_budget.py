@@ -19,11 +19,11 @@ def planned(budget_s=14400, sizes=(10_000, 3000), until_s=200, **options):
     return sweep.run(half_hour_epochs, planner=Planner(sweep.state, RULES), until_s=until_s)
 
 
-def test_long_epochs_get_a_few_dozen_trials_on_a_part_of_the_data():
+def test_long_epochs_get_a_scored_baseline_and_its_walk_on_a_part_of_the_data():
     state = planned(until_s=float("inf"))
-    assert 0.03 < state.train_share < 0.2
-    assert 30 <= state.plan.expected_trials <= 40
-    assert sum(bool(trial.curve) for trial in state.trials) >= 15
+    anchor_s = sum(epoch.train_time_s for epoch in state.baseline.curve)
+    assert 0.15 < anchor_s / state.budget_s <= 0.25
+    assert {trial.knobs["frames"] for trial in state.trials if trial.metric} == {3, 8, 16, 32}
     assert state.elapsed_s <= state.budget_s
     assert state.baseline.status == "complete"
     for trial in state.trials:

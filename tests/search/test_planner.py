@@ -56,8 +56,8 @@ def test_the_baseline_and_the_front_are_timed_alone():
     assert not front_of(points_of(state.trials))[0].trial.epoch_time_estimated
 
 
-@pytest.mark.parametrize(("size", "status"), [(45, "complete"), (55, "probed")])
-def test_the_baseline_is_trained_only_under_a_quarter_of_the_budget(size, status):
+@pytest.mark.parametrize(("size", "status"), [(45, "complete"), (110, "probed")])
+def test_the_baseline_is_trained_unless_it_would_leave_no_time_for_others(size, status):
     state = Simulation(WIDE, budget_s=600, baseline={"size": size}, trials=5).run()
     assert (state.baseline.status, state.baseline.epoch_time_s) == (status, size)
 
