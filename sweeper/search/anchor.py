@@ -125,9 +125,9 @@ class Anchors:
                 drawn = varied(spec.space, drawn, name, value)
             if drawn != own and (knobs := self._rules.settle(drawn)):
                 versions[self._rules.training_of(knobs)] = Proposal(drawn, knobs, "stand_in")
-        found = list(versions.values())
-        knobs_of = [version.knobs for version in found]
-        times_s = self._race.epoch_times_s(self._state, knobs_of) if found else []
+        if not (found := list(versions.values())):
+            return []
+        times_s = self._race.epoch_times_s(self._state, [version.knobs for version in found])
         ranked = sorted(zip(found, times_s, strict=True), key=lambda it: -it[1])
         return sorted((version for version, _ in ranked), key=self._changes)
 

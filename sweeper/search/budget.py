@@ -208,7 +208,7 @@ def with_baseline_budgets(state: SweepState, plan: Plan, baseline: Demand, left_
         "baseline_budget_s": _RESTART_S + _MARGIN * run_s / OWED_SHARE,
         "anchoring_budget_s": anchoring_s,
     }
-    return Plan(**dict(plan) | budgets)
+    return Plan.model_validate(dict(plan) | budgets)
 
 
 def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> tuple[float, float]:

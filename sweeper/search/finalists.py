@@ -111,7 +111,9 @@ def _fidelity_with(state: SweepState, samples: float) -> Fidelity:
     spec, own = state.spec, state.fidelity
     most_items, most_epochs = _highest(state)
     share = min(1.0, float(f"{samples / own.epochs / spec.data.train:.2g}"))
-    portions = Portions(**dict(own.portions) | ({} if spec.data_fraction else {"train": share}))
+    if spec.data_fraction:
+        share = own.portions.train
+    portions = Portions.model_validate(dict(own.portions) | {"train": share})
     return Fidelity(
         portions=portions,
         train_items=kept_in_all(spec.data.train_by_class, portions.train, portions.train_floor),
