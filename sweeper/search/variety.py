@@ -4,7 +4,7 @@ A continuous learning rate never runs out, and cheap trials have the best gain a
 caps the race would train the smallest model again and again.
 
 - A *family* is the trials that differ only in learning rate or batch size. It gets three trials,
-  or a tenth of all that were trained if that is more.
+  or a twentieth of all that were trained if that is more.
 - A *size* is one setting of the knobs that cost time, such as a backbone, an input size and a
   number of frames. It gets two finished trials, or a third of all finished ones if that is more.
 """
@@ -19,7 +19,7 @@ from sweeper.core.state import SweepState
 from sweeper.core.variation import is_tuning_knob
 from sweeper.search.rules import Rules
 
-_FAMILY_TRIALS, _FAMILY_SHARE = 3, 0.1
+_FAMILY_TRIALS, _FAMILY_SHARE = 3, 0.05
 _SIZE_TRIALS, _SIZE_SHARE = 2, 1 / 3
 _COSTLY_SPAN = math.log(1.5)  # of the task's guess at the time, over one knob's values
 
