@@ -37,7 +37,7 @@ def climb(simulation, knob="frames", values=(3, 8, 32), budget_s=1e5, truth=nois
     rungs = tuple(Rung(knobs=it, drawn=it) for it in others)
     start(simulation, simulation.now + budget_s, Ladder(knob=knob, around=pick.number, rungs=rungs))
     state = simulation.run(truth, **run)
-    return [pick, *(state.trial_with(it) for it in others)]
+    return [state.trials[pick.number], *(state.trial_with(it) for it in others)]
 
 
 def test_a_ladders_time_is_shown_apart_from_the_sweeps():
