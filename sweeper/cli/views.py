@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from sweeper.cli.explain_view import print_frames
 from sweeper.cli.terminal import Terminal
 from sweeper.command.invocation import Invocation
 from sweeper.core.config import Config
@@ -45,6 +46,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
         _print_front(out, state)
         for note in summary.legend(state, summary.front_trials(state)):
             out.prose(note, "dim")
+        print_frames(out, state)
         out.line()
         _print_reasons(out, recommendation)
         if untrained := summary.untrained_values(state):

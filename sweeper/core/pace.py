@@ -8,9 +8,23 @@ from sweeper.core.trial import Reading, Trial, Trust
 
 def speedup_over(trial: Trial, other: Trial) -> float | None:
     """How many times as fast `trial` is as `other`; None unless both were timed in one sitting."""
-    if not (trial.epoch_time_s and other.epoch_time_s) or trial.sitting != other.sitting:
+    if not (trial.epoch_time_s and other.epoch_time_s):
         return None
-    return other.epoch_time_s / trial.epoch_time_s
+    if trial.sitting == other.sitting:
+        return other.epoch_time_s / trial.epoch_time_s
+    # A resume that has timed only one of them again leaves the earlier comparison standing.
+    own, others = _alone_by_sitting(trial), _alone_by_sitting(other)
+    if (sitting := max(own.keys() & others.keys(), default=None)) is None:
+        return None
+    return statistics.median(others[sitting]) / statistics.median(own[sitting])
+
+
+def _alone_by_sitting(trial: Trial) -> dict[int, list[float]]:
+    times_s: dict[int, list[float]] = {}
+    for reading in trial.readings:
+        if reading.is_alone or reading.was_alone:
+            times_s.setdefault(reading.sitting, []).append(reading.epoch_time_s)
+    return times_s
 
 
 def at_the_present_pace(trials: list[Trial], number: int, reading: Reading) -> list[Trial]:
@@ -27,7 +41,8 @@ def at_the_present_pace(trials: list[Trial], number: int, reading: Reading) -> l
     def restated(old: Reading) -> Reading:
         if old.sitting == reading.sitting or old.trust == Trust.OTHER_HARDWARE:
             return old
-        trust = min(old.trust, Trust.ON_A_SUBSET)
-        return replace(old, epoch_time_s=drift * old.epoch_time_s, trust=trust)
+        was_alone = old.is_alone or old.was_alone
+        trust = Trust.ON_A_SUBSET if was_alone else Trust.PROBE
+        return replace(old, epoch_time_s=drift * old.epoch_time_s, trust=trust, was_alone=was_alone)
 
     return [replace(trial, readings=tuple(map(restated, trial.readings))) for trial in trials]

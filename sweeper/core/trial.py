@@ -36,6 +36,7 @@ class Reading:
     trust: Trust
     hardware: str = ""  # the kind of slot that it was taken on
     sitting: int = 0  # which `run`, `resume` or ladder took it
+    was_alone: bool = False  # before a later sitting made it an estimate
 
     @property
     def is_alone(self) -> bool:

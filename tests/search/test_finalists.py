@@ -79,6 +79,16 @@ def test_the_pick_is_confirmed_even_when_the_budget_leaves_luckier_trials_unconf
     assert pick.trial.confirmed and pick in front_of(standing_points(state))
 
 
+def test_a_resume_that_is_stopped_at_once_keeps_the_earlier_speedup():
+    sweep = clips_sweep()
+    state = sweep.run(eight_frames_at_160)
+    sweep.record(events.RunStarted(hardware=hardware(1), budget_s=state.budget_s + 3600))
+    sweep.run(lambda _: Truth(100, 0), until_s=sweep.now + 100)
+    pick = default_pick(state).trial
+    assert (pick.epoch_time_s, pick.sitting, state.baseline.sitting) == (100, 2, 1)
+    assert speedup_over(pick, state.baseline) == pytest.approx(4 * (224 / 160) ** 2)
+
+
 @pytest.mark.parametrize("killed_at_s", [5000, float("inf")])
 def test_a_resume_on_a_quieter_machine_invents_no_speedup(killed_at_s):
     def truth(knobs, pace=1.0):
