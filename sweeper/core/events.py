@@ -130,6 +130,7 @@ class JobStarted(Record):
     last_epoch: int | None = None  # where a training pauses
     speed: KnobValues | None = None  # for a probe of other speed knobs than the trial's
     seed: int | None = None  # for a retraining
+    sets_pace: bool = False  # for a timing, by which earlier sittings' times are restated
     node: str = ""
 
 

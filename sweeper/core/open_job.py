@@ -21,6 +21,7 @@ class OpenJob:
     train_share: float
     speed: KnobValues | None = None
     seed: int | None = None
+    sets_pace: bool = False
     has_neighbour: bool = False  # at any time since its last report
     timing: Timing | None = None
     timing_reading: Reading | None = None

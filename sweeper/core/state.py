@@ -325,7 +325,7 @@ class SweepState:
             self.sitting,
             fidelity.train_items / self.spec.data.train,
         )
-        job.speed, job.seed = event.speed, event.seed
+        job.speed, job.seed, job.sets_pace = event.speed, event.seed, event.sets_pace
         for other in self._neighbours(job):
             other.has_neighbour = job.has_neighbour = True
         self.job_count = event.job + 1
@@ -348,7 +348,7 @@ class SweepState:
             timing.epoch_time_s, event.device_name, self.hardware, timing.is_whole_pass, most
         )
         job.timing, job.timing_reading = timing, reading
-        if job.kind == "timing" and reading.is_alone and not (self.is_pace_known or self.ladder):
+        if job.sets_pace and reading.is_alone and not self.is_pace_known:
             self.trials = at_the_present_pace(self.trials, job.trial, reading)
             self.is_pace_known = True
         if job.speed is None:

@@ -18,6 +18,7 @@ class Order:
     speed: KnobValues | None = None
     seed: int | None = None
     wants_score: bool = False  # on the samples that are kept for confirming
+    sets_pace: bool = False
     node: str = ""
 
     def validated_epochs(self, state: SweepState) -> tuple[int, ...] | None:
@@ -38,6 +39,7 @@ class Order:
             last_epoch=self.last_epoch,
             speed=self.speed,
             seed=self.seed,
+            sets_pace=self.sets_pace,
             node=self.node,
         )
 

@@ -1,5 +1,7 @@
 """Timing trials alone and in turn, so that their epoch times can be compared."""
 
+from dataclasses import replace
+
 from sweeper.core.front import Point, default_pick, front_of, standing_points, thriftiest
 from sweeper.core.state import SweepState
 from sweeper.core.trial import SAME_TIME, Trial, Trust
@@ -45,9 +47,12 @@ def next_timing(state: SweepState, trials: list[Trial], left_s: float) -> Order 
     if not due:
         return None
     trial = min(due, key=lambda it: it.timing_jobs)  # in turn, so that a drift hits all alike
+    order = Order(
+        trial.number, "timing", most_s, sets_pace=not (state.is_pace_known or state.ladder)
+    )
     if _pass_cost_s(trial) > most_s:
-        return Order(trial.number, "timing", most_s)
-    return Order(trial.number, "timing", min(1.5 * most_s + 1, 0.8 * left_s), is_whole_pass=True)
+        return order
+    return replace(order, measure_s=min(1.5 * most_s + 1, 0.8 * left_s), is_whole_pass=True)
 
 
 def _worth_timing(state: SweepState) -> list[Trial]:

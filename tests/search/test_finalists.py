@@ -83,7 +83,7 @@ def test_a_resume_that_is_stopped_at_once_keeps_the_earlier_speedup():
     sweep = clips_sweep()
     state = sweep.run(eight_frames_at_160)
     sweep.record(events.RunStarted(hardware=hardware(1), budget_s=state.budget_s + 3600))
-    sweep.run(lambda _: Truth(100, 0), until_s=sweep.now + 100)
+    sweep.run(lambda _: Truth(100, 0), until_s=sweep.now + 101)
     pick = default_pick(state).trial
     assert (pick.epoch_time_s, pick.sitting, state.baseline.sitting) == (100, 2, 1)
     assert speedup_over(pick, state.baseline) == pytest.approx(4 * (224 / 160) ** 2)
