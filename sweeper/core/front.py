@@ -10,7 +10,7 @@ from sweeper.core.errors import unknown_name
 from sweeper.core.noise import gap_error
 from sweeper.core.price import Prices
 from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.core.trial import SAME_TIME, Trial
 from sweeper.core.variation import is_batch_size
 
 Thrift = Literal["time", "gpu_seconds", "price"]
@@ -154,9 +154,13 @@ def usual_wishes(state: SweepState) -> Wishes:
 
 
 def overruled(state: SweepState) -> list[Trial]:
-    """The finalists that fell clearly behind another one at the higher fidelity."""
+    """The finalists whose lead did not hold at the higher fidelity.
+
+    Such a one fell clearly behind another. Or it changed the batch size, which subsets misjudge,
+    and a faster one with the anchor's batch size has caught up with it.
+    """
     finalists = [
-        (Point(trial, score.metric, 0.0), score.groups)
+        (Point(trial, score.metric, trial.epoch_time_s or math.inf), score.groups)
         for trial in state.trials
         if (score := trial.higher_score)
     ]
@@ -164,10 +168,19 @@ def overruled(state: SweepState) -> list[Trial]:
         return []
     best, best_groups = max(finalists, key=lambda it: it[0].merit)
     least = best.merit - best.margin(usual_wishes(state).within or 0) - _ROUNDING
+    caught_up_s = [
+        point.epoch_time_s
+        for point, _ in finalists
+        if point.merit >= least and has_anchors_batch(state, point.trial)
+    ]
     return [
         point.trial
         for point, groups in finalists
         if point.merit + gap_error(state, groups, best_groups) < least
+        or (
+            not has_anchors_batch(state, point.trial)
+            and SAME_TIME * min(caught_up_s, default=math.inf) < point.epoch_time_s
+        )
     ]
 
 

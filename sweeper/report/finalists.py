@@ -36,7 +36,7 @@ def higher_fidelity_note(state: SweepState, pick: Trial) -> str | None:
     beaten = {trial.training for trial in overruled(state)}
     if numbers := [str(trial.number) for trial in finalists if trial.training in beaten]:
         who = f"Trial{'s' if numbers[1:] else ''} {some_of(numbers)}"
-        sentences.append(f"{who} fell clearly behind there, which overrules the shorter runs.")
+        sentences.append(f"{who} did not hold up there, which overrules the shorter runs.")
     return " ".join(sentences)
 
 

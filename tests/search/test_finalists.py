@@ -33,6 +33,16 @@ def test_a_smaller_batch_is_picked_only_if_it_holds_on_more_data(gain_on_more, b
     assert batch_size not in {trial.knobs["batch_size"] for trial in overruled(state)}
 
 
+def test_a_slower_batch_size_whose_gain_vanishes_on_more_data_is_not_picked():
+    def truth(knobs):
+        found = small_batch(gain_on_more=0)(knobs)
+        found.epoch_time_s *= 1.3 if knobs["batch_size"] == 16 else 1
+        return found
+
+    knobs = default_pick(clips_sweep(space=BATCHES).run(truth)).trial.knobs
+    assert (knobs["batch_size"], knobs["input_size"]) == (32, 64)
+
+
 def test_scores_of_the_higher_fidelity_stay_off_the_front():
     def truth(knobs):
         found = eight_frames_at_160(knobs)
