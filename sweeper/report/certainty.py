@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from sweeper.core.events import Epoch
-from sweeper.core.front import Point, contending_points, front_of, points_of, standing_points
+from sweeper.core.front import Point, front_of, overruled, points_of, standing_points
 from sweeper.core.goal import format_metric
 from sweeper.core.headline import Estimate
 from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
@@ -43,13 +43,11 @@ def gain_interval(state: SweepState, trial: Trial, other: Trial) -> Interval | N
 
 
 def unconfirmed_leaders(state: SweepState) -> list[Trial]:
-    """The trials that would be on the front by their first runs, had those been confirmed."""
+    """The trials that would be on the front by their scores, had those been confirmed."""
     standing = {point.trial.number for point in standing_points(state)}
-    return [
-        point.trial
-        for point in front_of(contending_points(state))
-        if point.trial.number not in standing
-    ]
+    beaten = {trial.number for trial in overruled(state)}
+    front = front_of(point for point in points_of(state.trials) if point.trial.number not in beaten)
+    return [point.trial for point in front if point.trial.number not in standing]
 
 
 def bounds(interval: Interval | None) -> list[float] | None:
@@ -114,13 +112,13 @@ def _rivals(state: SweepState, pick: Point) -> str | None:
 
 def _unconfirmed(state: SweepState, pick: Point) -> str | None:
     leaders = [
-        f"trial {trial.number} ({format_metric(trial.curve[-1].metric)})"
+        f"trial {trial.number} ({format_metric(trial.metric or 0)})"
         for trial in reversed(unconfirmed_leaders(state))
         if trial.number != pick.trial.number
     ]
     if not leaders:
         return None
-    return f"Left off the front, as one good run may be luck: {some_of(leaders)}."
+    return f"Left off the front as unconfirmed, since a good score may be luck: {some_of(leaders)}."
 
 
 def _subset(state: SweepState) -> str | None:

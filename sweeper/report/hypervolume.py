@@ -105,7 +105,7 @@ def _left_undone(state: SweepState) -> list[str]:
     if pick and not is_repeated(state, pick.trial) and not pick.trial.higher_score:
         leaders.append(pick.trial)
     if leaders and state.spec.fresh_seeds and state.spec.has_metric:
-        undone.append(f"{counted(len(leaders), 'leading trial')} had only one run")
+        undone.append(f"{counted(len(leaders), 'leading trial')} went unconfirmed")
     return undone
 
 

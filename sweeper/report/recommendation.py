@@ -217,6 +217,8 @@ def _why(
     if wishes.within is None or not state.spec.has_metric:
         return f"{facts}. It {least}{among}."
     best = max(allowed, key=lambda point: (point.merit, point is pick))
+    if any(it.merit > best.merit and wishes.allow(it) for it in points_of(state.trials)):
+        among = f" of a confirmed trial{among}"
     if best.trial.training == pick.trial.training:
         return f"{facts}. It has the best measured {name}{among}, and {least} of any close to it."
     of_best = f"the best {name}{among} ({format_metric(best.metric)}, trial {best.trial.number})"

@@ -13,6 +13,7 @@ from sweeper.store.folder import SweepFolder
 from tests.browser.conftest import LAPTOP
 from tests.support.commands import EXAMPLE
 from tests.support.made_up import drawn, listed_sweep, noisy_truth, troubled_truth
+from tests.support.scripted import Scripted
 from tests.support.simulation import Simulation, Truth
 
 pytestmark = pytest.mark.slow
@@ -22,7 +23,21 @@ def timed_only(knobs):
     return Truth(noisy_truth(knobs).epoch_time_s, 0.0)
 
 
+def with_every_note():
+    """A stand-in near chance, an overruled finalist and an unconfirmed leader."""
+    sweep = Scripted()
+    sweep.trial(1800)
+    sweep.trial(800, frames=16)
+    sweep.plan(anchor=1, baseline_budget_s=8000)
+    sweep.train(1, 0.12)
+    for time_s, score, seeds, frames in ((400, 0.8, 2, 8), (150, 0.8, 2, 3), (300, 0.85, 0, 8)):
+        sweep.trial(time_s, score, seeds, frames=frames, size=time_s)
+    sweep.raise_fidelity({2: 0.9, 3: 0.7, 1: 0.88})
+    return sweep.end()
+
+
 SWEEPS = {
+    "every_note": with_every_note,
     "example": lambda: SweepFolder(EXAMPLE).read_state(),
     "none": lambda: Simulation().state,
     "all_failed": lambda: listed_sweep(drawn(3), lambda _: Truth(1, 0, failure="hung")).state,
