@@ -43,7 +43,7 @@ lint: $(INSTALLED)
 install-bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps syne-tune==0.16.0 dill greenlet
 
-# `search` and `live` need SWEEPER_TEST_DATA. All of it takes about two hours on two cores.
+# `search` and `live` need SWEEPER_TEST_DATA. All of it takes about four hours on two cores.
 bench: install-bench
 	$(BIN)/python -m benchmarks.decisions
 	$(BIN)/python -m benchmarks.promises
@@ -53,6 +53,9 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.bottlenecks
 	$(BIN)/python -m benchmarks.indexing
 	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.long_clips
+	$(BIN)/python -m benchmarks.headline
+	$(BIN)/python -m benchmarks.frames
 	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann
 	$(BIN)/python -m benchmarks.slots
 	$(BIN)/python -m benchmarks.rank_ram

@@ -8,8 +8,11 @@ import argparse
 import itertools
 import json
 import math
+import os
 import random
+import sys
 import zlib
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -205,30 +208,42 @@ def outcome(world, state):
     }
 
 
+def played(truth, bound, seed, hours, slots):
+    world, sweep = swept(truth, bound == "loader", seed, hours, slots)
+    return outcome(world, sweep.state)
+
+
+def describe(runs):
+    count = {key: sum(run[key] for run in runs) for key in runs[0]}
+    middle = {key: np.median([run[key] for run in runs]) for key in runs[0]}
+    return (
+        f"of {len(runs)}: answered {count['is_answered']}, good {count['is_good']}, "
+        f"raised {count['was_raised']}; worst loss {max(run['true_loss'] for run in runs):.3f}, "
+        f"{middle['speedup']:.1f}× of {middle['best_speedup']:.1f}×, "
+        f"{middle['data_fraction']:.0%} of the data for {middle['epochs']:.0f} epochs"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.long_clips", description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--hours", type=float, default=4)
     parser.add_argument("--slots", type=int, default=1)
     parser.add_argument("--json", action="store_true")
     options, figures = parser.parse_args(), {}
-    for truth, bound in itertools.product(TRUTHS, ("loader", "compute")):
-        runs = figures[f"{truth}, {bound}-bound"] = []
-        for seed in range(options.first_seed, options.first_seed + options.seeds):
-            world, sweep = swept(truth, bound == "loader", seed, options.hours, options.slots)
-            runs.append(outcome(world, sweep.state))
-        if not options.json:
-            count = {key: sum(run[key] for run in runs) for key in runs[0]}
-            middle = {key: np.median([run[key] for run in runs]) for key in runs[0]}
-            worst = max(run["true_loss"] for run in runs)
-            print(
-                f"{truth:16}{bound:8} answered {count['is_answered']}, good {count['is_good']}, "
-                f"raised {count['was_raised']}, worst loss {worst:.3f}, "
-                f"{middle['speedup']:.1f}× of {middle['best_speedup']:.1f}×, "
-                f"{middle['data_fraction']:.0%} for {middle['epochs']:.0f} epochs",
-                flush=True,
-            )
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        work = {
+            f"{truth}, {bound}-bound": [
+                pool.submit(played, truth, bound, seed, options.hours, options.slots)
+                for seed in seeds
+            ]
+            for truth, bound in itertools.product(TRUTHS, ("loader", "compute"))
+        }
+        for name, futures in work.items():
+            figures[name] = [future.result() for future in futures]
+            print(f"{name:32}{describe(figures[name])}", file=sys.stderr, flush=True)
     if options.json:
         print(json.dumps(figures, indent=2))
 

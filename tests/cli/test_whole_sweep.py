@@ -134,7 +134,7 @@ def test_piped_output_is_plain_and_ends_with_the_next_command(sweep):
     assert sweep.done.stderr == ""
     assert not re.search(r"\x1b|\r|\bray\b|INFO|WARNING", out)
     assert "baseline timed" in out
-    assert re.search(r"Plan: up to 5 epochs a trial on \d+ of \d+ training items", out)
+    assert re.search(r"Plan: 5 epochs a trial on \d+ of \d+ training items", out)
     assert "Trials trained on 80% of the data" in out
     assert "95% interval over seeds and samples" in out
     assert out.endswith(f"sweeper train '{FOLDER}/recommended.yaml'\n")
