@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeper.core import events
-from sweeper.core.front import default_pick, usual_wishes
+from sweeper.core.front import DEFAULT_WITHIN, default_pick, usual_wishes
 from sweeper.core.hardware import Hardware
 from sweeper.core.headline import Estimate, Headline
 from sweeper.core.plan import Plan
@@ -140,7 +140,8 @@ def _opening(items: int, held_out: int) -> Iterator[events.Event]:
             baseline={"id": 0},
             epochs=1,
             seed=0,
-            within=0.01,
+            within=DEFAULT_WITHIN,
+            noise_allowance=DEFAULT_WITHIN,  # as in a sweep without --within
             weights={},
             versions={},
         )

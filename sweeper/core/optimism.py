@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeper.core.front import Point, Wishes, points_of, standing_points
+from sweeper.core.front import Point, Wishes, contending_points, points_of
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 
@@ -73,15 +73,14 @@ class _Bootstrap:
         """The luck in the score and the gain of a pick that was never trained again."""
         points = [it for it in points_of(self._state.trials) if it.trial.training in self._column]
         columns = [self._column[point.trial.training] for point in points]
-        return self._luck(
-            points, self._first_scores[columns], self._first_noise[:, columns], wishes
-        )
+        noise = self._first_noise[:, columns]
+        return self._luck(points, self._first_scores[columns] + _NOISE_SCALE * noise, noise, wishes)
 
     def luck_of_finalist(self, pick: Point, wishes: Wishes) -> tuple[float, float]:
         """The luck of winning among the retrained trials, and what is left of that of being one."""
         points = [pick] + [
             point
-            for point in standing_points(self._state)
+            for point in contending_points(self._state)
             if point.trial.confirmed
             and point.trial.training in self._column
             and point.trial.number != pick.trial.number
@@ -100,15 +99,16 @@ class _Bootstrap:
                 inherited = persistence * self._luck_of_rank(pick.trial)
         places = {trial.training: at for at, trial in enumerate(finalists)}
         noise = noise[:, [places[point.trial.training] for point in points]]
-        scores = np.array([point.merit for point in points])
+        weights = np.array([self._confirming_weight(point.trial, wishes) for point in points])
+        scores = np.array([wishes.merit_of(it) for it in points]) + _NOISE_SCALE * weights * noise
         of_score, of_gain = self._luck(points, scores, noise, wishes)
         return of_score + inherited, of_gain + inherited
 
     def _luck(
         self, points: list[Point], scores: Matrix, noise: Matrix, wishes: Wishes
     ) -> tuple[float, float]:
-        """The mean noise of the draws' picks, and the same less the anchor's."""
-        winners = _picks(points, scores + _NOISE_SCALE * noise, wishes)
+        """The mean noise of the picks by these perturbed scores, and the same less the anchor's."""
+        winners = _picks(points, scores, wishes)
         luck = _LUCK_PER_NOISE * noise[np.arange(len(noise)), winners]
         is_anchor = np.array([point.trial.training == self._anchor for point in points])
         if not is_anchor.any():
@@ -124,6 +124,12 @@ class _Bootstrap:
         tied_ranks = slice((scores > own).sum(), (scores >= own).sum())
         ranking = np.argsort(-(scores + _NOISE_SCALE * noise), axis=1)
         return _LUCK_PER_NOISE * float(np.take_along_axis(noise, ranking[:, tied_ranks], 1).mean())
+
+    def _confirming_weight(self, trial: Trial, wishes: Wishes) -> float:
+        """The share that its confirming runs have in the score by which it is chosen."""
+        others = (self._state.spec.seed not in trial.confirmed) + bool(trial.higher_score)
+        runs = len(trial.confirmed)
+        return runs / (runs + others) if wishes.weighs_all_runs else 1.0
 
     def _confirmed_noise(self, trial: Trial) -> Matrix:
         runs = [score.groups for score in trial.confirmed.values()]

@@ -101,9 +101,10 @@ def test_no_speedup_is_stated_over_a_baseline_without_a_score():
 
 
 def test_no_speedup_is_stated_over_a_time_from_another_sitting():
-    sweep = close_race()
+    sweep = Scripted()
+    sweep.trial(41, 0.8)
     sweep.record(events.RunStarted(hardware=sweep.state.hardware, budget_s=7200))
-    sweep.time(1, 4)
+    sweep.trial(10, 0.8, seeds=2, frames=8)
     assert "×" not in said(sweep.state)
     assert (as_json(sweep.state)["speedup"], as_json(sweep.state)["beats_baseline"]) == (None, None)
 
@@ -177,7 +178,7 @@ def test_the_higher_fidelity_is_told_apart_from_the_front(tmp_path):
     assert "on 60% of the data for 24 epochs" in note
     assert "trial 0 (the baseline) scores 0.910, trial 3 (this one) scores 0.900" in note
     assert "There it loses 0.010" in note
-    assert "Trial 1 fell clearly behind" in note
+    assert "Trial 1 did not hold up" in note
     shown = sweep_document(SweepFolder(tmp_path), state)
     assert (shown["front"], shown["higher_fidelity"]["epochs"]) == ([2, 3], 24)
     assert [trial["higher_fidelity_metric"] for trial in shown["trials"]] == [0.91, 0.7, None, 0.9]
