@@ -1,6 +1,5 @@
 """The pick against the baseline, or against the trial that stands in for it."""
 
-import math
 from dataclasses import dataclass
 
 from sweeper.core.front import Point, default_pick
@@ -12,10 +11,10 @@ from sweeper.core.pace import speedup_over
 from sweeper.core.state import SweepState
 from sweeper.core.text import some_of
 from sweeper.core.trial import BASELINE, SAME_TIME, Trial
-from sweeper.core.units import format_duration
 from sweeper.core.variation import is_tuning_knob
 from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.pace import format_epoch_time, format_pace
+from sweeper.report.plan import format_budget
 from sweeper.report.summary import varied_knobs
 
 _MOST_NAMED_KNOBS = 4
@@ -176,8 +175,7 @@ def baseline_budget(state: SweepState) -> str | None:
     baseline, needed_s = state.baseline, state.plan.baseline_budget_s if state.plan else None
     if not needed_s or not baseline or baseline.metric is not None or baseline.has_failed:
         return None
-    unit_s = 60 if needed_s < 7200 else 1800
-    return format_duration(math.ceil(needed_s / unit_s) * unit_s)
+    return format_budget(needed_s)
 
 
 def _least_gain(pick: Point, gain: Estimate) -> float:

@@ -4,12 +4,12 @@ from sweeper.core.front import DEFAULT_WITHIN
 from sweeper.core.spec import DEMO_NOTICE
 from sweeper.core.state import SweepState
 from sweeper.core.text import some_of
-from sweeper.report.plan import budget_warning
+from sweeper.report.plan import too_few_trials
 
 
 def notices(state: SweepState) -> list[str]:
     """What must be known to read any figure of this sweep."""
-    warning = budget_warning(state) if state.ended else None  # else it came with the plan
+    warning = too_few_trials(state) if state.ended else None  # else it came with the plan
     found = (
         _wrong_way(state),
         _percentages(state),

@@ -60,17 +60,18 @@ def describe_ladder(state: SweepState, ladder: Ladder) -> str:
 
 def budget_warning(state: SweepState) -> str | None:
     """What this budget cannot do, and the budget that would."""
-    return " ".join(filter(None, [_stand_in(state), _too_few_trials(state)])) or None
+    return " ".join(filter(None, [_stand_in(state), too_few_trials(state)])) or None
 
 
-def _too_few_trials(state: SweepState) -> str | None:
+def too_few_trials(state: SweepState) -> str | None:
+    """A warning, if the budget has no room for a meaningful front."""
     needed_s = state.plan.needed_budget_s if state.plan else None
     if needed_s is None or needed_s <= state.budget_s:
         return None
     return (
         "This budget is too short for a meaningful front: only the very fastest configurations "
-        f"can be trained. It would take --budget {_rounded_up(needed_s)}, or fewer --epochs, or a "
-        "smaller --data-fraction."
+        f"can be trained. It would take --budget {format_budget(needed_s)}, or fewer --epochs, "
+        "or a smaller --data-fraction."
     )
 
 
@@ -79,10 +80,10 @@ def _stand_in(state: SweepState) -> str | None:
     if plan is None or anchor is None or anchor.is_baseline:
         return None
     stands_in = f"Trial {anchor.number}, with {_changes(state, anchor)}, stands in for it."
-    if plan.baseline_budget_s is None:
+    if plan.baseline_budget_s is None or plan.anchoring_budget_s is None:
         return f"Your baseline could not be run. {stands_in}"
-    more = _rounded_up(plan.baseline_budget_s)
-    whole = _rounded_up(plan.anchoring_budget_s or 0)
+    more = format_budget(plan.baseline_budget_s)
+    whole = format_budget(plan.anchoring_budget_s)
     return (
         f"This budget cannot train your baseline for long enough to learn; --budget {whole} would. "
         f"{stands_in} Afterwards, `sweeper resume --budget {more}` trains the baseline itself."
@@ -105,7 +106,8 @@ def _changes(state: SweepState, trial: Trial) -> str:
     return format_knobs(trial.knobs, learning or changed)
 
 
-def _rounded_up(budget_s: float) -> str:
+def format_budget(budget_s: float) -> str:
+    """Rounded up, as `--budget` takes it."""
     unit_s = 60 if budget_s < 7200 else 1800
     return format_duration(math.ceil(budget_s / unit_s) * unit_s)
 
