@@ -16,6 +16,7 @@ from sweeper.core.variation import is_batch_size
 Thrift = Literal["time", "gpu_seconds", "price"]
 DEFAULT_WITHIN = 0.01
 _FALSE_ALARMS = 0.025
+_CLEAR_LEAD = 4  # standard errors, which the luckiest of many trials does not reach
 _ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
 
 
@@ -167,7 +168,15 @@ def overruled(state: SweepState) -> list[Trial]:
     if not finalists:
         return []
     best, best_groups = max(finalists, key=lambda it: it[0].merit)
-    least = best.merit - best.margin(usual_wishes(state).within or 0) - _ROUNDING
+    margin = best.margin(usual_wishes(state).within or 0) + _ROUNDING
+    least = best.merit - margin
+    # One that was well behind in its shorter runs too has no lead to lose.
+    had_lead = best.trial.sign * (best.trial.metric or 0) - 2 * margin
+    finalists = [
+        it
+        for it in finalists
+        if it[0].trial.sign * (it[0].trial.metric or 0) >= had_lead or it[0].merit >= least
+    ]
     caught_up_s = [
         point.epoch_time_s
         for point, _ in finalists
@@ -213,16 +222,40 @@ def standing_points(state: SweepState) -> list[Point]:
     """What the front and the pick are taken from.
 
     The best of many first runs is partly luck. So once any trial has been retrained, one that has
-    not may stand on the front as a faster and worse choice, but may not lead.
+    not may stand on the front as a faster and worse choice, but may not lead. The exception is
+    one whose first run is ahead of the confirmed trials' by far more than luck.
     """
     points = contending_points(state)
     if not any(seed != state.spec.seed for it in points for seed in it.trial.confirmed):
         return points
     confirmed = [point for point in points if point.trial.confirmed]
+    confirmed += _far_ahead(state, points, max(confirmed, key=_first_merit))
     points, pick = _led_by(state, confirmed, points), pick_from(confirmed, usual_wishes(state))
     assert pick is not None
     # Its other runs may have cost a trial the lead that its stated score would give it.
     return [it for it in points if pick in front_of([pick, it])]
+
+
+def _far_ahead(state: SweepState, points: list[Point], best: Point) -> list[Point]:
+    """The points whose first runs beat that of `best` by more than luck can."""
+    # How far retraining moved scores shows the luck too, and without groups of items only that.
+    moves = [abs(it.merit - _first_merit(it)) for it in points if it.trial.confirmed]
+    least_error = max(*moves, best.margin(DEFAULT_WITHIN))
+    groups = best.trial.search_groups
+    if not groups and state.spec.data.chance is not None:  # as for two unpaired accuracies
+        least_error = max(
+            least_error, math.sqrt(2 * best.metric * (1 - best.metric) / state.val_items)
+        )
+    return [
+        point
+        for point in points
+        if (lead := (_first_merit(point) - _first_merit(best)) / _CLEAR_LEAD) > least_error
+        and lead > gap_error(state, point.trial.search_groups, groups)
+    ]
+
+
+def _first_merit(point: Point) -> float:
+    return point.trial.sign * point.trial.curve[-1].metric
 
 
 def default_pick(state: SweepState) -> Point | None:

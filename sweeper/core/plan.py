@@ -42,6 +42,10 @@ class Plan(Record):
     reserve_s: float  # at most, for confirming
     needed_budget_s: float | None = None  # set if the budget is too short for a sound answer
 
+    def fidelity(self, asked_epochs: int) -> Fidelity:
+        epochs = self.epochs or asked_epochs
+        return Fidelity(portions=self.portions, train_items=self.train_items, epochs=epochs)
+
 
 def kept(count: int, share: float, floor: int = 1) -> int:
     """How many of a class's `count` items a share of it holds."""

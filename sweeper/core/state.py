@@ -97,12 +97,9 @@ class SweepState:
     @property
     def fidelity(self) -> Fidelity:
         """That of every score on the front."""
-        plan = self.plan
-        return Fidelity(
-            portions=plan.portions if plan else Portions(),
-            train_items=plan.train_items if plan else self.spec.data.train,
-            epochs=self.epochs,
-        )
+        if self.plan:
+            return self.plan.fidelity(self.spec.epochs)
+        return Fidelity(portions=Portions(), train_items=self.spec.data.train, epochs=self.epochs)
 
     @property
     def higher_fidelity(self) -> Fidelity | None:

@@ -118,7 +118,9 @@ def _unconfirmed(state: SweepState, pick: Point) -> str | None:
     ]
     if not leaders:
         return None
-    return f"Left off the front as unconfirmed, since a good score may be luck: {some_of(leaders)}."
+    return (
+        f"Left off the front, since later runs have not confirmed their lead: {some_of(leaders)}."
+    )
 
 
 def _subset(state: SweepState) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sweeper.core.front import Point, default_pick
+from sweeper.core.front import Point, contending_points, default_pick, pick_from, usual_wishes
 from sweeper.core.goal import format_gain, format_metric
 from sweeper.core.headline import Estimate, Headline
 from sweeper.core.intervals import CONFIDENCE, TimeIntervals
@@ -68,8 +68,12 @@ def headline_sentence(state: SweepState, pick: Point, score: Estimate, anchor: C
         own_score += f" ({low} to {high})"
     alone = f"{own_score} at {pace}, {fidelity}" if state.spec.has_metric else pace
     if trial.number == anchor.trial.number:
-        if pick == default_pick(state):
+        points = contending_points(state)
+        is_unbeaten = pick == default_pick(state) == pick_from(points, usual_wishes(state))
+        if is_unbeaten and len({point.trial.training for point in points}) > 1:
             return f"Nothing beats {name}: it is the pick, with {alone}."
+        if pick == default_pick(state):
+            return f"No other trial is confirmed to beat {name}, so it is the pick, with {alone}."
         return f"It is {name}: {alone}."
     changes = _changed_knobs(state, trial, anchor.trial) or f"Trial {trial.number}"
     if anchor.speedup:
@@ -163,7 +167,9 @@ def baseline_note(state: SweepState) -> str | None:
         if state.phase == "finished":
             why = "training it did not fit the budget"
         note = f"{_capitalised(name)} {pace}has no score: {why}."
-    if smaller:
+    if smaller and anchor.has_failed:
+        note += f" Its stand-in, trial {anchor.number}, failed ({anchor.status})."
+    elif smaller:
         note += f" Trial {anchor.number} stands in for it: the same with {smaller}."
     if budget := baseline_budget(state):
         note += f" `sweeper resume --budget {budget}` trains the baseline itself."

@@ -14,7 +14,7 @@ from sweeper.report.fidelity import describe_fidelity
 
 
 def plan_lines(state: SweepState) -> list[str]:
-    plan, spec, data = state.plan, state.spec, state.spec.data
+    plan, data = state.plan, state.spec.data
     if plan is None:
         return []
     train = f"all {data.train:,} training items"
@@ -26,17 +26,13 @@ def plan_lines(state: SweepState) -> list[str]:
     on = f"{train}, validated on {val}"
     if not data.is_counted:
         on = "all the data" if state.train_share == 1 else f"{state.train_share:.0%} of the data"
-    confirming = "time the front again"
-    if spec.fresh_seeds:
-        confirming += " and retrain the best on fresh seeds"
+    checks = "check the best trials and time them again"
     if plan.held_out_items:
-        confirming += f", scored on {plan.held_out_items:,} other validation items"
-    first = "The baseline" if plan.anchor == BASELINE else f"Trial {plan.anchor}"
+        checks += f", with {plan.held_out_items:,} other validation items"
     return [
         f"Plan: {counted(state.epochs, 'epoch')} a trial on {on}.",
         *filter(None, [_smaller_default(state)]),
-        f"{first} trains first, then its costly knobs are turned down, and the search has the "
-        f"rest. About {format_duration(plan.reserve_s)} is kept to {confirming}.",
+        f"About {format_duration(plan.reserve_s)} is kept to {checks}.",
     ]
 
 
@@ -76,17 +72,19 @@ def too_few_trials(state: SweepState) -> str | None:
 
 
 def _stand_in(state: SweepState) -> str | None:
-    anchor, plan = state.anchor, state.plan
-    if plan is None or anchor is None or anchor.is_baseline:
+    anchor, baseline, plan = state.anchor, state.baseline, state.plan
+    if plan is None or anchor is None or baseline is None or baseline.status == "complete":
         return None
-    stands_in = f"Trial {anchor.number}, with {_changes(state, anchor)}, stands in for it."
+    stands_in = f" Trial {anchor.number}, with {_changes(state, anchor)}, stands in for it."
     if plan.baseline_budget_s is None or plan.anchoring_budget_s is None:
-        return f"Your baseline could not be run. {stands_in}"
-    more = format_budget(plan.baseline_budget_s)
-    whole = format_budget(plan.anchoring_budget_s)
+        return None if anchor is baseline else f"Your baseline could not be run.{stands_in}"
+    if baseline.number != BASELINE:  # a default one, made smaller
+        return None
     return (
-        f"This budget cannot train your baseline for long enough to learn; --budget {whole} would. "
-        f"{stands_in} Afterwards, `sweeper resume --budget {more}` trains the baseline itself."
+        "This budget cannot train the baseline for long enough to learn; "
+        f"--budget {format_budget(plan.anchoring_budget_s)} would."
+        f"{'' if anchor is baseline else stands_in} Afterwards, `sweeper resume --budget "
+        f"{format_budget(plan.baseline_budget_s)}` trains the baseline itself."
     )
 
 

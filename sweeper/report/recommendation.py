@@ -218,7 +218,7 @@ def _why(
         return f"{facts}. It {least}{among}."
     best = max(allowed, key=lambda point: (point.merit, point is pick))
     if any(it.merit > best.merit and wishes.allow(it) for it in points_of(state.trials)):
-        among = f" of a confirmed trial{among}"
+        among = f" that held up{among}"
     if best.trial.training == pick.trial.training:
         return f"{facts}. It has the best measured {name}{among}, and {least} of any close to it."
     of_best = f"the best {name}{among} ({format_metric(best.metric)}, trial {best.trial.number})"

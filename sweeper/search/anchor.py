@@ -5,6 +5,7 @@ choice is probed before it counts.
 """
 
 import itertools
+import math
 from collections import defaultdict
 
 from sweeper.core.knobs import KnobValue, KnobValues
@@ -44,7 +45,8 @@ class Anchors:
         probed = [trial for trial in state.trials if trial.origin == "stand_in"]
         timed = [(it, trial) for it in versions if (trial := self._working(it.knobs))]
         known = next(((it, trial) for it, trial in timed if self._fits(it)), None)
-        if may_probe and len(probed) < _MOST_PROBES:
+        most_probes = min(_MOST_PROBES, max(1, (state.max_trials or math.inf) / 4))
+        if may_probe and len(probed) < most_probes:
             untried = [it for it in versions if self._is_untried(it.knobs)]
             if known:
                 better = versions[: versions.index(known[0])]

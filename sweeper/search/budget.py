@@ -35,6 +35,7 @@ _COSTLY_VALIDATION = 0.1, 0.02  # of an epoch, and over a whole run of the budge
 _SHARE_STEP = 0.9
 _NEARLY_ALL = 0.85  # leaving out less would save little, and make every time an estimate
 _RESTART_S, _MARGIN = 45.0, 1.25
+_RESUMED_RUNS = 2  # as long as the baseline's: its own, and a step or two with their confirming
 
 
 @dataclass(frozen=True)
@@ -197,15 +198,13 @@ def _is_validation_costly(state: SweepState, costs: Costs, demand: Demand) -> bo
 
 
 def with_baseline_budgets(state: SweepState, plan: Plan, baseline: Demand, left_s: float) -> Plan:
-    """A `plan` that anchors on a stand-in, with the budgets that would train the baseline."""
-    fidelity = Fidelity(
-        portions=plan.portions, train_items=plan.train_items, epochs=plan.epochs or state.epochs
-    )
+    """A `plan` that cannot train the baseline, with the budgets that would."""
+    fidelity = plan.fidelity(state.epochs)
     run_s = Costs.of(state).at(fidelity).scored_run_s(baseline.epoch_time_s) + baseline.fill_s
     # Probes get longer with the budget, so some of a larger one goes to them.
     anchoring_s = state.budget_s - left_s + _MARGIN * _least_time_s(state, baseline)
     budgets = {
-        "baseline_budget_s": _RESTART_S + _MARGIN * run_s / OWED_SHARE,
+        "baseline_budget_s": _RESTART_S + _RESUMED_RUNS * run_s,
         "anchoring_budget_s": anchoring_s,
     }
     return Plan.model_validate(dict(plan) | budgets)

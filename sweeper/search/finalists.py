@@ -31,6 +31,7 @@ def plan_raise(state: SweepState, points: list[Point], most_s: float) -> Fidelit
     if len(finalists) < 2 or not higher:
         return None
     anchor = [it.trial for it in points if state.anchor and _is_twin(it.trial, state.anchor)]
+    anchor = [trial for trial in anchor if trial.ranks <= state.most_ranks]
     with_anchor = _distinct([*finalists, *sorted(anchor, key=lambda it: it.epoch_time_s or 0)])
     good = min(_GOOD_RAISE * _samples(state.fidelity), higher[0])
     fields = [(with_anchor, good), (finalists, good), (finalists[:2], 0)]

@@ -14,6 +14,7 @@ from sweeper.core.trial import BASELINE, Trial
 from sweeper.search.anchor import Anchors
 from sweeper.search.budget import plan_budget, with_baseline_budgets
 from sweeper.search.confirm import confirm, reserve_s
+from sweeper.search.costs import Costs
 from sweeper.search.crashes import common_crash
 from sweeper.search.ladder import climb
 from sweeper.search.order import Decision, Order
@@ -69,8 +70,8 @@ class Planner:
         if state.stage == "confirm":
             assert state.search_ending is not None
             return self._searcher.wind_up(state) or confirm(state, left_s, state.search_ending)
-        if order := pace_timing(state, left_s):
-            return order
+        if step := pace_timing(state, left_s) or self._new_anchor(state, state.plan, left_s):
+            return step
         kept_s = reserve_s(state)
         decision = self._searcher.decide(state, left_s, kept_s)
         if not isinstance(decision, RunEnded):
@@ -120,6 +121,24 @@ class Planner:
                 return BudgetPlanned(plan=again)
         return StageStarted(stage="search")
 
+    def _new_anchor(self, state: SweepState, plan: Plan, left_s: float) -> Decision:
+        """In place of one that passed its probe but failed in training. The fidelity stays."""
+        failed = state.anchor
+        # A smaller version would diverge too.
+        if failed is None or not failed.has_failed or failed.status == "diverged":
+            return None
+        if any(
+            it.last_timing is None and it.status in ("paused", "running") for it in state.trials
+        ):
+            return None  # a twin or a stand-in is still to be probed
+        anchors = Anchors(state, self._rules, self._searcher.race, left_s)
+        anchor = anchors.choose(may_add_trial(state))
+        if isinstance(anchor, Proposal):
+            return self._searcher.propose(state, anchor)
+        if anchor.has_failed:
+            return None
+        return BudgetPlanned(plan=Plan.model_validate(dict(plan) | {"anchor": anchor.number}))
+
     def _plan_for(self, state: SweepState, anchor: Trial, left_s: float) -> Plan:
         race = self._searcher.race
         untried, times_s = race.forecast(state)
@@ -129,7 +148,10 @@ class Planner:
         model = next(iter(timed), anchor)
         anchors, baseline = Anchors(state, self._rules, race, left_s), state.trials[BASELINE]
         plan = plan_budget(state, anchor, anchors.demand(model), times_s.tolist(), left_s, ranks)
-        if anchor is baseline or baseline.has_failed or baseline.last_timing is None:
+        if baseline.has_failed or baseline.last_timing is None or not state.spec.has_metric:
+            return plan
+        costs = Costs.of(state).at(plan.fidelity(state.epochs))
+        if anchor is baseline and costs.training_s(anchors.demand(anchor).epoch_time_s) <= left_s:
             return plan
         return with_baseline_budgets(state, plan, anchors.demand(baseline), left_s)
 

@@ -157,6 +157,8 @@ class Searcher:
             return cost_s <= left_s
         if not state.spec.has_metric:
             return cost_s <= min(left_s, ANCHOR_SHARE * state.budget_s)
+        if state.plan and state.plan.epochs and self._is_anchor(state, trial):
+            return cost_s <= left_s  # the plan has found nothing smaller to compare with
         is_due = self._is_anchor(state, trial) or state.has_outgrown_plan
         return is_due and cost_s <= OWED_SHARE * left_s
 

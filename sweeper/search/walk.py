@@ -34,6 +34,7 @@ _SAVING, _UNLIKELY_SAVING = 1.1, 1.25
 _PROBING_SHARE = 0.08  # of all slots' time
 _STEPPING_SHARE, _COMBINING_SHARE = 0.27, 0.2  # likewise, at most; the race has what they leave
 _KEPT_RESERVE = 0.3  # a required step may use up the rest of it
+_RUNS_OF_A_LEADER = 2.4  # its first, a confirming one, and the timings
 _MOST_COMBINATIONS, _MOST_KNOBS = 6, 4
 _LEAST_CHANCE, _SAFE_CHANCE = 0.15, 0.85  # of being free
 _LEAST_LEAD, _LEAST_NOISE = 0.5, 0.01  # of the start's score, and of its lead over chance
@@ -95,8 +96,13 @@ class Walk:
         required = [step.knobs for step in self._steps if step.is_required]
         required += [self._knobs] if self._knobs and self._steps else []
         due = [trial for it in required if (trial := ready.get(self._rules.training_of(it)))]
-        if due := [trial for trial in due if cost_s(trial) <= left_s - _KEPT_RESERVE * reserve_s]:
-            return max(due, key=cost_s)  # the longest first, so that slots end together
+        most_s = left_s - _KEPT_RESERVE * reserve_s
+        if self._state.has_outgrown_plan:  # no share was planned for confirming these
+            most_s = min(most_s, left_s / _RUNS_OF_A_LEADER)
+        if due := [trial for trial in due if cost_s(trial) <= most_s]:
+            # The longest first lets slots end together, but must not crowd the others out.
+            is_ample = sum(map(cost_s, due)) <= most_s * self._state.slot_count
+            return max(due, key=cost_s) if is_ample else min(due, key=cost_s)
         left_s -= reserve_s
         spare_s = min(
             self._allowance_s(),

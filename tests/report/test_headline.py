@@ -156,8 +156,8 @@ def test_a_lucky_first_run_is_left_off_the_front_and_asks_for_budget():
     sweep.trial(5, 0.9, frames=16)
     state = sweep.end()
     assert default_recommendation(state).pick.trial.number == 1
-    assert "may be luck: trial 3 (0.900)" in said(state)
-    assert "the best top1 of a confirmed trial (0.800" in said(state)
+    assert "not confirmed their lead: trial 3 (0.900)" in said(state)
+    assert "the best top1 that held up (0.800" in said(state)
     assert trial_rows(state, state.trials)[3].roles == "unconfirmed"
     assert "1 leading trial went unconfirmed" in growth_of(state).verdict
     assert recommend(state, Wishes(None, min_metric=0.85)).pick.trial.number == 3

@@ -81,7 +81,7 @@ def test_a_resume_with_the_budget_that_it_names_trains_the_real_baseline_first(s
         next(it for it in short.events(events.JobStarted)[jobs:] if it.kind == "train").trial == 0
     )
     assert (state.anchor.number, state.baseline.metric, budget_warning(state)) == (0, 0.8, None)
-    assert default_recommendation(state).baseline.speedup is not None
+    assert default_recommendation(state).baseline.speedup > 2
 
 
 def test_a_default_baseline_is_made_smaller_without_a_warning():
@@ -96,6 +96,29 @@ def test_a_stand_in_is_found_by_probes_where_the_task_knows_nothing_of_costs():
     state = clips_sweep(hours=0.4).run(eight_frames_at_160, Rules(KNOBS))
     assert state.anchor.number and state.anchor.metric is not None
     assert work(state.anchor.knobs) > 0.05
+
+
+def test_an_anchor_that_fails_only_in_training_is_replaced():
+    def truth(knobs):
+        found = eight_frames_at_160(knobs)
+        found.failure, found.passes_probes = ("gpu_oom" if work(knobs) == 1 else None), True
+        return found
+
+    sweep = clips_sweep()
+    state = sweep.run(truth, until_s=130)
+    assert state.plan.anchor == 0
+    sweep.run(truth)
+    assert (state.baseline.status, shape(state.anchor)) == ("gpu_oom", (32, 160))
+    assert default_recommendation(state).anchor.gain is not None
+
+
+def test_a_baseline_with_no_smaller_version_is_trained_if_it_fits_at_all_or_else_warned_of():
+    def swept(hours):
+        space = {"rgb_seq_length": "32", "input_size": "224", "batch_size": "[16, 32, 64]"}
+        return clips_sweep(hours, space).run(eight_frames_at_160)
+
+    assert swept(0.3).baseline.metric == 0.8
+    assert "cannot train the baseline" in budget_warning(swept(0.1))
 
 
 def test_a_baseline_out_of_memory_gets_a_stand_in_that_fits():

@@ -5,7 +5,7 @@ from sweeper.core.front import default_pick, front_of, overruled, standing_point
 from sweeper.core.pace import speedup_over
 from sweeper.core.state import SweepState
 from tests.support.clips_sweep import clips_sweep, eight_frames_at_160, shape
-from tests.support.simulation import Simulation, Truth, hardware
+from tests.support.simulation import Simulation, Truth, cluster, hardware
 
 BATCHES = {"rgb_seq_length": "32", "input_size": "[64, 224]", "batch_size": "[16, 32]"}
 
@@ -61,6 +61,27 @@ def test_scores_of_the_higher_fidelity_stay_off_the_front():
 def test_the_baseline_is_raised_too_where_it_fits():
     assert clips_sweep(hours=400).run(eight_frames_at_160).baseline.higher_score
     assert not clips_sweep(hours=4).run(eight_frames_at_160).baseline.higher_score
+
+
+def test_a_wide_baseline_is_no_finalist_once_its_node_is_lost():
+    space = "{size: [1, 2, 4], gpus_per_trial: [1, 2]}"
+    options = {"baseline": {"size": 4, "gpus_per_trial": 2}, "epochs_are_given": False}
+    sweep = Simulation(space, machines=cluster((2, "cpu"), (1, "cpu")), **options)
+    while not (sweep.state.trials and sweep.state.baseline.metric):
+        sweep.run(until_s=sweep.due[0][0] if sweep.due else 0)
+    sweep.lose("n0")
+    assert sweep.run().phase == "finished"
+
+
+def test_a_finalist_that_was_behind_all_along_overrules_nothing():
+    state = clips_sweep(hours=0.3, trials=4).run(eight_frames_at_160)
+    assert overruled(state) == []
+
+
+def test_a_far_better_trial_is_picked_although_there_was_no_time_to_confirm_it():
+    sweep = clips_sweep(hours=1, data_fraction=1.0, epochs_are_given=True)
+    state = sweep.run(eight_frames_at_160)
+    assert default_pick(state).metric == max(trial.metric or 0 for trial in state.trials)
 
 
 def test_given_epochs_and_a_given_share_are_never_exceeded():

@@ -167,7 +167,7 @@ class Simulation:
         failure = "host_oom" if facts.ram_bytes > limit else facts.failure
         usage = events.Usage(peak_ram_bytes=int(min(facts.ram_bytes, limit * 1.02)))
         spent_s = 0.1
-        if failure and not (facts.passes_probes and order.kind == "probe"):
+        if failure and not (facts.passes_probes and order.kind in ("probe", "timing")):
             yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
             return
         if order.kind in ("train", "retrain"):
