@@ -153,14 +153,14 @@ def test_the_closest_rival_is_named_first():
 
 def test_a_lucky_first_run_is_left_off_the_front_and_asks_for_budget():
     sweep = close_race()
-    sweep.trial(5, 0.9, frames=16)
+    sweep.trial(5, 0.84, frames=16)
     state = sweep.end()
     assert default_recommendation(state).pick.trial.number == 1
-    assert "not confirmed their lead: trial 3 (0.900)" in said(state)
+    assert "not confirmed their lead: trial 3 (0.840)" in said(state)
     assert "the best top1 that held up (0.800" in said(state)
     assert trial_rows(state, state.trials)[3].roles == "unconfirmed"
     assert "1 leading trial went unconfirmed" in growth_of(state).verdict
-    assert recommend(state, Wishes(None, min_metric=0.85)).pick.trial.number == 3
+    assert recommend(state, Wishes(None, min_metric=0.83)).pick.trial.number == 3
 
 
 def test_more_budget_is_advised_for_a_listed_value_that_was_never_trained():
