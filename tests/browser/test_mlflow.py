@@ -36,7 +36,9 @@ def test_the_link_opens_the_report_and_its_charts_work_there(page, ui):
 
 def test_the_sweeps_description_is_its_summary(page, ui):
     page.goto(ui.sweep_url.replace("/artifacts/report.html", ""))
-    expect(page.locator("strong", has_text=f"the data for {ui.shown['epochs']} epochs")).to_be_visible()
+    expect(
+        page.locator("strong", has_text=f"the data for {ui.shown['epochs']} epochs")
+    ).to_be_visible()
     expect(page.get_by_text("sweeper train ")).to_be_visible()
     expect(page.get_by_role("cell", name="baseline: rgb_seq_length=32")).to_be_visible()
 
