@@ -29,6 +29,7 @@ from sweeper.sweep.results import Sweep, save_results, stored_tracking_uri
 from sweeper.sweep.settings import DEFAULT_BUDGET_S, read_settings
 from sweeper.sweep.signals import stop_requests
 from sweeper.tracking.follower import Follower
+from sweeper.tracking.local_store import other_store_notice
 from sweeper.tracking.uri import chosen_uri
 
 _LEAST_USEFUL_BUDGET_S = 15.0
@@ -213,6 +214,8 @@ def _announce(run: _Run, state: SweepState, folder: SweepFolder | None) -> None:
 
 def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
     _announce(run, state, run.folder)
+    if notice := other_store_notice(run.tracking_uri, run.folder.path):
+        run.observer.note(notice)
     with Follower(run.folder, run.tracking_uri) as mlflow:
         _search(run, state, stop)
         search_ended_at = time.monotonic()

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,8 +30,9 @@ def show_in_mlflow(
         return
     port = ui.choose_port(port)
     address = update_mlflow(sweep, uri)
-    with ui.serving(uri, sweep.folder.path, port) as server:
-        links = ui.links(ui.server_address(port), address)
+    token = secrets.token_urlsafe(24)
+    with ui.serving(uri, sweep.folder.path, port, token) as server:
+        links = ui.links(ui.server_address(port), address, token)
         on_ready(UiLinks(**links, tunnel=tunnel_command(port), is_ours=True))
         raise SweeperError(f"MLflow's UI ended with code {server.wait()}.")
 

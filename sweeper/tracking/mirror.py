@@ -3,6 +3,7 @@
 Runs are found by their tags, so updating twice, or after a kill, makes nothing twice.
 """
 
+import itertools
 import json
 import re
 import tempfile
@@ -21,8 +22,10 @@ from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.files import ResultFiles
 from sweeper.report.recommendation import stated_metric
 from sweeper.store.folder import SweepFolder
+from sweeper.tracking.description import description_tags
 from sweeper.tracking.follower import RunAddress
 from sweeper.tracking.labels import description, trial_run_name
+from sweeper.tracking.local_store import EXPERIMENT_PREFIX
 from sweeper.tracking.store import Store
 
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
@@ -69,13 +72,8 @@ class Mirror:
         return RunAddress(self._experiment, parent)
 
     def _find_experiment(self, store: Store, state: SweepState) -> str:
-        name = _experiment_name(state)
-        experiment = self._client.get_experiment_by_name(name)
-        if experiment is None:
-            return self._client.create_experiment(name, store.artifact_location)
-        if experiment.lifecycle_stage == "deleted":  # its name cannot be used again
-            self._client.restore_experiment(experiment.experiment_id)
-        return str(experiment.experiment_id)
+        name, found = _experiment(store, state)
+        return found or self._client.create_experiment(name, store.artifact_location)
 
     def _existing_runs(self, state: SweepState) -> Iterator[Run]:
         query, token = f"tags.`sweeper.sweep` = '{state.spec.id}'", None
@@ -146,7 +144,9 @@ class Mirror:
             tags |= {f"probed_{name}": params.pop(name) for name in state.spec.speed_knobs}
         tags = {f"sweeper.{name}": value for name, value in tags.items()}
         # The plan may make another trial the baseline after this run was named.
-        self._log(run, metrics, params, tags | {"mlflow.runName": run_name})
+        tags["mlflow.runName"] = run_name
+        tags["mlflow.parentRunId"] = self._runs[""]  # a deleted parent has been made anew
+        self._log(run, metrics, params, tags)
         self._epochs_logged[key] = len(trial.curve)
         status = "FAILED" if trial.has_failed else "FINISHED"
         if trial.status in ("running", "paused", "stopped"):
@@ -171,8 +171,7 @@ class Mirror:
             params |= {"seed": str(spec.seed), "sampler": spec.sampler}
             if pick:  # a parameter cannot be changed, and until now the plan may cut the epochs
                 params["epochs"] = str(state.epochs)
-            tags = {
-                "mlflow.note.content": text,
+            tags = description_tags(text, self._client.get_run(run).data.tags) | {
                 "sweeper.state": state.phase,
                 "sweeper.fidelity": describe_fidelity(state),
                 "sweeper.data": str(spec.data.path or spec.data_name),
@@ -218,10 +217,10 @@ class Mirror:
 
 
 def find_run(store: Store, state: SweepState) -> RunAddress | None:
-    if experiment := store.client.get_experiment_by_name(_experiment_name(state)):
+    if experiment := _experiment(store, state)[1]:
         query = f"tags.`sweeper.sweep` = '{state.spec.id}' and tags.`sweeper.state` != ''"
-        for run in store.client.search_runs([experiment.experiment_id], query):
-            return RunAddress(experiment.experiment_id, run.info.run_id)
+        for run in store.client.search_runs([experiment], query):
+            return RunAddress(experiment, run.info.run_id)
     return None
 
 
@@ -229,8 +228,16 @@ def _run_name(state: SweepState, name: str) -> str:
     return f"{name} (demo data)" if state.spec.is_demo else name
 
 
-def _experiment_name(state: SweepState) -> str:
-    return f"sweeper/{state.spec.name}"
+def _experiment(store: Store, state: SweepState) -> tuple[str, str | None]:
+    """The name of the sweep's experiment, and its id if it exists. A deleted experiment keeps
+    its name, so its successor is numbered."""
+    name = first_name = f"{EXPERIMENT_PREFIX}{state.spec.name}"
+    numbers = itertools.count(2)
+    while experiment := store.client.get_experiment_by_name(name):
+        if experiment.lifecycle_stage != "deleted":
+            return name, str(experiment.experiment_id)
+        name = f"{first_name} ({next(numbers)})"
+    return name, None
 
 
 def _metric(name: str, value: float, at: float, step: int) -> Metric:

@@ -7,9 +7,15 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import sqlalchemy
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from mlflow import MlflowClient
+from mlflow.store import db_migrations
 
-from sweeper.tracking.uri import is_server, local_store
+from sweeper.core.errors import SweeperError
+from sweeper.tracking.local_store import is_ours, local_store, mark_as_ours
+from sweeper.tracking.uri import is_server
 
 _ABANDONED_S = 120
 _ARTIFACTS = "mlflow-artifacts"
@@ -24,16 +30,35 @@ class Store:
 def open_store(uri: str | None, sweep_folder: Path) -> Store:
     """For a SQLite store this changes the working folder, as a URL cannot spell every path."""
     file = local_store(uri, sweep_folder)
+    if is_server(uri):
+        return Store(MlflowClient(uri), None)
     if file is None:
-        artifacts = None if is_server(uri) else (sweep_folder.parent / _ARTIFACTS).as_uri()
-        return Store(MlflowClient(uri), artifacts)
+        _refuse_migration(str(uri))
+        return Store(MlflowClient(uri), (sweep_folder.parent / _ARTIFACTS).as_uri())
     file.parent.mkdir(parents=True, exist_ok=True)
     os.chdir(file.parent)
     if not file.exists():
         _create(file)
+    if not is_ours(file):
+        _refuse_migration(f"sqlite:///{file.name}")
     artifacts = (file.parent / _ARTIFACTS).as_uri()
+    client = MlflowClient(f"sqlite:///{file.name}")
     _follow_move(file, artifacts)
-    return Store(MlflowClient(f"sqlite:///{file.name}"), artifacts)
+    return Store(client, artifacts)
+
+
+def _refuse_migration(uri: str) -> None:
+    """MLflow would migrate the user's database unasked, and their own MLflow could not open it."""
+    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    with engine.connect() as connection:
+        is_empty = not sqlalchemy.inspect(connection).get_table_names()
+        found = MigrationContext.configure(connection).get_current_revision()
+    wanted = ScriptDirectory(db_migrations.__path__[0]).get_current_head()
+    if found != wanted and not is_empty:
+        raise SweeperError(
+            "the database belongs to another version of MLflow, so it was left alone; "
+            "pass another --tracking-uri, or back it up and run `mlflow db upgrade`"
+        )
 
 
 def _create(file: Path) -> None:
@@ -45,6 +70,7 @@ def _create(file: Path) -> None:
     partial = file.with_name(f".mlflow.{os.getpid()}.partial")
     try:
         MlflowClient(f"sqlite:///{partial.name}").search_experiments(max_results=1)
+        mark_as_ours(partial)
         with suppress(FileExistsError):  # another sweep was quicker
             try:
                 os.link(partial, file)

@@ -14,17 +14,20 @@ import psutil
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.monitor.processes import descendants, kill_all, module_command
 from sweeper.tracking.follower import RunAddress
-from sweeper.tracking.uri import LOCAL_ENVIRONMENT, local_store, redacted, without_credentials
+from sweeper.tracking.local_store import local_store
+from sweeper.tracking.uri import LOCAL_ENVIRONMENT, redacted, without_credentials
 
+TOKEN_VARIABLE = "SWEEPER_UI_TOKEN"  # not an argument, which `ps` would show
 _HOST = "127.0.0.1"
 _USUAL_PORTS = range(5000, 5100)
 _START_PATIENCE_S = 120.0
 
 
-def links(server: str, address: RunAddress) -> dict[str, str]:
+def links(server: str, address: RunAddress, token: str | None = None) -> dict[str, str]:
     """Without `workflowType`, an experiment opens on an empty page about GenAI traces."""
     base = redacted(server).replace("***@", "").rstrip("/")
-    runs = f"{base}/#/experiments/{address.experiment_id}/runs"
+    query = f"?token={token}" if token else ""
+    runs = f"{base}/{query}#/experiments/{address.experiment_id}/runs"
     return {
         "sweep_url": f"{runs}/{address.run_id}/artifacts/report.html?workflowType=machine_learning",
         "runs_url": f"{runs}?workflowType=machine_learning",
@@ -39,17 +42,20 @@ def choose_port(wanted: int | None) -> int:
 
 
 @contextmanager
-def serving(uri: str | None, sweep_folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
-    """Yields the server once it listens."""
+def serving(
+    uri: str | None, sweep_folder: Path, port: int, token: str
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Yields the server once it listens. It answers only those who have `token`."""
     file = local_store(uri, sweep_folder)
     environment = LOCAL_ENVIRONMENT | {
         "MLFLOW_BACKEND_STORE_URI": f"sqlite:///{file.name}" if file else str(uri),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen idle processes otherwise
+        TOKEN_VARIABLE: token,
     }
     options = ("--host", _HOST, "--port", port, "--workers", 1, "--no-serve-artifacts")
     with tempfile.TemporaryFile() as output:
         server = subprocess.Popen(
-            module_command("mlflow", "server", *options),
+            module_command("mlflow", "server", "--app-name", "sweeper", *options),
             cwd=file.parent if file else sweep_folder.resolve().parent,
             env=os.environ | environment,
             stdout=output,

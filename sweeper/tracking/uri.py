@@ -7,7 +7,6 @@ from urllib.parse import unquote
 
 from sweeper.core.errors import BadInputError
 
-DEFAULT_STORE = "mlflow.db"
 _HIDDEN = "***"
 # Up to the last @, since people leave slashes and @ in passwords unescaped.
 _USER_INFO = re.compile(r"(?<=://)(?!/).*(?=@)")
@@ -31,22 +30,18 @@ def chosen_uri(given: str | None) -> str | None:
         return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).absolute()}"
     scheme = uri.partition("://")[0].partition("+")[0].lower()
     if scheme not in ("http", "https", "postgresql", "mysql", "mssql", "databricks"):
+        shown = redacted(uri if "://" in uri else uri.rpartition("@")[2])
+        source = "--tracking-uri" if given else "the variable MLFLOW_TRACKING_URI"
         raise BadInputError(
-            f"the tracking URI {redacted(uri if '://' in uri else uri.rpartition('@')[2])!r} is "
-            "not one that MLflow takes. Write http://host:5000 or sqlite:///path/mlflow.db."
+            f"the tracking URI {shown!r}, from {source}, is not one that sweeper can log to. "
+            "Pass --tracking-uri http://host:5000 or sqlite:///path/mlflow.db"
+            + ("." if given else ", or unset the variable.")
         )
     return uri
 
 
 def is_server(uri: str | None) -> bool:
     return uri is not None and uri.lower().startswith(("http://", "https://", "databricks"))
-
-
-def local_store(uri: str | None, sweep_folder: Path) -> Path | None:
-    """The SQLite file, if the store is one."""
-    if uri is None:
-        return sweep_folder.resolve().parent / DEFAULT_STORE
-    return Path(uri.removeprefix("sqlite:///")) if uri.startswith("sqlite:///") else None
 
 
 def redacted(uri: str) -> str:

@@ -54,3 +54,16 @@ def test_a_tag_finds_its_runs_by_their_telling_names(page, ui, tag):
     page.get_by_role("gridcell", name="example").get_by_role("button").click()
     for number in numbers:
         expect(page.get_by_text(f"trial {number}: rgb_seq_length=")).to_be_attached()
+
+
+def test_only_the_holder_of_the_link_gets_in(page, ui):
+    server, _, rest = ui.runs_url.partition("/?token=")
+    token = rest.partition("#")[0]
+    search = f"{server}/api/2.0/mlflow/experiments/search?max_results=9"
+    assert page.request.get(search).status == 403
+    assert page.request.get(f"{server}/?token={token[:-1]}").status == 403
+    assert page.request.post(f"{server}/api/2.0/mlflow/experiments/delete").status == 403
+    assert page.request.get(search, headers={"Authorization": f"Bearer {token}"}).ok
+    page.goto(ui.runs_url)
+    assert token not in page.url
+    assert "sweeper/action_recognition" in page.request.get(search).text()

@@ -1,17 +1,29 @@
-"""MLflow's copy of a sweep whose plan changes after its first runs were made there."""
+"""MLflow's copy of a sweep, when the plan changes and when the user edits the copy."""
+
+import pytest
 
 from sweeper.report.document import sweep_overview
 from sweeper.store.folder import SweepFolder
-from sweeper.tracking.mirror import Mirror
+from sweeper.tracking.mirror import Mirror, find_run
 from sweeper.tracking.store import open_store
 from tests.support.scripted import Scripted
 
 
-def test_names_epochs_and_the_stated_score_follow_the_plan(tmp_path, monkeypatch):
+@pytest.fixture
+def folder(tmp_path):
+    return SweepFolder(tmp_path / "sweep")
+
+
+@pytest.fixture
+def store(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # opening a store changes the working folder
-    sweep, folder = Scripted(baseline_is_default=True), SweepFolder(tmp_path / "sweep")
+    # MLflow keeps a connection for each URI, so each test's file has a name of its own.
+    return open_store(f"sqlite:///{tmp_path / tmp_path.name}.db", folder.path)
+
+
+def test_names_epochs_and_the_stated_score_follow_the_plan(store, folder):
+    sweep = Scripted(baseline_is_default=True)
     sweep.trial(1800)
-    store = open_store(None, folder.path)
     mirror = Mirror(store, folder, sweep.state)
     mirror.update(sweep.state, None)
     sweep.trial(80, frames=16)
@@ -29,3 +41,34 @@ def test_names_epochs_and_the_stated_score_follow_the_plan(tmp_path, monkeypatch
     parent = by_trial[None].data
     assert parent.params["epochs"] == "6"
     assert parent.metrics["top1"] == sweep_overview(folder, sweep.state)["metric"] < 0.8
+
+
+def test_what_the_user_typed_stays_while_the_summary_is_renewed(store, folder):
+    def copy():
+        run = Mirror(store, folder, sweep.state).update(sweep.state, None).run_id
+        return run, store.client.get_run(run).data.tags["mlflow.note.content"]
+
+    sweep = Scripted()
+    run, first = copy()
+    store.client.set_tag(run, "mlflow.note.content", f"For the review.\n\n{first}\n- ask about lr")
+    sweep.trial(80, 0.8)
+    _, second = copy()
+    assert first not in second and "sweeper train" in second
+    assert second.endswith("For the review.\n\n- ask about lr")
+    assert copy()[1] == second
+
+
+def test_what_the_user_deleted_stays_deleted(store, folder):
+    sweep, client = Scripted(), store.client
+    sweep.trial(80, 0.8)
+    first = Mirror(store, folder, sweep.state).update(sweep.state, None)
+    client.delete_run(first.run_id)
+    second = Mirror(store, folder, sweep.state).update(sweep.state, None)
+    parents = [run.data.tags.get("mlflow.parentRunId") for run in client.search_runs([first.experiment_id])]
+    assert second.run_id != first.run_id and set(parents) == {None, second.run_id}
+
+    client.delete_experiment(first.experiment_id)
+    third = Mirror(store, folder, sweep.state).update(sweep.state, None)
+    assert client.get_experiment(first.experiment_id).lifecycle_stage == "deleted"
+    assert find_run(store, sweep.state) == third
+    assert len(client.search_runs([third.experiment_id])) == 2
