@@ -24,6 +24,7 @@ knobs:
   # The first two are timm's smallest ResNets, which a CPU can afford. They have no 3d form.
   backbone: [test_resnet, resnet10t, resnet18, resnet50]
   pretrained: [true, false]
+  horizontal_flip_prob: [0, 0.5] # mirroring may help, or may turn one class into another
   batch_size: [8, 16, 32, 64]
   lr: {low: 3e-4, high: 1e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]

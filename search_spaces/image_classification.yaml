@@ -18,6 +18,7 @@ knobs:
   input_size: [96, 160, 224] # each about twice the work of the one before
   backbone: [test_resnet, resnet18, resnet50] # the first is timm's smallest, for a CPU
   frozen_fraction: [0, 0.5, 0.75, 1] # only for a backbone with pretrained weights
+  horizontal_flip_prob: [0, 0.5] # mirroring may help, or may turn one class into another
   batch_size: [16, 32, 64]
   lr: {low: 2e-3, high: 2e-2, log: true} # for AdamW; SGD wants about ten times more
   amp: [false, true]

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from sweeper.cli.terminal import Terminal, text_table
 from sweeper.core import events
-from sweeper.core.front import front_of, standing_points
+from sweeper.core.front import shown_front
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs
 from sweeper.core.state import SweepState
@@ -27,7 +27,7 @@ from sweeper.sweep.observer import Observer
 from sweeper.trial.job import Progress, describe_activity
 
 _REDRAW_INTERVAL_S = 0.5
-_PIPED_INTERVAL_S = 300.0  # the longest that a log stays silent
+_PIPED_INTERVAL_S = 60.0  # the longest that a log stays silent
 _READING_INTERVAL_S = 5.0
 _WORKING_INTERVAL_S = 15.0
 _MOST_FRONT_ROWS = 8
@@ -222,7 +222,7 @@ def _panel(state: SweepState, left: str, jobs: list[str]) -> RenderableType:
         Text(f"\n{left}, {complete} of {len(state.trials)} trials complete{demo}", "bold"),
         *(Text(printable(f"  {job}")) for job in jobs),
     ]
-    front = [point.trial for point in front_of(standing_points(state))][-_MOST_FRONT_ROWS:]
+    front = [point.trial for point in shown_front(state)][-_MOST_FRONT_ROWS:]
     if rows := summary.trial_rows(state, front):
         cells = [(f"trial {row.number}", row.metric, row.epoch_time) for row in rows]
         parts.append(text_table(("Front so far", state.spec.metric_name, "Epoch"), cells))

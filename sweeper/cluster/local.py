@@ -1,6 +1,7 @@
 """A private Ray on this machine that neither listens nor calls beyond loopback."""
 
 import logging
+import resource
 import secrets
 import traceback
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from sweeper.core.errors import SweeperError
 from sweeper.core.hardware import Hardware
 
 _OBJECT_STORE_BYTES = 80 * 2**20  # Ray's minimum; only short messages pass through it
+_FEWEST_OPEN_FILES, _USUAL_OPEN_FILES = 256, 1024
 _TOKEN = secrets.token_hex(32)  # one a process, as Ray caches it
 
 PRIVATE_ENVIRONMENT = {
@@ -36,6 +38,7 @@ _NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_fir
 @contextmanager
 def local_ray(hardware: Hardware, scratch: Path, log: Path) -> Iterator[None]:
     """`scratch` must have a short path. Whatever Ray prints goes to `log`."""
+    _allow_open_files()
     values = PRIVATE_ENVIRONMENT | {
         "RAY_AUTH_TOKEN": _TOKEN,  # else Ray writes one to ~/.ray
         "CUDA_VISIBLE_DEVICES": ",".join(gpu.visible_as for gpu in hardware.gpus),
@@ -51,6 +54,17 @@ def local_ray(hardware: Hardware, scratch: Path, log: Path) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def _allow_open_files() -> None:
+    """Short of them, Ray aborts this process without a word."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < _FEWEST_OPEN_FILES:
+        raise SweeperError(
+            f"only {most} files may be open at once, and Ray needs {_FEWEST_OPEN_FILES}. "
+            "Raise `ulimit -n`, and then `sweeper resume`."
+        )
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, _USUAL_OPEN_FILES)), most))
 
 
 def _start(hardware: Hardware, scratch: Path, log: Path) -> None:

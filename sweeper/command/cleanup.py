@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sweeper.command.invocation import Invocation
+from sweeper.core.secrets import masked
 from sweeper.monitor.processes import module_command
 
 _PATIENCE_S = 120
@@ -47,11 +48,11 @@ def clean_up(invocation: Invocation) -> str:
             timeout=_PATIENCE_S,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        return f"cleanup failed: {error}"
+        return masked(f"cleanup failed: {error}", invocation.secret_values)
     finally:
         with suppress(OSError):  # docker would not write it again
             invocation.cid_file.unlink()
-    output = done.stdout.decode(errors="replace").strip()[-2000:]
+    output = masked(done.stdout.decode(errors="replace"), invocation.secret_values).strip()[-2000:]
     return f"cleanup exited with code {done.returncode}{output and f': {output}'}"
 
 

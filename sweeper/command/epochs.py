@@ -16,7 +16,7 @@ class SeenEpoch:
     values: dict[str, float] = field(default_factory=dict)
     others: dict[str, float] = field(default_factory=dict)
     is_own: bool = False  # its metric is from a `sweeper:` line
-    is_from_bar: bool = False
+    is_from_bar: bool = False  # or from another running figure, which a later one replaces
     is_closed: bool = False
 
     @property
@@ -57,14 +57,16 @@ class EpochLog:
             self.has_rival_metrics |= is_late and values["metric"] != epoch.metric
             if is_late or not math.isfinite(values["metric"]):  # such as that of a test pass
                 del values["metric"]
+        # Without numbers each metric is an epoch, and a counter beside it counts those.
+        is_partial = figures.is_partial and self.is_numbered
         if "metric" in values:
-            epoch.is_from_bar = figures.is_redrawn
+            epoch.is_from_bar = figures.is_redrawn or is_partial
         if not epoch.is_closed:
             epoch.ended_at = now
         epoch.values |= values
         epoch.others |= figures.others
         epoch.is_own |= figures.source == "line" and "metric" in values
-        epoch.is_closed |= self._is_whole(epoch, figures)
+        epoch.is_closed |= self._is_whole(epoch, figures) and not is_partial
 
     @property
     def awaits_first_epoch(self) -> bool:

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sweeper.command.lines import Line
@@ -16,6 +16,7 @@ from sweeper.core.units import parse_duration
 _OWN = re.compile(r"(?<![A-Za-z])sweeper: *(?=\{)")
 _CLOCK = re.compile(r"(?:(\d+) days?, *)?(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
 _WRAPPED = re.compile(r"[\w.]+\((.*?)[,)].*")  # tensor(0.5, device=...), np.float32(0.5)
+_COUNTER = re.compile(r"\[ *(\d{1,9}) */ *(\d{1,9}) *\]")  # of batches, as in `Test: [ 0/9]`
 _MOST_OTHERS = 16
 _TIMES = "time_s", "wait_s"
 _NO_NUMBER = re.compile(r"(?i)\b(nan|inf)\b")
@@ -33,6 +34,7 @@ class Figures:
     values: dict[str, float]  # by the names in FIELDS
     source: Literal["line", "pattern", "file"]
     is_redrawn: bool = False
+    is_partial: bool = False  # its metric is of a step or a batch, so a later one replaces it
     is_fractional: bool = False  # the epoch counts from 0.0 at the start of training
     others: dict[str, float] = field(default_factory=dict)
 
@@ -60,7 +62,9 @@ class FigureReader:
             elif pattern in self._unmatched and self._unmatched[pattern].search(line.text):
                 self.has_near_miss = True
         if found:
-            yield self._figures(found, "pattern", line.is_redrawn)
+            figures = self._figures(found, "pattern", line.is_redrawn)
+            counter = None if "epoch" in found else _COUNTER.search(line.text)
+            yield replace(figures, is_partial=bool(counter and int(counter[1]) < int(counter[2])))
 
     def of_row(self, row: Mapping[str, Any]) -> Figures | None:
         found = {}
@@ -69,7 +73,12 @@ class FigureReader:
             values = (_looked_up(row, key) for key in self._results.keys.get(name, usual))
             if given := [it for it in values if it is not None and it != ""]:
                 found[name] = next((it for it in given if str(it).lower() != "nan"), given[0])
-        return self._figures(found, "file") if found else None
+        if not found:
+            return None
+        return replace(self._figures(found, "file"), is_partial=self._is_a_steps_loss(found))
+
+    def _is_a_steps_loss(self, found: Mapping[str, Any]) -> bool:
+        return self._metric_name == "loss" and "step" in found
 
     def _own(self, text: str) -> Iterator[Figures]:
         """Ranks that print at once may leave several on one line."""
@@ -80,13 +89,15 @@ class FigureReader:
                 raise UnreadableFigureError(
                     f"this line is not JSON: {text[match.start() :][:120]}"
                 ) from None
-            found.setdefault("metric", found.pop(self._metric_name, None))
+            is_partial = self._is_a_steps_loss(found) and "metric" not in found
+            if not (is_partial and "steps" in found):  # a line of progress has no score
+                found.setdefault("metric", found.pop(self._metric_name, None))
             known = {name: it for name, it in found.items() if name in FIELDS and it is not None}
             numbers = [(name, it) for name, it in found.items() if type(it) in (int, float)]
             others = [it for it in numbers if it[0] not in FIELDS and math.isfinite(it[1])]
             figures = self._figures(known, "line")
             figures.others.update((name[:60], it) for name, it in others[:_MOST_OTHERS])
-            yield figures
+            yield replace(figures, is_partial=is_partial)
 
     def _figures(
         self,
@@ -98,7 +109,7 @@ class FigureReader:
         # Only a metric or a loss means something by being no number.
         values = {n: it for n, it in values.items() if math.isfinite(it) or n in ("metric", "loss")}
         is_fractional = not values.get("epoch", 0.0).is_integer()
-        return Figures(values, source, is_redrawn, is_fractional)
+        return Figures(values, source, is_redrawn, is_fractional=is_fractional)
 
     def _number(self, name: str, written: str) -> float:
         text = match[1] if (match := _WRAPPED.fullmatch(written)) else written

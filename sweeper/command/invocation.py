@@ -1,6 +1,7 @@
 """One run of a command, with every placeholder filled in."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,13 @@ from sweeper.core.hardware import Gpu
 from sweeper.core.knobs import KnobValues
 from sweeper.core.placeholders import fill
 from sweeper.core.ranks import ranks_of
+from sweeper.core.secrets import (
+    SECRET_PREFIX,
+    holds_secrets,
+    is_secret_name,
+    secret_variables,
+    secrets_of,
+)
 
 NO_STEP_LIMIT = 10**9  # which means the same to `step >= max_steps` and to any trainer
 
@@ -32,6 +40,7 @@ class Invocation:
     stop_epoch: int | None = None
     max_steps: int = NO_STEP_LIMIT
     port: int = 29500
+    is_shown: bool = False  # and not run, so a secret stays a variable's name
 
     @property
     def config(self) -> Path | None:
@@ -39,11 +48,26 @@ class Invocation:
 
     @property
     def config_text(self) -> str:
-        return fill(self.command.config_text, self.values())
+        return fill(self.command.config_text, self.values() | self._secrets(reveals=True))
+
+    @property
+    def secret_values(self) -> set[str]:
+        """What the program is given, or inherits, and its log must not show."""
+        inherited = (it for name, it in os.environ.items() if is_secret_name(name))
+        return {*secrets_of(self.command).values(), *self._secrets(True).values(), *inherited}
+
+    def _secrets(self, reveals: bool) -> dict[str, str]:
+        known = os.environ if reveals else {}
+        return {
+            SECRET_PREFIX + variable: known.get(variable, f"${{{variable}}}")
+            for variable in secret_variables(self.command)
+        }
 
     def make_folder(self) -> None:
         self.trial_dir.mkdir(parents=True, exist_ok=True)
         if self.config:
+            if holds_secrets(self.command):
+                self.config.touch(0o600)
             self.config.write_text(self.config_text, encoding="utf-8")
 
     def latest_checkpoint(self) -> Path | None:
@@ -52,27 +76,31 @@ class Invocation:
 
     def values(self) -> KnobValues:
         name = self.command.checkpoint
-        return self.knobs | {
-            "epochs": self.epochs,
-            "stop_epoch": self.stop_epoch or self.epochs,
-            "seed": self.seed,
-            "python": sys.executable,
-            "trial_dir": str(self.trial_dir),
-            "config": str(self.config),
-            "port": self.port,
-            "data_dir": str(self.data_dir),
-            "data_fraction": self.data_fraction,
-            "max_steps": self.max_steps,
-            "checkpoint": str(self.trial_dir / (name or "checkpoint")),
-            "resume": str(self.latest_checkpoint() or ""),
-            "gpu_ids": ",".join(gpu.visible_as for gpu in self.gpus),
-            "gpu_uuids": ",".join(gpu.uuid for gpu in self.gpus),
-            "core_ids": ",".join(map(str, self.cores)),
-            "threads": len(self.cores),
-            "max_ram_bytes": self.max_ram_bytes,
-            "cid_file": str(self.cid_file),
-            "container_id": container_id_in(self.cid_file) or "",
-        }
+        return (
+            self.knobs
+            | self._secrets(not self.is_shown)
+            | {
+                "epochs": self.epochs,
+                "stop_epoch": self.stop_epoch or self.epochs,
+                "seed": self.seed,
+                "python": sys.executable,
+                "trial_dir": str(self.trial_dir),
+                "config": str(self.config),
+                "port": self.port,
+                "data_dir": str(self.data_dir),
+                "data_fraction": self.data_fraction,
+                "max_steps": self.max_steps,
+                "checkpoint": str(self.trial_dir / (name or "checkpoint")),
+                "resume": str(self.latest_checkpoint() or ""),
+                "gpu_ids": ",".join(gpu.visible_as for gpu in self.gpus),
+                "gpu_uuids": ",".join(gpu.uuid for gpu in self.gpus),
+                "core_ids": ",".join(map(str, self.cores)),
+                "threads": len(self.cores),
+                "max_ram_bytes": self.max_ram_bytes,
+                "cid_file": str(self.cid_file),
+                "container_id": container_id_in(self.cid_file) or "",
+            }
+        )
 
     def filled(self, arguments: Sequence[str]) -> list[str]:
         """An argument that is only a knob is left out if that is empty, as a flag must be."""
@@ -102,15 +130,26 @@ class Invocation:
     def shell_lines(self) -> list[str]:
         """The same run, to be typed."""
         command, variables = self.command, self.own_environment()
-        prefix = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
+        prefix = "".join(f"{name}={self._quoted(value)} " for name, value in variables.items())
         lines = [f"cd {shlex.quote(str(command.folder))}"]
         if command.placeholders & {"trial_dir", "checkpoint", "cid_file"}:
             lines.append(f"mkdir -p {shlex.quote(str(self.trial_dir))}")
         for step in filter(None, (command.setup, command.arguments, command.evaluate)):
             if str(self.cid_file) in " ".join(arguments := self.filled(step)):
                 lines.append(f"rm -f {shlex.quote(str(self.cid_file))}")
-            lines.append(prefix + shlex.join(arguments))
+            lines.append(prefix + " ".join(map(self._quoted, arguments)))
         return lines
+
+    def _quoted(self, word: str) -> str:
+        """For a shell, which is to fill in the secrets, and to stop if one is not set."""
+        if not (variables := "|".join(secret_variables(self.command))):
+            return shlex.quote(word)
+        parts = re.split(rf"\$\{{({variables})\}}", word)
+        quoted = (
+            f'"${{{part}:?}}"' if at % 2 else part and shlex.quote(part)
+            for at, part in enumerate(parts)
+        )
+        return "".join(quoted) or "''"
 
 
 def container_id_in(cid_file: Path) -> str | None:

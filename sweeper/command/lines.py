@@ -3,9 +3,11 @@
 import codecs
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TextIO
+
+from sweeper.core.secrets import masked
 
 _LONGEST_LINE = 8192
 _BREAK = re.compile(r"(\r*\n|\r|\x08+)")
@@ -41,8 +43,8 @@ class LineSplitter:
 class Transcript:
     """Keeps the start and the end of a flood, and a progress bar's state now and then."""
 
-    def __init__(self, log: TextIO) -> None:
-        self._log, self._room = log, _HEAD_CHARACTERS
+    def __init__(self, log: TextIO, secrets: Collection[str] = ()) -> None:
+        self._log, self._secrets, self._room = log, secrets, _HEAD_CHARACTERS
         self._drawn_at, self._bar, self._left_out = float("-inf"), "", 0
         self.tail = deque[str](maxlen=_TAIL_LINES)
 
@@ -72,6 +74,7 @@ class Transcript:
             self._bar = ""
 
     def _write(self, text: str) -> None:
+        text = masked(text, self._secrets)
         self.tail.append(text)
         if self._room > 0:
             self._room -= self._log.write(f"{text}\n")

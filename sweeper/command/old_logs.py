@@ -84,7 +84,7 @@ def _is_row(line: Line) -> bool:
 def _lines(path: Path) -> Iterator[Line]:
     """A log that was redirected in PowerShell is UTF-16."""
     with path.open("rb") as file:
-        encoding = "utf-16" if file.read(2) in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        encoding = json.detect_encoding(file.read(4))
     splitter = LineSplitter()
     with path.open(encoding=encoding, errors="replace", newline="") as text:
         while chunk := text.read(2**20):

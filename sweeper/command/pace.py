@@ -30,14 +30,23 @@ def epoch_times(epochs: Sequence[SeenEpoch], started_at: float, done: int) -> li
         started_at,
         min(done, epochs[0].number - 1) if epochs else 0,
     )
+    told_before_s = 0.0
     for burst in bursts:
         each_s = (burst[-1].ended_at - before_at) / (burst[-1].number - before)
         for epoch in burst:
-            told_s = epoch.values.get("epoch_time_s")
+            told_s = written_s = epoch.values.get("epoch_time_s")
+            if told_s and told_before_s and _is_running_total(told_s, told_before_s, each_s):
+                told_s -= told_before_s
+            told_before_s = written_s or 0.0
             is_steady = bool(times) and (told_s is not None or len(burst) == 1)
             times.append(EpochTime(told_s or max(each_s, 1e-6), is_steady))
         before_at, before = burst[-1].ended_at, burst[-1].number
     return times
+
+
+def _is_running_total(told_s: float, told_before_s: float, seen_s: float) -> bool:
+    """As Ultralytics' `time` is: more than has passed since the last epoch, and up by just that."""
+    return told_s > 1.25 * seen_s and 0.5 * seen_s <= told_s - told_before_s <= 1.25 * seen_s
 
 
 @dataclass(frozen=True)

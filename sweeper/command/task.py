@@ -12,6 +12,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import Knob
 from sweeper.core.placeholders import names_in
+from sweeper.core.secrets import secret_variables
 from sweeper.core.space import Range
 from sweeper.core.spec import Limits, SweepSpec
 from sweeper.data.index import DataIndex, DataRequest
@@ -105,6 +106,11 @@ def find_programs(command: Command) -> None:
     """On this machine."""
     if not command.folder.is_dir():
         raise BadInputError(f"the command's folder {command.folder} does not exist.")
+    if unset := sorted(secret_variables(command) - set(os.environ)):
+        raise BadInputError(
+            f"the command takes a secret from the variable {unset[0]}, which is not set. "
+            f"Run `export {unset[0]}=...` first."
+        )
     path = command.env.get("PATH", os.environ.get("PATH"))
     for program, *arguments in filter(None, (command.setup or command.arguments, command.cleanup)):
         found = str(command.folder / program) if "/" in program else program

@@ -43,11 +43,8 @@ class Watcher:
 
         What it reports is taken for its training, unless it goes to `on_figures`.
         """
-        invocation, transcript, take = (
-            self._invocation,
-            Transcript(self._log),
-            on_figures or self._take,
-        )
+        invocation, take = self._invocation, on_figures or self._take
+        transcript = Transcript(self._log, invocation.secret_values)
         self.started_at = self.started_at if on_figures else time.monotonic()
         program = Program(
             invocation.filled(arguments), invocation.command.folder, invocation.environment()

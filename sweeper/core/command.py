@@ -24,6 +24,7 @@ class ResultSource(Record):
     keys: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     first_epoch: int | None = None
     percent: bool = False
+    best_epoch: bool = False  # its score is that of its best epoch, which the program keeps
 
     @property
     def groups(self) -> list[set[str]]:

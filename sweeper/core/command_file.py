@@ -9,6 +9,7 @@ from sweeper.core.command import FIELDS, Command, ResultSource
 from sweeper.core.errors import BadInputError
 from sweeper.core.goal import Goal, parse_goal
 from sweeper.core.knobs import parse_integer, parse_switch
+from sweeper.core.secrets import without_secrets
 from sweeper.core.sweep_file import COMMAND_KEYS, SweepFile
 from sweeper.core.text import read_text
 from sweeper.core.yaml_tree import MAX_BYTES, Node
@@ -58,7 +59,8 @@ def parse_command(file: SweepFile) -> Command | None:
 
 
 def command_entries(command: Command) -> dict[str, Any]:
-    """As `parse_command` reads them."""
+    """As `parse_command` reads them, and fit to be shared."""
+    command = without_secrets(command)
     entries = {
         "command": list(command.arguments),
         "folder": str(command.folder),
@@ -136,7 +138,7 @@ def _refuse_unsaid_goal(file: SweepFile, name: str, results: ResultSource) -> No
 
 
 def _results(node: Node, goal: Goal) -> ResultSource:
-    known = ("patterns", "file", "keys", "first_epoch", "percent")
+    known = ("patterns", "file", "keys", "first_epoch", "percent", "best_epoch")
     file = SweepFile(Path(), entries := node.mapping("key", known))
     listed = entries["patterns"].items() if "patterns" in entries else []
     keys = entries.get("keys", Node(None, "")).mapping("field", FIELDS)
@@ -148,6 +150,7 @@ def _results(node: Node, goal: Goal) -> ResultSource:
         keys={field: _texts(it) for field, it in keys.items()},
         first_epoch=file.value("first_epoch", lambda it: parse_integer(it, "first_epoch", 0, 1)),
         percent=bool(file.value("percent", lambda text: parse_switch(text, "percent"))),
+        best_epoch=bool(file.value("best_epoch", lambda text: parse_switch(text, "best_epoch"))),
     )
     if results.file:
         entries["file"].parse(lambda _: _inside(str(results.file)))

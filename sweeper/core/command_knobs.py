@@ -9,7 +9,8 @@ from sweeper.core.errors import BadInputError, unknown_name
 from sweeper.core.knobs import Knob, KnobValue, parse_number
 from sweeper.core.placeholders import BUILT_IN, NAME, names_in
 from sweeper.core.ranks import RANKS, RANKS_KNOB
-from sweeper.core.space import Range, parse_domain
+from sweeper.core.secrets import SECRET_PREFIX
+from sweeper.core.space import RANGE_KEYS, Range, parse_domain
 from sweeper.core.yaml_tree import Node
 
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,14})")  # 007 is a name
@@ -66,7 +67,8 @@ def _check_name(command: Command, name: str, node: Node) -> None:
 def _refuse_unknown(command: Command, knobs: set[str]) -> None:
     known = {*BUILT_IN, *knobs}
     in_cleanup = {name for text in command.cleanup for name in names_in(text)}
-    if unknown := sorted((command.placeholders | in_cleanup) - known):
+    used = command.placeholders | in_cleanup
+    if unknown := sorted(name for name in used - known if not name.startswith(SECRET_PREFIX)):
         raise BadInputError(
             f"{unknown_name('placeholder', unknown[0], known)} A knob needs a value under `knobs`; "
             f"plain braces are written {{{{{unknown[0]}}}}}."
@@ -103,6 +105,6 @@ def _knob(name: str, nodes: list[Node], speed_only: bool) -> Knob:
 
 def _written(node: Node) -> list[str]:
     if isinstance(node.value, dict):
-        entries = node.mapping("range key", ("low", "high", "log"))
+        entries = node.mapping("range key", RANGE_KEYS)
         return [it.parse(str) for key, it in entries.items() if key != "log"] or ["0"]
     return [it.parse(str) for it in node.items()]

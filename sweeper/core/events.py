@@ -61,6 +61,7 @@ class Epoch(Record):
     metric: float
     other_metrics: dict[str, float] = Field(default_factory=dict)
     is_scored: bool = True  # else it was not validated, and `metric` means nothing
+    is_trained: bool = True  # else the program had stopped early, and its last score stands
     groups: tuple[float, ...] = ()  # after the last epoch: as a Score's, on the search's items
     train_loss: float | None
     train_time_s: float
@@ -92,6 +93,7 @@ class RunStarted(Record):
     address: str | None = None  # of the Ray cluster
     # Knobs that the task has gained since the sweep began, at the values that change nothing.
     added_knobs: KnobValues = Field(default_factory=dict)
+    code: dict[str, str] = Field(default_factory=dict)  # a digest of each of the user's files
     ladder: Ladder | None = None  # this run measures only that, on a budget of its own
 
 

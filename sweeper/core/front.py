@@ -1,5 +1,6 @@
 """The Pareto front of metric against epoch time, and the pick from it."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from sweeper.core.variation import is_batch_size
 
 Thrift = Literal["time", "gpu_seconds", "price"]
 DEFAULT_WITHIN = 0.01
+_TIED_TIME = 1.02
 _FALSE_ALARMS = 0.025
 _CLEAR_LEAD = 4  # standard errors, which the luckiest of many trials does not reach
 _ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
@@ -260,6 +262,16 @@ def _first_merit(point: Point) -> float:
 
 def default_pick(state: SweepState) -> Point | None:
     return pick_from(standing_points(state), usual_wishes(state))
+
+
+def shown_front(state: SweepState) -> list[Point]:
+    """The front for readers: without points that a better one matches in time, all but exactly."""
+    front, pick = front_of(standing_points(state)), default_pick(state)
+    return [
+        point
+        for point, better in itertools.zip_longest(front, front[1:])
+        if point == pick or better is None or better.epoch_time_s > _TIED_TIME * point.epoch_time_s
+    ]
 
 
 def thriftiest(state: SweepState, points: list[Point]) -> list[Point]:

@@ -5,10 +5,13 @@ import math
 import random
 from collections.abc import Iterator
 
-from sweeper.core.knobs import Knob, KnobValue, KnobValues, format_value, parse_switch
+from sweeper.core.errors import BadInputError
+from sweeper.core.knobs import Knob, KnobValue, KnobValues, format_value, parse_number, parse_switch
 from sweeper.core.record import Record
 from sweeper.core.yaml_tree import Node
 
+RANGE_KEYS = ("low", "high", "log", "step")
+_MOST_STEPS = 1000
 _NEAR = 0.2  # of a range
 _GRID_STEPS = 5
 
@@ -74,9 +77,11 @@ class Range(Record):
         return self.tidy(low * (high / low) ** share if self.log else low + share * self._width)
 
     def draw(self, rng: random.Random) -> KnobValue:
+        margin = 0.5 if self.is_whole else 0  # or rounding would halve the chance of each end
+        low, high = self.low - margin, self.high + margin
         if self.log:
-            return self.tidy(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
-        return self.tidy(rng.uniform(self.low, self.high))
+            return self.tidy(math.exp(rng.uniform(math.log(low), math.log(high))))
+        return self.tidy(rng.uniform(low, high))
 
     def near(self, value: KnobValue, rng: random.Random) -> KnobValue:
         step = rng.gauss(0, _NEAR)
@@ -156,7 +161,7 @@ def parse_domain(knob: Knob, node: Node) -> Domain:
 def _parse_range(knob: Knob, node: Node) -> Domain:
     if not knob.is_number:
         raise node.error(f"{knob.name} is not a number, so it takes a list, not a range.")
-    entries = node.mapping("range key", ("low", "high", "log"))
+    entries = node.mapping("range key", RANGE_KEYS)
     if "low" not in entries or "high" not in entries:
         raise node.error(f"the range for {knob.name} needs both `low` and `high`.")
     low, high = (entries[end].parse(knob.parse) for end in ("low", "high"))
@@ -166,7 +171,19 @@ def _parse_range(knob: Knob, node: Node) -> Domain:
         raise node.error(f"the range for {knob.name} is empty: low {low:g} is above high {high:g}.")
     if log and low <= 0:
         raise node.error(f"the log range for {knob.name} needs a `low` above zero.")
+    if "step" in entries:
+        if log:
+            raise node.error(f"the range for {knob.name} takes `step` or `log`, not both.")
+        return entries["step"].parse(lambda text: _in_steps(knob, low, high, text))
     return fixed(low) if low == high else Range(low=low, high=high, log=log)
+
+
+def _in_steps(knob: Knob, low: float, high: float, written: str) -> Choice:
+    step = parse_number(written, "step")
+    if step <= 0 or (high - low) / step > _MOST_STEPS:
+        raise BadInputError(f"`step` must be above zero, and give at most {_MOST_STEPS:,} values.")
+    count = math.floor((high - low) / step + 1e-9) + 1
+    return Choice(values=tuple(knob.parse(f"{low + it * step:.12g}") for it in range(count)))
 
 
 def grid_values(domain: Domain) -> tuple[KnobValue, ...]:

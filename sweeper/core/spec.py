@@ -40,6 +40,7 @@ class DataSummary(Record):
     val_by_class: tuple[int, ...]
     chance: float | None  # the score of the best constant guess
     fingerprint: str
+    problems: tuple[str, ...] = ()
     is_counted: bool = True  # False for a command's, whose counts only stand for shares
 
 

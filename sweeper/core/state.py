@@ -30,6 +30,7 @@ class SweepState:
         self.trials: list[Trial] = []
         self.jobs: dict[int, OpenJob] = {}
         self.job_count = self.sitting = 0
+        self.code: dict[str, str] = {}  # digests of the user's files, at the latest start
         self.nodes: list[Node] = []  # that are still there
         self.address: str | None = None
         self.latest_ranks = 1  # of the job that ended last
@@ -273,7 +274,7 @@ class SweepState:
         return reopened
 
     def _start_run(self, event: events.RunStarted) -> None:
-        self.sitting += 1
+        self.sitting, self.code = self.sitting + 1, event.code
         self.is_pace_known = not any(trial.readings for trial in self.trials)
         reopened = self._reopened(event)
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials

@@ -1,5 +1,6 @@
 """Space files, sweep files, and their command-line counterparts `--set` and `--baseline`."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +115,7 @@ def parse_assignments(option: str, assignments: Sequence[str]) -> Node:
         if name in entries:
             raise BadInputError(f"{where}: {name} is given twice. Give it once.")
         if "," in value and not value.startswith(("[", "{")):
-            if value.startswith("0,0"):
+            if re.fullmatch(r"0,0\d*", value):
                 raise BadInputError(f"{where}: write decimals with a point, not a comma.")
             value = f"[{value}]"
         entries[name] = parse_yaml(value, where)

@@ -112,6 +112,11 @@ class Trial:
         return self.curve[-1].metric if self.status == "complete" else None
 
     @property
+    def stopped_early_after(self) -> int | None:
+        """The epoch of its score, if its program ended there by itself."""
+        return next((epoch.number - 1 for epoch in self.curve if not epoch.is_trained), None)
+
+    @property
     def search_groups(self) -> tuple[float, ...]:
         """The first run's scores by group of the search's validation items, if it has any."""
         return self.curve[-1].groups if self.status == "complete" else ()

@@ -22,6 +22,7 @@ MAX_VALUES = 10_000  # counted after aliases are expanded
 
 T = TypeVar("T")
 _PASTED = str.maketrans({"\u00a0": " ", "\u2212": "-"})
+_QUOTED_OR_PASTED = re.compile(r"""((?<!\w)(?:"[^"\n]*"|'[^'\n]*'))|[\u00a0\u2212]""")
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 
 
@@ -80,13 +81,18 @@ def parse_yaml(text: str, where: str) -> Node:
     return _TreeBuilder(lambda _: where).build(text)
 
 
+def _as_typed(text: str) -> str:
+    """Without the spaces and minus signs of a web page, except within quotes."""
+    return _QUOTED_OR_PASTED.sub(lambda match: match[1] or match[0].translate(_PASTED), text)
+
+
 class _TreeBuilder:
     def __init__(self, place: Callable[[int], str]) -> None:
         self._place = place
         self._values = 0
 
     def build(self, text: str) -> Node:
-        text = text.translate(_PASTED)
+        text = _as_typed(text)
         try:
             self._refuse_oversized(text)
             documents = [
@@ -133,13 +139,18 @@ class _TreeBuilder:
         where = self._place(line)
         if isinstance(node, yaml.SequenceNode):
             items = [self._convert(it, it.start_mark.line + 1, depth + 1) for it in node.value]
+            # Among listed values it is a word, which a program such as Hydra reads.
+            items = [
+                Node("null", item.where) if written.value == "null" else item
+                for item, written in zip(items, node.value, strict=True)
+            ]
             return Node(items, where)
         if isinstance(node, yaml.MappingNode):
             return Node(self._entries(node, depth), where)
         if node.tag.endswith(":null"):
             return Node(None, where)
         exact = node.value if getattr(node, "style", None) in ("'", '"') else None
-        return Node(node.value.strip().strip(_CURLY_QUOTES), where, exact)
+        return Node(_as_typed(node.value).strip().strip(_CURLY_QUOTES), where, exact)
 
     def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
         merged: dict[str, Node] = {}

@@ -141,7 +141,9 @@ class CacheStore:
     @contextmanager
     def _ledger(self) -> Iterator[int]:
         """The count of bytes in use, locked."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(OSError):  # one that another user owns stays as they made it
+            self.folder.chmod(0o700)  # it holds pixels of data that others may not read
         descriptor = os.open(self.folder / "ledger", os.O_RDWR | os.O_CREAT, 0o666)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -180,7 +182,7 @@ def _remove_files(shelf: Path, kept: set[str]) -> int | None:
     """The bytes that were freed; None if the shelf is in use."""
     freed = 0
     try:
-        with (shelf / _LABEL).open() as label:
+        with (shelf / _LABEL).open("r+") as label:  # NFS locks only what is open for writing
             fcntl.flock(label, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for file in shelf.iterdir():
                 if file.name not in kept:

@@ -1,5 +1,6 @@
 """A video kept as a folder of images."""
 
+import hashlib
 import os
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from sweeper.data.images import DECODING_ERRORS, WHOLE_FILE_ENDINGS, decode_image, is_image
+from sweeper.data.images import DECODING_ERRORS, WHOLE_FILE_ENDINGS, decode_image, is_deep, is_image
 from sweeper.data.index import natural_key
 from sweeper.data.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
 
@@ -20,13 +21,15 @@ _TAIL_BYTES = 64
 @dataclass(frozen=True)
 class FrameFolder(Source):
     names: tuple[str, ...]
+    is_deep: bool = False  # grey of more than 8 bits
+    white: float = 2**16 - 1
 
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
         for index in indices:
             with reading:
                 content = (self.path / self.names[index]).read_bytes()
             try:
-                image = decode_image(content, size)
+                image = decode_image(content, size, white=self.white)
             except DECODING_ERRORS as error:
                 raise UnreadableError(
                     f"{self.path / self.names[index]} is damaged: {error}"
@@ -35,6 +38,15 @@ class FrameFolder(Source):
 
     def files(self, indices: Sequence[int]) -> list[Path]:
         return [self.path / self.names[index] for index in set(indices)]
+
+    def with_white(self, white: float) -> Self:
+        return replace(self, white=white, stamp=f"{self.stamp} {white}")
+
+    def content_digest(self) -> str:
+        digest = hashlib.sha256()
+        for name in self.names:
+            digest.update((self.path / name).read_bytes())
+        return digest.hexdigest()
 
     def part(self, first: int, end: int) -> Self:
         """The frames from `first` up to `end`, as a source of their own."""
@@ -57,22 +69,24 @@ def open_frame_folder(path: Path) -> FrameFolder:
         raise UnreadableError(str(error.strerror).lower()) from None
     if not names:
         raise UnreadableError("the folder holds no images")
-    checksum, size, stats = 0, None, []
+    checksum, size, deep, stats = 0, None, False, list[os.stat_result]()
     for name in names:
         try:
             tail, stat = _tail(folder / name)
             if not tail.endswith(WHOLE_FILE_ENDINGS):
                 size = decode_image((folder / name).read_bytes()).size
-            elif size is None:
+            if not stats:
                 with Image.open(folder / name) as image:
-                    size = image.size
+                    size, deep = image.size, is_deep(image.mode)
         except DECODING_ERRORS:
             raise UnreadableError(f"its frame {name} cannot be decoded") from None
         checksum = zlib.crc32(stat.st_size.to_bytes(8) + tail, checksum)
         stats.append(stat)
     assert size is not None
     file_bytes, stamp = sum(stat.st_size for stat in stats), stamp_of(folder, stats)
-    return FrameFolder(folder, len(names), size, file_bytes, f"{checksum:08x}", stamp, tuple(names))
+    return FrameFolder(
+        folder, len(names), size, file_bytes, f"{checksum:08x}", stamp, tuple(names), deep
+    )
 
 
 def _tail(path: Path) -> tuple[bytes, os.stat_result]:

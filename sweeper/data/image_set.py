@@ -5,12 +5,8 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
-
-import numpy as np
-from PIL import Image
 
 from sweeper.core.errors import BadInputError
 from sweeper.core.text import counted
@@ -18,14 +14,14 @@ from sweeper.core.units import format_size
 from sweeper.data.geometry import nearest_step
 from sweeper.data.image_file import ImageFile
 from sweeper.data.image_groups import group_images
-from sweeper.data.images import DECODING_ERRORS, is_deep
+from sweeper.data.images import is_deep, white_level
 from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, Split, natural_key
 from sweeper.data.notes import Notes
 from sweeper.data.opening import open_each
 from sweeper.data.sides import divide, note_missing_classes
 from sweeper.data.source import Size, UnreadableError
 
-_DEPTH_SAMPLE, _SHAPE_SAMPLE = 64, 100
+_SHAPE_SAMPLE = 100
 _MODES = {
     "L": "grey",
     "LA": "grey",
@@ -118,15 +114,10 @@ def _contents(items: Sequence[ImageItem]) -> list[str]:
 
 
 def _with_common_white(items: Sequence[ImageItemT], notes: Notes) -> Sequence[ImageItemT]:
-    """A 12-bit camera writes 16-bit files, which would look almost black."""
     deep = [item.image for item in items if is_deep(item.image.mode)]
     if not deep:
         return items
-    brightest = 0.0
-    for source in deep[:: 1 + len(deep) // _DEPTH_SAMPLE]:
-        with suppress(*DECODING_ERRORS), Image.open(source.path) as image:
-            brightest = max(brightest, float(np.nan_to_num(np.asarray(image), posinf=0).max()))
-    white = 1 if brightest <= 1 else 2 ** max(8, math.ceil(math.log2(brightest + 1))) - 1
+    white = white_level([image.path for image in deep])
     notes.reading.append(
         f"In {counted(len(deep), 'image')} of more than 8 bits, 0 is black and {white:,} is white."
     )

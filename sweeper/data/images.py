@@ -1,6 +1,9 @@
 """Decoding one image file, no larger than it is needed."""
 
 import io
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +41,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 DECODING_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+_DEPTH_SAMPLE = 64
 _FILTERED_FACTOR = 2.0  # of a reduction; the rest is by averaging whole blocks, which is quicker
 
 
@@ -48,6 +52,15 @@ def is_image(name: str) -> bool:
 def is_deep(mode: str) -> bool:
     """Grey of more than 8 bits, which `convert` would clip."""
     return mode.startswith(("I", "F"))
+
+
+def white_level(deep_files: Sequence[Path]) -> int:
+    """From a sample, since a 12-bit camera writes 16-bit files that would look almost black."""
+    brightest = 0.0
+    for path in deep_files[:: 1 + len(deep_files) // _DEPTH_SAMPLE]:
+        with suppress(*DECODING_ERRORS), Image.open(path) as image:
+            brightest = max(brightest, float(np.nan_to_num(np.asarray(image), posinf=0).max()))
+    return 1 if brightest <= 1 else (1 << max(8, math.ceil(math.log2(brightest + 1)))) - 1
 
 
 def orientation_of(image: Image.Image) -> int:

@@ -21,6 +21,8 @@ class DataRequest:
     seed: int = 0  # for making a split
     options: DataOptions = field(default_factory=DataOptions)
     on_progress: OnProgress = lambda done, total: None
+    # Each item's side in the sweep that is being resumed. What that sweep settled stays so.
+    settled_split: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ def divide(
 ) -> tuple[list[ItemT], list[ItemT]]:
     """Training and validation items. `contents` is equal for identical files."""
     noun = notes.noun
+    settled = request.settled_split or {}
     if any(sides.values()):
         in_val = [sides[item.name] == "val" for item in items]
         notes.reading.append("The split is the data set's own.")
@@ -61,6 +62,8 @@ def divide(
         labels = [item.label * is_stratified for item in items]
         chosen = choose_val_groups(labels, joined, request.seed)
         in_val = [group in chosen for group in joined]
+        if settled.keys() == {item.name for item in items}:
+            in_val = [settled[item.name] == "val" for item in items]
         notes.reading.append(
             f"The split was made with seed {request.seed}, {'class by class, ' * is_stratified}"
             f"keeping each of {counted(len(set(joined)), 'group')} on one side. "
@@ -89,14 +92,21 @@ def divide(
     notes.problem_with(
         "Groups on both sides of the split, which flatters the score", on_both_sides(groups.names)
     )
-    notes.problem_with(
-        f"Validation {noun}s that are copies of training {noun}s",
-        [
-            it.name
-            for it, key, side in zip(items, contents, in_val, strict=True)
-            if side and key in copied
-        ],
-    )
+    copies = {
+        item.name
+        for item, content, is_val in zip(items, contents, in_val, strict=True)
+        if is_val and content in copied and item.name not in settled
+    }
+    for name in sorted(copies):
+        notes.leave_out(name, f"a validation {noun} that is a copy of a training {noun}")
+    val = [item for item in val if item.name not in copies]
+    if not val:
+        notes.reading.append(f"Its validation {noun}s are all copies, so the others are divided.")
+        kept = [at for at, is_val in enumerate(in_val) if not is_val]
+        groups = Groups([groups.names[at] for at in kept], groups.origin)
+        unsplit = dict.fromkeys(item.name for item in train)
+        contents = [contents[at] for at in kept]
+        return divide(request, train, unsplit, groups, contents, notes, is_stratified)
     if repeated := len(items) - len(set(zip(contents, in_val, strict=True))):
         notes.reading.append(f"Copies of another file on the same side: {counted(repeated, noun)}.")
     return train, val

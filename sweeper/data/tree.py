@@ -17,7 +17,11 @@ from sweeper.data.split import GivenSplit
 
 SHEET_SUFFIX = ".contact-sheet.png"
 SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found", "__pycache__")
-_OUR_OWN = ("journal.db", "mlflow.db", "sweeper-mlflow.db")  # results may lie inside the data's folder
+_OUR_OWN = (
+    "journal.db",
+    "mlflow.db",
+    "sweeper-mlflow.db",
+)  # results may lie inside the data's folder
 _MAX_DEPTH = 16
 _PATH = "a folder, a file or a pattern such as gt/*_ids.png, from the data's folder"
 PATH_OPTIONS = tuple(

@@ -27,9 +27,10 @@ class Cgroup:
         """The room under the tightest limit, counting page cache as room."""
         rooms = []
         for folder in self._folders("memory"):
-            limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
-            if limit.isdigit():
-                rooms.append(max(0, int(limit) - held_in(folder)))
+            # Past `memory.high` a group is throttled, which would spoil any timing.
+            for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+                if (limit := _read(folder / name)).isdigit():
+                    rooms.append(max(0, int(limit) - held_in(folder)))
         return min(rooms, default=None)
 
     def oom_kills(self) -> int | None:

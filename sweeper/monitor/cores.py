@@ -3,19 +3,25 @@
 import os
 import platform
 import re
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from sweeper.monitor import slurm
 from sweeper.monitor.cgroup import Cgroup
 
 _CPUINFO = Path("/proc/cpuinfo")
 
 
 def usable_cores(cgroup: Cgroup | None = None) -> list[int]:
-    """Allowed cores, no more than the container's quota, with hyperthreads side by side."""
+    """Allowed cores, within the quota of a container or Slurm, with hyperthreads side by side."""
     cores = sorted(os.sched_getaffinity(0), key=lambda core: (_first_sibling(core), core))
-    quota = (cgroup or Cgroup()).cpu_quota()
-    return cores if quota is None else cores[: max(1, int(quota))]
+    quotas = filter(None, ((cgroup or Cgroup()).cpu_quota(), slurm.cores()))
+    count = max(1, int(min([len(cores), *quotas])))
+    # Containers on one host see the same cores, and would all crowd on the first. Each has a
+    # name of its own, which stays the same for all our processes.
+    first = zlib.crc32(platform.node().encode()) % (len(cores) // count) * count
+    return cores[first : first + count]
 
 
 def share_out(cores: Sequence[int], slots: int) -> tuple[tuple[int, ...], ...]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from sweeper.monitor import slurm
 from sweeper.monitor.cgroup import Cgroup, read_counters
 
 
@@ -50,10 +51,10 @@ def peak_above_now_bytes() -> int:
 
 
 def available_bytes() -> int:
-    """What could still be allocated before the machine or the container runs out."""
+    """What could still be allocated before the machine, container or Slurm job runs out."""
     machine = psutil.virtual_memory().available
-    container = Cgroup().free_memory_bytes()
-    return machine if container is None else min(machine, container)
+    limits = Cgroup().free_memory_bytes(), slurm.memory_bytes()
+    return min([machine, *(limit for limit in limits if limit is not None)])
 
 
 def shared_memory_bytes() -> int:

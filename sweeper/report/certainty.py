@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from sweeper.core.events import Epoch
-from sweeper.core.front import Point, front_of, overruled, points_of, standing_points
+from sweeper.core.front import Point, front_of, overruled, points_of, shown_front, standing_points
 from sweeper.core.goal import format_metric
 from sweeper.core.headline import Estimate
 from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
@@ -97,7 +97,7 @@ def _origin(state: SweepState, trial: Trial, score: Estimate, is_chosen: bool) -
 
 def _rivals(state: SweepState, pick: Point) -> str | None:
     """The other points of the front whose scores may equal the pick's, the closest first."""
-    others = front_of(standing_points(state))
+    others = shown_front(state)
     alike = [
         f"trial {point.trial.number} ({format_metric(point.metric)})"
         for point in sorted(others, key=lambda point: abs(point.metric - pick.metric))

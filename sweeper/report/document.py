@@ -3,7 +3,7 @@
 from typing import Any
 
 from sweeper.core.config import Config
-from sweeper.core.front import default_pick, front_of, standing_points
+from sweeper.core.front import default_pick, shown_front
 from sweeper.core.intervals import Intervals
 from sweeper.core.ranks import step_facts
 from sweeper.core.state import SweepState
@@ -133,7 +133,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
     spec, intervals = state.spec, Intervals.for_sweep(state)
     return sweep_overview(folder, state) | {
         "busy_fraction": state.busy_fraction,
-        "front": [point.trial.number for point in front_of(standing_points(state))],
+        "front": [point.trial.number for point in shown_front(state)],
         "baseline": state.baseline.number if state.baseline else None,
         "anchor": state.anchor.number if state.anchor else None,
         "plan": plan_document(state),
@@ -149,6 +149,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "lost_nodes": [it.name for it in state.hardware.nodes if it not in state.nodes],
         "weights": {name: it.model_dump(mode="json") for name, it in spec.weights.items()},
         "notes": list(spec.notes),
+        "data_problems": list(spec.data.problems),
         "trials": [
             trial_facts(state, trial)
             | {
@@ -156,6 +157,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
                 "nodes": list(trial.nodes),
                 "other_metrics": trial.other_metrics,
                 "curve": [_shown(state, it.metric if it.is_scored else None) for it in trial.curve],
+                "stopped_early_after": trial.stopped_early_after,
                 "confirmed_metrics": [score.metric for score in trial.confirmed.values()],
                 "metric_interval": bounds(intervals.of(trial)),
                 "log": str(folder.log(trial.number)),

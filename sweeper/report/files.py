@@ -9,6 +9,7 @@ from typing import Any
 from sweeper.core.config import format_config
 from sweeper.core.files import write_file
 from sweeper.core.state import SweepState
+from sweeper.core.text import printable
 from sweeper.report.document import trial_table
 from sweeper.report.page.render import render_page
 from sweeper.report.pareto import pareto_plot
@@ -33,7 +34,7 @@ def result_files(folder: SweepFolder, state: SweepState) -> ResultFiles:
         folder.recommended: config,
         folder.script: script_of(invocation) if invocation else None,
         **rendered,
-        folder.table: _as_csv(trial_table(state)),
+        folder.table: as_csv(trial_table(state)),
         folder.plot: draw_png(plot),
         folder.report: render_page(folder, state, plot),
     }
@@ -50,16 +51,18 @@ def write_results(files: ResultFiles) -> None:
                 path.chmod(path.stat().st_mode | stat.S_IXUSR)
 
 
-def _as_csv(rows: list[dict[str, Any]]) -> str:
+def as_csv(rows: list[dict[str, Any]]) -> str:
     text = io.StringIO()
     columns = list(dict.fromkeys(column for row in rows for column in row)) or ["number"]
     writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
+    writer.writerow({column: _as_cell(column) for column in columns})
     writer.writerows({column: _as_cell(value) for column, value in row.items()} for row in rows)
     return text.getvalue()
 
 
 def _as_cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    if not isinstance(value, str):
+        return value
+    text = printable(value)  # a bare carriage return would start a new row
+    return f"'{text}" if value.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -15,9 +15,11 @@ def notices(state: SweepState) -> list[str]:
         _percentages(state),
         _unlike_slots(state),
         _lost_nodes(state),
+        _early_stops(state),
         warning,
     )
-    return [DEMO_NOTICE] * state.spec.is_demo + [*state.spec.notes, *filter(None, found)]
+    demo = [DEMO_NOTICE] if state.spec.is_demo else []
+    return [*demo, *state.spec.notes, *state.spec.data.problems, *filter(None, found)]
 
 
 def _wrong_way(state: SweepState) -> str | None:
@@ -51,6 +53,20 @@ def _percentages(state: SweepState) -> str | None:
             "`recommend --within 1`."
         )
     return None
+
+
+def _early_stops(state: SweepState) -> str | None:
+    stops = [
+        f"trial {trial.number} after epoch {trial.stopped_early_after}"
+        for trial in state.trials
+        if trial.stopped_early_after
+    ]
+    if not stops:
+        return None
+    return (
+        f"The command stopped early by itself, and that score counts: {some_of(stops)}. "
+        "Times for a whole run are for all its epochs."
+    )
 
 
 def _unlike_slots(state: SweepState) -> str | None:

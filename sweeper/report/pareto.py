@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.front import default_pick, front_of, points_of, standing_points
+from sweeper.core.front import default_pick, points_of, shown_front
 from sweeper.core.goal import format_metric
 from sweeper.core.intervals import Intervals, TimeIntervals
 from sweeper.core.knobs import format_knobs
 from sweeper.core.ranks import RANKS_KNOB, ranks_of
+from sweeper.core.secrets import without_secrets
 from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted
@@ -81,7 +82,7 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
 
     dot = _dot_maker(state, varied)
     points, pick, baseline = points_of(state.trials), default_pick(state), state.baseline
-    front = [point.trial.number for point in front_of(standing_points(state))]
+    front = [point.trial.number for point in shown_front(state)]
     stand_in = stand_in_of(state)
     finished = {point.trial.number: dot(point.trial) for point in points}
     rest = [it for it in state.trials if it.epoch_time_s and it.number not in finished]
@@ -163,7 +164,9 @@ def _score_so_far(state: SweepState, trial: Trial) -> float | None:
 
 def _title(spec: SweepSpec) -> str:
     if spec.command and spec.data.path is None:
-        return " ".join(Path(it).name.strip("{}") for it in spec.command.arguments[:2])
+        return " ".join(
+            Path(it).name.strip("{}") for it in without_secrets(spec.command).arguments[:2]
+        )
     return f"{spec.name} on {spec.data_name}{' (generated)' * spec.is_demo}"
 
 

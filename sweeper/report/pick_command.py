@@ -3,6 +3,7 @@
 from typing import Any
 
 from sweeper.command.invocation import Invocation
+from sweeper.core.secrets import without_secrets
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.store.folder import SweepFolder
@@ -17,8 +18,9 @@ def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Inv
     if spec.command is None:
         return None
     outputs = folder.pick_dir(trial.number).absolute()
+    own_config = {"config_text": spec.command.config_text}  # a private file, which the run needs
     return Invocation(
-        command=spec.command,
+        command=without_secrets(spec.command).model_copy(update=own_config),
         knobs=trial.knobs,
         trial_dir=outputs,
         epochs=state.run_epochs,
@@ -28,6 +30,7 @@ def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Inv
         max_ram_bytes=spec.limits.max_ram_bytes or 0,
         cid_file=outputs / "container.id",
         data_dir=spec.data.path,
+        is_shown=True,
     )
 
 

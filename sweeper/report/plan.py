@@ -12,6 +12,8 @@ from sweeper.core.trial import BASELINE, Trial
 from sweeper.core.units import format_duration
 from sweeper.report.fidelity import describe_fidelity
 
+_ENOUGH_TRIALS = 6  # finished ones, which disprove a forecast of too few
+
 
 def plan_lines(state: SweepState) -> list[str]:
     plan, data = state.plan, state.spec.data
@@ -62,12 +64,15 @@ def budget_warning(state: SweepState) -> str | None:
 def too_few_trials(state: SweepState) -> str | None:
     """A warning, if the budget has no room for a meaningful front."""
     needed_s = state.plan.needed_budget_s if state.plan else None
-    if needed_s is None or needed_s <= state.budget_s:
+    finished = sum(trial.status == "complete" for trial in state.trials)
+    if needed_s is None or needed_s <= state.budget_s or finished >= _ENOUGH_TRIALS:
         return None
+    command, data = state.spec.command, state.spec.data
+    takes_parts = command is None or data.path or "data_fraction" in command.placeholders
     return (
-        "This budget is too short for a meaningful front: only the very fastest configurations "
-        f"can be trained. It would take --budget {format_budget(needed_s)}, or fewer --epochs, "
-        "or a smaller --data-fraction."
+        "This budget is too short for a meaningful front: few trials can be trained. It would "
+        f"take --budget {format_budget(needed_s)}, or fewer --epochs"
+        + (", or a smaller --data-fraction." if takes_parts else ".")
     )
 
 

@@ -12,6 +12,7 @@ from sweeper.core.front import (
     front_of,
     pick_from,
     points_of,
+    shown_front,
     standing_points,
     usual_wishes,
 )
@@ -94,7 +95,11 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
     headline = Headline(state, pick, chosen_by)
     score, anchor = headline.score(), compare(state, pick, headline, state.anchor)
     has_learnt, warnings = _against_chance(state, pick, state.anchor)
-    context = (baseline_note(state), higher_fidelity_note(state, pick.trial))
+    context = (
+        baseline_note(state),
+        _next_faster(state, pick) if chosen_by else None,
+        higher_fidelity_note(state, pick.trial),
+    )
     details = [
         _why(state, points, pick, score, anchor, wishes if trial is None else None),
         comparison_details(state, pick, anchor),
@@ -123,6 +128,20 @@ def score_and_time(state: SweepState, trial: Trial) -> str:
     if trial.metric is None or not state.spec.has_metric:
         return pace
     return f"{state.spec.metric_name} {format_metric(trial.metric)}, {pace}"
+
+
+def _next_faster(state: SweepState, pick: Point) -> str | None:
+    """If the baseline itself is the pick, what the first step away from it would gain and lose."""
+    anchor = state.anchor
+    faster = [it for it in shown_front(state) if SAME_TIME * it.epoch_time_s < pick.epoch_time_s]
+    if anchor is None or pick.trial.number != anchor.number or not faster:
+        return None
+    point = faster[-1]
+    headline = Headline(state, point, None)
+    said = headline_sentence(
+        state, point, headline.score(), compare(state, point, headline, anchor)
+    )
+    return f"The next faster choice is trial {point.trial.number}. {said}"
 
 
 def _candidates(state: SweepState, wishes: Wishes) -> list[Point]:
@@ -204,7 +223,7 @@ def _why(
     if state.spec.has_metric:
         facts += f", {name} {format_metric(score.value)} {describe_fidelity(state)}"
     if wishes is None:
-        return f"{facts}. It is {'on' if pick in front_of(points) else 'not on'} the front."
+        return f"{facts}. It is {'on' if pick in shown_front(state) else 'not on'} the front."
     allowed = list(filter(wishes.allow, points))
     among = " that meets your limits" if len(allowed) < len(points) else ""
     if sum(map(wishes.allow, points_of(state.trials))) == 1:

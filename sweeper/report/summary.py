@@ -1,13 +1,13 @@
 """A sweep in sentences and table rows, the same in the terminal, the report and MLflow."""
 
-import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.core.command import NOTHING_READ
-from sweeper.core.front import default_pick, front_of, overruled, points_of, standing_points
+from sweeper.core.front import default_pick, overruled, points_of, shown_front, standing_points
 from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs, format_value
+from sweeper.core.secrets import shown_arguments
 from sweeper.core.space import Choice
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted, some_of
@@ -64,7 +64,7 @@ def setting(state: SweepState) -> list[str]:
     shared, varied = state.baseline.knobs if state.baseline else spec.baseline, varied_knobs(state)
     classes = f"{len(data.classes)} classes, " if len(data.classes) > 1 else ""
     return [
-        f"Command: {shlex.join(spec.command.arguments)}"
+        f"Command: {shown_arguments(spec.command.arguments)}"
         if spec.command
         else f"Data: {data.path or 'generated'} ({classes}{data.train:,} for "
         f"training, {data.val:,} for validation)",
@@ -162,14 +162,14 @@ def varied_knobs(state: SweepState) -> list[str]:
 
 def front_trials(state: SweepState) -> list[Trial]:
     """Fastest first, then the stand-in and the baseline if they are not among them."""
-    trials = [point.trial for point in front_of(standing_points(state))]
+    trials = [point.trial for point in shown_front(state)]
     trials += filter(None, [state.anchor, state.baseline])
     return list({trial.number: trial for trial in trials}.values())
 
 
 def roles_of(state: SweepState) -> dict[int, list[str]]:
     """Each trial's `ROLES`, by its number."""
-    roles = {point.trial.number: ["front"] for point in front_of(standing_points(state))}
+    roles = {point.trial.number: ["front"] for point in shown_front(state)}
     if pick := default_pick(state):
         roles[pick.trial.number].append("pick")
     if state.baseline:

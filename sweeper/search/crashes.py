@@ -1,5 +1,7 @@
 """Telling configurations that crash from a sweep in which everything does."""
 
+import errno
+
 from sweeper.core.command import NOTHING_READ
 from sweeper.core.endings import kind_of_cause
 from sweeper.core.state import SweepState
@@ -18,6 +20,8 @@ def common_crash(state: SweepState) -> str | None:
         and not any(trial.curve for trial in state.trials)
     ):
         return state.crashes[-1].cause  # other knobs will not mend a pattern
+    if state.crashes and _lacks_a_data_file(state, cause := state.crashes[-1].cause):
+        return f"a file of the data is gone ({cause}). Put it back, and `sweeper resume`"
     if not _latest_are_alike(state):
         return None
     latest = state.crashes[-_ALIKE:]
@@ -41,6 +45,14 @@ def trial_to_recheck(state: SweepState) -> Trial | None:
         return None  # one is under way
     idle = [trial for trial in _sound_trials(state) if trial.status != "running"]
     return min(idle, key=lambda trial: trial.epoch_time_s or 0, default=None)
+
+
+def _lacks_a_data_file(state: SweepState, cause: str) -> bool:
+    """Probes read few items and so still pass, while every training would crash."""
+    data = state.spec.data
+    folders = [it.parent if it.suffix else it for it in (data.path, data.named_as) if it]
+    is_of_the_data = any(f"'{folder}/" in cause for folder in folders)
+    return state.spec.command is None and is_of_the_data and f"[Errno {errno.ENOENT}]" in cause
 
 
 def _latest_are_alike(state: SweepState) -> bool:

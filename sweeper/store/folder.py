@@ -71,6 +71,13 @@ class SweepFolder:
         """For those of a command that the user runs."""
         return self.path / "picks" / _run_name(trial, None)
 
+    def keep_private(self) -> None:
+        """Shuts others out of all that may hold a command's secrets. The rest is for sharing."""
+        for path in (self.logs, self.trial_dir(0).parent, self.pick_dir(0).parent):
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            path.chmod(0o700)
+        self.journal.chmod(0o600)
+
     def read_state(self) -> SweepState:
         was_running = self.is_running  # first, lest a sweep that ends meanwhile look killed
         state = SweepState(Journal(self.journal).read_new())

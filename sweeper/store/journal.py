@@ -24,15 +24,16 @@ class Journal:
         self._path = path
         self._last_read = 0
 
-    def create(self, first: list[Entry]) -> None:
+    def create(self, first: list[Entry], is_private: bool = False) -> None:
         """Appears whole or not at all, so that any journal that exists can be resumed."""
         partial = self._path.with_name(f".{self._path.name}.partial")
         partial.unlink(missing_ok=True)
+        partial.touch(0o600 if is_private else 0o644)
         schema = (
             f"PRAGMA user_version = {FORMAT};"
             "CREATE TABLE entries (id INTEGER PRIMARY KEY, entry TEXT NOT NULL);"
         )
-        self._write(partial, "rwc", first, schema)
+        self._write(partial, "rw", first, schema)
         partial.replace(self._path)
 
     def append(self, entry: Entry) -> None:
@@ -59,6 +60,8 @@ class Journal:
                 f"{self._path} has an entry that this sweeper does not know "
                 f"({error.errors()[0]['msg']}). It is damaged, or from a newer sweeper."
             ) from None
+        if [number for number, _ in rows] != [self._last_read + 1 + it for it in range(len(rows))]:
+            raise BadInputError(f"{self._path} is damaged: some of its entries are missing.")
         if not self._last_read and len(rows) < 2:  # a journal is made with two entries
             raise BadInputError(f"{self._path} is damaged: it does not say what the sweep was.")
         self._last_read = rows[-1][0] if rows else self._last_read

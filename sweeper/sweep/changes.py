@@ -1,11 +1,14 @@
-"""Refusing to resume a sweep whose file has been edited."""
+"""Refusing to resume a sweep whose file or code has been edited."""
 
 from sweeper.core.command import Command
 from sweeper.core.command_file import parse_command
 from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import format_value
 from sweeper.core.spec import SpaceFile, SweepSpec
+from sweeper.core.state import SweepState
 from sweeper.core.sweep_file import read_sweep_file
+from sweeper.core.text import some_of
+from sweeper.sweep.code import code_digests
 from sweeper.sweep.settings import describe_space_file
 from sweeper.training.sweepable import AnySweepable
 
@@ -18,6 +21,14 @@ def refuse_edited_file(spec: SweepSpec, task: AnySweepable) -> None:
         now = describe_space_file(file, task)
         if differences := _space_differences(spec.space_file, now):
             raise changed(f"the space in {now.path} has", differences)
+
+
+def refuse_edited_code(state: SweepState) -> None:
+    """Until a trial has trained, a broken script may be mended."""
+    now = code_digests(state.spec)
+    edited = [path for path, digest in state.code.items() if now.get(path, digest) != digest]
+    if edited and any(trial.curve for trial in state.trials):
+        raise changed(f"the code in {some_of(edited)} has", None)
 
 
 def changed(what: str, how: str | None) -> BadInputError:

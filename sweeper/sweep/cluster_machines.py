@@ -82,7 +82,9 @@ class _Cluster(Machines):
         self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
     ) -> dict[str, Site]:
         waiting = self._waiting("reading the data on each node", self._clock.left_s)
-        taken = self._agents.call(NodeAgent.take_data, spec, pack_task(spec.task), on_wait=waiting)
+        taken = self._agents.call(
+            NodeAgent.take_data, spec, pack_task(spec.task), data.manifest(), on_wait=waiting
+        )
         for member, (_, fingerprint) in taken.items():
             if fingerprint != spec.data.fingerprint:
                 manifest = self._agents.call(NodeAgent.manifest, on_wait=waiting)[member]

@@ -1,9 +1,12 @@
 """What a file with a `command` means for a sweep, a training or a timing."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from sweeper.command.kept_weights import keeping_weights
+from sweeper.command.outputs import refuse_existing_outputs
 from sweeper.command.task import CommandTask, check_command, check_limits, find_programs
 from sweeper.core.command import Command
 from sweeper.core.command_file import parse_command
@@ -14,6 +17,7 @@ from sweeper.core.spec import Limits
 from sweeper.core.sweep_file import SweepFile
 from sweeper.core.yaml_tree import Node
 from sweeper.data.index import DataIndex
+from sweeper.sweep.observer import Observer
 from sweeper.training.sweepable import AnySweepable
 from sweeper.training.task import AnyTask, Task
 
@@ -28,6 +32,8 @@ def command_task(file: SweepFile, given: Sequence[Node], has_data: bool) -> Comm
     knobs = command_knobs(command, [*own[:-1], *given, *own[-1:]])
     with file.entries["command"].located():
         check_command(command, has_data or "data" in file.entries)
+        if not command.is_container:  # whose paths are not ours
+            refuse_existing_outputs(command.arguments, command.folder)
     return CommandTask(command, knobs)
 
 
@@ -77,6 +83,11 @@ def command_notes(
     elif storage is None:
         raise BadInputError("on a cluster, a command's trials need --storage for their folders.")
     return check_limits(command, limits, hardware)
+
+
+def guarding_weights(command: Command | None, observer: Observer) -> AbstractContextManager[None]:
+    """For as long as the command is tried out."""
+    return keeping_weights(command.folder, observer.note) if command else nullcontext()
 
 
 def data_fraction_for(

@@ -31,14 +31,16 @@ def read_data(
     seed: int,
     on_progress: OnProgress,
     options: OptionValues | None = None,
+    manifest: dict[str, list[str]] | None = None,
 ) -> DataIndex[Any]:
-    """Demo data if `path` is None."""
+    """Demo data if `path` is None. A sweep that has begun keeps the split of its `manifest`."""
+    split = {name: side for name, (side, *_) in manifest.items()} if manifest else None
     if path is None:
         if options:
             raise BadInputError("data options say how your own data is read. Pass --data too.")
         if isinstance(task, CommandTask):
             return NO_DATA
-        return task.read_data(DataRequest(_demo_folder(task), seed))
+        return task.read_data(DataRequest(_demo_folder(task), seed, settled_split=split))
     if is_own_data(task, path):
         return task.read_data(DataRequest(path, seed, DataOptions(options)))
     if not path.exists():
@@ -48,7 +50,8 @@ def read_data(
     marker = marker_above(path)
     if marker and not marker.is_finished:
         raise BadInputError(f"{path} is an unfinished copy. Run the same `sweeper prepare` again.")
-    data = task.read_data(DataRequest(path.absolute(), seed, DataOptions(options), on_progress))
+    request = DataRequest(path.absolute(), seed, DataOptions(options), on_progress, split)
+    data = task.read_data(request)
     if marker is None:
         return data
     shrunk = f"This is a copy that was shrunk to a shorter side of {marker.shorter_side} pixels."
@@ -70,6 +73,7 @@ def summarise(
         val_by_class=tuple(data.label_counts("val").values()),
         chance=task.chance(data),
         fingerprint=data.fingerprint(),
+        problems=tuple(data.problems),
     )
     if not isinstance(task, CommandTask):
         return summary

@@ -37,7 +37,9 @@ class NodeAgent:
             has_memory_monitor=os.environ.get("RAY_memory_monitor_refresh_ms") != "0",  # noqa: SIM112
         )
 
-    def take_data(self, spec: SweepSpec, files: TaskFiles | None) -> tuple[Site, str]:
+    def take_data(
+        self, spec: SweepSpec, files: TaskFiles | None, manifest: dict[str, list[str]]
+    ) -> tuple[Site, str]:
         """Also the fingerprint of what was read."""
         if files:
             spec = spec.model_copy(update={"task": files.unpack(self._scratch / "task")})
@@ -46,7 +48,9 @@ class NodeAgent:
         if spec.command:
             find_programs(spec.command)
         task = CommandTask.of(spec) if spec.command else load_task(spec.task)
-        self._data = read_data(task, spec.data.path, spec.seed, lambda *_: None, spec.data.options)
+        self._data = read_data(
+            task, spec.data.path, spec.seed, lambda *_: None, spec.data.options, manifest
+        )
         self._stock = Stock(spec, task, self._data, self._scratch)
         return self._stock.site, self._data.fingerprint()
 

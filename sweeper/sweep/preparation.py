@@ -14,9 +14,10 @@ from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import KnobValues
 from sweeper.core.ranks import RANKS_KNOB, rank_counts
 from sweeper.core.resuming import resumed_spec
-from sweeper.core.space import Space
+from sweeper.core.space import Space, fixed
 from sweeper.core.spec import Limits, SweepSpec, open_knobs
 from sweeper.core.units import format_bytes, format_duration
+from sweeper.data.cache_store import CacheStore
 from sweeper.data.index import DataIndex, OnProgress
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.changes import changed, refuse_edited_file
@@ -91,6 +92,13 @@ def prepare_new(
         task, settings.data, settings.seed, _within_budget(clock, observer), settings.data_options
     )
     settings, space, baseline = _settings_and_space(settings, data, hardware)
+    if task.has_footage and not hardware.nodes and not _can_cache(settings):
+        notes.append(
+            "The cache's folder cannot be written to, so every trial runs with cache=false. "
+            "--cache-dir names another."
+        )
+        space = Space(domains=space.domains | {"cache": fixed(False)})
+        baseline |= {"cache": False}
     weights = gather_weights(
         task,
         data,
@@ -169,9 +177,9 @@ def prepare_again(
         raise BadInputError("this sweep ran on demo data. Start a new one for your own data.")
     if path and not request.data and not path.exists():
         raise BadInputError(f"the data is no longer at {path}. Pass its new place as --data.")
-    data = read_data(task, path, spec.seed, _within_budget(clock, observer), spec.data.options)
+    before, on_progress = folder.read_manifest(), _within_budget(clock, observer)
+    data = read_data(task, path, spec.seed, on_progress, spec.data.options, before)
     if data.fingerprint() != spec.data.fingerprint:
-        before = folder.read_manifest()
         raise changed("the data has", describe_changes(before, data.manifest()) if before else None)
 
     added = {
@@ -198,6 +206,11 @@ def _settings_and_space(
         with suppress(BadInputError):
             return demo, *build_space(demo, data, hardware)
     return settings, *build_space(settings, data, hardware)
+
+
+def _can_cache(settings: Settings) -> bool:
+    """A folder that the user named is refused later, if need be."""
+    return settings.cache.folder is not None or CacheStore(settings.cache).is_usable()
 
 
 def _stocked(

@@ -9,6 +9,7 @@ from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.files import write_file
 from sweeper.core.front import Wishes
 from sweeper.core.price import Prices
+from sweeper.core.secrets import holds_secrets
 from sweeper.core.spec import SweepSpec
 from sweeper.core.state import SweepState
 from sweeper.report.pick_command import pick_invocation
@@ -64,6 +65,8 @@ def recommend_from(
         files[invocation.config] = invocation.config_text
     for path, content in files.items():
         try:
+            if path != output and holds_secrets(sweep.state.spec.command):
+                sweep.folder.keep_private()
             path.parent.mkdir(parents=True, exist_ok=True)
             write_file(path, content)
         except OSError as error:
@@ -90,6 +93,8 @@ def save_results(folder: SweepFolder, state: SweepState, observer: Observer) -> 
     from sweeper.report.files import result_files, write_results
 
     try:
+        if holds_secrets(state.spec.command):
+            folder.keep_private()
         write_results(result_files(folder, state))
     except OSError as error:
         observer.note(f"The result files could not be written: {error.strerror}.")

@@ -14,11 +14,17 @@ from sweeper.core.files import scratch_folder
 from sweeper.core.hardware import Hardware
 from sweeper.core.knobs import format_knobs
 from sweeper.core.ladder import Ladder
+from sweeper.core.secrets import holds_secrets
 from sweeper.core.state import SweepState
+from sweeper.diagnosis.causes import crowding
+from sweeper.monitor.job_sampler import others_cores
 from sweeper.store.folder import SweepFolder, find_sweep, refuse_if_used, unused_folder
 from sweeper.store.journal import Journal
+from sweeper.sweep.changes import refuse_edited_code
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.cluster_machines import cluster_at
+from sweeper.sweep.code import code_digests
+from sweeper.sweep.command_settings import guarding_weights
 from sweeper.sweep.explain import asked_values
 from sweeper.sweep.ladder import anchor_for, ladder_around, usual_values
 from sweeper.sweep.machines import Machines, ThisMachine
@@ -124,6 +130,7 @@ def _run_again(
     sweep: Sweep, request: ResumeRequest, clock: BudgetClock, observer: Observer
 ) -> Iterator[_Run]:
     folder, state = sweep.folder, sweep.state
+    refuse_edited_code(state)
     tracking_uri = stored_tracking_uri(state.spec, request.tracking_uri)
     with _machines(request.address or state.address, clock, observer) as machines:
         prepared = prepare_again(request, folder, state.spec, machines, clock, observer)
@@ -185,6 +192,7 @@ def _begin_again(
         address=run.prepared.machines.address,
         added_knobs=added,
         ladder=ladder,
+        code=code_digests(run.prepared.spec),
     )
     Journal(run.folder.journal).append(entry := _entry(started, run.clock))
     state.apply(entry)
@@ -198,16 +206,21 @@ def _begin(run: _Run, max_trials: int | None) -> SweepState:
         max_trials=max_trials,
         slot_ram_bytes=run.prepared.slot_ram_bytes,
         address=run.prepared.machines.address,
+        code=code_digests(run.prepared.spec),
     )
     entries = [_entry(event, run.clock) for event in (created, started)]
-    Journal(run.folder.journal).create(entries)
+    Journal(run.folder.journal).create(entries, holds_secrets(run.prepared.spec.command))
     return SweepState(entries)
 
 
 def _announce(run: _Run, state: SweepState, folder: SweepFolder | None) -> None:
     run.observer.sweep_started(folder, state)
-    for finding in (*run.prepared.data.reading, *run.prepared.data.problems):
+    for finding in run.prepared.data.reading:
         run.observer.note(finding)
+    hardware = run.prepared.hardware
+    cores = {core for slot in hardware.slots for core in slot}
+    if not hardware.nodes and (crowded := crowding(others_cores(cores), len(cores))):
+        run.observer.note(f"Warning: {crowded} `taskset` gives each sweep cores of its own.")
     if notice := run.prepared.ready_cache():
         run.observer.note(notice)
 
@@ -234,9 +247,12 @@ def _search(run: _Run, state: SweepState, stop: threading.Event) -> None:
     from sweeper.sweep.conductor import Conductor  # bad input should not wait for Optuna
 
     prepared = run.prepared
+    if holds_secrets(state.spec.command):
+        run.folder.keep_private()
     conductor = Conductor(prepared, run.folder, state, run.clock, stop, run.observer, run.only_plan)
     if not conductor.is_over():
-        prepared.machines.run_jobs(conductor, prepared.hardware, run.folder)
+        with guarding_weights(state.spec.command, run.observer):
+            prepared.machines.run_jobs(conductor, prepared.hardware, run.folder)
     conductor.close()
 
 

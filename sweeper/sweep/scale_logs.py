@@ -28,7 +28,8 @@ _WORDS = {
     "sixteen": 16,
 }
 _IN_A_NAME = re.compile(
-    r"(?<![a-z\d])(\d{1,3})(?:[-_ ]?(?:gpu|rank)|x(?!\d))"  # 8gpu, 8xV100
+    r"(?<![a-z\d])(\d{1,3})(?:[-_ ]?(?:gpu|rank)"  # 8gpu
+    r"|x(?=[a-z]|[-_ ](?:[avhptl]|[rg]tx[-_ ]?)\d))"  # 8xV100, but not the schedule of `fpn_3x`
     r"|(?:gpus|ranks)[-_= ]?(\d{1,3})(?!\d)|^(\d{1,3})$"
 )
 _WARM_UP_SHARE = 0.2  # of the rates in a log

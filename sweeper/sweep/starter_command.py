@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from sweeper.command.outputs import fixed_outputs
 from sweeper.core.errors import BadInputError
 from sweeper.core.placeholders import as_template
 from sweeper.core.space import Range
@@ -37,6 +38,9 @@ def command_file(
     if data:
         command = _with_data_dir(command, data)
     notes = ["Say under `results` how it prints its score, unless it prints `sweeper:` lines."]
+    for output in list(fixed_outputs(command)):
+        command[output.at] = output.for_trials
+        notes.append(f"{output.option} now names each trial's own folder, not {output.path}.")
     text = "# Run this with: sweeper run THIS_FILE\n"
     text += f"command: {json.dumps(command, ensure_ascii=False)}\n{settings}"
     if "epochs" not in found:
@@ -54,6 +58,10 @@ def command_file(
     text += "# What you run today, and the values to try.\nbaseline:\n"
     text += "".join(f"  {name}: {value}\n" for name, value in found.items())
     text += "knobs:\n" + "".join(f"  {name}: {_around(name, it)}\n" for name, it in found.items())
+    notes.append(
+        f"It sweeps {', '.join(found)}. For other settings that cost time, such as the frames or "
+        "the model's size, put {NAME} in the command and list its values under `knobs`."
+    )
     if "workers" in found:
         text += "speed_knobs: [workers] # these cannot change the score\n"
     return text, tuple(notes)

@@ -31,6 +31,11 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
             f"{path} is a spec of {spec.network.name}, which goes with the task "
             f"{spec.network.task}, not {settings.task_reference}."
         )
+    if "of_seq_length" in spec.knobs and "rgb_seq_length" not in spec.knobs:
+        raise BadInputError(
+            f"{path} trains on optical flow, and our task reads RGB, so its figures would say "
+            f"nothing of yours. `sweeper tao sweep {path}` sweeps TAO itself."
+        )
     found = locate(spec, Mounts() if settings.data else read_mounts(), settings.data)
     options: OptionValues = {}
     if not any(name.endswith(PLACE_OPTIONS) for name in settings.data_options):

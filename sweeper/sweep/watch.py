@@ -1,7 +1,6 @@
 """Diagnosing any program from outside: one that we start, or one that is running."""
 
 import os
-import shlex
 import signal
 import subprocess
 import threading
@@ -11,7 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from sweeper.command.kept_weights import keeping_weights
+from sweeper.command.outputs import existing_outputs
 from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.secrets import shown_arguments
 from sweeper.core.units import format_duration
 from sweeper.diagnosis.job_use import LEAST_STEADY_S, Ending, JobUse, Watch, job_use
 from sweeper.diagnosis.job_words import ending
@@ -49,9 +51,15 @@ def watch_command(
 
     `environment` is its whole environment; by default, ours.
     """
-    budget_s, command = _checked(budget_s), shlex.join(arguments)
+    budget_s, command = _checked(budget_s), shown_arguments(arguments)
+    # A sweep file's command has been checked, and its folder made.
+    if folder is None and (output := next(existing_outputs(arguments, Path()), None)):
+        raise BadInputError(
+            f"{output.option} names {output.path}, which exists, and a run that is cut short "
+            "would write over it. Name a new place."
+        )
     kills = kernel_oom_kills()
-    with stop_requests() as stop:
+    with stop_requests() as stop, keeping_weights(folder or Path.cwd(), observer.note):
         process = _start(arguments, environment, folder)
         tree = JobTree(process.pid, owns_session=True)
         try:
@@ -81,7 +89,7 @@ def watch_process(
             f"--pid {pid}: no such process is running here. `ps -ef` lists them; inside a "
             "container they have other numbers than on the host."
         )
-    command = shlex.join(arguments_of(pid))
+    command = shown_arguments(arguments_of(pid))
     if stat.name == TORCH_WORKER:
         raise BadInputError(f"--pid {pid} is a loader's worker. Pass its parent, {stat.parent}.")
     with stop_requests() as stop:

@@ -214,7 +214,7 @@ def _cautions(old: Spec, new: Spec, knobs: KnobValues) -> list[str]:
         found.append(f"With TFRecords, TAO ignores {' and '.join(idle)}.")
     if network.is_yolo and (ranks := int(knobs.get(RANKS_KNOB, 1))) > 1:
         found.append(f"TAO multiplies YOLO's learning rate by the number of GPUs, here {ranks}.")
-    if network.is_action and changed & {"rgb_seq_length", "input_type"}:
+    if network.is_action and changed & {"rgb_seq_length", "of_seq_length", "input_type"}:
         found.append(
             "Check that the pretrained weights suit the new clip: 2d and 3d have their own, and "
             "for 2d TAO averages the first layer over the frames without rescaling it."

@@ -1,24 +1,16 @@
 """A spec's file. Its text is kept as it is, so a change touches nothing but its own value."""
 
-import codecs
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from sweeper.core.errors import BadInputError
-from sweeper.core.text import first_bytes
-from sweeper.core.units import format_bytes
+from sweeper.core.text import decoded, read_bytes
 from sweeper.tao import proto_text, yaml_text
 from sweeper.tao.entry import PASTED, Entry, Lines, Value
 
 _MAX_BYTES = 2**20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 _YAML_SIGN = re.compile(r"\b(model_type|label_map|rgb_seq_length|train_dataset_dir)\W? *:")
 _PROTO_SIGN = re.compile(r"^[^#\r\n]*_config\s*:?\s*[{<]", re.MULTILINE)
 
@@ -105,27 +97,9 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    raw = first_bytes(path, _MAX_BYTES + 1)
-    if len(raw) > _MAX_BYTES:
-        raise BadInputError(f"{path} is over {format_bytes(_MAX_BYTES)}, too large for a spec.")
-    text, encoding = _decoded(raw, path)
+    text, encoding = decoded(read_bytes(path, _MAX_BYTES), path)
     plain = text.translate(PASTED)  # by content: specs are saved under any extension
     is_yaml = bool(_YAML_SIGN.search(plain)) or (
         path.suffix.lower() in (".yaml", ".yml") and not _PROTO_SIGN.search(plain)
     )
     return Document(path, text, is_yaml, encoding)
-
-
-def _decoded(raw: bytes, path: Path) -> tuple[str, str]:
-    """Unlike `read_text`, this keeps line ends and the byte-order mark."""
-    encodings = [name for mark, name in _MARKS.items() if raw.startswith(mark)][:1]
-    if not encodings and 0 in raw[:2]:
-        encodings = ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ("utf-8", "cp1252"):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text, encoding
-    raise BadInputError(f"{path} is not a text file. Save it as UTF-8 text.")

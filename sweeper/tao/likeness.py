@@ -26,6 +26,8 @@ def our_knobs(spec: Spec) -> KnobValues:
     knobs |= {RANKS_KNOB: 1, "amp": knobs.get("amp", False)}
     if network.is_action:
         knobs.pop("input_height", None)
+        if flow_frames := knobs.pop("of_seq_length", None):  # our task reads RGB alone
+            knobs.setdefault("rgb_seq_length", flow_frames)
         return knobs | {"optimizer": "sgd", "persistent_workers": False}
     knobs.pop("lr", None)  # it belongs to a model and its loss, and ours are others
     width, height = map(nearest_step, spec.size)

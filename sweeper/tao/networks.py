@@ -69,7 +69,9 @@ def _rate(key: str, absent: float | None = None) -> Setting:
     return Setting(Knob("lr", 1.0, "", minimum=1e-12), key, absent)
 
 
-def action(is_old: bool) -> Network:
+def action(is_old: bool, model_type: str = "rgb") -> Network:
+    """`model_type` is `rgb`, `of` for optical flow, or `joint` for both."""
+    streams = {"of": ("of",), "joint": ("rgb", "of")}.get(model_type, ("rgb",))
     model, train, data = (it + "_config" * is_old for it in ("model", "train", "dataset"))
     height, width = (
         (f"{data}.output_shape.0", f"{data}.output_shape.1")
@@ -77,7 +79,10 @@ def action(is_old: bool) -> Network:
         else ("model.input_height", "model.input_width")
     )
     settings = (
-        _whole("rgb_seq_length", f"{model}.rgb_seq_length", 3),
+        *(
+            _whole(f"{it}_seq_length", f"{model}.{it}_seq_length", 3 if it == "rgb" else 10)
+            for it in streams
+        ),
         _choice("sample_strategy", f"{model}.sample_strategy", "random_interval", "consecutive"),
         _whole("sample_rate", f"{model}.sample_rate", 1),
         _whole("clips_per_video", f"{data}.clips_per_video", 1),
@@ -97,7 +102,7 @@ def action(is_old: bool) -> Network:
         size_step=1,
         backbone_key=f"{model}.backbone",
         depth_key=None,
-        weights_key=f"{model}.rgb_pretrained_model_path",
+        weights_key=f"{model}.{streams[0]}_pretrained_model_path",
         version="3/4" if is_old else "5/6",
     )
 

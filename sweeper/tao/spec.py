@@ -130,7 +130,8 @@ def _action_network(document: Document) -> Network:
     shape = document.find("dataset_config.output_shape")
     if shape and len(shape.children) != 2:
         raise document.error(shape, "write `output_shape` as [height, width].")
-    return networks.action(is_old=bool(old))
+    model_type = document.value("model_config.model_type" if old else "model.model_type", str)
+    return networks.action(bool(old), (model_type or "rgb").lower())
 
 
 def _proto_network(document: Document) -> Network:

@@ -17,11 +17,14 @@ from sweeper.tao.traps import traps_of_text
 
 _FOLDER = files("sweeper.tao") / "sweeps"
 _IMAGE = "nvcr.io/nvidia/tao/tao-toolkit"
-_TAGS = {"3/4": "4.0.0-pyt", "5/6": "5.5.0-pyt", "": "5.0.0-tf1.15.5"}
+_TAGS = {"3/4": "4.0.0-pyt", "5/6": "6.0.0-pyt", "": "5.0.0-tf1.15.5"}
 _MOST_EPOCHS = 10
 _ACTION_ARGUMENTS = {
     "3/4": "-r, /sweeper/results, -k, {key}",
-    "5/6": "results_dir=/sweeper/results",
+    # The spec's own folder, checkpoint and GPUs are those of the real run.
+    "5/6": """results_dir=/sweeper/results,
+    train.results_dir=/sweeper/results/train, train.resume_training_checkpoint_path=null,
+    "train.num_gpus={{gpus_per_trial}}", "train.gpu_ids=[0]", train.checkpoint_interval=1""",
 }
 _ACTION_RESULTS = {
     "3/4": r"""  first_epoch: 0
@@ -30,12 +33,18 @@ _ACTION_RESULTS = {
     - 'val_acc_1=(?P<metric>[\d.]+)'""",
     "5/6": """  file: results/train/status.json
   keys: {epoch: epoch, metric: kpi.val_acc, loss: kpi.train_loss, epoch_time_s: time_per_epoch}""",
+    # TAO 5 numbers no epochs there, so each validation counts as one.
+    "5": """  file: results/train/status.json
+  keys: {metric: kpi.val_acc}""",
 }
+_RESUME_KEYS = ("resume_training_checkpoint_path", "training_config.resume_model_path")
 
 
 def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tuple[str, list[str]]:
     """Its text, and what to mend before it is run."""
     network, domains, baseline = spec.network, _domains(spec), _baseline(spec)
+    _refuse_resuming(spec)
+    is_tao_5 = network.version == "5/6" and ":5." in (image or "")
     volumes = [f"-v, {_word(f'{host}:{inner}')}" for host, inner in mounts.pairs]
     volumes += [f"--user, {_word(mounts.user)}"] if mounts.user else []
     given = [*domains, *[RANKS_KNOB] * network.is_action]
@@ -48,13 +57,21 @@ def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tupl
         arguments=_ACTION_ARGUMENTS.get(network.version, "").format(
             key=_word(spec.text("encryption_key") or "nvidia_tao")
         ),
-        results=_ACTION_RESULTS.get(network.version, ""),
+        results=_ACTION_RESULTS.get("5" if is_tao_5 else network.version, ""),
         epochs=min(spec.epochs or _MOST_EPOCHS, _MOST_EPOCHS),
         speed_knobs=f"[{', '.join(it for it in LOADER_KNOBS if it in domains)}]",
         baseline="\n".join(f"  {name}: {json.dumps(baseline[name])}" for name in domains),
         knobs="\n".join(f"  {name}: {domain}" for name, domain in domains.items()),
     )
     return text, _notes(spec, mounts)
+
+
+def _refuse_resuming(spec: Spec) -> None:
+    for key in _RESUME_KEYS:
+        if (entry := spec.document.find(key)) and spec.text(key):
+            raise spec.document.error(
+                entry, f"`{entry.name}` would make every trial resume that run. Remove it."
+            )
 
 
 def _baseline(spec: Spec) -> KnobValues:
@@ -75,8 +92,8 @@ def _domains(spec: Spec) -> dict[str, str]:
         domains |= around("input_size", *sizes)
     if lr := float(own.get("lr", 0)):
         domains["lr"] = f"{{low: {lr / 3:.2g}, high: {lr * 10:.2g}, log: true}}"
-    if network.is_action:
-        domains |= around("rgb_seq_length", 3, 8, 16, 32)
+    for name in (it for it in own if it.endswith("_seq_length")):
+        domains |= around(name, 3, 8, 16, 32)
     if network.is_yolo:
         domains |= around("mosaic_prob", 0.0)
     if network.name == "unet":

@@ -77,11 +77,12 @@ def _common(spec: Spec) -> Found:
 def _action(spec: Spec) -> Found:
     knobs, network = spec.knobs, spec.network
     model, train = network.section("model"), network.section("train")
-    frames, clips = int(knobs["rgb_seq_length"]), int(knobs["clips_per_video"])
+    lengths = {name: int(it) for name, it in knobs.items() if name.endswith("_seq_length")}
+    frames, clips = sum(lengths.values()), int(knobs["clips_per_video"])
     if frames * clips >= _MANY_DECODES:
         yield (
             "decoding",
-            _key(spec, "rgb_seq_length"),
+            _key(spec, next(iter(lengths))),
             f"Each epoch decodes {frames * clips} full-size files a video ({clips} × {frames} "
             "frames) on the CPU, and keeps none, so the GPU may wait. `sweeper diagnose --spec` "
             "measures that, and `sweeper prepare --spec` writes smaller frames.",

@@ -14,6 +14,7 @@ from mlflow.entities import Metric, Param, Run, RunTag
 
 from sweeper.core.front import default_pick
 from sweeper.core.knobs import format_value
+from sweeper.core.secrets import holds_secrets
 from sweeper.core.state import SweepState
 from sweeper.core.trial import Trial
 from sweeper.report import summary
@@ -25,7 +26,6 @@ from sweeper.store.folder import SweepFolder
 from sweeper.tracking.description import description_tags
 from sweeper.tracking.follower import RunAddress
 from sweeper.tracking.labels import description, trial_run_name
-from sweeper.tracking.local_store import EXPERIMENT_PREFIX
 from sweeper.tracking.store import Store
 
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
@@ -186,7 +186,13 @@ class Mirror:
         columns = list(dict.fromkeys(column for row in front for column in row))
         # `log_table` can only append, so its format and tag are written here.
         table = {"columns": columns, "data": [[row.get(it) for it in columns] for row in front]}
-        files = {path.name: it for path, it in results.items()}
+        # The pick's own config file holds the command's secrets, if it has any.
+        may_share_all = not holds_secrets(state.spec.command)
+        files = {
+            path.name: content
+            for path, content in results.items()
+            if may_share_all or path.parent == self._folder.path
+        }
         with tempfile.TemporaryDirectory() as staging:
             for name, content in (files | {_FRONT_TABLE: json.dumps(table)}).items():
                 if content is not None:
@@ -231,7 +237,7 @@ def _run_name(state: SweepState, name: str) -> str:
 def _experiment(store: Store, state: SweepState) -> tuple[str, str | None]:
     """The name of the sweep's experiment, and its id if it exists. A deleted experiment keeps
     its name, so its successor is numbered."""
-    name = first_name = f"{EXPERIMENT_PREFIX}{state.spec.name}"
+    name = first_name = f"{store.experiment_prefix}{state.spec.name}"
     numbers = itertools.count(2)
     while experiment := store.client.get_experiment_by_name(name):
         if experiment.lifecycle_stage != "deleted":

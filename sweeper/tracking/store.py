@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 from mlflow.store import db_migrations
 
 from sweeper.core.errors import SweeperError
-from sweeper.tracking.local_store import is_ours, local_store, mark_as_ours
+from sweeper.tracking.local_store import EXPERIMENT_PREFIX, is_ours, local_store, mark_as_ours
 from sweeper.tracking.uri import is_server
 
 _ABANDONED_S = 120
@@ -25,11 +25,14 @@ _ARTIFACTS = "mlflow-artifacts"
 class Store:
     client: MlflowClient
     artifact_location: str | None  # None leaves it to the server
+    experiment_prefix: str = EXPERIMENT_PREFIX
 
 
 def open_store(uri: str | None, sweep_folder: Path) -> Store:
     """For a SQLite store this changes the working folder, as a URL cannot spell every path."""
     file = local_store(uri, sweep_folder)
+    if uri and uri.startswith("databricks"):
+        return Store(MlflowClient(uri), None, _databricks_prefix(uri))
     if is_server(uri):
         return Store(MlflowClient(uri), None)
     if file is None:
@@ -45,6 +48,14 @@ def open_store(uri: str | None, sweep_folder: Path) -> Store:
     client = MlflowClient(f"sqlite:///{file.name}")
     _follow_move(file, artifacts)
     return Store(client, artifacts)
+
+
+def _databricks_prefix(uri: str) -> str:
+    """An experiment's name is a path there, in a folder that exists: the user's own."""
+    from databricks.sdk import WorkspaceClient
+
+    user = WorkspaceClient(profile=uri.partition("://")[2] or None).current_user.me()
+    return f"/Users/{user.user_name}/sweeper-"
 
 
 def _refuse_migration(uri: str) -> None:

@@ -31,6 +31,7 @@ from sweeper.training.team import ALONE, Team
 from sweeper.training.transfer import Transfer
 
 _STEPS_BETWEEN_CHECKS = 50  # looking at the loss makes the host wait for the GPU
+_FP16_OVERFLOWS = 2  # checks in a row; the scaler skips such a step, and training goes on
 _FEWEST_SAMPLES = 2  # for batch norm
 _PRECISION_NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 
@@ -121,7 +122,7 @@ class Trainer:
     def run_epoch(self, number: int, validates: bool = True) -> Epoch:
         """Trains through epoch `number`, from 1. Without `validates` the result has no score."""
         started = time.perf_counter()
-        data_wait_s, load = 0.0, LoadCost()
+        data_wait_s, load, overflows = 0.0, LoadCost(), 0
         loss_sum = torch.zeros((), device=self.device)
         for count, step in enumerate(self.steps(number), start=1):
             if count == 1 and self._compiled is not None and not self._are_norms_settled:
@@ -129,8 +130,11 @@ class Trainer:
             data_wait_s, load = data_wait_s + step.data_wait_s, load + step.load
             loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples * step.is_counted
             is_due = count % _STEPS_BETWEEN_CHECKS == 0 or count == len(self.train_loader)
-            if is_due and not math.isfinite(loss := float(step.result)):
-                raise DivergedError(f"the loss became {loss} in epoch {number}")
+            if is_due:
+                loss = float(step.result)
+                overflows = 0 if math.isfinite(loss) else overflows + 1
+                if overflows > (_FP16_OVERFLOWS if self._scaler.is_enabled() else 0):
+                    raise DivergedError(f"the loss became {loss} in epoch {number}")
         self.synchronize()
         trained = time.perf_counter()
         split = TimeSplit(

@@ -10,6 +10,7 @@ from sweeper.core.knobs import Knob, KnobValue, KnobValues
 from sweeper.data.geometry import SIZE_STEP, input_size, nearest_step
 from sweeper.data.image_set import ImageItemT, fitted_size
 from sweeper.data.index import DataIndex, ItemT
+from sweeper.data.names import words_of
 from sweeper.training.task import Task
 from sweeper.training.weights import WeightsSource
 
@@ -38,11 +39,16 @@ JITTER = Knob(
     "jitter", 0.1, "How far each edge of a crop moves", minimum=0, maximum=0.45, cost="none"
 )
 HORIZONTAL_FLIP, VERTICAL_FLIP = (
-    Knob(name, default, f"Chance of {what}", minimum=0, maximum=1, cost="none")
-    for name, default, what in (
-        ("horizontal_flip_prob", 0.5, "mirroring; 0 if left and right are different classes"),
-        ("vertical_flip_prob", 0.0, "turning upside down"),
+    Knob(name, 0.0, f"Chance of {what}", minimum=0, maximum=1, cost="none")
+    for name, what in (
+        ("horizontal_flip_prob", "mirroring, which is wrong if it changes a class"),
+        ("vertical_flip_prob", "turning upside down"),
     )
+)
+# Words of class names that a mirror would change: sides, directions, and digits or letters.
+_HANDED = re.compile(
+    r"\b(left|right|lh|rh|lt|rt|l|r|cw|ccw|(counter|anti)?clockwise|east|west|port|starboard|"
+    r"arrow|digit|letter|speed limit)\b|^(left|right)|^[a-z]$"
 )
 BACKBONE_KNOBS = BACKBONE, PRETRAINED, FROZEN_FRACTION, BACKBONE_LR_FACTOR
 QUICK_KNOBS: KnobValues = {
@@ -98,6 +104,13 @@ class TimmTask(Task[ItemT]):
 class PyramidTask(TimmTask[ImageItemT]):
     """One that needs the backbone's feature maps, with `input_size` for the width and
     `INPUT_HEIGHT`."""
+
+    def defaults_for(self, data: DataIndex[ImageItemT]) -> KnobValues:
+        """Boxes and masks are mirrored with their image, unless a class is handed."""
+        names = [" ".join(words_of(name)) for name in data.classes]
+        are_digits = set("0123456789") == set(names) and data.counted == "boxes"
+        is_handed = are_digits or any(map(_HANDED.search, names))
+        return {HORIZONTAL_FLIP.name: 0.0 if is_handed else 0.5}
 
     def check_value(self, name: str, value: KnobValue) -> None:
         super().check_value(name, value)

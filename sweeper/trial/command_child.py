@@ -2,7 +2,6 @@
 
 import itertools
 import resource
-import shlex
 import shutil
 import sys
 import time
@@ -18,6 +17,7 @@ from sweeper.command.timing import throughput_of, timing_of
 from sweeper.command.watcher import Watcher
 from sweeper.core.command import NOTHING_READ
 from sweeper.core.events import JobEnded, JobTimed, Outcome
+from sweeper.core.secrets import masked, shown_arguments
 from sweeper.core.text import printable
 from sweeper.monitor.processes import adopt_orphans
 from sweeper.trial.channel import Channel, Heartbeat
@@ -28,6 +28,8 @@ from sweeper.trial.job import Job, Remark
 
 _PROBE_STEPS = 199  # no epoch is likely to have just so many
 _REMARK_S = 120.0
+_FAILURE_SIGNS = ("Traceback (most recent call last)", "Execution status: FAIL")
+_LAST_LINES = 200
 _SAVED_S = 1.0  # for which a checkpoint must have been left alone
 
 
@@ -78,6 +80,13 @@ class _CommandWork:
             return self.train(may_resume=False)
         if command.evaluate and not reporter.has_diverged:
             self._evaluate(watcher, reporter)
+        trained = max((epoch.number for epoch in watcher.log.epochs), default=done)
+        if (
+            not reporter.has_diverged
+            and trained < (job.last_epoch or job.epochs)
+            and _tells_of_failure(watcher.tail)
+        ):
+            raise _EndedError(ending_for_output(0, job.id, watcher.tail, "the command"))
         if problem := reporter.report_rest():
             raise self._failure(watcher, *problem, expects=problem[1].startswith(NOTHING_READ))
         if reporter.reported >= (last := job.last_epoch or job.epochs):
@@ -182,7 +191,8 @@ class _CommandWork:
         if invocation.cid_file.exists():  # of the step before
             print(clean_up(invocation))
         filled = invocation.filled(arguments)
-        print(f"--- {job.kind} on {job.place}: {shlex.join(filled)}", flush=True)
+        shown = masked(shown_arguments(filled), invocation.secret_values)
+        print(f"--- {job.kind} on {job.place}: {shown}", flush=True)
         try:
             exit_code = watcher.run(arguments, has_enough, on_figures)
         except UnreadableFigureError as error:
@@ -232,6 +242,11 @@ class _CommandWork:
                 f". Expected {printable(watcher.expectation())[:400]}. {last_words(watcher.tail)}"
             )
         return _EndedError(JobEnded(job=self._job.id, outcome=outcome, cause=cause))
+
+
+def _tells_of_failure(tail: Sequence[str]) -> bool:
+    """A wrapper such as TAO 5's may exit with code 0 after a crash, which is no early stop."""
+    return any(sign in line for line in tail[-_LAST_LINES:] for sign in _FAILURE_SIGNS)
 
 
 def _has_saved(invocation: Invocation, watcher: Watcher) -> bool:

@@ -1,6 +1,8 @@
 """Reporting a command's epochs as a trial's."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 
 from sweeper.command.epochs import SeenEpoch
 from sweeper.command.figures import Figures
@@ -11,6 +13,8 @@ from sweeper.core.command import NOTHING_READ
 from sweeper.core.events import Epoch, EpochFinished, JobTimed, Outcome, Score
 from sweeper.trial.channel import Channel
 from sweeper.trial.job import Job
+
+_BEST_FILE = ".sweeper-best-score"
 
 
 class EpochReporter:
@@ -64,7 +68,37 @@ class EpochReporter:
             self._report(closed[:-1] if latest.number <= job.epochs else [])
             return problem
         self._report(closed)
+        if latest.number < self._last:
+            self._report_early_stop(*next(it for it in reversed(closed) if self._has_score(it[0])))
         return None
+
+    def _has_score(self, epoch: SeenEpoch) -> bool:
+        return epoch.metric is not None or self._command.goal == "none"
+
+    def _report_early_stop(self, scored: SeenEpoch, time: EpochTime) -> None:
+        """The program has finished by its own rule, so its score stands for the epochs left."""
+        print(f"It stopped early by itself, with its score from epoch {scored.number}.")
+        job, unmeasured = self._job, EpochTime(time.seconds, is_steady=False)
+        for number in range(self.reported + 1, job.epochs + 1):
+            seen = replace(scored, number=number) if number == job.epochs else SeenEpoch(number, 0)
+            epoch = self._epoch(seen, unmeasured, self._score(scored.metric or 0.0))
+            self._send(epoch.model_copy(update={"is_trained": False}))
+        self.reported = job.epochs
+
+    def _score(self, metric: float) -> float:
+        """With `best_epoch`, the best so far. It is kept in a file, to outlast a pause."""
+        if not self._command.results.best_epoch:
+            return metric
+        file = self._job.invocation().trial_dir / _BEST_FILE
+        with suppress(OSError, ValueError):
+            best = min if self._command.goal == "minimize" else max
+            metric = best(metric, float(file.read_text()))
+        file.write_text(repr(metric))
+        return metric
+
+    def _send(self, epoch: Epoch) -> None:
+        job = self._job
+        self._channel.send(EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name))
 
     def _problem(self, latest: SeenEpoch) -> tuple[Outcome, str] | None:
         epochs, number = self._job.epochs, latest.number
@@ -76,13 +110,11 @@ class EpochReporter:
                 hint = "If its epoch 0 is no training epoch, add `first_epoch: 1` under `results`"
             return "crashed", f"it reported {number} epochs, and not {epochs}. {hint}"
         if number < self._last:
-            hint = (
-                "Only trials of equal length compare, so turn any early stopping off, "
-                "or lower `epochs` to what every run reaches"
-            )
-            if number + 1 == self._last and self._watcher.log.first_epoch == 1:
-                hint += "; or if it counts from 0, add `first_epoch: 0` under `results`"
-            return "crashed", f"it exited with code 0 after {number} of {epochs} epochs. {hint}"
+            ended = f"it exited with code 0 after {number} of {epochs} epochs"
+            if not any(self._has_score(seen) for seen, _ in self._known):
+                return "crashed", f"{NOTHING_READ} metric: {ended}"
+            if number == 1 and not self._watcher.log.is_numbered:
+                return "crashed", f"{ended}. If it reports only once, write `epochs: 1`"
         if number == epochs and latest.metric is None and self._command.goal != "none":
             return "crashed", f"{NOTHING_READ} metric in its last epoch"
         return None
@@ -102,17 +134,15 @@ class EpochReporter:
                 self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
 
     def _report(self, closed: list[tuple[SeenEpoch, EpochTime]]) -> None:
-        job, by_number = self._job, {seen.number: (seen, time) for seen, time in closed}
+        by_number = {seen.number: (seen, time) for seen, time in closed}
         for scored, scored_time in closed:
             metric = 0.0 if self._command.goal == "none" else scored.metric
             if metric is None or scored.number <= self.reported:
                 continue
+            metric = self._score(metric)
             for number in range(self.reported + 1, scored.number + 1):
                 unseen = SeenEpoch(number, 0), EpochTime(scored_time.seconds, is_steady=False)
-                epoch = self._epoch(*by_number.get(number, unseen), metric)
-                self._channel.send(
-                    EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name)
-                )
+                self._send(self._epoch(*by_number.get(number, unseen), metric))
             self.reported = scored.number
 
     def _epoch(self, seen: SeenEpoch, time: EpochTime, metric: float) -> Epoch:

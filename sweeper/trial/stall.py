@@ -5,6 +5,7 @@
 _PAUSE_MULTIPLE = 20
 _IDLE_FLOOR_S = 60.0
 _COMPUTING_FLOOR_S = 600.0
+_STARTING_FLOOR_S = 600.0  # a command may wait for a download, a lock or a licence
 _COMPUTING_SHARE = 0.1  # of a core
 
 
@@ -29,6 +30,11 @@ class StallWatch:
             self._computing_at = now
         self._cpu_time_s, self._cpu_read_at = cpu_time_s, now
 
+    def skip(self, suspended_s: float) -> None:
+        """Time for which the trial was not allowed to run is no silence of its own."""
+        self._progress_at += suspended_s
+        self._computing_at += suspended_s
+
     def silence_s(self, now: float) -> float:
         return now - self._progress_at
 
@@ -36,13 +42,19 @@ class StallWatch:
         """For how long the trial has neither advanced nor computed."""
         return now - max(self._progress_at, self._computing_at)
 
-    def has_hung(self, now: float, is_stepping: bool = True, knows_pace: bool = True) -> bool:
+    def has_hung(
+        self,
+        now: float,
+        is_stepping: bool = True,
+        knows_pace: bool = True,
+        is_starting: bool = False,
+    ) -> bool:
         """A command may rightly compute in silence all through its first epoch."""
         if self._timeout_s is not None and is_stepping:
             # Building the model is not a step, and a short timeout is meant for steps.
             floor_s = 0.0 if self.has_started and knows_pace else _IDLE_FLOOR_S
             return self.silence_s(now) > max(self._timeout_s, floor_s)
         patience_s = max(_PAUSE_MULTIPLE * self._longest_pause_s, self._timeout_s or 0)
-        if self.idle_s(now) > max(patience_s, _IDLE_FLOOR_S):
+        if self.idle_s(now) > max(patience_s, _STARTING_FLOOR_S if is_starting else _IDLE_FLOOR_S):
             return True
         return knows_pace and self.silence_s(now) > max(patience_s, _COMPUTING_FLOOR_S)

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from sweeper.command.cleanup import CleanupGuard
-from sweeper.core.events import EpochFinished, JobEnded, Outcome
+from sweeper.core.events import EpochFinished, JobEnded, JobTimed, Outcome
 from sweeper.core.units import format_duration
 from sweeper.monitor.job_tree import TORCH_WORKER
 from sweeper.monitor.memory import kernel_oom_kills
@@ -28,9 +28,11 @@ _RAM_INTERVAL_S = 0.1
 _SURVEY_INTERVAL_S = 0.5
 _KILL_PATIENCE_S = 10.0
 _SUSPICIOUSLY_IDLE_S = 2.0
+_HANG_HINT = "If it only waited, pass a longer --stall-timeout"
 _SILENT = ("building", "compiling")  # no steps, so a timeout that is meant for steps does not hold
 _PREPARING = ("filling", "compiling", "starting")
 _MOST_STACKS = 20
+_SUSPENDED_S = 10.0
 
 
 class Supervisor:
@@ -46,6 +48,7 @@ class Supervisor:
         self._seen_pids: set[int] = set()
         self._ending: JobEnded | None = None  # the first verdict stands
         self._ending_at = self._started_at = self._ram_read_at = self._surveyed_at = 0.0
+        self._awake_at = self._suspended_s = 0.0
         self._activity: Activity | None = None
         self._prepared_at, self._has_seen_epoch = 0.0, False
         self._stall: StallWatch | None = None  # from when the child exists
@@ -86,7 +89,9 @@ class Supervisor:
 
     def _watch(self) -> int:
         while True:
-            for message in self._launcher.receive(_RAM_INTERVAL_S):
+            messages = list(self._launcher.receive(_RAM_INTERVAL_S))
+            self._note_suspension()
+            for message in messages:
                 now = time.monotonic()
                 if isinstance(message, ChildExited):
                     return message.exit_code
@@ -99,13 +104,37 @@ class Supervisor:
                     self._stall.saw_progress(now, was_step=self._activity not in _SILENT)
                     self._pass_on(message)
             if self._stall:
-                self._check(self._stall, time.monotonic())
+                self._check(self._stall, self._awake_at)
+
+    def _note_suspension(self) -> None:
+        """We wake several times a second, unless Ctrl-Z, SIGSTOP or a scheduler stopped us all."""
+        before, self._awake_at = self._awake_at, time.monotonic()
+        if self._stall is None or (gap_s := self._awake_at - before) < _SUSPENDED_S:
+            return
+        self._stall.skip(gap_s)
+        self._started_at += gap_s
+        self._prepared_at += gap_s
+        self._suspended_s += gap_s
+        self._log(f"Suspended for {format_duration(gap_s)}, so this epoch's time does not count.")
+
+    def _without_suspension(self, report: EpochFinished) -> EpochFinished:
+        """The pause fell in whichever part of the epoch is long enough to hold it."""
+        epoch, gap_s = report.epoch, self._suspended_s
+        times_s = {
+            name: getattr(epoch, name) for name in ("train_time_s", "val_time_s", "data_wait_s")
+        }
+        shortened = {name: time_s - gap_s for name, time_s in times_s.items() if time_s > gap_s}
+        if epoch.is_scored:  # a command's unscored epochs arrive late, with the next score
+            self._suspended_s = 0.0
+        changes = shortened | {"is_steady": False, "split": None}
+        return report.model_copy(update={"epoch": epoch.model_copy(update=changes)})
 
     def _pass_on(self, report: Report) -> None:
         if isinstance(report, JobEnded):
             self._decide(report.outcome, report.cause, report.may_be_transient)
         elif isinstance(report, EpochFinished):
             self._has_seen_epoch = True
+            report = self._without_suspension(report) if self._suspended_s else report
             self._reports.put(report.model_copy(update={"usage": self._gauges.usage()}))
         elif isinstance(report, Progress):
             if report.pid not in self._python_pids:
@@ -114,6 +143,9 @@ class Supervisor:
             if not report.is_from_worker:
                 self._note_activity(report.activity)
                 self._reports.put(report)
+        elif self._suspended_s and isinstance(report, JobTimed):
+            if self._job.kind in ("probe", "timing"):
+                self._kill("interrupted", "it was suspended while it was being timed")
         else:
             self._reports.put(report)
 
@@ -147,9 +179,10 @@ class Supervisor:
                 self._kill("host_oom", cause, may_be_transient=cause.endswith(MACHINE_SHORT))
                 return
         give_up_s = self._job.give_up_s
-        if stall.has_hung(now, self._activity not in _SILENT, self._knows_pace):
+        is_stepping, is_starting = self._activity not in _SILENT, self._activity == "starting"
+        if stall.has_hung(now, is_stepping, self._knows_pace, is_starting):
             silence = format_duration(stall.silence_s(now))
-            self._decide("hung", f"no progress for {silence}; its log has the stacks")
+            self._decide("hung", f"no progress for {silence}; its log has the stacks. {_HANG_HINT}")
             self._dump_stacks()
             kill_all(descendants(self._launcher.server))
         elif (

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from .listing import ListedClip
 
 _PART_SUFFIX = re.compile(r"[_-](c|clip|part|seg|segment|chunk)_?\d+$", re.IGNORECASE)
+_BARE_NUMBER = re.compile(r"[ _-]\d+$")
 
 
 def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
@@ -29,6 +30,9 @@ def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
             ]
             if _are_groups(groups, clips):
                 return groups, f"the file name without its class, such as {known[0]!r}"
+        sources = [_BARE_NUMBER.sub("", stem) for stem in stems]
+        if sources != stems and _are_groups(sources, clips):
+            return sources, f"the file name without its last number, such as {sources[0]!r}"
     return files_of(clips), "the source video"
 
 
@@ -50,8 +54,9 @@ def _subject(stem: str, label: str) -> str:
 
 
 def _are_groups(names: Sequence[str], clips: Sequence[ListedClip]) -> bool:
-    """Names that recur, yet leave every class at least two groups to split."""
+    """Names that recur, yet leave most classes at least two groups to split."""
     by_class = defaultdict(set)
     for name, clip in zip(names, clips, strict=True):
         by_class[clip.label].add(name)
-    return len(set(names)) < len(names) and all(len(it) > 1 for it in by_class.values())
+    splittable = sum(len(groups) > 1 for groups in by_class.values())
+    return len(set(names)) < len(names) and splittable > len(by_class) / 2

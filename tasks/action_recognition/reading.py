@@ -1,7 +1,7 @@
 """From a folder or CSV list to checked clips, split into training and validation."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,8 @@ from sweeper.core.data_options import DataOption, DataOptions
 from sweeper.core.errors import BadInputError
 from sweeper.core.text import some_of
 from sweeper.data.frames import FrameFolder, open_frame_folder
+from sweeper.data.image_groups import GROUP_OPTION, asked_groups
+from sweeper.data.images import white_level
 from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, natural_key
 from sweeper.data.lists import from_lists_or_folders
 from sweeper.data.notes import Notes
@@ -26,7 +28,7 @@ from sweeper.data.video_index import open_video
 from ..spec_classes import SPEC_CLASSES, note_unfit, present_classes
 from .csv_list import list_tables, read_clip_table
 from .folders import list_folders
-from .groups import find_groups
+from .groups import files_of, find_groups
 from .listing import ListedClip, Listing, Span
 
 _FOLDERS: dict[str, GivenSplit | None] = {
@@ -42,6 +44,7 @@ DATA_OPTIONS = (
         for name in _FOLDERS
     ),
     SPEC_CLASSES,
+    GROUP_OPTION,
 )
 
 
@@ -70,14 +73,41 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     listed = [it for it in listed if it.name in opened]
     if len(labels := {it.label for it in listed}) < 2:
         raise BadInputError(f"{path} has only the class {labels.pop()!r}. At least two are needed.")
-    clips = [opened[it.name] for it in listed]
-    contents = [clip.checksum for clip in clips]
-    train, val = divide(request, clips, sides, Groups(*find_groups(listed)), contents, notes)
+    clips = _with_common_white([opened[it.name] for it in listed], notes)
+    groups = asked_groups(request, files_of(listed)) or Groups(*find_groups(listed))
+    train, val = divide(request, clips, sides, groups, _contents(clips), notes)
     note_missing_classes({it.label for it in train}, {it.label for it in val}, notes)
     notes.reading.append(_describe_sizes(clips))
     return DataIndex(
         listing.layout, train, val, notes.reading, notes.problems, skipped=notes.skipped
     )
+
+
+def _contents(clips: Sequence[Clip]) -> list[str]:
+    """A frame folder's checksum covers only the files' ends, so those that share one are read."""
+    counts = Counter(clip.checksum for clip in clips)
+    return [
+        clip.source.content_digest()
+        if counts[clip.checksum] > 1 and isinstance(clip.source, FrameFolder)
+        else clip.checksum
+        for clip in clips
+    ]
+
+
+def _with_common_white(clips: list[Clip], notes: Notes) -> list[Clip]:
+    deep = {
+        clip.name: clip.source
+        for clip in clips
+        if isinstance(clip.source, FrameFolder) and clip.source.is_deep
+    }
+    if not deep:
+        return clips
+    white = white_level([source.files([source.frames // 2])[0] for source in deep.values()])
+    notes.reading.append(f"In frames of more than 8 bits, 0 is black and {white:,} is white.")
+    return [
+        replace(clip, source=deep[clip.name].with_white(white)) if clip.name in deep else clip
+        for clip in clips
+    ]
 
 
 def _named_folders(request: DataRequest, notes: Notes) -> Listing | None:

@@ -9,6 +9,7 @@ from sweeper.core.errors import BadInputError
 from sweeper.core.knobs import parse_integer
 from sweeper.core.text import counted, some_of
 from sweeper.data.class_choice import choose_classes
+from sweeper.data.index import DataRequest
 from sweeper.data.notes import Notes
 
 from ..spec_classes import SPEC_CLASSES, note_unfit
@@ -32,8 +33,9 @@ class Meaning:
 
 
 def interpret(
-    masks: Sequence[Census], legend: Legend | None, options: DataOptions, notes: Notes
+    masks: Sequence[Census], legend: Legend | None, request: DataRequest, notes: Notes
 ) -> Meaning:
+    options = request.options
     kind, counts = kind_of(masks, legend), Counter[int]()
     for mask in masks:
         for own, value in common_values(mask, kind).items():
@@ -54,7 +56,7 @@ def interpret(
             kind, classes, {own: classes.index(listed[it]) for own, it in merged.items()}
         )
     names = _names(kind, counts, legend, options, notes)
-    void = void_values(masks, kind, counts, names, options, notes)
+    void = void_values(masks, kind, counts, names, request, notes)
     written = {value: names.get(value) or spelt(value, kind) for value in [*names, *sorted(counts)]}
     if len(written) - len(void) > VOID and "classes" not in options:
         raise BadInputError(

@@ -28,6 +28,7 @@ from .finding import find_pairs
 from .legend import Legend, find_legend, read_legend
 from .masks import VOID, Census, MaskFile, take_census
 from .meaning import Meaning, interpret
+from .orientation import are_masked_as_stored, has_same_shape, is_ambiguous
 
 DATA_OPTIONS = (
     DataOption("void", "Values, colours or classes that mark unlabelled pixels, or `none`", "list"),
@@ -40,7 +41,6 @@ DATA_OPTIONS = (
     DataOption("threshold", "Read masks as two classes: below this level, and from it"),
     GROUP_OPTION,
 )
-_SAME_SHAPE = 0.03
 _SAME_SHARE = 0.1  # of an image, that resizing may move between classes
 
 
@@ -91,10 +91,13 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
     notes.reading.append(f"Images and masks are paired as {first} and {masks[first].name} are.")
     if alphas := sum(census.channel == "alpha" for _, census in opened.values()):
         notes.reading.append(f"Masks that are read from their alpha channel: {alphas:,}.")
-    meaning = interpret(
-        [census for _, census in opened.values()], _legend(request, tree), options, notes
-    )
-    items = [_item(name, image, census, meaning, notes) for name, (image, census) in opened.items()]
+    censuses = [census for _, census in opened.values()]
+    meaning = interpret(censuses, _legend(request, tree), request, notes)
+    as_stored = are_masked_as_stored([(image, census.file) for image, census in opened.values()])
+    items = [
+        _item(name, image, census, meaning, as_stored, notes)
+        for name, (image, census) in opened.items()
+    ]
     labels = rarest([list(it.class_counts(meaning.classes)) for it in items])
     items = [replace(item, label=label) for item, label in zip(items, labels, strict=True)]
     # Not by class: a resized copy may lose a few pixels of one, and must get the same split.
@@ -126,21 +129,17 @@ def _open(image_file: Found, mask_file: Found) -> tuple[ImageFile, Census]:
         census = take_census(mask_file.path)
     except UnreadableError as error:
         raise UnreadableError(f"{mask_file.name}: {error}") from None
-    if not any(_has_same_shape(it, census.file) for it in (image, image.as_stored())):
+    if not any(has_same_shape(it, census.file) for it in (image, image.as_stored())):
         sizes = format_size(image.size), format_size(census.file.size)
         raise UnreadableError(f"it is {sizes[0]}, and {mask_file.name} is {sizes[1]}")
     return image, census
 
 
-def _has_same_shape(image: ImageFile, mask: ImageFile) -> bool:
-    ratio = image.size[0] * mask.size[1] / (image.size[1] * mask.size[0])
-    return abs(math.log(ratio)) <= _SAME_SHAPE + 1 / min(*mask.size, *image.size)
-
-
 def _item(
-    name: str, image: ImageFile, census: Census, meaning: Meaning, notes: Notes
+    name: str, image: ImageFile, census: Census, meaning: Meaning, as_stored: bool, notes: Notes
 ) -> MaskedImage:
-    if not _has_same_shape(image, census.file):
+    """`as_stored` settles the EXIF orientations that the mask's shape leaves open."""
+    if not has_same_shape(image, census.file) or (as_stored and is_ambiguous(image, census.file)):
         notes.case("image", "masked without its EXIF rotation, and so read without it", name)
         image = image.as_stored()
     if image.size != census.file.size:

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError
 from sweeper.core.text import some_of
+from sweeper.data.index import DataRequest
 from sweeper.data.names import plain
 from sweeper.data.notes import Notes
 
@@ -28,13 +28,14 @@ def void_values(
     kind: Kind,
     counts: Counter[int],
     names: dict[int, str],
-    options: DataOptions,
+    request: DataRequest,
     notes: Notes,
 ) -> set[int]:
     def described(values: set[int]) -> str:
         listed = some_of([names.get(it) or spelt(it, kind) for it in sorted(values)], 8)
         return f"{listed} ({_share(values, counts):.1%} of pixels)"
 
+    options = request.options
     asked, found = options.names("void"), dict[str, set[int]]()
     found["as you set it"] = {
         it for text in asked if text != "none" for it in _called(text, kind, names)
@@ -63,6 +64,8 @@ def void_values(
     if not void and (asked or names or len(counts) <= 2):
         notes.reading.append("No value is void.")
     elif not void:
+        if request.settled_split is None and not ("classes" in options or "class_map" in options):
+            _refuse_likely_void(masks, kind, counts)
         lowest, highest = (spelt(end(counts), kind) for end in (min, max))
         likely = (
             f"black: --data-option void={lowest[1:]}"
@@ -97,6 +100,23 @@ def _usual(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> set[int
     if not usual and kind != "grey-level":
         usual = {255, 2**16 - 1} & {max(counts)}
     return usual & {*counts}
+
+
+def _refuse_likely_void(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> None:
+    """Void is usually black or the highest value, and is set apart from the others or fills the
+    small gaps of nearly every mask. So may a class be, which only the user knows."""
+    suspect = 0 if kind == "RGB" else max(counts)
+    present = sum(suspect in common_values(mask, kind).values() for mask in masks) / len(masks)
+    fills_gaps = len(counts) >= 6 and present >= 0.9 and _share({suspect}, counts) <= 0.1
+    others = set(counts) - {suspect}
+    is_apart = kind != "RGB" and others == set(range(len(others))) and suspect > len(others)
+    if fills_gaps or is_apart:
+        written = spelt(suspect, kind).removeprefix("#")
+        raise BadInputError(
+            f"the mask value {written} ({_share({suspect}, counts):.1%} of pixels, in "
+            f"{present:.0%} of masks) may mark unlabelled pixels. If so, pass --data-option "
+            f"void={written}. If it is a class, pass --data-option void=none."
+        )
 
 
 def _refuse_if_shifted(names: dict[int, str]) -> None:

@@ -151,3 +151,10 @@ def test_a_command_that_sets_its_own_length_takes_no_target(tmp_path):
         settings(tmp_path, fixed, target_epochs=30)
     free = settings(tmp_path, f"{USUAL}knobs: {{x: [1, 2]}}", target_epochs=30)
     assert (free.target_epochs, free.epochs_are_given) == (30, False)
+
+
+def test_null_among_a_knobs_values_is_passed_as_written(tmp_path):
+    (file := tmp_path / "a.yaml").write_text(
+        'command: [a, "{x}"]\nepochs: 1\nknobs: {x: [1, null]}'
+    )
+    assert read_settings(SweepRequest(str(file))).domains["x"].values == ("1", "null")

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -151,7 +152,7 @@ def test_a_training_without_a_probe_times_itself(run):
         (("--fault", "1/0"), "crashed", "code 1. It last printed: ZeroDivisionError"),
         (("--fault", "sys.exit('CUDA out of memory. Tried')"), "gpu_oom", "CUDA out of memory"),
         (("--fault", "os.kill(os.getpid(), 9)"), "crashed", "killed by SIGKILL"),
-        (("--fault", "sys.exit()"), "crashed", "code 0 after 1 of 3 epochs. Only trials of equal"),
+        (("--fault", "print('Execution status: FAIL'); sys.exit()"), "crashed", "status: FAIL"),
         (("--fault", "time.sleep(600)"), "hung", "no progress"),
         (("--epochs", "4"), "crashed", "it reported 4 epochs, and not 3"),
     ],
@@ -222,3 +223,43 @@ def test_the_cleanup_runs_even_if_sweeper_is_killed(cgroups, tmp_path):
             process.send_signal(signal.SIGKILL)
     wait_for(lambda: "cleanup exited with code 0" in job.log.read_text(), "the cleanup")
     assert (cgroups / "removed").read_text().startswith("c0ffee")
+
+
+def test_a_program_that_stops_early_has_finished_with_its_last_score(run):
+    reports = run(*TRAIN, "--fault", "sys.exit()", epochs=4, score_index=".")
+    assert metrics(reports) == pytest.approx([0.3] * 4)
+    epochs = [it.epoch for it in reports[:-1]]
+    assert [it.is_trained for it in epochs] == [True, False, False, False]
+    assert epochs[-1].is_scored and epochs[-1].score.metric == pytest.approx(0.3)
+
+
+def test_the_best_epoch_is_the_score_of_a_program_that_keeps_it_even_across_a_pause(run):
+    arguments = (*TRAIN, "--stop", "{stop_epoch}", "--save", "{checkpoint}", "--resume", "{resume}")
+    arguments += ("--fault", "weight = 0")
+    command = {"results": ResultSource(best_epoch=True)}
+    assert metrics(run(*arguments, command=command, last_epoch=1)) == [0.3]
+    assert metrics(run(*arguments, command=command, epochs_recorded=1, last_epoch=2)) == [0.3]
+
+
+def test_a_program_gets_its_secrets_and_its_log_does_not(run, tmp_path):
+    fault = "sys.exit(os.environ['WANDB_API_KEY'] + ' ' + str(sys.argv[::-1]))"
+    command = {"env": {"WANDB_API_KEY": "wandb-123456"}}
+    ended = run(*TRAIN, "--fault", fault, "--note", "s3://me:hunter22@x", command=command)[-1]
+    told = ended.cause + (tmp_path / "log").read_text()
+    assert "*** [" in ended.cause and "wandb-123456" not in told and "hunter22" not in told
+
+
+def test_an_epoch_in_which_we_were_suspended_is_not_timed(run, launcher, monkeypatch):
+    receive = launcher.receive
+
+    def suspended_in_the_second_epoch(timeout_s):
+        messages = receive(timeout_s)
+        if any(isinstance(it, EpochFinished) and it.epoch.number == 2 for it in messages):
+            time.sleep(1)
+        return messages
+
+    monkeypatch.setattr("sweeper.trial.supervisor._SUSPENDED_S", 1)
+    monkeypatch.setattr(launcher, "receive", suspended_in_the_second_epoch)
+    reports = run(*TRAIN, "--step-ms", "20")
+    assert metrics(reports) == SCORES
+    assert not reports[1].epoch.is_steady

@@ -70,3 +70,11 @@ def test_rates_alone_a_pattern_and_what_is_refused(tmp_path):
         compare({"one.log": log(48, 400, 1), "two.log": log(96, 400)})
     with pytest.raises(BadInputError, match="cannot read"):
         read_old_log(Path("/nowhere"))
+
+
+def test_a_schedule_in_a_name_is_no_count_of_gpus(tmp_path):
+    paths = [tmp_path / name for name in ("8xV100.log", "mask_rcnn_r50_fpn_3x.log")]
+    for path in paths:
+        path.write_text(log(48, 400))
+    with pytest.raises(BadInputError, match=r"3x\.log does not say on how many GPUs"):
+        scaling_of_logs(paths, (), ScaleRequest(SubjectRequest("")), Observer())

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sweeper.command.epochs import EpochLog
 from sweeper.command.figures import FigureReader, UnreadableFigureError, seconds_of
-from sweeper.command.lines import LineSplitter
+from sweeper.command.lines import Line, LineSplitter
 from sweeper.command.pace import StepLog, epoch_times
 from sweeper.command.result_file import ResultFile
 from sweeper.core.command import ResultSource
@@ -185,3 +185,26 @@ def test_a_fractional_count_may_begin_at_zero():
 def test_a_time_keeps_the_unit_that_its_pattern_left_out(written, seconds):
     (epoch,), _ = read(f"took {written}\n", patterns=(r"took (?P<epoch_time_s>[\d.]+)",))
     assert epoch.values["epoch_time_s"] == seconds
+
+
+def test_of_a_running_mean_over_batches_the_last_counts():
+    patterns = r"Train: (?P<epoch>\d+)", r"Test: .*Acc@1: (?P<metric>[\d.]+)"
+    epoch = "Train: {} [ 3/4]\nTest: [ 0/9] Acc@1: 0.9\nTest: [ 9/9] Acc@1: {}\n"
+    chunks = epoch.format(0, 0.5), epoch.format(1, 0.6), "Test: [ 9/9] Acc@1: 0.1\n"
+    assert scores(*chunks, patterns=patterns) == [(1, 0.5), (2, 0.6)]
+
+
+def test_a_steps_loss_is_not_the_metric_that_is_called_loss():
+    reader, log = FigureReader(ResultSource(), "loss"), EpochLog(ResultSource(), True)
+    lines = '{"epoch": 1, "step": 1, "steps": 2, "loss": 9}', '{"epoch": 1, "loss": 0.5}'
+    for now, text in enumerate(lines):
+        for figures in reader.of_line(Line(f"sweeper: {text}")):
+            log.add(figures, now)
+    assert [it.metric for it in log.epochs] == [0.5]
+
+
+@pytest.mark.parametrize("told", [(0.9, 1.8, 2.7), (0.9, 0.9, 0.9)])
+def test_a_running_total_of_time_gives_each_epochs_own(told):
+    lines = (f'sweeper: {{"metric": 0.{n}, "epoch_time_s": {s}}}\n' for n, s in enumerate(told))
+    times = epoch_times(read(*lines)[0], 0, 0)
+    assert [it.seconds for it in times] == pytest.approx([0.9] * 3)

@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 
 import pytest
 import yaml
@@ -38,7 +39,7 @@ def read(tmp_path, content):
     "content",
     [
         CLEAN,
-        *(CLEAN.encode(it) for it in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+        *(CLEAN.encode(it) for it in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("false, true", "off, ON"),
         CLEAN.replace("1e-4", '"0.0001"').replace("16,", "16.0, 16,"),
@@ -63,7 +64,7 @@ def test_files_as_people_save_them(tmp_path, content):
         ("workers: {low: 8, high: 2}", "empty: low 8 is above high 2"),
         ("workers: {low: 0, high: 2, log: true}", "above zero"),
         ("workers: {low: 0}", "both `low` and `high`"),
-        ("workers: {low: 0, high: 4, step: 2}", "unknown range key 'step'"),
+        ("workers: {low: 0, high: 4, by: 2}", "unknown range key 'by'"),
         ("workers: 2.5", "whole number"),
         ("workers: -1", "at least 0"),
         ("workers: 1,024", "must be a number"),
@@ -146,3 +147,29 @@ def test_any_text_is_a_space_or_a_located_error(text):
         assert str(error).startswith("file: ")
     else:
         assert set(domains) <= {"lr", "amp"}
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("猫", "shift-jis"), ("кот", "cp1251"), ("é", "cp1252")]
+)
+def test_an_encoding_that_could_only_be_guessed_is_refused(tmp_path, word, encoding):
+    with pytest.raises(BadInputError, match=r"space\.yaml .* Save it as UTF-8"):
+        read(tmp_path, f"knobs: {{}} # {word}\n".encode(encoding))
+
+
+def test_a_pasted_minus_is_mended_except_within_quotes():
+    plain, quoted = parse_yaml('[\u22121, "a \u2212 b"]', "").items()
+    assert (plain.value, quoted.exact) == ("-1", "a \u2212 b")
+
+
+def test_steps_and_a_list_that_starts_with_zero_are_choices(tmp_path):
+    stepped = read(tmp_path, "knobs: {lr: {low: 0.1, high: 0.3, step: 0.1}}")
+    assert stepped["lr"].values == (0.1, 0.2, 0.3)
+    listed = parse_assignments("--set", ["hue=0,0.1,0.2"]).mapping()["hue"]
+    assert [item.value for item in listed.items()] == ["0", "0.1", "0.2"]
+
+
+def test_a_whole_range_draws_its_ends_as_often_as_the_rest():
+    rng = random.Random(0)
+    counts = Counter(Range(low=1, high=3).draw(rng) for _ in range(3000))
+    assert all(900 < counts[value] < 1100 for value in (1, 2, 3))

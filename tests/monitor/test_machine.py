@@ -7,7 +7,7 @@ import pytest
 from sweeper.monitor import nvml
 from sweeper.monitor.cgroup import Cgroup
 from sweeper.monitor.cores import cpu_name, share_out, usable_cores
-from sweeper.monitor.memory import held_at_most_bytes, held_bytes
+from sweeper.monitor.memory import available_bytes, held_at_most_bytes, held_bytes
 from tests.support.fake_nvml import pynvml as fake_nvml
 
 MIB = 2**20
@@ -107,3 +107,24 @@ def test_a_processor_with_a_bare_name_is_told_from_others_of_its_line(tmp_path, 
     text = f"processor\t: 0\ncpu family\t: 25\nmodel\t\t: 1\nmodel name\t: {given}\n\n"
     (tmp_path / "cpuinfo").write_text(2 * text)
     assert cpu_name(tmp_path / "cpuinfo") == name
+
+
+def test_a_throttling_limit_and_slurms_allocation_count(tmp_path, monkeypatch):
+    assert (
+        cgroup(tmp_path, "0::/", {"memory.high": "700", "memory.max": "900"}).free_memory_bytes()
+        == 700
+    )
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "64")
+    assert (len(usable_cores()), available_bytes()) == (1, 64 * MIB)
+
+
+def test_containers_with_a_quota_spread_over_the_hosts_cores(tmp_path, monkeypatch):
+    group, firsts = cgroup(tmp_path, "0::/", {"cpu.max": "400000 100000"}), set()
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
+    for name in "abcdefgh":
+        monkeypatch.setattr("platform.node", lambda name=name: name)
+        cores = usable_cores(group)
+        assert len(cores) == 4
+        firsts.add(cores[0])
+    assert len(firsts) > 4

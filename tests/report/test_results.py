@@ -4,8 +4,8 @@ import pytest
 
 from sweeper.core.config import open_config, parse_config
 from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.front import Wishes
-from sweeper.report.files import result_files
+from sweeper.core.front import Wishes, shown_front
+from sweeper.report.files import as_csv, result_files
 from sweeper.report.pareto import pareto_plot
 from sweeper.report.recommendation import default_pick, recommend
 from sweeper.report.trial_config import config_of
@@ -117,3 +117,14 @@ def test_picks_that_cannot_be_told_apart_are_pointed_out(metric, is_said):
 def test_scores_are_labelled_by_the_samples_behind_them(val, said):
     state = sweep_with(Truth(8, 0.5), Truth(2, 0.8), fresh_seeds=3, sizes=(10, val))
     assert said in " ".join(recommend(state, Wishes()).reasons)
+
+
+def test_names_and_values_stay_text_in_a_spreadsheet():
+    assert as_csv([{"=cmd()": "a\r=1", "gain": -0.5}]) == "'=cmd(),gain\na\\r=1,-0.5\n"
+
+
+def test_a_baseline_that_is_the_pick_comes_with_the_next_faster_choice():
+    state = sweep_with(Truth(8, 0.8), Truth(4, 0.7), Truth(3.99, 0.5), fresh_seeds=3)
+    said = " ".join(recommend(state, Wishes()).context)
+    assert "2.0× as fast as your baseline, loses 0.100" in said
+    assert [point.metric for point in shown_front(state)] == pytest.approx([0.7, 0.8])

@@ -42,7 +42,7 @@ def test_knobs_without_effect_make_no_new_trial():
 def test_the_budget_is_used_and_kept(slots):
     state = Simulation(WIDE, budget_s=300, slots=slots, fresh_seeds=3).run()
     assert 285 <= state.elapsed_s <= 300
-    assert sum(trial.status == "complete" for trial in state.trials) >= 15
+    assert default_pick(state).metric >= 0.8  # the baseline scores 0.2
 
 
 def test_the_baseline_and_the_front_are_timed_alone():
@@ -56,7 +56,7 @@ def test_the_baseline_and_the_front_are_timed_alone():
     assert not front_of(points_of(state.trials))[0].trial.epoch_time_estimated
 
 
-@pytest.mark.parametrize(("size", "status"), [(45, "complete"), (110, "probed")])
+@pytest.mark.parametrize(("size", "status"), [(110, "complete"), (250, "probed")])
 def test_the_baseline_is_trained_unless_it_would_leave_no_time_for_others(size, status):
     state = Simulation(WIDE, budget_s=600, baseline={"size": size}, trials=5).run()
     assert (state.baseline.status, state.baseline.epoch_time_s) == (status, size)

@@ -57,6 +57,7 @@ def test_a_config_of_format_1_opens_whole(folder):
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
+        ("DELETE FROM entries WHERE id = 4", "entries are missing"),
         ("PRAGMA user_version = 2", "newer sweeper .format 2.*Upgrade"),
         ("UPDATE entries SET entry = '{}' WHERE id = 3", "damaged"),
         ("DELETE FROM entries", "damaged"),

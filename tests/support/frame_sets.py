@@ -10,7 +10,10 @@ CLASSES = ("left", "right")
 
 
 def write_frame_set(root, size, *, train, val, frames, suffix=".png"):
-    """Every video links to the same frames: a drifting texture with a camera's noise."""
+    """Every video links to the same frames: a drifting texture with a camera's noise.
+
+    Only its first is its own, or it would be left out as a copy.
+    """
     rng = np.random.default_rng(0)
     (originals := root / ".frames").mkdir(parents=True)
     blobs = Image.fromarray(rng.integers(256, size=(18, 32, 3), dtype=np.uint8))
@@ -23,7 +26,10 @@ def write_frame_set(root, size, *, train, val, frames, suffix=".png"):
         for number in range(count):
             folder = root / split / CLASSES[number % 2] / f"{split}{number}" / "rgb"
             folder.mkdir(parents=True)
-            for original in originals.iterdir():
+            first, *others = sorted(originals.iterdir())
+            own = np.roll(texture, rng.integers(size[::-1]), axis=(0, 1)) + noise
+            Image.fromarray(own).save(folder / first.name, compress_level=1, quality=90)
+            for original in others:
                 (folder / original.name).hardlink_to(original)
     return root
 

@@ -17,6 +17,8 @@ def action(spec, epoch, score, folder):
             print(f"val_loss=0.7, val_acc_1={shown}]", end="\r")
         return
     record = {"status": "RUNNING", "epoch": epoch - 1, "time_per_epoch": "0:00:00.300000"}
+    if any(":5." in word for word in sys.argv):  # TAO 5 writes the scores alone
+        record = {"status": "RUNNING", "message": "Eval metrics generated."}
     (status := folder / "results" / "train" / "status.json").parent.mkdir(
         parents=True, exist_ok=True
     )

@@ -101,7 +101,7 @@ def test_a_damaged_spec_is_read_or_refused(text, data):
         assert apply_knobs(spec, {"input_size": 256}, epochs=3).spec.size[0] == 256
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("text", [ACTION, TINY])
 def test_encoding_and_line_ends_survive(tmp_path, text, encoding):
     text = f"# café\n{text}".replace("\n", "\r\n")

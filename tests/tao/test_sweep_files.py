@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from sweeper.core.errors import BadInputError
 from sweeper.core.events import EpochFinished, JobEnded
 from sweeper.sweep.request import SweepRequest
 from sweeper.sweep.settings import read_settings
@@ -40,8 +41,8 @@ def launcher(docker):
     launcher.close()
 
 
-def settings_for(spec, folder):
-    (file := folder / "sweep.yaml").write_text(sweep_file_for(spec, read_mounts())[0])
+def settings_for(spec, folder, image=None):
+    (file := folder / "sweep.yaml").write_text(sweep_file_for(spec, read_mounts(), image)[0])
     return read_settings(SweepRequest(str(file)))
 
 
@@ -66,10 +67,12 @@ def test_a_path_that_no_mount_covers_is_named(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*NETWORKS, "old_action"])
+@pytest.mark.parametrize("name", [*NETWORKS, "old_action", "action_5"])
 def test_a_trial_renders_its_spec_and_its_lines_are_read(launcher, tmp_path, mounted, name):
     (folder := tmp_path / "my {specs}").mkdir()
-    settings = settings_for(spec_at(folder, BY_NETWORK.get(name, OLD_ACTION)), tmp_path)
+    text = (BY_NETWORK | {"action_5": BY_NETWORK["action_recognition"]}).get(name, OLD_ACTION)
+    image = "tao-toolkit:5.5.0-pyt" if name == "action_5" else None
+    settings = settings_for(spec_at(folder, text), tmp_path, image)
     knobs = settings.baseline | {"batch_size": 60, "input_size": 256, "gpus_per_trial": 1}
     run = CommandRun(command=settings.task.command, trial_dir=tmp_path / "trial")
     job = new_job(tmp_path, ("",), knobs=knobs).model_copy(update={"run": run})
@@ -100,3 +103,23 @@ def test_a_pick_from_tao_itself_is_written_with_its_rate(tmp_path):
         applied = sweeper_json(*command, cwd=tmp_path)
         assert (applied["knobs"]["batch_size"], applied["knobs"]["lr"]) == (40, 0.002)
         assert applied["no_setting"] == {}
+
+
+def test_trials_stay_out_of_the_real_run(tmp_path):
+    spec = spec_at(tmp_path, BY_NETWORK["action_recognition"])
+    assert {
+        "train.results_dir=/sweeper/results/train",
+        "train.resume_training_checkpoint_path=null",
+        "train.gpu_ids=[0]",
+    } <= set(settings_for(spec, tmp_path).task.command.arguments)
+    resuming = spec_at(tmp_path, f"{OLD_ACTION}\nresume_training_checkpoint_path: /a.tlt\n")
+    with pytest.raises(BadInputError, match="would make every trial resume"):
+        sweep_file_for(resuming, Mounts())
+
+
+@pytest.mark.parametrize(("kind", "streams"), [("of", {"of"}), ("joint", {"of", "rgb"})])
+def test_an_optical_flow_model_is_swept_by_its_own_length(tmp_path, kind, streams):
+    text = f"model: {{model_type: {kind}, of_seq_length: 32}}\ndataset: {{batch_size: 8}}\n"
+    baseline = settings_for(spec_at(tmp_path, text), tmp_path).baseline
+    assert {name.removesuffix("_seq_length") for name in baseline if "seq" in name} == streams
+    assert baseline["of_seq_length"] == 32

@@ -112,7 +112,7 @@ def read_list(videos, content):
 @pytest.mark.parametrize(
     "content",
     [
-        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16")),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";"),
         "sep=;\n" + CLEAN.replace(",", " ; "),

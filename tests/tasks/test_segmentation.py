@@ -131,16 +131,19 @@ def test_kinds_of_mask_and_what_255_means(tmp_path, mask, kind, classes, numbers
     assert ("Void, so neither" in told(data)) == (255 in numbers)
 
 
-def test_void_that_cannot_be_inferred_is_a_hint_away_and_can_be_undone(tmp_path):
+def test_void_that_cannot_be_inferred_is_asked_about_and_can_be_undone(tmp_path):
     root = lay_out(tmp_path / "a", stripes([0, 1, 11]))
-    assert "--data-option void=11" in told(read(root))
+    with pytest.raises(BadInputError, match=r"void=11\. If it is a class, .* void=none"):
+        read(root)
     data = read(root, "void=11", "names=sky,road")
     assert (data.classes, classes_in(data.val[0], 3), data.problems) == (
         ["sky", "road"],
         [0, 1, 255],
         [],
     )
-    assert data.val[0].mask.stamp != read(root).val[0].mask.stamp, "or the cache would be stale"
+    assert data.val[0].mask.stamp != read(root, "void=none").val[0].mask.stamp, (
+        "or the cache would be stale"
+    )
     assert classes_in(read(root, "class_map={11: 0}").val[0], 3) == [0, 1, 0]
     assert read(lay_out(tmp_path / "b", stripes([0, 1, 255])), "void=none").classes == [
         "0",
@@ -229,7 +232,7 @@ def test_what_does_not_pair_is_told(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "mask", [shuffled_palette, stripes([0, 3, 255]), stripes([0, 1, 999], np.uint16)]
+    "mask", [shuffled_palette, stripes([0, 3, 255]), stripes([0, 2, 999], np.uint16)]
 )
 def test_a_prepared_copy_has_the_same_classes_in_the_same_places(tmp_path, mask):
     data = read(root := lay_out(tmp_path / "data", mask))
@@ -247,7 +250,8 @@ def test_a_prepared_copy_has_the_same_classes_in_the_same_places(tmp_path, mask)
 
 def test_camvid(real_data):
     root = real_data / "segmentation/camvid"
-    assert "--data-option void=11" in told(read(root))
+    with pytest.raises(BadInputError, match="--data-option void=11"):
+        read(root)
     data = read(root, "void=11")
     assert (len(data.classes), len(data.train), len(data.val)) == (11, 92, 34)
     written = np.asarray(Image.open(root / "valannot" / data.val[0].image.path.name))

@@ -64,7 +64,9 @@ def test_what_the_user_deleted_stays_deleted(store, folder):
     first = Mirror(store, folder, sweep.state).update(sweep.state, None)
     client.delete_run(first.run_id)
     second = Mirror(store, folder, sweep.state).update(sweep.state, None)
-    parents = [run.data.tags.get("mlflow.parentRunId") for run in client.search_runs([first.experiment_id])]
+    parents = [
+        run.data.tags.get("mlflow.parentRunId") for run in client.search_runs([first.experiment_id])
+    ]
     assert second.run_id != first.run_id and set(parents) == {None, second.run_id}
 
     client.delete_experiment(first.experiment_id)

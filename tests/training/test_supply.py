@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from sweeper.core.loading import CacheSettings
+from sweeper.data.cache_store import CacheStore
 from sweeper.data.index import DataRequest
 from sweeper.sweep.cache import cache_access
 from sweeper.sweep.space import default_values
@@ -56,3 +57,10 @@ def test_a_timing_fills_what_is_missing_if_it_has_the_time(new_supply, most_s, i
     new_supply(items=4, room=20).fill(ignore)
     (supply := new_supply(items=8, room=20)).fill_if_quick(ignore, most_s)
     assert supply.forecast().is_all_in_ram == is_filled
+
+
+def test_the_cache_is_its_owners_alone(tmp_path):
+    store = CacheStore(CacheSettings(folder=tmp_path))
+    store.hold("data", (8, 8))
+    store.release()
+    assert store.folder.stat().st_mode & 0o077 == 0

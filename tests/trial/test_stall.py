@@ -34,3 +34,16 @@ def test_the_users_timeout_overrides_but_spares_start_up():
     assert not watch_after([], timeout_s=5)[0].has_hung(30)
     watch, now = watch_after([1, 45], timeout_s=5)
     assert watch.has_hung(now + 6)
+
+
+def test_time_spent_suspended_is_no_hang():
+    watch, now = watch_after([1, 0.3, 0.3])
+    watch.skip(70)
+    assert not watch.has_hung(now + 71)
+    assert watch.has_hung(now + 131)
+
+
+def test_a_command_may_wait_for_minutes_before_it_starts():
+    watch, now = watch_after([1])
+    assert not watch.has_hung(now + 200, knows_pace=False, is_starting=True)
+    assert watch.has_hung(now + 601, knows_pace=False, is_starting=True)

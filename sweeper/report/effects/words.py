@@ -268,7 +268,8 @@ class Explanation:
         words += format_metric(abs(change.amount))
         if change.interval:
             runs = ", on one run each" if change.basis == "one_run" else ""
-            return f"{words} ({_gain_ends(change.interval)}){runs}."
+            sizes = sorted(map(abs, change.interval))  # a clear change has both ends on one side
+            return f"{words} ({' to '.join(map(format_metric, sizes))}){runs}."
         return f"{words}, on one run each, so part of that is luck."
 
     def _why_unknown(self, change: Change, start: Level, end: Level, what: str) -> str:

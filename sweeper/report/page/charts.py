@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sweeper.core.front import front_of, standing_points
+from sweeper.core.front import shown_front
 from sweeper.core.state import SweepState
 from sweeper.core.text import printable
 from sweeper.core.trial import Trial
@@ -77,7 +77,7 @@ def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
     named = [(pick, (pareto.PICK_COLOUR, "star"))] if pick else []
     if (anchor := state.anchor) and anchor.curve and anchor is not pick:
         named.append((anchor, (pareto.BASELINE_COLOUR, "square")))
-    front = [point.trial for point in front_of(standing_points(state))]
+    front = [point.trial for point in shown_front(state)]
     front = [trial for trial in front if trial is not pick and trial is not anchor]
     named += zip(_spread(front, _MOST_NAMED_CURVES), _CURVE_STYLES, strict=False)
     grey: Json = {"x": [], "y": []}

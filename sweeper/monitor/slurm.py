@@ -1,0 +1,19 @@
+"""What Slurm has allotted to this job on this node, which not every site enforces."""
+
+import os
+
+
+def cores() -> int | None:
+    return _number("SLURM_CPUS_ON_NODE")
+
+
+def memory_bytes() -> int | None:
+    by_core = (_number("SLURM_MEM_PER_CPU") or 0) * (cores() or 0)
+    mebibytes = _number("SLURM_MEM_PER_NODE") or by_core
+    return mebibytes * 2**20 or None
+
+
+def _number(variable: str) -> int | None:
+    """Slurm's 0 means no limit."""
+    text = os.environ.get(variable, "")
+    return (int(text) or None) if text.isdecimal() else None

@@ -1,0 +1,49 @@
+"""Whether masks were drawn on images as stored, or as turned by their EXIF orientation."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from PIL import Image
+
+from sweeper.data.image_file import ImageFile
+from sweeper.data.images import DECODING_ERRORS, decode_image, turned
+
+_SAME_SHAPE = 0.03
+_SAMPLE, _THUMBNAIL = 24, (48, 48)
+
+
+def has_same_shape(image: ImageFile, mask: ImageFile) -> bool:
+    ratio = image.size[0] * mask.size[1] / (image.size[1] * mask.size[0])
+    return abs(math.log(ratio)) <= _SAME_SHAPE + 1 / min(*mask.size, *image.size)
+
+
+def is_ambiguous(image: ImageFile, mask: ImageFile) -> bool:
+    """Whether the image is turned, and its mask's shape fits it either way."""
+    fits = all(has_same_shape(reading, mask) for reading in (image, image.as_stored()))
+    return fits and image.orientation != 1 and mask.orientation == 1
+
+
+def are_masked_as_stored(pairs: Sequence[tuple[ImageFile, ImageFile]]) -> bool:
+    """For the ambiguous images of a data set, which one tool has labelled: the reading wins
+    under which the masks explain more of the images' colours."""
+    ambiguous = [pair for pair in pairs if is_ambiguous(*pair)]
+    lead = 0.0
+    for image, mask in ambiguous[:: 1 + len(ambiguous) // _SAMPLE]:
+        with suppress(*DECODING_ERRORS), Image.open(mask.path) as opened:
+            regions = opened.resize(_THUMBNAIL, Image.Resampling.NEAREST)
+            stored = decode_image(image.path.read_bytes(), _THUMBNAIL)
+            upright = turned(stored, image.orientation)
+            lead += _explained_share(stored, regions) - _explained_share(upright, regions)
+    return lead > 0
+
+
+def _explained_share(image: Image.Image, mask: Image.Image) -> float:
+    """The correlation ratio: the variance of colour between the mask's regions, over all of it."""
+    colours = np.asarray(image, np.float64).reshape(-1, 3)
+    colours -= colours.mean(axis=0)
+    values = np.asarray(mask).reshape(len(colours), -1)
+    regions = np.unique(values, axis=0, return_inverse=True)[1].ravel()
+    sums = np.stack([np.bincount(regions, channel) for channel in colours.T])
+    return float((sums**2 / np.bincount(regions)).sum() / max((colours**2).sum(), 1))

@@ -1,0 +1,109 @@
+"""A sweep of the user's command loses none of their files, and shares none of their secrets."""
+
+import os
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from sweeper.command.kept_weights import keeping_weights
+from sweeper.core.errors import BadInputError
+from sweeper.sweep.code import code_digests
+from sweeper.sweep.request import SweepRequest
+from sweeper.sweep.settings import read_settings
+from sweeper.sweep.starter import write_starter
+from tests.support.commands import sweeper
+from tests.support.scripted import Scripted
+
+SCRIPT = """\
+import os, sys
+from model import SCORE
+assert (os.environ["WANDB_API_KEY"], sys.argv[2]) == ("wandb-123456", "hf-654321")
+print(sys.argv)
+open("best.pt", "w").write("a trial's")
+print('sweeper: {"metric": %s}' % SCORE)
+"""
+FILE = """\
+command: ["{python}", train.py, --hf-token, hf-654321, "{x}"]
+env: {WANDB_API_KEY: wandb-123456}
+epochs: 1
+knobs: {x: [1, 2]}
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (folder := tmp_path / "project").mkdir()
+    files = {"train.py": SCRIPT, "model.py": "SCORE = 0.5", "sweep.yaml": FILE, "best.pt": "mine"}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        (["--output-dir", "runs/exp1"], ("--output-dir", "{trial_dir}")),
+        (["--save=runs/exp1/best.pt"], ("--save={trial_dir}/best.pt",)),
+        (["hydra.run.dir=runs/exp1"], ("hydra.run.dir={trial_dir}",)),
+    ],
+)
+def test_init_points_outputs_at_the_trials_folder_and_a_used_one_is_refused(
+    project, typed, written
+):
+    (project / "runs/exp1").mkdir(parents=True)
+    (project / "runs/exp1/best.pt").touch()
+    file = write_starter(["python", "train.py", *typed], None, project / "new.yaml").path
+    assert read_settings(SweepRequest(str(file))).task.command.arguments[2:] == written
+    file.write_text(f"epochs: 1\ncommand: {['python', 'train.py', *typed]}")
+    with pytest.raises(BadInputError, match=r"line 2: .* which exists.*\{trial_dir\}"):
+        read_settings(SweepRequest(str(file)))
+
+
+def test_weights_that_are_written_over_or_removed_come_back_and_the_newer_are_kept(project):
+    (project / "last.ckpt").write_text("mine too")
+    with keeping_weights(project, print):
+        (project / "best.pt").write_text("newer")
+        (project / "last.ckpt").unlink()
+    assert (project / "best.pt").read_text() == "mine"
+    assert (project / "last.ckpt").read_text() == "mine too"
+    assert [it.read_text() for it in project.parent.glob("cache/**/*.pt")] == ["newer"]
+
+
+def test_an_edit_to_an_imported_module_shows_and_a_comment_does_not(project):
+    command = read_settings(SweepRequest("sweep.yaml")).task.command
+    spec = Scripted().state.spec.model_copy(update={"command": command})
+    before = code_digests(spec)
+    (project / "model.py").write_text("SCORE = 0.5  # tuned")
+    assert code_digests(spec) == before
+    (project / "model.py").write_text("SCORE = 0.7")
+    assert code_digests(spec) != before
+
+
+@pytest.mark.slow
+def test_a_whole_sweep(project):
+    ran = sweeper("run", "sweep.yaml", "--out", "results/a", "--trials", 2, cwd=project)
+    assert (project / "best.pt").read_text() == "mine"
+    shown = sweeper("recommend", "--json", cwd=project)
+    assert "654321" not in ran.stdout + ran.stderr + shown.stdout
+    holders = [
+        path
+        for path in project.glob("results/**/*")
+        if path.is_file() and any(it in path.read_bytes() for it in (b"wandb-123", b"hf-654321"))
+    ]
+    assert [(it.name, stat.S_IMODE(it.stat().st_mode)) for it in holders] == [("journal.db", 0o600)]
+
+    script = ["sh", "results/a/recommended.sh"]
+    assert (
+        "is not set" in sweeper("train", "results/a/recommended.yaml", cwd=project, expect=2).stderr
+    )
+    assert subprocess.run(script, capture_output=True).returncode
+    secrets = {"WANDB_API_KEY": "wandb-123456", "HF_TOKEN": "hf-654321"}
+    subprocess.run(script, env=os.environ | secrets, check=True, stdout=sys.stderr)
+
+    (project / "model.py").write_text("SCORE = 0.7")
+    refused = sweeper("resume", "--trials", 1, cwd=project, expect=2)
+    assert "model.py has changed" in " ".join(refused.stderr.split())
