@@ -17,6 +17,7 @@ class SeenEpoch:
     others: dict[str, float] = field(default_factory=dict)
     is_own: bool = False  # its metric is from a `sweeper:` line
     is_from_bar: bool = False  # or from another running figure, which a later one replaces
+    batch: tuple[int, int] | None = None  # of the validation pass that its metric is from
     is_closed: bool = False
 
     @property
@@ -52,14 +53,21 @@ class EpochLog:
             del values["epoch_time_s"]
         if (epoch := self._epoch_of(figures, now)) is None:
             return
+        # Without numbers each metric is an epoch, and a counter beside it counts those.
+        is_partial = figures.is_partial and self.is_numbered
+        if "metric" in values and epoch.batch and "epoch" not in values:
+            (before, total), (done, of) = epoch.batch, figures.batch or (0, 0)
+            is_partial = done < total
+            if of != total or done <= before:  # another pass, such as a test
+                self.has_rival_metrics |= values.pop("metric") != epoch.metric
+                epoch.batch, epoch.is_from_bar, epoch.is_closed = None, False, True
         if "metric" in values and epoch.metric is not None and not epoch.is_from_bar:
             is_late = epoch.is_closed and figures.source == "pattern" and "epoch" not in values
             self.has_rival_metrics |= is_late and values["metric"] != epoch.metric
             if is_late or not math.isfinite(values["metric"]):  # such as that of a test pass
                 del values["metric"]
-        # Without numbers each metric is an epoch, and a counter beside it counts those.
-        is_partial = figures.is_partial and self.is_numbered
         if "metric" in values:
+            epoch.batch = figures.batch if is_partial and not figures.is_redrawn else None
             epoch.is_from_bar = figures.is_redrawn or is_partial
         if not epoch.is_closed:
             epoch.ended_at = now

@@ -16,7 +16,7 @@ from sweeper.core.units import parse_duration
 _OWN = re.compile(r"(?<![A-Za-z])sweeper: *(?=\{)")
 _CLOCK = re.compile(r"(?:(\d+) days?, *)?(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
 _WRAPPED = re.compile(r"[\w.]+\((.*?)[,)].*")  # tensor(0.5, device=...), np.float32(0.5)
-_COUNTER = re.compile(r"\[ *(\d{1,9}) */ *(\d{1,9}) *\]")  # of batches, as in `Test: [ 0/9]`
+_COUNTER = re.compile(r"(\[ *)?(?<![\d./])(\d{1,9}) */ *(\d{1,9})(?![\d./])")  # `Test: [ 0/9]`
 _MOST_OTHERS = 16
 _TIMES = "time_s", "wait_s"
 _NO_NUMBER = re.compile(r"(?i)\b(nan|inf)\b")
@@ -35,6 +35,7 @@ class Figures:
     source: Literal["line", "pattern", "file"]
     is_redrawn: bool = False
     is_partial: bool = False  # its metric is of a step or a batch, so a later one replaces it
+    batch: tuple[int, int] | None = None  # its line's counter: how many of how many
     is_fractional: bool = False  # the epoch counts from 0.0 at the start of training
     others: dict[str, float] = field(default_factory=dict)
 
@@ -64,7 +65,12 @@ class FigureReader:
         if found:
             figures = self._figures(found, "pattern", line.is_redrawn)
             counter = None if "epoch" in found else _COUNTER.search(line.text)
-            yield replace(figures, is_partial=bool(counter and int(counter[1]) < int(counter[2])))
+            if counter:
+                done, total = int(counter[2]), int(counter[3])
+                # Without brackets, `9850/10000` is more likely a count of hits than of batches.
+                is_running = done < total and bool(counter[1] or done <= 1)
+                figures = replace(figures, batch=(done, total), is_partial=is_running)
+            yield figures
 
     def of_row(self, row: Mapping[str, Any]) -> Figures | None:
         found = {}
@@ -90,7 +96,8 @@ class FigureReader:
                     f"this line is not JSON: {text[match.start() :][:120]}"
                 ) from None
             is_partial = self._is_a_steps_loss(found) and "metric" not in found
-            if not (is_partial and "steps" in found):  # a line of progress has no score
+            # A line of progress has no score, unless it is the epoch's last.
+            if not is_partial or found.get("steps") in (None, found["step"]):
                 found.setdefault("metric", found.pop(self._metric_name, None))
             known = {name: it for name, it in found.items() if name in FIELDS and it is not None}
             numbers = [(name, it) for name, it in found.items() if type(it) in (int, float)]

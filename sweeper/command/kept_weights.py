@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from sweeper.core.errors import BadInputError
 from sweeper.core.files import cache_folder
 from sweeper.core.text import counted, some_of
@@ -43,18 +45,48 @@ def keeping_weights(folder: Path, note: Callable[[str], None]) -> Iterator[None]
     )
     if others := [str(name) for name in files if name not in stamps]:
         note(f"Too large to copy (over {format_bytes(_room(keep))} in all): {some_of(others)}.")
+    is_shared = _is_used_by_others(folder)
     try:
         yield
     finally:
         changed = [name for name, stamp in stamps.items() if _stamp(folder / name) != stamp]
-        for name in changed:
+        # Another training may have written them, or the user removed them.
+        is_shared = is_shared or (bool(changed) and _is_used_by_others(folder))
+        left = [name for name in changed if is_shared or not (folder / name).exists()]
+        restored = [name for name in changed if name not in left]
+        for name in restored:
             _put_back(name, folder, keep)
-        shutil.rmtree(keep / "before" if changed else keep, ignore_errors=True)
-        if changed:
+        for name in stamps.keys() - left:
+            (keep / "before" / name).unlink(missing_ok=True)
+        if not changed:
+            shutil.rmtree(keep, ignore_errors=True)
+        if restored:
             note(
-                f"Written over meanwhile, and put back: {some_of([*map(str, changed)])}. The newer "
+                f"Written over, and put back: {some_of([*map(str, restored)])}. The newer "
                 f"files are in {keep / 'after'}. Let the command save into {{trial_dir}}."
             )
+        if left:
+            note(
+                f"Changed or removed, perhaps by the command: {some_of([*map(str, left)])}. "
+                f"Yours as they were are in {keep / 'before'}."
+            )
+
+
+def _is_used_by_others(folder: Path) -> bool:
+    """Whether a Python program that is none of ours runs in `folder`."""
+    own = psutil.Process()
+    ours = {own, *own.parents(), *own.children(recursive=True)}
+    for process in psutil.process_iter(["cwd", "cmdline"]):
+        cwd, words = process.info["cwd"], process.info["cmdline"] or [""]
+        is_ours = process in ours or any(word.startswith("sweeper.") for word in words)
+        if (
+            cwd
+            and "python" in words[0]
+            and not is_ours
+            and Path(cwd).is_relative_to(folder.resolve())
+        ):
+            return True
+    return False
 
 
 def _weights_under(folder: Path) -> list[Path]:
@@ -91,11 +123,9 @@ def _copy(names: list[Path], folder: Path, to: Path) -> dict[Path, tuple[int, in
 
 
 def _put_back(name: Path, folder: Path, keep: Path) -> None:
-    """The newer file is kept too, as a training of the user's own may have written it."""
-    for path in (keep / "after" / name, folder / name):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(FileNotFoundError):
-        shutil.copy2(folder / name, keep / "after" / name)
+    """The newer file is kept too, as the user may have put it there."""
+    (keep / "after" / name).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(folder / name, keep / "after" / name)
     shutil.copy2(keep / "before" / name, folder / name)
 
 

@@ -42,6 +42,9 @@ class Command(Record):
     config_text: str = ""
     checkpoint: str | None = None
     data_items: str | None = None
+    inputs: tuple[
+        str, ...
+    ] = ()  # paths that it only reads, though their options sound like outputs
     results: ResultSource = ResultSource()
     metric_name: str = "metric"
     goal: Goal = "maximize"

@@ -48,6 +48,7 @@ def parse_command(file: SweepFile) -> Command | None:
         config_text=read_text(config, MAX_BYTES) if config else "",
         checkpoint=file.value("checkpoint", _inside),
         data_items=file.value("data_items", _inside),
+        inputs=_texts(entries.get("inputs")),
         results=results,
         metric_name=name,
         goal=goal,

@@ -13,23 +13,29 @@ from sweeper.core.placeholders import names_in
 
 SECRET_PREFIX = "secret."
 _SECRET_NAME = re.compile(
-    r"(.*_)?(secret|password|passwd|passphrase|apikey|authorization|credentials?)"
-    r"|(?!(.*_)?(pad|cls|class|[be]os|mask|unk|sep|start|end|dist|reg|image|instance|prompt)_token)"
-    r"(.*_)?token"
+    r"(.*_)?(secret|password|passwd|passphrase|apikey|authorization|credentials?|pgpassword)"
     r"|(.*_)?(api|access|secret|private|encryption|license|account|auth|wandb|ngc|tao|tlt)_key"
-    r"|key|pgpassword"
+    r"|((.*_)?(api|access|auth|bearer|session|hf|hub|huggingface|github|gh|gitlab)_)?token"
 )
-# NAME=value or `name: value`; --name value; a URL's password; tokens that show their issuer.
+# These often name a column or a word of a vocabulary, so the value must look random too.
+_DOUBTFUL_NAME = re.compile(r"(.*_)?(key|token)")
+_RANDOM = re.compile(r"(?=.*\d.*\d.*\d)(?=.*[A-Za-z])\S*[A-Za-z0-9]{12}\S*")
+# A line of YAML; NAME=value or "name": "value"; --name value; a URL's password; a token that shows
+# its issuer. Each ends before its value, which may hold another.
 _WRITTEN = re.compile(
-    r"""(?:(?P<name>[\w.-]{1,80})["']?(?:=|: +)|(?<!\S)(?P<option>--?[\w.-]{1,80}) +)(?=["']?"""
-    r"""(?:Bearer )?(?P<value>(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"',&]+))"""
+    r"""^ *(?P<key>[\w.-]{1,80}): +(?=(?!Bearer )(?P<line>[^\s"'#{][^\n#]*?) *(?:#.*)?$)"""
+    r"""|(?:(?P<name>[\w.-]{1,80})(?:["']? *= *|["']: *|: +)"""
+    r"""|(?<!\S)(?P<option>--?[\w.-]{1,80}) +)"""
+    r"""(?=["']?(?:Bearer )?(?P<value>(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"',&]+))"""
     r"|://[^\s/:@]*:(?P<url>[^\s/]+)(?=@)"
-    r"|\b(?P<issued>(?:hf_|gh[ops]_|github_pat_|sk-|nvapi-|glpat-|xox[bp]-)[\w-]{20,})"
+    r"|\b(?P<issued>(?:hf_|gh[ops]_|github_pat_|sk-|nvapi-|glpat-|xox[bp]-)[\w-]{20,})",
+    re.MULTILINE,
 )
 _NO_SECRET = re.compile(
-    r"(?i)true|false|none|null|nvidia_t(lt|ao)|tlt_encode"  # the last are NVIDIA's public keys
-    r"|[\d.]{1,5}|[-<\[$].*|.*\{[\w.@/-]+\}.*|(/[\w.-]+)+\.\w+"
+    r"(?i:true|false|yes|no|none|null|nvidia_t(lt|ao)|tlt_encode)"  # NVIDIA publishes the last
+    r"|[\d.]{1,5}|[-<\[].*|\$[{(].*|\$[A-Z_]+|.*\{[\w.@/-]+\}.*|(/[\w.-]+)+\.\w+"
 )
+_RUNS_TAO = re.compile(r"\b(tao|tlt|action_recognition|yolo_v\d\w*|detectnet_v2|unet)\b")
 _SHORTEST_MASKED = 6  # hiding every `abc` would garble a log
 
 
@@ -47,12 +53,14 @@ class SecretFinder:
         return command.model_copy(update=hidden | {"env": env, "config_text": config_text})
 
     def in_arguments(self, arguments: Sequence[str]) -> tuple[str, ...]:
-        runs_tao = any(re.search(r"\b(tao|tlt)\b", argument) for argument in arguments)
+        runs_tao = any(map(_RUNS_TAO.search, arguments))
         hidden = []
         for before, argument in zip(("", *arguments), arguments, strict=False):
             name = before if before.startswith("-") and "=" not in before else ""
             hidden.append(
-                self._in_value("tao_key" if name == "-k" and runs_tao else name, argument)
+                self._in_value(
+                    "tao_key" if name in ("-k", "--key") and runs_tao else name, argument
+                )
             )
         return tuple(hidden)
 
@@ -63,7 +71,12 @@ class SecretFinder:
         parts, done = [], 0
         for match in _WRITTEN.finditer(text):
             group = str(match.lastgroup)
-            name = match["name"] or match["option"] or ("password" if group == "url" else "token")
+            name = (
+                match["key"]
+                or match["name"]
+                or match["option"]
+                or ("password" if group == "url" else "token")
+            )
             if match.start(group) >= done and _is_secret(name, match[group]):
                 parts += [text[done : match.start(group)], self._placeholder(name, match[group])]
                 done = match.end(group)
@@ -114,7 +127,10 @@ def is_secret_name(name: str) -> bool:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return bool(value) and is_secret_name(name) and not _NO_SECRET.fullmatch(value)
+    is_named = is_secret_name(name) or (
+        _DOUBTFUL_NAME.fullmatch(_words(name)) is not None and _RANDOM.fullmatch(value) is not None
+    )
+    return bool(value) and is_named and not _NO_SECRET.fullmatch(value)
 
 
 def _words(name: str) -> str:

@@ -23,7 +23,7 @@ _SETTINGS = (  # each is an option too
 )
 COMMAND_KEYS = (
     *("command", "folder", "setup", "evaluate", "cleanup", "env", "config", "checkpoint"),
-    *("container", "data_items", "results", "metric", "goal", "speed_knobs"),
+    *("container", "data_items", "inputs", "results", "metric", "goal", "speed_knobs"),
 )
 KEYS = ("format", "task", *COMMAND_KEYS, *_SETTINGS, "data_options", "baseline", "knobs")
 

@@ -33,7 +33,7 @@ def command_task(file: SweepFile, given: Sequence[Node], has_data: bool) -> Comm
     with file.entries["command"].located():
         check_command(command, has_data or "data" in file.entries)
         if not command.is_container:  # whose paths are not ours
-            refuse_existing_outputs(command.arguments, command.folder)
+            refuse_existing_outputs(command.arguments, command.folder, command.inputs)
     return CommandTask(command, knobs)
 
 

@@ -38,7 +38,7 @@ def command_file(
     if data:
         command = _with_data_dir(command, data)
     notes = ["Say under `results` how it prints its score, unless it prints `sweeper:` lines."]
-    for output in list(fixed_outputs(command)):
+    for output in list(fixed_outputs(command, Path())):
         command[output.at] = output.for_trials
         notes.append(f"{output.option} now names each trial's own folder, not {output.path}.")
     text = "# Run this with: sweeper run THIS_FILE\n"

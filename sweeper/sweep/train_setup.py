@@ -75,8 +75,10 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     repeats = config.measured if request.as_trial else None
     if repeats and (repeats.seeds or repeats.portions != Portions()):
         facts += [repeats.seeds, repeats.portions.model_dump()]
-    if config.command:  # which epoch is scored changes no weights
-        facts.append(config.command.model_dump_json(exclude={"results": {"best_epoch"}}))
+    if config.command:  # without what changes no weights
+        facts.append(
+            config.command.model_dump_json(exclude={"inputs": True, "results": {"best_epoch"}})
+        )
     identity = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:8]
     return TrainSetup(task, config, data, hardware, threads, weights, cache, repeats, identity)
 

@@ -1,6 +1,7 @@
 """The process that runs a user's command as a job."""
 
 import itertools
+import math
 import resource
 import shutil
 import sys
@@ -28,7 +29,11 @@ from sweeper.trial.job import Job, Remark
 
 _PROBE_STEPS = 199  # no epoch is likely to have just so many
 _REMARK_S = 120.0
-_FAILURE_SIGNS = ("Traceback (most recent call last)", "Execution status: FAIL")
+_FAILURE_SIGNS = (
+    *("Traceback (most recent call last)", "Execution status: FAIL", "Fatal Python error"),
+    *("Killed", "Segmentation fault", "Aborted", "core dumped", "out of memory"),
+)
+_DWARFS_IMPORTS_S = 300.0
 _LAST_LINES = 200
 _SAVED_S = 1.0  # for which a checkpoint must have been left alone
 
@@ -127,8 +132,9 @@ class _CommandWork:
             began_at = watcher.steps.first_at or watcher.started_at
             is_late = time.monotonic() - began_at > job.measure_s
             # Without steps, only a second epoch shows the steady state.
+            may_stop = job.kind == "timing" and not job.is_whole_pass
             return is_late and (
-                pace is not None or (bool(times) and job.kind == "timing" and not job.is_whole_pass)
+                pace is not None or (may_stop and _first_epoch_will_do(job, watcher))
             )
 
         if self._execute(watcher, self._command.arguments, has_enough):
@@ -244,8 +250,16 @@ class _CommandWork:
         return _EndedError(JobEnded(job=self._job.id, outcome=outcome, cause=cause))
 
 
+def _first_epoch_will_do(job: Job, watcher: Watcher) -> bool:
+    """Whether its time is free of the imports, or dwarfs them, or there is no time for another."""
+    if not (times := watcher.times()):
+        return False
+    longest_s = min(_DWARFS_IMPORTS_S, 0.4 * (job.give_up_s or math.inf))
+    return "epoch_time_s" in watcher.log.epochs[0].values or times[0].seconds > longest_s
+
+
 def _tells_of_failure(tail: Sequence[str]) -> bool:
-    """A wrapper such as TAO 5's may exit with code 0 after a crash, which is no early stop."""
+    """A pipe, or a wrapper such as TAO 5's, may exit with code 0 after a crash."""
     return any(sign in line for line in tail[-_LAST_LINES:] for sign in _FAILURE_SIGNS)
 
 

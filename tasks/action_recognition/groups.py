@@ -1,13 +1,20 @@
 """Which clips show the same subject or source, and so belong on one side of a split."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
+
+from sweeper.data.names import words_of
 
 from .listing import ListedClip
 
 _PART_SUFFIX = re.compile(r"[_-](c|clip|part|seg|segment|chunk)_?\d+$", re.IGNORECASE)
+_COUNTING_WORDS = {
+    *("v", "vid", "video", "clip", "mov", "movie", "img", "mvi", "dji", "dsc", "pxl", "file"),
+    *("sample", "seq", "sequence", "rec", "recording", "take", "train", "val", "test"),
+}
+_LARGEST_SHARE = 0.6  # of a class, for a group that only its name suggests
 _BARE_NUMBER = re.compile(r"[ _-]\d+$")
 
 
@@ -30,8 +37,8 @@ def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
             ]
             if _are_groups(groups, clips):
                 return groups, f"the file name without its class, such as {known[0]!r}"
-        sources = [_BARE_NUMBER.sub("", stem) for stem in stems]
-        if sources != stems and _are_groups(sources, clips):
+        sources = [_source(stem, clip) for stem, clip in zip(stems, clips, strict=True)]
+        if _are_groups(sources, clips, _LARGEST_SHARE):
             return sources, f"the file name without its last number, such as {sources[0]!r}"
     return files_of(clips), "the source video"
 
@@ -47,16 +54,28 @@ def _joined_by_file(clips: Sequence[ListedClip]) -> list[str]:
     return [clip.group or known.get(file, file) for file, clip in zip(files, clips, strict=True)]
 
 
+def _source(stem: str, clip: ListedClip) -> str:
+    """`Jump_11` from `Jump_11_1`. `jump_001` and `IMG_001` only count clips, and stand alone."""
+    source = _BARE_NUMBER.sub("", stem)
+    is_telling = set(words_of(source)) - set(words_of(clip.label)) - _COUNTING_WORDS
+    return source if is_telling and source != stem else clip.name
+
+
 def _subject(stem: str, label: str) -> str:
     """`daria` from `daria_bend`, `person01` from `person01_boxing_d1`."""
     before, found, _ = stem.lower().partition(label.lower())
     return before.strip("_- ") if found else ""
 
 
-def _are_groups(names: Sequence[str], clips: Sequence[ListedClip]) -> bool:
+def _are_groups(
+    names: Sequence[str], clips: Sequence[ListedClip], largest_share: float = 1
+) -> bool:
     """Names that recur, yet leave most classes at least two groups to split."""
-    by_class = defaultdict(set)
+    by_class = defaultdict[str, Counter[str]](Counter)
     for name, clip in zip(names, clips, strict=True):
-        by_class[clip.label].add(name)
-    splittable = sum(len(groups) > 1 for groups in by_class.values())
+        by_class[clip.label][name] += 1
+    splittable = sum(
+        len(sizes) > 1 and max(sizes.values()) <= largest_share * sizes.total()
+        for sizes in by_class.values()
+    )
     return len(set(names)) < len(names) and splittable > len(by_class) / 2

@@ -1,6 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
+from sweeper.cluster.local import local_ray
+from sweeper.core.errors import SweeperError
 from tests.support.commands import TOY, assert_nothing_left, finish, start
 
 # Ray's own limit of 30 seconds cannot be set, and no test should load a machine that hard.
@@ -28,3 +32,9 @@ def test_a_ray_that_does_not_start_gives_one_line_and_a_log(tmp_path):
     assert "timed out during startup" in finish(process, expect=1).stderr
     assert "Traceback" in (tmp_path / "sweep/logs/ray.log").read_text()
     assert_nothing_left()
+
+
+def test_too_few_open_files_are_named_before_ray_can_abort(tmp_path, monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (48, 48))
+    with pytest.raises(SweeperError, match="ulimit -n"), local_ray(None, tmp_path, tmp_path):
+        pass

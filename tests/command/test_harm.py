@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from sweeper.command.kept_weights import keeping_weights
+from sweeper.command.outputs import fixed_outputs
 from sweeper.core.errors import BadInputError
 from sweeper.sweep.code import code_digests
 from sweeper.sweep.request import SweepRequest
@@ -63,14 +64,32 @@ def test_init_points_outputs_at_the_trials_folder_and_a_used_one_is_refused(
         read_settings(SweepRequest(str(file)))
 
 
-def test_weights_that_are_written_over_or_removed_come_back_and_the_newer_are_kept(project):
-    (project / "last.ckpt").write_text("mine too")
+def test_inputs_and_words_are_not_taken_for_outputs(project):
+    typed = "uv run --project ../p train.py -o adam --pretrained-ckpt-dir a/ --hold-out val.csv"
+    assert not list(fixed_outputs(typed.split(), project))
+    (project / "a.yaml").write_text("command: [a, --out, best.pt]\nepochs: 1\ninputs: [best.pt]")
+    assert read_settings(SweepRequest("a.yaml")).task.command.arguments[2] == "best.pt"
+
+
+def test_weights_that_are_written_over_come_back_and_no_version_is_lost(project):
+    (project / "last.ckpt").write_text("removed")
     with keeping_weights(project, print):
         (project / "best.pt").write_text("newer")
         (project / "last.ckpt").unlink()
-    assert (project / "best.pt").read_text() == "mine"
-    assert (project / "last.ckpt").read_text() == "mine too"
-    assert [it.read_text() for it in project.parent.glob("cache/**/*.pt")] == ["newer"]
+    assert (project / "best.pt").read_text() == "mine" and not (project / "last.ckpt").exists()
+    kept = {it.read_text() for it in project.parent.glob("cache/**/*") if it.is_file()}
+    assert kept == {"newer", "removed"}
+
+
+def test_weights_that_another_training_may_have_written_stay(project):
+    guarded = (
+        "from pathlib import Path; from sweeper.command.kept_weights import keeping_weights\n"
+        "with keeping_weights(Path(), print): Path('best.pt').write_text('newer')"
+    )
+    with subprocess.Popen([sys.executable, "-c", "open(0).read()"], stdin=subprocess.PIPE):
+        subprocess.run([sys.executable, "-c", guarded], check=True)
+    assert (project / "best.pt").read_text() == "newer"
+    assert [it.read_text() for it in project.parent.glob("cache/**/*.pt")] == ["mine"]
 
 
 def test_an_edit_to_an_imported_module_shows_and_a_comment_does_not(project):

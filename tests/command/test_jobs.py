@@ -263,3 +263,8 @@ def test_an_epoch_in_which_we_were_suspended_is_not_timed(run, launcher, monkeyp
     reports = run(*TRAIN, "--step-ms", "20")
     assert metrics(reports) == SCORES
     assert not reports[1].epoch.is_steady
+
+
+def test_a_short_timing_does_not_take_the_imports_for_an_epoch(run):
+    timed, _ = run(*TRAIN, "--step-ms", "20", kind="timing", measure_s=0, epochs=9999)
+    assert timed.timing.is_whole_pass, "from a later epoch than the first"

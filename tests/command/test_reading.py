@@ -208,3 +208,15 @@ def test_a_running_total_of_time_gives_each_epochs_own(told):
     lines = (f'sweeper: {{"metric": 0.{n}, "epoch_time_s": {s}}}\n' for n, s in enumerate(told))
     times = epoch_times(read(*lines)[0], 0, 0)
     assert [it.seconds for it in times] == pytest.approx([0.9] * 3)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Val [1/3] acc 0.5\nTest acc 0.1",
+        "Val [0/10] acc 0.9\nVal [9/10] acc 0.5\nEMA [0/10] acc 0.2\nEMA [9/10] acc 0.1",
+        "Val 0/9 acc 0.9\nVal 4/9 acc 0.7\nVal 9/9 acc 0.5",
+    ],
+)
+def test_only_a_later_batch_of_the_same_pass_replaces_a_score(lines):
+    assert scores(f"Epoch 1\n{lines}\n", patterns=(EPOCH, ACCURACY)) == [(1, 0.5)]

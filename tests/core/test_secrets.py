@@ -21,6 +21,9 @@ def command(*arguments, **fields):
         (command("nvcr.io/nvidia/tao/tao-toolkit", "-k", "hunter22"), "TAO_KEY"),
         (command("-c", "train --lr 1 --token 'hunter22' && echo"), "TOKEN"),
         (command("--uri", "https://ann:hunter22@host/x"), "PASSWORD"),
+        (command("unet", "train", "-k", "hunter22"), "TAO_KEY"),
+        (command(config_text='api_key = "hunter22"'), "API_KEY"),
+        (command(config_text='{"api_key":"hunter22"}'), "API_KEY"),
         (command(setup=("login", "--apiKey", "hunter22")), "API_KEY"),
         (command(config_text='wandb:\n  api_key: "hunter22"\n'), "API_KEY"),
     ],
@@ -48,6 +51,13 @@ def test_settings_that_only_sound_secret_stay():
             "five",
         ),
         *("--use-token", "true", "--api-key", "{key}", "--credentials", "/home/me/key.json"),
+        *("--key", "accuracy", "--pooling-token", "cls", "--use-auth-token", "yes"),
+        config_text="key: val_loss\napi_key: ${oc.env:KEY}",
         env={"TOKENIZERS_PARALLELISM": "false", "URL": "http://host:5000/a@b"},
     )
     assert without_secrets(plain) == plain
+
+
+def test_a_secret_is_found_whole_and_under_a_doubtful_name_by_its_look():
+    written = command("--openai-key", "abcdef123456", config_text="password: a b c # mine\n")
+    assert secrets_of(written) == {"OPENAI_KEY": "abcdef123456", "PASSWORD": "a b c"}

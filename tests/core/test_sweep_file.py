@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from sweeper.core.errors import BadInputError
 from sweeper.core.space import Choice, Range, fixed
 from sweeper.core.sweep_file import parse_assignments, parse_domains, read_sweep_file
+from sweeper.core.text import read_text
 from sweeper.core.yaml_tree import parse_yaml
 from sweeper.training.registry import load_task
 
@@ -173,3 +175,17 @@ def test_a_whole_range_draws_its_ends_as_often_as_the_rest():
     rng = random.Random(0)
     counts = Counter(Range(low=1, high=3).draw(rng) for _ in range(3000))
     assert all(900 < counts[value] < 1100 for value in (1, 2, 3))
+
+
+def test_reading_allocates_no_more_than_the_file_and_refuses_a_large_one_unread(tmp_path):
+    (small := tmp_path / "small").write_text("a")
+    with (large := tmp_path / "large").open("w") as file:
+        file.truncate(2**31)
+    tracemalloc.start()
+    try:
+        assert read_text(small, 2**30) == "a"
+        with pytest.raises(BadInputError, match="larger than the limit"):
+            read_text(large, 2**30)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()

@@ -1,6 +1,8 @@
 import math
 import statistics
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import optuna
 import pytest
@@ -10,6 +12,7 @@ from sweeper.core.front import front_of, points_of
 from sweeper.core.knobs import identity
 from sweeper.core.spec import Limits
 from sweeper.report.recommendation import default_pick
+from sweeper.search.crashes import common_crash
 from sweeper.search.rules import Rules
 from sweeper.search.study import StudyCopy
 from tests.support.simulation import KNOBS, Simulation, Truth, hardware, usual_truth
@@ -197,3 +200,13 @@ def test_added_time_goes_first_to_the_trials_that_the_budget_cut_off():
     sweep.record(events.RunStarted(hardware=hardware(1), budget_s=7200))
     assert [trial.status for trial in sweep.run().trials] == ["complete"] * 2
     assert len(sweep.events(events.EpochFinished)) == 6
+
+
+def test_a_file_of_the_data_that_is_gone_ends_the_sweep_at_the_first_crash():
+    state = Simulation(WIDE, trials=1).run(lambda _: Truth(1, 0, failure="crashed"))
+    data = state.spec.data.model_copy(update={"path": Path("/videos")})
+    state.spec = state.spec.model_copy(update={"data": data})
+    assert common_crash(state) is None
+    cause = "FileNotFoundError: [Errno 2] No such file or directory: '/videos/a/b.mp4'"
+    state.crashes[-1] = replace(state.crashes[-1], cause=cause)
+    assert "a file of the data is gone" in common_crash(state)

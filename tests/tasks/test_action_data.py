@@ -127,7 +127,7 @@ def read_list(videos, content):
         "path,label,group,split\n" + "".join(reversed(ROWS)),
         CLEAN + CLEAN,
     ],
-    ids=range(16),
+    ids=range(15),
 )
 def test_lists_as_people_save_them(videos, content):
     data = read_list(videos, content)

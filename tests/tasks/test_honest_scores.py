@@ -111,3 +111,11 @@ def test_deep_frames_keep_their_brightness_and_like_edges_make_no_copies(tmp_pat
     data = read("action_recognition", tmp_path)
     assert "8 groups" in told(data)
     assert decoded(data.train[0].source, [0], (32, 32))[0, 0, 0, 0] == 255
+
+
+@pytest.mark.parametrize("stem", ["{label}_{number:03}", "IMG_{number:03}"])
+def test_numbers_that_only_count_clips_make_no_groups(tmp_path, stem):
+    for label in ("walk", "run"):
+        for name in (*(stem.format(label=label, number=it) for it in range(7)), f"odd {label}"):
+            video(tmp_path / label / f"{name}.mp4")
+    assert len(read("action_recognition", tmp_path).val) == 4
