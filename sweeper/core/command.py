@@ -10,6 +10,10 @@ from sweeper.core.placeholders import names_in
 from sweeper.core.record import Record
 
 NOTHING_READ = "it gave no"  # how the cause begins if a run had no result, or no metric
+_LABEL = re.compile(r"([A-Za-z][\w/]*)[^A-Za-z()]*\(\?P<metric>")
+_OF_A_SHARE = re.compile(
+    r"(?<![a-z])(acc(uracy)?|top|prec(ision)?|recall|m?ap|m?iou|dice|f1|auc|auroc)(?![a-z])", re.I
+)
 FIELDS = (
     *("epoch", "metric", "epoch_time_s", "val_time_s", "data_wait_s", "loss"),
     *("samples", "samples_per_s", "step", "steps"),
@@ -42,9 +46,7 @@ class Command(Record):
     config_text: str = ""
     checkpoint: str | None = None
     data_items: str | None = None
-    inputs: tuple[
-        str, ...
-    ] = ()  # paths that it only reads, though their options sound like outputs
+    inputs: tuple[str, ...] = ()  # only read, though their options sound like outputs
     results: ResultSource = ResultSource()
     metric_name: str = "metric"
     goal: Goal = "maximize"
@@ -56,6 +58,18 @@ class Command(Record):
         """Those that can reach the training."""
         texts = *self.setup, *self.arguments, *self.evaluate, *self.env.values(), self.config_text
         return {name for text in texts for name in names_in(text)}
+
+    @property
+    def metric_labels(self) -> tuple[str, ...]:
+        """All that the metric is called: its name, its columns, the word before it in a pattern."""
+        plain = (re.sub(r"\\[a-zA-Z]", " ", pattern) for pattern in self.results.patterns)
+        words = (match[1] for match in map(_LABEL.search, plain) if match)
+        return self.metric_name, *self.results.keys.get("metric", ()), *words
+
+    @property
+    def has_share_metric(self) -> bool:
+        """Whether the metric is named like an accuracy, which can pass 1 only as a percentage."""
+        return self.goal == "maximize" and any(map(_OF_A_SHARE.search, self.metric_labels))
 
     @property
     def can_pause(self) -> bool:

@@ -17,7 +17,6 @@ from sweeper.core.yaml_tree import MAX_BYTES, Node
 _ENGINE = re.compile(
     r"(?<![\w.-])(docker|podman|nerdctl)([ -]compose)?( container)? run\b|^(sudo )?tao "
 )
-_LABEL = re.compile(r"([A-Za-z][\w/]*)[^A-Za-z()]*\(\?P<metric>")
 _OF_A_SHELL = re.compile(r"&&|\|\|?|;|&|\d?>>?.*|<")
 OF_A_LOSS = re.compile(
     r"loss|error|entropy|perplexity|(?<![a-z])(err|r?mse|mae|mape|nll|ppl|[wce]er|fid)(?![a-z])",
@@ -36,11 +35,9 @@ def parse_command(file: SweepFile) -> Command | None:
         raise entries["command"].error("the command is empty.")
     name, goal = _metric(file)
     results = _results(entries.get("results", Node(None, "")), goal)
-    if "goal" not in entries and goal != "none":
-        _refuse_unsaid_goal(file, name, results)
     config = file.value("config", file.path_to)
     is_container = file.value("container", lambda text: parse_switch(text, "container"))
-    return Command(
+    command = Command(
         folder=(file.value("folder", file.path_to) or file.path.parent).absolute(),
         arguments=arguments,
         env=_environment(entries.get("env", Node(None, ""))),
@@ -57,6 +54,9 @@ def parse_command(file: SweepFile) -> Command | None:
         if is_container is None
         else is_container,
     ).model_copy(update=lists)
+    if "goal" not in entries and goal != "none":
+        _refuse_unsaid_goal(file, command)
+    return command
 
 
 def command_entries(command: Command) -> dict[str, Any]:
@@ -128,11 +128,8 @@ def _metric(file: SweepFile) -> tuple[str, Goal]:
     return name, goal or "maximize"
 
 
-def _refuse_unsaid_goal(file: SweepFile, name: str, results: ResultSource) -> None:
-    """By the metric's name, its column, or the word before it in a pattern."""
-    labels = (_LABEL.search(re.sub(r"\\[a-zA-Z]", " ", pattern)) for pattern in results.patterns)
-    names = name, *results.keys.get("metric", ()), *(match[1] for match in labels if match)
-    if doubtful := next(filter(OF_A_LOSS.search, names), None):
+def _refuse_unsaid_goal(file: SweepFile, command: Command) -> None:
+    if doubtful := next(filter(OF_A_LOSS.search, command.metric_labels), None):
         raise file.entries.get(
             "metric", file.entries.get("results", file.entries["command"])
         ).error(f"is less {doubtful} better? Add `goal: minimize` if so, or else `goal: maximize`.")

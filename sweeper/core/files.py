@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -12,10 +13,11 @@ _LONGEST_TEMP_ROOT = 20
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that replaces `path` only once it is whole and on disk."""
     partial = path.with_name(f".{path.name[:40]}.{os.getpid()}.partial")
     try:
+        partial.touch(mode)
         with partial.open("wb") as file:
             yield file
             file.flush()
@@ -25,9 +27,22 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: str | bytes) -> None:
-    with atomic_write(path) as file:
+def write_file(path: Path, content: str | bytes, mode: int = 0o666) -> None:
+    with atomic_write(path, mode) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def is_private(files: Iterable[Path]) -> bool:
+    """Whether other users are kept from any of them, by its mode or by a folder above it."""
+    seen: set[Path] = set()
+    for file in files:
+        if not file.stat().st_mode & stat.S_IROTH:
+            return True
+        if file.parent not in seen:
+            seen.add(file.parent)
+            if not all(it.stat().st_mode & stat.S_IXOTH for it in file.resolve().parents):
+                return True
+    return False
 
 
 def remove_partial_files(folder: Path) -> None:

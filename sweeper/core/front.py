@@ -152,7 +152,7 @@ def usual_wishes(state: SweepState) -> Wishes:
     best = sorted(trained, key=lambda it: it.curve[-1].metric)[-2:]
     error = gap_error(state, best[0].search_groups, best[-1].search_groups) if best else 0.0
     return Wishes(
-        spec.within + round(min(error, spec.noise_allowance), 3), weighs_all_runs=error > 0
+        state.within + round(min(error, spec.noise_allowance), 3), weighs_all_runs=error > 0
     )
 
 

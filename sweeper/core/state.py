@@ -89,6 +89,14 @@ class SweepState:
         return (self.plan and self.plan.epochs) or self.spec.epochs
 
     @property
+    def within(self) -> float:
+        """The score that the pick may give up. The default is one point of a percentage too."""
+        spec = self.spec
+        may_be_percent = spec.noise_allowance and spec.command and spec.command.has_share_metric
+        is_percent = may_be_percent and any((trial.metric or 0) > 1 for trial in self.trials)
+        return 100 * spec.within if is_percent else spec.within
+
+    @property
     def run_epochs(self) -> int:
         """How long the pick is to train once the sweep is over."""
         is_tried = self.raised and any(trial.higher_score for trial in self.trials)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 from collections import defaultdict
@@ -16,6 +17,7 @@ Shrink = Callable[[Path, Path], bool]  # source, target; False asks for a plain 
 PARTIAL_FOLDER = ".partial"
 _SAMPLES_A_KIND, _SAMPLING_S = 8, 3.0
 _FILES_AT_ONCE = 4096
+_LISTS = {".yaml", ".yml", ".txt", ".data"}  # that may name the data by absolute paths
 
 
 def visible_files(
@@ -85,10 +87,20 @@ class TreeCopy:
         )
         if not (is_shrunk := self._shrink(file, partial)):
             shutil.copyfile(file, partial)
+            if file.suffix.lower() in _LISTS:
+                self._point_at_copy(partial)
         os.utime(partial, ns=(changed_ns, changed_ns))
         target.parent.mkdir(parents=True, exist_ok=True)
         partial.replace(target)
         return is_shrunk
+
+    def _point_at_copy(self, file: Path) -> None:
+        """Another trainer would otherwise go on reading the original."""
+        root = re.escape(bytes(self._root.absolute()))
+        pattern = rb"(?<![\w./-])" + root + rb"(?=[/\"'\r\n]|\s+#|\Z)"
+        text, count = re.subn(pattern, lambda _: bytes(self._out), file.read_bytes())
+        if count:
+            file.write_bytes(text)
 
     def _estimate_kind(self, files: list[Path], scratch: Path) -> int:
         started, before, after = time.monotonic(), 0, 0

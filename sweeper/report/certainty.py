@@ -152,7 +152,7 @@ def _still_rising(state: SweepState) -> str | None:
         sign * (curve[-1].metric - (curve[0].metric if chance is None else chance))
         for curve in curves
     ]
-    steep = max(_STEEP_RISE * max(leads), 2 * points[0].margin(state.spec.within))
+    steep = max(_STEEP_RISE * max(leads), 2 * points[0].margin(state.within))
     if statistics.median(rises) <= steep:
         return None
     return f"The curves still {rise} steeply after {length}, {advice}"

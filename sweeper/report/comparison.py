@@ -43,7 +43,7 @@ def compare(state: SweepState, pick: Point, headline: Headline, other: Trial) ->
     if gain:
         least_speedup, least_gain = interval[0] if interval else speedup, _least_gain(pick, gain)
         is_faster = speedup > SAME_TIME and least_speedup > 1
-        is_no_worse = least_gain >= -pick.margin(state.spec.within) - _ROUNDING
+        is_no_worse = least_gain >= -pick.margin(state.within) - _ROUNDING
         beats = (is_faster and is_no_worse) or (least_speedup >= 1 / SAME_TIME and least_gain > 0)
     return Comparison(other, speedup, interval, gain, beats)
 
@@ -134,7 +134,7 @@ def comparison_details(state: SweepState, pick: Point, anchor: Comparison) -> st
         rival, worst_loss = short_name(other), -_least_gain(pick, gain)
         if anchor.speedup <= SAME_TIME and pick.trial.sign * gain.value <= 0:
             sentences.append(f"The pick does not beat {rival}.")
-        elif gain.interval and worst_loss > pick.margin(state.spec.within):
+        elif gain.interval and worst_loss > pick.margin(state.within):
             sentences.append(
                 f"The pick may score up to {format_metric(worst_loss)} worse, so it is not shown "
                 f"to beat {rival}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sweeper.core.front import Point, default_pick, front_of
 from sweeper.core.state import SweepState
-from sweeper.core.text import counted
+from sweeper.core.text import some_of
 from sweeper.core.units import format_duration
 from sweeper.report.certainty import unconfirmed_leaders
 from sweeper.report.summary import is_repeated, values_outside
@@ -105,7 +105,8 @@ def _left_undone(state: SweepState) -> list[str]:
     if pick and not is_repeated(state, pick.trial) and not pick.trial.higher_score:
         leaders.append(pick.trial)
     if leaders and state.spec.fresh_seeds and state.spec.has_metric:
-        undone.append(f"{counted(len(leaders), 'leading trial')} went unconfirmed")
+        names = some_of([f"trial {number}" for number in sorted({it.number for it in leaders})])
+        undone.append(f"of the leaders, {names} went unconfirmed")
     return undone
 
 

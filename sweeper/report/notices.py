@@ -45,7 +45,7 @@ def _percentages(state: SweepState) -> str | None:
         spec.command
         and spec.goal == "maximize"
         and 1 < best <= 100
-        and spec.within == DEFAULT_WITHIN
+        and state.within == DEFAULT_WITHIN
     ):
         return (
             f"If {spec.metric_name} is a percentage, the pick's margin of {spec.within} is a "

@@ -199,7 +199,7 @@ class Race:
         if last is None or own[last] >= theirs.get(last, math.inf):
             return False
         self._learn(state, unassumed=trial.number)
-        needed = rival.merit - rival.margin(state.spec.within)
+        needed = rival.merit - rival.margin(state.within)
         return self._outlook.chance_to_reach(trial.number, needed) < _HOPELESS
 
     def least_promising(self, state: SweepState, paused: Sequence[Trial]) -> Trial:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sweeper.command.kept_weights import keeping_weights
+from sweeper.command.kept_files import keeping_files
 from sweeper.command.outputs import refuse_existing_outputs
 from sweeper.command.task import CommandTask, check_command, check_limits, find_programs
 from sweeper.core.command import Command
@@ -85,9 +85,9 @@ def command_notes(
     return check_limits(command, limits, hardware)
 
 
-def guarding_weights(command: Command | None, observer: Observer) -> AbstractContextManager[None]:
+def guarding_files(command: Command | None, observer: Observer) -> AbstractContextManager[None]:
     """For as long as the command is tried out."""
-    return keeping_weights(command.folder, observer.note) if command else nullcontext()
+    return keeping_files(command.folder, observer.note) if command else nullcontext()
 
 
 def data_fraction_for(

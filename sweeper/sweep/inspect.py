@@ -7,7 +7,7 @@ from typing import Any
 
 from sweeper.core.data_options import DataOption
 from sweeper.core.errors import BadInputError
-from sweeper.core.files import write_file
+from sweeper.core.files import is_private, write_file
 from sweeper.data.index import DataIndex
 from sweeper.data.tree import SHEET_SUFFIX
 from sweeper.report.contact_sheet import contact_sheet
@@ -42,11 +42,14 @@ def inspect_data(request: SweepRequest, output: Path | None, observer: Observer)
         raise BadInputError(f"-o {output} is a file of the data, which is never touched.")
     name = path.resolve().stem if path else f"demo-{type(task).__name__}"
     sheet = output or DEFAULT_PARENT / f"{name}{SHEET_SUFFIX}"
-    drawn = contact_sheet(task, data, task.settle(data, default_values(task, data)))
+    knobs = task.settle(data, default_values(task, data))
+    drawn = contact_sheet(task, data, knobs)
+    sources = (task.footage(item, knobs, "train")[0].source.path for item in data.train)
+    mode = 0o600 if is_private(sources) else 0o666
     drawn.save(content := io.BytesIO(), _FORMATS[sheet.suffix.lower()], quality=90)
     try:
         sheet.parent.mkdir(parents=True, exist_ok=True)
-        write_file(sheet, content.getvalue())
+        write_file(sheet, content.getvalue(), mode)
     except OSError as error:
         complaint = f"The contact sheet cannot be written to {sheet}: {error.strerror}."
         if output:

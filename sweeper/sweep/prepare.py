@@ -7,6 +7,7 @@ from typing import Any
 
 from sweeper.core.data_options import DataOptions
 from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.core.files import is_private
 from sweeper.core.knobs import KnobValues
 from sweeper.core.loading import needed_side
 from sweeper.core.space import grid_values
@@ -80,6 +81,8 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
         return planned
     try:
         out.mkdir(parents=True, exist_ok=True)
+        if is_private(files):
+            out.chmod(0o700)
         with hold_lock(out / _LOCK_NAME):
             write_marker(out, marker)
             resized = copy.run(

@@ -24,7 +24,7 @@ from sweeper.sweep.changes import refuse_edited_code
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.cluster_machines import cluster_at
 from sweeper.sweep.code import code_digests
-from sweeper.sweep.command_settings import guarding_weights
+from sweeper.sweep.command_settings import guarding_files
 from sweeper.sweep.explain import asked_values
 from sweeper.sweep.ladder import anchor_for, ladder_around, usual_values
 from sweeper.sweep.machines import Machines, ThisMachine
@@ -251,7 +251,7 @@ def _search(run: _Run, state: SweepState, stop: threading.Event) -> None:
         run.folder.keep_private()
     conductor = Conductor(prepared, run.folder, state, run.clock, stop, run.observer, run.only_plan)
     if not conductor.is_over():
-        with guarding_weights(state.spec.command, run.observer):
+        with guarding_files(state.spec.command, run.observer):
             prepared.machines.run_jobs(conductor, prepared.hardware, run.folder)
     conductor.close()
 

@@ -19,7 +19,7 @@ from sweeper.diagnosis.causes import crowding
 from sweeper.monitor.job_sampler import others_cores
 from sweeper.store.folder import DEFAULT_PARENT
 from sweeper.sweep.cache import cache_access
-from sweeper.sweep.command_settings import guarding_weights
+from sweeper.sweep.command_settings import guarding_files
 from sweeper.sweep.lone_job import completed, lone_job, slots_for
 from sweeper.sweep.observer import Observer
 from sweeper.sweep.prober import Prober
@@ -69,7 +69,7 @@ def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
                 "measure_s": _MEASURE_SHARE * budget_s / len(counts) / _ROUNDS,
             }
         )
-        with guarding_weights(config.command, observer), closing(Prober(job, observer)) as prober:
+        with guarding_files(config.command, observer), closing(Prober(job, observer)) as prober:
             series = _Series(task, prober, job, hardware, observer)
             series.time_all(counts, deadline=time.monotonic() + budget_s)
     place = config.data.name if config.data else "demo data" if config.is_demo else "its own data"

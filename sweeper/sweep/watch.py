@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sweeper.command.kept_weights import keeping_weights
+from sweeper.command.kept_files import keeping_files
 from sweeper.command.outputs import existing_outputs
 from sweeper.core.errors import BadInputError, SweeperError
 from sweeper.core.secrets import shown_arguments
@@ -59,7 +59,7 @@ def watch_command(
             "would write over it. Name a new place."
         )
     kills = kernel_oom_kills()
-    with stop_requests() as stop, keeping_weights(folder or Path.cwd(), observer.note):
+    with stop_requests() as stop, keeping_files(folder or Path.cwd(), observer.note):
         process = _start(arguments, environment, folder)
         tree = JobTree(process.pid, owns_session=True)
         try:

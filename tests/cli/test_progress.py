@@ -4,6 +4,7 @@ import os
 import pty
 import re
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -55,3 +56,13 @@ def test_the_end_advises_more_time_while_the_front_grows(tmp_path, capfd, best_a
     text = capfd.readouterr().out
     assert ("More budget would likely help" in text) is would_gain
     assert (f"sweeper resume {tmp_path} --budget" in text) is would_gain
+
+
+def test_a_log_hears_of_a_slow_step_within_a_minute(capfd, monkeypatch):
+    state, now = Simulation("{size: [1, 2, 9]}").run(until_s=15), [0.0]
+    monkeypatch.setattr("sweeper.cli.progress.time", SimpleNamespace(monotonic=lambda: now[0]))
+    with terminal(as_json=False) as out, progress_on(out) as progress:
+        for now[0] in (30, 61):
+            progress.still_running(state, 3600 - now[0], {})
+    shown = "".join(capfd.readouterr())
+    assert "58m59s of 1h left" in shown and "59m30s" not in shown

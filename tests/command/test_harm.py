@@ -7,15 +7,17 @@ import sys
 
 import pytest
 
-from sweeper.command.kept_weights import keeping_weights
+from sweeper.command.kept_files import keeping_files
 from sweeper.command.outputs import fixed_outputs
 from sweeper.core.errors import BadInputError
+from sweeper.core.front import default_pick
 from sweeper.sweep.code import code_digests
 from sweeper.sweep.request import SweepRequest
 from sweeper.sweep.settings import read_settings
 from sweeper.sweep.starter import write_starter
 from tests.support.commands import sweeper
 from tests.support.scripted import Scripted
+from tests.support.simulation import Simulation, Truth
 
 SCRIPT = """\
 import os, sys
@@ -73,7 +75,7 @@ def test_inputs_and_words_are_not_taken_for_outputs(project):
 
 def test_weights_that_are_written_over_come_back_and_no_version_is_lost(project):
     (project / "last.ckpt").write_text("removed")
-    with keeping_weights(project, print):
+    with keeping_files(project, print):
         (project / "best.pt").write_text("newer")
         (project / "last.ckpt").unlink()
     assert (project / "best.pt").read_text() == "mine" and not (project / "last.ckpt").exists()
@@ -81,10 +83,34 @@ def test_weights_that_are_written_over_come_back_and_no_version_is_lost(project)
     assert kept == {"newer", "removed"}
 
 
+def test_results_that_are_written_over_are_kept_and_a_log_that_grew_is_no_loss(project):
+    for name in ("metrics.json", "train.log", "labels.csv"):
+        (project / name).write_text(f"my {name}")
+    notes = []
+    with keeping_files(project, notes.append):
+        (project / "metrics.json").write_text("a trial's")
+        (project / "train.log").write_text("my train.log, and more")
+    assert [it.read_text() for it in project.parent.glob("cache/**/*.*")] == ["my metrics.json"]
+    assert "metrics.json" in notes[-1] and "train.log" not in notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("label", "scale", "frames"), [("Acc@1", 100, 8), ("Acc@1", 1, 8), ("PSNR", 100, 32)]
+)
+def test_the_default_margin_is_one_point_of_a_percentage_too(project, label, scale, frames):
+    pattern = f"results: {{patterns: ['{label}: (?P<metric>.+)']}}"
+    (project / "sweep.yaml").write_text(FILE + pattern)
+    command = read_settings(SweepRequest("sweep.yaml")).task.command
+    sweep = Simulation("{frames: [8, 32]}", baseline={"frames": 32}, noise_allowance=0.01)
+    state = sweep.run(lambda it: Truth(it["frames"], scale * (0.7 + it["frames"] / 8000)))
+    state.spec = state.spec.model_copy(update={"command": command})
+    assert default_pick(state).trial.knobs["frames"] == frames
+
+
 def test_weights_that_another_training_may_have_written_stay(project):
     guarded = (
-        "from pathlib import Path; from sweeper.command.kept_weights import keeping_weights\n"
-        "with keeping_weights(Path(), print): Path('best.pt').write_text('newer')"
+        "from pathlib import Path; from sweeper.command.kept_files import keeping_files\n"
+        "with keeping_files(Path(), print): Path('best.pt').write_text('newer')"
     )
     with subprocess.Popen([sys.executable, "-c", "open(0).read()"], stdin=subprocess.PIPE):
         subprocess.run([sys.executable, "-c", guarded], check=True)

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import multiprocessing
 import os
 import signal
@@ -206,3 +208,18 @@ def test_a_damaged_frame_only_keeps_its_clip_out(new_cache, clips):
     assert forecast_cache(new_cache(), clips[:1], clips[1:2], 1, 2**30).fill_s > 0
     assert new_cache().fill(clips, 2) == 8
     assert_reads_as_decoded(new_cache(), clips[0], is_cached=False)
+
+
+def test_room_is_made_where_locks_work_as_on_nfs(new_cache, clips, monkeypatch):
+    flock = fcntl.flock
+
+    def as_on_nfs(file, operation):
+        is_read_only = fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+        if operation & fcntl.LOCK_EX and is_read_only:
+            raise OSError(errno.EBADF, "Bad file descriptor")
+        flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", as_on_nfs)
+    (old := new_cache(4, "old")).fill(clips[:4], 1)
+    old.store.release()
+    assert new_cache(4, "new", since=time.time() + 9).fill(clips[4:6], 1) == 2

@@ -159,7 +159,7 @@ def test_a_lucky_first_run_is_left_off_the_front_and_asks_for_budget():
     assert "not confirmed their lead: trial 3 (0.840)" in said(state)
     assert "the best top1 that held up (0.800" in said(state)
     assert trial_rows(state, state.trials)[3].roles == "unconfirmed"
-    assert "1 leading trial went unconfirmed" in growth_of(state).verdict
+    assert "of the leaders, trial 3 went unconfirmed" in growth_of(state).verdict
     assert recommend(state, Wishes(None, min_metric=0.83)).pick.trial.number == 3
 
 

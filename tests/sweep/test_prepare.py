@@ -1,11 +1,14 @@
 import hashlib
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from sweeper.core.errors import BadInputError
+from sweeper.core.files import is_private
 from sweeper.data.shrink import shrink_media
 from sweeper.data.video_index import open_video
 from sweeper.sweep.data import read_data
@@ -147,3 +150,22 @@ def test_a_copy_stays_usable_when_its_source_has_lost_a_video(frames, tmp_path):
     with pytest.raises(BadInputError, match=r"no longer has .train/left/train2"):
         prepare(frames, out)
     assert len(read(out).train) == 4
+
+
+def test_a_copy_of_private_data_is_private_and_its_lists_name_the_copy(frames, tmp_path):
+    frames.chmod(0o700)
+    (frames / "data.yaml").write_text(f"path: {frames}\nval: {frames}/val\ntest: {frames}-old")
+    prepare(frames, out := tmp_path / "small")
+    assert out.stat().st_mode & 0o077 == 0
+    assert (out / "data.yaml").read_text() == f"path: {out}\nval: {out}/val\ntest: {frames}-old"
+
+
+@pytest.mark.parametrize(
+    ("modes", "expected"), [((0o755, 0o644), False), ((0o750, 0o644), True), ((0o755, 0o640), True)]
+)
+def test_data_is_private_by_its_own_mode_or_a_folders(modes, expected):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # pytest's own are all private
+        (file := Path(folder) / "a.png").touch()
+        file.parent.chmod(modes[0])
+        file.chmod(modes[1])
+        assert is_private([file]) is expected

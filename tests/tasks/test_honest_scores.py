@@ -1,16 +1,30 @@
 """With default settings, no split leaks and no label is changed."""
 
+import os
 import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from sweeper.core.events import JobStarted
 from sweeper.data.index import DataIndex
 from sweeper.sweep.data import read_data
 from sweeper.sweep.space import default_values
 from sweeper.training.registry import load_task
+from tests.support.commands import (
+    events_of,
+    finish,
+    mlflow_runs,
+    sets,
+    start,
+    sweeper_json,
+    wait_for,
+)
 from tests.support.frame_sets import decoded
 from tests.support.image_sets import picture, read, save, told
 from tests.tasks.test_action_data import video
@@ -119,3 +133,28 @@ def test_numbers_that_only_count_clips_make_no_groups(tmp_path, stem):
         for name in (*(stem.format(label=label, number=it) for it in range(7)), f"odd {label}"):
             video(tmp_path / label / f"{name}.mp4")
     assert len(read("action_recognition", tmp_path).val) == 4
+
+
+@pytest.mark.slow
+def test_a_sweep_tells_of_bad_data_a_busy_machine_and_a_cache_it_cannot_write(
+    with_copies, tmp_path_factory
+):
+    (work := tmp_path_factory.mktemp("work")).joinpath("a file").touch()
+    knobs = sets(backbone="test_resnet", pretrained="false", input_size=32, workers=0)
+    options = "--data", with_copies, "--out", "sweep", "--trials", 2, "--epochs", 1, *knobs
+    env = {"XDG_CACHE_HOME": str(work / "a file")}
+    with ExitStack() as stack:
+        for _ in os.sched_getaffinity(0):
+            busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: 0"]))
+            stack.callback(busy.kill)
+        run = start("run", "image_classification", *options, "--fresh-seeds", 0, cwd=work, env=env)
+        wait_for(lambda: events_of(work / "sweep", JobStarted), "the first job")
+    ran = finish(run)
+    said = " ".join((ran.stdout + ran.stderr).split())
+    assert "Other programs kept" in said
+    shown = sweeper_json("show", "sweep", cwd=work)
+    assert not any(trial["knobs"]["cache"] for trial in shown["trials"])
+    description = mlflow_runs(work / "mlflow.db")[1][0].data.tags["mlflow.note.content"]
+    for text in (said, str(shown), (work / "sweep/report.html").read_text(), description):
+        assert "copies of training files" in text
+        assert "cannot be written to" in text

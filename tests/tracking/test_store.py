@@ -2,9 +2,11 @@
 
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy
+from databricks.sdk.service.iam import User
 from mlflow.store.tracking.dbmodels.initial_models import Base
 
 from sweeper.core.errors import SweeperError
@@ -48,3 +50,11 @@ def test_a_store_beside_the_sweep_is_left_alone(tmp_path):
 def test_a_store_without_our_mark_is_ours_if_it_holds_only_sweeps(tmp_path, experiments, used):
     old_store(tmp_path / "mlflow.db", *experiments)
     assert local_store(None, tmp_path / "sweep").name == used
+
+
+def test_on_databricks_an_experiment_is_a_path_in_the_users_folder(tmp_path, monkeypatch):
+    user = SimpleNamespace(me=lambda: User(user_name="ann@example.com"))
+    workspace = SimpleNamespace(current_user=user)
+    monkeypatch.setattr("databricks.sdk.WorkspaceClient", lambda profile: workspace)
+    monkeypatch.setattr("sweeper.tracking.store.MlflowClient", lambda uri: None)
+    assert open_store("databricks", tmp_path).experiment_prefix == "/Users/ann@example.com/sweeper-"

@@ -1,5 +1,6 @@
 import pytest
 
+from sweeper.core.errors import BadInputError
 from sweeper.tracking.uri import chosen_uri, has_credentials, redacted, without_credentials
 
 
@@ -31,3 +32,9 @@ def test_the_option_beats_the_environment_and_paths_become_absolute(monkeypatch,
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:1")
     assert chosen_uri(None) == "http://127.0.0.1:1"
     assert chosen_uri("sqlite:///runs.db") == f"sqlite:///{tmp_path}/runs.db"
+
+
+def test_a_uri_that_the_environment_set_is_refused_with_the_variables_name(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "azureml://westus.example/mlflow")
+    with pytest.raises(BadInputError, match="from the variable MLFLOW_TRACKING_URI"):
+        chosen_uri(None)

@@ -1,4 +1,7 @@
+import itertools
+import math
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -10,7 +13,7 @@ from sweeper.data.index import DataRequest
 from sweeper.training import loop, precision
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
 from sweeper.training.collation import Collator
-from sweeper.training.loop import Trainer
+from sweeper.training.loop import DivergedError, Trainer
 from sweeper.training.optimizer import lr_factor
 from sweeper.training.registry import load_task
 from sweeper.training.timing import TimedStep, scale_up
@@ -205,3 +208,15 @@ def test_only_the_last_epoch_records_groups_and_validation_can_be_skipped(new_tr
     last = trainer.run_epoch(3)
     assert last.groups == trainer.score(trainer.data).groups != ()
     assert torch.equal(trained(trainer, epochs=()), trained(new_trainer()))
+
+
+@pytest.mark.parametrize(("overflows", "has_diverged"), [(1, False), (3, True)])
+def test_one_fp16_overflow_is_not_a_divergence(new_trainer, monkeypatch, overflows, has_diverged):
+    monkeypatch.setattr(loop, "autocast_dtype", lambda *_: torch.float16)
+    monkeypatch.setattr(loop, "_STEPS_BETWEEN_CHECKS", 1)
+    trainer, calls = new_trainer(), itertools.count()
+    trainer.model.register_forward_hook(
+        lambda _, __, output: output * math.inf if next(calls) < overflows else output
+    )
+    with pytest.raises(DivergedError) if has_diverged else nullcontext():
+        assert trained(trainer).isfinite().all()

@@ -1,4 +1,4 @@
-"""Guarding the weights in a command's folder from a program that saves to a fixed path."""
+"""Guarding weights and results in a command's folder from a program that saves to a fixed path."""
 
 import os
 import shutil
@@ -14,25 +14,68 @@ from sweeper.core.files import cache_folder
 from sweeper.core.text import counted, some_of
 from sweeper.core.units import format_bytes
 
-_SUFFIXES = (
+_WEIGHTS = (
     *(".pt", ".pth", ".pth.tar", ".ckpt", ".safetensors", ".h5", ".hdf5", ".keras", ".onnx"),
     *(".tlt", ".pdparams", "pytorch_model.bin"),
 )
+_RESULTS = (".json", ".jsonl", ".csv", ".tsv", ".log", ".txt", ".npy", ".npz", ".pkl")
+_MOST_RESULTS, _LARGEST_RESULT_BYTES = 1000, 16 * 2**20
 _NOT_THE_USERS = {"journal.db", "pyvenv.cfg", "conda-meta"}  # a sweep, or an environment
+_PASSED_OVER = ".", "mlflow-artifacts"  # how the names of such folders begin
 _DATA_ENTRIES = 500  # a folder with more holds data
 _MOST_FOLDERS = 5000
 _MOST_BYTES, _DISK_SHARE = 8 * 2**30, 0.25
 
 
 @contextmanager
-def keeping_weights(folder: Path, note: Callable[[str], None]) -> Iterator[None]:
-    """Copies the weights files under `folder`, and afterwards puts back any that changed."""
-    if not (files := _weights_under(folder)):
+def keeping_files(folder: Path, note: Callable[[str], None]) -> Iterator[None]:
+    """For as long as the user's command may run in `folder`."""
+    names = _files_under(folder)
+    weights = [name for name in names if name.name.endswith(_WEIGHTS)]
+    results = [name for name in names if name.name.endswith(_RESULTS)]
+    with _keeping_weights(folder, weights, note), _keeping_results(folder, results, note):
+        yield
+
+
+@contextmanager
+def _keeping_results(
+    folder: Path, names: list[Path], note: Callable[[str], None]
+) -> Iterator[None]:
+    """Keeps the earlier version of those that change. None is put back, as the user may well edit
+    such a file meanwhile."""
+    keep, stamps = None, {}
+    small = [name for name in names if (_stamp(folder / name) or (0,))[0] <= _LARGEST_RESULT_BYTES]
+    try:
+        if small:
+            keep = _new_keep()
+            stamps = _copy(small[:_MOST_RESULTS], folder, keep / "before")
+    except OSError as error:
+        note(f"No copies are kept of the logs and results in {folder}: {error.strerror}.")
+    try:
+        yield
+    finally:
+        if keep:
+            lost = [
+                name
+                for name, stamp in stamps.items()
+                if _stamp(folder / name) != stamp
+                and not _has_only_grown(folder / name, keep / "before" / name)
+            ]
+            _clear(keep, stamps.keys() - lost, is_needed=bool(lost))
+            if lost:
+                note(_left_notice(lost, keep))
+
+
+@contextmanager
+def _keeping_weights(
+    folder: Path, files: list[Path], note: Callable[[str], None]
+) -> Iterator[None]:
+    """Afterwards puts back any that changed."""
+    if not files:
         yield
         return
     try:
-        (parent := cache_folder() / "kept").mkdir(parents=True, exist_ok=True)
-        keep = Path(tempfile.mkdtemp(dir=parent))
+        keep = _new_keep()
         stamps = _copy(files, folder, keep / "before")
     except OSError as error:
         raise BadInputError(
@@ -56,20 +99,41 @@ def keeping_weights(folder: Path, note: Callable[[str], None]) -> Iterator[None]
         restored = [name for name in changed if name not in left]
         for name in restored:
             _put_back(name, folder, keep)
-        for name in stamps.keys() - left:
-            (keep / "before" / name).unlink(missing_ok=True)
-        if not changed:
-            shutil.rmtree(keep, ignore_errors=True)
+        _clear(keep, stamps.keys() - left, is_needed=bool(changed))
         if restored:
             note(
                 f"Written over, and put back: {some_of([*map(str, restored)])}. The newer "
                 f"files are in {keep / 'after'}. Let the command save into {{trial_dir}}."
             )
         if left:
-            note(
-                f"Changed or removed, perhaps by the command: {some_of([*map(str, left)])}. "
-                f"Yours as they were are in {keep / 'before'}."
-            )
+            note(_left_notice(left, keep))
+
+
+def _new_keep() -> Path:
+    (parent := cache_folder() / "kept").mkdir(parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(dir=parent))
+
+
+def _clear(keep: Path, spare: set[Path], is_needed: bool) -> None:
+    for name in spare:
+        (keep / "before" / name).unlink(missing_ok=True)
+    if not is_needed:
+        shutil.rmtree(keep, ignore_errors=True)
+
+
+def _left_notice(names: list[Path], keep: Path) -> str:
+    return (
+        f"Changed or removed, perhaps by the command: {some_of([*map(str, names)])}. "
+        f"Yours as they were are in {keep / 'before'}."
+    )
+
+
+def _has_only_grown(file: Path, copy: Path) -> bool:
+    try:
+        with file.open("rb") as now:
+            return now.read(copy.stat().st_size) == copy.read_bytes()
+    except OSError:
+        return False
 
 
 def _is_used_by_others(folder: Path) -> bool:
@@ -89,8 +153,8 @@ def _is_used_by_others(folder: Path) -> bool:
     return False
 
 
-def _weights_under(folder: Path) -> list[Path]:
-    """Relative paths, the nearest first."""
+def _files_under(folder: Path) -> list[Path]:
+    """The relative paths of weights and results, the nearest first."""
     found, waiting = [], [folder]
     for count, place in enumerate(waiting):
         if count == _MOST_FOLDERS:
@@ -103,9 +167,11 @@ def _weights_under(folder: Path) -> list[Path]:
             if place != folder and is_passed_over:
                 continue
             for entry in (*entries, *listing):
-                if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
+                if entry.is_dir(follow_symlinks=False) and not entry.name.startswith(_PASSED_OVER):
                     waiting.append(Path(entry))
-                elif entry.name.endswith(_SUFFIXES) and os.access(entry, os.R_OK | os.W_OK):
+                elif entry.name.endswith(_WEIGHTS + _RESULTS) and os.access(
+                    entry, os.R_OK | os.W_OK
+                ):
                     found.append(Path(entry).relative_to(folder))
     return [name for name in found if (folder / name).is_file()]
 
