@@ -24,7 +24,7 @@ RUN = ("run", "action_recognition")
         ((*RUN, "--out", "full"), "full is not empty"),
         ((*RUN, "--out", "x" * 200 + "/" + "y" * 200 + "/" + "z" * 200), "shorter --out"),
         ((*RUN, "--gpus", "1"), "no NVIDIA GPU is visible"),
-        ((*RUN, "--tracking-uri", "me:secret@host"), "'host' is not one that MLflow takes"),
+        ((*RUN, "--tracking-uri", "me:secret@host"), "'host', from --tracking-uri, is not one"),
         ((*RUN, "--sampler", "tep"), "Did you mean 'tpe'?"),
         ((*RUN, "--data-fraction", "20"), "at most 1 (100%), not 20"),
         (("inspect", "empty"), "pass the folder as --data"),

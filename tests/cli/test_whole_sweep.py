@@ -196,11 +196,12 @@ def test_ui_serves_the_sweep_on_loopback_and_ends_cleanly(sweep):
     process = start("ui", FOLDER, cwd=sweep.cwd, env=environment)
     try:
         _, front, _, tunnel = (process.stdout.readline() for _ in range(4))
-        server, run = re.search(
-            r"(http://127.0.0.1:\d+)/#/experiments/\d+/runs/(\w+)", front
+        server, token, run = re.search(
+            r"(http://127.0.0.1:\d+)/\?token=([\w-]+)#/experiments/\d+/runs/(\w+)", front
         ).groups()
         assert re.search(r"ssh -N -L (\d+):127.0.0.1:\1 -p 2222 \S+@gpu-box", tunnel)
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        opener.addheaders = [("Authorization", f"Bearer {token}")]
         with opener.open(f"{server}/get-artifact?path=pareto.png&run_uuid={run}") as answer:
             assert answer.read(4) == b"\x89PNG"
         assert all(map(is_loopback, addresses_used_by(psutil.Process(process.pid))))
