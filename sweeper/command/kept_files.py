@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,12 +29,20 @@ _MOST_BYTES, _DISK_SHARE = 8 * 2**30, 0.25
 
 
 @contextmanager
-def keeping_files(folder: Path, note: Callable[[str], None]) -> Iterator[None]:
-    """For as long as the user's command may run in `folder`."""
+def keeping_files(
+    folder: Path, note: Callable[[str], None], puts_back: bool = True
+) -> Iterator[None]:
+    """For as long as the user's command may run in `folder`.
+
+    Without `puts_back`, as for their real run, new weights stay and the old ones are only kept.
+    """
     names = _files_under(folder)
     weights = [name for name in names if name.name.endswith(_WEIGHTS)]
     results = [name for name in names if name.name.endswith(_RESULTS)]
-    with _keeping_weights(folder, weights, note), _keeping_results(folder, results, note):
+    with (
+        _keeping_weights(folder, weights, note, puts_back),
+        _keeping_results(folder, results, note),
+    ):
         yield
 
 
@@ -68,7 +77,7 @@ def _keeping_results(
 
 @contextmanager
 def _keeping_weights(
-    folder: Path, files: list[Path], note: Callable[[str], None]
+    folder: Path, files: list[Path], note: Callable[[str], None], puts_back: bool
 ) -> Iterator[None]:
     """Afterwards puts back any that changed."""
     if not files:
@@ -88,14 +97,14 @@ def _keeping_weights(
     )
     if others := [str(name) for name in files if name not in stamps]:
         note(f"Too large to copy (over {format_bytes(_room(keep))} in all): {some_of(others)}.")
-    is_shared = _is_used_by_others(folder)
+    must_stay = not puts_back or _is_used_by_others(folder)
     try:
         yield
     finally:
         changed = [name for name, stamp in stamps.items() if _stamp(folder / name) != stamp]
         # Another training may have written them, or the user removed them.
-        is_shared = is_shared or (bool(changed) and _is_used_by_others(folder))
-        left = [name for name in changed if is_shared or not (folder / name).exists()]
+        must_stay = must_stay or (bool(changed) and _is_used_by_others(folder))
+        left = [name for name in changed if must_stay or not (folder / name).exists()]
         restored = [name for name in changed if name not in left]
         for name in restored:
             _put_back(name, folder, keep)
@@ -111,7 +120,7 @@ def _keeping_weights(
 
 def _new_keep() -> Path:
     (parent := cache_folder() / "kept").mkdir(parents=True, exist_ok=True)
-    return Path(tempfile.mkdtemp(dir=parent))
+    return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
 
 
 def _clear(keep: Path, spare: set[Path], is_needed: bool) -> None:
@@ -123,8 +132,8 @@ def _clear(keep: Path, spare: set[Path], is_needed: bool) -> None:
 
 def _left_notice(names: list[Path], keep: Path) -> str:
     return (
-        f"Changed or removed, perhaps by the command: {some_of([*map(str, names)])}. "
-        f"Yours as they were are in {keep / 'before'}."
+        f"Changed or removed, perhaps by the command, and not put back: "
+        f"{some_of([*map(str, names)])}. To have yours again, copy them from {keep / 'before'}."
     )
 
 

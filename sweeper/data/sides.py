@@ -101,7 +101,9 @@ def divide(
         notes.leave_out(name, f"a validation {noun} that is a copy of a training {noun}")
     val = [item for item in val if item.name not in copies]
     if not val:
-        notes.reading.append(f"Its validation {noun}s are all copies, so the others are divided.")
+        notes.reading.append(
+            f"Its validation {noun}s are all copies of training {noun}s, so that split is not used."
+        )
         kept = [at for at, is_val in enumerate(in_val) if not is_val]
         groups = Groups([groups.names[at] for at in kept], groups.origin)
         unsplit = dict.fromkeys(item.name for item in train)

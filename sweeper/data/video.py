@@ -126,10 +126,11 @@ class _TimedFile(io.FileIO):
 
 @contextmanager
 def opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
-    # A playlist saved as .mp4 must not make FFmpeg open a network address.
+    # A playlist saved as .mp4 must not make FFmpeg open a network address. As plain `options`,
+    # this would make PyAV 15 to 17 crash on MPEG program streams.
     options = {"protocol_whitelist": "file"}
     target = f"file:{file}" if isinstance(file, Path) else file
-    with av.open(target, "r", options=options, **_ANY_METADATA) as container:
+    with av.open(target, "r", container_options=options, **_ANY_METADATA) as container:
         if not container.streams.video or container.streams.video[0].codec_context is None:
             raise UnreadableError("it holds no video that can be decoded")
         container.streams.video[0].codec_context.thread_count = 1  # workers are the parallelism

@@ -71,6 +71,8 @@ def trial_table(state: SweepState) -> list[dict[str, Any]]:
         row = trial_facts(state, trial)
         row |= {role: role in roles.get(trial.number, ()) for role in ROLES}
         row["demo_data"] = state.spec.is_demo
+        if state.spec.command:
+            row["stopped_early_after"] = trial.stopped_early_after
         for prefix, named in (("metric_", trial.other_metrics), ("knob_", trial.knobs)):
             row |= {prefix + name if name in row else name: it for name, it in named.items()}
         rows.append(row)

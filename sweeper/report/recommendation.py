@@ -125,6 +125,8 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
 
 def score_and_time(state: SweepState, trial: Trial) -> str:
     pace = f"{format_epoch_time(trial)} an epoch"
+    if last := trial.stopped_early_after:
+        pace += f", stopped by itself after epoch {last}"
     if trial.metric is None or not state.spec.has_metric:
         return pace
     return f"{state.spec.metric_name} {format_metric(trial.metric)}, {pace}"

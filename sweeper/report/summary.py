@@ -214,8 +214,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
         TrialRow(
             number=trial.number,
             roles=_listed(roles.get(trial.number, ())),
-            status=trial.status
-            + (f" {len(trial.curve)}/{state.epochs}" if _is_part_trained(trial) else ""),
+            status=_status_cell(state, trial),
             metric=_score_cell(state, trial),
             epoch_time=format_epoch_time(trial),
             costs=tuple(costs_of(state, trial).values()),
@@ -239,5 +238,6 @@ def _score_cell(state: SweepState, trial: Trial) -> str:
     return format_metric(trial.metric) + runs
 
 
-def _is_part_trained(trial: Trial) -> bool:
-    return bool(trial.curve) and trial.status != "complete"
+def _status_cell(state: SweepState, trial: Trial) -> str:
+    trained = trial.stopped_early_after if trial.status == "complete" else len(trial.curve)
+    return f"{trial.status} {trained}/{state.epochs}" if trained else trial.status

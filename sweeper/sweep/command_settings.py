@@ -85,9 +85,11 @@ def command_notes(
     return check_limits(command, limits, hardware)
 
 
-def guarding_files(command: Command | None, observer: Observer) -> AbstractContextManager[None]:
-    """For as long as the command is tried out."""
-    return keeping_files(command.folder, observer.note) if command else nullcontext()
+def guarding_files(
+    command: Command | None, observer: Observer, puts_back: bool = True
+) -> AbstractContextManager[None]:
+    """For as long as the command runs."""
+    return keeping_files(command.folder, observer.note, puts_back) if command else nullcontext()
 
 
 def data_fraction_for(

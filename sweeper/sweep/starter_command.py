@@ -8,6 +8,7 @@ from pathlib import Path
 from sweeper.command.outputs import fixed_outputs
 from sweeper.core.errors import BadInputError
 from sweeper.core.placeholders import as_template
+from sweeper.core.secrets import SecretFinder
 from sweeper.core.space import Range
 
 # By a setting's last word, so that Hydra's `data.batch_size=32` counts.
@@ -41,6 +42,10 @@ def command_file(
     for output in list(fixed_outputs(command, Path())):
         command[output.at] = output.for_trials
         notes.append(f"{output.option} now names each trial's own folder, not {output.path}.")
+    finder = SecretFinder()
+    command = list(finder.in_arguments(command))
+    if finder.values:
+        notes.append(f"Secrets are kept out of the file, so export {' and '.join(finder.values)}.")
     text = "# Run this with: sweeper run THIS_FILE\n"
     text += f"command: {json.dumps(command, ensure_ascii=False)}\n{settings}"
     if "epochs" not in found:

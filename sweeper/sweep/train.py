@@ -11,12 +11,14 @@ from sweeper.core.errors import SweeperError
 from sweeper.core.events import Epoch, EpochFinished, JobEnded
 from sweeper.core.files import scratch_folder, write_file
 from sweeper.core.ranks import describe_step, ranks_of, step_facts
+from sweeper.core.secrets import holds_secrets
 from sweeper.core.spec import DEMO_NOTICE, Limits
 from sweeper.core.text import counted
 from sweeper.core.trial import mean_metrics
 from sweeper.data.subset import search_part
 from sweeper.store.training_folder import TrainingFolder, default_training_folder
 from sweeper.sweep.cache import ready_cache
+from sweeper.sweep.command_settings import guarding_files
 from sweeper.sweep.data import save_parts
 from sweeper.sweep.lone_job import lone_job
 from sweeper.sweep.observer import Observer
@@ -119,10 +121,12 @@ def train_config(request: TrainRequest, observer: Observer) -> Training:
         cores = len(setup.hardware.slots[0])
         if notice := ready_cache(setup.task, setup.data, [config.knobs], setup.cache, cores):
             observer.note(notice)
+        if holds_secrets(config.command):  # trainers often save their arguments
+            folder.path.chmod(0o700)
         write_file(folder.config, format_config(config))
-        training = _train(
-            setup, folder, _job(setup, folder, request.limits, scratch), stop, observer
-        )
+        with guarding_files(config.command, observer, puts_back=False):
+            job = _job(setup, folder, request.limits, scratch)
+            training = _train(setup, folder, job, stop, observer)
         if training.is_finished:
             folder.finish(training.as_json() | {"classes": setup.data.classes})
         return training

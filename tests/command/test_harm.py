@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,6 +65,12 @@ def test_init_points_outputs_at_the_trials_folder_and_a_used_one_is_refused(
     file.write_text(f"epochs: 1\ncommand: {['python', 'train.py', *typed]}")
     with pytest.raises(BadInputError, match=r"line 2: .* which exists.*\{trial_dir\}"):
         read_settings(SweepRequest(str(file)))
+
+
+def test_init_keeps_a_secret_out_of_the_file(project):
+    starter = write_starter(["python", "train.py", "--hf-token", "hf-654321"], None, Path("a.yaml"))
+    assert '"--hf-token", "{secret.HF_TOKEN}"' in starter.path.read_text()
+    assert "export HF_TOKEN" in " ".join(starter.notes)
 
 
 def test_inputs_and_words_are_not_taken_for_outputs(project):
@@ -147,6 +154,10 @@ def test_a_whole_sweep(project):
     )
     assert subprocess.run(script, capture_output=True).returncode
     secrets = {"WANDB_API_KEY": "wandb-123456", "HF_TOKEN": "hf-654321"}
+    sweeper("train", "results/a/recommended.yaml", "--out", "real", cwd=project, env=secrets)
+    assert (project / "best.pt").read_text() == "a trial's"
+    assert [it.read_text() for it in project.parent.glob("cache/**/before/*.pt")] == ["mine"]
+    assert (project / "real").stat().st_mode & 0o077 == 0
     subprocess.run(script, env=os.environ | secrets, check=True, stdout=sys.stderr)
 
     (project / "model.py").write_text("SCORE = 0.7")
