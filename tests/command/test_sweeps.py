@@ -96,11 +96,12 @@ def test_scale_takes_a_command(tmp_path):
 def test_diagnose_watches_a_files_baseline_and_cleans_up(tmp_path):
     file = sweep_file(
         tmp_path,
-        *("--steps", "{steps}", "--out", "."),
+        *("--steps", "{steps}", "--out", "seen"),
         knobs={"steps": [1, 2]},
         cleanup=["touch", "cleaned"],
     )
+    (tmp_path / "seen").mkdir()
     found = sweeper_json("diagnose", file, "--set", "steps=99999", "--budget", "12s", cwd=tmp_path)
     assert "bottleneck" in found
-    assert "99999" in json.loads((tmp_path / "seen.json").read_text())["argv"]
+    assert "99999" in json.loads((tmp_path / "seen/seen.json").read_text())["argv"]
     assert (tmp_path / "cleaned").exists()

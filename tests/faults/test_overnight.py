@@ -150,7 +150,8 @@ def test_a_dropped_terminal_does_not_end_a_sweep_but_stop_does(tmp_path):
 def test_resume_refuses_changes_and_extends_a_finished_sweep(tmp_path):
     (tmp_path / "data").mkdir()
     (labels := tmp_path / "data/labels.txt").write_text(text := "0 1 2 " * 32)
-    space = f"task: {TOY}\ndata: data\ntrials: 2\nfresh_seeds: 0\nknobs:\n  width: [8, 9, 10, 11]\n"
+    space = f"task: {TOY}\ndata: data\ntrials: 2\nepochs: 8\nfresh_seeds: 0\n"
+    space += "knobs:\n  width: [8, 9, 10, 11]\n"
     (file := tmp_path / "sweep.yaml").write_text(space)
     sweeper("run", "sweep.yaml", cwd=tmp_path)
 
