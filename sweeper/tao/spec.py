@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
+from sweeper.core.errors import BadInputError, unknown_name
 from sweeper.core.knobs import KnobValue, KnobValues, parse_integer, parse_number, parse_switch
 from sweeper.core.ranks import RANKS_KNOB
 from sweeper.tao import backbones, networks
 from sweeper.tao.document import Document, read_document
 from sweeper.tao.networks import FLIPS, SCHEDULES, SIZES, Network, Setting
 
+_MODEL_TYPES = "rgb", "of", "joint"
 _ACTION_SIGNS = (
     *("model_type", "rgb_seq_length", "of_seq_length", "input_type"),
     *("label_map", "clips_per_video"),
@@ -130,8 +131,14 @@ def _action_network(document: Document) -> Network:
     shape = document.find("dataset_config.output_shape")
     if shape and len(shape.children) != 2:
         raise document.error(shape, "write `output_shape` as [height, width].")
-    model_type = document.value("model_config.model_type" if old else "model.model_type", str)
-    return networks.action(bool(old), (model_type or "rgb").lower())
+    key = "model_config.model_type" if old else "model.model_type"
+    return networks.action(bool(old), document.value(key, _model_type) or "rgb")
+
+
+def _model_type(text: str) -> str:
+    if text.lower() not in _MODEL_TYPES:
+        raise unknown_name("model_type", text, _MODEL_TYPES)
+    return text.lower()
 
 
 def _proto_network(document: Document) -> Network:

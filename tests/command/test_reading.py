@@ -200,7 +200,8 @@ def test_a_steps_loss_is_not_the_metric_that_is_called_loss():
     for now, text in enumerate(lines):
         for figures in reader.of_line(Line(f"sweeper: {text}")):
             log.add(figures, now)
-    assert [it.metric for it in log.epochs] == [0.5]
+        # A closed epoch is reported at once, so a later line could not mend it.
+        assert [it.metric for it in log.epochs if it.is_closed] == [0.5][:now]
 
 
 @pytest.mark.parametrize("told", [(0.9, 1.8, 2.7), (0.9, 0.9, 0.9)])

@@ -123,3 +123,8 @@ def test_an_optical_flow_model_is_swept_by_its_own_length(tmp_path, kind, stream
     baseline = settings_for(spec_at(tmp_path, text), tmp_path).baseline
     assert {name.removesuffix("_seq_length") for name in baseline if "seq" in name} == streams
     assert baseline["of_seq_length"] == 32
+
+
+def test_a_mistyped_model_type_is_not_read_as_rgb(tmp_path):
+    with pytest.raises(BadInputError, match=r"line 1: .*model_type 'flow'"):
+        spec_at(tmp_path, "model: {model_type: flow}\ndataset: {batch_size: 8}\n")
