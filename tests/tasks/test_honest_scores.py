@@ -156,5 +156,5 @@ def test_a_sweep_tells_of_bad_data_a_busy_machine_and_a_cache_it_cannot_write(
     assert not any(trial["knobs"]["cache"] for trial in shown["trials"])
     description = mlflow_runs(work / "mlflow.db")[1][0].data.tags["mlflow.note.content"]
     for text in (said, str(shown), (work / "sweep/report.html").read_text(), description):
-        assert "copies of training files" in text
+        assert "a copy of a training image" in text
         assert "cannot be written to" in text
