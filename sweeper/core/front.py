@@ -16,6 +16,7 @@ from sweeper.core.variation import is_batch_size
 
 Thrift = Literal["time", "gpu_seconds", "price"]
 DEFAULT_WITHIN = 0.01
+_SETTLING_RUNS = 3
 _TIED_TIME = 1.02
 _FALSE_ALARMS = 0.025
 _CLEAR_LEAD = 4  # standard errors, which the luckiest of many trials does not reach
@@ -102,13 +103,21 @@ def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
     allowed = list(filter(wishes.allow, points))
     merits = [wishes.merit_of(point) for point in allowed]
     best = max(allowed, key=lambda it: it.merit, default=None)
-    least = -math.inf
-    if best and wishes.within is not None:
-        least = max(merits) - best.margin(wishes.within) - _ROUNDING * min(1, abs(best.merit))
+    if best is None:
+        return None
+    margin = math.inf if wishes.within is None else best.margin(wishes.within)
+    margin += _ROUNDING * min(1, abs(best.merit))
+    least = max(merits) - margin
+
+    def is_close(point: Point) -> bool:
+        # One lucky first run must not outweigh several fresh runs of each that agree.
+        runs = min(len(point.trial.confirmed), len(best.trial.confirmed))
+        is_settled = runs >= _SETTLING_RUNS and point.merit >= best.merit - margin
+        return is_settled or wishes.merit_of(point) >= least
+
     return min(
-        (point for point, merit in zip(allowed, merits, strict=True) if merit >= least),
+        filter(is_close, allowed),
         key=lambda it: (wishes.cost_of(it), -it.merit, it.trial.number),
-        default=None,
     )
 
 

@@ -16,6 +16,7 @@ from sweeper.core.space import Domain, Space
 
 SamplerName = Literal["gain", "tpe", "gp", "random", "grid"]
 DEFAULT_FRESH_SEEDS = 3
+NO_AMP_NOTICE = "This CPU has no native bf16, so every trial runs with amp=false."
 DEMO_NOTICE = "Demo data: these figures come from generated samples. Pass --data for your own."
 
 

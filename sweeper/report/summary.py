@@ -9,6 +9,7 @@ from sweeper.core.goal import format_metric
 from sweeper.core.knobs import format_knobs, format_value
 from sweeper.core.secrets import shown_arguments
 from sweeper.core.space import Choice
+from sweeper.core.spec import NO_AMP_NOTICE
 from sweeper.core.state import SweepState
 from sweeper.core.text import counted, some_of
 from sweeper.core.trial import BASELINE, Trial
@@ -134,6 +135,7 @@ def untrained_values(state: SweepState) -> str | None:
 
 def values_outside(state: SweepState, trials: Sequence[Trial]) -> str:
     """The listed values of learning knobs that none of `trials` has. Empty without trials."""
+    left_out = {*state.spec.speed_knobs, *(["amp"] if NO_AMP_NOTICE in state.spec.notes else [])}
     missing = {
         name: [
             format_value(value)
@@ -141,7 +143,7 @@ def values_outside(state: SweepState, trials: Sequence[Trial]) -> str:
             if not any(value in (trial.knobs[name], trial.drawn[name]) for trial in trials)
         ]
         for name, domain in state.spec.space.domains.items()
-        if isinstance(domain, Choice) and domain.size > 1 and name not in state.spec.speed_knobs
+        if isinstance(domain, Choice) and domain.size > 1 and name not in left_out
     }
     return "; ".join(
         f"{name} {some_of(values, 5)}" for name, values in missing.items() if values and trials

@@ -15,7 +15,7 @@ from sweeper.core.knobs import KnobValues
 from sweeper.core.ranks import RANKS_KNOB, rank_counts
 from sweeper.core.resuming import resumed_spec
 from sweeper.core.space import Space, fixed
-from sweeper.core.spec import Limits, SweepSpec, open_knobs
+from sweeper.core.spec import NO_AMP_NOTICE, Limits, SweepSpec, open_knobs
 from sweeper.core.units import format_bytes, format_duration
 from sweeper.data.cache_store import CacheStore
 from sweeper.data.index import DataIndex, OnProgress
@@ -283,7 +283,7 @@ def _hardware_notes(
     notes = []
     wants_amp = isinstance(task, Task) and (baseline["amp"] or True in space.domains["amp"])
     if wants_amp and not Settler(task, data, hardware.device).has_amp:
-        notes.append("This CPU has no native bf16, so every trial runs with amp=false.")
+        notes.append(NO_AMP_NOTICE)
     return notes
 
 

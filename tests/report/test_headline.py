@@ -6,13 +6,14 @@ import pytest
 
 from sweeper.core import events
 from sweeper.core.front import Wishes
+from sweeper.core.spec import NO_AMP_NOTICE
 from sweeper.report.answer import figures_of, resume_command
 from sweeper.report.document import recommendation_document, sweep_document
 from sweeper.report.files import result_files
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.pareto import pareto_plot
 from sweeper.report.recommendation import default_recommendation, recommend
-from sweeper.report.summary import trial_rows
+from sweeper.report.summary import trial_rows, untrained_values
 from sweeper.report.trial_config import config_of
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.labels import description
@@ -149,6 +150,25 @@ def test_the_closest_rival_is_named_first():
     for step in range(6):
         sweep.trial(10 + step, 0.775 + 0.005 * step, seeds=1, frames=8, size=step)
     assert "told apart from that of trial 5 (0.795), trial 4" in said(sweep.state)
+
+
+def test_a_lucky_first_run_does_not_outweigh_three_fresh_ones():
+    sweep = Scripted(noise_allowance=0.01)
+    sweep.trial(41, 0.50)
+    lucky = sweep.trial(20, 0.90, frames=16)
+    for seed in range(1000, 1003):
+        sweep.train(lucky, 0.72, seed)
+    faster = sweep.trial(5, 0.71, seeds=3, frames=8)
+    assert default_recommendation(sweep.end()).pick.trial.number == faster
+
+
+@pytest.mark.parametrize("notes", [(), (NO_AMP_NOTICE,)])
+def test_amp_is_not_missed_where_it_cannot_run(notes):
+    sweep = Scripted("{frames: [32], amp: [false, true]}", notes=notes)
+    sweep.trial(41, 0.8, amp=False)
+    assert untrained_values(sweep.end()) == (
+        None if notes else "No trial was trained with amp true."
+    )
 
 
 def test_a_lucky_first_run_is_left_off_the_front_and_asks_for_budget():
