@@ -6,6 +6,7 @@ import pytest
 
 from sweeper.core import events
 from sweeper.core.front import Wishes
+from sweeper.core.space import Choice
 from sweeper.core.spec import NO_AMP_NOTICE
 from sweeper.report.answer import figures_of, resume_command
 from sweeper.report.document import recommendation_document, sweep_document
@@ -164,7 +165,8 @@ def test_a_lucky_first_run_does_not_outweigh_three_fresh_ones():
 
 @pytest.mark.parametrize("notes", [(), (NO_AMP_NOTICE,)])
 def test_amp_is_not_missed_where_it_cannot_run(notes):
-    sweep = Scripted("{frames: [32], amp: [false, true]}", notes=notes)
+    sweep = Scripted("{frames: [32]}", notes=notes)
+    sweep.state.spec.space.domains["amp"] = Choice(values=(False, True))
     sweep.trial(41, 0.8, amp=False)
     assert untrained_values(sweep.end()) == (
         None if notes else "No trial was trained with amp true."
