@@ -37,16 +37,16 @@ def plan_raise(state: SweepState, points: list[Point], most_s: float) -> Fidelit
     fields = [(with_anchor, good), (finalists, good), (finalists[:2], 0)]
     # The second finalist may be the anchor itself, and far too dear.
     fields += [([finalists[0], rival], 0) for rival in finalists[2:]]
-    most_s -= sum(_confirming_s(state, costs, trial) for trial in finalists[:2]) / state.slot_count
     for trials, least in fields:
 
         def fits(samples: float, trials: list[Trial] = trials) -> bool:
-            return _wall_s(state, trials, costs.at(_fidelity_with(state, samples))) <= most_s
+            runs_s = _wall_s(state, trials, costs.at(_fidelity_with(state, samples)))
+            return runs_s + _confirming_s(state, costs, trials) <= most_s
 
         fitting = higher[bisect.bisect_left(higher, True, key=fits) :]
         if fitting and fitting[0] >= least:
             return _raised(state, trials, _fidelity_with(state, fitting[0]))
-    return _joined(state, finalists, most_s)
+    return _joined(state, finalists, most_s - _confirming_s(state, costs, finalists))
 
 
 def raising_s(state: SweepState, raised: FidelityRaised | None) -> float:
@@ -164,10 +164,14 @@ def _wall_s(state: SweepState, trials: Sequence[Trial], costs: Costs) -> float:
     return max(ends_s, default=0.0)
 
 
-def _confirming_s(state: SweepState, costs: Costs, trial: Trial) -> float:
-    """A finalist that wins must still be confirmed, before it can be the pick."""
-    is_owed = state.spec.fresh_seeds and not trial.confirmed and state.stage == "confirm"
-    return _COST_MARGIN * costs.retraining_s(costs.paid_epoch_s(trial)) if is_owed else 0.0
+def _confirming_s(state: SweepState, costs: Costs, finalists: Sequence[Trial]) -> float:
+    """Whichever of the first two wins must still be confirmed, before it can be the pick."""
+    if not state.spec.fresh_seeds or state.stage != "confirm":
+        return 0.0
+    runs_s = (
+        costs.retraining_s(costs.paid_epoch_s(it)) for it in finalists[:2] if not it.confirmed
+    )
+    return _COST_MARGIN * sum(runs_s) / state.slot_count
 
 
 def _run_s(costs: Costs, trial: Trial) -> float:

@@ -1,10 +1,12 @@
 import pytest
 
 from sweeper.core import events
-from sweeper.core.front import default_pick, front_of, overruled, standing_points
+from sweeper.core.front import default_pick, front_of, overruled, points_of, standing_points
 from sweeper.core.pace import speedup_over
 from sweeper.core.state import SweepState
+from sweeper.search.finalists import plan_raise
 from tests.support.clips_sweep import clips_sweep, eight_frames_at_160, shape
+from tests.support.scripted import Scripted
 from tests.support.simulation import Simulation, Truth, cluster, hardware
 
 BATCHES = {"rgb_seq_length": "32", "input_size": "[64, 224]", "batch_size": "[16, 32]"}
@@ -61,6 +63,17 @@ def test_scores_of_the_higher_fidelity_stay_off_the_front():
 def test_the_baseline_is_raised_too_where_it_fits():
     assert clips_sweep(hours=400).run(eight_frames_at_160).baseline.higher_score
     assert not clips_sweep(hours=4).run(eight_frames_at_160).baseline.higher_score
+
+
+def test_a_finalist_that_is_too_dear_to_take_part_costs_the_others_nothing():
+    sweep = Scripted(batch_sizes=(4, 32), epochs_are_given=False)
+    sweep.trial(900, 0.6)
+    sweep.trial(600, 0.7, frames=16)
+    cheap = [sweep.trial(5 * n, 0.8, seeds=1, frames=n, batch_size=4) for n in (3, 8)]
+    ending = events.RunEnded(ending="budget")
+    sweep.record(events.StageStarted(stage="confirm", search_ending=ending))
+    raised = plan_raise(sweep.state, points_of(sweep.state.trials), most_s=900)
+    assert raised.finalists == tuple(cheap)
 
 
 def test_a_wide_baseline_is_no_finalist_once_its_node_is_lost():
