@@ -2,7 +2,7 @@
 format: 1
 task: action_recognition
 data: /data/weizmann
-epochs: 12
+epochs: 21
 seed: 0
 split_seed: 0
 cores: 1
@@ -18,8 +18,8 @@ knobs:
   subtract_mean_frame: true
   horizontal_flip_prob: 0.5
   color_jitter: 0.0
-  batch_size: 16
-  lr: 0.00716
+  batch_size: 8
+  lr: 0.000752
   optimizer: adamw
   amp: false
   channels_last: false
@@ -32,20 +32,24 @@ knobs:
   pin_memory: true
   cache: true
 measured:
-  sweep: weizmann
-  trial: 63
-  metric: 0.888888888888889
-  epoch_time_s: 1.344
+  sweep: example
+  trial: 24
+  metric: 0.7333333333333334
+  epochs: 12
+  epoch_time_s: 1.8333
   epoch_time_estimated: false
-  hardware: 1 core of AMD EPYC (family 25, model 1)
+  hardware: 1 core of AMD EPYC (family 23, model 1)
   data_fingerprint: 794c460e2b442769
   seeds:
-  - 0
   - 1000
   - 1001
+  - 1002
   portions:
     train: 1.0
     train_floor: 20
     val: 1.0
     held_out: 0.0
-cache_dir: /data/cache
+  higher_fidelity:
+    metric: 0.8666666666666667
+    epochs: 21
+    data_fraction: 1.0
