@@ -101,22 +101,21 @@ def front_of(points: Iterable[Point]) -> list[Point]:
 def pick_from(points: Iterable[Point], wishes: Wishes) -> Point | None:
     """The allowed point that costs least, of those within `wishes.within` of the best allowed."""
     allowed = list(filter(wishes.allow, points))
-    merits = [wishes.merit_of(point) for point in allowed]
     best = max(allowed, key=lambda it: it.merit, default=None)
     if best is None:
         return None
     margin = math.inf if wishes.within is None else best.margin(wishes.within)
     margin += _ROUNDING * min(1, abs(best.merit))
+    merits = [wishes.merit_of(point) for point in allowed]
     least = max(merits) - margin
 
-    def is_close(point: Point) -> bool:
+    def is_settled(point: Point) -> bool:
         # One lucky first run must not outweigh several fresh runs of each that agree.
         runs = min(len(point.trial.confirmed), len(best.trial.confirmed))
-        is_settled = runs >= _SETTLING_RUNS and point.merit >= best.merit - margin
-        return is_settled or wishes.merit_of(point) >= least
+        return runs >= _SETTLING_RUNS and point.merit >= best.merit - margin
 
     return min(
-        filter(is_close, allowed),
+        (it for it, merit in zip(allowed, merits, strict=True) if merit >= least or is_settled(it)),
         key=lambda it: (wishes.cost_of(it), -it.merit, it.trial.number),
     )
 

@@ -38,10 +38,10 @@ def plan_raise(state: SweepState, points: list[Point], most_s: float) -> Fidelit
     # The second finalist may be the anchor itself, and far too dear.
     fields += [([finalists[0], rival], 0) for rival in finalists[2:]]
     for trials, least in fields:
+        runs_s = most_s - _confirming_s(state, costs, trials)
 
-        def fits(samples: float, trials: list[Trial] = trials) -> bool:
-            runs_s = _wall_s(state, trials, costs.at(_fidelity_with(state, samples)))
-            return runs_s + _confirming_s(state, costs, trials) <= most_s
+        def fits(samples: float, trials: list[Trial] = trials, runs_s: float = runs_s) -> bool:
+            return _wall_s(state, trials, costs.at(_fidelity_with(state, samples))) <= runs_s
 
         fitting = higher[bisect.bisect_left(higher, True, key=fits) :]
         if fitting and fitting[0] >= least:
