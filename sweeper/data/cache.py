@@ -116,7 +116,7 @@ class PixelCache:
         try:
             if not self.has(footage) and self.store.allocate(descriptor, footage.pixel_bytes):
                 write_footage(footage, descriptor, beat)
-                partial.rename(self.path_of(footage))
+                self.store.publish(partial, self.path_of(footage))
                 return True
         except FILLING_ERRORS as error:  # training may never draw a damaged frame
             print(f"{footage.source.path} is not cached: {error}", file=sys.stderr)

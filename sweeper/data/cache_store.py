@@ -97,6 +97,11 @@ class CacheStore:
             os.ftruncate(descriptor, size_bytes)
         return True
 
+    def publish(self, partial: Path, entry: Path) -> None:
+        """Gives a finished entry its name. Locked, or a recount could miss the file."""
+        with self._ledger():
+            partial.rename(entry)
+
     def remove(self, shelves: list[Shelf]) -> list[Shelf]:
         """Those that could be removed; one in use stays."""
         if not shelves:

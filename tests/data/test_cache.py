@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -145,6 +146,19 @@ def test_writers_at_once_share_the_work_and_keep_the_bound(new_cache, clips, ent
     ]
     for clip in clips:
         assert_reads_as_decoded(cache, clip, is_cached=cache.has(clip))
+
+
+def test_no_entry_is_renamed_while_another_writer_could_be_counting(new_cache, clips, monkeypatch):
+    cache, rename, renamed = new_cache(), Path.rename, []
+
+    def rename_if_locked(partial, entry):
+        with (cache.store.folder / "ledger").open() as ledger, pytest.raises(BlockingIOError):
+            fcntl.flock(ledger, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        renamed.append(rename(partial, entry))
+
+    monkeypatch.setattr(Path, "rename", rename_if_locked)
+    cache.fill(clips[:1], 1)
+    assert renamed == [cache.path_of(clips[0])]
 
 
 @dataclass(frozen=True)
