@@ -9,8 +9,8 @@ import time
 
 from threadpoolctl import threadpool_limits
 
-from sweeper.core import events
 from sweeper.search.planner import Planner
+from sweeper.state import events
 from tests.support.simulation import Simulation, Truth, make_epoch
 
 SPACE = """{frames: {low: 1, high: 64}, size: {low: 1, high: 64}, backbone: [a, b, c, d],

@@ -17,10 +17,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a script
 
-from sweeper.core.events import EpochFinished, JobStarted
-from sweeper.core.knobs import identity
-from sweeper.monitor.processes import adopt_orphans
+from sweeper.config.knobs import identity
+from sweeper.state.events import EpochFinished, JobStarted
 from sweeper.store.folder import SweepFolder
+from sweeper.system.processes import adopt_orphans
 from tests.support import commands
 
 EPOCHS = 4

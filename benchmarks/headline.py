@@ -19,14 +19,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeper.core import events
-from sweeper.core.front import DEFAULT_WITHIN, default_pick, usual_wishes
-from sweeper.core.hardware import Hardware
-from sweeper.core.headline import Estimate, Headline
-from sweeper.core.plan import Plan
-from sweeper.core.space import Range, Space
-from sweeper.core.spec import DataSummary, SweepSpec
-from sweeper.core.state import SweepState
+from sweeper.config.plan import Plan
+from sweeper.config.space import Range, Space
+from sweeper.config.spec import DataSummary, SweepSpec
+from sweeper.report.statistics.headline import Estimate, Headline
+from sweeper.state import events
+from sweeper.state.front import DEFAULT_WITHIN, default_criteria, default_pick
+from sweeper.state.hardware import Hardware
+from sweeper.state.sweep import SweepState
 
 Array = NDArray[np.float64]
 Rng = np.random.Generator
@@ -202,8 +202,8 @@ def measure(
         pick = default_pick(state)
         assert pick is not None
         true_score = accuracies[pick.trial.number]
-        for when, wishes in (("before", None), ("after", usual_wishes(state))):
-            headline = Headline(state, pick, wishes)
+        for when, criteria in (("before", None), ("after", default_criteria(state))):
+            headline = Headline(state, pick, criteria)
             outcomes.setdefault(f"score {when}", []).append((headline.score(), true_score))
             if pick.trial.number and (gain := headline.gain_over(state.trials[0])):
                 outcomes.setdefault(f"gain {when}", []).append((gain, true_score - accuracies[0]))

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from sweeper.core.data_options import DataOptions
+from sweeper.config.data_options import DataOptions
 from sweeper.data.index import DataRequest
 from sweeper.training.registry import load_task
 

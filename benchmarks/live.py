@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from sweeper.core.state import SweepState
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal
 from tests.support.commands import SWEEPER

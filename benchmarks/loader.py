@@ -12,15 +12,15 @@ import torch
 
 from benchmarks.commands import answer
 from benchmarks.pil_loader import pil_loader
-from sweeper.core.loading import CacheSettings
+from sweeper.config.loading import CacheSettings
 from sweeper.data.index import DataRequest
-from sweeper.monitor.cores import usable_cores
-from sweeper.sweep.cache import cache_access
-from sweeper.sweep.space import default_values
+from sweeper.system.cores import usable_cores
+from sweeper.training.cache_plan import CachePlan
 from sweeper.training.loop import Trainer
+from sweeper.training.profiling.timing import probe
 from sweeper.training.registry import load_task
-from sweeper.training.supply import Supply
-from sweeper.training.timing import probe
+from sweeper.workload.cache import cache_access
+from sweeper.workload.space import default_values
 from tests.support.commands import STAGED
 from tests.support.frame_sets import write_frame_set
 
@@ -40,10 +40,10 @@ class Setup:
         self.root, self.task = root, load_task(STAGED)
         self.data = self.task.read_data(DataRequest(root))
 
-    def supply(self, cache_name, max_bytes=None):
+    def cache_plan(self, cache_name, max_bytes=None):
         settings = CacheSettings(folder=self.root.parent / cache_name, max_bytes=max_bytes)
         knobs = self._knobs({"cache": True})
-        return Supply(self.task, self.data, knobs, cache_access(settings, self.root), WORKERS)
+        return CachePlan(self.task, self.data, knobs, cache_access(settings, self.root), WORKERS)
 
     def trainer(self, reader=None, **changes):
         return Trainer(self.task, self.data, self._knobs(changes), epochs=9, seed=0, reader=reader)
@@ -83,10 +83,10 @@ def steady_epoch_s(trainer):
 
 
 def compare_loaders(setup, epochs):
-    supply = setup.supply("cache")
-    forecast_s, fill_s = supply.forecast().fill_s, supply.fill(ignore)
+    cache_plan = setup.cache_plan("cache")
+    forecast_s, fill_s = cache_plan.forecast().fill_s, cache_plan.fill(ignore)
     pil_s = pil_clip_s(setup.root, epochs)
-    cached_s = our_clip_s(setup.trainer(supply.reader(), **LONG_EPOCH), epochs=5)
+    cached_s = our_clip_s(setup.trainer(cache_plan.reader(), **LONG_EPOCH), epochs=5)
     return {
         "pil_clip_s": pil_s,
         "cached_clip_s": cached_s,
@@ -101,7 +101,7 @@ def compare_loaders(setup, epochs):
 def compare_epochs(setup, pil_s):
     """On the small frames, where the PIL loader is quickest and so the step is shortest."""
     step_ms = 1000 * pil_s / PIL_OVER_FLOOR
-    trainer = setup.trainer(setup.supply("cache").reader(), step_ms=step_ms, **LONG_EPOCH)
+    trainer = setup.trainer(setup.cache_plan("cache").reader(), step_ms=step_ms, **LONG_EPOCH)
     batch, steps = (
         trainer.train_loader.one_sample(0).resized(KNOBS["batch_size"]),
         len(trainer.train_loader),
@@ -112,10 +112,10 @@ def compare_epochs(setup, pil_s):
         pil_clip_s(setup.root, step_s=floor_s / steps) * trainer.train_loader.sample_count
     )
 
-    third = setup.supply("small cache", setup.supply("cache").forecast().needed_bytes // 3)
+    third = setup.cache_plan("small cache", setup.cache_plan("cache").forecast().needed_bytes // 3)
     knobs = {"step_ms": step_ms, **LONG_EPOCH}
     estimate_s = probe(
-        setup.trainer(third.rehearsal(ignore, setup.root.parent)[0], **knobs), 0, PROBE_S
+        setup.trainer(third.probe_reader(ignore, setup.root.parent)[0], **knobs), 0, PROBE_S
     ).epoch_time_s
     third.fill(ignore)
     return {

@@ -20,13 +20,13 @@ from scipy.special import ndtri
 from sweeper_tasks.action_recognition import ActionRecognition
 from threadpoolctl import threadpool_limits
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.events import Score
-from sweeper.core.front import DEFAULT_WITHIN, default_pick, points_of
-from sweeper.core.space import Space, fixed
-from sweeper.core.sweep_file import read_sweep_file
+from sweeper.base.errors import BadInputError
+from sweeper.config.space import Space, fixed
+from sweeper.config.sweep_file import read_sweep_file
 from sweeper.search.rules import Rules
-from sweeper.training.knobs import settle_loop_knobs
+from sweeper.state.events import Score
+from sweeper.state.front import DEFAULT_WITHIN, default_pick, points_of
+from sweeper.training.knobs import canonicalise_loop_knobs
 from sweeper.training.scoring import group_means
 from tests.support.simulation import Simulation, Truth
 
@@ -126,7 +126,9 @@ class World:
         """Over the whole space, among the configurations that lose at most MOST_LOSS."""
         names = [name for name in self.space.swept if name not in ("lr", "sample_rate")]
         rows = itertools.product(*(self.space.domains[name].values for name in names))
-        found = (rules.settle(self.baseline | dict(zip(names, row, strict=True))) for row in rows)
+        found = (
+            rules.canonicalise(self.baseline | dict(zip(names, row, strict=True))) for row in rows
+        )
         good = [it for it in found if it and BASELINE_SCORE - self.score(it) <= MOST_LOSS]
         return EPOCH_S / min(self.epoch_time_s(knobs)[0] for knobs in good)
 
@@ -157,7 +159,7 @@ class World:
 
 def _settled(drawn):
     try:
-        return settle_loop_knobs(TASK.settle(None, drawn), "cuda", True, True)
+        return canonicalise_loop_knobs(TASK.canonicalise(None, drawn), "cuda", True, True)
     except BadInputError:
         return None
 

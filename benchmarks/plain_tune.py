@@ -7,14 +7,14 @@ import sys
 import time
 from pathlib import Path
 
+from sweeper.base.files import scratch_folder
 from sweeper.cluster.local import local_ray
-from sweeper.core.files import scratch_folder
-from sweeper.core.space import Choice
+from sweeper.config.space import Choice
 from sweeper.data.index import DataRequest
 from sweeper.store.folder import SweepFolder
-from sweeper.sweep.space import Settler
-from sweeper.sweep.weights import gather_weights
 from sweeper.training.registry import load_task
+from sweeper.workload.space import Canonicaliser
+from sweeper.workload.weights import gather_weights
 
 
 def train(drawn, spec, data, results, started_at):
@@ -24,7 +24,7 @@ def train(drawn, spec, data, results, started_at):
 
     task = load_task(spec.task)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
-    knobs = Settler(task, data, "cpu", missing).settle_or_none(drawn)
+    knobs = Canonicaliser(task, data, "cpu", missing).canonicalise_or_none(drawn)
     if knobs is None:
         tune.report({"metric": 0.0, "log_time": 10.0})
         return

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from sweeper.core.units import parse_duration
+from sweeper.base.units import parse_duration
 from tests.support.commands import SWEEPER
 
 HELP_TARGET_S = 0.5

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.search.__main__ import speedup
 from benchmarks.search.ours import Replay
 from benchmarks.search.table import read_table
-from sweeper.core.knobs import identity
+from sweeper.config.knobs import identity
 from tests.support.simulation import Simulation
 
 SLOTS, SHARES = (1, 2, 4, 8), (0.8, 0.9)

@@ -21,12 +21,12 @@ __all__ = [
 
 # No name here may be that of a subpackage, which importing it would put in the name's place.
 _HOMES = {
-    "BadInputError": "core.errors",
-    "DatasetTask": "training.dataset_task",
-    "Knob": "core.knobs",
+    "BadInputError": "base.errors",
+    "DatasetTask": "training.custom.dataset_task",
+    "Knob": "config.knobs",
     "Padded": "training.task",
     "Results": "api.results",
-    "SweeperError": "core.errors",
+    "SweeperError": "base.errors",
     "TrialResult": "api.results",
     "load": "api.results",
     "run": "api.running",
@@ -35,9 +35,9 @@ _HOMES = {
 if TYPE_CHECKING:
     from sweeper.api.results import Results, TrialResult, load
     from sweeper.api.running import run
-    from sweeper.core.errors import BadInputError, SweeperError
-    from sweeper.core.knobs import Knob
-    from sweeper.training.dataset_task import DatasetTask
+    from sweeper.base.errors import BadInputError, SweeperError
+    from sweeper.config.knobs import Knob
+    from sweeper.training.custom.dataset_task import DatasetTask
     from sweeper.training.task import Padded
 else:  # hidden from type checkers, which would otherwise accept any name
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from sweeper.core.data_options import DataOption, DataOptions
-from sweeper.core.text import some_of
-from sweeper.data.names import plain
-from sweeper.data.notes import Notes
+from sweeper.base.text import some_of
+from sweeper.config.data_options import DataOption, DataOptions
+from sweeper.data.layouts.names import plain
+from sweeper.data.layouts.notes import Notes
 
 SPEC_CLASSES = DataOption(
     "spec_classes", "Each class of the labels, and what it is trained as; --spec sets it", "mapping"

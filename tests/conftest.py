@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from sweeper.monitor.processes import adopt_orphans
+from sweeper.system.processes import adopt_orphans
 from sweeper.tracking.uri import LOCAL_ENVIRONMENT
 
 # No download, no GPU, and nothing from the user's caches or MLflow settings.

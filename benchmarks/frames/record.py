@@ -25,17 +25,17 @@ from benchmarks.frames.table import (
     Run,
     read_runs,
 )
-from sweeper.core.knobs import KnobValues
-from sweeper.core.loading import CacheSettings
-from sweeper.core.plan import Portions
+from sweeper.config.knobs import KnobValues
+from sweeper.config.loading import CacheSettings
+from sweeper.config.plan import Portions
 from sweeper.data.index import DataIndex
 from sweeper.data.subset import search_part
-from sweeper.sweep.cache import cache_access
-from sweeper.sweep.data import read_data
+from sweeper.training.cache_plan import CachePlan
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task
-from sweeper.training.supply import Supply
 from sweeper.training.task import AnyTask
+from sweeper.workload.cache import cache_access
+from sweeper.workload.data import read_data
 
 FIXED_KNOBS: KnobValues = {
     "backbone": "test_resnet",
@@ -56,9 +56,11 @@ def train(
     Times are the process's CPU time, so that other programs on the machine disturb them less.
     """
     part = search_part(data, Portions(train=run.data_share), _SPLIT_SEED)
-    supply = Supply(task, part, knobs, cache_access(cache, None), cores=1)
-    supply.fill(lambda _share: None)
-    trainer = Trainer(task, part, knobs, epochs=run.epochs, seed=run.seed, reader=supply.reader())
+    cache_plan = CachePlan(task, part, knobs, cache_access(cache, None), cores=1)
+    cache_plan.fill(lambda _share: None)
+    trainer = Trainer(
+        task, part, knobs, epochs=run.epochs, seed=run.seed, reader=cache_plan.reader()
+    )
     epoch_times_s = []
     for epoch in range(1, run.epochs + 1):
         started = time.process_time()

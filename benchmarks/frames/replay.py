@@ -20,14 +20,14 @@ from benchmarks.frames.table import (
     Configuration,
     Table,
 )
-from sweeper.core.events import Score
-from sweeper.core.front import DEFAULT_WITHIN, default_pick, usual_wishes
-from sweeper.core.knobs import KnobValues
-from sweeper.core.plan import Fidelity
-from sweeper.core.space import Choice, Space
-from sweeper.core.state import SweepState
+from sweeper.config.knobs import KnobValues
+from sweeper.config.plan import Fidelity
+from sweeper.config.space import Choice, Space
 from sweeper.report.effects.evidence import Evidence
 from sweeper.search.rules import Rules
+from sweeper.state.events import Score
+from sweeper.state.front import DEFAULT_WITHIN, default_criteria, default_pick
+from sweeper.state.sweep import SweepState
 from sweeper.training.registry import load_task
 from tests.support.simulation import Simulation, Truth
 
@@ -75,7 +75,7 @@ def replay(table: Table, scenario: Scenario, seed: int, raises_fidelity: bool = 
     """`seed` is the sweep's own, and chooses the recorded seed of its first runs."""
     first = SEEDS[seed % len(SEEDS)]
     others = [recorded for recorded in SEEDS if recorded != first]
-    without_raise = mock.patch("sweeper.search.confirm.plan_raise", return_value=None)
+    without_raise = mock.patch("sweeper.search.stages.confirm.plan_raise", return_value=None)
     with nullcontext() if raises_fidelity else without_raise:
         state = _sweep(table, scenario, seed, first, others)
     losses = {
@@ -155,7 +155,7 @@ def _sweep(
 
 def _verdicts(state: SweepState, losses: dict[Configuration, float]) -> list[Verdict]:
     """A step seems free if its first run is within the pick's margin of the anchor's."""
-    anchor, margin, evidence = state.anchor, usual_wishes(state).within or 0, Evidence(state)
+    anchor, margin, evidence = state.anchor, default_criteria(state).within or 0, Evidence(state)
     if anchor is None or anchor.search_metric is None:
         return []
     return [

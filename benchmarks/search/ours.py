@@ -8,17 +8,17 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.search.table import EPOCHS, WITHIN
-from sweeper.core import events
-from sweeper.core.hardware import Hardware
-from sweeper.core.knobs import Knob, identity
-from sweeper.core.spec import DataSummary, SweepSpec
-from sweeper.core.state import SweepState
+from sweeper.config.knobs import Knob, identity
+from sweeper.config.spec import DataSummary, SweepSpec
 from sweeper.search.costs import Costs
-from sweeper.search.gain import Work, gain_rates
-from sweeper.search.gaussian_process import Normal
-from sweeper.search.order import Order
+from sweeper.search.job_request import JobRequest
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import Searcher
+from sweeper.search.surrogate.acquisition import Work, gain_rates
+from sweeper.search.surrogate.gaussian_process import Normal
+from sweeper.state import events
+from sweeper.state.hardware import Hardware
+from sweeper.state.sweep import SweepState
 from tests.support.simulation import make_epoch
 
 PROBE_COST = 0.05  # of an epoch
@@ -33,8 +33,8 @@ def _every_cost_alike(target, prospects, work):
     return gain_rates(target, replace(prospects, log_time=log_time), Work(*shares))
 
 
-def _one_stint(costs, epoch_time_s, done, is_probed, stints=Costs.stints):
-    _, work = stints(costs, epoch_time_s, done, is_probed)
+def _one_segment(costs, epoch_time_s, done, is_probed, segments=Costs.segments):
+    _, work = segments(costs, epoch_time_s, done, is_probed)
     return np.full(len(done), EPOCHS), Work(
         work.probe_s, work.next_s + work.rest_s, 0 * work.rest_s
     )
@@ -42,9 +42,9 @@ def _one_stint(costs, epoch_time_s, done, is_probed, stints=Costs.stints):
 
 ABLATIONS = {
     "no-probes": nullcontext,  # a configuration's time is first known from its first epoch
-    "no-racing": lambda: patch.object(Costs, "stints", _one_stint),
-    "no-costs": lambda: patch("sweeper.search.race.gain_rates", _every_cost_alike),
-    "no-names": lambda: patch("sweeper.search.features._kinship", lambda _: []),
+    "no-racing": lambda: patch.object(Costs, "segments", _one_segment),
+    "no-costs": lambda: patch("sweeper.search.stages.race.gain_rates", _every_cost_alike),
+    "no-names": lambda: patch("sweeper.search.surrogate.features._kinship", lambda _: []),
     "sampler-random": nullcontext,
     "sampler-tpe": nullcontext,
 }
@@ -78,7 +78,7 @@ class Replay:
         while not state.ended and (self._now_s < self._budget_s or self._due):
             may_start = len(state.jobs) < state.slot_count and self._now_s < self._budget_s
             decision = searcher.decide(state, self._budget_s - self._now_s) if may_start else None
-            if isinstance(decision, Order):
+            if isinstance(decision, JobRequest):
                 self._start(decision)
             elif decision and not (isinstance(decision, events.RunEnded) and self._due):
                 self._record(decision)
@@ -93,7 +93,7 @@ class Replay:
             row = self._rows[identity(self.state.trials[order.trial].knobs)]
             self._finished.append((self._now_s, row))
         if isinstance(event, events.JobEnded) and order.kind == "probe" and not self._can_probe:
-            self._start(Order(order.trial, "train", last_epoch=1))
+            self._start(JobRequest(order.trial, "train", last_epoch=1))
 
     def _start(self, order):
         job = self.state.job_count

@@ -11,7 +11,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState, create_trial
 
 from benchmarks.search.table import EPOCHS
-from sweeper.core.space import Range
+from sweeper.config.space import Range
 
 # NSGA-II's usual 50 would never finish its first, random generation within the budget.
 _POPULATION = 8

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sweeper.core.space import Choice, Range, Space, fixed
+from sweeper.config.space import Choice, Range, Space, fixed
 
 EPOCHS = 9
 BUDGET_TRIALS = 20

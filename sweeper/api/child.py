@@ -6,8 +6,8 @@ import sys
 import threading
 from pathlib import Path
 
+from sweeper.base.errors import SweeperError
 from sweeper.cli.app import app
-from sweeper.core.errors import SweeperError
 
 
 def main(refusal_file: str, *words: str) -> None:

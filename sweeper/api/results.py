@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sweeper.core.knobs import KnobValue
+from sweeper.config.knobs import KnobValue
 
 if TYPE_CHECKING:
     import pandas
@@ -56,8 +56,8 @@ class Results:
 
 def load(sweep: str | os.PathLike[str] | None = None) -> Results:
     """The sweep in this folder, even one that is running. By default the newest in results/."""
-    from sweeper.report.document import sweep_document, trial_table
-    from sweeper.sweep.results import open_sweep
+    from sweeper.report.outputs.document import sweep_document, trial_table
+    from sweeper.results.sweep import open_sweep
 
     found = open_sweep(None if sweep is None else Path(sweep).expanduser())
     document = sweep_document(found.folder, found.state)

@@ -18,11 +18,11 @@ from typing import IO, Any
 
 from sweeper.api.results import Results, load
 from sweeper.api.sent_task import reference_to
-from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.knobs import KnobValue
-from sweeper.core.python_values import plain
-from sweeper.monitor.processes import module_command
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.python_values import plain
+from sweeper.config.knobs import KnobValue
 from sweeper.store.folder import DEFAULT_PARENT
+from sweeper.system.processes import module_command
 from sweeper.training.registry import refuse_while_importing
 from sweeper.training.task import AnyTask
 

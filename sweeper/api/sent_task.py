@@ -18,10 +18,10 @@ from typing import Any
 
 import cloudpickle
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.files import write_file
-from sweeper.core.units import format_bytes
-from sweeper.training.dataset_task import DatasetTask
+from sweeper.base.errors import BadInputError
+from sweeper.base.files import write_file
+from sweeper.base.units import format_bytes
+from sweeper.training.custom.dataset_task import DatasetTask
 from sweeper.training.registry import import_from
 from sweeper.training.task import Task
 

@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from sweeper import __version__
+from sweeper.base.errors import SweeperError
+from sweeper.base.text import printable
 from sweeper.cli import (
     data_commands,
     diagnose_command,
@@ -22,8 +24,6 @@ from sweeper.cli import (
     train_command,
 )
 from sweeper.cli.takes_command import TakesCommand
-from sweeper.core.errors import SweeperError
-from sweeper.core.text import printable
 
 app = typer.Typer(
     help="Find how accurate a vision training job can be at each speed, within a time budget."

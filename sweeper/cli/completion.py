@@ -30,12 +30,12 @@ def sweeps(incomplete: str) -> list[str]:
 
 
 def samplers() -> list[str]:
-    from sweeper.core.spec import SamplerName
+    from sweeper.config.spec import SamplerName
 
     return list(get_args(SamplerName))
 
 
 def costs() -> list[str]:
-    from sweeper.core.front import Thrift
+    from sweeper.state.front import Thrift
 
     return [it.replace("_", "-") for it in get_args(Thrift)]

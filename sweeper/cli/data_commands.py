@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sweeper.base.errors import BadInputError, unknown_name
+from sweeper.base.units import format_bytes, format_duration
 from sweeper.cli import options
-from sweeper.core.errors import BadInputError, unknown_name
-from sweeper.core.units import format_bytes, format_duration
 
 if TYPE_CHECKING:
-    from sweeper.data.cache_store import Shelf
+    from sweeper.data.cache.store import Partition
 
 
 def prepare(
-    subject: options.Subject,
+    workload: options.Workload,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The copy's folder: new or empty.")],
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A data folder or CSV list.")
@@ -40,15 +40,15 @@ def prepare(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a resized copy of a data set, for any trainer. Run it again to go on."""
+    from sweeper.base.text import counted
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.core.text import counted
-    from sweeper.sweep.prepare import prepare_copy
-    from sweeper.sweep.request import PrepareRequest, SubjectRequest
+    from sweeper.tools.prepare.run import prepare_copy
+    from sweeper.workload.request import PrepareRequest, WorkloadRequest
 
     request = PrepareRequest(
-        SubjectRequest(
-            subject,
+        WorkloadRequest(
+            workload,
             data,
             tuple(assignments or ()),
             data_options=tuple(data_options or ()),
@@ -94,19 +94,19 @@ def cache(
 ) -> None:
     """List or clear the cache of decoded frames."""
     from sweeper.cli.terminal import terminal
-    from sweeper.core.loading import CacheSettings
-    from sweeper.data.cache_store import CacheStore
+    from sweeper.config.loading import CacheSettings
+    from sweeper.data.cache.store import CacheStore
 
     if action not in ("list", "clear"):
         raise unknown_name("action", action, ("list", "clear"))
     if cache_dir and not cache_dir.is_dir():
         raise BadInputError(f"--cache-dir {cache_dir} is not a folder.")
     store = CacheStore(CacheSettings(folder=cache_dir))
-    shelves = [it for it in store.shelves() if data is None or it.data == str(data.resolve())]
-    if data and not shelves:
+    partitions = [it for it in store.partitions() if data is None or it.data == str(data.resolve())]
+    if data and not partitions:
         raise BadInputError(f"nothing is cached for {data}. `sweeper cache` lists what is.")
-    removed = store.remove(shelves) if action == "clear" else []
-    kept = [shelf for shelf in reversed(shelves) if shelf not in removed]
+    removed = store.remove(partitions) if action == "clear" else []
+    kept = [partition for partition in reversed(partitions) if partition not in removed]
     used_bytes, freed_bytes = (sum(it.used_bytes for it in group) for group in (kept, removed))
     with terminal(as_json) as out:
         shown = [
@@ -136,6 +136,12 @@ def cache(
             )
 
 
-def _row(shelf: "Shelf") -> tuple[str, ...]:
-    age = f"{format_duration(max(1.0, time.time() - shelf.used_at))} ago"
-    return shelf.size, f"{shelf.entries:,}", format_bytes(shelf.used_bytes), age, shelf.data
+def _row(partition: "Partition") -> tuple[str, ...]:
+    age = f"{format_duration(max(1.0, time.time() - partition.used_at))} ago"
+    return (
+        partition.size,
+        f"{partition.entries:,}",
+        format_bytes(partition.used_bytes),
+        age,
+        partition.data,
+    )

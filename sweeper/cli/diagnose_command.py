@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import parse_bytes, parse_duration
 from sweeper.cli import options
-from sweeper.core.errors import BadInputError
-from sweeper.core.units import parse_bytes, parse_duration
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
-    from sweeper.diagnosis.findings import Findings
-    from sweeper.diagnosis.job_use import JobUse
+    from sweeper.tools.diagnose.findings import Findings
+    from sweeper.tools.watch.use import JobUse
 
 
 def diagnose(
@@ -63,9 +63,9 @@ def diagnose(
     as_json: options.AsJson = False,
 ) -> None:
     """Say why one configuration is slow, and time what would help. Or watch any program."""
-    subject, command = _subject_or_command(words or [], pid)
+    workload, command = _workload_or_command(words or [], pid)
     budget_s = options.parsed("--budget", budget, parse_duration)
-    if subject is None:
+    if workload is None:
         for_tasks = {
             "--data": data,
             "--data-option": data_options,
@@ -90,19 +90,19 @@ def diagnose(
 
     from sweeper.cli.progress import Display, progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.diagnosis.document import diagnosis_document
-    from sweeper.sweep.diagnose import diagnose as carry_out
-    from sweeper.sweep.request import DiagnoseRequest, SubjectRequest
-    from sweeper.sweep.subject import has_command
-    from sweeper.sweep.watch_file import watch_file
+    from sweeper.tools.diagnose.document import diagnosis_document
+    from sweeper.tools.diagnose.run import diagnose as carry_out
+    from sweeper.tools.watch.from_file import watch_file
+    from sweeper.workload.loading import has_command
+    from sweeper.workload.request import DiagnoseRequest, WorkloadRequest
 
     limits, cache = (
         options.limits(max_ram, max_vram, stall_timeout),
         options.cache(cache_dir, cache_size),
     )
     request = DiagnoseRequest(
-        SubjectRequest(
-            subject,
+        WorkloadRequest(
+            workload,
             data,
             tuple(assignments or ()),
             limits,
@@ -117,7 +117,7 @@ def diagnose(
         output,
     )
     with terminal(as_json) as out:
-        if has_command(subject):
+        if has_command(workload):
             display = Display(out, None)
             _print_job(out, watch_file(request, display), display.notes)
             return
@@ -129,7 +129,7 @@ def diagnose(
             _print_findings(out, findings, output)
 
 
-def _subject_or_command(words: list[str], pid: int | None) -> tuple[str | None, list[str]]:
+def _workload_or_command(words: list[str], pid: int | None) -> tuple[str | None, list[str]]:
     # The parser drops the `--`, which alone tells a program from a task.
     command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     subjects = words[: len(words) - len(command)]
@@ -150,7 +150,7 @@ def _watch(
 ) -> None:
     from sweeper.cli.progress import Display
     from sweeper.cli.terminal import terminal
-    from sweeper.sweep.watch import watch_command, watch_process
+    from sweeper.tools.watch.run import watch_command, watch_process
 
     with terminal(as_json) as out:
         observer = Display(out, None)  # a live panel would fight with the program's own output
@@ -163,9 +163,9 @@ def _watch(
 
 def _print_job(out: "Terminal", use: "JobUse", notes: list[str]) -> None:
     """As text or JSON. After Ctrl-C, it then exits as interrupted."""
-    from sweeper.diagnosis import job_words
-    from sweeper.diagnosis.job_advice import advice
-    from sweeper.diagnosis.job_document import job_document
+    from sweeper.tools.watch import words as job_words
+    from sweeper.tools.watch.advice import advice
+    from sweeper.tools.watch.document import job_document
 
     if out.as_json:
         out.json(job_document(use) | {"notes": notes})
@@ -194,9 +194,9 @@ def _print_job(out: "Terminal", use: "JobUse", notes: list[str]) -> None:
 
 
 def _print_findings(out: "Terminal", findings: "Findings", output: Path | None) -> None:
-    from sweeper.core.spec import DEMO_NOTICE
-    from sweeper.diagnosis import remedies, words
-    from sweeper.diagnosis.causes import causes
+    from sweeper.config.spec import DEMO_NOTICE
+    from sweeper.tools.diagnose import remedies, words
+    from sweeper.tools.diagnose.causes import causes
 
     def section(heading: str, lines: list[str]) -> None:
         out.line()

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import parse_duration
 from sweeper.cli import STARTED_AT, options
-from sweeper.core.errors import BadInputError
-from sweeper.core.units import parse_duration
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
-    from sweeper.core.events import RunEnded
+    from sweeper.state.events import RunEnded
 
 
 def explain(
@@ -39,9 +39,9 @@ def explain(
     from sweeper.cli.explain_view import print_explanations
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.sweep.explain import explain_knobs
-    from sweeper.sweep.request import LadderRequest, ResumeRequest
-    from sweeper.sweep.results import open_sweep
+    from sweeper.results.explain import explain_knobs
+    from sweeper.results.sweep import open_sweep
+    from sweeper.workload.request import AblationRequest, ResumeRequest
 
     if knob is None and (measure or values):
         raise BadInputError(f"{'--measure' if measure else '--values'} needs --knob NAME.")
@@ -51,26 +51,26 @@ def explain(
         )
     with terminal(as_json) as out:
         if measure and knob:
-            from sweeper.sweep.run import measure_ladder
+            from sweeper.sweep.run import measure_ablation
 
             place = ResumeRequest(
                 sweep, data=data, gpus=gpus, tracking_uri=tracking_uri, address=address
             )
-            request = LadderRequest(
+            request = AblationRequest(
                 place, knob, values, options.parsed("--budget", budget, parse_duration)
             )
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
             with progress_on(out) as observer:
-                found = measure_ladder(request, observer, STARTED_AT)
+                found = measure_ablation(request, observer, STARTED_AT)
             out.line()
         else:
             found = open_sweep(sweep)
         print_explanations(out, found, explain_knobs(found.state, knob, values), is_one=bool(knob))
         if measure and knob:
-            _end_ladder(out, found.state.ladders.endings[knob])
+            _end_ablation(out, found.state.ablations.endings[knob])
 
 
-def _end_ladder(out: "Terminal", ended: "RunEnded") -> None:
+def _end_ablation(out: "Terminal", ended: "RunEnded") -> None:
     if ended.ending == "space":
         return
     why = {

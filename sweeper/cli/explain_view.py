@@ -1,14 +1,14 @@
 """What `explain` found, as text or as JSON."""
 
+from sweeper.base.text import counted
 from sweeper.cli.terminal import Terminal
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted
 from sweeper.report.answer import command_line
 from sweeper.report.effects.frames import frames_table
 from sweeper.report.effects.knob import KnobEffects
 from sweeper.report.effects.words import LEGEND, TOO_FEW, Explanation
 from sweeper.report.notices import notices
-from sweeper.sweep.results import Sweep
+from sweeper.results.sweep import Sweep
+from sweeper.state.sweep import SweepState
 
 
 def print_explanations(out: Terminal, sweep: Sweep, found: list[KnobEffects], is_one: bool) -> None:

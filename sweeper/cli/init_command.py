@@ -25,7 +25,7 @@ def init(
 ) -> None:
     """Write a sweep file, or a task of your own, to start from."""
     from sweeper.cli.terminal import terminal
-    from sweeper.sweep.starter import write_starter
+    from sweeper.tools.init.run import write_starter
 
     with terminal(as_json) as out:
         starter = write_starter(words or [], data, output)

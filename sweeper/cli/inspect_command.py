@@ -9,7 +9,7 @@ from sweeper.cli import options
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
-    from sweeper.sweep.inspect import Inspection
+    from sweeper.tools.inspect.run import Inspection
 
 
 def inspect(
@@ -31,8 +31,8 @@ def inspect(
     """Check what is read from a data set, and draw a contact sheet."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.sweep.inspect import inspect_data
-    from sweeper.sweep.request import SweepRequest
+    from sweeper.tools.inspect.run import inspect_data
+    from sweeper.workload.request import SweepRequest
 
     request = SweepRequest(task, data, seed=seed, data_options=tuple(data_options or ()))
     with terminal(as_json) as out:

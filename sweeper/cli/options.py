@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import parse_bytes, parse_duration
 from sweeper.cli import completion
-from sweeper.core.errors import BadInputError
-from sweeper.core.units import parse_bytes, parse_duration
 
 if TYPE_CHECKING:
-    from sweeper.core.loading import CacheSettings
-    from sweeper.core.price import Prices
-    from sweeper.core.spec import Limits
+    from sweeper.config.loading import CacheSettings
+    from sweeper.config.price import Prices
+    from sweeper.config.spec import Limits
 
 INTERRUPTED = 130
 
@@ -85,7 +85,7 @@ CacheSize = Annotated[
     str | None,
     typer.Option(metavar="SIZE", help="The most that the cache may take on disk (50GiB)."),
 ]
-Subject = Annotated[
+Workload = Annotated[
     str,
     typer.Argument(
         metavar="TASK|CONFIG",
@@ -122,7 +122,7 @@ def parsed(option: str, text: str | None, parser: Callable[[str], T]) -> T | Non
 
 
 def limits(max_ram: str | None, max_vram: str | None, stall_timeout: str | None) -> "Limits":
-    from sweeper.core.spec import Limits
+    from sweeper.config.spec import Limits
 
     return Limits(
         max_ram_bytes=parsed("--max-ram", max_ram, parse_bytes),
@@ -132,12 +132,12 @@ def limits(max_ram: str | None, max_vram: str | None, stall_timeout: str | None)
 
 
 def cache(folder: Path | None, size: str | None) -> "CacheSettings":
-    from sweeper.core.loading import CacheSettings
+    from sweeper.config.loading import CacheSettings
 
     return CacheSettings(folder=folder, max_bytes=parsed("--cache-size", size, parse_bytes))
 
 
 def prices(text: str | None) -> "Prices | None":
-    from sweeper.core.price import parse_prices
+    from sweeper.config.price import parse_prices
 
     return parsed("--price", text, parse_prices)

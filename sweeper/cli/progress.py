@@ -9,22 +9,22 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from sweeper.base.text import counted, printable
+from sweeper.base.units import format_duration
 from sweeper.cli.terminal import Terminal, text_table
-from sweeper.core import events
-from sweeper.core.front import shown_front
-from sweeper.core.goal import format_metric
-from sweeper.core.knobs import format_knobs
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted, printable
-from sweeper.core.units import format_duration
+from sweeper.config.goal import format_metric
+from sweeper.config.knobs import format_knobs
 from sweeper.report import summary
 from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.notices import notices
-from sweeper.report.plan import budget_warning, describe_ladder, describe_raise, plan_lines
+from sweeper.report.plan import budget_warning, describe_ablation, describe_raise, plan_lines
 from sweeper.report.recommendation import format_epoch_time, score_and_time
+from sweeper.state import events
+from sweeper.state.front import shown_front
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
-from sweeper.sweep.observer import Observer
-from sweeper.trial.job import Progress, describe_activity
+from sweeper.worker.job import Progress, describe_activity
+from sweeper.workload.observer import Observer
 
 _REDRAW_INTERVAL_S = 0.5
 _PIPED_INTERVAL_S = 60.0  # the longest that a log stays silent
@@ -60,9 +60,9 @@ class Display(Observer):
 
     def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
         name = f"Sweep: {folder.path}" if folder else "Dry run"
-        if state.ladder:
+        if state.ablation:
             self._out.line(name, "bold")
-            self._out.prose(describe_ladder(state, state.ladder))
+            self._out.prose(describe_ablation(state, state.ablation))
         else:
             for notice in notices(state):
                 self._out.prose(notice, "yellow")
@@ -99,7 +99,7 @@ class Display(Observer):
     ) -> None:
         if not self._is_due(_PIPED_INTERVAL_S):
             return
-        whole = f" of {format_duration(state.budget_s)}" * (not state.ladder)
+        whole = f" of {format_duration(state.budget_s)}" * (not state.ablation)
         left = f"{format_duration(max(left_s, 0))}{whole} left"
         jobs = [_activity(state, job, progress.get(job)) for job in state.jobs]
         self._show(_panel(state, left, jobs), "; ".join([left, *jobs]))
@@ -165,7 +165,7 @@ def progress_on(out: Terminal) -> Iterator[Display]:
 
 def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     trial = state.trials[number]
-    shown = [state.ladder.knob] if state.ladder else summary.varied_knobs(state)
+    shown = [state.ablation.knob] if state.ablation else summary.varied_knobs(state)
     knobs = format_knobs(trial.knobs, shown)
     job = state.jobs.get(getattr(event, "job", -1))
     if isinstance(event, events.EpochFinished) and job and job.kind == "retrain":

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import parse_bytes, parse_duration
 from sweeper.cli import completion, options
-from sweeper.core.errors import BadInputError
-from sweeper.core.units import parse_bytes, parse_duration
 
 
 def list_(
@@ -22,7 +22,7 @@ def list_(
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_sweeps
-    from sweeper.sweep.results import list_sweeps
+    from sweeper.results.sweep import list_sweeps
 
     with terminal(as_json) as out, progress_on(out) as observer:
         print_sweeps(out, list_sweeps(parent, observer))
@@ -36,7 +36,7 @@ def show(
     """Show a sweep's trials and front, also while it runs."""
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_outcome
-    from sweeper.sweep.results import open_sweep
+    from sweeper.results.sweep import open_sweep
 
     with terminal(as_json) as out:
         print_outcome(out, open_sweep(sweep, options.prices(price)), with_all_trials=True)
@@ -74,19 +74,19 @@ def recommend(
     """Pick a config from a sweep, and say why."""
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_recommendation
-    from sweeper.core.front import Wishes, parse_thrift, usual_wishes
-    from sweeper.sweep.results import open_sweep, recommend_from
+    from sweeper.results.sweep import open_sweep, recommend_from
+    from sweeper.state.front import PickCriteria, default_criteria, parse_thrift
 
-    wishes = (within, min_metric, max_metric, max_epoch_time, max_ram, by)
-    if trial is not None and any(wish is not None for wish in wishes):
+    criteria = (within, min_metric, max_metric, max_epoch_time, max_ram, by)
+    if trial is not None and any(wish is not None for wish in criteria):
         raise BadInputError("--trial names the pick itself. Leave out the other limits.")
     max_epoch_time_s = options.parsed("--max-epoch-time", max_epoch_time, parse_duration)
     max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
     thrift = options.parsed("--by", by, parse_thrift) or "time"
     found = open_sweep(sweep, options.prices(price))
-    margin = Wishes(within, min_metric=min_metric, max_metric=max_metric)
-    if margin == Wishes(within=None):
-        margin = usual_wishes(found.state)
+    margin = PickCriteria(within, min_metric=min_metric, max_metric=max_metric)
+    if margin == PickCriteria(within=None):
+        margin = default_criteria(found.state)
     wanted = replace(
         margin, max_epoch_time_s=max_epoch_time_s, max_ram_bytes=max_ram_bytes, by=thrift
     )
@@ -105,8 +105,8 @@ def ui(
 ) -> None:
     """Start MLflow's UI here, and print a link to the sweep."""
     from sweeper.cli.terminal import terminal
-    from sweeper.sweep.results import open_sweep
-    from sweeper.sweep.ui import UiLinks, show_in_mlflow
+    from sweeper.results.sweep import open_sweep
+    from sweeper.results.ui import UiLinks, show_in_mlflow
 
     def announce(links: UiLinks) -> None:
         out.json({name: it for name, it in dataclasses.asdict(links).items() if name != "is_ours"})
@@ -131,7 +131,7 @@ def report(
     """Rebuild a sweep's report, plots and MLflow copy."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.sweep.results import open_sweep, rebuild_report
+    from sweeper.results.sweep import open_sweep, rebuild_report
 
     found = open_sweep(sweep)
     folder = found.folder

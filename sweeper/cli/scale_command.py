@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import parse_duration
 from sweeper.cli import options
-from sweeper.core.errors import BadInputError
-from sweeper.core.units import parse_duration
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
-    from sweeper.core.scaling import Scaling
+    from sweeper.tools.scale.analysis import Scaling
 
 
 def scale(
@@ -62,13 +62,13 @@ def scale(
     """Time a config on more GPUs, and say how many are worth it."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.core.ranks import parse_rank_counts
-    from sweeper.sweep.request import ScaleRequest, SubjectRequest
-    from sweeper.sweep.scale import plot_path, save_plot, time_scaling
-    from sweeper.sweep.scale_logs import scaling_of_logs
+    from sweeper.config.ranks import parse_rank_counts
+    from sweeper.tools.scale.from_logs import scaling_of_logs
+    from sweeper.tools.scale.run import plot_path, save_plot, time_scaling
+    from sweeper.workload.request import ScaleRequest, WorkloadRequest
 
     request = ScaleRequest(
-        SubjectRequest(
+        WorkloadRequest(
             subjects[0],
             data,
             tuple(assignments or ()),
@@ -106,8 +106,8 @@ def scale(
 
 
 def _print(out: "Terminal", scaling: "Scaling", plot: Path | None, said: list[str]) -> None:
-    from sweeper.core.spec import DEMO_NOTICE
-    from sweeper.report.scaling import notes, scaling_document, table, verdict_lines
+    from sweeper.config.spec import DEMO_NOTICE
+    from sweeper.tools.scale.words import notes, scaling_document, table, verdict_lines
 
     if out.as_json:
         out.json(scaling_document(scaling) | {"plot": plot and str(plot), "notes": said})

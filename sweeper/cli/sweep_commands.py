@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sweeper.base.units import parse_duration
 from sweeper.cli import STARTED_AT, completion, options
-from sweeper.core.units import parse_duration
 
 if TYPE_CHECKING:
-    from sweeper.sweep.observer import Observer
-    from sweeper.sweep.request import SweepRequest
-    from sweeper.sweep.results import Sweep
+    from sweeper.results.sweep import Sweep
+    from sweeper.workload.observer import Observer
+    from sweeper.workload.request import SweepRequest
 
 
 def run(
@@ -102,9 +102,9 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Search accuracy against epoch time, and recommend a config."""
-    from sweeper.core.sweep_file import parse_data_fraction, parse_sampler
-    from sweeper.sweep.request import SweepRequest
+    from sweeper.config.sweep_file import parse_data_fraction, parse_sampler
     from sweeper.sweep.run import run_sweep
+    from sweeper.workload.request import SweepRequest
 
     request = SweepRequest(
         task=task,
@@ -155,8 +155,8 @@ def resume(
     as_json: options.AsJson = False,
 ) -> None:
     """Go on with a stopped or killed sweep, or extend a finished one."""
-    from sweeper.sweep.request import ResumeRequest
     from sweeper.sweep.run import resume_sweep
+    from sweeper.workload.request import ResumeRequest
 
     added_s = options.parsed("--budget", budget, parse_duration) or 0.0
     request = ResumeRequest(sweep, added_s, trials or 0, data, gpus, tracking_uri, address)
@@ -167,7 +167,7 @@ def stop(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -
     """Stop a running sweep cleanly, so that it can be resumed."""
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_outcome
-    from sweeper.sweep.results import stop_sweep
+    from sweeper.results.sweep import stop_sweep
 
     with terminal(as_json) as out:
         print_outcome(out, stop_sweep(sweep))

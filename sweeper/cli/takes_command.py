@@ -6,7 +6,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 
 
 class TakesCommand(TyperCommand):

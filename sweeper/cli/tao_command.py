@@ -22,10 +22,10 @@ _Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="W
 @app.command()
 def show(path: _Spec, as_json: options.AsJson = False) -> None:
     """Print a spec's knobs under sweeper's names, and the known traps that apply to it."""
+    from sweeper.base.text import counted, some_of
     from sweeper.cli.terminal import terminal
-    from sweeper.core.text import counted, some_of
-    from sweeper.tao.overview import knob_rows, spec_document
     from sweeper.tao.spec import read_spec
+    from sweeper.tools.tao.overview import knob_rows, spec_document
 
     spec = read_spec(path)
     document = spec_document(spec)
@@ -74,10 +74,10 @@ def apply(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a pick or some values into a spec, and change nothing else."""
+    from sweeper.base.text import counted
     from sweeper.cli.terminal import terminal
-    from sweeper.core.knobs import format_knobs
-    from sweeper.core.text import counted
-    from sweeper.sweep.tao_apply import apply_to_spec
+    from sweeper.config.knobs import format_knobs
+    from sweeper.tools.tao.run import apply_to_spec
 
     applied = apply_to_spec(path, origin, assignments or (), epochs, with_lr, output)
     with terminal(as_json) as out:
@@ -115,12 +115,12 @@ def sweep(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a sweep file that runs TAO itself, in Docker, on this spec."""
+    from sweeper.base.errors import BadInputError
     from sweeper.cli.terminal import terminal
-    from sweeper.core.errors import BadInputError
-    from sweeper.sweep.tao_apply import write_output
     from sweeper.tao.mounts import read_mounts
     from sweeper.tao.spec import read_spec
     from sweeper.tao.sweep_files import sweep_file_for
+    from sweeper.tools.tao.run import write_output
 
     spec = read_spec(path)
     if output.exists():

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sweeper.core.text import printable
+from sweeper.base.text import printable
 
 _PIPED_WIDTH = 10_000  # a line in a log is better long than wrapped
 _GAP, _NARROWEST_WRAP = 2, 16

@@ -47,8 +47,8 @@ def train(
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.cli.train_view import print_training
-    from sweeper.sweep.request import TrainRequest
-    from sweeper.sweep.train import train_config
+    from sweeper.tools.train.run import train_config
+    from sweeper.workload.request import TrainRequest
 
     limits = options.limits(max_ram, max_vram, stall_timeout)
     request = TrainRequest(

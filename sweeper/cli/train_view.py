@@ -1,11 +1,11 @@
 """The result of `train`, as text or as JSON."""
 
+from sweeper.base.text import counted
+from sweeper.base.units import format_duration
 from sweeper.cli.terminal import Terminal
-from sweeper.core.goal import format_metric
-from sweeper.core.spec import DEMO_NOTICE
-from sweeper.core.text import counted
-from sweeper.core.units import format_duration
-from sweeper.sweep.train import Training
+from sweeper.config.goal import format_metric
+from sweeper.config.spec import DEMO_NOTICE
+from sweeper.tools.train.run import Training
 
 
 def print_training(out: Terminal, training: Training, as_trial: bool) -> None:

@@ -3,26 +3,27 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from sweeper.base.text import counted
+from sweeper.base.units import format_duration
 from sweeper.cli.explain_view import print_frames
 from sweeper.cli.terminal import Terminal
-from sweeper.command.invocation import Invocation
-from sweeper.core.config import Config
-from sweeper.core.front import default_pick
-from sweeper.core.goal import format_metric
-from sweeper.core.knobs import format_value
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted
-from sweeper.core.trial import Trial
-from sweeper.core.units import format_duration
-from sweeper.report import document, summary
+from sweeper.config.config_file import Config
+from sweeper.config.goal import format_metric
+from sweeper.config.knobs import format_value
+from sweeper.report import summary
 from sweeper.report.answer import command_line, resume_command
 from sweeper.report.cost import cost_names
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
-from sweeper.report.pick_command import command_facts, pick_invocation
+from sweeper.report.outputs import document
+from sweeper.report.outputs.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_recommendation, stated_metric
-from sweeper.sweep.results import Sweep
+from sweeper.results.sweep import Sweep
+from sweeper.script.invocation import Invocation
+from sweeper.state.front import default_pick
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 _MOST_FAILURES = 5
 _WIDEST_TABLE = 160

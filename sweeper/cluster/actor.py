@@ -8,14 +8,14 @@ from typing import Any
 
 from ray import tune
 
-from sweeper.cluster.courier import Courier, Route
-from sweeper.core.events import EpochFinished, JobEnded
-from sweeper.core.hardware import Gpu, Node
-from sweeper.trial.errors import ending_for
-from sweeper.trial.hardware import usable_gpus
-from sweeper.trial.job import Job, Report
-from sweeper.trial.launcher import Launcher
-from sweeper.trial.supervisor import Supervisor
+from sweeper.cluster.file_transfer import FileClient, Route
+from sweeper.state.events import EpochFinished, JobEnded
+from sweeper.state.hardware import Gpu, Node
+from sweeper.worker.errors import ending_for
+from sweeper.worker.hardware import usable_gpus
+from sweeper.worker.job import Job, Report
+from sweeper.worker.launcher import Launcher
+from sweeper.worker.supervisor import Supervisor
 
 _REPORT_INTERVAL_S = 0.5  # also how long the actor may take to notice a stop
 _IDLE_INTERVALS_S = 0.01, 0.25  # from the first to the longest, as a next job mostly comes at once
@@ -50,7 +50,7 @@ class JobActor(tune.Trainable):
         self._runs_commands = config["assignment"].runs_commands
         self._launcher = Launcher(self._runs_commands)
         self._gpus: tuple[Gpu, ...] | None = None
-        self._courier: Courier | None = None
+        self._file_client: FileClient | None = None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -75,7 +75,7 @@ class JobActor(tune.Trainable):
         fault, last = "", reports[-1] if reports else None
         if isinstance(last, JobEnded):
             self._job = None
-            self._dismiss_courier()
+            self._close_file_client()
             if self._assignment.route and last.outcome == "crashed" and (fault := _node_fault(job)):
                 reports = []  # the trial is not to blame
         lines = "\n".join(report.model_dump_json() for report in reports)
@@ -89,22 +89,22 @@ class JobActor(tune.Trainable):
         if self._supervisor:
             self._supervisor.stop()
         self._launcher.close()
-        self._dismiss_courier()
+        self._close_file_client()
 
     def _advance(self, job: Job) -> list[Report]:
         if self._supervisor is None:
             if route := self._assignment.route:
-                self._courier = Courier(job, route)
-                job = self._courier.fetch()
+                self._file_client = FileClient(job, route)
+                job = self._file_client.fetch()
             # A timing has the node to itself, and counts only on the usual kind of card.
             usual = self._assignment.node.gpus[: job.ranks]
             gpus = usual if job.kind == "timing" else self._reserved_gpus()
             self._supervisor = Supervisor(job.on(gpus), self._launcher)
         reports = self._supervisor.reports(_REPORT_INTERVAL_S)
-        if self._courier:
+        if self._file_client:
             if any(isinstance(report, EpochFinished) for report in reports):
-                self._courier.send_checkpoint()
-            self._courier.send_log()
+                self._file_client.send_checkpoint()
+            self._file_client.send_log()
         return reports
 
     def _reserved_gpus(self) -> tuple[Gpu, ...]:
@@ -116,10 +116,10 @@ class JobActor(tune.Trainable):
             self._gpus = tuple(known[name] for name in names) if are_known else usable_gpus()
         return self._gpus
 
-    def _dismiss_courier(self) -> None:
-        if self._courier:
-            self._courier.close()
-            self._courier = None
+    def _close_file_client(self) -> None:
+        if self._file_client:
+            self._file_client.close()
+            self._file_client = None
 
 
 def _node_fault(job: Job) -> str:

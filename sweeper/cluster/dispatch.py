@@ -10,18 +10,18 @@ from dataclasses import replace
 from typing import Any, Self
 
 from sweeper.cluster.actor import Assignment
-from sweeper.cluster.courier import Route
+from sweeper.cluster.file_transfer import Route
 from sweeper.cluster.remote import Ping, live_node_ids
 from sweeper.cluster.source import JobSource
-from sweeper.core.events import JobEnded
-from sweeper.core.hardware import Hardware, Node
-from sweeper.trial.job import Job, Report
+from sweeper.state.events import JobEnded
+from sweeper.state.hardware import Hardware, Node
+from sweeper.worker.job import Job, Report
 
 _ROLL_CALL_INTERVAL_S = 2.0
 _LONG_WAIT_S = 120.0
 
 
-class Dispatch:
+class RayDispatch:
     """Ties Tune's hooks to the source. Tune copies and pickles its hooks; this stays behind."""
 
     def __init__(self, source: JobSource, hardware: Hardware, route: Route | None) -> None:

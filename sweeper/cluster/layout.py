@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
+from sweeper.base.text import counted
 from sweeper.cluster.remote import Member
-from sweeper.core.errors import BadInputError
-from sweeper.core.hardware import Gpu, Hardware, Node
-from sweeper.core.text import counted
-from sweeper.monitor.cores import share_out
-from sweeper.trial.hardware import refuse_cpu_slots_with_gpus, usual_cpu_slots
+from sweeper.state.hardware import Gpu, Hardware, Node
+from sweeper.system.cores import share_out
+from sweeper.worker.hardware import refuse_cpu_slots_with_gpus, usual_cpu_slots
 
 
 @dataclass(frozen=True)
@@ -86,4 +87,4 @@ def lay_out(
 def _evened(node: Node, nodes: list[Node]) -> Node:
     kind = node.device_name, node.cpu_name
     each = min(len(it.slots[0]) for it in nodes if (it.device_name, it.cpu_name) == kind)
-    return node.model_copy(update={"slots": tuple(slot[:each] for slot in node.slots)})
+    return updated(node, slots=tuple(slot[:each] for slot in node.slots))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sweeper.base.errors import SweeperError
 from sweeper.cluster.environment import (
     DRIVER_ENVIRONMENT,
     LOOPBACK_ENVIRONMENT,
@@ -16,9 +17,8 @@ from sweeper.cluster.environment import (
     output_to,
     patch_ray,
 )
-from sweeper.cluster.janitor import janitor
-from sweeper.core.errors import SweeperError
-from sweeper.core.hardware import Hardware
+from sweeper.cluster.reaper import reaper
+from sweeper.state.hardware import Hardware
 
 _OBJECT_STORE_BYTES = 80 * 2**20  # Ray's minimum; only short messages pass through it
 _FEWEST_OPEN_FILES, _USUAL_OPEN_FILES = 256, 1024
@@ -45,7 +45,7 @@ def local_ray(hardware: Hardware, scratch: Path, log: Path) -> Iterator[None]:
     }
     if len(hardware.slots[0]) > 1:  # it would start a worker for each core
         values |= _NO_SPARE_WORKERS
-    with environment(values), output_to(log), janitor(scratch):
+    with environment(values), output_to(log), reaper(scratch):
         import ray
 
         patch_ray()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.cluster.environment import (
     DRIVER_ENVIRONMENT,
     LOOPBACK_ENVIRONMENT,
@@ -19,7 +20,6 @@ from sweeper.cluster.environment import (
     output_to,
     patch_ray,
 )
-from sweeper.core.errors import BadInputError, SweeperError
 
 _CONNECT_S, _POLL_S = 10.0, 0.5
 _USUAL_PORT = 6379

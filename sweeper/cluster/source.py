@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from sweeper.trial.job import Job, Report
+from sweeper.worker.job import Job, Report
 
 
 class JobSource(Protocol):

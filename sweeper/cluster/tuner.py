@@ -9,14 +9,14 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
+from sweeper.base.errors import SweeperError
 from sweeper.cluster.actor import JobActor
-from sweeper.cluster.courier import Route
-from sweeper.cluster.dispatch import Dispatch
+from sweeper.cluster.dispatch import RayDispatch
 from sweeper.cluster.environment import environment, first_sentence
+from sweeper.cluster.file_transfer import Route
 from sweeper.cluster.source import JobSource
-from sweeper.core.errors import SweeperError
-from sweeper.core.hardware import Hardware
-from sweeper.trial.job import MESSAGES, ChildExited, ChildStarted
+from sweeper.state.hardware import Hardware
+from sweeper.worker.job import MESSAGES, ChildExited, ChildStarted
 
 _MOST_FAILURES = 3  # in a row, with no job done in between
 
@@ -28,7 +28,7 @@ def run_jobs(
 
     Tune keeps nothing that matters, so when it fails a new Tuner simply goes on.
     """
-    dispatch, failed_after = Dispatch(source, hardware, route), list[int]()
+    dispatch, failed_after = RayDispatch(source, hardware, route), list[int]()
     slots = sum(len(node.slots) for node in hardware.by_name.values())
     for attempt in itertools.count():
         try:
@@ -49,7 +49,7 @@ def run_jobs(
             )
 
 
-def _tuner(dispatch: Dispatch, folder: Path) -> tune.Tuner:
+def _tuner(dispatch: RayDispatch, folder: Path) -> tune.Tuner:
     return tune.Tuner(
         tune.with_resources(JobActor, lambda config: config["assignment"].resources()),
         tune_config=tune.TuneConfig(
@@ -72,7 +72,7 @@ def _tuner(dispatch: Dispatch, folder: Path) -> tune.Tuner:
 class _JobSearcher(Searcher):
     """Hands out a job only when its slots are free, so each decision uses every result so far."""
 
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, dispatch: RayDispatch) -> None:
         super().__init__()
         self._dispatch = dispatch
 
@@ -92,7 +92,7 @@ class _JobSearcher(Searcher):
 
 
 class _Receiver(tune.Callback):
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, dispatch: RayDispatch) -> None:
         self._dispatch = dispatch
 
     def on_trial_result(
@@ -111,7 +111,7 @@ class _Receiver(tune.Callback):
 
 
 class _Stopper(tune.Stopper):
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, dispatch: RayDispatch) -> None:
         self._dispatch = dispatch
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:

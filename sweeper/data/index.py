@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, Self, TypeVar
 
-from sweeper.core.data_options import DataOptions
+from sweeper.config.data_options import DataOptions
 
 Split = Literal["train", "val"]
 OnProgress = Callable[[int, int], None]  # files done, and files in all (0 until that is known)

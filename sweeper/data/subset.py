@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sweeper.core.plan import Portions, kept
+from sweeper.config.plan import Portions, kept
 from sweeper.data.index import DataIndex, ItemT
 
 

@@ -4,17 +4,17 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.goal import format_gain, format_metric
-from sweeper.core.intervals import CONFIDENCE, TimeIntervals
-from sweeper.core.knobs import format_value
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
-from sweeper.core.units import format_duration, parse_duration
+from sweeper.base.units import format_duration, parse_duration
+from sweeper.config.goal import format_gain, format_metric
+from sweeper.config.knobs import format_value
 from sweeper.report.certainty import bounds
 from sweeper.report.comparison import baseline_budget, is_visibly_corrected, short_name
 from sweeper.report.pace import format_epoch_time, format_pace, format_pace_interval
 from sweeper.report.recommendation import Recommendation
+from sweeper.report.statistics.intervals import CONFIDENCE, TimeIntervals
 from sweeper.report.summary import score_name, varied_knobs
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 from sweeper.store.folder import SweepFolder
 
 _INTERVAL = f"{CONFIDENCE:.0%} interval"

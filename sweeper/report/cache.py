@@ -1,7 +1,7 @@
 """What the cache will take, in words."""
 
-from sweeper.core.loading import CacheForecast
-from sweeper.core.units import format_bytes, format_duration, format_size
+from sweeper.base.units import format_bytes, format_duration, format_size
+from sweeper.config.loading import CacheForecast
 
 
 def describe_cache(

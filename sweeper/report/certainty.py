@@ -4,16 +4,16 @@ import itertools
 import statistics
 from collections.abc import Sequence
 
-from sweeper.core.events import Epoch
-from sweeper.core.front import Point, front_of, overruled, points_of, shown_front, standing_points
-from sweeper.core.goal import format_metric
-from sweeper.core.headline import Estimate
-from sweeper.core.intervals import CONFIDENCE, Interval, Intervals
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted, some_of
-from sweeper.core.trial import Trial
+from sweeper.base.text import counted, some_of
+from sweeper.config.goal import format_metric
 from sweeper.report.fidelity import describe_share
+from sweeper.report.statistics.headline import Estimate
+from sweeper.report.statistics.intervals import CONFIDENCE, Interval, Intervals
 from sweeper.report.summary import is_repeated
+from sweeper.state.events import Epoch
+from sweeper.state.front import Point, front_of, overruled, points_of, shown_front, standing_points
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 _STEEP_RISE = 0.1  # of a score's lead over guessing, gained in the last third of the epochs
 _MOST_RIVALS = 3

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-from sweeper.core.front import Point, contending_points, default_pick, pick_from, usual_wishes
-from sweeper.core.goal import format_gain, format_metric
-from sweeper.core.headline import Estimate, Headline
-from sweeper.core.intervals import CONFIDENCE, TimeIntervals
-from sweeper.core.knobs import format_knobs
-from sweeper.core.pace import speedup_over
-from sweeper.core.state import SweepState
-from sweeper.core.text import some_of
-from sweeper.core.trial import BASELINE, SAME_TIME, Trial
-from sweeper.core.variation import is_tuning_knob
+from sweeper.base.text import some_of
+from sweeper.config.goal import format_gain, format_metric
+from sweeper.config.knobs import format_knobs
+from sweeper.config.variation import is_tuning_knob
 from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.pace import format_epoch_time, format_pace
 from sweeper.report.plan import format_budget
+from sweeper.report.statistics.headline import Estimate, Headline
+from sweeper.report.statistics.intervals import CONFIDENCE, TimeIntervals
 from sweeper.report.summary import varied_knobs
+from sweeper.state.front import Point, contending_points, default_criteria, default_pick, pick_from
+from sweeper.state.pace import speedup_over
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import BASELINE, SAME_TIME, Trial
 
 _MOST_NAMED_KNOBS = 4
 _ROUNDING = 1e-9
@@ -69,7 +69,7 @@ def headline_sentence(state: SweepState, pick: Point, score: Estimate, anchor: C
     alone = f"{own_score} at {pace}, {fidelity}" if state.spec.has_metric else pace
     if trial.number == anchor.trial.number:
         points = contending_points(state)
-        is_unbeaten = pick == default_pick(state) == pick_from(points, usual_wishes(state))
+        is_unbeaten = pick == default_pick(state) == pick_from(points, default_criteria(state))
         if is_unbeaten and len({point.trial.training for point in points}) > 1:
             return f"Nothing beats {name}: it is the pick, with {alone}."
         if pick == default_pick(state):

@@ -1,8 +1,8 @@
 """What an epoch costs besides its time, where trials differ in their GPUs or have a price."""
 
-from sweeper.core.ranks import RANKS_KNOB, rank_counts
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.config.ranks import RANKS_KNOB, rank_counts
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 _PRICE = "Price an epoch"
 

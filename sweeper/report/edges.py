@@ -1,11 +1,11 @@
 """Whether the pick lies at an end of what the space allows, so that a wider one may do better."""
 
-from sweeper.core.knobs import KnobValue, format_knobs
-from sweeper.core.ranks import RANKS_KNOB
-from sweeper.core.space import Domain, Range
-from sweeper.core.state import SweepState
-from sweeper.core.text import some_of
-from sweeper.core.trial import Trial
+from sweeper.base.text import some_of
+from sweeper.config.knobs import KnobValue, format_knobs
+from sweeper.config.ranks import RANKS_KNOB
+from sweeper.config.space import Domain, Range
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 _EDGE_SHARE = 0.1  # of a range
 _FEWEST_VALUES = 3  # of two, either is at an edge

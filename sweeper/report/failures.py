@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from sweeper.core.endings import kind_of_cause
-from sweeper.core.knobs import format_value
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.config.knobs import format_value
+from sweeper.state.endings import kind_of_cause
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 STATUS_WORDS = {
     "host_oom": "Out of host RAM",

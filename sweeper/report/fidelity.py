@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sweeper.core.plan import Fidelity
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted
+from sweeper.base.text import counted
+from sweeper.config.plan import Fidelity
+from sweeper.state.sweep import SweepState
 
 
 def describe_fidelity(state: SweepState, fidelity: Fidelity | None = None) -> str:

@@ -6,17 +6,17 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from sweeper.core.config import format_config
-from sweeper.core.files import write_file
-from sweeper.core.state import SweepState
-from sweeper.core.text import printable
-from sweeper.report.document import trial_table
+from sweeper.base.files import write_file
+from sweeper.base.text import printable
+from sweeper.config.config_file import format_config
+from sweeper.report.outputs.document import trial_table
+from sweeper.report.outputs.pick_command import pick_invocation, script_of
+from sweeper.report.outputs.trial_config import config_of
 from sweeper.report.page.render import render_page
-from sweeper.report.pareto import pareto_plot
-from sweeper.report.pick_command import pick_invocation, script_of
-from sweeper.report.png import draw_png
+from sweeper.report.plots.pareto import pareto_plot
+from sweeper.report.plots.png import draw_png
 from sweeper.report.recommendation import default_pick
-from sweeper.report.trial_config import config_of
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 
 ResultFiles = dict[Path, str | bytes | None]  # None for a file that should not exist

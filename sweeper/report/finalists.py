@@ -1,16 +1,16 @@
 """What the finalists' runs on more data or over more epochs showed, in sentences."""
 
-from sweeper.core.front import overruled
-from sweeper.core.goal import format_metric
-from sweeper.core.headline import Estimate
-from sweeper.core.intervals import Intervals
-from sweeper.core.knobs import format_value
-from sweeper.core.state import SweepState
-from sweeper.core.text import some_of
-from sweeper.core.trial import Trial
-from sweeper.core.variation import is_batch_size
+from sweeper.base.text import some_of
+from sweeper.config.goal import format_metric
+from sweeper.config.knobs import format_value
+from sweeper.config.variation import is_batch_size
 from sweeper.report.comparison import describe_gain, name_of, short_name
 from sweeper.report.fidelity import describe_fidelity
+from sweeper.report.statistics.headline import Estimate
+from sweeper.report.statistics.intervals import Intervals
+from sweeper.state.front import overruled
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 
 def higher_fidelity_note(state: SweepState, pick: Trial) -> str | None:

@@ -3,8 +3,8 @@
 import statistics
 from dataclasses import dataclass
 
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 
 @dataclass(frozen=True)

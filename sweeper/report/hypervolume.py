@@ -4,12 +4,12 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from sweeper.core.front import Point, default_pick, front_of
-from sweeper.core.state import SweepState
-from sweeper.core.text import some_of
-from sweeper.core.units import format_duration
+from sweeper.base.text import some_of
+from sweeper.base.units import format_duration
 from sweeper.report.certainty import unconfirmed_leaders
 from sweeper.report.summary import is_repeated, values_outside
+from sweeper.state.front import Point, default_pick, front_of
+from sweeper.state.sweep import SweepState
 
 _SLOWEST_MARGIN = 1.5  # so that the slowest point counts too
 _WORST_MARGIN = 0.1  # of the scores' spread, likewise
@@ -41,20 +41,20 @@ def growth_of(state: SweepState) -> Growth:
     return Growth(steps, until_s, *_verdict(state, steps, until_s, len(found)))
 
 
-def hypervolume(front: list[Point], worst_merit: float, slowest_s: float) -> float:
+def hypervolume(front: list[Point], worst_objective: float, slowest_s: float) -> float:
     """Over merit and log epoch time."""
-    volume, level = 0.0, worst_merit
+    volume, level = 0.0, worst_objective
     for point in front:
-        volume += max(0.0, point.merit - level) * math.log(slowest_s / point.epoch_time_s)
-        level = max(level, point.merit)
+        volume += max(0.0, point.objective - level) * math.log(slowest_s / point.epoch_time_s)
+        level = max(level, point.objective)
     return volume
 
 
 def _steps(state: SweepState, found: list[tuple[float, Point]]) -> list[tuple[float, float]]:
-    merits = [point.merit for _, point in found]
-    usual = statistics.median(merits)  # one wild loss would dwarf every later gain
-    worst = usual - (_WORST_MARGIN * (max(merits) - usual) or 1.0)
-    if (chance := state.spec.data.chance) is not None and chance < max(merits):
+    objectives = [point.objective for _, point in found]
+    usual = statistics.median(objectives)  # one wild loss would dwarf every later gain
+    worst = usual - (_WORST_MARGIN * (max(objectives) - usual) or 1.0)
+    if (chance := state.spec.data.chance) is not None and chance < max(objectives):
         worst = chance
     slowest_s = _SLOWEST_MARGIN * max(point.epoch_time_s for _, point in found)
     front: list[Point] = []

@@ -1,10 +1,10 @@
 """Warnings about a sweep as a whole."""
 
-from sweeper.core.front import DEFAULT_WITHIN
-from sweeper.core.spec import DEMO_NOTICE
-from sweeper.core.state import SweepState
-from sweeper.core.text import some_of
+from sweeper.base.text import some_of
+from sweeper.config.spec import DEMO_NOTICE
 from sweeper.report.plan import too_few_trials
+from sweeper.state.front import DEFAULT_WITHIN
+from sweeper.state.sweep import SweepState
 
 
 def notices(state: SweepState) -> list[str]:

@@ -1,7 +1,7 @@
 """Epoch times and speed-ups in words."""
 
-from sweeper.core.trial import SAME_TIME, Trial
-from sweeper.core.units import format_duration
+from sweeper.base.units import format_duration
+from sweeper.state.trial import SAME_TIME, Trial
 
 
 def format_epoch_time(trial: Trial) -> str:

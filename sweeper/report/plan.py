@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from sweeper.core.events import FidelityRaised
-from sweeper.core.knobs import format_knobs, format_value
-from sweeper.core.ladder import Ladder
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted, some_of
-from sweeper.core.trial import BASELINE, Trial
-from sweeper.core.units import format_duration
+from sweeper.base.text import counted, some_of
+from sweeper.base.units import format_duration
+from sweeper.config.knobs import format_knobs, format_value
 from sweeper.report.fidelity import describe_fidelity
+from sweeper.state.ablation import Ablation
+from sweeper.state.events import FidelityRaised
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import BASELINE, Trial
 
 _ENOUGH_TRIALS = 6  # finished ones, which disprove a forecast of too few
 
@@ -43,14 +43,14 @@ def describe_raise(state: SweepState, raised: FidelityRaised) -> str:
     return f"trials {numbers} train again, {describe_fidelity(state, raised.fidelity)}"
 
 
-def describe_ladder(state: SweepState, ladder: Ladder) -> str:
-    values = ", ".join(format_value(rung.knobs[ladder.knob]) for rung in ladder.rungs)
+def describe_ablation(state: SweepState, ablation: Ablation) -> str:
+    values = ", ".join(format_value(variant.knobs[ablation.knob]) for variant in ablation.variants)
     how = "timed alone"
-    if ladder.knob not in state.spec.speed_knobs:
+    if ablation.knob not in state.spec.speed_knobs:
         runs = counted(max(1, state.spec.fresh_seeds), "run")
         how = f"given {runs} of {counted(state.epochs, 'epoch')} and {how}"
     return (
-        f"Measuring trial {ladder.around} with {ladder.knob} at {values}. Each is {how}, in at "
+        f"Measuring trial {ablation.around} with {ablation.knob} at {values}. Each is {how}, in at "
         f"most {format_duration(state.budget_s - state.elapsed_s)} in all. The times are then "
         "scaled by any drift in this machine's speed since the sweep."
     )

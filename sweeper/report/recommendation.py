@@ -2,27 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.front import (
-    Point,
-    Thrift,
-    Wishes,
-    beats_chance,
-    default_pick,
-    front_of,
-    pick_from,
-    points_of,
-    shown_front,
-    standing_points,
-    usual_wishes,
-)
-from sweeper.core.goal import format_metric
-from sweeper.core.headline import Estimate, Headline
-from sweeper.core.ranks import describe_step
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted
-from sweeper.core.trial import SAME_TIME, Trial
-from sweeper.core.units import format_bytes, format_duration
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.text import counted
+from sweeper.base.units import format_bytes, format_duration
+from sweeper.config.goal import format_metric
+from sweeper.config.ranks import describe_step
 from sweeper.report.certainty import doubts, gain_interval
 from sweeper.report.comparison import (
     Comparison,
@@ -37,7 +21,23 @@ from sweeper.report.edges import edge_note
 from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.finalists import higher_fidelity_note, unchecked_batch_size
 from sweeper.report.pace import format_epoch_time
+from sweeper.report.statistics.headline import Estimate, Headline
 from sweeper.report.time_split import why_baseline_is_slow
+from sweeper.state.front import (
+    PickCriteria,
+    Point,
+    Thrift,
+    beats_chance,
+    default_criteria,
+    default_pick,
+    front_of,
+    pick_from,
+    points_of,
+    shown_front,
+    standing_points,
+)
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import SAME_TIME, Trial
 
 __all__ = [
     "Recommendation",
@@ -73,24 +73,26 @@ class Recommendation:
 
 
 def default_recommendation(state: SweepState) -> Recommendation | None:
-    return recommend(state, usual_wishes(state)) if points_of(state.trials) else None
+    return recommend(state, default_criteria(state)) if points_of(state.trials) else None
 
 
 def stated_metric(state: SweepState, pick: Point) -> float:
     """The score of the sweep's own pick, corrected for its having been chosen."""
-    return Headline(state, pick, usual_wishes(state)).metric
+    return Headline(state, pick, default_criteria(state)).metric
 
 
-def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Recommendation:
+def recommend(
+    state: SweepState, criteria: PickCriteria, trial: int | None = None
+) -> Recommendation:
     """By the user's wishes, or the trial that they name."""
-    chosen_by: Wishes | None = wishes
+    chosen_by: PickCriteria | None = criteria
     if trial is None:
-        points = _candidates(state, wishes)
-        pick = _best(state, points, wishes)
+        points = _candidates(state, criteria)
+        pick = _best(state, points, criteria)
     else:
         points, pick = standing_points(state), _named(state, trial)
         # Naming the sweep's own pick does not undo its luck.
-        chosen_by = usual_wishes(state) if pick == default_pick(state) else None
+        chosen_by = default_criteria(state) if pick == default_pick(state) else None
     assert state.baseline is not None and state.anchor is not None
     headline = Headline(state, pick, chosen_by)
     score, anchor = headline.score(), compare(state, pick, headline, state.anchor)
@@ -101,10 +103,10 @@ def recommend(state: SweepState, wishes: Wishes, trial: int | None = None) -> Re
         higher_fidelity_note(state, pick.trial),
     )
     details = [
-        _why(state, points, pick, score, anchor, wishes if trial is None else None),
+        _why(state, points, pick, score, anchor, criteria if trial is None else None),
         comparison_details(state, pick, anchor),
         describe_step(pick.trial.knobs),
-        _thriftier(state, points, pick, wishes),
+        _thriftier(state, points, pick, criteria),
     ]
     if state.spec.has_metric:
         details += doubts(state, pick, score, is_chosen=chosen_by is not None)
@@ -146,10 +148,10 @@ def _next_faster(state: SweepState, pick: Point) -> str | None:
     return f"The next faster choice is trial {point.trial.number}. {said}"
 
 
-def _candidates(state: SweepState, wishes: Wishes) -> list[Point]:
+def _candidates(state: SweepState, criteria: PickCriteria) -> list[Point]:
     """The standing points, unless only a trial that was set aside meets the user's limits."""
     standing = standing_points(state)
-    return standing if any(map(wishes.allow, standing)) else points_of(state.trials)
+    return standing if any(map(criteria.allow, standing)) else points_of(state.trials)
 
 
 def _against_chance(state: SweepState, pick: Point, anchor: Trial) -> tuple[bool | None, list[str]]:
@@ -181,16 +183,16 @@ def _against_chance(state: SweepState, pick: Point, anchor: Trial) -> tuple[bool
     return has_learnt, warnings
 
 
-def _best(state: SweepState, points: list[Point], wishes: Wishes) -> Point:
+def _best(state: SweepState, points: list[Point], criteria: PickCriteria) -> Point:
     if not points:
         raise SweeperError("no trial of this sweep has finished training, so there is no pick.")
-    if wishes.min_metric is not None and state.spec.goal == "minimize":
+    if criteria.min_metric is not None and state.spec.goal == "minimize":
         raise BadInputError(f"less {state.spec.metric_name} is better here, so pass --max-metric.")
-    if wishes.max_metric is not None and state.spec.goal == "maximize":
+    if criteria.max_metric is not None and state.spec.goal == "maximize":
         raise BadInputError(f"more {state.spec.metric_name} is better here, so pass --min-metric.")
-    if state.spec.data.chance is not None and (wishes.min_metric or 0) > 1:
+    if state.spec.data.chance is not None and (criteria.min_metric or 0) > 1:
         raise BadInputError("--min-metric is an accuracy from 0 to 1: write 0.7 for 70%.")
-    if pick := pick_from(points, wishes):
+    if pick := pick_from(points, criteria):
         return pick
     front = front_of(points)
     peaks = [peak for point in points if (peak := point.trial.usage.peak_ram_bytes)]
@@ -217,28 +219,28 @@ def _why(
     pick: Point,
     score: Estimate,
     anchor: Comparison,
-    wishes: Wishes | None,
+    criteria: PickCriteria | None,
 ) -> str:
     """`wishes` is None for a trial that the user named."""
     name = state.spec.metric_name
     facts = f"Trial {pick.trial.number}: {format_epoch_time(pick.trial)} an epoch"
     if state.spec.has_metric:
         facts += f", {name} {format_metric(score.value)} {describe_fidelity(state)}"
-    if wishes is None:
+    if criteria is None:
         return f"{facts}. It is {'on' if pick in shown_front(state) else 'not on'} the front."
-    allowed = list(filter(wishes.allow, points))
+    allowed = list(filter(criteria.allow, points))
     among = " that meets your limits" if len(allowed) < len(points) else ""
-    if sum(map(wishes.allow, points_of(state.trials))) == 1:
+    if sum(map(criteria.allow, points_of(state.trials))) == 1:
         return f"{facts}. It is the only finished trial{among}."
     least = {
         "time": "is the fastest",
         "gpu_seconds": f"takes the fewest {rank_seconds_name(state).replace('Rank', 'rank')}",
         "price": "is the cheapest",
-    }[wishes.by]
-    if wishes.within is None or not state.spec.has_metric:
+    }[criteria.by]
+    if criteria.within is None or not state.spec.has_metric:
         return f"{facts}. It {least}{among}."
-    best = max(allowed, key=lambda point: (point.merit, point is pick))
-    if any(it.merit > best.merit and wishes.allow(it) for it in points_of(state.trials)):
+    best = max(allowed, key=lambda point: (point.objective, point is pick))
+    if any(it.objective > best.objective and criteria.allow(it) for it in points_of(state.trials)):
         among = f" that held up{among}"
     if best.trial.training == pick.trial.training:
         return f"{facts}. It has the best measured {name}{among}, and {least} of any close to it."
@@ -250,18 +252,20 @@ def _why(
     if interval is None:
         return f"{close}, with too few runs to tell how close it truly is."
     worst_loss = -min(pick.trial.sign * end for end in (interval.low, interval.high))
-    if worst_loss > best.margin(wishes.within):
+    if worst_loss > best.margin(criteria.within):
         return f"{close}, but may truly be up to {format_metric(worst_loss)} worse."
-    within = f"{100 * wishes.within:g}%" if pick.trial.sign < 0 else f"{wishes.within:g}"
+    within = f"{100 * criteria.within:g}%" if pick.trial.sign < 0 else f"{criteria.within:g}"
     return f"{facts}. It {least} within {within} of {of_best}."
 
 
-def _thriftier(state: SweepState, points: list[Point], pick: Point, wishes: Wishes) -> str | None:
+def _thriftier(
+    state: SweepState, points: list[Point], pick: Point, criteria: PickCriteria
+) -> str | None:
     """More GPUs are nearly always faster, so say what that speed costs."""
     by: Thrift = "price" if state.spec.prices else "gpu_seconds"
-    thrift = replace(wishes, by=by, prices=state.spec.prices)
+    thrift = replace(criteria, by=by, prices=state.spec.prices)
     other = pick_from(points, thrift)
-    if wishes.by != "time" or other is None or other.trial.ranks == pick.trial.ranks:
+    if criteria.by != "time" or other is None or other.trial.ranks == pick.trial.ranks:
         return None
     if (ratio := thrift.cost_of(pick) / thrift.cost_of(other)) <= SAME_TIME:
         return None

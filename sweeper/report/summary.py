@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from sweeper.core.command import NOTHING_READ
-from sweeper.core.front import default_pick, overruled, points_of, shown_front, standing_points
-from sweeper.core.goal import format_metric
-from sweeper.core.knobs import format_knobs, format_value
-from sweeper.core.secrets import shown_arguments
-from sweeper.core.space import Choice
-from sweeper.core.spec import NO_AMP_NOTICE
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted, some_of
-from sweeper.core.trial import BASELINE, Trial
-from sweeper.core.units import format_bytes, format_duration
+from sweeper.base.text import counted, some_of
+from sweeper.base.units import format_bytes, format_duration
+from sweeper.config.command import NOTHING_READ
+from sweeper.config.goal import format_metric
+from sweeper.config.knobs import format_knobs, format_value
+from sweeper.config.secrets import shown_arguments
+from sweeper.config.space import Choice
+from sweeper.config.spec import NO_AMP_NOTICE
 from sweeper.report.cost import costs_of
 from sweeper.report.fidelity import describe_fidelity, describe_share
 from sweeper.report.pace import format_epoch_time
 from sweeper.report.time_split import split_of
+from sweeper.state.front import default_pick, overruled, points_of, shown_front, standing_points
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import BASELINE, Trial
 
 ROLES = ("front", "pick", "baseline", "stand_in")
 
@@ -96,22 +96,22 @@ def progress(state: SweepState) -> str:
         "disk_full": f"Stopped, because the disk is full or cannot be written to ({detail})",
         "failing": f"Given up, because {why}",
     }[ended.ending if ended else None]
-    if state.ladder:
-        headline = f"Measuring {state.ladder.knob}"
+    if state.ablation:
+        headline = f"Measuring {state.ablation.knob}"
     statuses = [trial.status for trial in state.trials]
     counts = ", ".join(f"{statuses.count(status):,} {status}" for status in dict.fromkeys(statuses))
     spent_s, budget_s = budget_use(state)
-    measuring = f", and {format_duration(state.ladders.spent_s)} of measuring knobs"
+    measuring = f", and {format_duration(state.ablations.spent_s)} of measuring knobs"
     return (
         f"{headline}. {counted(len(statuses), 'trial')}{f' ({counts})' if counts else ''} in "
         f"{format_duration(spent_s)} of {format_duration(budget_s)}"
-        f"{measuring * bool(state.ladders.spent_s)}."
+        f"{measuring * bool(state.ablations.spent_s)}."
     )
 
 
 def budget_use(state: SweepState) -> tuple[float, float]:
     """What is spent and the budget, without the time of ladders that have ended."""
-    return state.elapsed_s - state.ladders.spent_s, state.budget_s - state.ladders.spent_s
+    return state.elapsed_s - state.ablations.spent_s, state.budget_s - state.ablations.spent_s
 
 
 def score_name(state: SweepState) -> str:

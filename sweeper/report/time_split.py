@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sweeper.core.loading import BOTTLENECK_WORDS, Bottleneck, TimeSplit, bottleneck_of
-from sweeper.core.readings import reads_like_whole_set
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.config.loading import BOTTLENECK_WORDS, Bottleneck, TimeSplit, bottleneck_of
+from sweeper.state.measurements import reads_like_whole_set
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 
 def split_of(state: SweepState, trial: Trial) -> tuple[TimeSplit, Bottleneck] | None:

@@ -4,12 +4,12 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sweeper.core.knobs import KnobValue, KnobValues
-from sweeper.core.ranks import ranks_of
-from sweeper.core.space import Choice, Space, fixed, grid_values
-from sweeper.core.state import SweepState
-from sweeper.core.trial import OUT_OF_MEMORY, Trial
+from sweeper.config.knobs import KnobValue, KnobValues
+from sweeper.config.ranks import ranks_of
+from sweeper.config.space import Choice, Space, fixed, grid_values
 from sweeper.search.rules import Rules
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import OUT_OF_MEMORY, Trial
 
 _SAMPLED, _LISTED = 512, 8192
 _NEIGHBOURS = 384
@@ -61,7 +61,7 @@ class Candidates:
 
     def usable(self, drawn: KnobValues) -> Candidate | None:
         """None for a point that cannot be trained, has been, or is larger than one too large."""
-        rules, knobs = self._rules, self._rules.settle(drawn)
+        rules, knobs = self._rules, self._rules.canonicalise(drawn)
         if knobs is None or (training := rules.training_of(knobs)) in self._seen:
             return None
         if any(rules.is_no_smaller(knobs, other) for other in self._too_large):
@@ -89,8 +89,8 @@ class Candidates:
         speed = {name: space.draw(rng)[name] for name in self._rules.speed_of(space.draw(rng))}
         parents = [point for it in leaders if space.holds(point := it.drawn | speed)]
         kin = (space.near(rng.choice(parents), rng) for _ in range(_NEIGHBOURS) if parents)
-        found = self._distinct([*space.survey(_SAMPLED, rng), *kin])
-        return found or self._distinct(space.survey(_LISTED, rng))
+        found = self._distinct([*space.profile(_SAMPLED, rng), *kin])
+        return found or self._distinct(space.profile(_LISTED, rng))
 
     def _distinct(self, points: Iterable[KnobValues]) -> list[Candidate]:
         return list({it.training: it for it in map(self.usable, points) if it}.values())

@@ -6,20 +6,20 @@ from typing import Self
 
 import numpy as np
 
-from sweeper.core.events import Timing
-from sweeper.core.plan import Fidelity
-from sweeper.core.readings import reads_like_whole_set
-from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial
-from sweeper.search.gain import Work
-from sweeper.search.gaussian_process import Array, Indices
+from sweeper.config.plan import Fidelity
+from sweeper.search.surrogate.acquisition import Work
+from sweeper.search.surrogate.gaussian_process import Array, Indices
+from sweeper.state.events import Timing
+from sweeper.state.measurements import reads_like_whole_set
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import BASELINE, Trial
 
 _LATEST = 50
 _USUAL_PROBE_SHARE = 0.2  # of an epoch
 _SWITCH_STARTUPS = 2.0  # a switch also loads a checkpoint and warms the kernels up again
-_SWITCHES_A_STINT, _VALIDATIONS_A_STINT = 6.0, 2.0  # the least that a stint lasts
+_SWITCHES_PER_SEGMENT, _VALIDATIONS_PER_SEGMENT = 6.0, 2.0  # the least that a stint lasts
 _FORWARD_SHARE = 0.45  # of the model's time in a training step, and some for its loader
-_STINT_GROWTH = 0.5  # of the epochs done, since each further one says less
+_SEGMENT_GROWTH = 0.5  # of the epochs done, since each further one says less
 
 
 @dataclass(frozen=True)
@@ -135,12 +135,12 @@ class Costs:
     def _closing_share(self) -> float:
         return 0.0 if self.validates_every_epoch else self.val_share
 
-    def stints(self, epoch_time_s: Array, done: Indices, is_probed: bool) -> tuple[Indices, Work]:
+    def segments(self, epoch_time_s: Array, done: Indices, is_probed: bool) -> tuple[Indices, Work]:
         """The epoch at which each candidate would next be looked at, and the work around it."""
         epoch_s, left = self.epoch_share * epoch_time_s, self.epochs - done
         closing_s = self._closing_share * epoch_time_s
-        least_s = _SWITCHES_A_STINT * self.switch_s + _VALIDATIONS_A_STINT * closing_s
-        length = np.maximum(least_s / epoch_s, _STINT_GROWTH * done)
+        least_s = _SWITCHES_PER_SEGMENT * self.switch_s + _VALIDATIONS_PER_SEGMENT * closing_s
+        length = np.maximum(least_s / epoch_s, _SEGMENT_GROWTH * done)
         length = np.clip(np.rint(length), 1, left).astype(np.intp)
         length = np.where(2 * (left - length) < length, left, length)  # no short last stint
         rest = left - length

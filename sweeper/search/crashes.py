@@ -2,10 +2,10 @@
 
 import errno
 
-from sweeper.core.command import NOTHING_READ
-from sweeper.core.endings import kind_of_cause
-from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial
+from sweeper.config.command import NOTHING_READ
+from sweeper.state.endings import kind_of_cause
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import BASELINE, Trial
 
 _ALIKE = 3
 _HOPELESS = 30

@@ -7,23 +7,23 @@ confirms. `explain --measure` has a ladder measured in place of all that.
 import statistics
 from dataclasses import replace
 
-from sweeper.core.events import BudgetPlanned, Ending, RunEnded, StageStarted, TrialDropped
-from sweeper.core.plan import Plan
-from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial
-from sweeper.search.anchor import Anchors
-from sweeper.search.budget import plan_budget, with_baseline_budgets
-from sweeper.search.confirm import confirm, reserve_s
+from sweeper.config.plan import Plan
+from sweeper.search.ablation import climb
 from sweeper.search.costs import Costs
 from sweeper.search.crashes import common_crash
-from sweeper.search.ladder import climb
-from sweeper.search.order import Decision, Order
-from sweeper.search.room import Room
+from sweeper.search.job_request import Decision, JobRequest
+from sweeper.search.placement import Placement
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import Searcher, may_add_trial, needs_timing
-from sweeper.search.speed import is_starved
-from sweeper.search.timings import pace_timing
-from sweeper.search.walk import Proposal
+from sweeper.search.stages.anchor import Anchors
+from sweeper.search.stages.budget import plan_budget, with_baseline_budgets
+from sweeper.search.stages.confirm import confirm, reserve_s
+from sweeper.search.stages.speed import is_starved
+from sweeper.search.stages.timings import pace_timing
+from sweeper.search.stages.walk import Proposal
+from sweeper.state.events import BudgetPlanned, Ending, RunEnded, StageStarted, TrialDropped
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import BASELINE, Trial
 
 _BASELINE_TIMING_SHARE = 0.02  # of the budget
 _LONGEST_BASELINE_TIMING_S = 120.0
@@ -33,35 +33,37 @@ _NEW_PLAN = 1.15  # the change in a trial's work that is worth another plan
 class Planner:
     def __init__(self, state: SweepState, rules: Rules) -> None:
         self._searcher, self._rules = Searcher(state, rules), rules
-        self._held: Order | None = None  # it waits for more slots than are free
+        self._held: JobRequest | None = None  # it waits for more slots than are free
 
     def decide(self, state: SweepState, left_s: float) -> Decision:
         if any(job.kind == "timing" for job in state.jobs.values()):
             return None
-        if not state.ladder and (cause := common_crash(state)):  # a ladder has few rungs to lose
+        if not state.ablation and (
+            cause := common_crash(state)
+        ):  # a ladder has few variants to lose
             return RunEnded(ending="failing", detail=cause)
         held, self._held = self._held, None
         decision = held if held and _is_still_due(state, held) else self._next(state, left_s)
-        if not isinstance(decision, Order):
+        if not isinstance(decision, JobRequest):
             return decision
-        if placed := _placed(decision, Room(state)):
+        if placed := _placed(decision, Placement(state)):
             return placed
         self._held = decision
-        return self._fill_in(state, left_s, Room(state, state.trials[decision.trial].ranks))
+        return self._fill_in(state, left_s, Placement(state, state.trials[decision.trial].ranks))
 
     def give_up(self, state: SweepState, trial: int) -> TrialDropped | None:
-        return None if state.ladder else self._searcher.give_up(state, state.trials[trial])
+        return None if state.ablation else self._searcher.give_up(state, state.trials[trial])
 
-    def _fill_in(self, state: SweepState, left_s: float, room: Room) -> Decision:
+    def _fill_in(self, state: SweepState, left_s: float, room: Placement) -> Decision:
         if state.stage != "search":
             return None
         decision = self._searcher.decide(state, left_s, reserve_s(state), room)
-        if isinstance(decision, Order):
+        if isinstance(decision, JobRequest):
             return _placed(decision, room)
         return None if isinstance(decision, RunEnded) else decision
 
     def _next(self, state: SweepState, left_s: float) -> Decision:
-        if state.ladder:
+        if state.ablation:
             return climb(state, self._rules, left_s)
         if state.plan is None or (state.has_outgrown_plan and _is_untrained(state)):
             return self._plan(state, left_s)
@@ -91,7 +93,7 @@ class Planner:
             return None
         if len(state.trials) == 1 and needs_timing(state.trials[BASELINE]):
             measure_s = min(_BASELINE_TIMING_SHARE * state.budget_s, _LONGEST_BASELINE_TIMING_S)
-            return Order(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
+            return JobRequest(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
         # A starved baseline says little of what trials will cost, so its twin is timed too.
         baseline, latest = state.trials[BASELINE], state.trials[-1]
         is_settled = baseline.last_timing and not (is_starved(baseline) or baseline.has_failed)
@@ -112,7 +114,7 @@ class Planner:
         """Until a trial has trained, the plan can follow what further probes show."""
         if not _is_untrained(state):
             return StageStarted(stage="search")
-        if (step := self._searcher.survey(state, left_s)) or state.jobs:
+        if (step := self._searcher.profile(state, left_s)) or state.jobs:
             return step
         if any(trial.last_timing for trial in state.trials):
             again = self._plan_for(state, state.trials[plan.anchor], left_s)
@@ -161,11 +163,11 @@ def _is_untrained(state: SweepState) -> bool:
     return not any(trial.curve or trial.owed_epoch for trial in state.trials)
 
 
-def _placed(order: Order, room: Room) -> Order | None:
+def _placed(order: JobRequest, room: Placement) -> JobRequest | None:
     node = room.node_for(order)
     return replace(order, node=node.name) if node else None
 
 
-def _is_still_due(state: SweepState, order: Order) -> bool:
+def _is_still_due(state: SweepState, order: JobRequest) -> bool:
     trial = state.trials[order.trial]
     return trial.ranks <= state.most_ranks and not trial.was_dropped and not trial.has_failed

@@ -11,23 +11,23 @@ import numpy as np
 import optuna
 from optuna.samplers import BaseSampler, GPSampler, GridSampler, RandomSampler, TPESampler
 
-from sweeper.core.knobs import KnobValues
-from sweeper.core.space import Range, Space, grid_values
-from sweeper.core.state import SweepState
+from sweeper.config.knobs import KnobValues
+from sweeper.config.space import Range, Space, grid_values
 from sweeper.search.candidates import Candidate
-from sweeper.search.gaussian_process import Array, squared_distances
-from sweeper.search.outlook import Outlook
 from sweeper.search.sampler import GainSampler
 from sweeper.search.study import DIRECTIONS, distributions_of, frozen_trials
 from sweeper.search.study_offers import Offers
+from sweeper.search.surrogate.gaussian_process import Array, squared_distances
+from sweeper.search.surrogate.surrogate import Surrogate
+from sweeper.state.sweep import SweepState
 
 _GRID_QUESTIONS = 50
 _LATEST_TRIALS = 300  # GPSampler's cost is cubic
 
 
 class Proposer:
-    def __init__(self, space: Space, outlook: Outlook) -> None:
-        self._space, self._outlook = space, outlook
+    def __init__(self, space: Space, surrogate: Surrogate) -> None:
+        self._space, self._surrogate = space, surrogate
         self._distributions = distributions_of(space)
         self._grid: optuna.Study | None = None
 
@@ -49,7 +49,9 @@ class Proposer:
             kind = {"tpe": TPESampler, "gp": GPSampler, "random": RandomSampler}[name]
             study = self._study(kind(seed=seed))
             unfinished = [it.number for it in state.trials if it.curve and it.metric is None]
-            scores = self._outlook.expected_scores(unfinished) if self._outlook.knows_scores else ()
+            scores = (
+                self._surrogate.expected_scores(unfinished) if self._surrogate.knows_scores else ()
+            )
             expected = dict(zip(unfinished, map(float, scores), strict=False))
             study.add_trials(
                 frozen_trials(state, self._space, state.trials[-_LATEST_TRIALS:], expected)
@@ -57,7 +59,7 @@ class Proposer:
             asked = self._ask(study, offered[0])
         if match := next((it for it in offered if it.drawn == asked), None) or accept(asked):
             return match
-        rows = self._outlook.encode([asked, *(it.drawn for it in offered)])
+        rows = self._surrogate.encode([asked, *(it.drawn for it in offered)])
         return offered[int(np.argmin(squared_distances(rows[:1], rows[1:])))]
 
     def _study(self, sampler: BaseSampler) -> optuna.Study:

@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sweeper.core.knobs import Knob, KnobValue, KnobValues
-from sweeper.core.ranks import ranks_of
+from sweeper.config.knobs import Knob, KnobValue, KnobValues
+from sweeper.config.ranks import ranks_of
 
 
 @dataclass(frozen=True)
 class Rules:
     knobs: Mapping[str, Knob]
     # A point of the space as it would be trained, or None if it cannot be.
-    settle: Callable[[KnobValues], KnobValues | None] = lambda values: values
+    canonicalise: Callable[[KnobValues], KnobValues | None] = lambda values: values
     relative_cost: Callable[[KnobValues], float] = lambda _: 1.0
     listed: Sequence[KnobValues] | None = None  # if only these points of the space exist
 

@@ -3,7 +3,19 @@
 import math
 from collections import defaultdict
 
-from sweeper.core.events import (
+from sweeper.base.units import format_duration
+from sweeper.config.knobs import KnobValues
+from sweeper.search.candidates import Candidate
+from sweeper.search.costs import Costs
+from sweeper.search.crashes import trial_to_recheck
+from sweeper.search.job_request import Decision, JobRequest
+from sweeper.search.placement import Placement
+from sweeper.search.rules import Rules
+from sweeper.search.stages.budget import ANCHOR_SHARE, OWED_SHARE, RESERVE_SHARE
+from sweeper.search.stages.race import Nothing, Race
+from sweeper.search.stages.speed import SpeedKnobs, is_starved
+from sweeper.search.stages.walk import Proposal, Walk
+from sweeper.state.events import (
     CurveShared,
     Origin,
     RunEnded,
@@ -11,21 +23,9 @@ from sweeper.core.events import (
     TrialDropped,
     TrialProposed,
 )
-from sweeper.core.front import points_of
-from sweeper.core.knobs import KnobValues
-from sweeper.core.state import SweepState
-from sweeper.core.trial import BASELINE, Trial
-from sweeper.core.units import format_duration
-from sweeper.search.budget import ANCHOR_SHARE, OWED_SHARE, RESERVE_SHARE
-from sweeper.search.candidates import Candidate
-from sweeper.search.costs import Costs
-from sweeper.search.crashes import trial_to_recheck
-from sweeper.search.order import Decision, Order
-from sweeper.search.race import Nothing, Race
-from sweeper.search.room import Room
-from sweeper.search.rules import Rules
-from sweeper.search.speed import SpeedKnobs, is_starved
-from sweeper.search.walk import Proposal, Walk
+from sweeper.state.front import points_of
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import BASELINE, Trial
 
 _PROBE_SHARE, _GIVE_UP_SHARE = 0.003, 0.025  # of all slots' time
 _LONGEST_PROBE_S, _LEAST_PATIENCE_S = 60.0, 15.0
@@ -41,10 +41,14 @@ class Searcher:
         self._trials_grouped = 0
 
     def decide(
-        self, state: SweepState, left_s: float, reserve_s: float = 0.0, room: Room | None = None
+        self,
+        state: SweepState,
+        left_s: float,
+        reserve_s: float = 0.0,
+        room: Placement | None = None,
     ) -> Decision:
         """A RunEnded says only that the search has nothing to start now."""
-        busy, room = {job.trial for job in state.jobs.values()}, room or Room(state)
+        busy, room = {job.trial for job in state.jobs.values()}, room or Placement(state)
         idle = [
             it for it in state.trials if it.number not in busy and room.wait_s(it.ranks) < math.inf
         ]
@@ -89,11 +93,11 @@ class Searcher:
         )
 
     def baseline(self, state: SweepState) -> TrialProposed:
-        knobs = self._rules.settle(state.spec.baseline)
+        knobs = self._rules.canonicalise(state.spec.baseline)
         assert knobs is not None
         return _proposed(state, knobs, state.spec.baseline)
 
-    def survey(self, state: SweepState, left_s: float) -> Decision:
+    def profile(self, state: SweepState, left_s: float) -> Decision:
         """The probes that a plan is checked against: the anchor's speed knobs, and the walk's."""
         if state.needs_epochs:
             return None
@@ -175,7 +179,12 @@ class Searcher:
         return Walk(state, self._rules, self.race) if has_hope else None
 
     def _walk_on(
-        self, state: SweepState, waiting: list[Trial], left_s: float, reserve_s: float, room: Room
+        self,
+        state: SweepState,
+        waiting: list[Trial],
+        left_s: float,
+        reserve_s: float,
+        room: Placement,
     ) -> Decision:
         walk = self._walk(state, left_s)
         if walk is None or room.wait_s(walk.ranks) == math.inf:
@@ -193,7 +202,7 @@ class Searcher:
         if not self._speed.is_open(trial):
             wants_score = self._is_reference(state, trial) and state.spec.fresh_seeds > 0
             last_epoch = last_epoch if state.spec.can_pause else state.epochs
-            return Order(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
+            return JobRequest(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
         return self._speed_step(state, trial)
 
     def _speed_step(self, state: SweepState, trial: Trial) -> Decision:
@@ -297,9 +306,9 @@ def _proposed(
 
 def probe_order(
     state: SweepState, trial: Trial, speed: KnobValues | None = None, give_up_s: float | None = None
-) -> Order:
+) -> JobRequest:
     slots_s = state.budget_s * min(state.slot_count, 5)
     measure_s = min(_PROBE_SHARE * slots_s, _LONGEST_PROBE_S)
     give_up_s = give_up_s or max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)
     patience_s = None if state.needs_epochs else give_up_s
-    return Order(trial.number, "probe", measure_s, patience_s, speed=speed)
+    return JobRequest(trial.number, "probe", measure_s, patience_s, speed=speed)

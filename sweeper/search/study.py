@@ -17,11 +17,11 @@ from optuna.distributions import (
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from sweeper.core.goal import sign_of
-from sweeper.core.space import Choice, Domain, Space
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
-from sweeper.search.evidence import constraints_of
+from sweeper.config.goal import sign_of
+from sweeper.config.space import Choice, Domain, Space
+from sweeper.search.surrogate.observations import constraints_of
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)
 
@@ -44,7 +44,9 @@ class StudyCopy:
         try:
             self._study = self._study or self._rebuilt(state)
             due = [it for it in state.trials if _has_ended(it) and it.number not in self._copied]
-            self._study.add_trials(frozen_trials(state, state.spec.space, due, {}, as_merit=False))
+            self._study.add_trials(
+                frozen_trials(state, state.spec.space, due, {}, as_objective=False)
+            )
             self._copied.update(trial.number for trial in due)
         except Exception:
             logging.getLogger(__name__).exception("could not update %s", self._path)
@@ -80,24 +82,26 @@ def frozen_trials(
     space: Space,
     trials: Iterable[Trial],
     expected: Mapping[int, float],
-    as_merit: bool = True,
+    as_objective: bool = True,
 ) -> Iterator[FrozenTrial]:
     """`expected` holds final merits for trials that have not reached theirs."""
     distributions = distributions_of(space)
     sign = sign_of(state.spec.goal)
-    merits = {
+    objectives = {
         it.number: sign * found for it in state.trials if (found := it.search_metric) is not None
     }
-    merits |= expected
-    worst = min(merits.values(), default=0.0)
+    objectives |= expected
+    worst = min(objectives.values(), default=0.0)
     worst_time_s = max((it.epoch_time_s or 0 for it in state.trials), default=0) or 1.0
     for trial in trials:
         params = {name: trial.drawn[name] for name in distributions}
         params |= {name: trial.knobs[name] for name in state.spec.speed_knobs if name in params}
         # Told as FAIL, a failure would draw a sampler to its region.
-        merit = worst if trial.has_failed else merits.get(trial.number)
+        objective = worst if trial.has_failed else objectives.get(trial.number)
         log_time = math.log(trial.epoch_time_s or worst_time_s)
-        values = None if merit is None else [merit * (1 if as_merit else sign), log_time]
+        values = (
+            None if objective is None else [objective * (1 if as_objective else sign), log_time]
+        )
         without_score = {"running": TrialState.RUNNING, "stopped": TrialState.PRUNED}
         ending = TrialState.COMPLETE if values else without_score.get(trial.status)
         if ending is not None and all(it in space.domains[name] for name, it in params.items()):

@@ -16,12 +16,12 @@ from optuna.distributions import (
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from sweeper.core.space import Choice, Domain, Range, Space
-from sweeper.search.evidence import BROKEN, MET
-from sweeper.search.features import Encoder, Params
-from sweeper.search.gain import Target, Work, gain_rates
-from sweeper.search.gaussian_process import Array
-from sweeper.search.outlook import Evidence, Outlook
+from sweeper.config.space import Choice, Domain, Range, Space
+from sweeper.search.surrogate.acquisition import Target, Work, gain_rates
+from sweeper.search.surrogate.features import Encoder, Params
+from sweeper.search.surrogate.gaussian_process import Array
+from sweeper.search.surrogate.observations import BROKEN, MET
+from sweeper.search.surrogate.surrogate import Observation, Surrogate
 
 _RANDOM_TRIALS = 4
 _SAMPLED, _NEIGHBOURS = 384, 384
@@ -63,25 +63,25 @@ class StudyOffers:
         scored = sorted((it for it in evidence if it.curve), key=lambda it: it.curve[1])
         if len(scored) < _RANDOM_TRIALS or not distributions:
             return None
-        outlook = Outlook(Encoder(space.domains), epochs=1)
-        outlook.learn(evidence)
+        surrogate = Surrogate(Encoder(space.domains), epochs=1)
+        surrogate.learn(evidence)
 
         rng, shapes = self._rng, [it.knobs for it in evidence if not it.is_training]
         parents = [it.knobs for it in scored[-_BEST_TRIALS:]]
-        parents += [evidence[number].knobs for number in outlook.leaders]
+        parents += [evidence[number].knobs for number in surrogate.leaders]
         points = [space.draw(rng) for _ in range(_SAMPLED)]
         points += [
             space.near(space.draw(rng) | dict(rng.choice(parents)), rng) for _ in range(_NEIGHBOURS)
         ]
         conditions = _Conditions(space, shapes)
-        rows = outlook.encode([conditions.active(point) for point in points])
-        log_time = outlook.log_times(rows, np.zeros(len(rows)))
+        rows = surrogate.encode([conditions.active(point) for point in points])
+        log_time = surrogate.log_times(rows, np.zeros(len(rows)))
         work = Work.whole(np.exp(log_time.mean))
         epochs = np.ones(len(rows), np.intp)
-        prospects = outlook.untried_prospects(rows, log_time, epochs, can_probe=False)
+        prospects = surrogate.untried_prospects(rows, log_time, epochs, can_probe=False)
         # A study's result is its whole front, so here the gain is hypervolume alone.
-        target = Target(outlook.front(log_time.mean))
-        rates = outlook.weighted(rows, gain_rates(target, prospects, work))
+        target = Target(surrogate.front(log_time.mean))
+        rates = surrogate.weighted(rows, gain_rates(target, prospects, work))
         params = [_external(point, distributions) for point in points]
         return Offers(distributions, params, rates, self._taken.__setitem__)
 
@@ -116,21 +116,21 @@ class _Conditions:
 
 def _evidence(
     trial: FrozenTrial, params: Params, distributions: dict[str, BaseDistribution], sign: int
-) -> Evidence:
+) -> Observation:
     knobs = {
         name: _internal(it, distributions[name])
         for name, it in params.items()
         if name in distributions
     }
     if trial.state == TrialState.RUNNING:
-        return Evidence(knobs, is_training=True)
+        return Observation(knobs, is_training=True)
     if trial.state != TrialState.COMPLETE or not all(map(math.isfinite, trial.values)):
-        return Evidence(knobs, constraints={"": BROKEN})
+        return Observation(knobs, constraints={"": BROKEN})
     score, time = trial.values
     if time <= 0:
         raise ValueError(f"GainSampler needs a time above zero; trial {trial.number} gave {time}.")
     is_feasible = all(value <= 0 for value in trial.constraints.values())
-    return Evidence(
+    return Observation(
         knobs,
         log_time=math.log(time),
         curve={1: sign * score} if is_feasible else {},

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.files import remove_partial_files, write_file
-from sweeper.core.state import SweepState
+from sweeper.base.errors import BadInputError
+from sweeper.base.files import remove_partial_files, write_file
+from sweeper.state.sweep import SweepState
 from sweeper.store.journal import FORMAT, Journal
 from sweeper.store.lock import LockHeldError, hold_lock, is_locked
 

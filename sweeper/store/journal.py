@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.events import Entry
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.state.events import Entry
 
 FORMAT = 1
 _BUSY_TIMEOUT_S = 60

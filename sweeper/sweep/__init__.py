@@ -1,1 +1,1 @@
-"""What each command does. `run.py` tells the story of a sweep, one call a stage."""
+"""A sweep from start to finish. `run.py` calls its stages in order."""

@@ -1,16 +1,17 @@
 """Refusing to resume a sweep whose file or code has been edited."""
 
-from sweeper.core.command import Command
-from sweeper.core.command_file import parse_command
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import format_value
-from sweeper.core.spec import SpaceFile, SweepSpec
-from sweeper.core.state import SweepState
-from sweeper.core.sweep_file import read_sweep_file
-from sweeper.core.text import some_of
+from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
+from sweeper.base.text import some_of
+from sweeper.config.command import Command
+from sweeper.config.command_file import parse_command
+from sweeper.config.knobs import format_value
+from sweeper.config.spec import SpaceFile, SweepSpec
+from sweeper.config.sweep_file import read_sweep_file
+from sweeper.state.sweep import SweepState
 from sweeper.sweep.code import code_digests
-from sweeper.sweep.settings import describe_space_file
 from sweeper.training.sweepable import AnySweepable
+from sweeper.workload.settings import describe_space_file
 
 
 def refuse_edited_file(spec: SweepSpec, task: AnySweepable) -> None:
@@ -54,4 +55,4 @@ def _space_differences(before: SpaceFile, now: SpaceFile) -> str:
 
 def _without_folder(command: Command | None) -> Command | None:
     """One place can be spelt in several ways."""
-    return command and command.model_copy(update={"folder": None, "config": None})
+    return command and updated(command, folder=None, config=None)

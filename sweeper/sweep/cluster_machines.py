@@ -7,28 +7,28 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.text import some_of
+from sweeper.base.units import format_duration
 from sweeper.cluster.environment import output_to
 from sweeper.cluster.layout import NodeFacts, lay_out, working_members
 from sweeper.cluster.remote import Agents, Member, call_with_gpus, joined
 from sweeper.cluster.source import JobSource
-from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.hardware import Hardware
-from sweeper.core.knobs import KnobValues
-from sweeper.core.plan import Portions
-from sweeper.core.spec import SweepSpec
-from sweeper.core.text import some_of
-from sweeper.core.units import format_duration
+from sweeper.config.knobs import KnobValues
+from sweeper.config.plan import Portions
+from sweeper.config.spec import SweepSpec
 from sweeper.data.index import DataIndex
+from sweeper.state.hardware import Hardware
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.clock import BudgetClock
-from sweeper.sweep.data import describe_changes
 from sweeper.sweep.machines import Machines
 from sweeper.sweep.node_agent import NodeAgent, versions_here
-from sweeper.sweep.observer import Observer
-from sweeper.sweep.stock import Site
+from sweeper.sweep.node_data import NodePaths
 from sweeper.sweep.task_files import pack_task
 from sweeper.training.sweepable import AnySweepable
-from sweeper.trial.hardware import usable_gpus
+from sweeper.worker.hardware import usable_gpus
+from sweeper.workload.data import describe_changes
+from sweeper.workload.observer import Observer
 
 _QUICK_S, _PARTING_S = 300.0, 5.0
 
@@ -80,7 +80,7 @@ class _Cluster(Machines):
 
     def take_data(
         self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
-    ) -> dict[str, Site]:
+    ) -> dict[str, NodePaths]:
         waiting = self._waiting("reading the data on each node", self._clock.left_s)
         taken = self._agents.call(
             NodeAgent.take_data, spec, pack_task(spec.task), data.manifest(), on_wait=waiting
@@ -113,10 +113,10 @@ class _Cluster(Machines):
 
     def run_jobs(self, source: JobSource, hardware: Hardware, folder: SweepFolder) -> None:
         with output_to(folder.logs / "ray.log"):
-            from sweeper.cluster.courier import depot
+            from sweeper.cluster.file_transfer import file_server
             from sweeper.cluster.tuner import run_jobs
 
-            with depot(self._shares_checkpoints) as route:
+            with file_server(self._shares_checkpoints) as route:
                 run_jobs(source, hardware, self._scratch, route)
 
     def close(self) -> None:

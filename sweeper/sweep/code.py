@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from sweeper.core.spec import SweepSpec
+from sweeper.config.spec import SweepSpec
 
 _NAMED_SUFFIXES = (".py", ".sh", ".yaml", ".yml", ".toml")
 _MOST_FILES = 500

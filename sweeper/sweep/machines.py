@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.cluster.source import JobSource
-from sweeper.core.hardware import Hardware
-from sweeper.core.knobs import KnobValues
-from sweeper.core.plan import Portions
-from sweeper.core.spec import SweepSpec
+from sweeper.config.knobs import KnobValues
+from sweeper.config.plan import Portions
+from sweeper.config.spec import SweepSpec
 from sweeper.data.index import DataIndex
+from sweeper.state.hardware import Hardware
 from sweeper.store.folder import SweepFolder
-from sweeper.sweep.stock import Site, Stock
+from sweeper.sweep.node_data import NodeData, NodePaths
 from sweeper.training.sweepable import AnySweepable
-from sweeper.trial import hardware as local_hardware
+from sweeper.worker import hardware as local_hardware
 
 
 class Machines(ABC):
@@ -29,7 +29,7 @@ class Machines(ABC):
     @abstractmethod
     def take_data(
         self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
-    ) -> dict[str, Site]:
+    ) -> dict[str, NodePaths]:
         """Refuses unless every node has it."""
 
     @abstractmethod
@@ -55,18 +55,18 @@ class ThisMachine(Machines):
 
     def take_data(
         self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
-    ) -> dict[str, Site]:
-        self._stock = Stock(spec, task, data, self._scratch)
-        return {"": self._stock.site}
+    ) -> dict[str, NodePaths]:
+        self._node_data = NodeData(spec, task, data, self._scratch)
+        return {"": self._node_data.site}
 
     def check_storage(self, folder: Path) -> None:
         return
 
     def ready_cache(self, configurations: list[KnobValues], cores: int) -> str | None:
-        return self._stock.ready_cache(configurations, cores)
+        return self._node_data.ready_cache(configurations, cores)
 
     def save_parts(self, portions: Portions) -> dict[str, tuple[Path, Path]]:
-        return {"": self._stock.save_parts(portions)}
+        return {"": self._node_data.save_parts(portions)}
 
     def run_jobs(self, source: JobSource, hardware: Hardware, folder: SweepFolder) -> None:
         from sweeper.cluster.local import local_ray

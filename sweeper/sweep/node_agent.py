@@ -6,27 +6,28 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sweeper import __version__
-from sweeper.cluster.janitor import janitor
+from sweeper.base.errors import BadInputError
+from sweeper.base.files import scratch_folder
+from sweeper.base.record import updated
 from sweeper.cluster.layout import NodeFacts
-from sweeper.command.task import CommandTask, find_programs
-from sweeper.core.errors import BadInputError
-from sweeper.core.files import scratch_folder
-from sweeper.core.knobs import KnobValues
-from sweeper.core.plan import Portions
-from sweeper.core.resuming import resumed_spec
-from sweeper.core.spec import SweepSpec
-from sweeper.monitor.cores import cpu_name, usable_cores
-from sweeper.sweep.data import read_data
-from sweeper.sweep.stock import Site, Stock
+from sweeper.cluster.reaper import reaper
+from sweeper.config.knobs import KnobValues
+from sweeper.config.plan import Portions
+from sweeper.config.spec import SweepSpec
+from sweeper.script.task import CommandTask, find_programs
+from sweeper.state.resuming import resumed_spec
+from sweeper.sweep.node_data import NodeData, NodePaths
 from sweeper.sweep.task_files import TaskFiles
+from sweeper.system.cores import cpu_name, usable_cores
 from sweeper.training.registry import load_task
+from sweeper.workload.data import read_data
 
 
 class NodeAgent:
     def __init__(self) -> None:
         self._held = ExitStack()
         self._scratch = self._held.enter_context(scratch_folder())
-        self._held.enter_context(janitor(self._scratch))  # for when the driver is killed
+        self._held.enter_context(reaper(self._scratch))  # for when the driver is killed
 
     def facts(self) -> NodeFacts:
         return NodeFacts(
@@ -39,10 +40,10 @@ class NodeAgent:
 
     def take_data(
         self, spec: SweepSpec, files: TaskFiles | None, manifest: dict[str, list[str]]
-    ) -> tuple[Site, str]:
+    ) -> tuple[NodePaths, str]:
         """Also the fingerprint of what was read."""
         if files:
-            spec = spec.model_copy(update={"task": files.unpack(self._scratch / "task")})
+            spec = updated(spec, task=files.unpack(self._scratch / "task"))
         if (named := spec.data.named_as) and named.exists():
             spec = resumed_spec(spec, str(named), {})
         if spec.command:
@@ -51,8 +52,8 @@ class NodeAgent:
         self._data = read_data(
             task, spec.data.path, spec.seed, lambda *_: None, spec.data.options, manifest
         )
-        self._stock = Stock(spec, task, self._data, self._scratch)
-        return self._stock.site, self._data.fingerprint()
+        self._node_data = NodeData(spec, task, self._data, self._scratch)
+        return self._node_data.site, self._data.fingerprint()
 
     def manifest(self) -> dict[str, list[str]]:
         return self._data.manifest()
@@ -65,10 +66,10 @@ class NodeAgent:
             )
 
     def ready_cache(self, configurations: list[KnobValues], cores: int) -> str | None:
-        return self._stock.ready_cache(configurations, cores)
+        return self._node_data.ready_cache(configurations, cores)
 
     def save_parts(self, portions: Portions) -> tuple[Path, Path]:
-        return self._stock.save_parts(portions)
+        return self._node_data.save_parts(portions)
 
     def close(self) -> None:
         self._held.close()

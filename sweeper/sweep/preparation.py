@@ -8,44 +8,47 @@ from importlib.metadata import version
 from typing import Any
 
 from sweeper import __version__
-from sweeper.command.task import CommandTask
-from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.hardware import Hardware
-from sweeper.core.knobs import KnobValues
-from sweeper.core.ranks import RANKS_KNOB, rank_counts
-from sweeper.core.resuming import resumed_spec
-from sweeper.core.space import Space, fixed
-from sweeper.core.spec import NO_AMP_NOTICE, Limits, SweepSpec, open_knobs
-from sweeper.core.units import format_bytes, format_duration
-from sweeper.data.cache_store import CacheStore
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.units import format_bytes, format_duration
+from sweeper.config.knobs import KnobValues
+from sweeper.config.ranks import RANKS_KNOB, rank_counts
+from sweeper.config.space import Space, fixed
+from sweeper.config.spec import NO_AMP_NOTICE, Limits, SweepSpec, open_knobs
+from sweeper.data.cache.store import CacheStore
 from sweeper.data.index import DataIndex, OnProgress
+from sweeper.script.task import CommandTask
+from sweeper.standalone.task_check import check_task
+from sweeper.state.hardware import Hardware
+from sweeper.state.resuming import resumed_spec
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.changes import changed, refuse_edited_file
 from sweeper.sweep.clock import BudgetClock
-from sweeper.sweep.command_settings import command_notes, data_fraction_for
-from sweeper.sweep.data import describe_changes, read_data, summarise
 from sweeper.sweep.machines import Machines
-from sweeper.sweep.observer import Observer
-from sweeper.sweep.request import ResumeRequest, SweepRequest
-from sweeper.sweep.settings import Settings, for_demo_data
-from sweeper.sweep.space import (
-    Settler,
+from sweeper.sweep.node_data import NodePaths
+from sweeper.tracking.uri import redacted
+from sweeper.training.registry import load_task
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import Task
+from sweeper.worker.hardware import refuse_too_many_ranks
+from sweeper.workload.command_settings import command_notes, data_fraction_for
+from sweeper.workload.data import describe_changes, read_data, summarise
+from sweeper.workload.observer import Observer
+from sweeper.workload.request import ResumeRequest, SweepRequest
+from sweeper.workload.settings import Settings, for_demo_data
+from sweeper.workload.space import (
+    Canonicaliser,
     build_space,
     default_values,
     fixed_values,
     workable_configurations,
 )
-from sweeper.sweep.stock import Site
-from sweeper.sweep.tao_gains import gains_before_sweep
-from sweeper.sweep.task_check import check_task
-from sweeper.sweep.weights import Weights, gather_weights
-from sweeper.tracking.uri import redacted
-from sweeper.training.registry import load_task
-from sweeper.training.sweepable import AnySweepable
-from sweeper.training.task import Task
-from sweeper.trial.hardware import refuse_too_many_ranks
+from sweeper.workload.weights import Weights, gather_weights
 
 _DOWNLOAD_SHARE = 0.25  # of the budget
+_TAO_CACHE_NOTE = (
+    "The search has no cache, since TAO has none. `sweeper diagnose --spec` measures what "
+    "`sweeper prepare` or our own trainer would gain."
+)
 _LIBRARIES = ("torch", "torchvision", "timm", "av", "ray", "optuna")
 
 
@@ -57,7 +60,7 @@ class Prepared:
     hardware: Hardware
     weights: Weights
     machines: Machines
-    sites: dict[str, Site]  # by node
+    sites: dict[str, NodePaths]  # by node
 
     @property
     def slot_ram_bytes(self) -> int:
@@ -65,8 +68,8 @@ class Prepared:
         return min(self.sites[node.name].ram_bytes // len(node.slots) for node in nodes)
 
     @property
-    def settler(self) -> Settler:
-        return Settler(self.task, self.data, self.hardware.device, self.weights.missing)
+    def canonicaliser(self) -> Canonicaliser:
+        return Canonicaliser(self.task, self.data, self.hardware.device, self.weights.missing)
 
     def ready_cache(self) -> str | None:
         configurations = _configurations(self.task, self.data, self.spec.space, self.spec.baseline)
@@ -92,7 +95,7 @@ def prepare_new(
         task, settings.data, settings.seed, _within_budget(clock, observer), settings.data_options
     )
     settings, space, baseline = _settings_and_space(settings, data, hardware)
-    if task.has_footage and not hardware.nodes and not _can_cache(settings):
+    if task.has_media and not hardware.nodes and not _can_cache(settings):
         notes.append(
             "The cache's folder cannot be written to, so every trial runs with cache=false. "
             "--cache-dir names another."
@@ -144,13 +147,14 @@ def prepare_new(
             *notes,
             *settings.model_notes,
             *settings.data_notes,
-            *gains_before_sweep(settings, data, baseline, request.gpus, observer),
+            *([_TAO_CACHE_NOTE] if settings.tao_spec else []),
             *_weights_notes(weights),
             *_hardware_notes(task, data, space, baseline, hardware),
         ),
     )
     prepared = _stocked(spec, task, data, hardware, weights, machines, observer)
-    check_task(prepared, clock, observer)
+    if not machines.address:
+        check_task(task, spec, data, hardware, prepared.sites[""].cache, clock.left_s, observer)
     return prepared
 
 
@@ -187,8 +191,10 @@ def prepare_again(
     }
     spec = resumed_spec(spec, str(request.data.absolute()) if request.data else None, added)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
-    settler = Settler(task, data, hardware.device, missing)
-    configurations = map(settler.settle, _configurations(task, data, spec.space, spec.baseline))
+    canonicaliser = Canonicaliser(task, data, hardware.device, missing)
+    configurations = map(
+        canonicaliser.canonicalise, _configurations(task, data, spec.space, spec.baseline)
+    )
     named = {name: origin.file for name, origin in spec.weights.items() if origin.file}
     weights = gather_weights(task, data, configurations, named, _download_s(clock))
     for name, origin in weights.origins.items():
@@ -248,7 +254,7 @@ def _configurations(
     task: AnySweepable, data: DataIndex[Any], space: Space, baseline: KnobValues
 ) -> list[KnobValues]:
     return [
-        task.settle(data, drawn)
+        task.canonicalise(data, drawn)
         for drawn in (baseline, *workable_configurations(task, data, space))
     ]
 
@@ -282,7 +288,7 @@ def _hardware_notes(
 ) -> list[str]:
     notes = []
     wants_amp = isinstance(task, Task) and (baseline["amp"] or True in space.domains["amp"])
-    if wants_amp and not Settler(task, data, hardware.device).has_amp:
+    if wants_amp and not Canonicaliser(task, data, hardware.device).has_amp:
         notes.append(NO_AMP_NOTICE)
     return notes
 

@@ -8,35 +8,34 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core import events
-from sweeper.core.errors import BadInputError
-from sweeper.core.files import scratch_folder
-from sweeper.core.hardware import Hardware
-from sweeper.core.knobs import format_knobs
-from sweeper.core.ladder import Ladder
-from sweeper.core.secrets import holds_secrets
-from sweeper.core.state import SweepState
-from sweeper.diagnosis.causes import crowding
-from sweeper.monitor.job_sampler import others_cores
+from sweeper.base.errors import BadInputError
+from sweeper.base.files import scratch_folder
+from sweeper.config.knobs import format_knobs
+from sweeper.config.secrets import holds_secrets
+from sweeper.results.explain import asked_values
+from sweeper.results.sweep import Sweep, save_results, stored_tracking_uri
+from sweeper.state import events
+from sweeper.state.ablation import Ablation
+from sweeper.state.hardware import Hardware
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder, find_sweep, refuse_if_used, unused_folder
 from sweeper.store.journal import Journal
+from sweeper.sweep.ablation import ablation_around, anchor_for, usual_values
 from sweeper.sweep.changes import refuse_edited_code
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.cluster_machines import cluster_at
 from sweeper.sweep.code import code_digests
-from sweeper.sweep.command_settings import guarding_files
-from sweeper.sweep.explain import asked_values
-from sweeper.sweep.ladder import anchor_for, ladder_around, usual_values
 from sweeper.sweep.machines import Machines, ThisMachine
-from sweeper.sweep.observer import Observer
 from sweeper.sweep.preparation import Prepared, prepare_again, prepare_new
-from sweeper.sweep.request import LadderRequest, ResumeRequest, SweepRequest
-from sweeper.sweep.results import Sweep, save_results, stored_tracking_uri
-from sweeper.sweep.settings import DEFAULT_BUDGET_S, read_settings
-from sweeper.sweep.signals import stop_requests
-from sweeper.tracking.follower import Follower
+from sweeper.system.crowding import crowding, others_cores
+from sweeper.system.signals import stop_requests
 from sweeper.tracking.local_store import other_store_notice
+from sweeper.tracking.sync import MlflowSync
 from sweeper.tracking.uri import chosen_uri
+from sweeper.workload.command_settings import guarding_files
+from sweeper.workload.observer import Observer
+from sweeper.workload.request import AblationRequest, ResumeRequest, SweepRequest
+from sweeper.workload.settings import DEFAULT_BUDGET_S, read_settings
 
 _LEAST_USEFUL_BUDGET_S = 15.0
 _MLFLOW_GRACE_S = (5.0, 30.0)  # the least and the most that the end waits for MLflow
@@ -101,7 +100,7 @@ def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) 
             return _carry_out(run, state, stop)
 
 
-def measure_ladder(request: LadderRequest, observer: Observer, started_at: float) -> Sweep:
+def measure_ablation(request: AblationRequest, observer: Observer, started_at: float) -> Sweep:
     """Its trials join the sweep, whose own budget is left as it was."""
     with _taken_over(request.place.sweep) as sweep:
         state, knob = sweep.state, request.knob
@@ -111,8 +110,8 @@ def measure_ladder(request: LadderRequest, observer: Observer, started_at: float
         clock = BudgetClock(budget_s, started_at, state.elapsed_s)
         with _run_again(sweep, request.place, clock, observer) as run, stop_requests() as stop:
             _refuse_other_slots(state, run.prepared.hardware)
-            ladder = ladder_around(anchor, knob, values, run.prepared, observer)
-            _begin_again(run, state, request.place, state.max_trials, ladder)
+            ablation = ablation_around(anchor, knob, values, run.prepared, observer)
+            _begin_again(run, state, request.place, state.max_trials, ablation)
             return _carry_out(run, state, stop)
 
 
@@ -173,7 +172,7 @@ def _begin_again(
     state: SweepState,
     request: ResumeRequest,
     max_trials: int | None,
-    ladder: Ladder | None = None,
+    ablation: Ablation | None = None,
 ) -> None:
     hardware, baseline = run.prepared.hardware, run.prepared.spec.baseline
     if hardware.slot_description != state.hardware.slot_description:
@@ -191,7 +190,7 @@ def _begin_again(
         data_path=str(request.data.absolute()) if request.data else None,
         address=run.prepared.machines.address,
         added_knobs=added,
-        ladder=ladder,
+        ablation=ablation,
         code=code_digests(run.prepared.spec),
     )
     Journal(run.folder.journal).append(entry := _entry(started, run.clock))
@@ -229,7 +228,7 @@ def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
     _announce(run, state, run.folder)
     if notice := other_store_notice(run.tracking_uri, run.folder.path):
         run.observer.note(notice)
-    with Follower(run.folder, run.tracking_uri) as mlflow:
+    with MlflowSync(run.folder, run.tracking_uri) as mlflow:
         _search(run, state, stop)
         search_ended_at = time.monotonic()
         save_results(run.folder, state, run.observer)
@@ -244,16 +243,16 @@ def _carry_out(run: _Run, state: SweepState, stop: threading.Event) -> Sweep:
 
 
 def _search(run: _Run, state: SweepState, stop: threading.Event) -> None:
-    from sweeper.sweep.conductor import Conductor  # bad input should not wait for Optuna
+    from sweeper.sweep.driver import Driver  # bad input should not wait for Optuna
 
     prepared = run.prepared
     if holds_secrets(state.spec.command):
         run.folder.keep_private()
-    conductor = Conductor(prepared, run.folder, state, run.clock, stop, run.observer, run.only_plan)
-    if not conductor.is_over():
+    driver = Driver(prepared, run.folder, state, run.clock, stop, run.observer, run.only_plan)
+    if not driver.is_over():
         with guarding_files(state.spec.command, run.observer):
-            prepared.machines.run_jobs(conductor, prepared.hardware, run.folder)
-    conductor.close()
+            prepared.machines.run_jobs(driver, prepared.hardware, run.folder)
+    driver.close()
 
 
 def _entry(event: events.Event, clock: BudgetClock) -> events.Entry:

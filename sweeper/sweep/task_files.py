@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.units import format_bytes
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import format_bytes
 
 _MOST_BYTES = 32 * 2**20
 _MOST_SETTINGS_BYTES = 2**20

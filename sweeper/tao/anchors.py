@@ -2,7 +2,7 @@
 
 import re
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 
 _NUMBER = r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)"
 _PAIR = re.compile(rf"([(\[]\s*){_NUMBER}(\s*,\s*){_NUMBER}(\s*[)\]])")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sweeper.core.data_options import OptionValues
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import parse_integer
-from sweeper.core.text import read_text
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text
+from sweeper.config.data_options import OptionValues
+from sweeper.config.knobs import parse_integer
 from sweeper.data.index import Split
 from sweeper.tao.entry import Entry
 from sweeper.tao.mounts import MOUNTS_FILE, Mounts

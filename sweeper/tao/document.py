@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import decoded, read_bytes
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import decoded, read_bytes
 from sweeper.tao import proto_text, yaml_text
 from sweeper.tao.entry import PASTED, Entry, Lines, Value
 

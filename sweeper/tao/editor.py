@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sweeper.core.knobs import format_value
+from sweeper.config.knobs import format_value
 from sweeper.tao.entry import Entry, Value
 from sweeper.tao.spec import Spec, spec_of
 

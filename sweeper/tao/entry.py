@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 
 MAX_DEPTH = 32
 LINE_END = re.compile(r"\r\n|\r|\n")

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import read_text
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text
 
 MOUNTS_FILE = "~/.tao_mounts.json"
 _MAX_BYTES = 2**20

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from sweeper.core.knobs import Knob, KnobValue
-from sweeper.core.ranks import MOST_RANKS, RANKS_KNOB
+from sweeper.config.knobs import Knob, KnobValue
+from sweeper.config.ranks import MOST_RANKS, RANKS_KNOB
 
 NETWORKS = ("action_recognition", "yolo_v4", "yolo_v4_tiny", "detectnet_v2", "unet")
 EPOCHS = Knob("epochs", 1, "", minimum=1)

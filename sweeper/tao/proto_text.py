@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 from sweeper.tao.entry import CURLY_QUOTES, MAX_DEPTH, PASTED, Entry, Lines, Value, spelt_switch
 
 _TOKEN = re.compile(

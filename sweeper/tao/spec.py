@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError, unknown_name
-from sweeper.core.knobs import KnobValue, KnobValues, parse_integer, parse_number, parse_switch
-from sweeper.core.ranks import RANKS_KNOB
+from sweeper.base.errors import BadInputError, unknown_name
+from sweeper.config.knobs import KnobValue, KnobValues, parse_integer, parse_number, parse_switch
+from sweeper.config.ranks import RANKS_KNOB
 from sweeper.tao import backbones, networks
 from sweeper.tao.document import Document, read_document
 from sweeper.tao.networks import FLIPS, SCHEDULES, SIZES, Network, Setting

@@ -4,12 +4,12 @@ import json
 from importlib.resources import files
 from string import Template
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import KnobValue, KnobValues
-from sweeper.core.placeholders import as_template
-from sweeper.core.ranks import RANKS_KNOB
+from sweeper.base.errors import BadInputError
+from sweeper.config.knobs import KnobValue, KnobValues
+from sweeper.config.placeholders import as_template
+from sweeper.config.ranks import RANKS_KNOB
 from sweeper.tao.data import data_paths
-from sweeper.tao.likeness import has_workers
+from sweeper.tao.equivalent_config import has_workers
 from sweeper.tao.mounts import MOUNTS_FILE, Mounts
 from sweeper.tao.networks import LOADER_KNOBS
 from sweeper.tao.spec import Spec

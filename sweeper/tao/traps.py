@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sweeper.core.units import format_bytes
+from sweeper.base.units import format_bytes
 from sweeper.tao import backbones
 from sweeper.tao.entry import CURLY_QUOTES
 from sweeper.tao.networks import ANCHOR_KEYS, AUTO_RESIZE, FLIPS, LOADER_KNOBS

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from sweeper.core.placeholders import as_text
+from sweeper.config.placeholders import as_text
 from sweeper.tao.entry import CURLY_QUOTES, MAX_DEPTH, PASTED, Entry, Lines, Value, spelt_switch
 
 _PLAIN = re.compile(r"[\w/][\w/.+-]*", re.ASCII)

@@ -2,14 +2,14 @@
 
 import re
 
-from sweeper.core.knobs import format_knobs
-from sweeper.core.space import Choice
-from sweeper.core.state import SweepState
-from sweeper.core.text import printable
-from sweeper.core.trial import Trial
+from sweeper.base.text import printable
+from sweeper.config.knobs import format_knobs
+from sweeper.config.space import Choice
 from sweeper.report import answer, summary
 from sweeper.report.notices import notices
 from sweeper.report.recommendation import default_recommendation
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 from sweeper.store.folder import SweepFolder
 
 _NAMING_KNOBS = 3

@@ -3,9 +3,9 @@
 import time
 from contextlib import suppress
 
-from sweeper.core.front import default_pick
-from sweeper.core.state import SweepState
 from sweeper.report.files import ResultFiles, result_files, write_results
+from sweeper.state.front import default_pick
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal
 

@@ -12,21 +12,21 @@ from pathlib import Path
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from sweeper.core.front import default_pick
-from sweeper.core.knobs import format_value
-from sweeper.core.secrets import holds_secrets
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.config.knobs import format_value
+from sweeper.config.secrets import holds_secrets
 from sweeper.report import summary
-from sweeper.report.document import trial_facts, trial_table
 from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.files import ResultFiles
+from sweeper.report.outputs.document import trial_facts, trial_table
 from sweeper.report.recommendation import stated_metric
+from sweeper.state.front import default_pick
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.description import description_tags
-from sweeper.tracking.follower import RunAddress
 from sweeper.tracking.labels import description, trial_run_name
 from sweeper.tracking.store import Store
+from sweeper.tracking.sync import RunAddress
 
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
 _FRONT_TABLE = "front.json"

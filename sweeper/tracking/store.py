@@ -13,7 +13,7 @@ from alembic.script import ScriptDirectory
 from mlflow import MlflowClient
 from mlflow.store import db_migrations
 
-from sweeper.core.errors import SweeperError
+from sweeper.base.errors import SweeperError
 from sweeper.tracking.local_store import EXPERIMENT_PREFIX, is_ours, local_store, mark_as_ours
 from sweeper.tracking.uri import is_server
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.monitor.processes import descendants, kill_all, module_command
-from sweeper.tracking.follower import RunAddress
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.system.processes import descendants, kill_all, module_command
 from sweeper.tracking.local_store import local_store
+from sweeper.tracking.sync import RunAddress
 from sweeper.tracking.uri import LOCAL_ENVIRONMENT, redacted, without_credentials
 
 TOKEN_VARIABLE = "SWEEPER_UI_TOKEN"  # not an argument, which `ps` would show

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 
 _HIDDEN = "***"
 # Up to the last @, since people leave slashes and @ in passwords unescaped.

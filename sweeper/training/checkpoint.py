@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from sweeper.core.events import Epoch
-from sweeper.core.files import atomic_write
+from sweeper.base.files import atomic_write
+from sweeper.state.events import Epoch
 from sweeper.training.loop import Trainer
 
 FORMAT = 1

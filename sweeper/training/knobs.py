@@ -1,7 +1,7 @@
 """The knobs of the training loop, which every task has."""
 
-from sweeper.core.knobs import Knob, KnobValues
-from sweeper.core.ranks import LR_POWERS, RANKS, ranks_of
+from sweeper.config.knobs import Knob, KnobValues
+from sweeper.config.ranks import LR_POWERS, RANKS, ranks_of
 
 LOOP_KNOBS = (
     Knob("batch_size", 32, "Samples in a step, on each GPU", minimum=1, cost="grows"),
@@ -20,13 +20,13 @@ LOOP_KNOBS = (
 )
 
 
-def settle_loop_knobs(
-    knobs: KnobValues, device: str, has_amp: bool, has_footage: bool
+def canonicalise_loop_knobs(
+    knobs: KnobValues, device: str, has_amp: bool, has_media: bool
 ) -> KnobValues:
     """Give the loop's knobs that have no effect here one fixed value."""
     idle = [] if knobs["workers"] else ["prefetch_factor", "persistent_workers"]
     idle += [] if device == "cuda" else ["pin_memory"]
     idle += [] if ranks_of(knobs) > 1 else ["lr_scaling"]
     idle += [] if has_amp else ["amp"]
-    idle += [] if has_footage else ["cache"]
+    idle += [] if has_media else ["cache"]
     return knobs | {knob.name: knob.default for knob in LOOP_KNOBS if knob.name in idle}

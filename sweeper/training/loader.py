@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from sweeper.core.knobs import KnobValues
-from sweeper.core.loading import LoadCost
-from sweeper.data.reader import PixelReader
-from sweeper.data.source import Stopwatch
+from sweeper.config.knobs import KnobValues
+from sweeper.config.loading import LoadCost
+from sweeper.data.cache.reader import PixelReader
+from sweeper.data.media.source import Stopwatch
 from sweeper.training.collation import Collator
 from sweeper.training.generators import generators_kept
 from sweeper.training.order import BatchOrder, Keys, part_of
+from sweeper.training.process_group import ALONE, ProcessGroup
 from sweeper.training.task import Samples
-from sweeper.training.team import ALONE, Team
 
 _AUGMENTATION = 1  # a random stream apart from the order's
 
@@ -55,17 +55,19 @@ class Loader:
         is_training: bool,
         device: torch.device,
         beat: Callable[[], None],
-        team: Team = ALONE,
+        process_group: ProcessGroup = ALONE,
     ) -> None:
         """In a team, `batch_size` and `sample_count` are this rank's."""
         workers, prefetch_factor = int(knobs["workers"]), int(knobs["prefetch_factor"])
         batch_size = int(knobs["batch_size"])
         if is_training:
-            self._batches = BatchOrder(range(len(samples)), batch_size, seed, workers, team)
+            self._batches = BatchOrder(
+                range(len(samples)), batch_size, seed, workers, process_group
+            )
         else:  # no step is taken together, so no sample need be repeated to even the parts out
-            own = part_of(len(samples), team.rank, team.size)
+            own = part_of(len(samples), process_group.rank, process_group.size)
             self._batches = BatchOrder(own, batch_size, None, workers)
-        self.team_sample_count = self._batches.team_sample_count
+        self.global_sample_count = self._batches.global_sample_count
         self._maker = _BatchMaker(samples, reader, Collator(prefetch_factor), seed, beat)
         self.device, self.sample_count = device, self._batches.sample_count
         self.batch_size = min(batch_size, self.sample_count)

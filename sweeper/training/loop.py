@@ -17,17 +17,17 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import convert_conv2d_weight_memory_format, convert_conv3d_weight_memory_format
 
-from sweeper.core.events import Epoch, Score
-from sweeper.core.knobs import KnobValue, KnobValues
-from sweeper.core.loading import LoadCost, TimeSplit
+from sweeper.config.knobs import KnobValue, KnobValues
+from sweeper.config.loading import LoadCost, TimeSplit
+from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, Split
-from sweeper.data.reader import PixelReader
+from sweeper.state.events import Epoch, Score
 from sweeper.training.loader import Batch, Loader
 from sweeper.training.optimizer import lr_factor, new_optimizer
 from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
-from sweeper.training.scoring import team_score
+from sweeper.training.process_group import ALONE, ProcessGroup
+from sweeper.training.scoring import global_score
 from sweeper.training.task import AnyTask, MergingMetric, Metric
-from sweeper.training.team import ALONE, Team
 from sweeper.training.transfer import Transfer
 
 _STEPS_BETWEEN_CHECKS = 50  # looking at the loss makes the host wait for the GPU
@@ -71,17 +71,17 @@ class Trainer:
         weights: Path | None = None,
         beat: Callable[..., None] = _no_beat,
         reader: PixelReader | None = None,
-        is_rehearsal: bool = False,
-        team: Team = ALONE,
+        is_probe: bool = False,
+        process_group: ProcessGroup = ALONE,
     ) -> None:
         """A rehearsal is only timed, so its first steps are like all later ones.
 
         Each rank of a `team` must make the same calls, in the same order.
         """
-        self.knobs, self.epochs, self.team = knobs, epochs, team
+        self.knobs, self.epochs, self.process_group = knobs, epochs, process_group
         self._task, self.data, self._seed, self.beat = task, data, seed, beat
         self.device, self._reader = torch.device(device), reader or PixelReader()
-        dtypes = set(team.gather(autocast_dtype(self.device, bool(knobs["amp"]))))
+        dtypes = set(process_group.gather(autocast_dtype(self.device, bool(knobs["amp"]))))
         self._dtype = dtypes.pop() if len(dtypes) == 1 else torch.float16  # unlike GPUs
         self._is_warm = False
         self._compiled: Callable[[Any], Any] | None = None
@@ -98,14 +98,18 @@ class Trainer:
         self._norms = [
             (layer, layer.momentum)
             for layer in self.model.modules()
-            if isinstance(layer, _BatchNorm) and layer.momentum is not None and not is_rehearsal
+            if isinstance(layer, _BatchNorm) and layer.momentum is not None and not is_probe
         ]
         self._are_norms_settled = not self._norms
-        self._is_val_shared = team.size > 1 and isinstance(self.new_metric(), MergingMetric)
+        self._is_val_shared = process_group.size > 1 and isinstance(
+            self.new_metric(), MergingMetric
+        )
         self.train_loader, self.val_loader = self.new_loader("train"), self.new_loader("val")
         self._trained = self.model
-        if team.size > 1:
-            self._trained = team.parallel(self.model, self._try_step(self.model, _FEWEST_SAMPLES))
+        if process_group.size > 1:
+            self._trained = process_group.parallel(
+                self.model, self._try_step(self.model, _FEWEST_SAMPLES)
+            )
 
     def compile(self) -> float:
         """Compiles now, so that no epoch pays for it, and returns the seconds that took.
@@ -116,7 +120,7 @@ class Trainer:
         self._compiled = torch.compile(self._trained)
         self._try_step(self._compiled, self.train_loader.batch_size)
         self.synchronize()
-        self.team.wait()
+        self.process_group.wait()
         return time.perf_counter() - started
 
     def run_epoch(self, number: int, validates: bool = True) -> Epoch:
@@ -143,7 +147,9 @@ class Trainer:
             transfer_s=self.transfer.seconds_for(load.samples),
             load=load,
         )
-        mean_loss = sum(self.team.gather(float(loss_sum))) / self.train_loader.team_sample_count
+        mean_loss = (
+            sum(self.process_group.gather(float(loss_sum))) / self.train_loader.global_sample_count
+        )
         score = Score(metric=0.0)
         if validates:
             score = self.validate(with_groups=number == self.epochs)
@@ -206,12 +212,14 @@ class Trainer:
 
     @property
     def has_validation_part(self) -> bool:
-        return (self._is_val_shared or self.team.is_leader) and self.val_loader.sample_count > 0
+        return (
+            self._is_val_shared or self.process_group.is_rank_zero
+        ) and self.val_loader.sample_count > 0
 
     def validation_steps(self, loader: Loader, metric: Metric) -> Iterator[Step]:
         """This rank's part."""
         self.model.eval()
-        if not (self._is_val_shared or self.team.is_leader):
+        if not (self._is_val_shared or self.process_group.is_rank_zero):
             return
         for batch, data_wait_s in _waits(loader, epoch=0):
             on_device = self.transfer(batch)
@@ -226,7 +234,7 @@ class Trainer:
     def validate(self, most_batches: int | None = None, with_groups: bool = False) -> Score:
         """Scores the search's validation items. `with_groups` fills in `Score.groups`."""
         metric = self.new_metric()
-        self.team.share_buffers(self.model)
+        self.process_group.share_buffers(self.model)
         steps = itertools.islice(self.validation_steps(self.val_loader, metric), most_batches)
         return self._scored(metric, steps, with_groups)
 
@@ -260,7 +268,7 @@ class Trainer:
             is_training=split == "train",
             device=self.device,
             beat=self.beat,
-            team=self.team if split == "train" or self._is_val_shared else ALONE,
+            process_group=self.process_group if split == "train" or self._is_val_shared else ALONE,
         )
 
     def _scored(self, metric: Metric, steps: Iterator[Step], with_groups: bool) -> Score:
@@ -270,7 +278,9 @@ class Trainer:
             if with_groups and (found := self._task.sample_scores(*step.result)) is not None:
                 sample_scores += found.float().tolist()
         name = self._task.metric_name
-        return team_score(metric, name, self.team, sample_scores if with_groups else None)
+        return global_score(
+            metric, name, self.process_group, sample_scores if with_groups else None
+        )
 
     def _try_step(self, model: Callable[[Any], Any], batch_size: int) -> bool:
         """A step that leaves no trace. Whether some parameter got no gradient from it."""
@@ -304,7 +314,9 @@ class Trainer:
 
     def _reseed(self, epoch: int) -> None:
         """Seeding each epoch afresh lets a checkpoint do without random state."""
-        own = [self.team.rank] if epoch and self.team.rank else []  # or dropout would repeat
+        own = (
+            [self.process_group.rank] if epoch and self.process_group.rank else []
+        )  # or dropout would repeat
         seed = int(np.random.SeedSequence([self._seed, epoch, *own]).generate_state(1)[0])
         random.seed(seed)
         np.random.seed(seed)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import torch
 
-from sweeper.core.knobs import KnobValues
-from sweeper.core.ranks import effective_lr
+from sweeper.config.knobs import KnobValues
+from sweeper.config.ranks import effective_lr
 
 _WARM_UP_SHARE = 0.2
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sweeper.training.team import ALONE, Team
+from sweeper.training.process_group import ALONE, ProcessGroup
 
 _ORDER = 0  # a random stream apart from the augmentation's
 _FEWEST_FOR_NORMS = 2  # batch norm cannot train on one sample
@@ -23,23 +23,28 @@ class BatchOrder:
     """The ranks of a `team` share out each batch that one process would make of all their size."""
 
     def __init__(
-        self, indices: range, batch_size: int, seed: int | None, workers: int, team: Team = ALONE
+        self,
+        indices: range,
+        batch_size: int,
+        seed: int | None,
+        workers: int,
+        process_group: ProcessGroup = ALONE,
     ) -> None:
         """With a `seed` it is for training, and shuffled."""
-        count, step_size = len(indices), batch_size * team.size
+        count, step_size = len(indices), batch_size * process_group.size
         self.epoch, self.pool = 0, count
         self.only_ends = False
         self.count: int | None = None
         self._indices, self._batch_size, self._step_size = indices, batch_size, step_size
-        self._seed, self._workers, self._team = seed, workers, team
+        self._seed, self._workers, self._process_group = seed, workers, process_group
         leaves_one = seed is not None and count > step_size > 1 and count % step_size == 1
-        self.team_sample_count = count - leaves_one
-        whole_steps, left_over = divmod(self.team_sample_count, step_size)
+        self.global_sample_count = count - leaves_one
+        whole_steps, left_over = divmod(self.global_sample_count, step_size)
         places, self.last_weight = self._share(left_over) if left_over else (range(0), 1.0)
         self.sample_count = whole_steps * batch_size + len(places)
 
     def __len__(self) -> int:
-        return -(-self.team_sample_count // self._step_size)
+        return -(-self.global_sample_count // self._step_size)
 
     def order(self, epoch: int) -> "np.ndarray[Any, Any]":
         order = np.arange(self._indices.start, self._indices.stop)
@@ -49,7 +54,7 @@ class BatchOrder:
 
     def __iter__(self) -> Iterator[Keys]:
         epoch, order, size = self.epoch, self.order(self.epoch), self._step_size
-        end = self.count * size if self.count else self.team_sample_count
+        end = self.count * size if self.count else self.global_sample_count
         starts = range(0, end, size)
         for start in (starts[0], starts[-1]) if self.only_ends else starts:
             places, _ = self._share(min(size, end - start))
@@ -59,7 +64,7 @@ class BatchOrder:
     def _share(self, count: int) -> tuple[range, float]:
         """This rank's places in a step of `count` samples, and the weight of its loss, by which
         the mean of the ranks' gradients is the mean over the samples."""
-        rank, size = self._team.rank, self._team.size
+        rank, size = self._process_group.rank, self._process_group.size
         fewest = min(_FEWEST_FOR_NORMS, self._batch_size, count)
         busy = min(size, count // fewest)
         if rank >= busy:  # it must take the step all the same

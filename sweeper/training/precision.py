@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sweeper.monitor.cores import cpu_has_bf16
+from sweeper.system.cores import cpu_has_bf16
 
 
 def autocast_dtype(device: torch.device, amp: bool) -> torch.dtype:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError, unknown_name
-from sweeper.core.knobs import Knob, KnobValue
+from sweeper.base.errors import BadInputError, unknown_name
+from sweeper.config.knobs import Knob, KnobValue
 from sweeper.training.task import AnyTask, Task
 from sweeper.training.user_errors import user_code
 

@@ -5,30 +5,35 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 
-from sweeper.core.events import Score
+from sweeper.state.events import Score
+from sweeper.training.process_group import ProcessGroup
 from sweeper.training.task import JackknifeMetric, MergingMetric, Metric
-from sweeper.training.team import Team
 
 _SCORE_GROUPS = 200  # few enough for one message
 
 
-def team_score(
-    metric: Metric, name: str, team: Team, sample_scores: Sequence[float] | None = None
+def global_score(
+    metric: Metric,
+    name: str,
+    process_group: ProcessGroup,
+    sample_scores: Sequence[float] | None = None,
 ) -> Score:
     """Every rank gets the same. A metric that cannot merge has been given all by the leader.
 
     Pass this rank's `sample_scores`, empty if the task gives none, to get `Score.groups`.
     """
     if isinstance(metric, MergingMetric):
-        metric, *others = team.gather(metric)
+        metric, *others = process_group.gather(metric)
         for other in others:
             metric.merge(other)
-    if team.size > 1 and hasattr(metric, "sync_on_compute"):
+    if process_group.size > 1 and hasattr(metric, "sync_on_compute"):
         # One of torchmetrics would wait for the other ranks, which do not compute.
         vars(metric).update(sync_on_compute=False, _to_sync=False)
     if sample_scores is not None:
-        sample_scores = [*itertools.chain.from_iterable(team.gather(sample_scores))]
-    score = team.gather(_computed(metric, name, sample_scores) if team.is_leader else None)[0]
+        sample_scores = [*itertools.chain.from_iterable(process_group.gather(sample_scores))]
+    score = process_group.gather(
+        _computed(metric, name, sample_scores) if process_group.is_rank_zero else None
+    )[0]
     assert score is not None
     return score
 

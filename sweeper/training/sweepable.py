@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Generic
 
-from sweeper.core.data_options import DataOption
-from sweeper.core.errors import BadInputError
-from sweeper.core.goal import Goal
-from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.base.errors import BadInputError
+from sweeper.config.data_options import DataOption
+from sweeper.config.goal import Goal
+from sweeper.config.knobs import Knob, KnobValue, KnobValues
 from sweeper.data.index import DataIndex, DataRequest, ItemT
 
 
@@ -27,7 +27,7 @@ class Sweepable(ABC, Generic[ItemT]):
         return {knob.name: knob for knob in self.knobs}
 
     @property
-    def has_footage(self) -> bool:
+    def has_media(self) -> bool:
         return False
 
     @abstractmethod
@@ -50,7 +50,7 @@ class Sweepable(ABC, Generic[ItemT]):
         """Raise BadInputError for a value that can never work, such as a misspelt backbone."""
         return
 
-    def settle(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
+    def canonicalise(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
         """Give knobs that have no effect here one fixed value, so equal trainings look equal,
         and work out those that follow from others.
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
-from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.config.knobs import Knob, KnobValue, KnobValues
 from sweeper.data.index import DataIndex, ItemT, Split
 from sweeper.training.knobs import LOOP_KNOBS
 from sweeper.training.sweepable import Sweepable
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from PIL.Image import Image
     from torch import Tensor, nn
 
-    from sweeper.data.reader import PixelReader
-    from sweeper.data.source import Footage
-    from sweeper.data.tree_copy import Shrink
+    from sweeper.data.cache.reader import PixelReader
+    from sweeper.data.media.source import MediaSpec
+    from sweeper.data.resize.tree_copy import Shrink
 
 
 class Samples(Protocol):
@@ -106,7 +106,7 @@ class Task(Sweepable[ItemT]):
     @abstractmethod
     def new_metric(self, data: DataIndex[ItemT], knobs: KnobValues) -> Metric: ...
 
-    def footage(self, item: ItemT, knobs: KnobValues, split: Split) -> Sequence[Footage]:
+    def media(self, item: ItemT, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
         """What samples read of this item: the picture first, and as many parts for every item.
 
         A task that defines this gets the cache, and a contact sheet.
@@ -114,8 +114,8 @@ class Task(Sweepable[ItemT]):
         raise NotImplementedError
 
     @property
-    def has_footage(self) -> bool:
-        return type(self).footage is not Task.footage
+    def has_media(self) -> bool:
+        return type(self).media is not Task.media
 
     def shrinker(self, data: DataIndex[ItemT], shorter_side: int) -> Shrink | None:
         """For `sweeper prepare`: what writes one of the data set's files, or of its labels, for a

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError, SweeperError
+from sweeper.base.errors import BadInputError, SweeperError
 
 _OURS = (f"{Path(__file__).parents[1]}/", "<frozen importlib")
 

@@ -2,8 +2,8 @@
 
 import functools
 
-from sweeper.core.errors import BadInputError
-from sweeper.training.timm_task import usual_name
+from sweeper.base.errors import BadInputError
+from sweeper.training.vision.timm_task import usual_name
 from sweeper.training.weights import WeightsSource
 
 # TAO's 3D ResNets: the blocks in each stage, and whether they are bottlenecks.
@@ -17,7 +17,7 @@ INFLATABLE = {
 VIDEO_RESNETS = ("mc3_18", "r2plus1d_18", "r3d_18")
 
 
-def settle_backbone(backbone: str, input_type: str) -> str:
+def canonicalise_backbone(backbone: str, input_type: str) -> str:
     """The backbone's usual name, if it can take this input."""
     name = usual_name(backbone)
     if input_type == "2d" and name in VIDEO_RESNETS:
@@ -33,9 +33,9 @@ def settle_backbone(backbone: str, input_type: str) -> str:
 
 
 def check_backbone(backbone: str) -> None:
-    from sweeper.training.backbones import check_timm_name
+    from sweeper.training.vision.backbones import check_timm_name
 
-    name = settle_backbone(backbone, input_type="either")
+    name = canonicalise_backbone(backbone, input_type="either")
     if name not in VIDEO_RESNETS:
         check_timm_name(name, also_known=VIDEO_RESNETS)
 
@@ -44,7 +44,7 @@ def check_backbone(backbone: str) -> None:
 def weights_source(backbone: str) -> WeightsSource:
     from torchvision.models import get_model_weights
 
-    from sweeper.training.backbones import timm_weights
+    from sweeper.training.vision.backbones import timm_weights
 
     if backbone in VIDEO_RESNETS:
         return WeightsSource(backbone, url=get_model_weights(backbone).DEFAULT.url)

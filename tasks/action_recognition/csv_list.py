@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import some_of
-from sweeper.data.lists import LIST_COLUMNS, Listed, list_rows
-from sweeper.data.notes import Notes
-from sweeper.data.table import Row, Table, read_table
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import some_of
+from sweeper.data.layouts.lists import LIST_COLUMNS, Listed, list_rows
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.table import CsvRow, Table, read_table
 
 from .listing import ListedClip, Listing, Span
 
@@ -64,12 +64,12 @@ def list_tables(tables: Sequence[Table], notes: Notes) -> Listing:
     return Listing("CSV list", clips)
 
 
-def _with_span(listed: Listed, table: Table, row: Row) -> ListedClip:
+def _with_span(listed: Listed, table: Table, row: CsvRow) -> ListedClip:
     span = _span(row, has_decimal_commas=table.delimiter != ",")
     return replace(ListedClip(**vars(listed)), name=f"{listed.name}{span or ''}", span=span)
 
 
-def _span(row: Row, has_decimal_commas: bool) -> Span | None:
+def _span(row: CsvRow, has_decimal_commas: bool) -> Span | None:
     cells = row.cells
     if "start_frame" in cells or "end_frame" in cells:
         start, end = (_frame(row, column) for column in ("start_frame", "end_frame"))
@@ -94,7 +94,7 @@ def _span(row: Row, has_decimal_commas: bool) -> Span | None:
     return None if start is None and end is None else Span(start or 0, end, in_seconds)
 
 
-def _frame(row: Row, column: str) -> float | None:
+def _frame(row: CsvRow, column: str) -> float | None:
     if (text := row.cells.get(column)) is None:
         return None
     # "1.000" could be a thousand.
@@ -103,7 +103,7 @@ def _frame(row: Row, column: str) -> float | None:
     return float(text.replace(",", "."))
 
 
-def _seconds(row: Row, text: str | None, has_decimal_commas: bool) -> float | None:
+def _seconds(row: CsvRow, text: str | None, has_decimal_commas: bool) -> float | None:
     if text is None:
         return None
     if not has_decimal_commas and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sweeper.data.source import Pixels
+from sweeper.data.media.source import Pixels
 
 _SIZE = 64
 _FRAMES = 32

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted
-from sweeper.data.images import is_image
-from sweeper.data.names import storable
-from sweeper.data.notes import Notes
-from sweeper.data.split import SPLIT_NAMES, GivenSplit
-from sweeper.data.tree import SYSTEM_NAMES
-from sweeper.data.video import VIDEO_SUFFIXES
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted
+from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
+from sweeper.data.layouts.names import storable
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.tree import SYSTEM_NAMES
+from sweeper.data.media.images import is_image
+from sweeper.data.media.video import VIDEO_SUFFIXES
 
 from .listing import ListedClip, Listing
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from sweeper.data.names import words_of
+from sweeper.data.layouts.names import words_of
 
 from .listing import ListedClip
 
@@ -27,13 +27,13 @@ def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
         sources = [_PART_SUFFIX.sub("", stem) for stem in stems]
         if sources != stems and _are_groups(sources, clips):
             return sources, f"the file name without its part number, such as {sources[0]!r}"
-        subjects = [_subject(stem, clip.label) for stem, clip in zip(stems, clips, strict=True)]
+        subjects = [_workload(stem, clip.label) for stem, clip in zip(stems, clips, strict=True)]
         known = sorted(set(filter(None, subjects)), key=lambda name: (-len(name), name))
         if sum(map(bool, subjects)) > len(clips) / 2:
             # An oddly named file joins the subject that it starts with, or else stands alone.
             groups = [
-                subject or next((it for it in known if stem.lower().startswith(it)), clip.name)
-                for subject, stem, clip in zip(subjects, stems, clips, strict=True)
+                workload or next((it for it in known if stem.lower().startswith(it)), clip.name)
+                for workload, stem, clip in zip(subjects, stems, clips, strict=True)
             ]
             if _are_groups(groups, clips):
                 return groups, f"the file name without its class, such as {known[0]!r}"
@@ -61,7 +61,7 @@ def _source(stem: str, clip: ListedClip) -> str:
     return source if is_telling and source != stem else clip.name
 
 
-def _subject(stem: str, label: str) -> str:
+def _workload(stem: str, label: str) -> str:
     """`daria` from `daria_bend`, `person01` from `person01_boxing_d1`."""
     before, found, _ = stem.lower().partition(label.lower())
     return before.strip("_- ") if found else ""

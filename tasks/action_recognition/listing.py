@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sweeper.data.lists import Listed
+from sweeper.data.layouts.lists import Listed
 
 
 @dataclass(frozen=True)

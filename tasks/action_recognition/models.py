@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torchvision.models import get_model
 from torchvision.models.video import resnet as video
 
-from sweeper.core.knobs import KnobValues
-from sweeper.training.backbones import create_timm_model, load_backbone, read_weights
+from sweeper.config.knobs import KnobValues
+from sweeper.training.vision.backbones import create_timm_model, load_backbone, read_weights
 
 from .backbones import INFLATABLE, VIDEO_RESNETS
 

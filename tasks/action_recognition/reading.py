@@ -9,21 +9,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeper.core.data_options import DataOption, DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import some_of
-from sweeper.data.frames import FrameFolder, open_frame_folder
-from sweeper.data.image_groups import GROUP_OPTION, asked_groups
-from sweeper.data.images import white_level
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import some_of
+from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, natural_key
-from sweeper.data.lists import from_lists_or_folders
-from sweeper.data.notes import Notes
-from sweeper.data.opening import open_each
-from sweeper.data.sides import Groups, divide, note_missing_classes, sides_of
-from sweeper.data.source import Source, UnreadableError
-from sweeper.data.split import GivenSplit
-from sweeper.data.video import VideoFile
-from sweeper.data.video_index import open_video
+from sweeper.data.layouts.image_groups import GROUP_OPTION, asked_groups
+from sweeper.data.layouts.lists import from_lists_or_folders
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.opening import open_each
+from sweeper.data.layouts.splits import Groups, divide, note_missing_classes, sides_of
+from sweeper.data.media.frames import FrameFolder, open_frame_folder
+from sweeper.data.media.images import white_level
+from sweeper.data.media.source import Source, UnreadableError
+from sweeper.data.media.video import VideoFile
+from sweeper.data.media.video_index import open_video
 
 from ..spec_classes import SPEC_CLASSES, note_unfit, present_classes
 from .csv_list import list_tables, read_clip_table

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import CROP_HEADROOM
+from sweeper.config.knobs import KnobValues
+from sweeper.data.cache.reader import PixelReader, Window
 from sweeper.data.index import DataIndex, Split
-from sweeper.data.reader import PixelReader, Window
-from sweeper.data.source import Footage
-from sweeper.training.colour import draw_colour_jitter
+from sweeper.data.media.geometry import CROP_HEADROOM
+from sweeper.data.media.source import MediaSpec
+from sweeper.training.vision.colour import draw_colour_jitter
 
 from .reading import Clip
 
@@ -36,9 +36,9 @@ def frame_indices(
     return [int(index) for index in indices]
 
 
-def footage_of(clip: Clip, knobs: KnobValues) -> Footage:
+def media_of(clip: Clip, knobs: KnobValues) -> MediaSpec:
     side = round(int(knobs["input_size"]) * CROP_HEADROOM)
-    return Footage(clip.source, (side, side))
+    return MediaSpec(clip.source, (side, side))
 
 
 class ClipSamples:
@@ -64,11 +64,11 @@ class ClipSamples:
             int(knobs["sample_rate"]),
             rng if self._is_training else None,
         )
-        footage, size = footage_of(clip, knobs), int(knobs["input_size"])
-        margin = footage.size[0] - size
+        media, size = media_of(clip, knobs), int(knobs["input_size"])
+        margin = media.size[0] - size
         top, left = rng.integers(margin + 1, size=2) if self._is_training else (margin // 2,) * 2
         is_mirrored = self._is_training and rng.random() < float(knobs["horizontal_flip_prob"])
-        pixels = self._reader.read(footage, indices, Window(top, left, size, size, is_mirrored))
+        pixels = self._reader.read(media, indices, Window(top, left, size, size, is_mirrored))
         if self._is_training and (jitter := float(knobs["color_jitter"])):
             change = draw_colour_jitter(rng, jitter)
             return (pixels, change), self._class_numbers[clip.label]

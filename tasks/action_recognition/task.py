@@ -10,15 +10,15 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from sweeper.core.knobs import Knob, KnobValue, KnobValues
+from sweeper.config.knobs import Knob, KnobValue, KnobValues
+from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, DataRequest, Split
-from sweeper.data.reader import PixelReader
-from sweeper.data.shrink import shrink_media
-from sweeper.data.source import Footage
-from sweeper.data.tree_copy import Shrink
-from sweeper.training.colour import jittered
+from sweeper.data.media.source import MediaSpec
+from sweeper.data.resize.shrink import shrink_media
+from sweeper.data.resize.tree_copy import Shrink
 from sweeper.training.task import ClassificationTask, Samples, Variations
-from sweeper.training.timm_task import (
+from sweeper.training.vision.colour import jittered
+from sweeper.training.vision.timm_task import (
     COLOR_JITTER,
     HORIZONTAL_FLIP,
     PRETRAINED,
@@ -28,10 +28,10 @@ from sweeper.training.timm_task import (
 )
 from sweeper.training.weights import WeightsSource
 
-from .backbones import check_backbone, settle_backbone, weights_source
+from .backbones import canonicalise_backbone, check_backbone, weights_source
 from .demo import write_demo_clips
 from .reading import DATA_OPTIONS, Clip, read_clips
-from .samples import ClipSamples, footage_of
+from .samples import ClipSamples, media_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -91,9 +91,9 @@ class ActionRecognition(ClassificationTask[Clip]):
         if name == "backbone":
             check_backbone(str(value))
 
-    def settle(self, data: DataIndex[Clip], knobs: KnobValues) -> KnobValues:
+    def canonicalise(self, data: DataIndex[Clip], knobs: KnobValues) -> KnobValues:
         settled = knobs | {
-            "backbone": settle_backbone(str(knobs["backbone"]), str(knobs["input_type"]))
+            "backbone": canonicalise_backbone(str(knobs["backbone"]), str(knobs["input_type"]))
         }
         if knobs["sample_strategy"] != "consecutive":
             settled["sample_rate"] = 1
@@ -122,8 +122,8 @@ class ActionRecognition(ClassificationTask[Clip]):
         ]
         return Variations(lighter, larger_backbone(knobs))
 
-    def footage(self, item: Clip, knobs: KnobValues, split: Split) -> Sequence[Footage]:
-        return [footage_of(item, knobs)]
+    def media(self, item: Clip, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
+        return [media_of(item, knobs)]
 
     def shrinker(self, data: DataIndex[Clip], shorter_side: int) -> Shrink:
         return partial(shrink_media, shorter_side=shorter_side)  # lists count frames and seconds

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from sweeper.core.knobs import KnobValues
-from sweeper.training.backbones import create_timm_model, freeze_start
-from sweeper.training.encoder import Normalise
+from sweeper.config.knobs import KnobValues
+from sweeper.training.vision.backbones import create_timm_model, freeze_start
+from sweeper.training.vision.encoder import Normalise
 
 
 class ImageClassifier(nn.Module):

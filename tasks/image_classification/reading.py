@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted, some_of
-from sweeper.data.finder import ImageFinder
-from sweeper.data.image_file import open_image
-from sweeper.data.image_set import ImageItem, index_images, open_all
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted, some_of
 from sweeper.data.index import DataIndex, DataRequest, natural_key
-from sweeper.data.lists import LIST_COLUMNS, Listed, from_lists_or_folders, list_rows
-from sweeper.data.names import common_start, plain, split_named
-from sweeper.data.notes import Notes
-from sweeper.data.sides import sides_of
-from sweeper.data.split import GivenSplit
-from sweeper.data.split_lists import listed_splits
-from sweeper.data.table import NoHeaderError, Row, Table, read_table
-from sweeper.data.tree import Found, Tree
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.image_set import ImageItem, index_images, open_all
+from sweeper.data.layouts.lists import LIST_COLUMNS, Listed, from_lists_or_folders, list_rows
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import common_start, plain, split_named
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.split_lists import listed_splits
+from sweeper.data.layouts.splits import sides_of
+from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table, read_table
+from sweeper.data.layouts.tree import Found, Tree
+from sweeper.data.media.image_file import open_image
 
 _COLUMNS = {
     **LIST_COLUMNS,
@@ -75,7 +75,7 @@ def _from_lists(request: DataRequest, tables: Sequence[Table], notes: Notes) -> 
         images = tree.given("images", request.options) or tree.files
         return ImageFinder([it for it in images if it.is_image])
 
-    def located(listed: Listed, table: Table, row: Row) -> Listed:
+    def located(listed: Listed, table: Table, row: CsvRow) -> Listed:
         """Lists often leave out the folder and the extension."""
         if "images" not in request.options and os.access(listed.path, os.F_OK):
             return listed

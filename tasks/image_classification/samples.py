@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import CROP_HEADROOM
-from sweeper.data.image_set import ImageItem
+from sweeper.config.knobs import KnobValues
+from sweeper.data.cache.reader import PixelReader, Window
 from sweeper.data.index import DataIndex, Split
-from sweeper.data.reader import PixelReader, Window
-from sweeper.data.source import Footage
-from sweeper.training.colour import draw_colour_jitter
+from sweeper.data.layouts.image_set import ImageItem
+from sweeper.data.media.geometry import CROP_HEADROOM
+from sweeper.data.media.source import MediaSpec
+from sweeper.training.vision.colour import draw_colour_jitter
 
 _LONGEST = 2  # times the shorter side; a panorama is squeezed to that
 
 
-def footage_of(item: ImageItem, knobs: KnobValues) -> Footage:
+def media_of(item: ImageItem, knobs: KnobValues) -> MediaSpec:
     side, size = round(int(knobs["input_size"]) * CROP_HEADROOM), item.image.size
     width, height = (round(side * min(it / min(size), _LONGEST)) for it in size)
-    return Footage(item.image, (width, height), rule=(side, 0))
+    return MediaSpec(item.image, (width, height), rule=(side, 0))
 
 
 class ImageSamples:
@@ -36,14 +36,14 @@ class ImageSamples:
 
     def load(self, index: int, rng: np.random.Generator) -> tuple[Any, int]:
         item, knobs, size = self._items[index], self._knobs, int(self._knobs["input_size"])
-        footage, number = footage_of(item, knobs), self._class_numbers[item.label]
-        spare_width, spare_height = (side - size for side in footage.size)
+        media, number = media_of(item, knobs), self._class_numbers[item.label]
+        spare_width, spare_height = (side - size for side in media.size)
         if not self._is_training:
             window = Window(spare_height // 2, spare_width // 2, size, size)
-            return self._reader.read(footage, [0], window)[0], number
+            return self._reader.read(media, [0], window)[0], number
         top, left = (int(rng.integers(it + 1)) for it in (spare_height, spare_width))
         is_mirrored = rng.random() < float(knobs["horizontal_flip_prob"])
-        pixels = self._reader.read(footage, [0], Window(top, left, size, size, is_mirrored))[0]
+        pixels = self._reader.read(media, [0], Window(top, left, size, size, is_mirrored))[0]
         if rng.random() < float(knobs["vertical_flip_prob"]):
             pixels = pixels[::-1]
         if strength := float(knobs["color_jitter"]):

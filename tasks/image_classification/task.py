@@ -9,23 +9,23 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from sweeper.core.knobs import Knob, KnobValues
-from sweeper.data.image_groups import GROUP_OPTION
-from sweeper.data.image_set import ImageItem
+from sweeper.config.knobs import Knob, KnobValues
+from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, DataRequest, Split
-from sweeper.data.reader import PixelReader
-from sweeper.data.shrink import shrink_media
-from sweeper.data.source import Footage
-from sweeper.data.split_lists import LIST_OPTIONS
-from sweeper.data.tree import PATH_OPTIONS
-from sweeper.data.tree_copy import Shrink
-from sweeper.training import timm_task as shared
-from sweeper.training.colour import jittered
+from sweeper.data.layouts.image_groups import GROUP_OPTION
+from sweeper.data.layouts.image_set import ImageItem
+from sweeper.data.layouts.split_lists import LIST_OPTIONS
+from sweeper.data.layouts.tree import PATH_OPTIONS
+from sweeper.data.media.source import MediaSpec
+from sweeper.data.resize.shrink import shrink_media
+from sweeper.data.resize.tree_copy import Shrink
 from sweeper.training.task import ClassificationTask, Samples, Variations
+from sweeper.training.vision import timm_task as shared
+from sweeper.training.vision.colour import jittered
 
 from ..shapes import scenes
 from .reading import read_images
-from .samples import ImageSamples, footage_of
+from .samples import ImageSamples, media_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -75,8 +75,8 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
         ]
         return Variations(lighter, shared.larger_backbone(knobs))
 
-    def footage(self, item: ImageItem, knobs: KnobValues, split: Split) -> Sequence[Footage]:
-        return [footage_of(item, knobs)]
+    def media(self, item: ImageItem, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
+        return [media_of(item, knobs)]
 
     def shrinker(self, data: DataIndex[ImageItem], shorter_side: int) -> Shrink:
         return partial(shrink_media, shorter_side=shorter_side)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeper.data.source import Size
+from sweeper.data.media.source import Size
 
 from .items import OBJECT, ROLE, BoxedImage
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sweeper.data.split import GivenSplit
-from sweeper.data.tree import Found
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.tree import Found
 
 from .formats.labels import Labels
 

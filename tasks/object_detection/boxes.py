@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sweeper.core.data_options import DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted, some_of
-from sweeper.core.units import format_size
-from sweeper.data.class_choice import (
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted, some_of
+from sweeper.base.units import format_size
+from sweeper.config.data_options import DataOptions
+from sweeper.data.index import natural_key
+from sweeper.data.layouts.class_choice import (
     ClassChoice,
     choose_classes,
     known,
 )
-from sweeper.data.image_file import ImageFile, open_image
-from sweeper.data.image_set import rarest
-from sweeper.data.index import natural_key
-from sweeper.data.names import plain
-from sweeper.data.notes import Notes
-from sweeper.data.source import Size, UnreadableError
-from sweeper.data.tree import Found
+from sweeper.data.layouts.image_set import rarest
+from sweeper.data.layouts.names import plain
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.tree import Found
+from sweeper.data.media.image_file import ImageFile, open_image
+from sweeper.data.media.source import Size, UnreadableError
 
 from ..spec_classes import present_classes
 from .annotations import FORMATS, Annotations

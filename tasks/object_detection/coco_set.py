@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sweeper.core.data_options import DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import some_of
-from sweeper.data.finder import ImageFinder
-from sweeper.data.names import split_named
-from sweeper.data.notes import Notes
-from sweeper.data.pairing import several_images, two_labels
-from sweeper.data.split import GivenSplit
-from sweeper.data.tree import Found
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import some_of
+from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import split_named
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.pairing import several_images, two_labels
+from sweeper.data.layouts.tree import Found
 
 from .annotations import Annotations, Entry
 from .formats import coco

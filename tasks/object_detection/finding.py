@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sweeper.core.data_options import DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted, read_text, some_of
-from sweeper.data.finder import ImageFinder
-from sweeper.data.notes import Notes
-from sweeper.data.pairing import one_each
-from sweeper.data.tree import Found
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted, read_text, some_of
+from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.pairing import one_each
+from sweeper.data.layouts.tree import Found
 
 from .annotations import FORMATS, Annotations, Entry
 from .coco_set import coco_files, from_coco

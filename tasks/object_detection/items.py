@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeper.data.image_set import ImageItem
-from sweeper.data.source import Size
+from sweeper.data.layouts.image_set import ImageItem
+from sweeper.data.media.source import Size
 
 # A row a box: left, top, right and bottom as shares of the image, then its class and its role.
 Boxes = NDArray[np.float32]

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from sweeper.core.knobs import KnobValues
-from sweeper.training.encoder import STRIDES, Encoded, convolution
+from sweeper.config.knobs import KnobValues
+from sweeper.training.vision.encoder import STRIDES, Encoded, convolution
 
 from .anchor_head import ANCHORS_A_CELL, OBJECTNESS, AnchorOutputs
 from .grid_head import BOX_DEPTH, GridOutputs

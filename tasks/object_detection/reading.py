@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sweeper.core.data_options import DataOption, DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.data.class_choice import (
+from sweeper.base.errors import BadInputError
+from sweeper.config.data_options import DataOption, DataOptions
+from sweeper.data.index import DataIndex, DataRequest
+from sweeper.data.layouts.class_choice import (
     CLASS_OPTIONS,
     NAMES_OPTION,
 )
-from sweeper.data.image_groups import GROUP_OPTION
-from sweeper.data.image_set import index_images, open_all
-from sweeper.data.index import DataIndex, DataRequest
-from sweeper.data.names import common_start, says_mask
-from sweeper.data.notes import Notes
-from sweeper.data.pairing import leave_out_unlabelled
-from sweeper.data.sides import sides_of
-from sweeper.data.split_lists import LIST_OPTIONS, listed_splits
-from sweeper.data.tree import PATH_OPTIONS, Found, Tree
+from sweeper.data.layouts.image_groups import GROUP_OPTION
+from sweeper.data.layouts.image_set import index_images, open_all
+from sweeper.data.layouts.names import common_start, says_mask
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.pairing import leave_out_unlabelled
+from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
+from sweeper.data.layouts.splits import sides_of
+from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
 
 from ..spec_classes import SPEC_CLASSES
 from .annotations import FORMATS, Annotations

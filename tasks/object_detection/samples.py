@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import (
+from sweeper.config.knobs import KnobValues
+from sweeper.data.cache.reader import PixelReader, Window
+from sweeper.data.index import DataIndex, Split
+from sweeper.data.media.geometry import (
     FILL_GREY,
     Crop,
     cropped,
@@ -14,11 +16,9 @@ from sweeper.data.geometry import (
     flipped,
     input_size,
 )
-from sweeper.data.index import DataIndex, Split
-from sweeper.data.reader import PixelReader, Window
-from sweeper.data.source import Footage, Pixels, Size
-from sweeper.training.colour import draw_colour_change
+from sweeper.data.media.source import MediaSpec, Pixels, Size
 from sweeper.training.task import Padded
+from sweeper.training.vision.colour import draw_colour_change
 
 from .items import IGNORED, PADDING, ROLE, BoxedImage, Boxes
 
@@ -47,7 +47,7 @@ class BoxSamples:
         if self._is_training and rng.random() < float(knobs["mosaic_prob"]):
             pixels, boxes = self._mosaic(item, rng)
         else:
-            pixels, boxes = self._reader.read(Footage(item.image, self._size), [0])[0], item.boxes
+            pixels, boxes = self._reader.read(MediaSpec(item.image, self._size), [0])[0], item.boxes
         inputs: Any = pixels
         if self._is_training:
             crop = draw_crop(rng, self._size, float(knobs["jitter"]))
@@ -79,7 +79,7 @@ class BoxSamples:
             wide, high = tile.right - tile.left, tile.bottom - tile.top
             left, top = int(rng.integers(width - wide + 1)), int(rng.integers(height - high + 1))
             part = self._reader.read(
-                Footage(item.image, self._size), [0], Window(top, left, high, wide)
+                MediaSpec(item.image, self._size), [0], Window(top, left, high, wide)
             )
             pixels[tile.top : tile.bottom, tile.left : tile.right] = part[0]
             boxes.append(

@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from sweeper.data.index import DataIndex
-from sweeper.data.shrink import shrink_media, shrunk_size
-from sweeper.data.tree_copy import Shrink
+from sweeper.data.resize.shrink import shrink_media, shrunk_size
+from sweeper.data.resize.tree_copy import Shrink
 
 from .formats import coco, kitti, labelme, voc
 from .formats.labels import Resize

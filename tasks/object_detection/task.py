@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image, ImageDraw
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import Knob, KnobValues
-from sweeper.data.drawing import IGNORED_COLOUR, class_colour, draw_tag
-from sweeper.data.geometry import input_size, nearest_step
+from sweeper.base.errors import BadInputError
+from sweeper.config.knobs import Knob, KnobValues
+from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, DataRequest, Split
-from sweeper.data.reader import PixelReader
-from sweeper.data.source import Footage
-from sweeper.data.tree_copy import Shrink
-from sweeper.training import timm_task as shared
-from sweeper.training.colour import change_colours
+from sweeper.data.media.drawing import IGNORED_COLOUR, class_colour, draw_tag
+from sweeper.data.media.geometry import input_size, nearest_step
+from sweeper.data.media.source import MediaSpec
+from sweeper.data.resize.tree_copy import Shrink
 from sweeper.training.task import Metric, Samples, Variations
+from sweeper.training.vision import timm_task as shared
+from sweeper.training.vision.colour import change_colours
 
 from .anchors import fit_anchors
 from .demo import write_demo_boxes
@@ -92,12 +92,12 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
     def write_demo_data(self, folder: Path) -> None:
         write_demo_boxes(folder)
 
-    def settle(self, data: DataIndex[BoxedImage], knobs: KnobValues) -> KnobValues:
+    def canonicalise(self, data: DataIndex[BoxedImage], knobs: KnobValues) -> KnobValues:
         if knobs["compile"] and knobs["randomize_input_shape_period"]:
             raise BadInputError(
                 "compile would start again for each size of randomize_input_shape_period."
             )
-        return super().settle(data, knobs)
+        return super().canonicalise(data, knobs)
 
     def relative_cost(self, knobs: KnobValues) -> float:
         return (shared.backbone_cost(knobs) + _NECK_COST) * shared.input_pixels(knobs)
@@ -112,8 +112,8 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
         ]
         return Variations(lighter, shared.larger_backbone(knobs))
 
-    def footage(self, item: BoxedImage, knobs: KnobValues, split: Split) -> Sequence[Footage]:
-        return [Footage(item.image, input_size(knobs))]
+    def media(self, item: BoxedImage, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
+        return [MediaSpec(item.image, input_size(knobs))]
 
     def shrinker(self, data: DataIndex[BoxedImage], shorter_side: int) -> Shrink:
         return box_shrinker(data, shorter_side)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sweeper.core.data_options import DataOptions
-from sweeper.data.names import split_named, telling_words
-from sweeper.data.notes import Notes
-from sweeper.data.split import GivenSplit
-from sweeper.data.tree import Found
+from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import split_named, telling_words
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.tree import Found
 
 from .annotations import Annotations, Entry
 from .formats import yolo

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from sweeper.core.data_options import DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import counted
-from sweeper.data.finder import ImageFinder
-from sweeper.data.names import MASK_WORDS, common_start, says_mask, words_of
-from sweeper.data.notes import Notes
-from sweeper.data.pairing import one_each
-from sweeper.data.tree import Found, Tree
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted
+from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.names import MASK_WORDS, common_start, says_mask, words_of
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.pairing import one_each
+from sweeper.data.layouts.tree import Found, Tree
 
 _NOT_CLASSES = frozenset(
     ("instance", "instances", "object", "vis", "visualization", "viz", "panoptic", "depth")

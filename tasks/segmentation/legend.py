@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import parse_integer
-from sweeper.core.text import read_text, some_of
-from sweeper.data.names import read_names
-from sweeper.data.table import MAX_BYTES, NoHeaderError, Row, read_table
-from sweeper.data.tree import Found
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text, some_of
+from sweeper.config.knobs import parse_integer
+from sweeper.data.layouts.names import read_names
+from sweeper.data.layouts.table import MAX_BYTES, CsvRow, NoHeaderError, read_table
+from sweeper.data.layouts.tree import Found
 
 _STEMS = (
     *("labelmap", "label_map", "label_colors", "label_colours", "colormap", "class_dict"),
@@ -71,7 +71,7 @@ def read_legend(file: Found) -> Legend | None:
     return legend
 
 
-def _table_rows(path: Path) -> list[Row]:
+def _table_rows(path: Path) -> list[CsvRow]:
     for required in (("name", "r", "g", "b"), ("name", "value")):
         try:
             return read_table(path, _COLUMNS, required).rows
@@ -80,7 +80,7 @@ def _table_rows(path: Path) -> list[Row]:
     return []
 
 
-def _text_rows(path: Path) -> list[Row]:
+def _text_rows(path: Path) -> list[CsvRow]:
     lines = enumerate(map(str.strip, read_text(path, MAX_BYTES).split("\n")), start=1)
     written = {f"{path}, line {at}": it for at, it in lines if it and not it.startswith("#")}
     for pattern in _LINES:
@@ -89,15 +89,15 @@ def _text_rows(path: Path) -> list[Row]:
             if odd := [where for where, match in matches.items() if not match]:
                 raise BadInputError(f"{odd[0]}: this line is not written as the others are.")
             return [
-                Row(where, {key: it.strip() for key, it in match.groupdict().items()})
+                CsvRow(where, {key: it.strip() for key, it in match.groupdict().items()})
                 for where, match in matches.items()
                 if match
             ]
     names = [it for it in read_names(path) if it != "__ignore__"]  # LabelMe's, for -1
-    return [Row(str(path), {"name": name}) for name in names]
+    return [CsvRow(str(path), {"name": name}) for name in names]
 
 
-def _whole(row: Row, column: str, most: int) -> int:
+def _whole(row: CsvRow, column: str, most: int) -> int:
     try:
         return parse_integer(row.cells.get(column, "").removesuffix(",0"), f"`{column}`", 0, most)
     except BadInputError as error:

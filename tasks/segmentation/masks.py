@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sweeper.data.image_file import ImageFile, opened_image
-from sweeper.data.images import is_deep, turned, turned_size
-from sweeper.data.source import Pixels, Size, UnreadableError
+from sweeper.data.media.image_file import ImageFile, opened_image
+from sweeper.data.media.images import is_deep, turned, turned_size
+from sweeper.data.media.source import Pixels, Size, UnreadableError
 
 VOID = 255  # as a class's number
 GREY = 0x010101  # a level times this is its colour

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sweeper.core.data_options import DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import parse_integer
-from sweeper.core.text import counted, some_of
-from sweeper.data.class_choice import choose_classes
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted, some_of
+from sweeper.config.data_options import DataOptions
+from sweeper.config.knobs import parse_integer
 from sweeper.data.index import DataRequest
-from sweeper.data.notes import Notes
+from sweeper.data.layouts.class_choice import choose_classes
+from sweeper.data.layouts.notes import Notes
 
 from ..spec_classes import SPEC_CLASSES, note_unfit
 from .legend import Legend

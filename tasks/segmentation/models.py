@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, nll_loss
 
-from sweeper.core.knobs import KnobValues
-from sweeper.training.encoder import Encoded, convolution
+from sweeper.config.knobs import KnobValues
+from sweeper.training.vision.encoder import Encoded, convolution
 
 from .masks import VOID
 

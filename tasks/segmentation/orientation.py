@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
-from sweeper.data.image_file import ImageFile
-from sweeper.data.images import DECODING_ERRORS, decode_image, turned
+from sweeper.data.media.image_file import ImageFile
+from sweeper.data.media.images import DECODING_ERRORS, decode_image, turned
 
 _SAME_SHAPE = 0.03
 _SAMPLE, _THUMBNAIL = 24, (48, 48)

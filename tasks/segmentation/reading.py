@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from sweeper.core.data_options import DataOption
-from sweeper.core.errors import BadInputError
-from sweeper.core.units import format_size
-from sweeper.data.class_choice import CLASS_OPTIONS, NAMES_OPTION
-from sweeper.data.image_file import ImageFile, open_image
-from sweeper.data.image_groups import GROUP_OPTION
-from sweeper.data.image_set import ImageItem, index_images, open_all, rarest
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import format_size
+from sweeper.config.data_options import DataOption
 from sweeper.data.index import DataIndex, DataRequest
-from sweeper.data.notes import Notes
-from sweeper.data.pairing import leave_out_unlabelled
-from sweeper.data.sides import sides_of
-from sweeper.data.source import UnreadableError
-from sweeper.data.split_lists import LIST_OPTIONS, listed_splits
-from sweeper.data.tree import PATH_OPTIONS, Found, Tree
+from sweeper.data.layouts.class_choice import CLASS_OPTIONS, NAMES_OPTION
+from sweeper.data.layouts.image_groups import GROUP_OPTION
+from sweeper.data.layouts.image_set import ImageItem, index_images, open_all, rarest
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.pairing import leave_out_unlabelled
+from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
+from sweeper.data.layouts.splits import sides_of
+from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
+from sweeper.data.media.image_file import ImageFile, open_image
+from sweeper.data.media.source import UnreadableError
 
 from ..spec_classes import SPEC_CLASSES
 from .finding import find_pairs

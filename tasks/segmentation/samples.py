@@ -4,26 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from sweeper.core.knobs import KnobValues
-from sweeper.data.geometry import FILL_GREY, cropped, draw_crop, draw_flips, flipped, input_size
+from sweeper.config.knobs import KnobValues
+from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, Split
-from sweeper.data.reader import PixelReader
-from sweeper.data.source import OWN_SIZE, Footage
-from sweeper.training.colour import draw_colour_jitter
+from sweeper.data.media.geometry import (
+    FILL_GREY,
+    cropped,
+    draw_crop,
+    draw_flips,
+    flipped,
+    input_size,
+)
+from sweeper.data.media.source import OWN_SIZE, MediaSpec
 from sweeper.training.task import Padded
+from sweeper.training.vision.colour import draw_colour_jitter
 
 from .masks import VOID
 from .reading import MaskedImage
 
 
-def footage_of(item: MaskedImage, knobs: KnobValues, split: Split) -> list[Footage]:
+def media_of(item: MaskedImage, knobs: KnobValues, split: Split) -> list[MediaSpec]:
     size = input_size(knobs)
     mask = (
-        Footage(item.mask, size)
+        MediaSpec(item.mask, size)
         if split == "train"
-        else Footage(item.mask, item.mask.size, OWN_SIZE)
+        else MediaSpec(item.mask, item.mask.size, OWN_SIZE)
     )
-    return [Footage(item.image, size), mask]
+    return [MediaSpec(item.image, size), mask]
 
 
 class MaskSamples:
@@ -45,8 +52,7 @@ class MaskSamples:
     def load(self, index: int, rng: np.random.Generator) -> tuple[Any, Any]:
         knobs = self._knobs
         pixels, mask = (
-            self._reader.read(it, [0])[0]
-            for it in footage_of(self._items[index], knobs, self._split)
+            self._reader.read(it, [0])[0] for it in media_of(self._items[index], knobs, self._split)
         )
         if self._split == "val":
             return pixels, (Padded(mask[..., 0], VOID), np.array(mask.shape[:2]))

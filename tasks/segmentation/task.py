@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from sweeper.core.knobs import Knob, KnobValues
-from sweeper.data.drawing import IGNORED_COLOUR, class_colour
+from sweeper.config.knobs import Knob, KnobValues
+from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, DataRequest, Split
-from sweeper.data.reader import PixelReader
-from sweeper.data.shrink import shrink_image, shrink_media
-from sweeper.data.source import Footage
-from sweeper.data.tree_copy import Shrink
-from sweeper.training import timm_task as shared
-from sweeper.training.colour import jittered
+from sweeper.data.media.drawing import IGNORED_COLOUR, class_colour
+from sweeper.data.media.source import MediaSpec
+from sweeper.data.resize.shrink import shrink_image, shrink_media
+from sweeper.data.resize.tree_copy import Shrink
 from sweeper.training.task import Metric, Samples, Variations
+from sweeper.training.vision import timm_task as shared
+from sweeper.training.vision.colour import jittered
 
 from ..shapes import CLASSES, scenes
 from .masks import VOID
 from .reading import DATA_OPTIONS, MaskedImage, read_masks
-from .samples import MaskSamples, footage_of
+from .samples import MaskSamples, media_of
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -93,8 +93,8 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
         ]
         return Variations(lighter, shared.larger_backbone(knobs))
 
-    def footage(self, item: MaskedImage, knobs: KnobValues, split: Split) -> Sequence[Footage]:
-        return footage_of(item, knobs, split)
+    def media(self, item: MaskedImage, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
+        return media_of(item, knobs, split)
 
     def shrinker(self, data: DataIndex[MaskedImage], shorter_side: int) -> Shrink:
         """What was not read keeps its size: it could be an image or a mask."""
@@ -111,7 +111,7 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
     def draw_labels(
         self, data: DataIndex[MaskedImage], item: MaskedImage, picture: Image.Image
     ) -> None:
-        mask = PixelReader().read(Footage(item.mask, picture.size), [0])[0, ..., 0]
+        mask = PixelReader().read(MediaSpec(item.mask, picture.size), [0])[0, ..., 0]
         colours = np.array([*map(class_colour, range(VOID)), IGNORED_COLOUR], np.uint8)
         opacity = np.where(mask == VOID, 255, round(255 * _MASK_OPACITY)).astype(np.uint8)
         picture.paste(Image.fromarray(colours[mask]), mask=Image.fromarray(opacity))

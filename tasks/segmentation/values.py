@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from sweeper.core.data_options import DataOptions
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import parse_integer
+from sweeper.base.errors import BadInputError
+from sweeper.config.data_options import DataOptions
+from sweeper.config.knobs import parse_integer
 
 from .legend import Legend
 from .masks import GREY, Census

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import some_of
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import some_of
 from sweeper.data.index import DataRequest
-from sweeper.data.names import plain
-from sweeper.data.notes import Notes
+from sweeper.data.layouts.names import plain
+from sweeper.data.layouts.notes import Notes
 
 from .masks import Census
 from .values import Kind, common_values, spelt

@@ -15,7 +15,7 @@ import pytest
 
 import sweeper
 from sweeper.api.sent_task import reference_to
-from sweeper.core import events
+from sweeper.state import events
 from tests.support import commands
 from tests.support.dataset_tasks import ByLoss
 

@@ -4,11 +4,11 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from sweeper.core.state import SweepState
-from sweeper.core.units import format_duration
+from sweeper.base.units import format_duration
 from sweeper.report.files import result_files
 from sweeper.report.full_run import full_run
 from sweeper.report.recommendation import default_pick
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 from tests.browser.conftest import LAPTOP
 from tests.support.commands import EXAMPLE

@@ -52,7 +52,10 @@ def test_bad_input_gets_one_line_and_changes_nothing(tmp_path, arguments, compla
     [
         ("sweeper.cli.app", "pydantic numpy rich torch ray optuna mlflow"),
         ("sweeper.cli.views, sweeper.cli.progress", "torch ray optuna mlflow matplotlib"),
-        ("sweeper.sweep.train, sweeper.sweep.diagnose, sweeper.trial.child", "ray optuna mlflow"),
+        (
+            "sweeper.tools.train.run, sweeper.tools.diagnose.run, sweeper.worker.child",
+            "ray optuna mlflow",
+        ),
         ("sweeper.sweep.run, sweeper_tasks.action_recognition", "torch ray optuna mlflow"),
     ],
 )

@@ -11,9 +11,9 @@ import pytest
 from sweeper.cli.progress import progress_on
 from sweeper.cli.terminal import Terminal, _Stream, terminal
 from sweeper.cli.views import print_outcome
+from sweeper.results.sweep import Sweep
 from sweeper.store.folder import SweepFolder
-from sweeper.sweep.results import Sweep
-from sweeper.trial.job import Progress
+from sweeper.worker.job import Progress
 from tests.support.made_up import listed_sweep
 from tests.support.simulation import Simulation, Truth
 

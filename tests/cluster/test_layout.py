@@ -1,9 +1,9 @@
 import pytest
 
+from sweeper.base.errors import BadInputError
 from sweeper.cluster.layout import NodeFacts, lay_out, working_members
 from sweeper.cluster.remote import Member
-from sweeper.core.errors import BadInputError
-from sweeper.core.hardware import Gpu
+from sweeper.state.hardware import Gpu
 
 HEAD, SMALL, LARGE, OLD = (
     Member(name, name, cpus, gpus)

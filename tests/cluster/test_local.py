@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from sweeper.base.errors import SweeperError
 from sweeper.cluster.local import local_ray
-from sweeper.core.errors import SweeperError
 from tests.support.commands import TOY, assert_nothing_left, finish, start
 
 # Ray's own limit of 30 seconds cannot be set, and no test should load a machine that hard.

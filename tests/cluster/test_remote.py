@@ -12,8 +12,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from sweeper.core.events import EpochFinished, JobEnded, JobStarted, NodeLost
-from sweeper.core.files import scratch_folder
+from sweeper.base.files import scratch_folder
+from sweeper.state.events import EpochFinished, JobEnded, JobStarted, NodeLost
 from tests.support import commands
 from tests.support.commands import (
     PROGRAM,

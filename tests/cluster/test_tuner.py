@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from sweeper.core.events import EpochFinished, JobEnded
+from sweeper.state.events import EpochFinished, JobEnded
 from tests.support.commands import TOY, assert_nothing_left, events_of, sets, sweeper_json
 
 # As when Ray's memory monitor strikes: an error leaves Tune's own loop.

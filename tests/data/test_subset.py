@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeper.core.plan import Portions, kept_in_all
+from sweeper.config.plan import Portions, kept_in_all
 from sweeper.data.index import DataIndex, Item
 from sweeper.data.subset import confirming_part, search_part
 

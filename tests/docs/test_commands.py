@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.sweep.request import SweepRequest
-from sweeper.sweep.settings import read_settings
 from sweeper.training.registry import task_names
+from sweeper.workload.request import SweepRequest
+from sweeper.workload.settings import read_settings
 from tests.docs.manual import PAGES, commands, name_of, parse
 from tests.docs.workplace import add_sweeps, write_workplace
 from tests.support.commands import SWEEPER, finish, start

@@ -1,11 +1,11 @@
 import pytest
 import yaml
 
-from sweeper.core.loading import CacheSettings
-from sweeper.core.sweep_file import parse_assignments
-from sweeper.sweep.request import SweepRequest
-from sweeper.sweep.settings import read_settings
-from sweeper.sweep.train_setup import read_config
+from sweeper.config.loading import CacheSettings
+from sweeper.config.sweep_file import parse_assignments
+from sweeper.tools.train.setup import read_config
+from sweeper.workload.request import SweepRequest
+from sweeper.workload.settings import read_settings
 from tests.docs.manual import PAGES, blocks, name_of
 
 SHOWN = [pytest.param(text, id=name_of(page)) for page in PAGES for text in blocks(page, "yaml")]

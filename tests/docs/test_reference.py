@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sweeper.core.sweep_file import KEYS
+from sweeper.config.sweep_file import KEYS
 from sweeper.training.registry import load_task, task_names
 from tests.docs.manual import CLI, PAGES, ROOT
 

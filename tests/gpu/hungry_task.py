@@ -1,6 +1,6 @@
 """The toy task, with a model that really allocates GPU memory."""
 
-from sweeper.core.knobs import Knob
+from sweeper.config.knobs import Knob
 from tests.support.toy_task import ToyTask
 
 

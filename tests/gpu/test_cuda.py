@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from sweeper.data.index import DataRequest
-from sweeper.monitor.nvml import GpuSampler
-from sweeper.sweep.space import default_values
+from sweeper.system.nvml import GpuSampler
 from sweeper.training import loop
+from sweeper.training.profiling.timing import probe, time_pass
 from sweeper.training.registry import load_task, task_names
-from sweeper.training.timing import probe, time_pass
+from sweeper.workload.space import default_values
 from tests.support.commands import TOY, sets, sweeper, sweeper_json
 
 pytestmark = pytest.mark.gpu
@@ -23,7 +23,7 @@ def new_trainer(name, folder, epochs=8, **knobs):
     task = load_task(name)
     task.write_demo_data(folder)
     data = task.read_data(DataRequest(folder))
-    knobs = task.settle(data, default_values(task, data) | task.quick_knobs | knobs)
+    knobs = task.canonicalise(data, default_values(task, data) | task.quick_knobs | knobs)
     return loop.Trainer(task, data, knobs, epochs=epochs, seed=0, device=DEVICE)
 
 

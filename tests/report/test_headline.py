@@ -4,18 +4,18 @@ import re
 
 import pytest
 
-from sweeper.core import events
-from sweeper.core.front import Wishes
-from sweeper.core.space import Choice
-from sweeper.core.spec import NO_AMP_NOTICE
+from sweeper.config.space import Choice
+from sweeper.config.spec import NO_AMP_NOTICE
 from sweeper.report.answer import figures_of, resume_command
-from sweeper.report.document import recommendation_document, sweep_document
 from sweeper.report.files import result_files
 from sweeper.report.hypervolume import growth_of
-from sweeper.report.pareto import pareto_plot
+from sweeper.report.outputs.document import recommendation_document, sweep_document
+from sweeper.report.outputs.trial_config import config_of
+from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import default_recommendation, recommend
 from sweeper.report.summary import trial_rows, untrained_values
-from sweeper.report.trial_config import config_of
+from sweeper.state import events
+from sweeper.state.front import PickCriteria
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.labels import description
 from tests.support.scripted import Scripted
@@ -76,8 +76,8 @@ def test_only_the_picks_stated_figures_are_corrected(tmp_path):
     assert facts["metric_gain"] < -0.01
     assert facts["metric_gain"] == pytest.approx(sum(facts["metric_gain_interval"]) / 2)
     assert facts["fidelity"] == {"data_fraction": 0.15, "train_items": 150, "epochs": 12}
-    assert recommend(state, Wishes(), trial=1).score.value == facts["metric"]
-    assert recommend(state, Wishes(), trial=2).score.value == 0.5
+    assert recommend(state, PickCriteria(), trial=1).score.value == facts["metric"]
+    assert recommend(state, PickCriteria(), trial=2).score.value == 0.5
 
 
 def test_claims_follow_the_intervals():
@@ -142,7 +142,7 @@ def test_a_run_that_was_never_repeated_is_not_counted_or_averaged():
         "0.790 (2)",
         "0.500",
     ]
-    assert "is from one run" in " ".join(recommend(state, Wishes(), trial=0).reasons)
+    assert "is from one run" in " ".join(recommend(state, PickCriteria(), trial=0).reasons)
 
 
 def test_the_closest_rival_is_named_first():
@@ -182,7 +182,7 @@ def test_a_lucky_first_run_is_left_off_the_front_and_asks_for_budget():
     assert "the best top1 that held up (0.800" in said(state)
     assert trial_rows(state, state.trials)[3].roles == "unconfirmed"
     assert "of the leaders, trial 3 went unconfirmed" in growth_of(state).verdict
-    assert recommend(state, Wishes(None, min_metric=0.83)).pick.trial.number == 3
+    assert recommend(state, PickCriteria(None, min_metric=0.83)).pick.trial.number == 3
 
 
 def test_more_budget_is_advised_for_a_listed_value_that_was_never_trained():

@@ -6,20 +6,20 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from sweeper.base.errors import BadInputError
 from sweeper.cli.train_view import print_training
-from sweeper.core import events
-from sweeper.core.config import format_config, open_config, parse_config
-from sweeper.core.errors import BadInputError
-from sweeper.core.front import default_pick
-from sweeper.core.plan import Fidelity, Plan, Portions
-from sweeper.core.trial import Retraining
-from sweeper.report.repeat import repeating_file
-from sweeper.report.trial_config import config_of
-from sweeper.store.training_folder import TrainingFolder
-from sweeper.sweep.observer import Observer
-from sweeper.sweep.request import TrainRequest
-from sweeper.sweep.train import SweepResult, Training
-from sweeper.sweep.train_setup import set_up_training
+from sweeper.config.config_file import format_config, open_config, parse_config
+from sweeper.config.plan import Fidelity, Plan, Portions
+from sweeper.report.outputs.repeat import repeating_file
+from sweeper.report.outputs.trial_config import config_of
+from sweeper.state import events
+from sweeper.state.front import default_pick
+from sweeper.state.trial import Retraining
+from sweeper.tools.train.folder import TrainingFolder
+from sweeper.tools.train.run import SweepResult, Training
+from sweeper.tools.train.setup import set_up_training
+from sweeper.workload.observer import Observer
+from sweeper.workload.request import TrainRequest
 from tests.support.commands import TOY
 from tests.support.made_up import listed_sweep
 from tests.support.simulation import KNOBS, Truth, make_epoch

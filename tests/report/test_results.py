@@ -2,13 +2,13 @@ import csv
 
 import pytest
 
-from sweeper.core.config import open_config, parse_config
-from sweeper.core.errors import BadInputError, SweeperError
-from sweeper.core.front import Wishes, shown_front
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.config.config_file import open_config, parse_config
 from sweeper.report.files import as_csv, result_files
-from sweeper.report.pareto import pareto_plot
+from sweeper.report.outputs.trial_config import config_of
+from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import default_pick, recommend
-from sweeper.report.trial_config import config_of
+from sweeper.state.front import PickCriteria, shown_front
 from sweeper.store.folder import SweepFolder
 from tests.support.simulation import KNOBS, Simulation, Truth
 
@@ -35,7 +35,7 @@ def sweep_with(*results, **options):
     ],
 )
 def test_the_pick_is_compared_honestly(results, said, beats_baseline):
-    recommendation = recommend(sweep_with(*results), Wishes())
+    recommendation = recommend(sweep_with(*results), PickCriteria())
     assert said in " ".join(recommendation.reasons)
     assert recommendation.beats_baseline is beats_baseline
 
@@ -43,26 +43,26 @@ def test_the_pick_is_compared_honestly(results, said, beats_baseline):
 def test_a_baseline_that_ran_out_of_ram_is_sent_to_diagnose():
     simulation = Simulation("{size: [1, 2]}", baseline={"size": 2})
     state = simulation.run(lambda it: Truth(3, 0.8, failure="host_oom" if it["size"] > 1 else None))
-    assert "says how much RAM it needs" in " ".join(recommend(state, Wishes()).reasons)
+    assert "says how much RAM it needs" in " ".join(recommend(state, PickCriteria()).reasons)
 
 
 def test_a_faster_but_much_worse_trial_does_not_beat_the_baseline():
     state = sweep_with(Truth(8, 0.9), Truth(2, 0.3), Truth(4, 0.95))
-    assert recommend(state, Wishes(None, min_metric=0.1)).beats_baseline is False
-    assert recommend(state, Wishes(), trial=0).headline.startswith("It is your baseline")
+    assert recommend(state, PickCriteria(None, min_metric=0.1)).beats_baseline is False
+    assert recommend(state, PickCriteria(), trial=0).headline.startswith("It is your baseline")
 
 
 def test_only_a_finished_trial_can_be_named():
     state = sweep_with(Truth(1, 0, failure="hung"), Truth(3, 0.8))
     with pytest.raises(SweeperError, match="trial 0 is hung"):
-        recommend(state, Wishes(), trial=0)
+        recommend(state, PickCriteria(), trial=0)
     with pytest.raises(BadInputError, match="no trial -1"):
-        recommend(state, Wishes(), trial=-1)
+        recommend(state, PickCriteria(), trial=-1)
 
 
 def test_a_percentage_is_not_taken_for_an_accuracy():
     with pytest.raises(BadInputError, match="for 70%"):
-        recommend(sweep_with(Truth(3, 0.8)), Wishes(min_metric=70))
+        recommend(sweep_with(Truth(3, 0.8)), PickCriteria(min_metric=70))
 
 
 def test_a_written_config_reads_back(tmp_path):
@@ -103,20 +103,22 @@ def test_the_time_axis_always_has_a_few_ticks(times_s):
 @pytest.mark.parametrize(("curve", "is_said"), [((0.2, 0.5), True), ((0.7, 0.79), False)])
 def test_curves_that_still_rise_are_pointed_out(curve, is_said):
     state = sweep_with(Truth(8, 0.8, curve=curve), Truth(2, 0.795, curve=curve))
-    assert ("still rise steeply" in " ".join(recommend(state, Wishes()).reasons)) == is_said
+    assert ("still rise steeply" in " ".join(recommend(state, PickCriteria()).reasons)) == is_said
 
 
 @pytest.mark.parametrize(("metric", "is_said"), [(0.79, True), (0.4, False)])
 def test_picks_that_cannot_be_told_apart_are_pointed_out(metric, is_said):
     results = Truth(8, 0.8, seed_noise=0.02), Truth(2, metric, seed_noise=0.02)
-    reasons = " ".join(recommend(sweep_with(*results, fresh_seeds=3), Wishes(), trial=1).reasons)
+    reasons = " ".join(
+        recommend(sweep_with(*results, fresh_seeds=3), PickCriteria(), trial=1).reasons
+    )
     assert ("cannot be told apart" in reasons) == is_said
 
 
 @pytest.mark.parametrize(("val", "said"), [(300, "that it was selected on"), (900, "did not use")])
 def test_scores_are_labelled_by_the_samples_behind_them(val, said):
     state = sweep_with(Truth(8, 0.5), Truth(2, 0.8), fresh_seeds=3, sizes=(10, val))
-    assert said in " ".join(recommend(state, Wishes()).reasons)
+    assert said in " ".join(recommend(state, PickCriteria()).reasons)
 
 
 def test_names_and_values_stay_text_in_a_spreadsheet():
@@ -125,6 +127,6 @@ def test_names_and_values_stay_text_in_a_spreadsheet():
 
 def test_a_baseline_that_is_the_pick_comes_with_the_next_faster_choice():
     state = sweep_with(Truth(8, 0.8), Truth(4, 0.7), Truth(3.99, 0.5), fresh_seeds=3)
-    said = " ".join(recommend(state, Wishes()).context)
+    said = " ".join(recommend(state, PickCriteria()).context)
     assert "2.0× as fast as your baseline, loses 0.100" in said
     assert [point.metric for point in shown_front(state)] == pytest.approx([0.7, 0.8])

@@ -7,21 +7,21 @@ import pytest
 import yaml
 from optuna._hypervolume import compute_hypervolume
 
-from sweeper.core.config import open_config, parse_config
-from sweeper.core.front import front_of, points_of
-from sweeper.core.price import parse_prices
-from sweeper.core.spec import Limits
+from sweeper.config.config_file import open_config, parse_config
+from sweeper.config.price import parse_prices
+from sweeper.config.spec import Limits
 from sweeper.report.answer import figures_of, resume_command
 from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of, hypervolume
+from sweeper.report.outputs.repeat import repeating_file
+from sweeper.report.outputs.trial_config import bare_config
 from sweeper.report.page.bars import memory_bars
 from sweeper.report.page.configs import trial_configs
-from sweeper.report.pareto import pareto_plot
+from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import default_recommendation
-from sweeper.report.repeat import repeating_file
 from sweeper.report.summary import front_trials
-from sweeper.report.trial_config import bare_config
+from sweeper.state.front import front_of, points_of
 from sweeper.store.folder import SweepFolder
 from tests.support.made_up import SPACE, drawn, listed_sweep, noisy_truth, troubled_truth
 from tests.support.simulation import KNOBS, Simulation, Truth

@@ -7,14 +7,15 @@ from pathlib import Path
 import optuna
 import pytest
 
-from sweeper.core import events
-from sweeper.core.front import front_of, points_of
-from sweeper.core.knobs import identity
-from sweeper.core.spec import Limits
+from sweeper.base.record import updated
+from sweeper.config.knobs import identity
+from sweeper.config.spec import Limits
 from sweeper.report.recommendation import default_pick
 from sweeper.search.crashes import common_crash
 from sweeper.search.rules import Rules
 from sweeper.search.study import StudyCopy
+from sweeper.state import events
+from sweeper.state.front import front_of, points_of
 from tests.support.simulation import KNOBS, Simulation, Truth, hardware, usual_truth
 
 WIDE = "{frames: [1, 2, 4, 8, 16], size: [1, 4, 16, 64], lr: {low: 1e-4, high: 1, log: true}}"
@@ -34,10 +35,10 @@ def test_a_small_space_is_used_up_once_and_the_sweep_ends_early():
 
 
 def test_knobs_without_effect_make_no_new_trial():
-    def settle(knobs):
+    def canonicalise(knobs):
         return None if knobs["size"] == 3 else knobs | {"frames": 1}
 
-    state = Simulation("{frames: [1, 2, 3], size: [1, 2, 3]}").run(rules=Rules(KNOBS, settle))
+    state = Simulation("{frames: [1, 2, 3], size: [1, 2, 3]}").run(rules=Rules(KNOBS, canonicalise))
     assert sorted(trial.knobs["size"] for trial in state.trials) == [1, 2]
 
 
@@ -204,8 +205,8 @@ def test_added_time_goes_first_to_the_trials_that_the_budget_cut_off():
 
 def test_a_file_of_the_data_that_is_gone_ends_the_sweep_at_the_first_crash():
     state = Simulation(WIDE, trials=1).run(lambda _: Truth(1, 0, failure="crashed"))
-    data = state.spec.data.model_copy(update={"path": Path("/videos")})
-    state.spec = state.spec.model_copy(update={"data": data})
+    data = updated(state.spec.data, path=Path("/videos"))
+    state.spec = updated(state.spec, data=data)
     assert common_crash(state) is None
     cause = "FileNotFoundError: [Errno 2] No such file or directory: '/videos/a/b.mp4'"
     state.crashes[-1] = replace(state.crashes[-1], cause=cause)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.core.config import open_config, parse_config
-from sweeper.core.errors import BadInputError
-from sweeper.core.files import atomic_write
-from sweeper.core.front import Wishes
-from sweeper.report.document import sweep_document
+from sweeper.base.errors import BadInputError
+from sweeper.base.files import atomic_write
+from sweeper.config.config_file import open_config, parse_config
+from sweeper.report.outputs.document import sweep_document
+from sweeper.report.outputs.trial_config import config_of
 from sweeper.report.recommendation import recommend
-from sweeper.report.trial_config import config_of
+from sweeper.state.front import PickCriteria
 from sweeper.store.folder import SweepFolder, find_sweep
 from sweeper.training.registry import load_task
 
@@ -51,7 +51,7 @@ def assert_contains(found, expected):
 def test_a_config_of_format_1_opens_whole(folder):
     state, knobs = folder.read_state(), load_task("action_recognition").all_knobs
     stored = parse_config(open_config(folder.recommended), "action_recognition", knobs)
-    assert stored == config_of(state, "sweep", recommend(state, Wishes()).pick)
+    assert stored == config_of(state, "sweep", recommend(state, PickCriteria()).pick)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 """A small simulated sweep over frames, size and batch size, with half-hour baseline epochs."""
 
-from sweeper.core.knobs import Knob
-from sweeper.core.space import Space
-from sweeper.core.sweep_file import parse_domains
-from sweeper.core.yaml_tree import parse_yaml
+from sweeper.base.yaml_tree import parse_yaml
+from sweeper.config.knobs import Knob
+from sweeper.config.space import Space
+from sweeper.config.sweep_file import parse_domains
 from sweeper.search.rules import Rules
 from tests.support.simulation import Simulation, Truth
 

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from sweeper.data.reader import PixelReader
-from sweeper.data.source import Footage
+from sweeper.data.cache.reader import PixelReader
+from sweeper.data.media.source import MediaSpec
 
 CLASSES = ("left", "right")
 
@@ -35,4 +35,4 @@ def write_frame_set(root, size, *, train, val, frames, suffix=".png"):
 
 
 def decoded(source, frames, size):
-    return PixelReader().read(Footage(source, size), list(frames))
+    return PixelReader().read(MediaSpec(source, size), list(frames))

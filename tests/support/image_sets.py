@@ -6,9 +6,9 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from sweeper.core.data_options import parse_given_options
-from sweeper.sweep.data import read_data
+from sweeper.config.data_options import parse_given_options
 from sweeper.training.registry import load_task
+from sweeper.workload.data import read_data
 
 SIZE = 40, 20
 BOX = 4, 2, 20, 10

@@ -4,8 +4,8 @@ import itertools
 import math
 import random
 
-from sweeper.core import events
-from sweeper.search.order import Order
+from sweeper.search.job_request import JobRequest
+from sweeper.state import events
 from tests.support.simulation import Simulation, Truth, usual_truth
 
 SPACE = "{frames: [3, 8, 32], size: [1, 2, 4], lr: {low: 1e-4, high: 1e-1, log: true}}"
@@ -21,10 +21,10 @@ class Listed:
     def decide(self, state, left_s):
         last = state.trials[-1] if state.trials else None
         if last and not last.readings and not last.has_failed:
-            return Order(last.number, "probe", 1.0)
+            return JobRequest(last.number, "probe", 1.0)
         if last and last.status == "probed":
             is_cut = self._stop_every and last.number % self._stop_every == 1
-            return Order(last.number, "train", last_epoch=1 if is_cut else state.epochs)
+            return JobRequest(last.number, "train", last_epoch=1 if is_cut else state.epochs)
         if len(state.trials) == len(self._trials):
             return events.RunEnded(ending="trials")
         knobs = state.spec.baseline | self._trials[len(state.trials)]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sweeper.core import events
-from sweeper.core.plan import Fidelity, Plan, Portions
-from sweeper.core.space import Choice
+from sweeper.config.plan import Fidelity, Plan, Portions
+from sweeper.config.space import Choice
+from sweeper.state import events
 from tests.support.simulation import Simulation, make_epoch
 
 TRAIN_ITEMS, HIGHER_SEED = 1000, 2000

@@ -5,18 +5,19 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sweeper.core import events
-from sweeper.core.hardware import Hardware, Node
-from sweeper.core.knobs import Knob
-from sweeper.core.loading import CacheForecast
-from sweeper.core.space import Space, fixed
-from sweeper.core.spec import DataSummary, SweepSpec
-from sweeper.core.state import SweepState
-from sweeper.core.sweep_file import parse_domains
-from sweeper.core.yaml_tree import parse_yaml
-from sweeper.search.order import Order
+from sweeper.base.record import updated
+from sweeper.base.yaml_tree import parse_yaml
+from sweeper.config.knobs import Knob
+from sweeper.config.loading import CacheForecast
+from sweeper.config.space import Space, fixed
+from sweeper.config.spec import DataSummary, SweepSpec
+from sweeper.config.sweep_file import parse_domains
+from sweeper.search.job_request import JobRequest
 from sweeper.search.planner import Planner
 from sweeper.search.rules import Rules
+from sweeper.state import events
+from sweeper.state.hardware import Hardware, Node
+from sweeper.state.sweep import SweepState
 
 KNOBS = {
     knob.name: knob
@@ -76,7 +77,7 @@ def cluster(*nodes):
         Node(name=f"n{at}", host=f"n{at}", cpu_name=name, slots=hardware(slots).slots)
         for at, (slots, name) in enumerate(nodes)
     )
-    return hardware(*nodes[0]).model_copy(update={"nodes": made})
+    return updated(hardware(*nodes[0]), nodes=made)
 
 
 def _shared_out(items, classes):
@@ -143,7 +144,7 @@ class Simulation:
         while not state.ended:
             is_free = any(state.free_slots(node) for node in state.nodes)
             decision = planner.decide(state, state.budget_s - self.now) if is_free else None
-            if isinstance(decision, Order):
+            if isinstance(decision, JobRequest):
                 job = state.job_count
                 self.record(decision.started_as(job))
                 for step, (after_s, event) in enumerate(self._outcome(job, decision, truth)):

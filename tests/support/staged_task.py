@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sweeper_tasks.action_recognition import ActionRecognition
 
-from sweeper.core.knobs import Knob
-from sweeper.data.frames import FrameFolder
+from sweeper.config.knobs import Knob
+from sweeper.data.media.frames import FrameFolder
 from sweeper.training.task import Variations
 
 FILE_LATENCY_S = 0.02

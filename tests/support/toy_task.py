@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sweeper.core.knobs import Knob
+from sweeper.config.knobs import Knob
 from sweeper.data.index import DataIndex, Item
 from sweeper.training.task import ClassificationTask
 

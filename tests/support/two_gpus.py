@@ -1,8 +1,9 @@
 """`sweeper` on a machine that declares two GPUs. Ray hands them out; the CPU does the sums."""
 
+from sweeper.base.record import updated
 from sweeper.cli import main
-from sweeper.core.hardware import Gpu
-from sweeper.trial import hardware
+from sweeper.state.hardware import Gpu
+from sweeper.worker import hardware
 
 GPUS = (
     Gpu(visible_as="5", uuid="GPU-aaaa", name="Tesla V100", memory_bytes=2**34),
@@ -12,7 +13,7 @@ GPUS = (
 
 def declared_hardware(*_, find_hardware=hardware.find_hardware, **__):
     slots = hardware.share_out(hardware.usable_cores(), len(GPUS))
-    return find_hardware(gpus=0).model_copy(update={"gpus": GPUS, "slots": slots})
+    return updated(find_hardware(gpus=0), gpus=GPUS, slots=slots)
 
 
 hardware.find_hardware = declared_hardware

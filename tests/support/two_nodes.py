@@ -4,8 +4,8 @@ import os
 import sys
 
 from sweeper.cluster.environment import patch_ray
-from sweeper.cluster.janitor import janitor
 from sweeper.cluster.local import PRIVATE_ENVIRONMENT
+from sweeper.cluster.reaper import reaper
 
 os.environ.update(PRIVATE_ENVIRONMENT)
 
@@ -28,5 +28,5 @@ def serve(scratch):
     cluster.shutdown()
 
 
-with janitor(sys.argv[1]):
+with reaper(sys.argv[1]):
     serve(sys.argv[1])

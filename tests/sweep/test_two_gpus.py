@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sweeper.core.events import EpochFinished, JobStarted
+from sweeper.state.events import EpochFinished, JobStarted
 from tests.support.commands import SUPPORT, TOY, events_of, sets, sweeper_json
 
 

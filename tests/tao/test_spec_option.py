@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
 from sweeper.data.stored_index import load_index
-from sweeper.sweep import tao_gains
-from sweeper.sweep.observer import Observer
-from sweeper.sweep.prepare import prepare_copy
-from sweeper.sweep.request import PrepareRequest, SubjectRequest, SweepRequest
-from sweeper.sweep.settings import read_settings
-from sweeper.sweep.subject import read_subject
 from sweeper.tao.data import data_paths
 from sweeper.tao.spec import read_spec
+from sweeper.tools.diagnose import tao_gains
+from sweeper.tools.prepare.run import prepare_copy
+from sweeper.workload.loading import read_workload
+from sweeper.workload.observer import Observer
+from sweeper.workload.request import PrepareRequest, SweepRequest, WorkloadRequest
+from sweeper.workload.settings import read_settings
 from tests.support.commands import sets, sweeper, sweeper_json
 from tests.support.image_sets import kitti, picture, save, write
 from tests.tao.specs import ACTION, DETECTNET, TINY, UNET, spec_at
@@ -76,7 +77,7 @@ CASES = {
 
 
 def request_for(spec, **more):
-    return SubjectRequest(spec.network.task, tao_spec=spec.document.path, **more)
+    return WorkloadRequest(spec.network.task, tao_spec=spec.document.path, **more)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -94,28 +95,31 @@ def test_the_spec_and_that_of_a_prepared_copy_name_the_data(tmp_path, mounted, c
     new = read_spec(copy.spec)
     assert (data_paths(new)[0].written, new.knobs) == (f"/data/small{first_path}", spec.knobs)
     for it, size in ((spec, SIZE), (new, (160, 80))):
-        subject = read_subject(request_for(it), listener := Listener())
+        workload = read_workload(request_for(it), listener := Listener())
         assert "not TAO's" in listener.told and "Not modelled" in listener.told
-        data, knobs = subject.data, subject.task.settle(subject.data, subject.config.knobs)
+        data, knobs = (
+            workload.data,
+            workload.task.canonicalise(workload.data, workload.config.knobs),
+        )
         assert ((len(data.train), len(data.val)), data.classes) == (counts, classes)
-        assert subject.task.footage(data.val[0], knobs, "train")[0].source.size == size
+        assert workload.task.media(data.val[0], knobs, "train")[0].source.size == size
         assert (knobs["batch_size"], knobs["cache"]) == (spec.knobs["batch_size"], False)
 
 
 def test_mask_values_are_merged_as_in_tao(tmp_path, mounted):
     write_masks(mounted)
-    data = read_subject(request_for(spec_at(tmp_path, UNET)), Observer()).data
+    data = read_workload(request_for(spec_at(tmp_path, UNET)), Observer()).data
     assert data.val[0].class_counts(data.classes) == {"ground": 100 * 320, "person": 60 * 320}
 
 
 def test_data_overrides_the_paths(tmp_path):
     spec = spec_at(tmp_path, ACTION)
     with pytest.raises(BadInputError, match=r"line 9: /data/first .* does not exist. Pass --data"):
-        read_subject(request_for(spec), Observer())
+        read_workload(request_for(spec), Observer())
     write_videos(moved := tmp_path / "moved")
-    assert len(read_subject(request_for(spec, data=moved), Observer()).data.val) == 4
+    assert len(read_workload(request_for(spec, data=moved), Observer()).data.val) == 4
     other = spec_at(tmp_path, ACTION.replace("wave", "run").replace("jump", "sit"))
-    data = read_subject(request_for(other, data=moved / "first"), Observer()).data
+    data = read_workload(request_for(other, data=moved / "first"), Observer()).data
     assert len(data.classes) == 3 and "do not fit this data" in data.problems[0]
 
 
@@ -135,18 +139,18 @@ def test_the_default_search_is_what_the_spec_can_say(tmp_path, mounted):
 @pytest.mark.slow
 def test_only_the_resized_timing_reads_the_resized_sample(tmp_path, mounted, monkeypatch):
     write_videos(mounted)
-    subject, is_original = read_subject(request_for(spec_at(tmp_path, ACTION)), Observer()), []
+    workload, is_original = read_workload(request_for(spec_at(tmp_path, ACTION)), Observer()), []
 
     class Noting(tao_gains.Prober):
         def run(self, *args):
-            is_original.append(load_index(self._job.data_index).train[0] in subject.data.train)
+            is_original.append(load_index(self._job.data_index).train[0] in workload.data.train)
             return super().run(*args)
 
     monkeypatch.setattr(tao_gains, "Prober", Noting)
     small = {"backbone": "test_resnet", "pretrained": False, "input_type": "2d", "workers": 0}
-    config = subject.config.model_copy(update={"knobs": subject.config.knobs | small})
-    tao_gains.note_gains(subject, config, None, listener := Listener())
-    assert "not timed" not in listener.told
+    config = updated(workload.config, knobs=workload.config.knobs | small)
+    tao_gains.note_gains(workload, config, None, listener := Listener())
+    assert "items in RAM" in listener.told and "not timed" not in listener.told
     assert is_original == [True, True, False, True]
 
 
@@ -163,7 +167,7 @@ def test_from_a_spec_to_a_pick_and_back(tmp_path, mounted):
     trials, notes = shown["trials"], " ".join(shown["notes"])
     assert trials[0]["knobs"]["rgb_seq_length"] == 8
     assert not any(it["knobs"]["cache"] for it in trials)
-    assert "not TAO's" in notes and "items in RAM" in notes and "not timed" not in notes
+    assert "not TAO's" in notes and "`sweeper diagnose --spec` measures" in notes
     done = sweeper("tao", "apply", "spec.txt", "--from", "sweep", "-o", "new.yaml", cwd=tmp_path)
     assert "no setting for" in done.stdout and "backbone=test_resnet" in done.stdout
     pick, new = trials[shown["recommended"]]["knobs"], read_spec(tmp_path / "new.yaml").knobs

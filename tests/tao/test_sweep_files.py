@@ -7,18 +7,19 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.events import EpochFinished, JobEnded
-from sweeper.sweep.request import SweepRequest
-from sweeper.sweep.settings import read_settings
+from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
+from sweeper.state.events import EpochFinished, JobEnded
 from sweeper.tao.mounts import Mounts, read_mounts
 from sweeper.tao.networks import NETWORKS
 from sweeper.tao.spec import read_spec
 from sweeper.tao.sweep_files import sweep_file_for
-from sweeper.trial.job import CommandRun
-from sweeper.trial.launcher import Launcher
-from sweeper.trial.supervisor import Supervisor
-from tests.command.test_jobs import new_job
+from sweeper.worker.job import CommandRun
+from sweeper.worker.launcher import Launcher
+from sweeper.worker.supervisor import Supervisor
+from sweeper.workload.request import SweepRequest
+from sweeper.workload.settings import read_settings
+from tests.script.test_jobs import new_job
 from tests.support.commands import sweeper, sweeper_json
 from tests.tao.specs import BY_NETWORK, DETECTNET, OLD_ACTION, spec_at
 
@@ -75,7 +76,7 @@ def test_a_trial_renders_its_spec_and_its_lines_are_read(launcher, tmp_path, mou
     settings = settings_for(spec_at(folder, text), tmp_path, image)
     knobs = settings.baseline | {"batch_size": 60, "input_size": 256, "gpus_per_trial": 1}
     run = CommandRun(command=settings.task.command, trial_dir=tmp_path / "trial")
-    job = new_job(tmp_path, ("",), knobs=knobs).model_copy(update={"run": run})
+    job = updated(new_job(tmp_path, ("",), knobs=knobs), run=run)
     supervisor, reports = Supervisor(job, launcher), []
     while not reports or not isinstance(reports[-1], JobEnded):
         reports += supervisor.reports(1)

@@ -7,7 +7,7 @@ from PIL import Image
 from sweeper_tasks.action_recognition.demo import write_video
 from sweeper_tasks.action_recognition.reading import read_clips
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 from sweeper.data.index import DataRequest
 
 CLASSES, PEOPLE = ("jump", "wavé"), ("ann", "bob", "cy", "di")

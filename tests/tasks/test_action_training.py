@@ -7,15 +7,15 @@ from sweeper_tasks.action_recognition.models import ClipClassifier
 from sweeper_tasks.action_recognition.samples import frame_indices
 from torchvision.models import get_model
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.loading import CacheSettings
-from sweeper.sweep.cache import cache_access
-from sweeper.sweep.data import read_data
-from sweeper.sweep.weights import gather_weights
-from sweeper.training.colour import change_colours, draw_colour_change
+from sweeper.base.errors import BadInputError
+from sweeper.config.loading import CacheSettings
+from sweeper.training.cache_plan import CachePlan
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task
-from sweeper.training.supply import Supply
+from sweeper.training.vision.colour import change_colours, draw_colour_change
+from sweeper.workload.cache import cache_access
+from sweeper.workload.data import read_data
+from sweeper.workload.weights import gather_weights
 
 TASK = load_task("action_recognition")
 SMALL = {name: knob.default for name, knob in TASK.all_knobs.items()} | {"input_size": 32}
@@ -50,14 +50,14 @@ def demo():
 
 
 def new_trainer(data, knobs, epochs):
-    supply = Supply(TASK, data, knobs, cache_access(CacheSettings(), None), cores=2)
-    supply.fill(lambda _: None)
-    return Trainer(TASK, data, knobs, epochs=epochs, seed=0, reader=supply.reader())
+    cache_plan = CachePlan(TASK, data, knobs, cache_access(CacheSettings(), None), cores=2)
+    cache_plan.fill(lambda _: None)
+    return Trainer(TASK, data, knobs, epochs=epochs, seed=0, reader=cache_plan.reader())
 
 
 def test_one_frame_says_nothing_of_a_demo_class(demo):
     knobs = SMALL | dict(TASK.quick_knobs) | {"rgb_seq_length": 1, "cache": True}
-    trainer = new_trainer(demo, TASK.settle(demo, knobs), epochs=8)
+    trainer = new_trainer(demo, TASK.canonicalise(demo, knobs), epochs=8)
     assert [trainer.run_epoch(number) for number in range(1, 9)][-1].metric < 0.35
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from sweeper.core.errors import BadInputError
-from sweeper.data.image_file import open_image
-from sweeper.data.shrink import shrink_media
-from sweeper.data.source import UnreadableError
+from sweeper.base.errors import BadInputError
+from sweeper.data.media.image_file import open_image
+from sweeper.data.media.source import UnreadableError
+from sweeper.data.resize.shrink import shrink_media
 from tests.support import image_sets
 from tests.support.frame_sets import decoded
 from tests.support.image_sets import picture, save, told, write

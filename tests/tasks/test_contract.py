@@ -6,18 +6,19 @@ from dataclasses import replace
 import pytest
 import torch
 
-from sweeper.core.loading import CacheSettings
-from sweeper.report.contact_sheet import contact_sheet
-from sweeper.sweep.cache import cache_access
-from sweeper.sweep.data import read_data
-from sweeper.sweep.request import SweepRequest
-from sweeper.sweep.settings import read_settings
-from sweeper.sweep.space import build_space, default_values
+from sweeper.base.record import updated
+from sweeper.config.loading import CacheSettings
+from sweeper.tools.inspect.contact_sheet import contact_sheet
+from sweeper.training.cache_plan import CachePlan
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task, task_names
-from sweeper.training.supply import Supply
-from sweeper.trial.hardware import find_hardware
+from sweeper.worker.hardware import find_hardware
+from sweeper.workload.cache import cache_access
+from sweeper.workload.data import read_data
+from sweeper.workload.request import SweepRequest
+from sweeper.workload.settings import read_settings
+from sweeper.workload.space import build_space, default_values
 
 pytestmark = pytest.mark.parametrize("name", task_names())
 RANDOM_KNOBS = {
@@ -37,18 +38,20 @@ def demo(name):
 def set_up(name, items=None, **changes):
     task, data = load_task(name), demo(name)
     knobs = default_values(task, data) | dict(task.quick_knobs)
-    knobs = task.settle(data, knobs | {key: it for key, it in changes.items() if key in knobs})
+    knobs = task.canonicalise(
+        data, knobs | {key: it for key, it in changes.items() if key in knobs}
+    )
     if items:
         parts = {it: data.items(it)[:: len(data.items(it)) // items] for it in ("train", "val")}
         data = replace(data, **parts, all_classes=data.classes)
-    access = cache_access(CacheSettings(), None).model_copy(update={"data": name})
-    return task, data, knobs, Supply(task, data, knobs, access, cores=2)
+    access = updated(cache_access(CacheSettings(), None), data=name)
+    return task, data, knobs, CachePlan(task, data, knobs, access, cores=2)
 
 
 def new_trainer(name, epochs, items=None, **changes):
-    task, data, knobs, supply = set_up(name, items, **changes)
-    supply.fill(lambda _: None)
-    return Trainer(task, data, knobs, epochs=epochs, seed=0, reader=supply.reader())
+    task, data, knobs, cache_plan = set_up(name, items, **changes)
+    cache_plan.fill(lambda _: None)
+    return Trainer(task, data, knobs, epochs=epochs, seed=0, reader=cache_plan.reader())
 
 
 def tensors_of(batch):
@@ -98,9 +101,9 @@ def test_it_resumes_from_a_checkpoint_exactly(name, tmp_path):
 
 
 def test_a_probe_reads_every_part_from_the_cache_and_trains_on_it(name, tmp_path):
-    task, data, knobs, supply = set_up(name, items=20, cache=True, **RANDOM_KNOBS)
-    reader, _ = supply.rehearsal(lambda _: None, tmp_path)
-    trainer = Trainer(task, data, knobs, epochs=1, seed=0, reader=reader, is_rehearsal=True)
+    task, data, knobs, cache_plan = set_up(name, items=20, cache=True, **RANDOM_KNOBS)
+    reader, _ = cache_plan.probe_reader(lambda _: None, tmp_path)
+    trainer = Trainer(task, data, knobs, epochs=1, seed=0, reader=reader, is_probe=True)
     for loader in (trainer.val_loader, trainer.train_loader):
         assert (sample := loader.one_sample(0)).cost.misses.count == 0
     assert trainer.train_on(trainer.augmented(sample.resized(3))).isfinite()

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sweeper.core.errors import BadInputError
-from sweeper.sweep.observer import Observer
-from sweeper.sweep.prepare import prepare_copy
-from sweeper.sweep.request import PrepareRequest, SubjectRequest
+from sweeper.base.errors import BadInputError
+from sweeper.tools.prepare.run import prepare_copy
+from sweeper.workload.observer import Observer
+from sweeper.workload.request import PrepareRequest, WorkloadRequest
 from tests.support import image_sets
 from tests.support.image_sets import BOX, SHARES, coco, kitti, picture, told, voc, write
 
@@ -370,7 +370,7 @@ def test_two_sets_of_labels_are_never_chosen_between_silently(yolo):
 
 
 def prepare(root, out, side):
-    prepare_copy(PrepareRequest(SubjectRequest("object_detection", root), out, side), Observer())
+    prepare_copy(PrepareRequest(WorkloadRequest("object_detection", root), out, side), Observer())
     return read(out)
 
 

@@ -13,8 +13,8 @@ from sweeper_tasks.object_detection.metric import MeanAveragePrecision, detect
 from sweeper_tasks.object_detection.overlap import complete_iou
 from torchvision.ops import complete_box_iou
 
-from sweeper.core.errors import BadInputError
-from sweeper.data.reader import PixelReader
+from sweeper.base.errors import BadInputError
+from sweeper.data.cache.reader import PixelReader
 from tests.support.image_sets import read, save, voc, write
 from tests.tasks.test_contract import new_trainer, set_up
 

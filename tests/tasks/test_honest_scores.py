@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sweeper.core.events import JobStarted
 from sweeper.data.index import DataIndex
-from sweeper.sweep.data import read_data
-from sweeper.sweep.space import default_values
+from sweeper.state.events import JobStarted
 from sweeper.training.registry import load_task
+from sweeper.workload.data import read_data
+from sweeper.workload.space import default_values
 from tests.support.commands import (
     events_of,
     finish,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from sweeper.training.scoring import team_score
-from sweeper.training.team import ALONE
+from sweeper.training.process_group import ALONE
+from sweeper.training.scoring import global_score
 from tasks.object_detection.items import ANY_CLASS, IGNORED, OBJECT
 from tasks.object_detection.jackknife import leave_out_map50
 from tasks.object_detection.metric import MeanAveragePrecision
@@ -68,7 +68,7 @@ def test_leaving_a_group_out_gives_the_score_of_the_other_images(name, new_image
 def test_the_groups_show_how_far_another_sample_would_score(name, new_image, metric_of):
     rng = np.random.default_rng(1)
     scores = [
-        team_score(metric_of([new_image(rng) for _ in range(30)]), name, ALONE, sample_scores=[])
+        global_score(metric_of([new_image(rng) for _ in range(30)]), name, ALONE, sample_scores=[])
         for _ in range(60)
     ]
     assert 0.2 < scores[0].metric < 0.95

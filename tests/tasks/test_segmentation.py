@@ -8,13 +8,13 @@ from sklearn.metrics import accuracy_score, jaccard_score
 from sweeper_tasks.segmentation import metric
 from sweeper_tasks.segmentation.models import UNet, mask_loss
 
-from sweeper.core.errors import BadInputError
-from sweeper.data.reader import PixelReader
-from sweeper.sweep.observer import Observer
-from sweeper.sweep.prepare import prepare_copy
-from sweeper.sweep.request import PrepareRequest, SubjectRequest
+from sweeper.base.errors import BadInputError
+from sweeper.data.cache.reader import PixelReader
+from sweeper.tools.prepare.run import prepare_copy
 from sweeper.training.collation import Collator
 from sweeper.training.task import Padded
+from sweeper.workload.observer import Observer
+from sweeper.workload.request import PrepareRequest, WorkloadRequest
 from tests.support import image_sets
 from tests.support.frame_sets import decoded
 from tests.support.image_sets import picture, save, told, write
@@ -237,7 +237,7 @@ def test_what_does_not_pair_is_told(tmp_path):
 def test_a_prepared_copy_has_the_same_classes_in_the_same_places(tmp_path, mask):
     data = read(root := lay_out(tmp_path / "data", mask))
     prepare_copy(
-        PrepareRequest(SubjectRequest("segmentation", root), tmp_path / "small", 6), Observer()
+        PrepareRequest(WorkloadRequest("segmentation", root), tmp_path / "small", 6), Observer()
     )
     copy = read(tmp_path / "small")
     assert (copy.classes, copy.val[0].mask.size, copy.val[0].image.size) == (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sweeper.report.document import sweep_overview
+from sweeper.report.outputs.document import sweep_overview
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.mirror import Mirror, find_run
 from sweeper.tracking.store import open_store

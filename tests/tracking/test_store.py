@@ -9,7 +9,7 @@ import sqlalchemy
 from databricks.sdk.service.iam import User
 from mlflow.store.tracking.dbmodels.initial_models import Base
 
-from sweeper.core.errors import SweeperError
+from sweeper.base.errors import SweeperError
 from sweeper.tracking.local_store import local_store, other_store_notice
 from sweeper.tracking.store import open_store
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 from sweeper.tracking.uri import chosen_uri, has_credentials, redacted, without_credentials
 
 

@@ -15,8 +15,8 @@ from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
 from sweeper.training.collation import Collator
 from sweeper.training.loop import DivergedError, Trainer
 from sweeper.training.optimizer import lr_factor
+from sweeper.training.profiling.timing import TimedStep, scale_up
 from sweeper.training.registry import load_task
-from sweeper.training.timing import TimedStep, scale_up
 from tests.support.commands import TOY
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")

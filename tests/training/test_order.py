@@ -2,13 +2,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweeper.training.order import BatchOrder, part_of
-from sweeper.training.team import Team
+from sweeper.training.process_group import ProcessGroup
 
 
 @given(st.integers(1, 200), st.integers(1, 12), st.integers(2, 9))
 def test_ranks_share_out_the_batches_of_one_process(count, batch_size, ranks):
     whole = [it.indices for it in BatchOrder(range(count), batch_size * ranks, 3, 0)]
-    orders = [BatchOrder(range(count), batch_size, 3, 0, Team(it, ranks)) for it in range(ranks)]
+    orders = [
+        BatchOrder(range(count), batch_size, 3, 0, ProcessGroup(it, ranks)) for it in range(ranks)
+    ]
     steps = list(zip(*orders, strict=True))
     assert len(steps) == len(whole) == len(orders[0])
     for wanted, step in zip(whole, steps, strict=True):

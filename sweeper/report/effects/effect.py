@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from sweeper.core.knobs import KnobValue, KnobValues
-from sweeper.core.trial import Trial, Trust
-from sweeper.core.variation import FRAMES_KNOB, STRIDE_KNOB, varied
+from sweeper.config.knobs import KnobValue, KnobValues
+from sweeper.config.variation import FRAMES_KNOB, STRIDE_KNOB, varied
 from sweeper.report.effects.evidence import Evidence
 from sweeper.report.effects.levels import Level, is_continuous, place_of
 from sweeper.report.effects.regression import Regression
+from sweeper.state.trial import Quality, Trial
 
 Basis = Literal["measured", "one_run", "estimated", "speed_only", "too_few", "confounded"]
 Side = Literal["pick", "baseline"]
@@ -55,13 +55,13 @@ class Effect:
         self._evidence, self.state, self.knob = evidence, evidence.state, knob
         self.is_speed_only = knob in self.state.spec.speed_knobs
         self.pick, self.around = pick, around
-        self.anchor = self._pick_or_ladder() if around == "pick" else self.state.anchor or pick
+        self.anchor = self._pick_or_ablation() if around == "pick" else self.state.anchor or pick
         self.timed_anchor = self._twin_or_anchor()  # which times are compared with
-        self._rungs = [trial for trial in self.state.trials if self._is_rung(trial)]
+        self._variants = [trial for trial in self.state.trials if self._is_variant(trial)]
         self.levels = evidence.levels[knob]
-        is_exact = knob in self.state.ladders.anchors or bool(asked)
+        is_exact = knob in self.state.ablations.anchors or bool(asked)
         if is_exact and is_continuous(self.state.spec.space.domains[knob]):
-            values = {*asked, *(trial.knobs[knob] for trial in self._rungs)}
+            values = {*asked, *(trial.knobs[knob] for trial in self._variants)}
             self.levels = [Level(value) for value in sorted(values)]
         self.reference = self.level_of(self.anchor.knobs[knob]) or Level(self.anchor.knobs[knob])
 
@@ -80,7 +80,7 @@ class Effect:
     def gain(self, start: Level, end: Level) -> Change:
         if self.is_speed_only:
             return Change("speed_only", 0.0)
-        before, after = self.scored_rung(start), self.scored_rung(end)
+        before, after = self.scored_variant(start), self.scored_variant(end)
         if before is None or after is None:
             return self._estimated_gain(start, end)
         if before.confirmed and after.confirmed:
@@ -90,7 +90,7 @@ class Effect:
         return self.first_run_gain(before, after)
 
     def speedup(self, start: Level, end: Level) -> Change:
-        before, after = self.timed_rung(start), self.timed_rung(end)
+        before, after = self.timed_variant(start), self.timed_variant(end)
         if before and after:
             before, after = _as_timed_alike(before, after)
         if before and after and before.epoch_time_s and after.epoch_time_s:
@@ -110,29 +110,29 @@ class Effect:
         gain = (after.search_metric or 0) - (before.search_metric or 0)
         return Change("one_run", gain, self._evidence.first_run_interval(after, before))
 
-    def scored_rung(self, level: Level) -> Trial | None:
-        finished = [trial for trial in self._rungs_at(level) if trial.metric is not None]
+    def scored_variant(self, level: Level) -> Trial | None:
+        finished = [trial for trial in self._variants_at(level) if trial.metric is not None]
         return max(
             finished,
             key=lambda trial: (trial is self.anchor, self.is_fair(trial), len(trial.confirmed)),
             default=None,
         )
 
-    def rungs_within(self, level: Level) -> list[Trial]:
+    def variants_within(self, level: Level) -> list[Trial]:
         """Finished ones in another part of a range, whose estimate they may contradict."""
         if level.up_to is None or level == self.reference:
             return []
-        finished = [it for it in self._rungs if it.metric is not None]
+        finished = [it for it in self._variants if it.metric is not None]
         return [it for it in finished if self.level_of(it.knobs[self.knob]) == level]
 
-    def failed_rung(self, level: Level) -> Trial | None:
-        failed = (trial for trial in self._rungs_at(level) if trial.has_failed)
+    def failed_variant(self, level: Level) -> Trial | None:
+        failed = (trial for trial in self._variants_at(level) if trial.has_failed)
         return next(filter(self._is_comparable, failed), None)
 
-    def timed_rung(self, level: Level) -> Trial | None:
+    def timed_variant(self, level: Level) -> Trial | None:
         timed = [
             trial
-            for trial in self._rungs_at(level)
+            for trial in self._variants_at(level)
             if trial.epoch_time_s and not trial.is_timed_elsewhere and self._is_comparable(trial)
         ]
         return max(
@@ -141,14 +141,14 @@ class Effect:
                 trial is self.timed_anchor,
                 self.is_fair(trial),
                 self._is_alike(trial),
-                trial.trust,
+                trial.quality,
             ),
             default=None,
         )
 
-    def rung(self, level: Level) -> Trial | None:
+    def variant(self, level: Level) -> Trial | None:
         """The trial that stands for this value: one with a score, or else one with a time."""
-        return self.scored_rung(level) or self.timed_rung(level)
+        return self.scored_variant(level) or self.timed_variant(level)
 
     def is_fair(self, trial: Trial) -> bool:
         """Whether the knobs that must move with this one did, as a stride does with frames."""
@@ -163,10 +163,10 @@ class Effect:
             name: new for name, new in changed.items() if name != self.knob and new != drawn[name]
         }
 
-    def _pick_or_ladder(self) -> Trial:
+    def _pick_or_ablation(self) -> Trial:
         """The ladder stays the best evidence when a trial that is off it becomes the pick."""
         pick = self.pick
-        around = self.state.trials[self.state.ladders.anchors.get(self.knob, pick.number)]
+        around = self.state.trials[self.state.ablations.anchors.get(self.knob, pick.number)]
         is_on_it = set(self._evidence.differences(pick, around)) <= {self.knob}
         # From another number of frames, other strides would be fair than those of the ladder.
         has_moved_stride = self.knob == FRAMES_KNOB and any(
@@ -179,11 +179,11 @@ class Effect:
         """The baseline keeps the user's speed knobs, while probes choose those of its variants.
 
         Comparing their times would credit this knob with the gain from workers or the cache. A
-        ladder's rungs, though, keep the speed knobs of the trial that they surround.
+        ladder's variants, though, keep the speed knobs of the trial that they surround.
         """
         anchor = self.anchor
-        has_ladder = self.state.ladders.anchors.get(self.knob) == anchor.number
-        if self.is_speed_only or anchor.has_chosen_speed or has_ladder:
+        has_ablation = self.state.ablations.anchors.get(self.knob) == anchor.number
+        if self.is_speed_only or anchor.has_chosen_speed or has_ablation:
             return anchor
         return self._evidence.twin_of(anchor) or anchor
 
@@ -195,21 +195,21 @@ class Effect:
         return not self.is_speed_only and trial.has_chosen_speed and are_probed
 
     def _is_alike(self, trial: Trial) -> bool:
-        """Whether a rung has the speed knobs of the trial that it is timed against."""
+        """Whether a variant has the speed knobs of the trial that it is timed against."""
         differences = set(self._evidence.differences(trial, self.timed_anchor)) - {self.knob}
         return differences.isdisjoint(self.state.spec.speed_knobs)
 
-    def _is_rung(self, trial: Trial) -> bool:
+    def _is_variant(self, trial: Trial) -> bool:
         others = set(self._evidence.differences(trial, self.anchor))
         others -= {self.knob, *self.state.spec.speed_knobs}
         if not others:
             return True
         return others <= self._moved_along(trial.knobs[self.knob]).keys() and self.is_fair(trial)
 
-    def _rungs_at(self, level: Level) -> list[Trial]:
+    def _variants_at(self, level: Level) -> list[Trial]:
         """One trial does not stand for a whole part of a range."""
         return [
-            it for it in self._rungs if level.up_to is None and level.holds(it.knobs[self.knob])
+            it for it in self._variants if level.up_to is None and level.holds(it.knobs[self.knob])
         ]
 
     def _estimated_gain(self, start: Level, end: Level) -> Change:
@@ -263,9 +263,9 @@ class Effect:
 
 def _as_timed_alike(*trials: Trial) -> tuple[Trial, ...]:
     """A time taken alone, against one taken beside a neighbour, would pass for the knob's doing."""
-    if len({trial.trust >= Trust.ALONE_SCALED_UP for trial in trials}) == 1:
+    if len({trial.quality >= Quality.ALONE_SCALED_UP for trial in trials}) == 1:
         return trials
-    shared = set.intersection(*({it.trust for it in trial.readings} for trial in trials))
+    shared = set.intersection(*({it.quality for it in trial.readings} for trial in trials))
     return tuple(trial.as_timed(max(shared)) for trial in trials) if shared else trials
 
 

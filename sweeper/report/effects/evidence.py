@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 from functools import cached_property
 
-from sweeper.core.events import Score
-from sweeper.core.intervals import Intervals, TimeIntervals
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Retraining, Trial, Trust
 from sweeper.report.effects.levels import levels_of
 from sweeper.report.effects.regression import Design, Observation
+from sweeper.report.statistics.intervals import Intervals, TimeIntervals
+from sweeper.state.events import Score
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Quality, Retraining, Trial
 
 
 class Evidence:
@@ -82,7 +82,7 @@ class Evidence:
             if other.has_chosen_speed and other.epoch_time_s and not other.has_failed
             if not other.is_timed_elsewhere and speed_knobs >= set(self.differences(other, trial))
         ]
-        return max(twins, key=lambda twin: twin.trust, default=None)
+        return max(twins, key=lambda twin: twin.quality, default=None)
 
     def _first_run(self, trial: Trial) -> Trial:
         """The trial as if its first run were its only confirming one."""
@@ -114,5 +114,5 @@ class Evidence:
 
 def _searched_time_s(trial: Trial) -> float | None:
     """Only leaders are timed alone, which would make their values seem faster."""
-    searched = trial.as_timed(Trust.BESIDE_OTHERS)
-    return searched.epoch_time_s if searched.trust > Trust.PROBE else None
+    searched = trial.as_timed(Quality.BESIDE_OTHERS)
+    return searched.epoch_time_s if searched.quality > Quality.PROBE else None

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from sweeper.core.front import default_pick
-from sweeper.core.goal import format_metric
-from sweeper.core.state import SweepState
-from sweeper.core.text import counted
-from sweeper.core.variation import FRAMES_KNOB
+from sweeper.base.text import counted
+from sweeper.config.goal import format_metric
+from sweeper.config.variation import FRAMES_KNOB
 from sweeper.report.effects.evidence import Evidence
 from sweeper.report.effects.knob import knob_effects
-from sweeper.report.effects.table import Row
+from sweeper.report.effects.table import EffectRow
 from sweeper.report.effects.words import Explanation, gain_cell
+from sweeper.state.front import default_pick
+from sweeper.state.sweep import SweepState
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def frames_table(state: SweepState) -> FramesTable | None:
     if FRAMES_KNOB not in state.spec.open_knobs or (pick := default_pick(state)) is None:
         return None
     side = knob_effects(Evidence(state), FRAMES_KNOB, pick.trial).lead
-    scored = [trial for row in side.rows if (trial := side.effect.scored_rung(row.level))]
+    scored = [trial for row in side.rows if (trial := side.effect.scored_variant(row.level))]
     are_confirmed = all(trial.confirmed for trial in scored)
     score_headings = (state.spec.metric_name, "Change") if state.spec.has_metric else ()
     rows = []
@@ -57,12 +57,12 @@ def _title(side: Explanation, are_confirmed: bool) -> str:
     return f"{title}, on {share} the data for {counted(state.epochs, 'epoch')} ({runs}):"
 
 
-def _score_cells(side: Explanation, row: Row, are_confirmed: bool) -> tuple[str, str]:
+def _score_cells(side: Explanation, row: EffectRow, are_confirmed: bool) -> tuple[str, str]:
     """The score, and its change from the anchor's."""
     effect, cells = side.effect, side.cells(row)
-    trial = effect.scored_rung(row.level)
+    trial = effect.scored_variant(row.level)
     if trial is None:
-        if failed := effect.failed_rung(row.level):
+        if failed := effect.failed_variant(row.level):
             return "", f"fails ({failed.status})"
         return ("", f"not trained; estimated {cells.gain}" if cells.metric else "not trained")
     if are_confirmed:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sweeper.core.knobs import KnobValue
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
+from sweeper.config.knobs import KnobValue
 from sweeper.report.effects.effect import Effect, is_measured
 from sweeper.report.effects.evidence import Evidence
 from sweeper.report.effects.words import Explanation
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sweeper.core.knobs import KnobValue, format_value
-from sweeper.core.space import Choice, Domain, Range
+from sweeper.config.knobs import KnobValue, format_value
+from sweeper.config.space import Choice, Domain, Range
 
 _MOST_LISTED = 8  # whole numbers of a range, each a group of its own
 _PARTS = 3

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeper.core.intervals import t_quantile
-from sweeper.core.knobs import KnobValues
+from sweeper.config.knobs import KnobValues
 from sweeper.report.effects.levels import Level, are_ordered, place_of
+from sweeper.report.statistics.intervals import t_quantile
 
 Array = NDArray[np.float64]
 

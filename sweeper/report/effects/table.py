@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sweeper.core.intervals import possible_scores
 from sweeper.report.effects.effect import Change, Effect, Tally
 from sweeper.report.effects.levels import Level
+from sweeper.report.statistics.intervals import possible_scores
 
 
 @dataclass(frozen=True)
-class Row:
+class EffectRow:
     """The anchor as it is, or would be, with this value."""
 
     level: Level
@@ -21,7 +21,7 @@ class Row:
     epoch_time_s: float | None
 
 
-def rows_of(effect: Effect) -> list[Row]:
+def rows_of(effect: Effect) -> list[EffectRow]:
     state, anchor, rows = effect.state, effect.anchor, []
     own_time_s = effect.timed_anchor.epoch_time_s
     assert anchor.metric is not None and own_time_s is not None and state.baseline is not None
@@ -42,7 +42,7 @@ def rows_of(effect: Effect) -> list[Row]:
         roles = tuple(
             role for role, it in holders.items() if effect.level_of(it.knobs[effect.knob]) == level
         )
-        rows.append(Row(level, roles, effect.tally(level), gain, speedup, metric, time_s))
+        rows.append(EffectRow(level, roles, effect.tally(level), gain, speedup, metric, time_s))
     return rows
 
 
@@ -50,7 +50,7 @@ def level_facts(level: Level) -> dict[str, Any]:
     return {"value": level.value, "up_to": level.up_to}
 
 
-def row_facts(row: Row) -> dict[str, Any]:
+def row_facts(row: EffectRow) -> dict[str, Any]:
     return {
         **level_facts(row.level),
         "metric": row.metric,

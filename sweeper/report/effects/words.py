@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sweeper.core.goal import format_gain, format_metric
-from sweeper.core.intervals import CONFIDENCE
-from sweeper.core.knobs import KnobValue, format_knobs, format_value
-from sweeper.core.text import counted, some_of
-from sweeper.core.trial import SAME_TIME
-from sweeper.core.units import format_duration
-from sweeper.core.variation import FRAMES_KNOB, STRIDE_KNOB
+from sweeper.base.text import counted, some_of
+from sweeper.base.units import format_duration
+from sweeper.config.goal import format_gain, format_metric
+from sweeper.config.knobs import KnobValue, format_knobs, format_value
+from sweeper.config.variation import FRAMES_KNOB, STRIDE_KNOB
 from sweeper.report.effects.effect import Change, Effect, window_of
 from sweeper.report.effects.levels import Level
 from sweeper.report.effects.regression import LEAST_TRIALS
-from sweeper.report.effects.table import Row, change_facts, level_facts, row_facts, rows_of
+from sweeper.report.effects.table import EffectRow, change_facts, level_facts, row_facts, rows_of
 from sweeper.report.pace import format_pace, format_pace_interval
+from sweeper.report.statistics.intervals import CONFIDENCE
+from sweeper.state.trial import SAME_TIME
 
 LEGEND = (
     "~ marks an estimate from trials that differ in other knobs too, or a single run. The rest is "
@@ -117,7 +117,7 @@ class Explanation:
         return is_unfair or any(
             change.basis not in settled
             for row in self.rows
-            if not self.effect.failed_rung(row.level)
+            if not self.effect.failed_variant(row.level)
             for change in filter(None, (row.gain, row.speedup))
         )
 
@@ -130,7 +130,7 @@ class Explanation:
             )
         return f"From {start.label} to {end.label}, {' '.join(parts)}"
 
-    def cells(self, row: Row) -> Cells:
+    def cells(self, row: EffectRow) -> Cells:
         tally, anchor = row.tally, self.effect.timed_anchor
         counts = [f"{tally.finished} finished", f"{tally.timed} timed"]
         counts += [f"{tally.failed} failed"] * bool(tally.failed)
@@ -161,7 +161,7 @@ class Explanation:
                     f"With {setting}, {row.tally.stopped} less promising trials were left "
                     "unfinished, so its score is flattered."
                 )
-            if self._spec.has_metric and (within := effect.rungs_within(row.level)):
+            if self._spec.has_metric and (within := effect.variants_within(row.level)):
                 scores = [
                     f"{format_metric(it.metric or 0)} at {format_value(it.knobs[self.knob])}"
                     for it in within
@@ -170,7 +170,7 @@ class Explanation:
                     f"With {setting}, trials that differ from trial {effect.anchor.number} in "
                     f"{self.knob} alone scored {some_of(scores)}."
                 )
-            if failed := effect.failed_rung(row.level):
+            if failed := effect.failed_variant(row.level):
                 notes.append(f"With {setting} it fails ({failed.status}): {failed.cause}")
             notes += self.side_changes(row.level)
         return notes
@@ -192,7 +192,10 @@ class Explanation:
         stride = self._stride_words(level)
         if stride:
             notes.append(f"With {setting}, {stride}.")
-        timed, told = effect.timed_rung(level), {self.knob, STRIDE_KNOB} if stride else {self.knob}
+        timed, told = (
+            effect.timed_variant(level),
+            {self.knob, STRIDE_KNOB} if stride else {self.knob},
+        )
         settled = [
             name
             for name in self._spec.open_knobs
@@ -219,29 +222,30 @@ class Explanation:
         }
 
     def _is_fair(self, level: Level) -> bool:
-        rung = self.effect.rung(level)
-        return rung is None or self.effect.is_fair(rung)
+        variant = self.effect.variant(level)
+        return variant is None or self.effect.is_fair(variant)
 
     def _changed_window(self, start: Level, end: Level) -> tuple[int, int] | None:
         """The frames that a clip spans before and after, if the trials compared differ in that."""
         if self.knob != FRAMES_KNOB:
             return None
         before, after = (
-            window_of(rung) if (rung := self.effect.rung(level)) else None for level in (start, end)
+            window_of(variant) if (variant := self.effect.variant(level)) else None
+            for level in (start, end)
         )
         if before and after and max(before, after) > _SAME_WINDOW * min(before, after):
             return before, after
         return None
 
     def _stride_words(self, level: Level) -> str | None:
-        effect, rung = self.effect, self.effect.rung(level)
-        if self.knob != FRAMES_KNOB or rung is None or not window_of(rung):
+        effect, variant = self.effect, self.effect.variant(level)
+        if self.knob != FRAMES_KNOB or variant is None or not window_of(variant):
             return None
-        stride = rung.knobs[STRIDE_KNOB]
+        stride = variant.knobs[STRIDE_KNOB]
         has_moved = stride != effect.anchor.knobs[STRIDE_KNOB]
         words = f"{STRIDE_KNOB} {'is' if has_moved else 'stayed at'} {stride}"
         if windows := self._changed_window(effect.reference, level):
-            nearest = ", the nearest that the space allows" if effect.is_fair(rung) else ""
+            nearest = ", the nearest that the space allows" if effect.is_fair(variant) else ""
             return f"{words}{nearest}, so a clip spans {windows[1]} frames, not {windows[0]}"
         return f"{words}, which keeps the clip's window" if has_moved else None
 

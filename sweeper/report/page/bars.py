@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sweeper.core.loading import BOTTLENECK_WORDS
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
-from sweeper.core.units import format_brief, format_bytes
+from sweeper.base.units import format_brief, format_bytes
+from sweeper.config.loading import BOTTLENECK_WORDS
 from sweeper.report.full_run import whole_val_s
 from sweeper.report.summary import trial_names
 from sweeper.report.time_split import split_facts
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 _STAGES = {"data_wait": "waiting for data", "transfer": "transfer", "compute": "compute"}
 _MOST_OVER = 5

@@ -5,14 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sweeper.core.front import shown_front
-from sweeper.core.state import SweepState
-from sweeper.core.text import printable
-from sweeper.core.trial import Trial
-from sweeper.report import pareto
+from sweeper.base.text import printable
 from sweeper.report.hypervolume import Growth
-from sweeper.report.pareto import Dot, ParetoPlot
+from sweeper.report.plots import pareto
+from sweeper.report.plots.pareto import Dot, ParetoPlot
 from sweeper.report.summary import trial_names
+from sweeper.state.front import shown_front
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 Json = dict[str, Any]
 

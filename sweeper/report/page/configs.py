@@ -6,12 +6,13 @@ from typing import Any
 
 import yaml
 
-from sweeper.core.config import format_config
-from sweeper.core.knobs import KnobValue
-from sweeper.core.state import SweepState
-from sweeper.core.text import printable
+from sweeper.base.record import updated
+from sweeper.base.text import printable
+from sweeper.config.config_file import format_config
+from sweeper.config.knobs import KnobValue
+from sweeper.report.outputs.trial_config import bare_config, weights_of
 from sweeper.report.recommendation import score_and_time
-from sweeper.report.trial_config import bare_config, weights_of
+from sweeper.state.sweep import SweepState
 
 
 def trial_configs(state: SweepState) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def trial_configs(state: SweepState) -> dict[str, Any]:
 
     @functools.cache
     def frame(weights: Path | None) -> tuple[str, str]:
-        config = bare_config(state, {}).model_copy(update={"weights": weights})
+        config = updated(bare_config(state, {}), weights=weights)
         before, _, after = format_config(config).partition("\nknobs: {}\n")
         return f"{before}\nknobs:\n", after
 

@@ -4,12 +4,12 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.state import SweepState
-from sweeper.core.trial import Trial
 from sweeper.report.answer import command_line
 from sweeper.report.effects.knob import KnobEffects, all_knob_effects
-from sweeper.report.effects.table import Row
+from sweeper.report.effects.table import EffectRow
 from sweeper.report.effects.words import Cells, Explanation
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
 
 _MOST_ROWS = 12
 
@@ -45,7 +45,7 @@ class Card:
     other: CardSide | None
     step: tuple[int, int] | None  # the lead's rows that its headline compares
     sentences: dict[str, str]  # by "FROM TO", which are rows of the lead
-    settle: str | None  # the command that would
+    canonicalise: str | None  # the command that would
     is_known: bool
 
 
@@ -74,7 +74,7 @@ def _card(effects: KnobEffects, scale: tuple[float, float], place: Path) -> Card
             f"{start} {end}": lead.sentence(levels[start], levels[end])
             for start, end in itertools.permutations(range(len(levels)), 2)
         },
-        settle=command_line("explain", place, "--knob", effects.knob, "--measure")
+        canonicalise=command_line("explain", place, "--knob", effects.knob, "--measure")
         if effects.is_worth_measuring
         else None,
         is_known=effects.is_known,
@@ -112,7 +112,7 @@ def _card_side(side: Explanation, scale: tuple[float, float]) -> CardSide:
     )
 
 
-def _shown_rows(side: Explanation) -> list[Row]:
+def _shown_rows(side: Explanation) -> list[EffectRow]:
     """Those that the headline names, then those with the most trials, in the knob's own order."""
     step = side.step or ()
     by_interest = sorted(
@@ -126,7 +126,7 @@ def _shown_rows(side: Explanation) -> list[Row]:
     return sorted(by_interest[:_MOST_ROWS], key=side.rows.index)
 
 
-def _score_ends(row: Row) -> tuple[float, float] | None:
+def _score_ends(row: EffectRow) -> tuple[float, float] | None:
     if row.metric is None or not row.gain or row.gain.amount is None or not row.gain.interval:
         return None
     low, high = row.gain.interval

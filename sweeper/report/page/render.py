@@ -7,9 +7,7 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from sweeper.core.intervals import CONFIDENCE
-from sweeper.core.state import SweepState
-from sweeper.core.text import printable, some_of
+from sweeper.base.text import printable, some_of
 from sweeper.report import answer, summary
 from sweeper.report.cost import cost_names
 from sweeper.report.effects import words
@@ -17,16 +15,18 @@ from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
+from sweeper.report.outputs.pick_command import pick_invocation
+from sweeper.report.outputs.repeat import repeating_file
 from sweeper.report.page import charts
 from sweeper.report.page.bars import memory_bars, time_bars
 from sweeper.report.page.configs import trial_configs
 from sweeper.report.page.knob_cards import knob_cards
-from sweeper.report.pareto import ParetoPlot
-from sweeper.report.pick_command import pick_invocation
 from sweeper.report.plan import plan_lines
+from sweeper.report.plots.pareto import ParetoPlot
 from sweeper.report.recommendation import Recommendation, default_recommendation
-from sweeper.report.repeat import repeating_file
+from sweeper.report.statistics.intervals import CONFIDENCE
 from sweeper.report.time_split import why_baseline_is_slow
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 
 

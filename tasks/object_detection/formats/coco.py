@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 from sweeper.data.index import natural_key
-from sweeper.data.notes import Notes
-from sweeper.data.source import Size
-from sweeper.data.tree import Found
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.tree import Found
+from sweeper.data.media.source import Size
 
 from .json_file import read_json, records
 from .labels import Labels, Resize, around, number, scaled, stated_size

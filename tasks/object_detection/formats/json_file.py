@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import read_text
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text
 
 MAX_BYTES = 2 * 2**30
 

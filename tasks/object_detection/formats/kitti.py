@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import read_text
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text
 
 from .labels import MAX_BYTES, Labels, Resize, each_line, number, scaled
 

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from sweeper.core.errors import BadInputError
+from sweeper.base.errors import BadInputError
 
 from .json_file import read_json, records
 from .labels import Labels, Resize, around, number, scaled, stated_size

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from sweeper.core.errors import BadInputError
-from sweeper.data.source import Size
+from sweeper.base.errors import BadInputError
+from sweeper.data.media.source import Size
 
 MAX_BYTES = 64 * 2**20  # of one image's labels
 Corners = tuple[float, float, float, float]

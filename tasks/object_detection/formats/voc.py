@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, ParseError, tostring
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.text import read_text
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text
 
 from .labels import MAX_BYTES, Labels, Resize, number, scaled, stated_size
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.core.errors import BadInputError
-from sweeper.core.knobs import parse_integer
-from sweeper.core.text import read_text, some_of
-from sweeper.core.yaml_tree import Node, read_yaml
-from sweeper.data.names import read_names
-from sweeper.data.split import GivenSplit
-from sweeper.data.tree import Found
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text, some_of
+from sweeper.base.yaml_tree import YamlNode, read_yaml
+from sweeper.config.knobs import parse_integer
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import read_names
+from sweeper.data.layouts.tree import Found
 
 from .labels import MAX_BYTES, Labels, around, each_line, number
 
@@ -88,7 +88,7 @@ def is_name_file(file: Found) -> bool:
 def _from_yaml(file: Found) -> Settings:
     root = read_yaml(file.path)
     entries = root.value if isinstance(root.value, dict) else {}
-    written = entries.get("names", Node(None, ""))
+    written = entries.get("names", YamlNode(None, ""))
     names: dict[int, str] = {}
     if isinstance(written.value, list):
         names = {at: it.parse(str) for at, it in enumerate(written.value)}
@@ -100,7 +100,7 @@ def _from_yaml(file: Found) -> Settings:
     base = entries["path"].value if "path" in entries else None
     sides: tuple[GivenSplit, ...] = ("test", "val", "train")  # a folder named twice is for training
     for side in sides:
-        node = entries.get(side, Node(None, ""))
+        node = entries.get(side, YamlNode(None, ""))
         for it in node.value if isinstance(node.value, list) else [node]:
             if isinstance(it.value, str):
                 written_path = posixpath.join(

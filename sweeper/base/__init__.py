@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of sweeps: errors, files, text, units and records."""

@@ -1,0 +1,35 @@
+"""Python values where a sweep file's text is expected, so that one reader checks both."""
+
+from collections.abc import Mapping
+
+from sweeper.base.errors import BadInputError
+from sweeper.base.yaml_tree import YamlNode
+
+Plain = bool | int | float | str | list["Plain"] | dict[str, "Plain"]
+
+
+def plain(value: object, where: str) -> Plain:
+    """Tuples, ranges and NumPy's arrays and numbers are taken too."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(name): plain(it, f"{where}[{name!r}]") for name, it in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(it, where) for it in value]
+    if isinstance(value, bool | int | float | str):
+        return value
+    raise BadInputError(
+        f"{where}: {value!r} is not a number, a string, a bool or a list of them. "
+        "Give such a choice a name, and look it up in your code."
+    )
+
+
+def node_of(value: object, where: str) -> YamlNode:
+    found = plain(value, where)
+    if isinstance(found, dict):
+        return YamlNode(
+            {name: node_of(it, f"{where}[{name!r}]") for name, it in found.items()}, where
+        )
+    if isinstance(found, list):
+        return YamlNode([node_of(it, where) for it in found], where)
+    return YamlNode(str(found).lower() if isinstance(found, bool) else str(found), where)

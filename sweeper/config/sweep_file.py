@@ -1,0 +1,162 @@
+"""Space files, sweep files, and their command-line counterparts `--set` and `--baseline`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar, get_args
+
+from sweeper.base.errors import BadInputError, unknown_name
+from sweeper.base.units import parse_bytes
+from sweeper.base.yaml_tree import YamlNode, parse_yaml, read_yaml
+from sweeper.config.data_options import DataOption, OptionValues, parse_options
+from sweeper.config.knobs import Knob, KnobValues, parse_integer, parse_number
+from sweeper.config.loading import CacheSettings
+from sweeper.config.space import Domain, parse_domain
+from sweeper.config.spec import SamplerName
+
+FORMAT = 1
+_SETTINGS = (  # each is an option too
+    *("data", "budget", "epochs", "trials", "seed", "within", "sampler", "data_fraction"),
+    *("fresh_seeds", "cache_dir", "cache_size", "max_ram", "max_vram", "stall_timeout", "weights"),
+    *("price", "target_epochs"),
+)
+COMMAND_KEYS = (
+    *("command", "folder", "setup", "evaluate", "cleanup", "env", "config", "checkpoint"),
+    *("container", "data_items", "inputs", "results", "metric", "goal", "speed_knobs"),
+)
+KEYS = ("format", "task", *COMMAND_KEYS, *_SETTINGS, "data_options", "baseline", "knobs")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    """A file's top-level entries. Knobs are read later, once the task is known."""
+
+    path: Path
+    entries: dict[str, YamlNode]
+
+    def value(self, key: str, parser: Callable[[str], T]) -> T | None:
+        return self.entries[key].parse(parser) if key in self.entries else None
+
+    def path_to(self, text: str) -> Path:
+        """Paths in a file start from the file's folder, and may be written as on Windows."""
+        return self.path.parent / Path(text.replace("\\", "/")).expanduser()
+
+    def domains(self, knobs: Mapping[str, Knob]) -> dict[str, Domain]:
+        return parse_domains(self.entries["knobs"], knobs) if "knobs" in self.entries else {}
+
+    def baseline(self, knobs: Mapping[str, Knob]) -> KnobValues:
+        return parse_values(self.entries["baseline"], knobs) if "baseline" in self.entries else {}
+
+    def cache(self, given: CacheSettings) -> CacheSettings:
+        """What the command line has `given` wins."""
+        folder = given.folder or self.value("cache_dir", self.path_to)
+        return CacheSettings(
+            folder=folder and folder.resolve(),
+            max_bytes=given.max_bytes or self.value("cache_size", parse_bytes),
+        )
+
+    def data_options(self, known: Sequence[DataOption]) -> OptionValues:
+        return parse_options(self.entries.get("data_options", YamlNode(None, "")), known)
+
+    def weights(self) -> dict[str, Path]:
+        entries = self.entries["weights"].mapping() if "weights" in self.entries else {}
+        return {backbone: node.parse(self.path_to) for backbone, node in entries.items()}
+
+
+def read_sweep_file(path: Path) -> SweepFile:
+    root = read_yaml(path)
+    if root.value is None:
+        raise BadInputError(f"{path} is empty. It needs at least a `knobs:` section.")
+    refuse_newer_format(root, FORMAT)
+    if "measured" in root.mapping():
+        raise BadInputError(f"{path} is a sweep's result. Train it with `sweeper train {path}`.")
+    return SweepFile(path, root.mapping("key", KEYS))
+
+
+def refuse_newer_format(root: YamlNode, newest: int) -> None:
+    node = root.mapping().get("format")
+    if node and (found := node.parse(lambda text: parse_integer(text, "format", 1))) > newest:
+        raise node.error(
+            f"this file has format {found}, and this sweeper reads up to {newest}. Upgrade sweeper."
+        )
+
+
+def parse_domains(node: YamlNode, knobs: Mapping[str, Knob]) -> dict[str, Domain]:
+    entries = _knob_entries(node, knobs)
+    return {name: parse_domain(knobs[name], value) for name, value in entries.items()}
+
+
+def parse_values(node: YamlNode, knobs: Mapping[str, Knob]) -> KnobValues:
+    entries = _knob_entries(node, knobs)
+    return {name: value.parse(knobs[name].parse) for name, value in entries.items()}
+
+
+def _knob_entries(node: YamlNode, knobs: Mapping[str, Knob]) -> dict[str, YamlNode]:
+    for name, value in node.mapping().items():
+        if name in _SETTINGS and name not in knobs:
+            option = f"--{name.replace('_', '-')}"
+            raise value.error(
+                f"{name} is not a knob. Pass {option}, or put it at the top level of a file."
+            )
+    return node.mapping("knob", knobs)
+
+
+def parse_assignments(option: str, assignments: Sequence[str]) -> YamlNode:
+    """Repeated `KNOB=VALUE` options as the mapping that a file would hold."""
+    entries: dict[str, YamlNode] = {}
+    for assignment in assignments:
+        where = f"{option} {assignment}"
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals or not name:
+            raise BadInputError(f"{where}: write it as KNOB=VALUE, such as batch_size=32.")
+        if name in entries:
+            raise BadInputError(f"{where}: {name} is given twice. Give it once.")
+        if "," in value and not value.startswith(("[", "{")):
+            if re.fullmatch(r"0,0\d*", value):
+                raise BadInputError(f"{where}: write decimals with a point, not a comma.")
+            value = f"[{value}]"
+        entries[name] = parse_yaml(value, where)
+    return YamlNode(entries, option)
+
+
+def parse_epochs(text: str) -> int:
+    return parse_integer(text, "epochs", 1, 100_000)
+
+
+def parse_target_epochs(text: str) -> int:
+    return parse_integer(text, "target_epochs", 1, 100_000)
+
+
+def parse_trials(text: str) -> int:
+    return parse_integer(text, "trials", 1)
+
+
+def parse_seed(text: str) -> int:
+    return parse_integer(text, "seed", 0, 2**32 - 1)
+
+
+def parse_within(text: str) -> float:
+    return parse_number(text, "within", 0)
+
+
+def parse_sampler(text: str) -> SamplerName:
+    names: tuple[SamplerName, ...] = get_args(SamplerName)
+    for name in names:
+        if name == text.lower():
+            return name
+    raise unknown_name("sampler", text, names)
+
+
+def parse_data_fraction(text: str) -> float:
+    number = text.removesuffix("%").strip()
+    fraction = parse_number(number, "the data fraction") / (100 if text.endswith("%") else 1)
+    if not 0 < fraction <= 1:
+        raise BadInputError(f"the data fraction must be above 0 and at most 1 (100%), not {text}.")
+    return fraction
+
+
+def parse_fresh_seeds(text: str) -> int:
+    return parse_integer(text, "fresh_seeds", 0, 100)

@@ -1,1 +1,0 @@
-"""Records and pure decisions: knobs, spaces, events, the front and the pick."""

@@ -1,0 +1,1 @@
+"""The cache of decoded pixels, and the readers that use it."""

@@ -1,0 +1,77 @@
+"""What the cache would do for a whole data set, from a sample of it."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from sweeper.config.loading import CacheForecast
+from sweeper.data.cache.pixel_cache import FILLING_ERRORS, PixelCache
+from sweeper.data.media.source import MediaSpec, Stopwatch
+
+_SAMPLE = 512
+_TRIAL_FILL_S = 0.15
+
+
+def sample_of(media: Sequence[MediaSpec], seed: int = 0) -> list[MediaSpec]:
+    """The same ones each time, in no order of the data set's."""
+    count = min(len(media), _SAMPLE)
+    return [media[int(it)] for it in np.random.default_rng(seed).choice(len(media), count, False)]
+
+
+def forecast_cache(
+    cache: PixelCache,
+    train: Sequence[MediaSpec],
+    val: Sequence[MediaSpec],
+    cores: int,
+    free_ram_bytes: int,
+) -> CacheForecast:
+    """Training items get the room first, as they do when the cache is filled."""
+    needed, filled, missing = [0.0, 0.0], 0.0, []
+    for side, media in enumerate((train, val)):
+        for it in (sample := sample_of(media)):
+            weighted_bytes = it.pixel_bytes * len(media) / len(sample)
+            needed[side] += weighted_bytes
+            if cache.has(it):
+                filled += weighted_bytes
+            else:
+                missing.append(it)
+    filled = min(filled, cache.store.used_bytes())
+    room = max(cache.store.room_bytes(), round(filled)) if cache.store.is_usable() else 0
+    kept = min(room, sum(needed))
+    cached_share = min(1.0, room / needed[0]) if needed[0] else 0.0
+    ram_share = min(1.0, free_ram_bytes / kept) if kept else 1.0
+    to_fill = kept - filled
+    return CacheForecast(
+        folder=cache.store.folder,
+        needed_bytes=round(sum(needed)),
+        filled_bytes=round(filled),
+        room_bytes=room,
+        free_disk_bytes=cache.store.free_disk_bytes(),
+        free_ram_bytes=free_ram_bytes,
+        fill_s=to_fill * _fill_s_a_byte(cache, missing) / cores if missing and to_fill > 1 else 0.0,
+        hit_share=cached_share * ram_share,
+        disk_share=cached_share * (1 - ram_share),
+        miss_share=1 - cached_share,
+    )
+
+
+def _fill_s_a_byte(cache: PixelCache, missing: list[MediaSpec]) -> float:
+    """Fills a nameless file on the cache's disk for a moment."""
+    started, written = time.perf_counter(), 0
+    folder = cache.store.folder if os.access(cache.store.folder, os.W_OK) else None
+    with tempfile.TemporaryFile(buffering=0, dir=folder) as file:
+        for media in missing:
+            source = media.source
+            with suppress(*FILLING_ERRORS):
+                for frame in source.stream(range(source.frames), media.size, Stopwatch()):
+                    written += file.write(np.ascontiguousarray(frame).data)
+                    if time.perf_counter() - started > _TRIAL_FILL_S:
+                        break
+            os.fdatasync(file.fileno())
+            if time.perf_counter() - started > _TRIAL_FILL_S:
+                break
+    return (time.perf_counter() - started) / written if written else 0.0

@@ -1,0 +1,210 @@
+"""The cache's folder: a shelf for each data set and size, within one bound on disk.
+
+A shelf is held by a shared lock while a job uses it. Locks go with their holder, however it ends.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweeper.base.files import cache_folder
+from sweeper.base.units import format_size
+from sweeper.config.loading import DEFAULT_CACHE_BYTES, CacheSettings
+from sweeper.data.media.source import Size
+
+ENTRY_SUFFIX, PARTIAL_SUFFIX = ".rgb", ".partial"
+_FORMAT_FOLDER = "pixels-1"
+_LABEL = "shelf.json"
+_SPARE_SHARE, _MOST_SPARE_BYTES = 0.1, 5 * 2**30  # of the disk, left for checkpoints and others
+
+
+@dataclass(frozen=True)
+class Partition:
+    path: Path
+    data: str
+    size: str
+    entries: int
+    used_bytes: int
+    used_at: float  # Unix time
+
+
+class CacheStore:
+    def __init__(self, settings: CacheSettings) -> None:
+        self.folder = (settings.folder or cache_folder()) / _FORMAT_FOLDER
+        self.max_bytes = settings.max_bytes or DEFAULT_CACHE_BYTES
+        self._held: dict[Path, int] = {}
+
+    def partition_path(self, data: str, size: Size) -> Path:
+        return self.folder / f"{_digest(data)}-{size[0]}x{size[1]}"
+
+    def hold(self, data: str, size: Size) -> None:
+        """Keeps the shelf from being removed until `release`, or this process's end."""
+        path = self.partition_path(data, size)
+        if path in self._held:
+            return
+        with self._ledger():
+            path.mkdir(exist_ok=True)
+            (path / _LABEL).write_text(json.dumps({"data": data, "size": format_size(size)}))
+            self._held[path] = os.open(path / _LABEL, os.O_RDONLY)
+            fcntl.flock(self._held[path], fcntl.LOCK_SH)
+
+    def release(self) -> None:
+        while self._held:
+            os.close(self._held.popitem()[1])
+
+    def partitions(self) -> list[Partition]:
+        """The longest unused first."""
+        found = (_read_partition(path) for path in self.folder.glob("*-*x*"))
+        return sorted(filter(None, found), key=lambda partition: partition.used_at)
+
+    def free_disk_bytes(self) -> int:
+        return self._disk_bytes()[1]
+
+    def room_bytes(self) -> int:
+        """What one data set could have, once all others had made way."""
+        return self._bound(self.used_bytes())
+
+    def used_bytes(self) -> int:
+        try:
+            return int.from_bytes((self.folder / "ledger").read_bytes())
+        except OSError:
+            return 0
+
+    def make_room(self, wanted_bytes: int, spare_since: float) -> None:
+        """Removes idle shelves, but none used since then, or a sweep would refill them in turns."""
+        with self._ledger() as ledger:
+            partitions = self.partitions()
+            used = sum(partition.used_bytes for partition in partitions)
+            bound = self._bound(used)
+            for partition in partitions:
+                if (
+                    used + wanted_bytes > bound
+                    and partition.used_at < spare_since
+                    and _remove(partition)
+                ):
+                    used -= partition.used_bytes
+            _write_number(ledger, used)
+
+    def allocate(self, descriptor: int, size_bytes: int) -> bool:
+        """Gives a new entry its room, if there is any. A killed writer's file already has it."""
+        with self._ledger() as ledger:
+            used = self.used_bytes() - os.fstat(descriptor).st_size
+            if used + size_bytes > self._bound(used):
+                return False
+            _write_number(ledger, used + size_bytes)  # first, so that a kill errs on the safe side
+            os.ftruncate(descriptor, size_bytes)
+        return True
+
+    def publish(self, partial: Path, entry: Path) -> None:
+        """Gives a finished entry its name. Locked, or a recount could miss the file."""
+        with self._ledger():
+            partial.rename(entry)
+
+    def remove(self, partitions: list[Partition]) -> list[Partition]:
+        """Those that could be removed; one in use stays."""
+        if not partitions:
+            return []
+        with self._ledger() as ledger:
+            removed = [partition for partition in partitions if _remove(partition)]
+            _write_number(ledger, sum(partition.used_bytes for partition in self.partitions()))
+        return removed
+
+    def keep_only(self, data: str, names: Callable[[], set[str]]) -> None:
+        """Removes the other entries of a data set's idle shelves, and what killed writers left."""
+        if not (paths := list(self.folder.glob(f"{_digest(data)}-*"))):
+            return
+        kept = {*names(), _LABEL}
+        with suppress(OSError), self._ledger() as ledger:
+            freed = sum(_remove_files(path, kept) or 0 for path in paths)
+            _write_number(ledger, self.used_bytes() - freed)
+
+    def check_writable(self) -> None:
+        with self._ledger():
+            pass
+
+    def is_usable(self) -> bool:
+        try:
+            self.check_writable()
+        except OSError:
+            return False
+        return True
+
+    def _bound(self, used_bytes: int) -> int:
+        total, free = self._disk_bytes()
+        spare = min(int(_SPARE_SHARE * total), _MOST_SPARE_BYTES)
+        return max(0, min(self.max_bytes, used_bytes + free - spare))
+
+    def _disk_bytes(self) -> tuple[int, int]:
+        folder = self.folder.absolute()
+        usage = shutil.disk_usage(
+            next(it for it in (folder, *folder.parents) if os.access(it, os.F_OK))
+        )
+        return usage.total, usage.free
+
+    @contextmanager
+    def _ledger(self) -> Iterator[int]:
+        """The count of bytes in use, locked."""
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(OSError):  # one that another user owns stays as they made it
+            self.folder.chmod(0o700)  # it holds pixels of data that others may not read
+        descriptor = os.open(self.folder / "ledger", os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _read_partition(path: Path) -> Partition | None:
+    entries = used_bytes = 0
+    try:
+        used_at = (path / _LABEL).stat().st_mtime
+        with os.scandir(path) as files:
+            for file in files:
+                if file.name.endswith((ENTRY_SUFFIX, PARTIAL_SUFFIX)):
+                    with suppress(FileNotFoundError):
+                        used_bytes += file.stat().st_size
+                        entries += file.name.endswith(ENTRY_SUFFIX)
+    except OSError:
+        return None
+    try:
+        label = json.loads((path / _LABEL).read_text())
+    except (OSError, ValueError):  # its writer was killed
+        label = {"data": "unknown", "size": ""}
+    return Partition(path, label["data"], label["size"], entries, used_bytes, used_at)
+
+
+def _remove(partition: Partition) -> bool:
+    if _remove_files(partition.path, {_LABEL}) is None:
+        return False
+    shutil.rmtree(partition.path)  # the label last, so that a kill hides nothing
+    return True
+
+
+def _remove_files(partition: Path, kept: set[str]) -> int | None:
+    """The bytes that were freed; None if the shelf is in use."""
+    freed = 0
+    try:
+        with (partition / _LABEL).open("r+") as label:  # NFS locks only what is open for writing
+            fcntl.flock(label, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for file in partition.iterdir():
+                if file.name not in kept:
+                    freed += file.stat().st_size
+                    file.unlink()
+    except (BlockingIOError, FileNotFoundError):
+        return None
+    return freed
+
+
+def _digest(data: str) -> str:
+    return hashlib.sha256(ascii(data).encode()).hexdigest()[:16]
+
+
+def _write_number(descriptor: int, number: int) -> None:
+    os.pwrite(descriptor, max(0, number).to_bytes(8), 0)

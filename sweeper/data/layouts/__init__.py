@@ -1,0 +1,1 @@
+"""What every reader of a data layout shares: listing files, labels, splits and notes."""

@@ -1,0 +1,76 @@
+"""What a reader has to tell: the choices it made, what is wrong, and what it skipped."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted, some_of
+from sweeper.data.index import natural_key
+from sweeper.data.media.source import UnreadableError
+
+MAX_UNREADABLE_SHARE = 0.1
+_MOST_LINES = 10
+
+T = TypeVar("T")
+
+
+class Notes:
+    def __init__(self, noun: str) -> None:
+        """`noun` is what one item is called."""
+        self.noun = noun
+        self.reading: list[str] = []
+        self.skipped: dict[str, str] = {}
+        self._sentences: list[str] = []
+        self._cases: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    @property
+    def problems(self) -> list[str]:
+        return self._sentences + [
+            f"{counted(len(names), noun)} {what}: {some_of(sorted(set(names), key=natural_key))}"
+            for (noun, what), names in self._cases.items()
+        ]
+
+    def problem(self, sentence: str) -> None:
+        self._sentences.append(sentence)
+
+    def case(self, noun: str, what: str, name: str) -> None:
+        """One of possibly many, which are told as `3 files ignored: a, b, c`."""
+        self._cases[noun, what].append(name)
+
+    def listed_for_both(self, name: str) -> None:
+        why = "listed for both training and validation, so used for validation"
+        self.case(self.noun, why, name)
+
+    def count(self, noun: str, what: str) -> int:
+        return len(self._cases.get((noun, what), ()))
+
+    def problem_with(self, what: str, names: Collection[str]) -> None:
+        if names:
+            self.problem(f"{what}: {some_of(sorted(names, key=natural_key))}")
+
+    def leave_out(self, name: str, why: str) -> None:
+        """An item that is sound, but of no use."""
+        self.skipped[name] = why
+        self.case(self.noun, f"left out ({why})", name)
+
+    def keep_readable(self, opened: Mapping[str, T | UnreadableError]) -> dict[str, T]:
+        """By name. The others are noted as skipped."""
+        reasons = {name: str(it) for name, it in opened.items() if isinstance(it, UnreadableError)}
+        self._skip_unreadable(reasons, len(opened))
+        return {name: it for name, it in opened.items() if not isinstance(it, UnreadableError)}
+
+    def _skip_unreadable(self, reasons: Mapping[str, str], total: int) -> None:
+        """Many of them mean that something is misunderstood, so they are refused."""
+        lines = [f"{name}: {why.rstrip('.')}" for name, why in reasons.items()]
+        if lines and (len(lines) == total or len(lines) > max(1, MAX_UNREADABLE_SHARE * total)):
+            raise BadInputError(
+                f"{len(lines):,} of {counted(total, self.noun)} cannot be read, and at most "
+                f"{MAX_UNREADABLE_SHARE:.0%} are skipped. The first is {lines[0]}."
+                + f" Others: {some_of(list(reasons)[1:])}."
+                * (len(lines) > 1)
+            )
+        self.skipped |= reasons
+        self._sentences += [f"Skipped {line}" for line in lines[:_MOST_LINES]]
+        if more := len(lines[_MOST_LINES:]):
+            self.problem(f"Skipped {more:,} more. `sweeper inspect --json` lists them all.")

@@ -1,0 +1,140 @@
+"""Text files that list each split's images, such as VOC's `ImageSets/Main/val.txt`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text, some_of
+from sweeper.config.data_options import DataOption, DataOptions
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
+from sweeper.data.layouts.names import words_of
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.table import MAX_BYTES
+from sweeper.data.layouts.tree import Found, Tree
+
+LIST_OPTIONS = tuple(
+    DataOption(f"{side}_list", f"A text file that names the {side} images, one a line")
+    for side in ("train", "val")
+)
+_FILLERS = {
+    "list",
+    "files",
+    "set",
+    "ids",
+    "images",
+    "split",
+    "names",
+    "default",
+    "autosplit",
+    "fold",
+}
+_SEPARATOR = re.compile(r"[\s,;]+")
+
+
+def listed_splits(
+    tree: Tree,
+    images: Sequence[Found],
+    options: DataOptions,
+    voc_folder: str,
+    notes: Notes,
+    named: Sequence[Found] = (),
+) -> dict[str, GivenSplit | None]:
+    """Each image's split, by name: from lists where there are any, else from its folders.
+
+    `named` are lists that the data set's own settings name.
+    """
+    splits = {image.name: image.split for image in images}
+    lists = _given_lists(tree, options) or list(named)
+    is_given = bool(lists)
+    if not is_given and not any(f"{side}_images" in options for side in ("train", "val")):
+        lists = _found_lists(tree, images, voc_folder)
+    if not lists:
+        return splits
+    finder, listed, used = ImageFinder(images), dict[str, GivenSplit](), []
+    # Validation last: an image that is also listed for training must not be trained on.
+    for file in sorted(lists, key=lambda it: ("test", "train", "val").index(it.split or "train")):
+        assert file.split is not None
+        found, unknown = _images_in(file, finder)
+        if not found and is_given:
+            raise BadInputError(f"{file.path} names none of the images ({some_of(unknown)}).")
+        for line in unknown:
+            notes.case("line", f"of {file.name} naming no one image", line)
+        used += [file.name] * bool(found)
+        for image in found:
+            if (listed.get(image.name), file.split) == ("train", "val"):
+                notes.listed_for_both(image.name)
+            listed[image.name] = file.split
+    kinds = set(listed.values())
+    if (
+        "train" in kinds
+        and "val" not in kinds
+        and (vals := [it for it in lists if it.split == "val" and it.path.stat().st_size > 2])
+    ):
+        raise BadInputError(
+            f"{vals[0].path} names none of the images, or each fits several. Mend or remove it."
+        )
+    if not used or (kinds == {"train"} and not is_given):
+        return splits
+    notes.reading.append(f"Splits are listed in {some_of(used, 4)}.")
+    if "train" in kinds:
+        return {
+            name: listed.get(name, None if is_given or it == "train" else it)
+            for name, it in splits.items()
+        }
+    return splits | listed
+
+
+def _given_lists(tree: Tree, options: DataOptions) -> list[Found]:
+    sides: tuple[GivenSplit, ...] = ("train", "val")
+    return [
+        replace(file, split=side)
+        for side in sides
+        if (written := options.text(f"{side}_list"))
+        for file in tree.matching(f"{side}_list", written)
+    ]
+
+
+def _found_lists(tree: Tree, images: Sequence[Found], voc_folder: str) -> list[Found]:
+    """VOC has lists for several tasks, and one for each class too."""
+    stems = {image.stem for image in images}
+    lists: list[Found] = []
+    wholes: list[Found] = []
+    for file in tree.files:
+        if (
+            file.suffix in (".txt", ".lst", ".list")
+            and file.stem not in stems
+            and not file.stem[:1].isdigit()
+        ):
+            words = [it for it in words_of(file.stem) if it not in _FILLERS and not it.isdigit()]
+            if len(words) == 1 and words[0] in SPLIT_NAMES:
+                lists.append(replace(file, split=SPLIT_NAMES[words[0]]))
+            elif file.stem.lower() == "trainval":
+                wholes.append(replace(file, split="train"))
+    has_train = {it.folders for it in lists if it.split == "train"}
+    has_val = {it.folders for it in lists if it.split == "val"}
+    lists += [it for it in wholes if it.folders not in has_train | has_val]
+    own = [it for it in lists if it.folders[-1:] == (voc_folder,)]
+    vals = [it.name for it in own or lists if it.split == "val"]
+    if len({re.sub("[0-9]+(?=[^/]*$)", "", it) for it in vals}) < len(vals):
+        raise BadInputError(
+            f"{some_of(vals)} look like folds. Choose one: --data-option train_list=FILE "
+            "--data-option val_list=FILE."
+        )
+    return own or lists
+
+
+def _images_in(file: Found, finder: ImageFinder) -> tuple[list[Found], list[str]]:
+    found, unknown = [], []
+    for line in read_text(file.path, MAX_BYTES).split("\n"):
+        if (line := line.strip()) and not line.startswith("#"):
+            # A line may go on with a mask or a class.
+            images = finder.named(line.strip('"'), file, file.split) or finder.named(
+                _SEPARATOR.split(line)[0].strip('"'), file, file.split
+            )
+            if len(images) == 1:
+                found += images
+            else:
+                unknown.append(line[:80])
+    return found, unknown

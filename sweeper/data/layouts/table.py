@@ -1,0 +1,126 @@
+"""CSV lists as spreadsheets and people save them."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text
+
+MAX_BYTES = 256 * 2**20
+_HEADER_SEARCH_ROWS = 30
+_DELIMITERS = ",;\t|"
+_BLANKS = " \t\u00a0\u200b\ufeff"
+
+Columns = Mapping[str, Collection[str]]  # our name for a column, and the headings that mean it
+
+
+class NoHeaderError(BadInputError):
+    """The file is not the kind of list that was looked for."""
+
+
+@dataclass(frozen=True)
+class CsvRow:
+    where: str
+    cells: dict[str, str]  # by our column names; empty cells are left out
+
+    def error(self, message: str) -> BadInputError:
+        return BadInputError(f"{self.where}: {message}")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    delimiter: str
+    columns: list[str]
+    unused_headings: list[str]
+    rows: list[CsvRow]
+
+
+def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table:
+    """The rows below the first line that names every `required` column."""
+
+    def is_header(cells: list[str]) -> bool:
+        return all(set(columns[name]) & set(map(_simplified, cells)) for name in required)
+
+    text = read_text(path, MAX_BYTES)
+    for delimiter in _DELIMITERS:
+        lines = _lines(path, text, delimiter)
+        try:
+            top = itertools.islice(lines, _HEADER_SEARCH_ROWS)
+            number, header = next(line for line in top if is_header(line[1]))
+        except (StopIteration, BadInputError):
+            continue  # quotes look misplaced when the delimiter is the wrong one
+        headings = [_simplified(cell) for cell in header]
+        places = _find_columns(f"{path}, line {number}", headings, columns)
+        unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
+        rows = list(_rows(path, lines, headings, places, required))
+        return Table(path, delimiter, list(places), unused, rows)
+    wanted = " and ".join(f"`{name}`" for name in required)
+    raise NoHeaderError(
+        f"{path} has no header line that names the columns {wanted}. Add or rename them."
+    )
+
+
+def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    try:
+        for cells in reader:
+            cleaned = [cell.strip(_BLANKS) for cell in cells]
+            if any(cleaned):
+                yield number, cleaned
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise BadInputError(f"{path}, line {number}: {error}. Is a quote left open?") from None
+
+
+def _simplified(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
+def _find_columns(where: str, headings: list[str], columns: Columns) -> dict[str, int]:
+    places = {}
+    for name, aliases in columns.items():
+        found = [at for at, heading in enumerate(headings) if heading == name] or [
+            at for at, heading in enumerate(headings) if heading in aliases
+        ]
+        if len(found) > 1:
+            listed = " and ".join(repr(headings[at]) for at in found)
+            raise BadInputError(f"{where}: {listed} could each be `{name}`. Give one that name.")
+        if found:
+            places[name] = found[0]
+    return places
+
+
+def _rows(
+    path: Path,
+    lines: Iterator[tuple[int, list[str]]],
+    headings: list[str],
+    places: dict[str, int],
+    required: Collection[str],
+) -> Iterator[CsvRow]:
+    for number, cells in lines:
+        is_comment = cells[0].startswith("# ") or (cells[0][:1] == "#" and not any(cells[1:]))
+        if is_comment or all(
+            _simplified(cell) == heading for cell, heading in zip(cells, headings, strict=False)
+        ):
+            continue  # joined files repeat their header
+        row = CsvRow(
+            f"{path}, line {number}",
+            {name: cells[at] for name, at in places.items() if at < len(cells) and cells[at]},
+        )
+        if any(cells[len(headings) :]):
+            raise row.error(
+                f"{len(cells)} values under {len(headings)} headings. "
+                "Put quotes around a value that holds the separator."
+            )
+        if any("\n" in cell for cell in row.cells.values()):
+            raise row.error("a value runs over several lines. Is a quote left open?")
+        if missing := [name for name in required if name not in row.cells]:
+            raise row.error(f"the `{missing[0]}` is empty. Fill it in, or remove the row.")
+        yield row

@@ -1,0 +1,169 @@
+"""Every file of a data set, listed once, with the split that its folders give it."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from sweeper.base.errors import BadInputError
+from sweeper.config.data_options import DataOption, DataOptions
+from sweeper.data.index import DataRequest
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import split_named, storable
+from sweeper.data.media.images import IMAGE_SUFFIXES
+
+SHEET_SUFFIX = ".contact-sheet.png"
+SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found", "__pycache__")
+_OUR_OWN = (
+    "journal.db",
+    "mlflow.db",
+    "sweeper-mlflow.db",
+)  # results may lie inside the data's folder
+_MAX_DEPTH = 16
+_PATH = "a folder, a file or a pattern such as gt/*_ids.png, from the data's folder"
+PATH_OPTIONS = tuple(
+    DataOption(f"{side}{kind}", f"The {side.replace('_', ' ')}{kind}: {_PATH}")
+    for side in ("", "train_", "val_")
+    for kind in ("images", "labels")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    location: str
+    name: str  # from the data's folder
+    folders: tuple[str, ...]  # below the folder that was listed
+    stem: str
+    suffix: str  # in lower case
+    split: GivenSplit | None
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    @property
+    def is_image(self) -> bool:
+        return self.suffix in IMAGE_SUFFIXES
+
+
+class Tree:
+    def __init__(self, request: DataRequest, has_class_folders: bool = False) -> None:
+        """Among class folders, one called `train` may be about trains."""
+        self.root, self._on_progress = request.path, request.on_progress
+        self._has_class_folders, self._count = has_class_folders, 0
+        self.files = list(self._walk(self.root))
+
+    def given(self, kind: str, options: DataOptions) -> list[Found] | None:
+        """The `images` or `labels` that the options name; None if they name none."""
+        sides: dict[str, GivenSplit | None] = {
+            kind: None,
+            f"train_{kind}": "train",
+            f"val_{kind}": "val",
+        }
+        named = {name: text for name in sides if (text := options.text(name))}
+        if kind in named and len(named) > 1:
+            raise BadInputError(f"give `{kind}`, or else `train_{kind}` and `val_{kind}`.")
+        if list(named) == [f"val_{kind}"]:
+            raise BadInputError(f"`val_{kind}` is given, so give `train_{kind}` too.")
+        files: dict[str, Found] = {}
+        for name, text in named.items():
+            for found in self.matching(name, text):
+                # One folder may hold both sides' images, which their labels then tell apart.
+                split = None if found.name in files else sides[name] or found.split
+                files[found.name] = replace(found, split=split)
+        return list(files.values()) or None
+
+    def matching(self, option: str, written: str) -> list[Found]:
+        path = self.root / Path(written.replace("\\", "/")).expanduser()
+        if path.is_dir():
+            found = list(self._walk(path))
+        elif path.exists():
+            found = list(self._files(path.parent, (), [path.name], self._split_above(path.parent)))
+        else:
+            parts = (
+                path.relative_to(self.root).parts if path.is_relative_to(self.root) else path.parts
+            )
+            fixed = next((at for at, it in enumerate(parts) if set(it) & set("*?[")), None)
+            base = self.root.joinpath(*parts[:fixed])
+            pattern = "/".join(parts[fixed:])
+            inside = self._walk(base) if fixed is not None and base.is_dir() else ()
+            # A star also stands for folders, which is what people mean by `gt/*.png`.
+            found = [it for it in inside if fnmatchcase(it.location[len(str(base)) + 1 :], pattern)]
+        if not found:
+            raise BadInputError(f"the data option `{option}` finds no file at {path}.")
+        return found
+
+    def _walk(self, base: Path) -> Iterator[Found]:
+        return self._descend(base, (), self._split_above(base), ())
+
+    def _split_above(self, folder: Path) -> GivenSplit | None:
+        parts = folder.relative_to(self.root).parts if folder.is_relative_to(self.root) else ()
+        return next(filter(None, map(split_named, reversed(parts))), None)
+
+    def _descend(
+        self,
+        folder: Path,
+        folders: tuple[str, ...],
+        split: GivenSplit | None,
+        above: tuple[Path, ...],
+    ) -> Iterator[Found]:
+        if (real := folder.resolve()) in above or len(above) > _MAX_DEPTH:
+            return  # a link that leads back up
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted((it.name, it.is_dir()) for it in listing if _is_visible(it.name))
+        except OSError as error:
+            raise BadInputError(f"cannot read {folder}: {error.strerror}.") from None
+        files = [name for name, is_folder in entries if not is_folder]
+        if above and any(name in files for name in _OUR_OWN):
+            return
+        yield from self._files(folder, folders, files, split)
+        inner = [name for name, is_folder in entries if is_folder]
+        splits = self._splits_of(folder, inner, split)
+        for name, own in zip(inner, splits, strict=True):
+            below = (*folders, storable(name))
+            if own and self._has_class_folders:  # which are either above it or below it
+                below = () if _holds_classes(folder / name) else folders
+            yield from self._descend(folder / name, below, own or split, (*above, real))
+
+    def _splits_of(
+        self, folder: Path, names: list[str], split: GivenSplit | None
+    ) -> list[GivenSplit | None]:
+        splits = [split_named(name) for name in names]
+        if not self._has_class_folders or None not in splits:
+            return splits
+        are_several = splits.count(None) <= 2 and len({*splits} - {None}) > 1
+        holds_classes = any(
+            own and _holds_classes(folder / name) for name, own in zip(names, splits, strict=True)
+        )
+        is_among_few = split is None and splits.count(None) <= 2
+        return splits if are_several or (is_among_few and holds_classes) else [None] * len(names)
+
+    def _files(
+        self, folder: Path, folders: tuple[str, ...], names: list[str], split: GivenSplit | None
+    ) -> Iterator[Found]:
+        inside = (
+            os.path.relpath(folder, self.root) if folder.is_relative_to(self.root) else str(folder)
+        )
+        location, prefix = f"{folder}/", "" if inside == "." else f"{storable(inside)}/"
+        for name in names:
+            stem, dot, suffix = (safe := storable(name)).rpartition(".")
+            suffix = sys.intern(f".{suffix.lower()}") if dot else ""
+            yield Found(location + name, prefix + safe, folders, stem or safe, suffix, split)
+        self._count += len(names)
+        self._on_progress(self._count or 1, 0)
+
+
+def _is_visible(name: str) -> bool:
+    return not (name.startswith(".") or name.lower() in SYSTEM_NAMES or name.endswith(SHEET_SUFFIX))
+
+
+def _holds_classes(folder: Path) -> bool:
+    """Several subfolders that are not just splits."""
+    with suppress(OSError), os.scandir(folder) as listing:
+        names = [it.name for it in listing if it.is_dir() and _is_visible(it.name)]
+        return len(names) > 1 and not all(map(split_named, names))
+    return False

@@ -1,0 +1,1 @@
+"""Decoding videos, folders of frames and images."""

@@ -1,0 +1,102 @@
+"""A video kept as a folder of images."""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from sweeper.data.index import natural_key
+from sweeper.data.media.images import (
+    DECODING_ERRORS,
+    WHOLE_FILE_ENDINGS,
+    decode_image,
+    is_deep,
+    is_image,
+)
+from sweeper.data.media.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
+
+_TAIL_BYTES = 64
+
+
+@dataclass(frozen=True)
+class FrameFolder(Source):
+    names: tuple[str, ...]
+    is_deep: bool = False  # grey of more than 8 bits
+    white: float = 2**16 - 1
+
+    def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
+        for index in indices:
+            with reading:
+                content = (self.path / self.names[index]).read_bytes()
+            try:
+                image = decode_image(content, size, white=self.white)
+            except DECODING_ERRORS as error:
+                raise UnreadableError(
+                    f"{self.path / self.names[index]} is damaged: {error}"
+                ) from None
+            yield np.asarray(image)
+
+    def files(self, indices: Sequence[int]) -> list[Path]:
+        return [self.path / self.names[index] for index in set(indices)]
+
+    def with_white(self, white: float) -> Self:
+        return replace(self, white=white, stamp=f"{self.stamp} {white}")
+
+    def content_digest(self) -> str:
+        digest = hashlib.sha256()
+        for name in self.names:
+            digest.update((self.path / name).read_bytes())
+        return digest.hexdigest()
+
+    def part(self, first: int, end: int) -> Self:
+        """The frames from `first` up to `end`, as a source of their own."""
+        return replace(
+            self,
+            frames=end - first,
+            file_bytes=self.file_bytes * (end - first) // self.frames,
+            checksum=f"{self.checksum}:{first}:{end}",
+            stamp=f"{self.stamp}:{first}:{end}",
+            names=self.names[first:end],
+        )
+
+
+def open_frame_folder(path: Path) -> FrameFolder:
+    """Checks every frame cheaply: one that does not end as its format should is decoded."""
+    folder = path / "rgb" if (path / "rgb").is_dir() else path
+    try:
+        names = sorted((it.name for it in folder.iterdir() if is_image(it.name)), key=natural_key)
+    except OSError as error:
+        raise UnreadableError(str(error.strerror).lower()) from None
+    if not names:
+        raise UnreadableError("the folder holds no images")
+    checksum, size, deep, stats = 0, None, False, list[os.stat_result]()
+    for name in names:
+        try:
+            tail, stat = _tail(folder / name)
+            if not tail.endswith(WHOLE_FILE_ENDINGS):
+                size = decode_image((folder / name).read_bytes()).size
+            if not stats:
+                with Image.open(folder / name) as image:
+                    size, deep = image.size, is_deep(image.mode)
+        except DECODING_ERRORS:
+            raise UnreadableError(f"its frame {name} cannot be decoded") from None
+        checksum = zlib.crc32(stat.st_size.to_bytes(8) + tail, checksum)
+        stats.append(stat)
+    assert size is not None
+    file_bytes, stamp = sum(stat.st_size for stat in stats), stamp_of(folder, stats)
+    return FrameFolder(
+        folder, len(names), size, file_bytes, f"{checksum:08x}", stamp, tuple(names), deep
+    )
+
+
+def _tail(path: Path) -> tuple[bytes, os.stat_result]:
+    with path.open("rb", buffering=0) as file:
+        stat = os.fstat(file.fileno())
+        file.seek(max(0, stat.st_size - _TAIL_BYTES))
+        return file.read(), stat

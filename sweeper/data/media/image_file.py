@@ -1,0 +1,100 @@
+"""One image on disk: checked cheaply when it is indexed, and decoded when it is needed."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from sweeper.data.media import images
+from sweeper.data.media.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
+
+_SAMPLED_BYTES = 2048
+_TOO_LARGE = f"it is over the limit of {images.MAX_PIXELS // 10**6} million pixels"
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # we refuse those
+
+
+@dataclass(frozen=True)
+class ImageFile(Source):
+    """Its size and pixels are those after turning."""
+
+    mode: str
+    orientation: int  # EXIF's
+    white: float = 2**16 - 1
+
+    def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
+        with reading:
+            content = self.path.read_bytes()
+        try:
+            yield np.asarray(self._decoded(content, size))
+        except images.DECODING_ERRORS as error:
+            raise UnreadableError(f"{self.path} is damaged: {error}") from None
+
+    def files(self, indices: Sequence[int]) -> list[Path]:
+        return [self.path]
+
+    def as_stored(self) -> Self:
+        """For labels that were made without regard to EXIF."""
+        size = images.turned_size(self.size, self.orientation)
+        return replace(self, size=size, orientation=1, stamp=f"{self.stamp} as stored")
+
+    def with_white(self, white: float) -> Self:
+        return replace(self, white=white, stamp=f"{self.stamp} {white}")
+
+    def _decoded(self, content: bytes, size: Size) -> "Image.Image | Pixels":
+        return images.decode_image(content, size, self.orientation, self.white)
+
+
+def open_image(path: Path) -> ImageFile:
+    """Only a file that does not end as its format should is decoded."""
+    with opened_image(path) as (image, source, is_whole):
+        if not is_whole:
+            image.draft(None, (1, 1))
+            image.load()
+        return source
+
+
+@contextmanager
+def opened_image(path: Path) -> Iterator[tuple[Image.Image, ImageFile, bool]]:
+    """Not decoded yet; also whether it ends as it should. Any fault is an UnreadableError."""
+    try:
+        with path.open("rb") as file:
+            stat = os.fstat(file.fileno())
+            if not stat.st_size:
+                raise UnreadableError("the file is empty")
+            sample = _sample(file, stat.st_size)
+            with Image.open(file) as image:
+                if image.width * image.height > images.MAX_PIXELS:
+                    raise UnreadableError(_TOO_LARGE)
+                orientation = images.orientation_of(image)
+                source = ImageFile(
+                    path=path,
+                    frames=1,
+                    size=images.turned_size(image.size, orientation),
+                    file_bytes=stat.st_size,
+                    checksum=hashlib.sha256(stat.st_size.to_bytes(8) + sample).hexdigest()[:16],
+                    stamp=stamp_of(path, [stat]),
+                    mode=image.mode,
+                    orientation=orientation,
+                )
+                yield image, source, sample.endswith(images.WHOLE_FILE_ENDINGS)
+    except Image.DecompressionBombError:
+        raise UnreadableError(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        raise UnreadableError("it is not an image that Pillow can read") from None
+    except images.DECODING_ERRORS as error:
+        cause = getattr(error, "strerror", None)
+        raise UnreadableError(cause.lower() if cause else f"it is damaged ({error})") from None
+
+
+def _sample(file: BinaryIO, size_bytes: int) -> bytes:
+    """The start, the middle and the end."""
+    starts = (0, size_bytes // 2, max(0, size_bytes - _SAMPLED_BYTES))
+    return b"".join(os.pread(file.fileno(), _SAMPLED_BYTES, start) for start in starts)

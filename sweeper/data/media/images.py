@@ -1,0 +1,104 @@
+"""Decoding one image file, no larger than it is needed."""
+
+import io
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from sweeper.data.media.source import Size
+
+IMAGE_SUFFIXES = frozenset(
+    (
+        ".bmp",
+        ".gif",
+        ".jfif",
+        ".jpe",
+        ".jpeg",
+        ".jpg",
+        ".pgm",
+        ".png",
+        ".ppm",
+        ".tif",
+        ".tiff",
+        ".webp",
+    )
+)
+MAX_PIXELS = 80_000_000  # just under what Pillow warns of
+ORIENTATION_TAG = 0x0112
+WHOLE_FILE_ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")  # PNG, JPEG
+# By EXIF orientation. From 5 on they swap width and height.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+DECODING_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+_DEPTH_SAMPLE = 64
+_FILTERED_FACTOR = 2.0  # of a reduction; the rest is by averaging whole blocks, which is quicker
+
+
+def is_image(name: str) -> bool:
+    return not name.startswith(".") and Path(name).suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_deep(mode: str) -> bool:
+    """Grey of more than 8 bits, which `convert` would clip."""
+    return mode.startswith(("I", "F"))
+
+
+def white_level(deep_files: Sequence[Path]) -> int:
+    """From a sample, since a 12-bit camera writes 16-bit files that would look almost black."""
+    brightest = 0.0
+    for path in deep_files[:: 1 + len(deep_files) // _DEPTH_SAMPLE]:
+        with suppress(*DECODING_ERRORS), Image.open(path) as image:
+            brightest = max(brightest, float(np.nan_to_num(np.asarray(image), posinf=0).max()))
+    return 1 if brightest <= 1 else (1 << max(8, math.ceil(math.log2(brightest + 1)))) - 1
+
+
+def orientation_of(image: Image.Image) -> int:
+    """From the header alone. Pillow turns a TIFF by itself."""
+    if image.format == "TIFF" or "exif" not in image.info:
+        return 1
+    try:
+        found = image.getexif().get(ORIENTATION_TAG)
+    except Exception:  # damaged EXIF fails in many ways, and viewers then show the picture as is
+        return 1
+    return int(found) if isinstance(found, int) and found in _TURNS else 1
+
+
+def turned_size(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation >= 5 else size
+
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def decode_image(
+    content: bytes, size: Size | None = None, orientation: int = 1, white: float = 2**16 - 1
+) -> Image.Image:
+    """As RGB, turned and stretched to `size`. A JPEG is decoded at a half to an eighth if that
+    will do. `white` is for grey of more than 8 bits."""
+    size = size and turned_size(size, orientation)
+    with Image.open(io.BytesIO(content)) as opened:
+        drafted = opened.draft("RGB", size) if size else None
+        opened.load()
+        image: Image.Image = opened
+    if is_deep(image.mode):
+        levels = np.nan_to_num(np.asarray(image, np.float32)) * (255.999 / white)
+        image = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+    if image.mode != "RGB":
+        image.info.pop("transparency", None)  # or Pillow warns that it is lost
+        image = image.convert("RGB")
+    if size is not None:
+        box = drafted[1] if drafted else None  # a reduced size is rounded up
+        image = image.resize(size, Image.Resampling.BILINEAR, box, _FILTERED_FACTOR)
+    return turned(image, orientation)

@@ -1,0 +1,1 @@
+"""Writing a smaller copy of a data set."""

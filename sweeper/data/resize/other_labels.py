@@ -1,0 +1,45 @@
+"""Labels of a data set that its task does not read, and that would not fit a resized copy."""
+
+import mmap
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from sweeper.data.index import DataRequest
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.names import common_start, says_mask
+from sweeper.data.layouts.tree import Found, Tree
+
+
+def other_labels(
+    root: Path, pictures: Collection[Path], read_labels: Collection[Path]
+) -> set[Path]:
+    """Masks and label files for `pictures`, and COCO's files for whatever they are."""
+    resized, used = set(map(str, pictures)), {str(it) for it in (*pictures, *read_labels)}
+    files = Tree(DataRequest(root)).files
+    start = common_start(it.folders for it in files if it.is_image)
+
+    def is_picture(file: Found) -> bool:
+        is_unread_mask = file.location not in used and says_mask((*file.folders[start:], file.stem))
+        return file.location in resized or (
+            file.is_image and file.location not in used and not is_unread_mask
+        )
+
+    finder = ImageFinder(list(filter(is_picture, files)))
+    return {
+        file.path
+        for file in files
+        if file.location not in used
+        and (file.suffix in (".xml", ".json", ".txt") or (file.is_image and not is_picture(file)))
+        and (
+            any(it.location in resized for it in finder.labelled_by(file, file.is_image))
+            or _is_coco(file)
+        )
+    }
+
+
+def _is_coco(file: Found) -> bool:
+    if file.suffix == ".json":
+        with suppress(OSError, ValueError), file.path.open("rb") as opened:
+            return mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ).find(b'"bbox"') >= 0
+    return False

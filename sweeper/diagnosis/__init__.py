@@ -1,1 +1,0 @@
-"""Why a training is slow and what would help, from measurements alone."""

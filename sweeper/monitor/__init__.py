@@ -1,1 +1,0 @@
-"""What the machine has and what a trial uses: cores, host RAM and GPUs."""

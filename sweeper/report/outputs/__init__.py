@@ -1,0 +1,1 @@
+"""The files and JSON documents that a sweep leaves."""

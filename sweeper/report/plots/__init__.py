@@ -1,0 +1,1 @@
+"""The Pareto plot: what it shows, and its picture."""

@@ -1,0 +1,1 @@
+"""The intervals and bias corrections behind a report's figures."""

@@ -1,0 +1,1 @@
+"""A sweep's stages, in order: `anchor`, `walk`, `race`, `finalists` and `confirm`."""

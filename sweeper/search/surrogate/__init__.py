@@ -1,0 +1,1 @@
+"""The models that predict a configuration's score, epoch time and feasibility."""

@@ -1,0 +1,100 @@
+"""A sweep's trials as the models take them."""
+
+import math
+import statistics
+
+from sweeper.config.space import Choice, Domain
+from sweeper.search.rules import Rules
+from sweeper.search.surrogate.features import Encoder
+from sweeper.search.surrogate.surrogate import Observation, Surrogate
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import Trial
+
+MET, BROKEN = -1.0, 1.0
+_JUST_BROKEN = 0.02
+_USUAL_ACCURACY = 0.8
+_USUAL_TIME_ERROR, _USUAL_WEIGHT = 0.1, 2
+_TELLING_READINGS = 3  # more share the same neighbours
+_LATEST = 100
+
+
+def new_surrogate(state: SweepState, rules: Rules) -> Surrogate:
+    spec = state.spec
+    domains = {
+        name: _with(spec.space.domains[name], spec.baseline[name]) for name in rules.learning
+    }
+    encoder = Encoder({name: domain for name, domain in domains.items() if domain.size > 1})
+    return Surrogate(encoder, state.epochs)
+
+
+def sampling_error(state: SweepState) -> float:
+    """How far an accuracy strays on this few validation samples; zero for other metrics."""
+    if state.spec.data.chance is None:
+        return 0.0
+    return math.sqrt(_USUAL_ACCURACY * (1 - _USUAL_ACCURACY) / state.val_items)
+
+
+def time_error(state: SweepState) -> float:
+    """The deviation of a reading of log epoch time, from how probes and later readings differ."""
+    gaps = [
+        math.log(trial.readings[1].epoch_time_s / trial.readings[0].epoch_time_s) ** 2 / 2
+        for trial in state.trials[-_LATEST:]
+        if len(trial.readings) > 1
+    ]
+    return math.sqrt(statistics.fmean(gaps + [_USUAL_TIME_ERROR**2] * _USUAL_WEIGHT))
+
+
+def observations_of(state: SweepState, rules: Rules, trial: Trial) -> Observation:
+    time_s = trial.epoch_time_s
+    is_tested = trial.has_failed or trial.last_timing is not None
+    return Observation(
+        knobs=trial.knobs,
+        log_guess=rules.log_time_guess(trial.knobs),
+        log_time=None if time_s is None else math.log(time_s),
+        readings=min(sum(it.quality == trial.quality for it in trial.readings), _TELLING_READINGS)
+        or 1,
+        curve={} if trial.has_failed else scored_curve(state, trial),
+        constraints=constraints_of(state, trial) if is_tested else {},
+        is_training=any(
+            it.trial == trial.number and it.kind == "train" for it in state.jobs.values()
+        ),
+        is_waiting=trial.status == "paused",
+    )
+
+
+def scored_curve(state: SweepState, trial: Trial) -> dict[int, float]:
+    """The objective value after each epoch that was validated. Without a metric all count alike."""
+    return {
+        number: trial.sign * epoch.metric
+        for number, epoch in enumerate(trial.curve, 1)
+        if epoch.is_scored or not state.spec.has_metric
+    }
+
+
+def constraints_of(state: SweepState, trial: Trial) -> dict[str, float]:
+    """At most zero is feasible. Optuna wants the same names on every trial."""
+    usage, limits = trial.usage, state.spec.limits
+    vram_bytes = limits.max_vram_bytes or min(
+        (gpu.memory_bytes for gpu in state.hardware.gpus), default=None
+    )
+    return {
+        "host_ram": _excess(usage.peak_ram_bytes, limits.max_ram_bytes, trial.status == "host_oom"),
+        "gpu_memory": _excess(usage.peak_vram_bytes, vram_bytes, trial.status == "gpu_oom"),
+        "trains": BROKEN if trial.status in ("hung", "diverged", "crashed") else MET,
+    }
+
+
+def _excess(peak_bytes: int | None, limit_bytes: int | None, ran_out: bool) -> float:
+    """As a share of the limit where there is one, so that its edge can be found."""
+    if peak_bytes is None or limit_bytes is None:
+        return BROKEN if ran_out else MET
+    excess = peak_bytes / limit_bytes - 1
+    return max(excess, _JUST_BROKEN) if ran_out else min(excess, 0.0)
+
+
+def _with(domain: Domain, value: bool | int | float | str) -> Domain:
+    """The baseline may lie outside the space."""
+    if value in domain or not isinstance(domain, Choice):
+        return domain
+    values = (*domain.values, value)
+    return Choice(values=tuple(sorted(values)) if domain.is_ordered else values)

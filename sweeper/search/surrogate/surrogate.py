@@ -1,0 +1,201 @@
+"""The surrogates brought up to date with a set of trials, for the sampler and the race alike."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import ndtr
+
+from sweeper.search.surrogate.acquisition import Prospects, Staircase
+from sweeper.search.surrogate.features import Encoder, Params
+from sweeper.search.surrogate.gaussian_process import Array, Indices, Normal, squared_distances
+from sweeper.search.surrogate.models import UNTRIED, ConstraintModel, ScoreModel, TimeModel
+
+# The models' cost is cubic, so they take the trials that matter most and the latest.
+_MOST_CURVES, _MOST_TIMES = 100, 200
+_TIME_WEIGHT = 0.5  # a sevenfold time is as far away as the other end of a knob's range
+_CENTRE_PULL, _CENTRE_TRIALS = 4.0, 10  # the pull halves after this many trials
+_LIKELY_FEASIBLE = 0.75
+_TWIN_DISTANCE = 0.08**2  # as a share of one knob's range, squared
+_TIME_MARGIN = 0.1  # of the span of log times: what the slowest point's score still counts for
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one trial has shown."""
+
+    knobs: Params
+    log_guess: float = 0.0
+    log_time: float | None = None
+    readings: int = 1  # behind `log_time`
+    curve: Mapping[int, float] = field(default_factory=dict)  # by validated epoch, in order
+    constraints: Mapping[str, float] = field(default_factory=dict)
+    is_training: bool = False
+    is_waiting: bool = False
+
+
+class Surrogate:
+    def __init__(self, encoder: Encoder, epochs: int) -> None:
+        self.encode, self.epochs = encoder.encode, epochs
+        self._of_ranges, self._range_count = encoder.of_ranges, encoder.range_count
+        self._time = TimeModel(encoder.groups)
+        self._score = ScoreModel(
+            np.append(encoder.groups, encoder.groups.max(initial=-1) + 1), epochs
+        )
+        self._constraints = ConstraintModel(encoder.groups)
+        self._learnt: dict[str, object] = {}
+        self._evidence: Sequence[Observation] = ()
+        self._usual_log_time = 0.0
+        self.knows_times = self.knows_scores = False
+        self.leaders: set[int] = set()  # the trials on the front
+
+    def learn(
+        self, evidence: Sequence[Observation], time_error: float = 0.0, luck: float = 0.0
+    ) -> None:
+        """`time_error` is the deviation of one reading of a log time, and `luck` that of a score.
+
+        Each model is updated only if what it learns from has changed.
+        """
+        self._evidence, self._time_error, self._luck = evidence, time_error, luck
+        self._trial_rows = self.encode([trial.knobs for trial in evidence])
+        self._learn_times()
+        tested = self._latest(lambda it: bool(it.constraints))
+        if self._is_news("constraints", found := [evidence[it].constraints for it in tested]):
+            self._constraints.learn(self._rows(tested), found)
+        self._learn_scores()
+
+    def log_times(self, rows: Array, log_guesses: Array) -> Normal:
+        """Without any timing yet, figures that are good only for ranking."""
+        if not self.knows_times:
+            return Normal(log_guesses, np.ones(len(rows)))
+        return self._time.predict(rows, UNTRIED + np.arange(len(rows)), log_guesses)
+
+    def expected_scores(self, trials: Sequence[int]) -> Array:
+        return self._score.predict(self._timed_rows(trials), np.array(trials, np.intp)).mean
+
+    def chance_to_reach(self, trial: int, objective: float) -> float:
+        final = self._score.predict(self._timed_rows([trial]), np.array([trial], np.intp))
+        return float(ndtr((final.mean[0] - objective) / final.spread[0]))
+
+    @property
+    def finished(self) -> tuple[Array, Array]:
+        """The log times and the expected scores of the finished trials."""
+        return self._log_times[self._standing], self._levels
+
+    def front(self, log_times: Array) -> Staircase:
+        """The front, far enough to the right to hold `log_times`."""
+        known, levels = self.finished
+        every = np.concatenate([known, log_times])
+        slowest = every.max() + max(_TIME_MARGIN * np.ptp(every), math.log(1.2))
+        return Staircase.of(known, levels, self._floor, slowest)
+
+    def trial_prospects(self, trials: Sequence[int], next_epochs: Indices) -> Prospects:
+        runs = np.array(trials, np.intp)
+        score, shift = self._preview(self._timed_rows(trials), runs, next_epochs)
+        return Prospects(score, shift, Normal(self._log_times[runs], np.zeros(len(runs))))
+
+    def untried_prospects(
+        self, rows: Array, log_time: Normal, next_epochs: Indices, can_probe: bool
+    ) -> Prospects:
+        runs = UNTRIED + np.arange(len(rows))
+        score, shift = self._preview(self._with_times(rows, log_time.mean), runs, next_epochs)
+        time_shift = log_time.spread**2 / np.hypot(log_time.spread, self._time_error) * can_probe
+        return Prospects(score, shift, Normal(log_time.mean, time_shift))
+
+    def weighted(self, rows: Array, rates: Array) -> Array:
+        """The rates of untried configurations, weighted by what the score model does not know.
+
+        Negative for a configuration that is likely to break a constraint.
+        """
+        tried = self._rows(self._latest(lambda _: True))
+        distance = squared_distances(rows, tried).min(axis=1, initial=1)
+        weights = np.where(distance < _TWIN_DISTANCE, 1e-6, 1.0)  # a near twin wins only by luck
+        # A model doubts most at the ends of a range, but people put their best guess in its middle.
+        # The mean over the ranges, so that many of them do not put every new trial behind the old.
+        off_centre = (rows[:, self._of_ranges] ** 2).sum(axis=1) / max(self._range_count, 1)
+        scored = sum(bool(it.curve) for it in self._evidence)
+        pull = _CENTRE_PULL / (1 + scored / _CENTRE_TRIALS)
+        weights *= np.exp(-pull * (off_centre - off_centre.min()))
+        chance = self._constraints.chance(rows)
+        # Beyond a limit lies the largest gain, so a small chance alone would not keep us out.
+        is_likely = chance >= min(_LIKELY_FEASIBLE, chance.max(initial=0))
+        return np.where(is_likely, rates * weights * chance, -1.0)
+
+    def chance_feasible(self, rows: Array) -> Array:
+        return self._constraints.chance(rows)
+
+    def _preview(self, rows: Array, runs: Indices, epochs: Indices) -> tuple[Normal, Array]:
+        if not self.knows_scores:  # all are alike, so the cheapest comes first
+            return Normal(np.ones(len(rows)), np.ones(len(rows))), np.zeros(len(rows))
+        return self._score.preview(rows, runs, epochs)
+
+    def _learn_times(self) -> None:
+        """A trial's time is the model's too, or a lucky probe would look like a faster trial."""
+        evidence = self._evidence
+        timed = self._latest(lambda it: it.log_time is not None)
+        self.knows_times = bool(timed)
+        facts = [
+            (evidence[it].log_guess, evidence[it].log_time, evidence[it].readings) for it in timed
+        ]
+        if timed and self._is_news("time", facts):
+            guesses, times, readings = np.array(facts, np.float64).T
+            rows, runs = self._rows(timed), np.array(timed)
+            self._time.learn(rows, runs, guesses, times, self._time_error / np.sqrt(readings))
+            self._smoothed = self._time.predict(rows, runs, guesses).mean
+        self._log_times = np.array([it.log_time for it in evidence], np.float64)
+        if timed:
+            self._log_times[timed] = self._smoothed
+
+    def _learn_scores(self) -> None:
+        evidence = self._evidence
+        finished = [
+            number
+            for number, it in enumerate(evidence)
+            if self.epochs in it.curve and it.log_time is not None
+        ]
+        leaders, best = self.leaders, -math.inf
+        leaders.clear()
+        for number in sorted(finished, key=self._log_times.__getitem__):
+            if evidence[number].curve[self.epochs] > best:
+                leaders.add(number)
+                best = evidence[number].curve[self.epochs]
+        scored = sorted(
+            (number for number, it in enumerate(evidence) if it.curve),
+            key=lambda it: it in leaders or evidence[it].is_waiting or evidence[it].is_training,
+        )[-_MOST_CURVES:]
+        training = [number for number, it in enumerate(evidence) if it.is_training]
+        curves = [evidence[number].curve for number in scored]
+        self.knows_scores = bool(scored)
+        self._standing = sorted({*scored} & {*finished})
+        if not self._is_news("scores", (scored, curves, training, self._standing)):
+            return
+        self._floor = min((min(curve.values()) for curve in curves), default=0.0)
+        self._levels: Array = np.zeros(0)
+        if scored:
+            times = [time for it in scored if (time := evidence[it].log_time) is not None]
+            self._usual_log_time = float(np.mean(times or [0]))
+            self._score.learn(self._timed_rows(scored), np.array(scored), curves, self._luck)
+            if training:
+                self._score.assume(self._timed_rows(training), np.array(training))
+            # The model's scores stand on the front, since a run's own may be luck.
+            self._levels = self.expected_scores(self._standing)
+
+    def _latest(self, is_wanted: Callable[[Observation], bool]) -> list[int]:
+        return [number for number, it in enumerate(self._evidence) if is_wanted(it)][-_MOST_TIMES:]
+
+    def _rows(self, trials: Sequence[int]) -> Array:
+        return self._trial_rows[list(trials)]
+
+    def _timed_rows(self, trials: Sequence[int]) -> Array:
+        known = self._log_times[list(trials)]
+        return self._with_times(self._rows(trials), np.nan_to_num(known, nan=self._usual_log_time))
+
+    def _with_times(self, rows: Array, log_times: Array) -> Array:
+        """The score may depend on how much work an epoch is, whichever knobs make it so."""
+        return np.column_stack([rows, (log_times - self._usual_log_time) * _TIME_WEIGHT])
+
+    def _is_news(self, name: str, facts: object) -> bool:
+        is_news = self._learnt.get(name) != facts
+        self._learnt[name] = facts
+        return is_news

@@ -1,0 +1,1 @@
+"""Running jobs outside a sweep, on this machine and without Ray."""

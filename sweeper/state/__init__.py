@@ -1,0 +1,1 @@
+"""The journal's events, and the state of a sweep that they fold into."""

@@ -1,0 +1,312 @@
+"""The Pareto front of metric against epoch time, and the pick from it."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+from sweeper.base.errors import unknown_name
+from sweeper.config.price import Prices
+from sweeper.config.variation import is_batch_size
+from sweeper.state.noise import gap_error
+from sweeper.state.sweep import SweepState
+from sweeper.state.trial import SAME_TIME, Trial
+
+Thrift = Literal["time", "gpu_seconds", "price"]
+DEFAULT_WITHIN = 0.01
+_SETTLING_RUNS = 3
+_TIED_TIME = 1.02
+_FALSE_ALARMS = 0.025
+_CLEAR_LEAD = 4  # standard errors, which the luckiest of many trials does not reach
+_ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
+
+
+@dataclass(frozen=True)
+class Point:
+    """A trial that was both trained to the end and timed."""
+
+    trial: Trial
+    metric: float
+    epoch_time_s: float
+    credit: float = 0.0  # what its runs besides those behind `metric` add to its merit
+
+    @property
+    def objective(self) -> float:
+        return self.trial.sign * self.metric
+
+    def margin(self, within: float) -> float:
+        """A loss has no scale of its own, so for one `within` is a share."""
+        return within * abs(self.metric) if self.trial.sign < 0 else within
+
+
+@dataclass(frozen=True)
+class PickCriteria:
+    """What the user asks of a pick."""
+
+    within: float | None = DEFAULT_WITHIN  # None takes the fastest that meets the rest
+    min_metric: float | None = None
+    max_epoch_time_s: float | None = None
+    max_ram_bytes: int | None = None
+    by: Thrift = "time"
+    prices: Prices | None = None
+    max_metric: float | None = None
+    weighs_all_runs: bool = False  # else `within` is of the stated scores
+
+    def cost_of(self, point: Point) -> float:
+        """What the pick has least of."""
+        if self.by == "price":
+            assert self.prices is not None
+            return self.prices.of(point.trial.ranks, point.epoch_time_s)
+        return point.epoch_time_s * (point.trial.ranks if self.by == "gpu_seconds" else 1)
+
+    def objective_of(self, point: Point) -> float:
+        return point.objective + (point.credit if self.weighs_all_runs else 0.0)
+
+    def allow(self, point: Point) -> bool:
+        ram = point.trial.usage.peak_ram_bytes
+        return (
+            (self.min_metric is None or point.metric >= self.min_metric - _ROUNDING)
+            and (self.max_metric is None or point.metric <= self.max_metric + _ROUNDING)
+            and point.epoch_time_s <= (self.max_epoch_time_s or math.inf)
+            and (self.max_ram_bytes is None or (ram is not None and ram <= self.max_ram_bytes))
+        )
+
+
+def parse_thrift(text: str) -> Thrift:
+    names: dict[str, Thrift] = {it.replace("_", "-"): it for it in get_args(Thrift)}
+    if (name := text.lower().replace("_", "-")) not in names:
+        raise unknown_name("cost", text, names)
+    return names[name]
+
+
+def points_of(trials: Iterable[Trial]) -> list[Point]:
+    return [
+        Point(trial, metric, time_s)
+        for trial in trials
+        if (metric := trial.metric) is not None and (time_s := trial.epoch_time_s) is not None
+    ]
+
+
+def front_of(points: Iterable[Point]) -> list[Point]:
+    """The points that no other matches or beats on both counts, fastest first."""
+    front: list[Point] = []
+    for point in sorted(points, key=lambda it: (it.epoch_time_s, -it.objective, it.trial.number)):
+        if not front or point.objective > front[-1].objective:
+            front.append(point)
+    return front
+
+
+def pick_from(points: Iterable[Point], criteria: PickCriteria) -> Point | None:
+    """The allowed point that costs least, of those within `wishes.within` of the best allowed."""
+    allowed = list(filter(criteria.allow, points))
+    best = max(allowed, key=lambda it: it.objective, default=None)
+    if best is None:
+        return None
+    margin = math.inf if criteria.within is None else best.margin(criteria.within)
+    margin += _ROUNDING * min(1, abs(best.objective))
+    objectives = [criteria.objective_of(point) for point in allowed]
+    least = max(objectives) - margin
+
+    def is_settled(point: Point) -> bool:
+        # One lucky first run must not outweigh several fresh runs of each that agree.
+        runs = min(len(point.trial.confirmed), len(best.trial.confirmed))
+        return runs >= _SETTLING_RUNS and point.objective >= best.objective - margin
+
+    return min(
+        (
+            it
+            for it, objective in zip(allowed, objectives, strict=True)
+            if objective >= least or is_settled(it)
+        ),
+        key=lambda it: (criteria.cost_of(it), -it.objective, it.trial.number),
+    )
+
+
+def with_credit(points: list[Point]) -> list[Point]:
+    """The points, with each one's first run and its run at the higher fidelity counted in.
+
+    Those have other items or more training, so each kind is first shifted by its mean gap to the
+    stated scores.
+    """
+
+    def first_run(trial: Trial) -> float | None:
+        stated = [score.metric for score in trial.confirmed.values()]
+        return trial.search_metric if stated and trial.search_metric not in stated[:1] else None
+
+    def higher_run(trial: Trial) -> float | None:
+        return trial.higher_score.metric if trial.higher_score else None
+
+    gaps: list[list[float]] = [[0.0] * (len(it.trial.confirmed) or 1) for it in points]
+    for run_of in (first_run, higher_run):
+        found = {
+            place: point.trial.sign * (metric - point.metric)
+            for place, point in enumerate(points)
+            if (metric := run_of(point.trial)) is not None
+        }
+        for place, gap in found.items():
+            gaps[place].append(gap - statistics.fmean(found.values()))
+    return [replace(it, credit=statistics.fmean(own)) for it, own in zip(points, gaps, strict=True)]
+
+
+def default_criteria(state: SweepState) -> PickCriteria:
+    """Those of the sweep's own pick.
+
+    Noise alone would often put a trial that is as good as the best just outside a narrow margin.
+    So the default margin grows by the standard error of the gap between the two best scores, up
+    to `noise_allowance`, and all of a trial's runs count.
+    """
+    spec = state.spec
+    if not spec.noise_allowance or spec.goal != "maximize":
+        return PickCriteria(spec.within)
+    trained = [it for it in state.trials if it.status == "complete" and it.curve_from is None]
+    best = sorted(trained, key=lambda it: it.curve[-1].metric)[-2:]
+    error = gap_error(state, best[0].search_groups, best[-1].search_groups) if best else 0.0
+    return PickCriteria(
+        state.within + round(min(error, spec.noise_allowance), 3), weighs_all_runs=error > 0
+    )
+
+
+def overruled(state: SweepState) -> list[Trial]:
+    """The finalists whose lead did not hold at the higher fidelity.
+
+    Such a one fell clearly behind another. Or it changed the batch size, which subsets misjudge,
+    and a faster one with the anchor's batch size has caught up with it.
+    """
+    finalists = [
+        (Point(trial, score.metric, trial.epoch_time_s or math.inf), score.groups)
+        for trial in state.trials
+        if (score := trial.higher_score)
+    ]
+    if not finalists:
+        return []
+    best, best_groups = max(finalists, key=lambda it: it[0].objective)
+    margin = best.margin(default_criteria(state).within or 0) + _ROUNDING
+    least = best.objective - margin
+    # One that was well behind in its shorter runs too has no lead to lose.
+    had_lead = best.trial.sign * (best.trial.metric or 0) - 2 * margin
+    finalists = [
+        it
+        for it in finalists
+        if it[0].trial.sign * (it[0].trial.metric or 0) >= had_lead or it[0].objective >= least
+    ]
+    caught_up_s = [
+        point.epoch_time_s
+        for point, _ in finalists
+        if point.objective >= least and has_anchors_batch(state, point.trial)
+    ]
+    return [
+        point.trial
+        for point, groups in finalists
+        if point.objective + gap_error(state, groups, best_groups) < least
+        or (
+            not has_anchors_batch(state, point.trial)
+            and SAME_TIME * min(caught_up_s, default=math.inf) < point.epoch_time_s
+        )
+    ]
+
+
+def contending_points(state: SweepState) -> list[Point]:
+    """The finished trials, without those whose claim to the lead the higher fidelity has undone.
+
+    Once a finalist is overruled, short runs have misled, so only the other finalists and the anchor
+    may lead. Nor may an untested change of batch size, if the trials had a part of the data.
+    """
+    points = with_credit(points_of(state.trials))
+    beaten = {trial.training for trial in overruled(state)}
+    if len({it.trial.training for it in points if it.trial.higher_score}) < 2:
+        return points
+
+    def may_lead(trial: Trial) -> bool:
+        if trial.higher_score or (state.anchor and trial.training == state.anchor.training):
+            return trial.training not in beaten
+        return not beaten and (state.train_share == 1 or has_anchors_batch(state, trial))
+
+    return _led_by(state, [point for point in points if may_lead(point.trial)], points)
+
+
+def has_anchors_batch(state: SweepState, trial: Trial) -> bool:
+    assert state.anchor is not None
+    own = state.anchor.knobs
+    return all(trial.knobs[name] == own[name] for name in own if is_batch_size(name))
+
+
+def standing_points(state: SweepState) -> list[Point]:
+    """What the front and the pick are taken from.
+
+    The best of many first runs is partly luck. So once any trial has been retrained, one that has
+    not may stand on the front as a faster and worse choice, but may not lead. The exception is
+    one whose first run is ahead of the confirmed trials' by far more than luck.
+    """
+    points = contending_points(state)
+    if not any(seed != state.spec.seed for it in points for seed in it.trial.confirmed):
+        return points
+    confirmed = [point for point in points if point.trial.confirmed]
+    confirmed += _far_ahead(state, points, max(confirmed, key=_first_objective))
+    points, pick = _led_by(state, confirmed, points), pick_from(confirmed, default_criteria(state))
+    assert pick is not None
+    # Its other runs may have cost a trial the lead that its stated score would give it.
+    return [it for it in points if pick in front_of([pick, it])]
+
+
+def _far_ahead(state: SweepState, points: list[Point], best: Point) -> list[Point]:
+    """The points whose first runs beat that of `best` by more than luck can."""
+    # How far retraining moved scores shows the luck too, and without groups of items only that.
+    moves = [abs(it.objective - _first_objective(it)) for it in points if it.trial.confirmed]
+    least_error = max(*moves, best.margin(DEFAULT_WITHIN))
+    groups = best.trial.search_groups
+    if not groups and state.spec.data.chance is not None:  # as for two unpaired accuracies
+        least_error = max(
+            least_error, math.sqrt(2 * best.metric * (1 - best.metric) / state.val_items)
+        )
+    return [
+        point
+        for point in points
+        if (lead := (_first_objective(point) - _first_objective(best)) / _CLEAR_LEAD) > least_error
+        and lead > gap_error(state, point.trial.search_groups, groups)
+    ]
+
+
+def _first_objective(point: Point) -> float:
+    return point.trial.sign * point.trial.curve[-1].metric
+
+
+def default_pick(state: SweepState) -> Point | None:
+    return pick_from(standing_points(state), default_criteria(state))
+
+
+def shown_front(state: SweepState) -> list[Point]:
+    """The front for readers: without points that a better one matches in time, all but exactly."""
+    front, pick = front_of(standing_points(state)), default_pick(state)
+    return [
+        point
+        for point, better in itertools.zip_longest(front, front[1:])
+        if point == pick or better is None or better.epoch_time_s > _TIED_TIME * point.epoch_time_s
+    ]
+
+
+def thriftiest(state: SweepState, points: list[Point]) -> list[Point]:
+    """The pick by GPU-seconds, if there is one. Wider trials may have pushed it off the front."""
+    criteria = replace(default_criteria(state), by="gpu_seconds")
+    return list(filter(None, [pick_from(points, criteria)]))
+
+
+def _led_by(state: SweepState, leaders: list[Point], points: list[Point]) -> list[Point]:
+    """`points` without any, other than `leaders`, that come within the pick's margin of them."""
+    if not leaders:
+        return points
+    criteria, best = default_criteria(state), max(leaders, key=lambda it: it.objective)
+    least = max(map(criteria.objective_of, leaders)) - best.margin(criteria.within or 0) - _ROUNDING
+    numbers = {point.trial.number for point in leaders}
+    return [
+        point
+        for point in points
+        if point.trial.number in numbers or criteria.objective_of(point) < least
+    ]
+
+
+def beats_chance(metric: float, chance: float, val_count: int, trials: int) -> bool:
+    """Whether an accuracy is more than the luckiest of `trials` guessers would plausibly get."""
+    errors = statistics.NormalDist().inv_cdf(1 - _FALSE_ALARMS / trials)
+    return metric - 0.5 / val_count > chance + errors * math.sqrt(chance * (1 - chance) / val_count)

@@ -1,0 +1,68 @@
+"""What a sweep runs on. A slot is one GPU with its cores, or without a GPU just the cores."""
+
+from typing import Literal, Self
+
+from sweeper.base.record import Record, updated
+from sweeper.base.text import counted
+
+
+class Gpu(Record):
+    visible_as: str  # its entry in CUDA_VISIBLE_DEVICES
+    uuid: str
+    name: str
+    memory_bytes: int
+
+
+class _Machine(Record):
+    cpu_name: str
+    gpus: tuple[Gpu, ...] = ()
+    slots: tuple[tuple[int, ...], ...]  # the cores of each
+
+    @property
+    def device_name(self) -> str:
+        return self.gpus[0].name if self.gpus else self.cpu_name
+
+    @property
+    def slot_description(self) -> str:
+        """Epoch times are comparable exactly when this is the same."""
+        return self.describe_slot(self.device_name)
+
+    def describe_slot(self, device_name: str) -> str:
+        """One machine's GPUs may differ."""
+        cores = f"{counted(len(self.slots[0]), 'core')} of {self.cpu_name}"
+        return f"{device_name} with {cores}" if self.gpus else cores
+
+
+class Node(_Machine):
+    """The names are empty outside a cluster."""
+
+    name: str = ""
+    ray_id: str = ""
+    host: str = ""  # equal for nodes that share one machine's cores and RAM
+
+
+class Hardware(_Machine):
+    """In a cluster, the other fields are those of the node by which all times are stated."""
+
+    device: Literal["cpu", "cuda"]
+    nodes: tuple[Node, ...] = ()
+
+    @property
+    def by_name(self) -> dict[str, Node]:
+        """The cluster's nodes, or this machine as the only one."""
+        alone = Node(cpu_name=self.cpu_name, gpus=self.gpus, slots=self.slots)
+        return {node.name: node for node in self.nodes or (alone,)}
+
+    @property
+    def rank_noun(self) -> str:
+        return "GPU" if self.gpus else "CPU rank"
+
+    def first(self, slots: int) -> Self:
+        return updated(self, gpus=self.gpus[:slots], slots=self.slots[:slots])
+
+    def describe_ranks(self, ranks: int) -> str:
+        return self.slot_description if ranks == 1 else f"{ranks} × {self.slot_description}"
+
+
+def name_of(gpus: tuple[Gpu, ...]) -> str:
+    return " and ".join(dict.fromkeys(gpu.name for gpu in gpus))

@@ -1,0 +1,261 @@
+"""Between the planner and Ray: records each step in the journal, then acts on it."""
+
+import threading
+import time
+from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
+
+from sweeper.config.plan import Portions
+from sweeper.search.job_request import JobRequest
+from sweeper.search.planner import Planner
+from sweeper.search.rules import Rules
+from sweeper.search.study import StudyCopy
+from sweeper.state import events
+from sweeper.state.hardware import Node
+from sweeper.state.open_job import OpenJob
+from sweeper.state.profile import EpochTiming, Profile
+from sweeper.state.sweep import SweepState
+from sweeper.state.throughput import Throughput
+from sweeper.store.folder import SweepFolder
+from sweeper.store.journal import Journal, JournalWriteError
+from sweeper.sweep.clock import BudgetClock
+from sweeper.sweep.node_data import NodePaths
+from sweeper.sweep.preparation import Prepared
+from sweeper.worker.job import CommandRun, Job, Progress, Remark, Report
+from sweeper.workload.observer import Observer
+
+_TICK_INTERVAL_S = 5.0
+
+
+class Driver:
+    def __init__(
+        self,
+        prepared: Prepared,
+        folder: SweepFolder,
+        state: SweepState,
+        clock: BudgetClock,
+        stop: threading.Event,
+        observer: Observer,
+        only_plan: bool = False,
+    ) -> None:
+        self._only_plan, self.runs_commands = only_plan, state.spec.command is not None
+        self._prepared, self._folder, self._state = prepared, folder, state
+        self._clock, self._stop, self._observer = clock, stop, observer
+        task = prepared.task
+        self._planner = Planner(
+            state,
+            Rules(task.all_knobs, prepared.canonicaliser.canonicalise_or_none, task.relative_cost),
+        )
+        self._threads = ThreadpoolController()
+        self._journal = Journal(folder.journal)
+        self._study = StudyCopy(folder.study)
+        self._parts: dict[Portions, dict[str, tuple[Path, Path]]] = {}  # then by node
+        self._slots: dict[int, list[int]] = {}  # of its node, by job
+        self._progress: dict[int, Progress] = {}
+        self._remarks: set[str] = set()
+        self._waiting_at_revision = -1
+        self._write_failure: str | None = None
+        self._has_gap = False
+        for trial in state.trials:
+            self._drop_spent_checkpoint(trial.number)
+
+    def next_job(self) -> Job | None:
+        state = self._state
+        is_free = any(state.free_slots(node) for node in state.nodes)
+        while is_free and not self.is_over() and state.revision != self._waiting_at_revision:
+            with self._threads.limit(limits=1):  # the other cores belong to trials
+                decision = self._planner.decide(state, self._clock.left_for_work_s)
+            if decision is None:
+                self._waiting_at_revision = state.revision
+            elif isinstance(decision, JobRequest):
+                return self._start(decision)
+            elif isinstance(decision, events.RunEnded):
+                self._end(decision)
+            else:
+                self._record(decision)
+        return None
+
+    def receive(self, report: Report) -> None:
+        assert not isinstance(report, Profile | EpochTiming | Throughput)
+        if report.job not in self._state.jobs:
+            return  # the run has ended
+        if isinstance(report, Progress):
+            self._progress[report.job] = report
+            return
+        if isinstance(report, Remark):
+            if report.text not in self._remarks:
+                self._remarks.add(report.text)
+                self.note(report.text)
+            return
+        self._progress.pop(report.job, None)
+        self._record(report)
+        if isinstance(report, events.EpochFinished):
+            self._review(self._state.jobs[report.job])
+        if isinstance(report, events.JobEnded):
+            del self._slots[report.job]
+            if report.outcome == "disk_full":
+                self._write_failure = report.cause
+            self._study.update(self._state)
+
+    def wants_ended(self, job: int) -> bool:
+        running = self._state.jobs.get(job)
+        return running is not None and self._state.trials[running.trial].was_dropped
+
+    def lose_node(self, name: str) -> None:
+        """No trial is to blame. Each goes on elsewhere, from its last recorded epoch."""
+        state = self._state
+        if state.ended:
+            return
+        for job in [number for number, it in state.jobs.items() if it.node.name == name]:
+            self.receive(events.JobEnded(job=job, outcome="interrupted", cause="its node was lost"))
+        self._record(events.NodeLost(node=name))
+        if not state.nodes:
+            self._end(events.RunEnded(ending="cluster_lost"))
+
+    def note(self, text: str) -> None:
+        self._observer.note(text)
+
+    def is_over(self) -> bool:
+        state = self._state
+        if state.ended:
+            return True
+        if self._write_failure:
+            self._folder.free_spare_room()
+            self._end(events.RunEnded(ending="disk_full", detail=self._write_failure))
+        elif self._stop.is_set() or self._folder.stop_request.exists():
+            self._end(events.RunEnded(ending="stopped"))
+        elif self._clock.left_for_work_s <= 0 or (self._only_plan and state.plan):
+            self._end(state.search_ending or events.RunEnded(ending="budget"))
+        else:
+            if self._clock.elapsed_s - state.elapsed_s > _TICK_INTERVAL_S:
+                self._record(events.Tick())
+            self._observer.still_running(state, self._clock.left_s, self._progress)
+        return state.ended is not None
+
+    def close(self) -> None:
+        """Once no job runs any more."""
+        for trial in self._state.trials:
+            self._drop_spent_checkpoint(trial.number)
+        self._study.update(self._state)
+
+    def _review(self, job: OpenJob) -> None:
+        if job.kind == "train":
+            with self._threads.limit(limits=1):
+                dropped = self._planner.give_up(self._state, job.trial)
+            if dropped:
+                self._record(dropped)
+
+    def _start(self, order: JobRequest) -> Job:
+        state, prepared = self._state, self._prepared
+        trial, node = state.trials[order.trial], state.hardware.by_name[order.node]
+        site, slots = prepared.sites[node.name], self._free_slots(node)[: trial.ranks]
+        sharing = sum(len(it.slots) for it in state.nodes if it.host == node.host)
+        has_ram_limit = state.spec.limits.max_ram_bytes is not None
+        seed = state.spec.seed if order.seed is None else order.seed
+        recorded = next((it.epochs for it in trial.later_runs if it.seed == order.seed), 0)
+        fidelity = state.fidelity_of(order.seed)
+        # Probes and timings draw from all the data: a part that fits the page cache loads faster.
+        data_index, score_index = site.data_index, None
+        if order.kind in ("train", "retrain"):
+            data_index, score_index = self._saved_parts(fidelity.portions).get(
+                node.name, (data_index, None)
+            )
+        job = Job(
+            id=state.job_count,
+            kind=order.kind,
+            task=site.task,
+            run=self._command_run(order, site, data_index),
+            data_index=data_index,
+            score_index=score_index if order.wants_score else None,
+            cache=site.cache,
+            knobs=trial.knobs | (order.speed or {}),
+            weights=prepared.weights.file_for(prepared.task, trial.knobs),
+            epochs=fidelity.epochs,
+            seed=seed,
+            checkpoint=self._folder.checkpoint(trial.number, order.seed).absolute(),
+            epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),
+            last_epoch=order.last_epoch,
+            validated_epochs=order.validated_epochs(state),
+            measure_s=order.measure_s,
+            is_whole_pass=order.is_whole_pass,
+            checks_memory=order.kind == "probe" or (not trial.readings and has_ram_limit),
+            give_up_s=order.give_up_s,
+            device=state.hardware.device,
+            device_name=node.device_name,
+            node=node.name,
+            cores=tuple(core for slot in slots for core in node.slots[slot]),
+            threads=len(node.slots[0]),
+            limits=state.spec.limits,
+            ram_share_bytes=site.ram_bytes * trial.ranks // sharing,
+            log=self._folder.log(trial.number).absolute(),
+            scratch=site.scratch,
+        )
+        self._slots[job.id] = slots
+        self._record(order.started_as(job.id))
+        return job
+
+    def _command_run(self, order: JobRequest, site: NodePaths, part: Path) -> CommandRun | None:
+        state = self._state
+        if (command := state.spec.command) is None:
+            return None
+        if order.kind in ("probe", "timing"):
+            return CommandRun(command=command, data_dir=site.data, has_steps=not state.needs_epochs)
+        return CommandRun(
+            command=command,
+            trial_dir=self._folder.trial_dir(order.trial, order.seed).absolute(),
+            data_dir=part if part.is_dir() else site.data,
+            data_fraction=state.fidelity_of(order.seed).train_items / state.spec.data.train,
+            wants_timing=state.trials[order.trial].last_timing is None,
+        )
+
+    def _free_slots(self, node: Node) -> list[int]:
+        jobs = [number for number, job in self._state.jobs.items() if job.node == node]
+        taken = {slot for job in jobs for slot in self._slots[job]}
+        return [slot for slot in range(len(node.slots)) if slot not in taken]
+
+    def _saved_parts(self, portions: Portions) -> dict[str, tuple[Path, Path]]:
+        """A node is missing only if it has just died, and then its job never starts."""
+        if portions not in self._parts:
+            self._parts[portions] = self._prepared.machines.save_parts(portions)
+        return self._parts[portions]
+
+    def _end(self, ended: events.RunEnded) -> None:
+        outcome: events.Outcome = "out_of_budget" if ended.ending == "budget" else "interrupted"
+        for job in list(self._state.jobs):
+            self._record(events.JobEnded(job=job, outcome=outcome))
+        self._record(ended)
+
+    def _record(self, event: events.Event) -> None:
+        state = self._state
+        entry = events.Entry(at=time.time(), elapsed_s=self._clock.elapsed_s, event=event)
+        self._store(entry)
+        job = state.jobs.get(getattr(event, "job", -1))
+        trial = job.trial if job else getattr(event, "trial", None)
+        state.apply(entry)
+        if trial is not None and isinstance(event, events.JobEnded | events.TrialDropped):
+            self._drop_spent_checkpoint(trial)
+        self._observer.event_recorded(state, event, trial)
+
+    def _store(self, entry: events.Entry) -> None:
+        """After one entry is lost none may follow it, or the journal would have a gap."""
+        for _ in range(0 if self._has_gap else 2):
+            try:
+                self._journal.append(entry)
+            except JournalWriteError as error:
+                self._write_failure = str(error)
+                self._folder.free_spare_room()
+            else:
+                return
+        self._has_gap = True
+
+    def _drop_spent_checkpoint(self, number: int) -> None:
+        if self._has_gap:
+            return
+        trial, is_finished = self._state.trials[number], self._state.phase == "finished"
+        # A stopped trial goes on if the sweep is given more time.
+        if trial.was_dropped or trial.status not in ("paused", "running", "stopped"):
+            self._folder.checkpoint(number).unlink(missing_ok=True)
+        for run in trial.later_runs:
+            if run.score or run.failure or is_finished:
+                self._folder.checkpoint(number, run.seed).unlink(missing_ok=True)

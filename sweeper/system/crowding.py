@@ -1,0 +1,36 @@
+"""Whether other programs keep our cores busy, which would spoil every timing."""
+
+import time
+
+import psutil
+
+from sweeper.base.text import counted
+
+_TAKEN_CORES = 0.3
+
+
+def crowding(taken: float, cores: int) -> str | None:
+    """If other programs have `taken` enough of the cores to matter."""
+    if taken < _TAKEN_CORES * cores:
+        return None
+    return (
+        f"Other programs kept {taken:.1f} of {counted(cores, 'core')} busy before we started. "
+        "Every time here suffers from that."
+    )
+
+
+def others_cores(cores: set[int], span_s: float = 0.5) -> float:
+    """How many of these other programs keep busy, while none of our jobs runs."""
+    before_s, started = busy_s(cores) - time.process_time(), time.monotonic()
+    time.sleep(span_s)
+    others_s = busy_s(cores) - time.process_time() - before_s
+    return min(len(cores), others_s / (time.monotonic() - started))
+
+
+def busy_s(cores: set[int]) -> float:
+    """What a hypervisor gave to other guests counts as busy."""
+    return sum(
+        it.user + it.nice + it.system + it.steal
+        for core, it in enumerate(psutil.cpu_times(percpu=True))
+        if core in cores
+    )

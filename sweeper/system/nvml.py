@@ -1,0 +1,118 @@
+"""NVIDIA's management library: which GPUs exist, and what one is doing. Starts no CUDA."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pynvml
+
+from sweeper.base.errors import BadInputError
+from sweeper.state.events import Usage
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Card:
+    uuid: str
+    name: str
+    compute_capability: tuple[int, int] | None
+    driver_cuda: tuple[int, int] | None  # the newest CUDA that the driver runs
+
+
+@dataclass(frozen=True)
+class OtherUse:
+    """What a GPU is doing before we start. In a container, others' processes cannot be seen."""
+
+    pids: tuple[int, ...]
+    used_bytes: int
+    utilization: float
+
+
+def installed_cards() -> list[Card]:
+    """Every NVIDIA GPU on the machine; none if there is no driver."""
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        absent = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
+        if error.value in absent:
+            return []
+        raise BadInputError(
+            f"the NVIDIA driver does not answer ({error}). Check `nvidia-smi`; after a driver "
+            "update, reboot. To use the CPU instead, pass --gpus 0."
+        ) from None
+    version = _optional(pynvml.nvmlSystemGetCudaDriverVersion)
+    handles = (
+        _optional(pynvml.nvmlDeviceGetHandleByIndex, index)
+        for index in range(pynvml.nvmlDeviceGetCount())
+    )
+    return [
+        Card(
+            uuid=pynvml.nvmlDeviceGetUUID(handle),
+            name=pynvml.nvmlDeviceGetName(handle),
+            compute_capability=_optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle),
+            driver_cuda=(version // 1000, version % 1000 // 10) if version else None,
+        )
+        for handle in handles
+        if handle is not None
+    ]
+
+
+class GpuSampler:
+    """Samples one GPU, found by UUID because NVML and CUDA number devices differently."""
+
+    def __init__(self, uuid: str) -> None:
+        _optional(pynvml.nvmlInit)
+        self._handle = _optional(pynvml.nvmlDeviceGetHandleByUUID, uuid)
+        self.utilization: list[float] = []
+        self._power_w: list[float] = []
+        self._peak_bytes: int | None = None
+
+    def sample(self) -> None:
+        if self._handle is None:
+            return
+        if (rates := _optional(pynvml.nvmlDeviceGetUtilizationRates, self._handle)) is not None:
+            self.utilization.append(rates.gpu / 100)
+        if (milliwatts := _optional(pynvml.nvmlDeviceGetPowerUsage, self._handle)) is not None:
+            self._power_w.append(milliwatts / 1000)
+        if (memory := _optional(pynvml.nvmlDeviceGetMemoryInfo, self._handle)) is not None:
+            self._peak_bytes = max(memory.used, self._peak_bytes or 0)
+
+    def other_use(self) -> OtherUse:
+        """From the samples so far, if none of them was of our own work."""
+        running = self._handle and _optional(
+            pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle
+        )
+        usage = self.usage()
+        pids = tuple(process.pid for process in running or ())
+        return OtherUse(pids, usage.peak_vram_bytes or 0, usage.gpu_utilization or 0.0)
+
+    def usage(self) -> Usage:
+        return Usage(
+            peak_vram_bytes=self._peak_bytes,
+            gpu_utilization=statistics.fmean(self.utilization) if self.utilization else None,
+            gpu_power_w=statistics.fmean(self._power_w) if self._power_w else None,
+        )
+
+
+def joint_usage(gpus: Sequence[Usage]) -> Usage:
+    """Of the GPUs of one trial. A figure that one of them lacks is unknown."""
+
+    def joined(name: str, join: Callable[[list[Any]], Any]) -> Any:
+        figures = [getattr(gpu, name) for gpu in gpus]
+        return join(figures) if figures and None not in figures else None
+
+    return Usage(
+        peak_vram_bytes=joined("peak_vram_bytes", max),
+        gpu_utilization=joined("gpu_utilization", statistics.fmean),
+        gpu_power_w=joined("gpu_power_w", sum),
+    )
+
+
+def _optional(query: Callable[..., T], *arguments: Any) -> T | None:
+    """None where the card does not support the query."""
+    try:
+        return query(*arguments)
+    except pynvml.NVMLError:
+        return None

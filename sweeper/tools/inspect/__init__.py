@@ -1,0 +1,1 @@
+"""`sweeper inspect`: how a data set is read. Start at `run.py`."""

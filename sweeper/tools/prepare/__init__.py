@@ -1,0 +1,1 @@
+"""`sweeper prepare`: a resized copy of a data set. Start at `run.py`."""

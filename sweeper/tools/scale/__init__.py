@@ -1,0 +1,1 @@
+"""`sweeper scale`: whether more GPUs pay. Start at `run.py`."""

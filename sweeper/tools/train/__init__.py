@@ -1,0 +1,1 @@
+"""`sweeper train`: training one config to the end. Start at `run.py`."""

@@ -1,0 +1,1 @@
+"""`sweeper diagnose -- COMMAND`: diagnosing any program from outside. Start at `run.py`."""

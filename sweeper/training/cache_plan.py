@@ -1,0 +1,138 @@
+"""One configuration's pixels: filling the cache with them, and readers for training and timing."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sweeper.config.knobs import KnobValues
+from sweeper.config.loading import CacheAccess, CacheForecast, CacheSettings
+from sweeper.data.cache.forecast import forecast_cache, sample_of
+from sweeper.data.cache.pixel_cache import OnFill, PixelCache
+from sweeper.data.cache.probe_reader import ProbeReader, kind_of
+from sweeper.data.cache.reader import PixelReader
+from sweeper.data.index import DataIndex, Split
+from sweeper.data.lazy import LazySequence
+from sweeper.data.media.source import MediaSpec
+from sweeper.system.memory import available_bytes
+from sweeper.training.task import AnyTask
+
+# Stand-ins should outgrow the processor's own caches, but a probe cannot wait long for them.
+_STAND_IN_BYTES, _STAND_IN_S, _FEWEST_STAND_INS = 128 * 2**20, 0.3, 2
+
+
+class CachePlan:
+    def __init__(
+        self,
+        task: AnyTask,
+        data: DataIndex[Any],
+        knobs: KnobValues,
+        access: CacheAccess,
+        cores: int,
+    ) -> None:
+        self.train, self.val = (
+            _MediaOf(task, data.items(split) if task.has_media else (), knobs, split)
+            for split in ("train", "val")
+        )
+        self._cache, self._cores = PixelCache(access), cores
+        self._is_cached = bool(knobs["cache"]) and task.has_media
+
+    def forecast(self) -> CacheForecast:
+        return forecast_cache(self._cache, self.train, self.val, self._cores, available_bytes())
+
+    def drop_stale(self) -> None:
+        """Only for a supply of the whole data set."""
+        if self.train:
+            self._cache.drop_stale(itertools.chain(self.train, self.val))
+
+    def fill(self, on_fill: OnFill) -> float:
+        """The seconds it took; zero if nothing was missing."""
+        if not self._is_cached:
+            return 0.0
+        started, train_share = (
+            time.perf_counter(),
+            len(self.train) / (len(self.train) + len(self.val)),
+        )
+        added = self._cache.fill(self.train, self._cores, lambda it: on_fill(it * train_share))
+        added += self._cache.fill(
+            self.val, self._cores, lambda it: on_fill(1 - (1 - it) * (1 - train_share))
+        )
+        return time.perf_counter() - started if added else 0.0
+
+    def fill_if_quick(self, on_fill: OnFill, most_s: float) -> None:
+        """Trials on a subset leave the rest unfilled, and every timing would be an estimate."""
+        if self._is_cached and (found := self.forecast()).hit_share == 1 and found.fill_s <= most_s:
+            self.fill(on_fill)
+
+    def reader(self) -> PixelReader:
+        return PixelReader(self._cache if self._is_cached else None)
+
+    def probe_reader(
+        self, on_fill: OnFill, scratch: Path
+    ) -> tuple[ProbeReader, CacheForecast | None]:
+        """A reader as quick as one would be once the whole data set had been through."""
+        cold_share = max(0.0, 1 - available_bytes() / max(1, self.source_bytes))
+        if not self._is_cached:
+            return ProbeReader(None, (), 1.0, 0.0, cold_share), None
+        cache, stand_ins = self._cache, self._stand_ins(self._cache, on_fill)
+        forecast = self.forecast()
+        if not stand_ins and forecast.room_bytes >= self.train[0].pixel_bytes:
+            # Other sizes have the room now, but a training of its own would not meet them.
+            aside = CacheSettings(folder=scratch, max_bytes=forecast.room_bytes)
+            cache = PixelCache(CacheAccess(settings=aside, data="stand-ins", since=0))
+            stand_ins = self._stand_ins(cache, on_fill)
+        if not stand_ins:
+            nothing = {"hit_share": 0.0, "disk_share": 0.0, "miss_share": 1.0, "fill_s": 0.0}
+            forecast = forecast.model_copy(update=nothing)
+        shares = forecast.miss_share, forecast.disk_share, cold_share
+        return ProbeReader(cache, stand_ins, *shares), forecast
+
+    @property
+    def source_bytes(self) -> int:
+        sample = sample_of(self.train)
+        return sum(it.source.file_bytes for it in sample) * len(self.train) // max(1, len(sample))
+
+    def _stand_ins(self, cache: PixelCache, on_fill: OnFill) -> list[MediaSpec]:
+        """Some of each kind that is read, such as images, masks, and masks at their full size."""
+        # Not the forecast's own sample, which would then look ever better filled.
+        train, val = sample_of(self.train, seed=1), sample_of(self.val, seed=1)
+        kinds = dict.fromkeys(map(kind_of, train))
+        sample = train + [it for it in val if kind_of(it) not in kinds]
+        return [
+            stand_in
+            for kind in dict.fromkeys(map(kind_of, sample))
+            for stand_in in self._some([it for it in sample if kind_of(it) == kind], cache, on_fill)
+        ]
+
+    def _some(self, sample: list[MediaSpec], cache: PixelCache, on_fill: OnFill) -> list[MediaSpec]:
+        started, found = time.perf_counter(), list[MediaSpec]()
+        sample = sorted(sample, key=lambda it: not cache.has(it))
+        for start in range(0, len(sample), self._cores):
+            cache.fill(part := sample[start : start + self._cores], self._cores, on_fill)
+            if not (cached := list(filter(cache.has, part))):
+                break
+            found += cached
+            is_ample = sum(it.pixel_bytes for it in found) >= _STAND_IN_BYTES
+            if len(found) >= _FEWEST_STAND_INS and (
+                is_ample or time.perf_counter() - started > _STAND_IN_S
+            ):
+                break
+        return found
+
+
+class _MediaOf(LazySequence[MediaSpec]):
+    """Each item's in turn."""
+
+    def __init__(
+        self, task: AnyTask, items: Sequence[Any], knobs: KnobValues, split: Split
+    ) -> None:
+        self._task, self._items, self._knobs, self._split = task, items, knobs, split
+        self._each = len(task.media(items[0], knobs, split)) if items else 0
+
+    def __len__(self) -> int:
+        return len(self._items) * self._each
+
+    def make(self, index: int) -> MediaSpec:
+        item, place = divmod(index, self._each)
+        return self._task.media(self._items[item], self._knobs, self._split)[place]

@@ -1,0 +1,1 @@
+"""A user's own data sets, model and metric as a task."""

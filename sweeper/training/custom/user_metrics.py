@@ -1,0 +1,226 @@
+"""A user's metric, in any of its usual forms, as the loop's `Metric`."""
+
+import copy
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from sweeper.base.errors import BadInputError
+from sweeper.base.units import format_bytes
+from sweeper.training.task import Metric
+
+Function = Callable[[Any, Any], Any]
+
+_MOST_KEPT_BYTES = 2**30
+_FUNCTIONS: dict[str, Function] = {}  # by metric; a rank's process has one task
+
+
+def metric_from(given: Any, loss: Function, name: str) -> Metric:
+    if given is None:
+        return _MeanLoss(loss, name)
+    if is_function(given):
+        return _FunctionMetric(given, name)
+    if not (hasattr(given, "update") and hasattr(given, "compute")):
+        raise BadInputError(
+            "`metric` must be a function of (outputs, targets), or have update() and compute(), "
+            f"not be {given!r}. Its name goes in `metric_name`."
+        )
+    return _ObjectMetric(given() if isinstance(given, type) else copy.deepcopy(given), name)
+
+
+def is_function(given: Any) -> bool:
+    return callable(given) and not hasattr(given, "compute")
+
+
+def scores_by_sample(
+    function: Function, outputs: Any, targets: Any, name: str
+) -> dict[str, Tensor] | None:
+    """None unless the function gives a score for each sample."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = function(_full_precision(outputs), targets)
+    except Exception:
+        # Such as an AUC of one class. A real fault is raised again on the whole set.
+        return None
+    count, scores = _count(outputs, targets), {}
+    for key, it in (found if isinstance(found, Mapping) else {name: found}).items():
+        if tuple(getattr(it, "shape", ()))[:1] != (count,):
+            return None
+        scores[key] = torch.as_tensor(it).double().reshape(count, -1).mean(dim=1)
+    return scores
+
+
+def first_tensor(nested: Any) -> Tensor:
+    for tensor in _tensors(nested):
+        return tensor
+    raise BadInputError("neither the model's outputs nor the targets hold a tensor.")
+
+
+class _Mean:
+    """Sums stay on the device until the end."""
+
+    def __init__(self, function: Function, name: str) -> None:
+        _FUNCTIONS[name] = function
+        self._function, self._name = function, name
+        self._sums: Counter[str] = Counter()
+        self._seen = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Ranks send what they gathered, without the function, which may hold the data sets."""
+        return vars(self) | {"_function": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _function=_FUNCTIONS[state["_name"]])
+
+    def merge(self, other: Self) -> None:
+        self._add(other._sums, other._seen)
+
+    def compute(self) -> Mapping[str, float]:
+        return _figures({key: it / self._seen for key, it in self._sums.items()}, self._name)
+
+    def _add(self, sums: Mapping[str, Any], count: int) -> None:
+        for key, it in sums.items():
+            self._sums[key] += it
+        self._seen += count
+
+
+class _MeanLoss(_Mean):
+    def update(self, outputs: Any, targets: Any) -> None:
+        count, loss = _count(outputs, targets), self._function(_full_precision(outputs), targets)
+        self._add({self._name: loss.detach().double() * count}, count)
+
+
+class _FunctionMetric(_Mean):
+    """A function that gives one number is called on the whole validation set, because a mean of
+    each batch's F1 or RMSE is another figure, and one that changes with `batch_size`."""
+
+    def __init__(self, function: Function, name: str) -> None:
+        super().__init__(function, name)
+        self._kept: list[Any] = []
+        self._kept_bytes = 0
+
+    def update(self, outputs: Any, targets: Any) -> None:
+        if not self._kept:
+            if scores := scores_by_sample(self._function, outputs, targets, self._name):
+                self._add({key: it.sum() for key, it in scores.items()}, _count(outputs, targets))
+                return
+            if self._seen:
+                self._function(_full_precision(outputs), targets)  # for its own error, if any
+                raise BadInputError("`metric` gave a score a sample for some batches, but not all.")
+        self._keep([_full_precision(outputs), targets])
+
+    def merge(self, other: Self) -> None:
+        super().merge(other)
+        for batch in other._kept:
+            self._keep(batch)
+
+    def compute(self) -> Mapping[str, float]:
+        if not self._kept:
+            return super().compute()
+        return _figures(self._function(*_joined(self._kept)), self._name)
+
+    def _keep(self, batch: Any) -> None:
+        # A copy, since a loader may write its next batch over this one.
+        self._kept.append(_mapped(batch, lambda it: it.to("cpu", copy=True)))
+        self._kept_bytes += sum(it.nbytes for it in _tensors(batch))
+        if self._kept_bytes > _MOST_KEPT_BYTES:
+            raise BadInputError(
+                "`metric` gives one number, so it needs all validation outputs at once, and they "
+                f"take over {format_bytes(_MOST_KEPT_BYTES)}. Return a score for each sample, or "
+                "use an object with update() and compute()."
+            )
+
+
+class _ObjectMetric:
+    """It cannot merge, so the first rank validates alone."""
+
+    def __init__(self, metric: Any, name: str) -> None:
+        self._metric, self._name, self._is_placed = metric, name, False
+        if hasattr(metric, "reset"):
+            metric.reset()
+        for part in metric.modules() if isinstance(metric, nn.Module) else ():
+            if hasattr(part, "sync_on_compute"):  # torchmetrics would wait for the other ranks
+                vars(part).update(sync_on_compute=False, _to_sync=False)
+
+    def update(self, outputs: Any, targets: Any) -> None:
+        if not self._is_placed and hasattr(self._metric, "to"):
+            self._metric.to(first_tensor([outputs, targets]).device)
+        self._is_placed = True
+        self._metric.update(_full_precision(outputs), targets)
+
+    def compute(self) -> Mapping[str, float]:
+        return _figures(self._metric.compute(), self._name)
+
+
+def _figures(found: Any, name: str) -> dict[str, float]:
+    """Of several results, those that are not one number, such as a score a class, are left out."""
+    named = found if isinstance(found, Mapping) else {name: found}
+    if name not in named:
+        raise BadInputError(
+            f"`metric` gives {', '.join(map(str, named))}. Set `metric_name` to one of them."
+        )
+    figures = {str(key): float(it) for key, it in named.items() if _is_number(it)}
+    if name not in figures:
+        shape = getattr(named[name], "shape", None)
+        what = type(named[name]).__name__ if shape is None else f"shape {tuple(shape)}"
+        raise BadInputError(f"`metric` must give one number, or one a sample, not {what}.")
+    return figures
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or set(getattr(value, "shape", [0])) <= {1}
+
+
+def _count(outputs: Any, targets: Any) -> int:
+    return len(first_tensor([targets, outputs]))
+
+
+def _full_precision(outputs: Any) -> Any:
+    """Under AMP they are half floats, which NumPy and sums of squares take badly."""
+    halves = (torch.float16, torch.bfloat16)
+    return _mapped(outputs, lambda it: it.float() if it.dtype in halves else it)
+
+
+def _tensors(nested: Any) -> Iterator[Tensor]:
+    if isinstance(nested, Tensor):
+        yield nested
+    elif isinstance(nested, Mapping | list | tuple):
+        for part in nested.values() if isinstance(nested, Mapping) else nested:
+            yield from _tensors(part)
+
+
+def _mapped(nested: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    if isinstance(nested, Tensor):
+        return change(nested)
+    if isinstance(nested, Mapping):
+        return _like(nested, [_mapped(it, change) for it in nested.values()])
+    if isinstance(nested, list | tuple):
+        return _like(nested, [_mapped(it, change) for it in nested])
+    return nested
+
+
+def _joined(batches: list[Any]) -> Any:
+    first = batches[0]
+    if isinstance(first, Tensor):
+        return torch.cat([torch.atleast_1d(it) for it in batches])
+    if isinstance(first, Mapping):
+        return _like(first, [_joined([it[key] for it in batches]) for key in first])
+    if not isinstance(first, list | tuple):
+        return first
+    if all(isinstance(it, str) for it in first):  # collated strings, one a sample
+        return [text for batch in batches for text in batch]
+    return _like(first, [_joined(list(parts)) for parts in zip(*batches, strict=True)])
+
+
+def _like(original: Any, parts: list[Any]) -> Any:
+    """Of the same class, so that `outputs.logits` still works."""
+    if isinstance(original, Mapping):
+        made = copy.copy(original) if isinstance(original, dict) else {}
+        for key, part in zip(original, parts, strict=True):
+            made[key] = part
+        return made
+    return original._make(parts) if hasattr(original, "_make") else type(original)(parts)

@@ -1,0 +1,85 @@
+"""The processes that train one model together. A team of one sends no messages."""
+
+import io
+import os
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import torch
+from torch import distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+# The supervisor decides what is a hang. One rank may fill a cache for hours while the rest wait.
+_PATIENCE = timedelta(days=20)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    rank: int = 0
+    size: int = 1
+    # Always gloo, so that a short message never makes the host wait for its GPU.
+    messages: Any = None
+
+    @classmethod
+    def join(cls, rank: int, size: int, device: str, meeting_file: Path) -> Self:
+        """All ranks are on one machine, so they meet through a file and stay on loopback."""
+        os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+        distributed.init_process_group(
+            "nccl" if device == "cuda" else "gloo",
+            init_method=f"file://{meeting_file}",
+            rank=rank,
+            world_size=size,
+            timeout=_PATIENCE,
+        )
+        return cls(rank, size, distributed.new_group(backend="gloo", timeout=_PATIENCE))
+
+    @property
+    def is_rank_zero(self) -> bool:
+        return self.rank == 0
+
+    def agree(self, verdict: bool) -> bool:
+        """The leader's. Ranks that each went by their own clock would take unequal steps."""
+        if self.size == 1:
+            return verdict
+        flag = torch.tensor([int(verdict)])
+        distributed.broadcast(flag, 0, group=self.messages)
+        return bool(flag)
+
+    def wait(self) -> None:
+        if self.size > 1:
+            distributed.barrier(group=self.messages)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in order. Tensors on a GPU arrive on this rank's."""
+        if self.size == 1:
+            return [value]
+        torch.save(value, packed := io.BytesIO())
+        received = [b""] * self.size
+        distributed.all_gather_object(received, packed.getvalue(), group=self.messages)
+        return [torch.load(io.BytesIO(it), _on_own_device, weights_only=False) for it in received]
+
+    def parallel(self, model: nn.Module, has_unused_parameters: bool) -> DistributedDataParallel:
+        is_any_unused = any(self.gather(has_unused_parameters))
+        return DistributedDataParallel(model, find_unused_parameters=is_any_unused)
+
+    def share_buffers(self, model: nn.Module) -> None:
+        """Each rank has its own batch-norm statistics, but only the leader's are saved."""
+        for buffer in model.buffers() if self.size > 1 else ():
+            distributed.broadcast(sent := buffer.contiguous(), 0)
+            buffer.copy_(sent)
+
+
+ALONE = ProcessGroup()
+
+
+def _on_own_device(storage: Any, place: str) -> Any:
+    return storage.cuda() if place.startswith("cuda") else storage
+
+
+def is_about_another_rank(error: BaseException) -> bool:
+    """Whether this may only be how another rank's death looks from here."""
+    return isinstance(error, distributed.DistError) or "gloo/transport" in str(error)

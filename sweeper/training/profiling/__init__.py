@@ -1,0 +1,1 @@
+"""Timing the training loop and its stages, for probes, `diagnose` and `scale`."""

@@ -1,0 +1,1 @@
+"""What tasks on a timm backbone share."""

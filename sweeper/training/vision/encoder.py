@@ -1,0 +1,88 @@
+"""A timm backbone as a pyramid of feature maps, for detectors and segmenters."""
+
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from timm.models import get_pretrained_cfg
+from torch import Tensor, nn
+
+from sweeper.base.errors import BadInputError
+from sweeper.training.vision.backbones import freeze_start, load_backbone, read_weights
+
+STRIDES = (8, 16, 32)
+
+logging.getLogger("timm").setLevel(logging.ERROR)
+
+
+class Normalise(nn.Module):
+    """From [batch, height, width, 3] of 0 to 255, so that batches stay small until the device."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(settings["mean"]).view(-1, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(settings["std"]).view(-1, 1, 1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels.permute(0, 3, 1, 2).contiguous().float() - self.mean) / self.std
+
+
+class Encoded(nn.Module):
+    """The start of a model: `encode` gives the feature maps by stride, the finest first."""
+
+    def __init__(self, backbone: str, weights: Path | None, frozen_fraction: float = 0) -> None:
+        super().__init__()
+        self.network = timm.create_model(backbone, features_only=True)
+        self.normalise = Normalise(vars(self.network)["pretrained_cfg"])
+        info = vars(self.network)["feature_info"]
+        self._strides: list[int] = info.reduction()
+        self.channels: dict[int, int] = dict(zip(self._strides, info.channels(), strict=True))
+        self.backbone_tensors = freeze_start(self, frozen_fraction)
+        if weights is not None:
+            # timm flattens `stages.0` to `stages_0` when it takes a model apart.
+            given = {name.replace("_", "."): it for name, it in read_weights(weights).items()}
+            own = {name: name.replace("_", ".") for name in self.network.state_dict()}
+            load_backbone(
+                self.network,
+                {name: given[it] for name, it in own.items() if it in given},
+                weights,
+                heads=(),
+            )
+
+    def encode(self, pixels: Tensor) -> dict[int, Tensor]:
+        return dict(zip(self._strides, self.network(self.normalise(pixels)), strict=True))
+
+
+def convolution(inputs: int, outputs: int, size: int = 3) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+@functools.cache
+def check_pyramid(backbone: str) -> None:
+    settings, is_fit = get_pretrained_cfg(backbone), False
+    if not (settings and settings.fixed_input_size):
+        try:
+            with torch.device("meta"):
+                model = Encoded(backbone, None).eval()
+                maps = model.encode(torch.zeros(1, 64, 96, 3))
+            is_fit = {*STRIDES} <= {*maps} and all(
+                it.shape[1:] == (model.channels[stride], 64 // stride, 96 // stride)
+                for stride, it in maps.items()
+            )
+        except (RuntimeError, AssertionError, AttributeError):  # how timm says that it has none
+            pass
+    if not is_fit:
+        raise BadInputError(
+            f"backbone {backbone} gives no feature maps at strides 8, 16 and 32 for inputs of any "
+            "size. Use a convolutional one, such as resnet18, convnext_tiny or efficientnet_b0."
+        )

@@ -1,1 +1,0 @@
-"""One job in a supervised child process. torch is imported only from `fork_server` down."""

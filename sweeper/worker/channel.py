@@ -1,0 +1,59 @@
+"""The child's end of the pipe to its supervisor."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sweeper.worker.job import Activity, Message, Progress
+
+_BEAT_INTERVAL_S = 0.25
+
+
+class Channel:
+    """A pipe shared with loader workers. Lines under 4096 bytes are never interleaved."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def send(self, message: Message) -> None:
+        os.write(self._descriptor, message.model_dump_json().encode() + b"\n")
+
+
+class Heartbeat:
+    """Called at every sign of progress, in the job's process and in its workers."""
+
+    def __init__(self, job: int, channel: Channel, is_rank_zero: bool = True) -> None:
+        self._job, self._channel = job, channel
+        self._leader_pid = os.getpid() if is_rank_zero else None
+        self._pid, self._sent_at = 0, 0.0
+        self._share: float | None = None
+        self._activity: Activity | None = None
+
+    def __call__(self, share: float | None = None) -> None:
+        self._share = self._share if share is None else share
+        if os.getpid() != self._pid or time.monotonic() - self._sent_at >= _BEAT_INTERVAL_S:
+            self._send()
+
+    @contextmanager
+    def doing(self, activity: Activity) -> Iterator[None]:
+        self.announce(activity)
+        yield
+        self.announce(None)
+
+    def announce(self, activity: Activity | None) -> None:
+        if activity != self._activity:
+            self._activity, self._share = activity, None
+            self._send()
+
+    def _send(self) -> None:
+        self._pid, self._sent_at = os.getpid(), time.monotonic()
+        self._channel.send(
+            Progress(
+                job=self._job,
+                pid=self._pid,
+                share=self._share,
+                activity=self._activity,
+                is_from_worker=self._pid != self._leader_pid,
+            )
+        )

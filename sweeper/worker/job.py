@@ -1,0 +1,167 @@
+"""One piece of work on one configuration, and the messages about it."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, TypeAdapter
+
+from sweeper.base.record import Record, updated
+from sweeper.config.command import Command
+from sweeper.config.knobs import KnobValues
+from sweeper.config.loading import CacheAccess
+from sweeper.config.ranks import ranks_of
+from sweeper.config.spec import Limits
+from sweeper.script.invocation import Invocation
+from sweeper.state.events import EpochFinished, JobEnded, JobKind, JobTimed
+from sweeper.state.hardware import Gpu, Hardware, name_of
+from sweeper.state.profile import EpochTiming, Profile
+from sweeper.state.throughput import Throughput
+
+# "together" is the stretch of a diagnosis in which loader and model really train.
+Activity = Literal["filling", "building", "compiling", "starting", "together"]
+
+
+class CommandRun(Record):
+    """What a job has besides, if it runs a user's command."""
+
+    command: Command
+    trial_dir: Path | None = None  # without one, nothing that it writes is kept
+    data_dir: Path | None = None
+    data_fraction: float = 1.0
+    wants_timing: bool = False  # of a training that no probe came before
+    has_steps: bool = False  # it has been seen to print step lines
+    # Set by the supervisor.
+    port: int = 0
+    token: str = ""
+
+
+class Job(Record):
+    id: int
+    kind: JobKind | Literal["profile", "pace", "throughput", "check"]  # these are outside sweeps
+
+    task: str
+    run: CommandRun | None = None
+    data_index: Path  # stored by the process that made this job
+    score_index: Path | None = None  # data to score on after the last epoch
+    cache: CacheAccess
+    knobs: KnobValues
+    weights: Path | None = None
+    epochs: int
+    seed: int
+
+    checkpoint: Path
+    epochs_recorded: int = 0  # these are not reported again
+    last_epoch: int | None = None  # where to pause
+    validated_epochs: tuple[int, ...] | None = None  # None is for all
+    save_weights_to: Path | None = None
+    measure_s: float = 0.0  # how long a probe or timing should take
+    is_whole_pass: bool = False
+    checks_memory: bool = True  # by also starting to validate
+    warm_samples: int | None = None  # for a pace: keep to so many, whose files are in RAM
+    give_up_s: float | None = None
+
+    device: Literal["cpu", "cuda"]
+    device_name: str
+    node: str = ""
+    gpus: tuple[Gpu, ...] = ()
+    cores: tuple[int, ...]  # of all its ranks
+    threads: int  # of each
+    limits: Limits = Limits()
+    ram_share_bytes: int  # what this job can have without starving its neighbours
+
+    log: Path
+    scratch: Path
+
+    @property
+    def ranks(self) -> int:
+        return ranks_of(self.knobs)
+
+    @property
+    def complaint(self) -> Path:
+        """Where a check says what is wrong with the user's code."""
+        return self.scratch / "complaint.txt"
+
+    @property
+    def cores_per_rank(self) -> int:
+        return max(1, len(self.cores) // self.ranks)
+
+    @property
+    def place(self) -> str:
+        gpus = ",".join(gpu.visible_as for gpu in self.gpus)
+        parts = self.node and f"node {self.node}", gpus and f"GPU {gpus}", f"cores {[*self.cores]}"
+        return ", ".join(filter(None, parts))
+
+    def invocation(self) -> Invocation:
+        run = self.run
+        assert run is not None
+        return Invocation(
+            command=run.command,
+            knobs=self.knobs,
+            trial_dir=run.trial_dir or self.scratch / f"trial-{run.token}",
+            epochs=self.epochs,
+            seed=self.seed,
+            cores=self.cores,
+            gpus=self.gpus,
+            max_ram_bytes=self.limits.max_ram_bytes or self.ram_share_bytes,
+            cid_file=self.scratch / f"container-{run.token}",
+            data_dir=run.data_dir,
+            data_fraction=run.data_fraction,
+            stop_epoch=self.last_epoch,
+            port=run.port,
+        )
+
+    def within(self, hardware: Hardware) -> Self:
+        """On all of its slots."""
+        cores = tuple(core for slot in hardware.slots for core in slot)
+        return updated(self, cores=cores).on(hardware.gpus)
+
+    def on(self, gpus: tuple[Gpu, ...]) -> Self:
+        return updated(self, gpus=gpus, device_name=name_of(gpus)) if gpus else self
+
+
+class Progress(Record):
+    """A sign of life from the trial or one of its loader workers."""
+
+    type: Literal["progress"] = "progress"
+    job: int
+    pid: int
+    share: float | None = None  # of the epoch, or of filling the cache
+    activity: Activity | None = None
+    is_from_worker: bool = False  # or from any rank but the first
+
+
+def describe_activity(progress: Progress) -> str:
+    return {
+        "filling": f"filling the cache {progress.share or 0:.0%}",
+        "building": "building the model",
+        "compiling": "compiling",
+        "starting": "starting",
+    }.get(progress.activity or "", "")
+
+
+class Remark(Record):
+    """Something that the user should know, though the job goes on."""
+
+    type: Literal["remark"] = "remark"
+    job: int
+    text: str
+
+
+class ChildStarted(Record):
+    type: Literal["child_started"] = "child_started"
+    pid: int
+
+
+class ChildExited(Record):
+    """The child and everything it started are gone."""
+
+    type: Literal["child_exited"] = "child_exited"
+    exit_code: int  # negative for a signal
+
+
+Report = (
+    Progress | Remark | Profile | EpochTiming | Throughput | JobTimed | EpochFinished | JobEnded
+)
+Message = Report | ChildStarted | ChildExited
+
+MESSAGES: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

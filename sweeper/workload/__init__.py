@@ -1,0 +1,1 @@
+"""From a user's options to a resolved task, space, data set and weights."""

@@ -1,0 +1,54 @@
+"""A command's use of the cache: checking its folder, and saying beforehand what it will take."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sweeper.base.errors import BadInputError
+from sweeper.config.knobs import KnobValues
+from sweeper.config.loading import CacheAccess, CacheSettings
+from sweeper.data.cache.store import CacheStore
+from sweeper.data.index import DataIndex
+from sweeper.report.cache import describe_cache
+from sweeper.training.cache_plan import CachePlan
+from sweeper.training.sweepable import AnySweepable
+from sweeper.training.task import Task
+
+DEMO_NAME = "demo data"
+
+
+def cache_access(settings: CacheSettings, data: Path | None) -> CacheAccess:
+    """A folder that the user named must work. If the default one does not, all is decoded."""
+    if folder := settings.folder:
+        if data and data.is_dir() and folder.is_relative_to(data.resolve()):
+            raise BadInputError(f"the cache folder {folder} is inside the data. Put it elsewhere.")
+        try:
+            CacheStore(settings).check_writable()
+        except OSError as error:
+            raise BadInputError(f"cannot keep a cache in {folder}: {error.strerror}.") from None
+    name = str(data.resolve()) if data else DEMO_NAME
+    return CacheAccess(settings=settings, data=name, since=time.time() - 1)  # file times are coarse
+
+
+def ready_cache(
+    task: AnySweepable,
+    data: DataIndex[Any],
+    configurations: Iterable[KnobValues],
+    access: CacheAccess,
+    cores: int,
+) -> str | None:
+    """Clears out stale entries, and describes the largest size that `configurations` cache."""
+    if not (isinstance(task, Task) and task.has_media):
+        return None
+    by_size = {
+        task.media(data.train[0], it, "train")[0].partition: it
+        for it in configurations
+        if it["cache"]
+    }
+    if not by_size:
+        return None
+    size = max(by_size, key=lambda it: it[0] * (it[1] or it[0]))
+    cache_plan = CachePlan(task, data, by_size[size], access, cores)
+    cache_plan.drop_stale()
+    return describe_cache(cache_plan.forecast(), size, has_smaller_sizes=len(by_size) > 1)

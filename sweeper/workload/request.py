@@ -1,0 +1,116 @@
+"""What a user can ask of a sweep. None means: as the file says, or else the default."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sweeper.config.loading import CacheSettings
+from sweeper.config.price import Prices
+from sweeper.config.spec import Limits, SamplerName
+
+
+@dataclass(frozen=True)
+class SweepRequest:
+    task: str  # a task's name, `file.py:Class`, or a sweep file
+    data: Path | None = None
+    budget_s: float | None = None
+    space: Path | None = None
+    assignments: tuple[str, ...] = ()  # --set
+    baseline: tuple[str, ...] = ()
+    weights: tuple[str, ...] = ()
+    epochs: int | None = None
+    trials: int | None = None
+    seed: int | None = None
+    within: float | None = None
+    sampler: SamplerName | None = None
+    data_fraction: float | None = None
+    fresh_seeds: int | None = None
+    out: Path | None = None
+    limits: Limits = field(default_factory=Limits)
+    gpus: int | None = None
+    cpu_slots: int | None = None
+    tracking_uri: str | None = None
+    cache: CacheSettings = field(default_factory=CacheSettings)
+    data_options: tuple[str, ...] = ()
+    prices: Prices | None = None
+    address: str | None = None
+    storage: Path | None = None
+    tao_spec: Path | None = None
+    target_epochs: int | None = None  # the length of the user's real run
+
+
+@dataclass(frozen=True)
+class ResumeRequest:
+    sweep: Path | None = None
+    added_budget_s: float = 0.0
+    added_trials: int = 0
+    data: Path | None = None
+    gpus: int | None = None
+    tracking_uri: str | None = None
+    address: str | None = None
+
+
+@dataclass(frozen=True)
+class AblationRequest:
+    place: ResumeRequest  # the sweep and where it runs; its additions are not used
+    knob: str
+    values: str | None = None  # --values
+    budget_s: float | None = None
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    config: Path
+    data: Path | None = None
+    weights: Path | None = None
+    epochs: int | None = None
+    seed: int | None = None
+    cores: int | None = None
+    out: Path | None = None
+    gpus: int | None = None
+    limits: Limits = field(default_factory=Limits)
+    as_trial: bool = False
+    cache: CacheSettings = field(default_factory=CacheSettings)
+    assignments: tuple[str, ...] = ()  # --set
+
+
+@dataclass(frozen=True)
+class WorkloadRequest:
+    """One configuration, however it is named."""
+
+    reference: str  # a task, a sweep file (for its baseline), a config, or a sweep's folder
+    data: Path | None = None
+    assignments: tuple[str, ...] = ()  # --set
+    limits: Limits = field(default_factory=Limits)
+    cache: CacheSettings = field(default_factory=CacheSettings)
+    data_options: tuple[str, ...] = ()
+    tao_spec: Path | None = None
+
+
+@dataclass(frozen=True)
+class DiagnoseRequest:
+    workload: WorkloadRequest
+    budget_s: float | None = None
+    tries: tuple[str, ...] = ()  # --try
+    cores: int | None = None
+    gpus: int | None = None
+    output: Path | None = None
+
+
+@dataclass(frozen=True)
+class ScaleRequest:
+    workload: WorkloadRequest
+    ranks: tuple[int, ...] = ()
+    budget_s: float | None = None
+    prices: Prices | None = None
+    epochs: int | None = None
+    cores: int | None = None
+    gpus: int | None = None
+
+
+@dataclass(frozen=True)
+class PrepareRequest:
+    workload: WorkloadRequest
+    out: Path
+    shorter_side: int | None = None
+    workers: int | None = None
+    is_dry_run: bool = False

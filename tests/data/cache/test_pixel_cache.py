@@ -1,0 +1,239 @@
+import errno
+import fcntl
+import multiprocessing
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sweeper.config.loading import CacheAccess, CacheSettings
+from sweeper.data.cache.forecast import forecast_cache
+from sweeper.data.cache.pixel_cache import PixelCache
+from sweeper.data.cache.probe_reader import ProbeReader
+from sweeper.data.cache.reader import PixelReader, Window
+from sweeper.data.media.frames import FrameFolder, open_frame_folder
+from sweeper.data.media.source import MediaSpec
+from sweeper.data.media.video_index import open_video
+from tests.data.media.test_video import numbered_video
+from tests.support.frame_sets import decoded
+
+FORK = multiprocessing.get_context("fork")
+SIZE, FRAMES = (24, 16), 5
+ENTRY_BYTES = FRAMES * 24 * 16 * 3
+
+
+def new_folder(path, seed, suffix=".png"):
+    path.mkdir(exist_ok=True)
+    for number, pixels in enumerate(
+        np.random.default_rng(seed).integers(256, size=(FRAMES, 90, 120, 3))
+    ):
+        Image.fromarray(pixels.astype(np.uint8)).save(path / f"{number}{suffix}")
+    return MediaSpec(open_frame_folder(path), SIZE)
+
+
+@pytest.fixture
+def clips(tmp_path):
+    return [new_folder(tmp_path / f"clip{seed}", seed) for seed in range(9)]
+
+
+@pytest.fixture
+def new_cache(tmp_path):
+    def new_cache(entries=None, data="clips", since=0.0):
+        settings = CacheSettings(
+            folder=tmp_path / "cache", max_bytes=entries and entries * ENTRY_BYTES
+        )
+        return PixelCache(CacheAccess(settings=settings, data=data, since=since))
+
+    return new_cache
+
+
+def assert_reads_as_decoded(cache, media, frames=(4, 0, 0, 2), is_cached=True):
+    reader = PixelReader(cache)
+    assert np.array_equal(reader.read(media, frames), decoded(media.source, frames, media.size))
+    assert reader.take_cost().misses.count == (not is_cached)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_cached_frames_are_the_decoded_ones(new_cache, tmp_path, suffix):
+    media, cache = new_folder(tmp_path / "clip", 0, suffix), new_cache()
+    assert_reads_as_decoded(cache, media, is_cached=False)
+    assert (cache.fill([media], 1), cache.fill([media], 1)) == (1, 0)
+    assert_reads_as_decoded(cache, media)
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_window_crops_and_mirrors(new_cache, clips, cached):
+    new_cache().fill(clips[:cached], 1)
+    pixels = PixelReader(new_cache()).read(clips[0], [1, 3], Window(2, 5, 8, 10, is_mirrored=True))
+    assert np.array_equal(pixels, decoded(clips[0].source, [1, 3], SIZE)[:, 2:10, 5:15][:, :, ::-1])
+
+
+def test_parts_of_one_video_are_kept_apart(new_cache, tmp_path):
+    numbered_video(tmp_path / "long.mp4", "libx264", {"bf": "3"})
+    video, cache = open_video(tmp_path / "long.mp4")[0], new_cache()
+    parts = {first: MediaSpec(video.part(first, first + 20), SIZE) for first in (0, 31, 96)}
+    cache.fill(list(parts.values()), 2)
+    for first, part in parts.items():
+        assert_reads_as_decoded(cache, part)
+        assert np.array_equal(
+            PixelReader(cache).read(part, [0, 19]), decoded(video, [first, first + 19], SIZE)
+        )
+
+
+def test_odd_real_videos_are_cached_as_they_are_decoded(new_cache, real_data):
+    paths = sorted((real_data / "action/ucf101_workout5/videos").glob("*/*.avi"))[::12]
+    videos, cache = [MediaSpec(open_video(path)[0], SIZE) for path in paths], new_cache()
+    assert cache.fill(videos, 2) == 20
+    for video in videos:
+        assert_reads_as_decoded(cache, video, range(video.source.frames - 1, 0, -17))
+
+
+def test_another_size_or_an_edited_source_is_not_served_old_pixels(new_cache, tmp_path):
+    old, cache = new_folder(tmp_path / "clip", 0, ".bmp"), new_cache()
+    cache.fill([old], 1)
+    assert not cache.has(MediaSpec(old.source, (16, 24)))
+    frame = tmp_path / "clip/2.bmp"
+    stat, content = frame.stat(), frame.read_bytes()
+    time.sleep(0.02)  # a file's clock is coarse
+    frame.write_bytes(content[:1000] + bytes(9000) + content[10_000:])
+    os.utime(frame, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert_reads_as_decoded(
+        cache, MediaSpec(open_frame_folder(frame.parent), SIZE), is_cached=False
+    )
+
+
+def test_an_entry_that_was_cut_short_is_decoded_and_filled_again(new_cache, clips):
+    (cache := new_cache()).fill(clips[:1], 1)
+    os.truncate(cache.path_of(clips[0]), 100)
+    assert_reads_as_decoded(cache, clips[0], is_cached=False)
+    cache.fill(clips[:1], 1)
+    assert_reads_as_decoded(cache, clips[0])
+
+
+def test_what_does_not_fit_is_decoded(new_cache, clips):
+    cache = new_cache(entries=3)
+    assert cache.fill(clips, 1) == 3
+    for number, clip in enumerate(clips):
+        assert_reads_as_decoded(cache, clip, is_cached=number < 3)
+
+
+def test_a_folder_that_cannot_be_made_means_decoding(new_cache, clips, tmp_path):
+    (tmp_path / "cache").write_text("in the way")
+    cache = new_cache()
+    assert cache.fill(clips, 1) == 0
+    assert_reads_as_decoded(cache, clips[0], is_cached=False)
+
+
+@pytest.mark.parametrize("entries", [4, 99])
+def test_writers_at_once_share_the_work_and_keep_the_bound(new_cache, clips, entries):
+    added = FORK.SimpleQueue()
+    writers = [
+        FORK.Process(target=lambda: added.put(new_cache(entries).fill(clips, 2))) for _ in range(4)
+    ]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    cache, fitting = new_cache(entries), min(entries, len(clips))
+    assert sum(added.get() for _ in writers) == fitting
+    assert [(it.entries, it.used_bytes) for it in cache.store.partitions()] == [
+        (fitting, fitting * ENTRY_BYTES)
+    ]
+    for clip in clips:
+        assert_reads_as_decoded(cache, clip, is_cached=cache.has(clip))
+
+
+def test_no_entry_is_renamed_while_another_writer_could_be_counting(new_cache, clips, monkeypatch):
+    cache, rename, renamed = new_cache(), Path.rename, []
+
+    def rename_if_locked(partial, entry):
+        with (cache.store.folder / "ledger").open() as ledger, pytest.raises(BlockingIOError):
+            fcntl.flock(ledger, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        renamed.append(rename(partial, entry))
+
+    monkeypatch.setattr(Path, "rename", rename_if_locked)
+    cache.fill(clips[:1], 1)
+    assert renamed == [cache.path_of(clips[0])]
+
+
+@dataclass(frozen=True)
+class FatalFolder(FrameFolder):
+    def stream(self, indices, size, reading):
+        yield from super().stream(indices[:3], size, reading)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_killed_writer_leaves_nothing_to_read_and_its_room_is_taken_over(new_cache, clips):
+    fatal = MediaSpec(FatalFolder(**vars(clips[0].source)), SIZE)
+    (writer := FORK.Process(target=new_cache(1).fill, args=([fatal], 1))).start()
+    writer.join()
+    assert writer.exitcode == -signal.SIGKILL
+    assert_reads_as_decoded(cache := new_cache(1), clips[0], is_cached=False)
+    assert cache.fill(clips[:1], 1) == 1
+    assert_reads_as_decoded(cache, clips[0])
+
+
+def test_only_idle_sets_of_earlier_commands_make_way(new_cache, clips):
+    (old := new_cache(4, "old")).fill(clips[:4], 1)
+    later = time.time() + 9
+    assert new_cache(4, "new", since=later).fill(clips[4:6], 1) == 0
+    old.store.release()
+    assert new_cache(4, "new", since=0).fill(clips[4:6], 1) == 0
+    assert new_cache(4, "new", since=later).fill(clips[4:6], 1) == 2
+    assert [partition.data for partition in old.store.partitions()] == ["new"]
+
+
+def test_a_forecast_shares_reads_out_as_the_whole_set_would(new_cache, clips):
+    (cache := new_cache(entries=6)).fill(clips[:2], 1)
+    forecast = forecast_cache(cache, clips[:8], clips[8:], cores=1, free_ram_bytes=2 * ENTRY_BYTES)
+    assert (forecast.needed_bytes, forecast.filled_bytes) == (9 * ENTRY_BYTES, 2 * ENTRY_BYTES)
+    shares = forecast.hit_share, forecast.disk_share, forecast.miss_share
+    assert shares == pytest.approx((2 / 8, 4 / 8, 2 / 8))
+    assert forecast.fill_s > 0
+    cache.fill(clips, 1)
+    assert forecast_cache(cache, clips[:8], clips[8:], 1, 0).fill_s == 0
+
+
+def test_a_rehearsal_misses_as_the_whole_set_would_and_fills_nothing(new_cache, clips):
+    (cache := new_cache()).fill(clips[:2], 1)
+    reader = ProbeReader(cache, clips[:2], miss_share=2 / 3, disk_share=0, cold_share=0)
+    for number in range(30):
+        assert reader.read(clips[number % 9], [0, 4]).shape == (2, 16, 24, 3)
+    assert reader.take_cost().misses.count == pytest.approx(20, abs=2)
+    assert cache.store.partitions()[0].entries == 2
+
+
+def test_entries_of_changed_files_give_their_room_back(new_cache, clips, tmp_path):
+    (old := new_cache(entries=9)).fill(clips, 1)
+    old.store.release()
+    now = [*clips[:4], *(new_folder(tmp_path / f"clip{it}", 99) for it in range(4, 9))]
+    (cache := new_cache(entries=9)).drop_stale(now)
+    assert cache.fill(now, 1) == 5
+
+
+def test_a_damaged_frame_only_keeps_its_clip_out(new_cache, clips):
+    frame = clips[0].source.path / "3.png"
+    frame.write_bytes(frame.read_bytes()[:99] + frame.read_bytes()[999:])
+    assert forecast_cache(new_cache(), clips[:1], clips[1:2], 1, 2**30).fill_s > 0
+    assert new_cache().fill(clips, 2) == 8
+    assert_reads_as_decoded(new_cache(), clips[0], is_cached=False)
+
+
+def test_room_is_made_where_locks_work_as_on_nfs(new_cache, clips, monkeypatch):
+    flock = fcntl.flock
+
+    def as_on_nfs(file, operation):
+        is_read_only = fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+        if operation & fcntl.LOCK_EX and is_read_only:
+            raise OSError(errno.EBADF, "Bad file descriptor")
+        flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", as_on_nfs)
+    (old := new_cache(4, "old")).fill(clips[:4], 1)
+    old.store.release()
+    assert new_cache(4, "new", since=time.time() + 9).fill(clips[4:6], 1) == 2

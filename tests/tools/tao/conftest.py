@@ -1,0 +1,3 @@
+from tests.tao.conftest import mounted
+
+__all__ = ["mounted"]

@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import pytest
+
+from sweeper.base.record import updated
+from sweeper.config.loading import CacheSettings
+from sweeper.data.cache.store import CacheStore
+from sweeper.data.index import DataRequest
+from sweeper.training.cache_plan import CachePlan
+from sweeper.training.registry import load_task
+from sweeper.workload.cache import cache_access
+from sweeper.workload.space import default_values
+from tests.support.frame_sets import write_frame_set
+
+TASK = load_task("action_recognition")
+ENTRY_BYTES = 32 * 32 * 3
+
+
+def ignore(*_):
+    pass
+
+
+@pytest.fixture
+def new_cache_plan(tmp_path):
+    root = write_frame_set(tmp_path / "data", (40, 40), train=2, val=2, frames=1)
+    data = TASK.read_data(DataRequest(root))
+
+    def new_cache_plan(items, room, input_size=28):
+        clip = data.train[0]
+        clips = [replace(clip, source=replace(clip.source, stamp=str(it))) for it in range(items)]
+        knobs = default_values(TASK, data) | {"cache": True, "input_size": input_size}
+        access = cache_access(
+            CacheSettings(folder=tmp_path / "cache", max_bytes=room * ENTRY_BYTES), root
+        )
+        return CachePlan(TASK, replace(data, train=clips), knobs, updated(access, since=0), 2)
+
+    return new_cache_plan
+
+
+def test_probes_do_not_make_a_large_set_look_cached(new_cache_plan, tmp_path):
+    for _ in range(3):
+        _, forecast = new_cache_plan(items=20_000, room=2000).probe_reader(ignore, tmp_path)
+        assert forecast.miss_share == pytest.approx(0.9)
+
+
+def test_a_size_is_timed_as_if_it_had_the_cache_to_itself(new_cache_plan, tmp_path):
+    new_cache_plan(items=8, room=8).fill(ignore)
+    cache_plan = new_cache_plan(items=8, room=8, input_size=21)
+    reader, forecast = cache_plan.probe_reader(ignore, tmp_path)
+    reader.read(cache_plan.train[0], [0])
+    assert (forecast.miss_share, reader.take_cost().misses.count) == (0, 0)
+
+
+@pytest.mark.parametrize(("most_s", "is_filled"), [(0, False), (3600, True)])
+def test_a_timing_fills_what_is_missing_if_it_has_the_time(new_cache_plan, most_s, is_filled):
+    new_cache_plan(items=4, room=20).fill(ignore)
+    (cache_plan := new_cache_plan(items=8, room=20)).fill_if_quick(ignore, most_s)
+    assert cache_plan.forecast().is_all_in_ram == is_filled
+
+
+def test_the_cache_is_its_owners_alone(tmp_path):
+    store = CacheStore(CacheSettings(folder=tmp_path))
+    store.hold("data", (8, 8))
+    store.release()
+    assert store.folder.stat().st_mode & 0o077 == 0
