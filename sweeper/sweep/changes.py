@@ -1,5 +1,6 @@
 """Refusing to resume a sweep whose file or code has been edited."""
 
+
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
 from sweeper.base.text import some_of
