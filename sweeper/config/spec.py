@@ -13,6 +13,7 @@ from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import CacheSettings
 from sweeper.config.price import Prices
 from sweeper.config.space import Domain, Space
+from sweeper.config.traits import Traits, traits_of
 
 SamplerName = Literal["gain", "tpe", "gp", "random", "grid"]
 DEFAULT_FRESH_SEEDS = 3
@@ -117,8 +118,12 @@ class SweepSpec(Record):
         return self.goal != "none"
 
     @property
+    def traits(self) -> Traits:
+        return traits_of(self.command, has_data=self.data.path is not None)
+
+    @property
     def can_pause(self) -> bool:
-        return self.command is None or self.command.can_pause
+        return self.traits.can_pause
 
 
 def open_knobs(space: Space, baseline: KnobValues) -> list[str]:

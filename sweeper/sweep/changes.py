@@ -1,5 +1,6 @@
 """Refusing to resume a sweep whose file or code has been edited."""
 
+from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
@@ -56,4 +57,4 @@ def _space_differences(before: SpaceFile, now: SpaceFile) -> str:
 
 def _without_folder(command: Command | None) -> Command | None:
     """One place can be spelt in several ways."""
-    return command and updated(command, folder=None, config=None)
+    return command and updated(command, folder=Path(), config=None)
