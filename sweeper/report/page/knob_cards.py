@@ -45,7 +45,7 @@ class Card:
     other: CardSide | None
     step: tuple[int, int] | None  # the lead's rows that its headline compares
     sentences: dict[str, str]  # by "FROM TO", which are rows of the lead
-    canonicalise: str | None  # the command that would
+    measure_command: str | None  # None if nothing is left to measure
     is_known: bool
 
 
@@ -74,7 +74,7 @@ def _card(effects: KnobEffects, scale: tuple[float, float], place: Path) -> Card
             f"{start} {end}": lead.sentence(levels[start], levels[end])
             for start, end in itertools.permutations(range(len(levels)), 2)
         },
-        canonicalise=command_line("explain", place, "--knob", effects.knob, "--measure")
+        measure_command=command_line("explain", place, "--knob", effects.knob, "--measure")
         if effects.is_worth_measuring
         else None,
         is_known=effects.is_known,
