@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sweeper.config.knobs import format_value
-from sweeper.state.endings import kind_of_cause
+from sweeper.state.endings import fingerprint
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
@@ -29,7 +29,7 @@ def failure_groups(state: SweepState) -> list[FailureGroup]:
     """The largest first. Only a crash can have causes of different kinds."""
     groups: dict[tuple[str, str], list[Trial]] = {}
     for trial in (it for it in state.trials if it.has_failed):
-        kind = kind_of_cause(trial.cause) if trial.status == "crashed" else ""
+        kind = fingerprint(trial.cause) if trial.status == "crashed" else ""
         groups.setdefault((trial.status, kind), []).append(trial)
     sound = [trial for trial in state.trials if trial.readings and not trial.has_failed]
     return [

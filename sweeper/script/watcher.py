@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from sweeper.base.text import some_of
+from sweeper.base.text import printable, some_of
 from sweeper.script.cleanup import clean_up
 from sweeper.script.epochs import EpochLog
 from sweeper.script.invocation import Invocation
@@ -94,9 +94,8 @@ class Watcher:
         usual = (
             'a line like sweeper: {"epoch": 1, "metric": 0.71}, as there are no results.patterns'
         )
-        return (
-            " and ".join(places) or usual
-        ) + "; one differs only in upper and lower case" * self.has_near_miss
+        hint = "; one differs only in upper and lower case" if self.has_near_miss else ""
+        return printable((" and ".join(places) or usual) + hint)[:400]
 
     @property
     def has_near_miss(self) -> bool:

@@ -3,12 +3,20 @@
 import errno
 
 from sweeper.config.command import NOTHING_READ
-from sweeper.state.endings import kind_of_cause
+from sweeper.state.endings import fingerprint
+from sweeper.state.events import RunEnded
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
 
 _ALIKE = 3
 _HOPELESS = 30
+
+
+def ending_from_crashes(state: SweepState) -> RunEnded | None:
+    """Gives up on the sweep if its latest crashes make going on pointless."""
+    if not (cause := common_crash(state)):
+        return None
+    return RunEnded(ending="failing", detail=cause, reason=state.crashes[-1].reason)
 
 
 def common_crash(state: SweepState) -> str | None:
@@ -57,7 +65,7 @@ def _lacks_a_data_file(state: SweepState, cause: str) -> bool:
 
 def _latest_are_alike(state: SweepState) -> bool:
     latest = state.crashes[-_ALIKE:]
-    kinds = {kind_of_cause(crash.cause) for crash in latest}
+    kinds = {fingerprint(crash.cause) for crash in latest}
     return len(latest) == _ALIKE and len(kinds) == 1
 
 

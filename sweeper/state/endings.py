@@ -9,7 +9,7 @@ from sweeper.state.trial import FAILURES, OUT_OF_MEMORY, Trial
 
 
 def status_after(trial: Trial, job: OpenJob, event: JobEnded) -> dict[str, Any]:
-    """The trial's fields that change."""
+    """The fields of a trial that change when one of its jobs ends."""
     if trial.has_failed or trial.was_dropped:  # by another job, or as it ran
         return {}
     outcome, kind = event.outcome, job.kind
@@ -18,7 +18,7 @@ def status_after(trial: Trial, job: OpenJob, event: JobEnded) -> dict[str, Any]:
         waiting = "complete"
     if event.may_be_transient and not trial.was_retried:
         return {"status": waiting, "was_retried": True}
-    # A ladder may run days later, on a machine that others have filled.
+    # An ablation may run days later, on a machine that others have filled.
     breaks_limit = outcome in OUT_OF_MEMORY and not event.may_be_transient and job.stage != "ladder"
     if trial.status == "complete" and not breaks_limit:
         # A finished training stands whatever befalls a later job, unless that breaks a limit.
@@ -31,6 +31,6 @@ def status_after(trial: Trial, job: OpenJob, event: JobEnded) -> dict[str, Any]:
     return {"status": waiting}
 
 
-def kind_of_cause(cause: str) -> str:
-    """Equal for causes that differ only in their numbers, names and paths."""
+def fingerprint(cause: str) -> str:
+    """A key for grouping like errors: the cause without its numbers, names and paths."""
     return re.sub(r"[\d.]+(?:[KMG]iB)?|'.*?'|\[.*?\]|/\S+", "", cause)

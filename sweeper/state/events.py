@@ -1,10 +1,11 @@
 """The entries of a sweep's journal. Their fields are the stored format: add, never change."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
-from sweeper.base.record import Record
+from sweeper.base.record import Record, updated
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import CacheForecast, TimeSplit
 from sweeper.config.plan import Fidelity, Plan
@@ -16,17 +17,20 @@ from sweeper.state.hardware import Hardware
 # A retraining starts a finished trial again from a fresh seed.
 JobKind = Literal["probe", "train", "retrain", "timing"]
 Stage = Literal["plan", "search", "confirm", "ladder"]
-# What a trial was made for. The baseline and twins count as the race's.
+# What a trial was made for. The baseline and loader variants count as the race's.
 Origin = Literal["race", "stand_in", "step", "combination"]
 Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]
 Outcome = Literal["done", "interrupted", "out_of_budget", "too_slow", "disk_full"] | Failure
+# The kinds of crash that something is decided from. A `cause` is for people, and may be reworded.
+# killed: a process got SIGKILL. no_result: a command's output held no epoch, or no metric.
+Reason = Literal["killed", "worker_died", "no_result"]
 Ending = Literal[
     "budget", "space", "trials", "nothing_fits", "stopped", "disk_full", "failing", "cluster_lost"
 ]
 
 
 class Usage(Record):
-    """What a job has used so far. A figure that cannot be read is None, never zero."""
+    """What a job has used so far. A value that cannot be read is None, never zero."""
 
     peak_ram_bytes: int | None = None
     peak_vram_bytes: int | None = None  # of the fullest GPU
@@ -35,6 +39,8 @@ class Usage(Record):
 
 
 class Timing(Record):
+    """A configuration's epoch time, as a probe or a timing measured it."""
+
     epoch_time_s: float
     val_time_s: float
     startup_s: float
@@ -57,6 +63,8 @@ class Score(Record):
 
 
 class Epoch(Record):
+    """The score and the times of one finished epoch."""
+
     number: int  # from 1
     metric: float
     other_metrics: dict[str, float] = Field(default_factory=dict)
@@ -77,6 +85,8 @@ class Epoch(Record):
 
 
 class SweepCreated(Record):
+    """A journal's first entry: what the sweep was asked to do."""
+
     type: Literal["sweep_created"] = "sweep_created"
     spec: SweepSpec
 
@@ -99,11 +109,15 @@ class RunStarted(Record):
 
 
 class NodeLost(Record):
+    """A node of the cluster stopped answering, and its slots are gone."""
+
     type: Literal["node_lost"] = "node_lost"
     node: str
 
 
 class BudgetPlanned(Record):
+    """The budget was divided, which fixes how much each trial trains."""
+
     type: Literal["budget_planned"] = "budget_planned"
     plan: Plan
 
@@ -118,14 +132,18 @@ class FidelityRaised(Record):
 
 
 class TrialProposed(Record):
+    """The search added a configuration to try."""
+
     type: Literal["trial_proposed"] = "trial_proposed"
     trial: int
     knobs: KnobValues
-    drawn: KnobValues  # the point in the space, before the task settled knobs without effect
+    drawn: KnobValues  # the point in the space, before knobs without effect were canonicalised
     origin: Origin = "race"
 
 
 class JobStarted(Record):
+    """A probe, timing or training of a trial was given its slots."""
+
     type: Literal["job_started"] = "job_started"
     job: int
     trial: int
@@ -133,11 +151,13 @@ class JobStarted(Record):
     last_epoch: int | None = None  # where a training pauses
     speed: KnobValues | None = None  # for a probe of other speed knobs than the trial's
     seed: int | None = None  # for a retraining
-    sets_pace: bool = False  # for a timing, by which earlier sittings' times are restated
+    sets_pace: bool = False  # for a timing, by which the times of earlier runs are rescaled
     node: str = ""
 
 
 class JobTimed(Record):
+    """A job measured its trial's epoch time."""
+
     type: Literal["job_timed"] = "job_timed"
     job: int
     timing: Timing
@@ -145,6 +165,8 @@ class JobTimed(Record):
 
 
 class EpochFinished(Record):
+    """A job trained one more epoch."""
+
     type: Literal["epoch_finished"] = "epoch_finished"
     job: int
     epoch: Epoch
@@ -153,10 +175,14 @@ class EpochFinished(Record):
 
 
 class JobEnded(Record):
+    """A job is over, and all its processes are gone."""
+
     type: Literal["job_ended"] = "job_ended"
     job: int
     outcome: Outcome
     cause: str = ""
+    reason: Reason | None = None
+    missing_file: str = ""  # the path, if it crashed for want of one
     may_be_transient: bool = False
     busy_s: float = 0.0
     usage: Usage = Usage()
@@ -171,7 +197,7 @@ class CurveShared(Record):
 
 
 class SpeedChosen(Record):
-    """Probes have settled the trial's speed knobs."""
+    """Probes have decided the trial's speed knobs."""
 
     type: Literal["speed_chosen"] = "speed_chosen"
     trial: int
@@ -193,12 +219,17 @@ class Tick(Record):
 
 
 class RunEnded(Record):
+    """The driver stopped. `sweeper resume` may start another run."""
+
     type: Literal["run_ended"] = "run_ended"
     ending: Ending
     detail: str = ""
+    reason: Reason | None = None  # of the crash that made it give up
 
 
 class StageStarted(Record):
+    """The sweep went on to another stage."""
+
     type: Literal["stage_started"] = "stage_started"
     stage: Stage
     search_ending: RunEnded | None = None  # how the run will end, once confirming is done
@@ -226,6 +257,30 @@ Event = Annotated[
 
 
 class Entry(Record):
+    """One row of the journal: an event, and when it happened."""
+
     at: float  # Unix time
     elapsed_s: float  # budget spent
     event: Event
+
+    @field_validator("event")
+    @classmethod
+    def _upgrade(cls, event: Event, info: ValidationInfo) -> Event:
+        """Gives a reason to an ending that was stored before endings had one."""
+        is_old = info.mode == "json" and "reason" not in event.model_fields_set
+        if is_old and isinstance(event, JobEnded):
+            missing = re.search(r"\[Errno 2\][^']*'([^']*)", event.cause)
+            path = missing[1] if missing else ""
+            return updated(event, reason=_old_reason(event.cause), missing_file=path)
+        if is_old and isinstance(event, RunEnded):
+            return updated(event, reason=_old_reason(event.detail))
+        return event
+
+
+def _old_reason(cause: str) -> Reason | None:
+    """Reads the wording of those old journals. It must not follow changes to our messages."""
+    if cause.startswith("it gave no"):
+        return "no_result"
+    if cause.startswith("a loader worker died"):
+        return "worker_died"
+    return "killed" if "SIGKILL" in cause else None

@@ -6,21 +6,25 @@ from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
 from sweeper.config.space import Space, fixed
 from sweeper.config.spec import SweepSpec
-from sweeper.state.events import JobKind, RunEnded, RunStarted, Stage
+from sweeper.state.events import JobKind, Reason, RunEnded, RunStarted, Stage
 from sweeper.state.trial import Trial
 
 
 @dataclass(frozen=True)
 class Crash:
+    """A job that crashed or hung and is not retried. Several in a row may end the sweep."""
+
     trial: int
     kind: JobKind
     cause: str
     had_worked: bool  # the same job on the same trial
+    reason: Reason | None = None
+    missing_file: str = ""
 
 
 @dataclass(frozen=True)
 class SetAside:
-    """Where the sweep stood when a ladder began, and stands again after it."""
+    """Where the sweep stood when an ablation began, and stands again after it."""
 
     ended: RunEnded | None
     stage: Stage
@@ -31,6 +35,7 @@ class SetAside:
 
 
 def resumed_spec(spec: SweepSpec, data_path: str | None, added: KnobValues) -> SweepSpec:
+    """The spec with the data's new path, and with the knobs that the task has gained held fixed."""
     if data_path:
         places = {"path": data_path, "named_as": data_path}
         data = spec.data.model_validate({**dict(spec.data), **places})
@@ -42,6 +47,7 @@ def resumed_spec(spec: SweepSpec, data_path: str | None, added: KnobValues) -> S
 
 
 def resumed_trial(trial: Trial, event: RunStarted, is_reopened: bool, has_moved: bool) -> Trial:
+    """The trial as a new run takes it over. `has_moved` means to other hardware."""
     trial = replace(trial, timing_jobs=0, cannot_be_timed=False)
     if is_reopened and trial.status != "complete":
         trial = replace(trial, status="paused", cause="", was_too_slow=False)

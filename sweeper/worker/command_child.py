@@ -11,36 +11,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sweeper.base.text import printable
-from sweeper.config.command import NOTHING_READ
 from sweeper.config.secrets import masked, shown_arguments
 from sweeper.script.cleanup import clean_up
 from sweeper.script.invocation import Invocation, changed_at
 from sweeper.script.metrics import Metrics, UnreadableMetricError
 from sweeper.script.timing import throughput_of, timing_of
 from sweeper.script.watcher import Watcher
-from sweeper.state.events import JobEnded, JobTimed, Outcome
+from sweeper.state.events import JobEnded, JobTimed
 from sweeper.system.processes import adopt_orphans
 from sweeper.worker.channel import Channel, Heartbeat
-from sweeper.worker.command_epochs import EpochReporter
-from sweeper.worker.errors import ending_for, ending_for_output, last_words
+from sweeper.worker.command_epochs import EpochReporter, failure, no_result
+from sweeper.worker.errors import JobFailedError, ending_for, ending_for_output, shows_failure
 from sweeper.worker.isolation import isolate
 from sweeper.worker.job import Job, Remark
 
 _PROBE_STEPS = 199  # no epoch is likely to have just so many
 _REMARK_S = 120.0
-_FAILURE_SIGNS = (
-    *("Traceback (most recent call last)", "Execution status: FAIL", "Fatal Python error"),
-    *("Killed", "Segmentation fault", "Aborted", "core dumped", "out of memory"),
-)
 _DWARFS_IMPORTS_S = 300.0
-_LAST_LINES = 200
 _SAVED_S = 1.0  # for which a checkpoint must have been left alone
-
-
-class _EndedError(Exception):
-    def __init__(self, ending: JobEnded) -> None:
-        self.ending = ending
 
 
 def run_command(job: Job, channel: Channel) -> None:
@@ -54,7 +42,7 @@ def run_command(job: Job, channel: Channel) -> None:
             work.train()
         else:
             work.time()
-    except _EndedError as error:
+    except JobFailedError as error:
         ending = error.ending
     except BaseException as error:
         ending = ending_for(error, job.id)
@@ -89,11 +77,10 @@ class _CommandWork:
         if (
             not reporter.has_diverged
             and trained < (job.last_epoch or job.epochs)
-            and _tells_of_failure(watcher.tail)
+            and shows_failure(watcher.tail)
         ):
-            raise _EndedError(ending_for_output(0, job.id, watcher.tail, "the command"))
-        if problem := reporter.report_rest():
-            raise self._failure(watcher, *problem, expects=problem[1].startswith(NOTHING_READ))
+            raise JobFailedError(ending_for_output(0, job.id, watcher.tail, "the command"))
+        reporter.report_rest()
         if reporter.reported >= (last := job.last_epoch or job.epochs):
             return None
         # It validates only now and then, and a stint without a score would tell the race nothing.
@@ -142,7 +129,7 @@ class _CommandWork:
         if invocation.max_steps == watcher.steps.steps == _PROBE_STEPS:  # it shortened its epoch
             return self.time(may_limit_steps=False)
         if (timing := timing_of(watcher)) is None:
-            raise self._failure(watcher, "crashed", f"{NOTHING_READ} result")
+            raise no_result(job, watcher, "result")
         self._refuse_unscored(watcher)
         if job.kind == "throughput":
             return self._channel.send(throughput_of(watcher, timing, job.knobs))
@@ -168,7 +155,7 @@ class _CommandWork:
         self._beat(watcher.steps.share)
         if self._may_remark and (lack := self._lack(watcher)):
             self._may_remark = False
-            remark = f"{lack} Expected {printable(watcher.expectation())[:400]}."
+            remark = f"{lack} Expected {watcher.expectation()}."
             self._channel.send(Remark(job=self._job.id, text=remark))
 
     def _lack(self, watcher: Watcher) -> str | None:
@@ -202,12 +189,11 @@ class _CommandWork:
         try:
             exit_code = watcher.run(arguments, has_enough, on_figures)
         except UnreadableMetricError as error:
-            raise self._failure(watcher, "crashed", str(error), expects=False) from None
+            raise failure(job, str(error)) from None
         except (FileNotFoundError, PermissionError) as error:
-            cause = f"cannot run {filled[0]}: {error.strerror}"
-            raise _EndedError(JobEnded(job=job.id, outcome="crashed", cause=cause)) from None
+            raise failure(job, f"cannot run {filled[0]}: {error.strerror}") from None
         if exit_code:
-            raise _EndedError(ending_for_output(exit_code, job.id, watcher.tail, who))
+            raise JobFailedError(ending_for_output(exit_code, job.id, watcher.tail, who))
         return exit_code is not None
 
     def _close_last(self, watcher: Watcher, last: int) -> None:
@@ -228,7 +214,7 @@ class _CommandWork:
         )
         scored = [it for it in found if "metric" in it.values]
         if not scored:
-            raise self._failure(watcher, "crashed", f"{NOTHING_READ} metric when evaluated")
+            raise no_result(self._job, watcher, "metric when evaluated")
         reporter.score_last(scored[-1])
 
     def _refuse_unscored(self, watcher: Watcher) -> None:
@@ -237,17 +223,7 @@ class _CommandWork:
         has_ended = bool(epochs) and epochs[-1].is_closed and epochs[-1].number >= self._job.epochs
         is_wanted = command.goal != "none" and not command.evaluate
         if has_ended and is_wanted and not any("metric" in it.values for it in epochs):
-            raise self._failure(watcher, "crashed", f"{NOTHING_READ} metric")
-
-    def _failure(
-        self, watcher: Watcher, outcome: Outcome, problem: str, expects: bool = True
-    ) -> _EndedError:
-        cause = printable(problem)
-        if outcome == "crashed" and expects:
-            cause += (
-                f". Expected {printable(watcher.expectation())[:400]}. {last_words(watcher.tail)}"
-            )
-        return _EndedError(JobEnded(job=self._job.id, outcome=outcome, cause=cause))
+            raise no_result(self._job, watcher, "metric")
 
 
 def _first_epoch_will_do(job: Job, watcher: Watcher) -> bool:
@@ -256,11 +232,6 @@ def _first_epoch_will_do(job: Job, watcher: Watcher) -> bool:
         return False
     longest_s = min(_DWARFS_IMPORTS_S, 0.4 * (job.give_up_s or math.inf))
     return "epoch_time_s" in watcher.log.epochs[0].values or times[0].seconds > longest_s
-
-
-def _tells_of_failure(tail: Sequence[str]) -> bool:
-    """A pipe, or a wrapper such as TAO 5's, may exit with code 0 after a crash."""
-    return any(sign in line for line in tail[-_LAST_LINES:] for sign in _FAILURE_SIGNS)
 
 
 def _has_saved(invocation: Invocation, watcher: Watcher) -> bool:

@@ -5,17 +5,29 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sweeper.base.record import updated
-from sweeper.config.command import NOTHING_READ
+from sweeper.base.text import printable
 from sweeper.script.epochs import SeenEpoch
 from sweeper.script.metrics import Metrics
 from sweeper.script.pace import EpochTime
 from sweeper.script.timing import timing_of, waiting_split
 from sweeper.script.watcher import Watcher
-from sweeper.state.events import Epoch, EpochFinished, JobTimed, Outcome, Score
+from sweeper.state.events import Epoch, EpochFinished, JobEnded, JobTimed, Outcome, Score
 from sweeper.worker.channel import Channel
+from sweeper.worker.errors import JobFailedError, with_last_lines
 from sweeper.worker.job import Job
 
 _BEST_FILE = ".sweeper-best-score"
+
+
+def failure(job: Job, cause: str, outcome: Outcome = "crashed") -> JobFailedError:
+    """The error that ends a command's job for a cause that we have found ourselves."""
+    return JobFailedError(JobEnded(job=job.id, outcome=outcome, cause=printable(cause)))
+
+
+def no_result(job: Job, watcher: Watcher, lacking: str) -> JobFailedError:
+    """The error for output that lacks a result: what was looked for, and what was printed."""
+    ending = failure(job, f"it gave no {lacking}. Expected {watcher.expectation()}").ending
+    return JobFailedError(with_last_lines(updated(ending, reason="no_result"), watcher.tail))
 
 
 class EpochReporter:
@@ -44,8 +56,8 @@ class EpochReporter:
     def score_last(self, figures: Metrics) -> None:
         self._evaluation = figures
 
-    def report_rest(self) -> tuple[Outcome, str] | None:
-        """What is wrong, if something is."""
+    def report_rest(self) -> None:
+        """Sends what is left once the program has ended, or raises what is wrong with it."""
         job, closed = self._job, self._closed_epochs()
         is_numbered = self._watcher.log.is_numbered
         was_ended = "epochs" not in self._command.placeholders and is_numbered
@@ -57,7 +69,7 @@ class EpochReporter:
             if it[0].number <= job.epochs or not (was_ended or (is_extra and it[0].metric is None))
         ]
         if not closed:
-            return "crashed", f"{NOTHING_READ} result"
+            raise no_result(job, self._watcher, "result")
         latest = closed[-1][0]
         if self._evaluation:
             for seen, _ in closed:
@@ -67,11 +79,10 @@ class EpochReporter:
         self._report_timing()
         if problem := self._problem(latest):
             self._report(closed[:-1] if latest.number <= job.epochs else [])
-            return problem
+            raise problem
         self._report(closed)
         if latest.number < self._last:
             self._report_early_stop(*next(it for it in reversed(closed) if self._has_score(it[0])))
-        return None
 
     def _has_score(self, epoch: SeenEpoch) -> bool:
         return epoch.metric is not None or self._command.goal == "none"
@@ -101,23 +112,24 @@ class EpochReporter:
         job = self._job
         self._channel.send(EpochFinished(job=job.id, epoch=epoch, device_name=job.device_name))
 
-    def _problem(self, latest: SeenEpoch) -> tuple[Outcome, str] | None:
-        epochs, number = self._job.epochs, latest.number
+    def _problem(self, latest: SeenEpoch) -> JobFailedError | None:
+        job, epochs, number = self._job, self._job.epochs, latest.number
         if self.has_diverged or ("metric" in latest.values and latest.metric is None):
-            return "diverged", f"its {self._command.metric_name} is no number in epoch {number}"
+            cause = f"its {self._command.metric_name} is no number in epoch {number}"
+            return failure(job, cause, "diverged")
         if number > epochs:
             hint = "Each line with a metric counts as one: narrow the pattern, or read `epoch` too"
             if self._watcher.log.is_numbered:
                 hint = "If its epoch 0 is no training epoch, add `first_epoch: 1` under `results`"
-            return "crashed", f"it reported {number} epochs, and not {epochs}. {hint}"
+            return failure(job, f"it reported {number} epochs, and not {epochs}. {hint}")
         if number < self._last:
             ended = f"it exited with code 0 after {number} of {epochs} epochs"
             if not any(self._has_score(seen) for seen, _ in self._known):
-                return "crashed", f"{NOTHING_READ} metric: {ended}"
+                return no_result(job, self._watcher, f"metric: {ended}")
             if number == 1 and not self._watcher.log.is_numbered:
-                return "crashed", f"{ended}. If it reports only once, write `epochs: 1`"
+                return failure(job, f"{ended}. If it reports only once, write `epochs: 1`")
         if number == epochs and latest.metric is None and self._command.goal != "none":
-            return "crashed", f"{NOTHING_READ} metric in its last epoch"
+            return no_result(job, self._watcher, "metric in its last epoch")
         return None
 
     def _closed_epochs(self) -> list[tuple[SeenEpoch, EpochTime]]:

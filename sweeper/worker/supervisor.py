@@ -18,7 +18,7 @@ from sweeper.state.events import EpochFinished, JobEnded, JobTimed, Outcome
 from sweeper.system.job_tree import TORCH_WORKER
 from sweeper.system.memory import kernel_oom_kills
 from sweeper.system.processes import descendants, kill_all
-from sweeper.worker.errors import WORKER_DIED, ending_for_exit
+from sweeper.worker.errors import ending_for_exit
 from sweeper.worker.gauges import Gauges
 from sweeper.worker.job import Activity, ChildExited, ChildStarted, Job, Progress, Report
 from sweeper.worker.launcher import Launcher, ServerGoneError
@@ -132,7 +132,7 @@ class Supervisor:
 
     def _pass_on(self, report: Report) -> None:
         if isinstance(report, JobEnded):
-            self._decide(report.outcome, report.cause, report.may_be_transient)
+            self._accept(report)
         elif isinstance(report, EpochFinished):
             self._has_seen_epoch = True
             report = self._without_suspension(report) if self._suspended_s else report
@@ -206,16 +206,16 @@ class Supervisor:
         kill_all(descendants(self._launcher.server))
 
     def _decide(self, outcome: Outcome, cause: str, may_be_transient: bool = False) -> None:
+        ending = JobEnded(job=self._job.id, outcome=outcome, cause=cause)
+        self._accept(updated(ending, may_be_transient=may_be_transient))
+
+    def _accept(self, ending: JobEnded) -> None:
         if self._ending is not None:
             return
-        was_killed = "SIGKILL" in cause or cause.startswith(WORKER_DIED)
-        if was_killed and kernel_oom_kills() > self._oom_kills:
-            outcome, cause = "host_oom", "the kernel killed it for want of host RAM"
-            may_be_transient = False
-        self._ending_at = time.monotonic()
-        self._ending = JobEnded(
-            job=self._job.id, outcome=outcome, cause=cause, may_be_transient=may_be_transient
-        )
+        if ending.reason in ("killed", "worker_died") and kernel_oom_kills() > self._oom_kills:
+            cause = "the kernel killed it for want of host RAM"
+            ending = JobEnded(job=self._job.id, outcome="host_oom", cause=cause)
+        self._ending, self._ending_at = ending, time.monotonic()
 
     def _dump_stacks(self) -> None:
         """A command's Python prints its stack only as it aborts, and its workers go with it."""
