@@ -17,7 +17,7 @@ class BadInputError(SweeperError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> BadInputError:
-    """The error for a misspelt name, pointing at the nearest known one."""
+    """Build the error for a misspelt name, which suggests the nearest known one."""
     names = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), names, n=1) or [
         candidate for candidate in names if name and name.lower() in candidate

@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk never leaves half of one."""
+"""Atomic writes, file privacy, and the folders for temporary and cached files."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ _LONGEST_TEMP_ROOT = 20
 
 @contextmanager
 def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """A file that replaces `path` only once it is whole and on disk."""
+    """Open a file that replaces `path` only once on disk, so a kill or full disk leaves no half."""
     partial = path.with_name(f".{path.name[:40]}.{os.getpid()}.partial")
     try:
         partial.touch(mode)
@@ -28,12 +28,13 @@ def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 def write_file(path: Path, content: str | bytes, mode: int = 0o666) -> None:
+    """Write a whole file atomically."""
     with atomic_write(path, mode) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 def is_private(files: Iterable[Path]) -> bool:
-    """Whether other users are kept from any of them, by its mode or by a folder above it."""
+    """Whether other users cannot read one of the files, by its mode or by a folder above it."""
     seen: set[Path] = set()
     for file in files:
         if not file.stat().st_mode & stat.S_IROTH:
@@ -46,7 +47,7 @@ def is_private(files: Iterable[Path]) -> bool:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear away what killed writers left."""
+    """Remove the unfinished files that a killed `atomic_write` left."""
     for partial in folder.glob(".*.partial"):
         partial.unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""Python values where a sweep file's text is expected, so that one reader checks both."""
+"""Python values as YAML nodes, so that one reader checks both sweep files and API arguments."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ Plain = bool | int | float | str | list["Plain"] | dict[str, "Plain"]
 
 
 def plain(value: object, where: str) -> Plain:
-    """Tuples, ranges and NumPy's arrays and numbers are taken too."""
+    """Convert to JSON's types. Tuples, ranges and NumPy's arrays and numbers are accepted."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -25,11 +25,11 @@ def plain(value: object, where: str) -> Plain:
 
 
 def node_of(value: object, where: str) -> YamlNode:
+    """The node that `value` would be in a YAML file. `where` names it in errors."""
     found = plain(value, where)
     if isinstance(found, dict):
-        return YamlNode(
-            {name: node_of(it, f"{where}[{name!r}]") for name, it in found.items()}, where
-        )
+        entries = {name: node_of(it, f"{where}[{name!r}]") for name, it in found.items()}
+        return YamlNode(entries, where)
     if isinstance(found, list):
         return YamlNode([node_of(it, where) for it in found], where)
     return YamlNode(str(found).lower() if isinstance(found, bool) else str(found), where)

@@ -1,4 +1,4 @@
-"""Text that people wrote: reading it, and showing it harmlessly."""
+"""Reading users' text files, and wording lists, counts and untrusted text for messages."""
 
 import json
 import os
@@ -15,13 +15,13 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """The file's text with `\\n` line ends."""
+    """Read a text file in any Unicode encoding, with its line ends made `\\n`."""
     text, _ = decoded(read_bytes(path, max_bytes), path)
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
-    """A file over the limit is refused before it is read, and only its own size is allocated."""
+    """Read a file, allocating only its own size. One over the limit is refused unread."""
     too_large = BadInputError(f"{path} is larger than the limit of {format_bytes(max_bytes)}.")
     try:
         with path.open("rb") as file:
@@ -38,7 +38,7 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 
 def decoded(raw: bytes, path: Path) -> tuple[str, str]:
-    """The text and its encoding: UTF-8, UTF-16 or UTF-32. Others cannot be told apart."""
+    """Decode UTF-8, 16 or 32, and name the encoding. Other encodings cannot be told apart."""
     with suppress(UnicodeDecodeError):
         if "\0" not in (text := raw.decode(encoding := json.detect_encoding(raw))):
             return text, encoding
@@ -51,11 +51,12 @@ def printable(text: str) -> str:
 
 
 def some_of(names: Sequence[str], most: int = 3) -> str:
-    """`a, b, c and 7 more`."""
+    """Shorten a list for a message: `a, b, c and 7 more`."""
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun: `1 box`, `1,200 boxes`."""
     plural = "es" if noun.endswith(("x", "ss")) else "s"
-    return f"{count:,} {noun}{plural * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"

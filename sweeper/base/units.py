@@ -53,7 +53,7 @@ def parse_bytes(text: str) -> int:
 
 
 def format_duration(seconds: float) -> str:
-    """At most three digits of precision, in a form that `parse_duration` reads."""
+    """Print a duration to at most three digits, in a form that `parse_duration` reads."""
     if seconds < 9.995:
         return f"{seconds:.2f}s"
     if seconds < 59.95:
@@ -66,20 +66,21 @@ def format_duration(seconds: float) -> str:
 
 
 def format_brief(seconds: float) -> str:
-    """For what one sample or step takes."""
+    """Print a short duration, such as a sample's or a step's, in milliseconds if under a second."""
     if seconds >= 0.9995:
         return format_duration(seconds)
     return f"{1000 * seconds:.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f}ms"
 
 
 def format_bytes(size: float) -> str:
+    """Print an amount of memory or disk space in binary units."""
     if size >= 2**30:
         return f"{size / 2**30:.1f}GiB"
     return f"{size / 2**10:.0f}KiB" if 0 < size < 2**20 else f"{size / 2**20:.0f}MiB"
 
 
 def format_size(size: tuple[int, int]) -> str:
-    """Width and height. A height of 0 leaves each image its shape; both leave it its size."""
+    """Print (width, height). (N, 0) stands for a shorter side of N, and (0, 0) for full size."""
     if size[1]:
         return f"{size[0]}×{size[1]}"
     return f"shorter side {size[0]}" if size[0] else "full size"

@@ -28,6 +28,8 @@ _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 
 @dataclass(frozen=True)
 class YamlNode:
+    """A YAML value with the place where it was written, which its errors name."""
+
     value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     where: str  # "space.yaml, line 3", or the command-line option
     exact: str | None = None  # a quoted text, with its spaces and curly quotes
@@ -44,6 +46,7 @@ class YamlNode:
         return BadInputError(f"{self.where}: {message}")
 
     def parse(self, parser: Callable[[str], T]) -> T:
+        """Convert a scalar with `parser`, whose errors get this node's place."""
         if not isinstance(self.value, str):
             problem = "is missing" if self.value is None else "must be a single value"
             raise self.error(f"the value {problem}.")
@@ -51,7 +54,7 @@ class YamlNode:
             return parser(self.value)
 
     def items(self) -> list["YamlNode"]:
-        """Those of a list; anything else is a list of one."""
+        """The members of a list. Any other node is a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
     def mapping(
@@ -76,19 +79,23 @@ class YamlNode:
 
 
 def read_yaml(path: Path) -> YamlNode:
+    """Read a YAML file. Each node's place is the file and its line."""
     return _TreeBuilder(lambda line: f"{path}, line {line}").build(read_text(path, MAX_BYTES))
 
 
 def parse_yaml(text: str, where: str) -> YamlNode:
+    """Parse YAML that is no file, such as an option's value. Each node's place is `where`."""
     return _TreeBuilder(lambda _: where).build(text)
 
 
 def _as_typed(text: str) -> str:
-    """Without the spaces and minus signs of a web page, except within quotes."""
+    """Replace the no-break spaces and minus signs pasted from a web page, except within quotes."""
     return _QUOTED_OR_PASTED.sub(lambda match: match[1] or match[0].translate(_PASTED), text)
 
 
 class _TreeBuilder:
+    """Turns PyYAML's nodes into `YamlNode`s, within limits on depth and size."""
+
     def __init__(self, place: Callable[[int], str]) -> None:
         self._place = place
         self._values = 0
@@ -123,9 +130,8 @@ class _TreeBuilder:
         for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
-            self._check_limits(
-                event.start_mark.line + 1 if event.start_mark else 1, depth, count // 3
-            )
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            self._check_limits(line, depth, count // 3)
 
     def _check_limits(self, line: int, depth: int, values: int) -> None:
         if depth > MAX_DEPTH:
@@ -140,19 +146,18 @@ class _TreeBuilder:
         self._check_limits(line, depth, self._values)
         where = self._place(line)
         if isinstance(node, yaml.SequenceNode):
-            items = [self._convert(it, it.start_mark.line + 1, depth + 1) for it in node.value]
-            # Among listed values it is a word, which a program such as Hydra reads.
-            items = [
-                YamlNode("null", item.where) if written.value == "null" else item
-                for item, written in zip(items, node.value, strict=True)
-            ]
-            return YamlNode(items, where)
+            return YamlNode([self._list_item(item, depth + 1) for item in node.value], where)
         if isinstance(node, yaml.MappingNode):
             return YamlNode(self._entries(node, depth), where)
         if node.tag.endswith(":null"):
             return YamlNode(None, where)
         exact = node.value if getattr(node, "style", None) in ("'", '"') else None
         return YamlNode(_as_typed(node.value).strip().strip(_CURLY_QUOTES), where, exact)
+
+    def _list_item(self, node: yaml.Node, depth: int) -> YamlNode:
+        """In a list `null` stays a word, which a program such as Hydra reads."""
+        item = self._convert(node, node.start_mark.line + 1, depth)
+        return YamlNode("null", item.where) if node.value == "null" else item
 
     def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, YamlNode]:
         merged: dict[str, YamlNode] = {}
@@ -165,7 +170,7 @@ class _TreeBuilder:
                 raise value.error("a key must be a plain name.")
             key = key_node.value.strip(_CURLY_QUOTES)
             if key_node.tag.endswith(":merge"):
-                for source in value.value if isinstance(value.value, list) else [value]:
+                for source in value.items():
                     merged = source.mapping() | merged
             elif key in entries:
                 raise value.error(f"{key!r} is given twice (first on line {lines[key]}). Keep one.")

@@ -1,13 +1,14 @@
-"""What a task has read from a data set: its items, split in two, and what is wrong with it."""
+"""The index of a data set: its items by split, and what its reader chose and found wrong."""
 
 import hashlib
 import json
 import re
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Literal, Self, TypeVar
+from typing import Generic, Literal, Self, TypeVar, overload
 
 from sweeper.config.data_options import DataOptions
 
@@ -17,11 +18,13 @@ OnProgress = Callable[[int, int], None]  # files done, and files in all (0 until
 
 @dataclass(frozen=True)
 class DataRequest:
+    """What a task's `read_data` is asked to read, and how."""
+
     path: Path
     seed: int = 0  # for making a split
     options: DataOptions = field(default_factory=DataOptions)
     on_progress: OnProgress = lambda done, total: None
-    # Each item's side in the sweep that is being resumed. What that sweep settled stays so.
+    # Each item's split in the sweep that is being resumed, whose choices must not change.
     settled_split: Mapping[str, str] | None = None
 
 
@@ -34,23 +37,43 @@ class Item:
     checksum: str  # of its content and its annotations
 
     def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
+        """How much of each class the item holds, in the unit of `DataIndex.counted`."""
         return {self.label: 1}
 
     def label_file(self) -> Path | None:
-        """Where its boxes or mask are written, if it has any."""
+        """The file that holds its boxes or mask, if it has any."""
         return None
 
     def is_labelled_as(self, copy: Self) -> bool:
-        """Whether a resized copy still says the same."""
+        """Whether its copy from `sweeper prepare` still has the same labels."""
         return self.label == copy.label
 
 
 ItemT = TypeVar("ItemT", bound=Item)
+T = TypeVar("T")
+
+
+class LazySequence(Sequence[T]):
+    """A sequence whose members are made on demand, so that no list grows with the data set."""
+
+    @abstractmethod
+    def make(self, index: int) -> T:
+        """Build the member at `index`, which is in range and not negative."""
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        chosen = range(len(self))[index]
+        return self.make(chosen) if isinstance(chosen, int) else [self.make(it) for it in chosen]
 
 
 @dataclass(frozen=True)
 class DataIndex(Generic[ItemT]):
-    layout: str
+    """What `read_data` returns. It is pickled for jobs, so items hold paths and not pixels."""
+
+    layout: str  # its name for the user, such as "class folders"
     train: Sequence[ItemT]
     val: Sequence[ItemT]
     reading: Sequence[str] = ()  # every choice that the reader made, in words
@@ -87,10 +110,11 @@ class DataIndex(Generic[ItemT]):
         }
 
     def fingerprint(self) -> str:
+        """A digest that changes with any item's content, label or split."""
         return hashlib.sha256(json.dumps(self.manifest()).encode()).hexdigest()[:16]
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Sorts `2.png` before `10.png`."""
+    """A sort key that puts `2.png` before `10.png`."""
     parts = re.split(r"([0-9]{1,18})", name)
     return [int(part) if index % 2 else part.lower() for index, part in enumerate(parts)], name

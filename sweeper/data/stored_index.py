@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from sweeper.data.index import DataIndex, ItemT
-from sweeper.data.lazy import LazySequence
+from sweeper.data.index import DataIndex, ItemT, LazySequence
 
 
 class StoredItems(LazySequence[ItemT]):
-    """The file holds each item's pickle, and then where each begins."""
+    """One split's items, unpickled on demand from a file of their pickles and then offsets."""
 
     def __init__(self, path: Path, count: int) -> None:
         self._path, self._count = path, count
@@ -37,6 +36,7 @@ class StoredItems(LazySequence[ItemT]):
 
 
 def store_index(data: DataIndex[Any], path: Path) -> Path:
+    """Write the index for jobs to load, without the reader's notes, and return `path`."""
     train, val = (_store(data.items(it), path.with_suffix(f".{it}")) for it in ("train", "val"))
     stored = replace(
         data, train=train, val=val, all_classes=data.classes, reading=(), problems=(), skipped={}
@@ -46,7 +46,7 @@ def store_index(data: DataIndex[Any], path: Path) -> Path:
 
 
 def load_index(path: Path) -> DataIndex[Any]:
-    """Only for a file that this command wrote, in its private folder."""
+    """Load what `store_index` wrote. It is a pickle, so only from this command's private folder."""
     data: DataIndex[Any] = pickle.loads(path.read_bytes())
     return data
 

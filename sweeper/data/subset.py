@@ -1,4 +1,4 @@
-"""Seeded, stratified parts of a data set."""
+"""Seeded, stratified subsets of a data set, for searching and for confirming."""
 
 import hashlib
 from collections import defaultdict
@@ -10,18 +10,14 @@ from sweeper.data.index import DataIndex, ItemT
 
 
 def search_part(data: DataIndex[ItemT], portions: Portions, seed: int) -> DataIndex[ItemT]:
-    """What every trial trains and is validated on. It has every class that the whole has."""
-    return replace(
-        data,
-        train=_take(
-            data.train, seed, lambda it: slice(kept(it, portions.train, portions.train_floor))
-        ),
-        val=_take(data.val, seed, lambda it: slice(kept(it, portions.val))),
-    )
+    """The subset that every trial trains and is validated on. It keeps every class."""
+    train = _take(data.train, seed, lambda n: slice(kept(n, portions.train, portions.train_floor)))
+    val = _take(data.val, seed, lambda n: slice(kept(n, portions.val)))
+    return replace(data, train=train, val=val)
 
 
 def confirming_part(data: DataIndex[ItemT], portions: Portions, seed: int) -> DataIndex[ItemT]:
-    """The search's part, with the validation items that it never saw, if some were held out."""
+    """The search's subset, but validated on the held-out items if there are any."""
     part = search_part(data, portions, seed)
     if not portions.held_out:
         return part
@@ -33,11 +29,10 @@ def confirming_part(data: DataIndex[ItemT], portions: Portions, seed: int) -> Da
 
 
 def _take(items: Sequence[ItemT], seed: int, of_class: Callable[[int], slice]) -> list[ItemT]:
-    """The order comes from a hash, so that a seed means the same part after any upgrade."""
+    """Slice each class, shuffled by a hash so that a seed means the same after any upgrade."""
     by_class: dict[str, list[tuple[bytes, int]]] = defaultdict(list)
     for index, item in enumerate(items):
-        by_class[item.label].append(
-            (hashlib.sha256(f"{seed} {item.name!a}".encode()).digest(), index)
-        )
+        digest = hashlib.sha256(f"{seed} {item.name!a}".encode()).digest()
+        by_class[item.label].append((digest, index))
     taken = [it for ranked in by_class.values() for _, it in sorted(ranked)[of_class(len(ranked))]]
     return [items[index] for index in sorted(taken)]

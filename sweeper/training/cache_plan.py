@@ -12,8 +12,7 @@ from sweeper.data.cache.forecast import forecast_cache, sample_of
 from sweeper.data.cache.pixel_cache import OnFill, PixelCache
 from sweeper.data.cache.probe_reader import ProbeReader, kind_of
 from sweeper.data.cache.reader import PixelReader
-from sweeper.data.index import DataIndex, Split
-from sweeper.data.lazy import LazySequence
+from sweeper.data.index import DataIndex, LazySequence, Split
 from sweeper.data.media.source import MediaSpec
 from sweeper.system.memory import available_bytes
 from sweeper.training.task import AnyTask

@@ -1,4 +1,4 @@
-"""What the cache would do for a whole data set, from a sample of it."""
+"""Predicting the cache's size, fill time and hit rate for a data set, from a sample of it."""
 
 import os
 import tempfile
@@ -10,14 +10,14 @@ import numpy as np
 
 from sweeper.config.loading import CacheForecast
 from sweeper.data.cache.pixel_cache import FILLING_ERRORS, PixelCache
-from sweeper.data.media.source import MediaSpec, Stopwatch
+from sweeper.data.media.source import MediaSpec
 
 _SAMPLE = 512
 _TRIAL_FILL_S = 0.15
 
 
 def sample_of(media: Sequence[MediaSpec], seed: int = 0) -> list[MediaSpec]:
-    """The same ones each time, in no order of the data set's."""
+    """A repeatable random sample, in random order."""
     count = min(len(media), _SAMPLE)
     return [media[int(it)] for it in np.random.default_rng(seed).choice(len(media), count, False)]
 
@@ -29,16 +29,16 @@ def forecast_cache(
     cores: int,
     free_ram_bytes: int,
 ) -> CacheForecast:
-    """Training items get the room first, as they do when the cache is filled."""
+    """Predict what caching would need and give. As in a fill, training items get room first."""
     needed, filled, missing = [0.0, 0.0], 0.0, []
-    for side, media in enumerate((train, val)):
-        for it in (sample := sample_of(media)):
-            weighted_bytes = it.pixel_bytes * len(media) / len(sample)
-            needed[side] += weighted_bytes
-            if cache.has(it):
+    for split, media in enumerate((train, val)):
+        for spec in (sample := sample_of(media)):
+            weighted_bytes = spec.pixel_bytes * len(media) / len(sample)
+            needed[split] += weighted_bytes
+            if cache.has(spec):
                 filled += weighted_bytes
             else:
-                missing.append(it)
+                missing.append(spec)
     filled = min(filled, cache.store.used_bytes())
     room = max(cache.store.room_bytes(), round(filled)) if cache.store.is_usable() else 0
     kept = min(room, sum(needed))
@@ -60,15 +60,14 @@ def forecast_cache(
 
 
 def _fill_s_a_byte(cache: PixelCache, missing: list[MediaSpec]) -> float:
-    """Fills a nameless file on the cache's disk for a moment."""
+    """Measure the fill rate by writing to a nameless file on the cache's disk for a moment."""
     started, written = time.perf_counter(), 0
     folder = cache.store.folder if os.access(cache.store.folder, os.W_OK) else None
     with tempfile.TemporaryFile(buffering=0, dir=folder) as file:
         for media in missing:
-            source = media.source
             with suppress(*FILLING_ERRORS):
-                for frame in source.stream(range(source.frames), media.size, Stopwatch()):
-                    written += file.write(np.ascontiguousarray(frame).data)
+                for frame in media.raw_frames():
+                    written += file.write(frame)
                     if time.perf_counter() - started > _TRIAL_FILL_S:
                         break
             os.fdatasync(file.fileno())

@@ -1,4 +1,4 @@
-"""Footage that is decoded and resized once, and then shared through the page cache.
+"""Filling the cache: media are decoded and resized once, then shared through the page cache.
 
 An entry is a file of raw pixels. It gets its name only when it is whole and on disk, and never
 changes after that, so readers need no lock.
@@ -6,6 +6,7 @@ changes after that, so readers need no lock.
 
 import fcntl
 import hashlib
+import itertools
 import os
 import sys
 import time
@@ -15,12 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import av
-import numpy as np
 import PIL
 
 from sweeper.config.loading import CacheAccess
 from sweeper.data.cache.store import ENTRY_SUFFIX, PARTIAL_SUFFIX, CacheStore
-from sweeper.data.media.source import MediaSpec, Stopwatch, UnreadableError
+from sweeper.data.media.source import MediaSpec, UnreadableError
 
 # Another decoder may round differently, and cached pixels must be what decoding would give.
 _DECODERS = f"av {av.__version__} pillow {PIL.__version__}"
@@ -38,23 +38,25 @@ class PixelCache:
         self.store, self._data, self._since = CacheStore(access.settings), access.data, access.since
 
     def path_of(self, media: MediaSpec) -> Path:
+        """The entry's file, whose name changes with the source files and the decoders."""
         name = hashlib.sha256(f"{media.source.stamp} {_DECODERS}".encode()).hexdigest()[:32]
         return self.store.partition_path(self._data, media.partition) / f"{name}{ENTRY_SUFFIX}"
 
     def has(self, media: MediaSpec) -> bool:
+        """Whether the entry is there and whole."""
         try:
             return self.path_of(media).stat().st_size == media.pixel_bytes
         except OSError:
             return False
 
     def drop_stale(self, whole_set: Iterable[MediaSpec]) -> None:
-        """Entries of files that have changed or gone would otherwise keep their room for good."""
+        """Remove the entries of changed or deleted files, which would keep their room for good."""
         self.store.keep_only(self._data, lambda: {self.path_of(it).name for it in whole_set})
 
     def fill(
         self, wanted: Sequence[MediaSpec], threads: int, on_fill: OnFill = lambda _: None
     ) -> int:
-        """Adds what is missing, in order, as far as there is room. Returns how many it added."""
+        """Add what is missing, in order, as far as there is room. Return how many were added."""
         try:
             missing = self._make_room_for(wanted)
         except OSError as error:
@@ -72,11 +74,12 @@ class PixelCache:
                 busy = []
                 for start in range(0, len(pending), _ENTRIES_AT_ONCE):
                     part = pending[start : start + _ENTRIES_AT_ONCE]
-                    for index, result in zip(
-                        part, pool.map(add, part, [waits] * len(part)), strict=True
-                    ):
-                        busy += [index] * (result is None)
-                        done, added = done + (result is not None), added + bool(result)
+                    results = pool.map(add, part, itertools.repeat(waits))
+                    for index, is_written in zip(part, results, strict=True):
+                        if is_written is None:
+                            busy.append(index)
+                        else:
+                            done, added = done + 1, added + is_written
                 pending = busy
         return added
 
@@ -92,7 +95,7 @@ class PixelCache:
         return missing
 
     def _add(self, media: MediaSpec, waits: bool, beat: Callable[[], None]) -> bool | None:
-        """Whether it was written; None if another writer has it."""
+        """Write one entry unless it exists. True if written; None if another writer has it."""
         partial = self.path_of(media).with_suffix(PARTIAL_SUFFIX)
         while not self.has(media):
             beat()
@@ -115,7 +118,11 @@ class PixelCache:
     ) -> bool:
         try:
             if not self.has(media) and self.store.allocate(descriptor, media.pixel_bytes):
-                write_media(media, descriptor, beat)
+                with os.fdopen(descriptor, "wb", closefd=False) as file:
+                    for frame in media.raw_frames():
+                        file.write(frame)
+                        beat()
+                os.fdatasync(descriptor)  # or a power cut could leave a whole-looking file of zeros
                 self.store.publish(partial, self.path_of(media))
                 return True
         except FILLING_ERRORS as error:  # training may never draw a damaged frame
@@ -125,17 +132,8 @@ class PixelCache:
         return False
 
 
-def write_media(media: MediaSpec, descriptor: int, beat: Callable[[], None]) -> None:
-    source = media.source
-    with os.fdopen(descriptor, "wb", closefd=False) as file:
-        for frame in source.stream(range(source.frames), media.size, Stopwatch()):
-            file.write(np.ascontiguousarray(frame).data)
-            beat()
-    os.fdatasync(descriptor)  # or a power cut could leave a whole-looking file of zeros
-
-
 def _claim(descriptor: int, partial: Path) -> bool:
-    """False also if the file was finished or removed while we opened it."""
+    """Lock a partial file. False if it is taken, or was finished or removed while we opened it."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return os.path.samestat(os.fstat(descriptor), partial.stat())

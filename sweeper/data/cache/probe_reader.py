@@ -20,7 +20,11 @@ _STEP, _OTHER_STEP = 0.6180339887, 0.4142135624
 
 
 class ProbeReader(PixelReader):
-    """What the cache would hold is read from `stand_ins`, so its pixels are for timing only."""
+    """A reader for timing only: it serves cache hits from `stand_ins`, so the pixels are wrong.
+
+    `miss_share` of the reads are decoded and `disk_share` come from the cache on disk.
+    `cold_share` of the misses find their source files not in RAM.
+    """
 
     def __init__(
         self,
@@ -30,19 +34,17 @@ class ProbeReader(PixelReader):
         disk_share: float,
         cold_share: float,
     ) -> None:
-        """`cold_share` is of the misses: those whose source files are not in RAM."""
         super().__init__(cache)
         self.miss_share, self.disk_share, self.cold_share = miss_share, disk_share, cold_share
         self._stand_ins, self._reads = stand_ins, 0
         self.warm_stand_ins()
 
     def warm_stand_ins(self) -> None:
-        """Brings them into RAM, where a hit must find them."""
+        """Bring the stand-ins into RAM, where a hit must find them."""
         for path in map(self.cache.path_of, self._stand_ins) if self.cache else ():
             with suppress(OSError, ValueError), path.open("rb") as file:
-                mmap.mmap(
-                    file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ
-                ).close()
+                flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+                mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ).close()
 
     def read(self, media: MediaSpec, frames: Sequence[int], window: Window | None = None) -> Pixels:
         window = window or Window(0, 0, media.size[1], media.size[0])
@@ -67,7 +69,7 @@ class ProbeReader(PixelReader):
 
 
 def kind_of(media: MediaSpec) -> tuple[Size, int]:
-    """Equal for footage that can stand in for each other."""
+    """A key that is equal for media that can stand in for each other."""
     return media.partition, media.source.channels
 
 

@@ -29,7 +29,7 @@ class Window:
 
 
 class PixelReader:
-    """Never writes to the cache, so no epoch's time can hold any filling."""
+    """Reads frames and times each read. It never fills the cache, so no epoch pays for that."""
 
     def __init__(self, cache: PixelCache | None = None) -> None:
         self.cache = cache
@@ -42,19 +42,18 @@ class PixelReader:
         return self._from_source(media, frames, window) if pixels is None else pixels
 
     def take_cost(self) -> LoadCost:
-        """What was spent since the last call."""
+        """Return what reading has cost since the last call."""
         seconds, counts = self._seconds, self._counts
-        fetches = {
-            it: Fetches(count=counts[it], seconds=seconds[it])
-            for it in ("hits", "disk_reads", "misses")
-        }
-        cost = LoadCost(
-            frames_decoded=counts["frames"],
-            read_s=seconds["hits"] + seconds["disk_reads"] + self._reading.seconds,
-            decode_s=seconds["misses"] - self._reading.seconds,
-        ).model_copy(update=fetches)
+        reading_s = self._reading.seconds
         self._reset()
-        return cost
+        return LoadCost(
+            frames_decoded=counts["frames"],
+            read_s=seconds["hits"] + seconds["disk_reads"] + reading_s,
+            decode_s=seconds["misses"] - reading_s,
+            hits=Fetches(count=counts["hits"], seconds=seconds["hits"]),
+            disk_reads=Fetches(count=counts["disk_reads"], seconds=seconds["disk_reads"]),
+            misses=Fetches(count=counts["misses"], seconds=seconds["misses"]),
+        )
 
     def _from_source(self, media: MediaSpec, frames: Sequence[int], window: Window) -> Pixels:
         started, wanted = time.perf_counter(), sorted(set(frames))
@@ -75,12 +74,8 @@ class PixelReader:
             return None
         frame_bytes = media.pixel_bytes // media.source.frames
         for index in frames:  # or the disk would be asked for page after page, or for too much
-            start = index * frame_bytes
-            mapped.madvise(
-                mmap.MADV_WILLNEED,
-                start - start % mmap.PAGESIZE,
-                frame_bytes + start % mmap.PAGESIZE,
-            )
+            page, offset = divmod(index * frame_bytes, mmap.PAGESIZE)
+            mapped.madvise(mmap.MADV_WILLNEED, page * mmap.PAGESIZE, offset + frame_bytes)
         entry = np.ndarray(media.shape, np.uint8, mapped)
         pixels = _cut([entry[index] for index in frames], window)
         del entry, mapped
@@ -98,6 +93,7 @@ class PixelReader:
 
 
 def drop_from_page_cache(path: Path) -> None:
+    """Make the next read of a file go to the disk."""
     with suppress(OSError), path.open("rb", buffering=0) as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -105,9 +101,7 @@ def drop_from_page_cache(path: Path) -> None:
 def _cut(frames: list[Pixels], window: Window) -> Pixels:
     pixels = np.empty((len(frames), window.height, window.width, frames[0].shape[2]), np.uint8)
     for target, frame in zip(pixels, frames, strict=True):
-        part = frame[
-            window.top : window.top + window.height, window.left : window.left + window.width
-        ]
+        part = frame[window.top :, window.left :][: window.height, : window.width]
         if window.is_mirrored:
             for channel in range(target.shape[2]):  # several times quicker than all at once
                 target[:, :, channel] = part[:, ::-1, channel]

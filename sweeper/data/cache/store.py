@@ -1,6 +1,6 @@
-"""The cache's folder: a shelf for each data set and size, within one bound on disk.
+"""The cache's folder: a partition for each data set and size, within one bound on disk.
 
-A shelf is held by a shared lock while a job uses it. Locks go with their holder, however it ends.
+A job holds a shared lock on the partitions that it uses. The lock ends when its holder does.
 """
 
 import fcntl
@@ -26,6 +26,8 @@ _SPARE_SHARE, _MOST_SPARE_BYTES = 0.1, 5 * 2**30  # of the disk, left for checkp
 
 @dataclass(frozen=True)
 class Partition:
+    """The folder of one data set's entries at one size, as `sweeper cache` lists it."""
+
     path: Path
     data: str
     size: str
@@ -35,6 +37,8 @@ class Partition:
 
 
 class CacheStore:
+    """Accounts for the cache's disk space in a locked ledger, which all processes share."""
+
     def __init__(self, settings: CacheSettings) -> None:
         self.folder = (settings.folder or cache_folder()) / _FORMAT_FOLDER
         self.max_bytes = settings.max_bytes or DEFAULT_CACHE_BYTES
@@ -44,7 +48,7 @@ class CacheStore:
         return self.folder / f"{_digest(data)}-{size[0]}x{size[1]}"
 
     def hold(self, data: str, size: Size) -> None:
-        """Keeps the shelf from being removed until `release`, or this process's end."""
+        """Create a partition and keep it from removal until `release`, or this process's end."""
         path = self.partition_path(data, size)
         if path in self._held:
             return
@@ -59,7 +63,7 @@ class CacheStore:
             os.close(self._held.popitem()[1])
 
     def partitions(self) -> list[Partition]:
-        """The longest unused first."""
+        """List the partitions, least recently used first."""
         found = (_read_partition(path) for path in self.folder.glob("*-*x*"))
         return sorted(filter(None, found), key=lambda partition: partition.used_at)
 
@@ -67,7 +71,7 @@ class CacheStore:
         return self._disk_bytes()[1]
 
     def room_bytes(self) -> int:
-        """What one data set could have, once all others had made way."""
+        """The space that one data set could have, once all others were evicted."""
         return self._bound(self.used_bytes())
 
     def used_bytes(self) -> int:
@@ -77,22 +81,19 @@ class CacheStore:
             return 0
 
     def make_room(self, wanted_bytes: int, spare_since: float) -> None:
-        """Removes idle shelves, but none used since then, or a sweep would refill them in turns."""
+        """Evict idle partitions unused since `spare_since`. A sweep would refill newer ones."""
         with self._ledger() as ledger:
             partitions = self.partitions()
             used = sum(partition.used_bytes for partition in partitions)
             bound = self._bound(used)
             for partition in partitions:
-                if (
-                    used + wanted_bytes > bound
-                    and partition.used_at < spare_since
-                    and _remove(partition)
-                ):
+                is_full = used + wanted_bytes > bound
+                if is_full and partition.used_at < spare_since and _remove(partition):
                     used -= partition.used_bytes
             _write_number(ledger, used)
 
     def allocate(self, descriptor: int, size_bytes: int) -> bool:
-        """Gives a new entry its room, if there is any. A killed writer's file already has it."""
+        """Reserve a new entry's room, if there is any. A killed writer's file already has it."""
         with self._ledger() as ledger:
             used = self.used_bytes() - os.fstat(descriptor).st_size
             if used + size_bytes > self._bound(used):
@@ -102,12 +103,12 @@ class CacheStore:
         return True
 
     def publish(self, partial: Path, entry: Path) -> None:
-        """Gives a finished entry its name. Locked, or a recount could miss the file."""
+        """Give a finished entry its name, under the lock, or a recount could miss the file."""
         with self._ledger():
             partial.rename(entry)
 
     def remove(self, partitions: list[Partition]) -> list[Partition]:
-        """Those that could be removed; one in use stays."""
+        """Remove those of the partitions that are not in use, and return them."""
         if not partitions:
             return []
         with self._ledger() as ledger:
@@ -116,7 +117,7 @@ class CacheStore:
         return removed
 
     def keep_only(self, data: str, names: Callable[[], set[str]]) -> None:
-        """Removes the other entries of a data set's idle shelves, and what killed writers left."""
+        """Remove all but the named entries from a data set's idle partitions, partial ones too."""
         if not (paths := list(self.folder.glob(f"{_digest(data)}-*"))):
             return
         kept = {*names(), _LABEL}
@@ -125,6 +126,7 @@ class CacheStore:
             _write_number(ledger, self.used_bytes() - freed)
 
     def check_writable(self) -> None:
+        """Raise OSError if the cache's folder cannot be made or written."""
         with self._ledger():
             pass
 
@@ -142,14 +144,13 @@ class CacheStore:
 
     def _disk_bytes(self) -> tuple[int, int]:
         folder = self.folder.absolute()
-        usage = shutil.disk_usage(
-            next(it for it in (folder, *folder.parents) if os.access(it, os.F_OK))
-        )
+        existing = next(it for it in (folder, *folder.parents) if os.access(it, os.F_OK))
+        usage = shutil.disk_usage(existing)
         return usage.total, usage.free
 
     @contextmanager
     def _ledger(self) -> Iterator[int]:
-        """The count of bytes in use, locked."""
+        """Lock the file that counts the bytes in use, and yield its descriptor."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with suppress(OSError):  # one that another user owns stays as they made it
             self.folder.chmod(0o700)  # it holds pixels of data that others may not read
@@ -188,7 +189,7 @@ def _remove(partition: Partition) -> bool:
 
 
 def _remove_files(partition: Path, kept: set[str]) -> int | None:
-    """The bytes that were freed; None if the shelf is in use."""
+    """Remove all files but `kept` and return the bytes freed; None if the partition is in use."""
     freed = 0
     try:
         with (partition / _LABEL).open("r+") as label:  # NFS locks only what is open for writing

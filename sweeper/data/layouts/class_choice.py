@@ -1,4 +1,4 @@
-"""From the classes that labels name to those that are trained: merged, ignored or left out."""
+"""Step 2 of a reader: choosing the classes to train, which options may merge or leave out."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ CLASS_OPTIONS = (
 
 @dataclass(frozen=True)
 class ClassChoice:
+    """The classes to train, and which of them each name in the labels stands for."""
+
     classes: list[str]
     numbers: dict[str, int]  # by the name in the labels; without what is not trained
 
@@ -25,7 +27,7 @@ class ClassChoice:
 def choose_classes(
     written: Sequence[str], ignored: Collection[str], options: DataOptions, notes: Notes
 ) -> ClassChoice:
-    """`written` is in the order that classes should have. Options match in any letter case."""
+    """Apply `class_map` and `classes`, in any letter case, to `written`, keeping its order."""
     spelt: dict[str, str] = {}
     for name in written:
         if (first := spelt.setdefault(plain(name), name)) != name:
@@ -50,9 +52,8 @@ def choose_classes(
 
 
 def known(name: str, spelt: dict[str, str], option: str) -> str:
-    """The key of a class that an option names."""
+    """The key in `spelt` of a class that a data option names. An unknown one is bad input."""
     if plain(name) not in spelt:
-        raise BadInputError(
-            f"the data option `{option}`: {unknown_name('class', name, spelt.values())}"
-        )
+        unknown = unknown_name("class", name, spelt.values())
+        raise BadInputError(f"the data option `{option}`: {unknown}")
     return plain(name)

@@ -1,4 +1,4 @@
-"""Which image a label file, or a name in a list, is about."""
+"""Step 2 of a reader: matching label files, and names in lists, to images."""
 
 import functools
 import posixpath
@@ -14,7 +14,7 @@ _MOST_SUFFIXES = 2
 
 
 class ImageFinder:
-    """Each search gives every image that fits best: one, unless there is none or it is unclear."""
+    """Searches images by name. A search returns all best matches, so several mean it is unclear."""
 
     def __init__(self, images: Sequence[Found]) -> None:
         self._images = images
@@ -27,7 +27,7 @@ class ImageFinder:
         return _Lookup(self._images, telling_words)
 
     def labelled_by(self, label: Found, allows_suffix: bool = False) -> list[Found]:
-        """By stem. Where several images have it, the one in the most similar folder."""
+        """Find a label file's image by stem, and among namesakes by the most similar folder."""
         stem = label.stem.rpartition(".")[0] if is_image(label.stem) else label.stem
         place = place_of(label.folders)
         found = self._by_stem.nearest(stem, place, label.split)
@@ -40,7 +40,7 @@ class ImageFinder:
     def named(
         self, written: str, origin: Found, split: GivenSplit | None, may_resplit: bool = True
     ) -> list[Found]:
-        """`origin` has `written` in it: a stem, or a path from anywhere, on any machine.
+        """Find the image that the file `origin` calls `written`: a stem, or any machine's path.
 
         With `may_resplit`, an image may lie in the folder of another split.
         """
@@ -63,6 +63,8 @@ class ImageFinder:
 
 
 class _Lookup:
+    """Images by a key of their stem, and then by their folders."""
+
     def __init__(self, images: Sequence[Found], key_of: Callable[[str], Hashable]) -> None:
         self._key_of = key_of
         self._namesakes: dict[Hashable, dict[Place, list[Found]]] = defaultdict(dict)
@@ -80,13 +82,13 @@ class _Lookup:
         places = namesakes.keys() if homes is None else namesakes.keys() & homes
         fitting = [
             image
-            for it in sorted(places)
-            for image in namesakes[it]
+            for candidate in sorted(places)
+            for image in namesakes[candidate]
             if split is None or image.split in (None, split)
         ]
         if len(fitting) < 2:
             return fitting
-        ranks = [(it.split == split, _likeness(place, place_of(it.folders))) for it in fitting]
+        ranks = [(it.split == split, _similarity(place, place_of(it.folders))) for it in fitting]
         best = max(ranks)
         return [image for image, rank in zip(fitting, ranks, strict=True) if rank == best]
 
@@ -98,6 +100,6 @@ class _Lookup:
         return self._homes[place]
 
 
-def _likeness(one: Place, other: Place) -> tuple[int, int]:
+def _similarity(one: Place, other: Place) -> tuple[int, int]:
     words, others = ({word for folder in it for word in folder} for it in (one, other))
     return len(words & others), -len(words ^ others)

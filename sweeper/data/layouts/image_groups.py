@@ -1,4 +1,4 @@
-"""Which images show the same scene, and so belong on one side of a split."""
+"""Step 5 of a reader: grouping images of one scene, which must stay in the same split."""
 
 import re
 from collections import Counter, defaultdict
@@ -31,6 +31,7 @@ def group_images(
     is_to_be_split: bool,
     notes: Notes,
 ) -> Groups:
+    """Group by the `group` option, else the `given` column, else what the file names suggest."""
     names = [item.name for item in items]
     alone = Groups(names, "identical files alone")
     if asked := asked_groups(request, names):
@@ -50,8 +51,9 @@ def group_images(
     if not is_to_be_split or _can_be_split(grouped, items):
         origin = f"the path without its frame number, such as {found[0]!r}"
         return Groups(grouped, f"{origin} (or pass --data-option group=none)")
-    lone = _lone_sequences(grouped, items)
-    in_runs = _cut_into_runs(grouped, lone)
+    of_classes = _groups_by_label(grouped, items).values()
+    whole_classes = {group for groups in of_classes if len(groups) == 1 for group in groups}
+    in_runs = _cut_into_runs(grouped, whole_classes)
     if not _can_be_split(in_runs, items):
         in_runs = _cut_into_runs(grouped, set(grouped))
     notes.problem(
@@ -63,23 +65,22 @@ def group_images(
 
 
 def asked_groups(request: DataRequest, names: Sequence[str]) -> Groups | None:
-    """Those of the data option `group`, if it is given."""
+    """The groups that the data option `group` defines; None if it is not given."""
     if (pattern := request.options.text("group")) is None:
         return None
     is_off = pattern.lower() == "none"
     return Groups(names, "identical files alone") if is_off else _by_pattern(pattern, names)
 
 
-def _lone_sequences(groups: list[str], items: Sequence[Item]) -> set[str]:
-    """The groups that hold all of a class."""
+def _groups_by_label(groups: list[str], items: Sequence[Item]) -> dict[str, set[str]]:
     by_label = defaultdict(set)
     for group, item in zip(groups, items, strict=True):
         by_label[item.label].add(group)
-    return {group for found in by_label.values() if len(found) == 1 for group in found}
+    return by_label
 
 
 def _cut_into_runs(groups: list[str], to_cut: set[str]) -> list[str]:
-    """Frames come in their order, so equal runs of them are stretches of time."""
+    """Cut groups into equal runs. Frames come in order, so a run is a stretch of time."""
     sizes, seen = Counter(groups), Counter[str]()
     runs = []
     for group in groups:
@@ -110,9 +111,7 @@ def _sequences(names: list[str], stems: list[str], classes: Sequence[str]) -> li
 
 
 def _can_be_split(groups: list[str], items: Sequence[Item]) -> bool:
-    by_label, sizes = defaultdict(set), Counter(item.label for item in items)
-    for group, item in zip(groups, items, strict=True):
-        by_label[item.label].add(group)
+    by_label, sizes = _groups_by_label(groups, items), Counter(item.label for item in items)
     usual = [label for label, size in sizes.items() if size >= len(items) / len(sizes) / 2]
     largest = max(Counter(groups).values())
     return (
@@ -131,7 +130,6 @@ def _by_pattern(pattern: str, names: Sequence[str]) -> Groups:
         raise BadInputError(
             f"the data option `group` ({pattern}) matches no file, such as {names[0]}."
         )
-    groups = [
-        (it and it[bool(it.re.groups)]) or name for it, name in zip(matches, names, strict=True)
-    ]
+    found = (match and match[1 if match.re.groups else 0] for match in matches)
+    groups = [group or name for group, name in zip(found, names, strict=True)]
     return Groups(groups, f"the pattern {pattern}")

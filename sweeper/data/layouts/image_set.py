@@ -1,4 +1,4 @@
-"""The steps that every reader of images shares, from listed files to checked and divided items."""
+"""Steps 4 and 5 of a reader of images: opening the listed files, and building the index."""
 
 import hashlib
 import math
@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ImageItem(Item):
+    """An item that is one image. Subclass it to add boxes or a mask."""
+
     image: ImageFile
 
 
@@ -44,7 +46,7 @@ ImageItemT = TypeVar("ImageItemT", bound=ImageItem)
 def open_all(
     opener: Callable[[str], T], names: Sequence[str], on_progress: OnProgress, notes: Notes
 ) -> dict[str, T]:
-    """What can be read, by name. Sorted, so that the order of a list changes nothing."""
+    """Open the files in parallel. Return the readable ones by name, sorted to be repeatable."""
 
     def attempt(name: str) -> T | UnreadableError:
         try:
@@ -61,21 +63,24 @@ def index_images(
     request: DataRequest,
     layout: str,
     items: Sequence[ImageItemT],
-    sides: Mapping[str, Split | None],
+    splits: Mapping[str, Split | None],
     classes: Sequence[str],
     notes: Notes,
     given_groups: Mapping[str, str] | None = None,
     is_stratified: bool = True,
 ) -> DataIndex[ImageItemT]:
+    """Group, split and check the opened items, and return the index: a reader's last call.
+
+    `splits` comes from `assign_splits`, and `given_groups` from a list's `group` column.
+    """
     items = _with_common_white(items, notes)
-    groups = group_images(
-        request, items, classes, given_groups or {}, not any(sides.values()), notes
-    )
-    train, val = divide(request, items, sides, groups, _contents(items), notes, is_stratified)
-    seen = [{name for item in side for name in item.class_counts(classes)} for side in (train, val)]
-    for side, found in zip(("training", "validation"), seen, strict=True):
+    is_to_be_split = not any(splits.values())
+    groups = group_images(request, items, classes, given_groups or {}, is_to_be_split, notes)
+    train, val = divide(request, items, splits, groups, _contents(items), notes, is_stratified)
+    seen = [{name for item in part for name in item.class_counts(classes)} for part in (train, val)]
+    for split, found in zip(("training", "validation"), seen, strict=True):
         if not found:
-            raise BadInputError(f"no {side} image of {request.path} has a label of any class.")
+            raise BadInputError(f"no {split} image of {request.path} has a label of any class.")
     note_missing_classes(seen[0], seen[1], notes)
     notes.problem_with("Classes that no image has", set(classes) - seen[0] - seen[1])
     notes.reading += _describe([item.image for item in items])
@@ -85,13 +90,13 @@ def index_images(
 
 
 def rarest(present: Sequence[Sequence[str]]) -> list[str]:
-    """Of each image's classes, the one that fewest images have: the label to stratify by."""
+    """For each image, its class that the fewest images have: the label to stratify by."""
     counts = Counter(name for names in present for name in set(names))
     return [min(names, key=lambda it: (counts[it], it), default="") for names in present]
 
 
 def fitted_size(size: Size, items: Sequence[ImageItem]) -> Size:
-    """In whole steps, as a range gives any number. A height of 0 follows the usual shape."""
+    """Round an input size to multiples of 32. A height of 0 follows the images' median shape."""
     width = nearest_step(size[0])
     if size[1]:
         return width, nearest_step(size[1])
@@ -101,7 +106,7 @@ def fitted_size(size: Size, items: Sequence[ImageItem]) -> Size:
 
 
 def _contents(items: Sequence[ImageItem]) -> list[str]:
-    """A checksum covers only parts of a file, so files that share one are read whole."""
+    """A key that is equal for identical files. Checksums are partial, so ties are read whole."""
     counts = Counter(item.image.checksum for item in items)
 
     def content(image: ImageFile) -> str:
@@ -122,8 +127,8 @@ def _with_common_white(items: Sequence[ImageItemT], notes: Notes) -> Sequence[Im
         f"In {counted(len(deep), 'image')} of more than 8 bits, 0 is black and {white:,} is white."
     )
     return [
-        replace(it, image=it.image.with_white(white)) if is_deep(it.image.mode) else it
-        for it in items
+        replace(item, image=item.image.with_white(white)) if is_deep(item.image.mode) else item
+        for item in items
     ]
 
 
@@ -137,9 +142,8 @@ def _describe(images: Sequence[ImageFile]) -> list[str]:
             f"Images have {len(sizes):,} sizes, from {smallest} to {largest}; "
             f"{count:,} of {len(images):,} are {format_size(usual)}."
         ]
-    modes = Counter(
-        _MODES.get(it.mode, it.mode) for it in images if it.mode != "RGB" and not is_deep(it.mode)
-    )
+    converted = (it.mode for it in images if it.mode != "RGB" and not is_deep(it.mode))
+    modes = Counter(_MODES.get(mode, mode) for mode in converted)
     if modes:
         listed = ", ".join(f"{count:,} {mode}" for mode, count in modes.most_common())
         lines.append(f"Converted to RGB: {listed}.")

@@ -1,4 +1,4 @@
-"""CSV lists of files with one class each."""
+"""Step 1 of a reader, after `table`: listing items from CSV rows of a file and its class."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -43,7 +43,7 @@ def from_lists_or_folders(
     from_folders: Callable[[], T],
     notes: Notes,
 ) -> T:
-    """A folder that holds one list, or one for each split, is read through it."""
+    """Call `from_lists` if `path` is a list, or holds one or one a split; else `from_folders`."""
     if path.is_file():
         return from_lists([read(path)])
     tables, others = [], []
@@ -71,20 +71,18 @@ def from_lists_or_folders(
 def list_rows(
     tables: Sequence[Table], complete: Callable[[Listed, Table, CsvRow], ListedT], notes: Notes
 ) -> list[ListedT]:
-    """`complete` adds what a task reads from its own columns."""
+    """Turn rows into items, refusing contradictions. `complete` adds a task's own columns."""
     seen: dict[str, tuple[ListedT, CsvRow]] = {}
     spellings: dict[str, tuple[str, CsvRow]] = {}
     for table in tables:
         unused = some_of(table.unused_headings, 6)
-        notes.reading.append(
-            f"Read {table.path.name}" + (f"; columns not used: {unused}." if unused else ".")
-        )
+        ending = f"; columns not used: {unused}." if unused else "."
+        notes.reading.append(f"Read {table.path.name}{ending}")
         file_split = split_named(table.path.stem) if len(tables) > 1 else None
         has_splits = any("split" in row.cells for row in table.rows)
         for row in table.rows:
-            listed = complete(
-                _listed(table, row, _split(row) if has_splits else file_split), table, row
-            )
+            split = _split(row) if has_splits else file_split
+            listed = complete(_listed(table, row, split), table, row)
             spelt, spelt_at = spellings.setdefault(plain(listed.label), (listed.label, row))
             if spelt != listed.label:
                 raise row.error(

@@ -1,4 +1,4 @@
-"""What the names of folders and files say: their split, and whether they hold images or labels."""
+"""For every step of a reader: what the names of files and folders say of split and role."""
 
 import functools
 import itertools
@@ -10,7 +10,7 @@ from pathlib import Path
 from sweeper.base.text import read_text
 from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
 
-Place = tuple[tuple[str, ...], ...]  # the telling words of each folder that has any
+Place = tuple[tuple[str, ...], ...]  # the `key_words` of each folder that has any
 
 IMAGE_WORDS = frozenset(
     ("image", "images", "img", "imgs", "jpeg", "jpg", "rgb", "photos", "frames", "sat")
@@ -35,7 +35,7 @@ _ONLY_ALONE = ("dev", "eval")  # too common within longer names
 
 
 def words_of(name: str) -> list[str]:
-    """`trainannot`, `train_annot` and `TrainAnnot` all give the same two."""
+    """Split a name into words: `trainannot`, `train_annot` and `TrainAnnot` give the same two."""
     words: list[str] = []
     for word in map(str.lower, _WORD.findall(name.replace("leftImg8bit", "Img"))):
         words += joined.groups() if (joined := _JOINED.fullmatch(word)) else [word]
@@ -43,30 +43,27 @@ def words_of(name: str) -> list[str]:
 
 
 def split_named(name: str) -> GivenSplit | None:
-    """`val` for `val`, `val2017` or `clips_val`; None for `train_val`."""
+    """The split that a name states: `val` for `val2017` or `clips_val`; None for `train_val`."""
     words = words_of(name)
-    splits = {
-        SPLIT_NAMES[it]
-        for it in words
-        if it in SPLIT_NAMES and (it not in _ONLY_ALONE or words[-1] == it)
-    }
+    usable = (word for word in words if word not in _ONLY_ALONE or word == words[-1])
+    splits = {SPLIT_NAMES[word] for word in usable if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else None
 
 
 def telling_words(name: str) -> tuple[str, ...]:
-    """What an image's name and its label's have in common: `img_007` and `mask7` give the same."""
+    """A name's words without roles and splits, so that `img_007` and `mask7` give the same."""
     words = (it for it in words_of(name) if it not in _ROLE_WORDS and it not in SPLIT_NAMES)
     return tuple(it.lstrip("0") or "0" for it in words)
 
 
 @functools.lru_cache(maxsize=2**16)
 def place_of(folders: tuple[str, ...]) -> Place:
-    """The same for `images/train/cam1` and `train/labels/cam1`."""
+    """A key for a folder that is the same for `images/train/cam1` and `train/labels/cam1`."""
     return tuple(filter(None, map(telling_words, folders)))
 
 
 def says_mask(folders: Sequence[str]) -> bool:
-    """By the last of them that says either."""
+    """Whether a path is named as a mask's, by its last part that says either mask or image."""
     for words in map(words_of, reversed(folders)):
         if (is_mask := not MASK_WORDS.isdisjoint(words)) or not IMAGE_WORDS.isdisjoint(words):
             return is_mask
@@ -74,7 +71,7 @@ def says_mask(folders: Sequence[str]) -> bool:
 
 
 def storable(name: str) -> str:
-    """Names that are not UTF-8 are kept apart but made safe to store."""
+    """Normalise a file name for storing. One that is not UTF-8 is escaped, and stays distinct."""
     if name.isascii():
         return name
     readable = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
@@ -82,7 +79,7 @@ def storable(name: str) -> str:
 
 
 def plain(label: str) -> str:
-    """Equal for spellings of one label."""
+    """A key that is equal for spellings of one label."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,; ")
 
 
@@ -93,6 +90,6 @@ def common_start(paths: Iterable[tuple[str, ...]]) -> int:
 
 
 def read_names(path: Path) -> list[str]:
-    """A class a line, numbered from 0. An empty line between them keeps its number."""
+    """Read a file of one class a line, numbered from 0. An empty line is named by its number."""
     lines = read_text(path, _MAX_NAMES_BYTES).strip().splitlines()
     return [line.strip() or str(number) for number, line in enumerate(lines)]

@@ -1,4 +1,4 @@
-"""What a reader has to tell: the choices it made, what is wrong, and what it skipped."""
+"""For every step of a reader: collecting what it must tell the user."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class Notes:
+    """The choices that a reader made (`reading`), its `problems`, and the items it `skipped`."""
+
     def __init__(self, noun: str) -> None:
         """`noun` is what one item is called."""
         self.noun = noun
@@ -32,10 +34,11 @@ class Notes:
         ]
 
     def problem(self, sentence: str) -> None:
+        """Note a problem in a sentence of its own."""
         self._sentences.append(sentence)
 
     def case(self, noun: str, what: str, name: str) -> None:
-        """One of possibly many, which are told as `3 files ignored: a, b, c`."""
+        """Note one of many like problems, which are told as `3 files ignored: a, b, c`."""
         self._cases[noun, what].append(name)
 
     def listed_for_both(self, name: str) -> None:
@@ -46,29 +49,29 @@ class Notes:
         return len(self._cases.get((noun, what), ()))
 
     def problem_with(self, what: str, names: Collection[str]) -> None:
+        """Note a problem that lists `names`, if there are any."""
         if names:
             self.problem(f"{what}: {some_of(sorted(names, key=natural_key))}")
 
     def leave_out(self, name: str, why: str) -> None:
-        """An item that is sound, but of no use."""
+        """Skip an item that is readable but of no use."""
         self.skipped[name] = why
         self.case(self.noun, f"left out ({why})", name)
 
     def keep_readable(self, opened: Mapping[str, T | UnreadableError]) -> dict[str, T]:
-        """By name. The others are noted as skipped."""
+        """Return the files that opened, by name, and note the others as skipped."""
         reasons = {name: str(it) for name, it in opened.items() if isinstance(it, UnreadableError)}
         self._skip_unreadable(reasons, len(opened))
         return {name: it for name, it in opened.items() if not isinstance(it, UnreadableError)}
 
     def _skip_unreadable(self, reasons: Mapping[str, str], total: int) -> None:
-        """Many of them mean that something is misunderstood, so they are refused."""
+        """Skip a few. Many mean that the layout is misunderstood, which is bad input."""
         lines = [f"{name}: {why.rstrip('.')}" for name, why in reasons.items()]
         if lines and (len(lines) == total or len(lines) > max(1, MAX_UNREADABLE_SHARE * total)):
+            others = f" Others: {some_of(list(reasons)[1:])}." if len(lines) > 1 else ""
             raise BadInputError(
                 f"{len(lines):,} of {counted(total, self.noun)} cannot be read, and at most "
-                f"{MAX_UNREADABLE_SHARE:.0%} are skipped. The first is {lines[0]}."
-                + f" Others: {some_of(list(reasons)[1:])}."
-                * (len(lines) > 1)
+                f"{MAX_UNREADABLE_SHARE:.0%} are skipped. The first is {lines[0]}.{others}"
             )
         self.skipped |= reasons
         self._sentences += [f"Skipped {line}" for line in lines[:_MOST_LINES]]

@@ -1,4 +1,4 @@
-"""Giving each image its label file, and accounting for those of either that are left over."""
+"""Step 2 of a reader: giving each image one label file, and noting what is left over."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,7 +11,7 @@ from sweeper.data.layouts.tree import Found
 def one_each(
     matches: Iterable[tuple[Found, Sequence[Found]]], noun: str, notes: Notes
 ) -> dict[str, Found]:
-    """From each label file with the images that it fits, the label file by image name."""
+    """Map image names to label files, given each label file with the images that it matches."""
     paired: dict[str, Found] = {}
     for label, images in matches:
         if len(images) > 1:
@@ -24,6 +24,7 @@ def one_each(
 
 
 def several_images(label: str, images: Sequence[Found]) -> BadInputError:
+    """Build the error for a label that matches more than one image."""
     return BadInputError(
         f"{label} could be for {some_of([it.name for it in images])}. Name the images: "
         "--data-option images=FOLDER, or a pattern such as 'photos/*.jpg'."
@@ -31,6 +32,7 @@ def several_images(label: str, images: Sequence[Found]) -> BadInputError:
 
 
 def two_labels(image: Found, one: Found, other: Found) -> BadInputError:
+    """Build the error for an image that has more than one label file."""
     return BadInputError(
         f"{image.name} has labels in both {one.name} and {other.name}. Name those to read: "
         "--data-option labels=FOLDER, a file, or a pattern such as 'gt/*_ids.png'. Labels that "
@@ -41,7 +43,7 @@ def two_labels(image: Found, one: Found, other: Found) -> BadInputError:
 def leave_out_unlabelled(
     images: Sequence[Found], labelled: Mapping[str, object], noun: str, notes: Notes
 ) -> None:
-    """A test split often comes without labels, which is no problem."""
+    """Note the images without labels. For a test split that is usual, and no problem."""
     tests = 0
     for image in (it for it in images if it.name not in labelled):
         if image.split == "test":

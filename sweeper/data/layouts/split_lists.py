@@ -1,4 +1,4 @@
-"""Text files that list each split's images, such as VOC's `ImageSets/Main/val.txt`."""
+"""Step 3 of a reader: text files that list a split's images, as VOC's `ImageSets` do."""
 
 import re
 from collections.abc import Sequence
@@ -15,21 +15,12 @@ from sweeper.data.layouts.table import MAX_BYTES
 from sweeper.data.layouts.tree import Found, Tree
 
 LIST_OPTIONS = tuple(
-    DataOption(f"{side}_list", f"A text file that names the {side} images, one a line")
-    for side in ("train", "val")
+    DataOption(f"{split}_list", f"A text file that names the {split} images, one a line")
+    for split in ("train", "val")
 )
-_FILLERS = {
-    "list",
-    "files",
-    "set",
-    "ids",
-    "images",
-    "split",
-    "names",
-    "default",
-    "autosplit",
-    "fold",
-}
+_FILLERS = frozenset(
+    "list files set ids images split names default autosplit fold".split()  # noqa: SIM905
+)
 _SEPARATOR = re.compile(r"[\s,;]+")
 
 
@@ -48,7 +39,7 @@ def listed_splits(
     splits = {image.name: image.split for image in images}
     lists = _given_lists(tree, options) or list(named)
     is_given = bool(lists)
-    if not is_given and not any(f"{side}_images" in options for side in ("train", "val")):
+    if not is_given and not any(f"{split}_images" in options for split in ("train", "val")):
         lists = _found_lists(tree, images, voc_folder)
     if not lists:
         return splits
@@ -61,17 +52,14 @@ def listed_splits(
             raise BadInputError(f"{file.path} names none of the images ({some_of(unknown)}).")
         for line in unknown:
             notes.case("line", f"of {file.name} naming no one image", line)
-        used += [file.name] * bool(found)
+        if found:
+            used.append(file.name)
         for image in found:
             if (listed.get(image.name), file.split) == ("train", "val"):
                 notes.listed_for_both(image.name)
             listed[image.name] = file.split
     kinds = set(listed.values())
-    if (
-        "train" in kinds
-        and "val" not in kinds
-        and (vals := [it for it in lists if it.split == "val" and it.path.stat().st_size > 2])
-    ):
+    if kinds & {"train", "val"} == {"train"} and (vals := list(filter(_is_filled_val_list, lists))):
         raise BadInputError(
             f"{vals[0].path} names none of the images, or each fits several. Mend or remove it."
         )
@@ -80,41 +68,41 @@ def listed_splits(
     notes.reading.append(f"Splits are listed in {some_of(used, 4)}.")
     if "train" in kinds:
         return {
-            name: listed.get(name, None if is_given or it == "train" else it)
-            for name, it in splits.items()
+            name: listed.get(name, None if is_given or split == "train" else split)
+            for name, split in splits.items()
         }
     return splits | listed
 
 
+def _is_filled_val_list(file: Found) -> bool:
+    return file.split == "val" and file.path.stat().st_size > 2
+
+
 def _given_lists(tree: Tree, options: DataOptions) -> list[Found]:
-    sides: tuple[GivenSplit, ...] = ("train", "val")
+    splits: tuple[GivenSplit, ...] = ("train", "val")
     return [
-        replace(file, split=side)
-        for side in sides
-        if (written := options.text(f"{side}_list"))
-        for file in tree.matching(f"{side}_list", written)
+        replace(file, split=split)
+        for split in splits
+        if (written := options.text(f"{split}_list"))
+        for file in tree.matching(f"{split}_list", written)
     ]
 
 
 def _found_lists(tree: Tree, images: Sequence[Found], voc_folder: str) -> list[Found]:
-    """VOC has lists for several tasks, and one for each class too."""
+    """Find split lists by name, preferring `voc_folder`: VOC has them for each task and class."""
     stems = {image.stem for image in images}
     lists: list[Found] = []
     wholes: list[Found] = []
     for file in tree.files:
-        if (
-            file.suffix in (".txt", ".lst", ".list")
-            and file.stem not in stems
-            and not file.stem[:1].isdigit()
-        ):
+        is_text = file.suffix in (".txt", ".lst", ".list")
+        if is_text and file.stem not in stems and not file.stem[:1].isdigit():
             words = [it for it in words_of(file.stem) if it not in _FILLERS and not it.isdigit()]
             if len(words) == 1 and words[0] in SPLIT_NAMES:
                 lists.append(replace(file, split=SPLIT_NAMES[words[0]]))
             elif file.stem.lower() == "trainval":
                 wholes.append(replace(file, split="train"))
-    has_train = {it.folders for it in lists if it.split == "train"}
-    has_val = {it.folders for it in lists if it.split == "val"}
-    lists += [it for it in wholes if it.folders not in has_train | has_val]
+    with_lists = {it.folders for it in lists if it.split in ("train", "val")}
+    lists += [it for it in wholes if it.folders not in with_lists]
     own = [it for it in lists if it.folders[-1:] == (voc_folder,)]
     vals = [it.name for it in own or lists if it.split == "val"]
     if len({re.sub("[0-9]+(?=[^/]*$)", "", it) for it in vals}) < len(vals):

@@ -1,26 +1,33 @@
-"""Putting items on the two sides of a split, given or made, and checking what leaks across."""
+"""Steps 3 and 5 of a reader: taking or making the validation split, and checking for leaks."""
 
-from collections import Counter
+import hashlib
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
 from sweeper.data.index import DataRequest, ItemT, Split
-from sweeper.data.layouts.make_split import GivenSplit, choose_val_groups
+from sweeper.data.layouts.make_split import GivenSplit
 from sweeper.data.layouts.notes import Notes
+
+VAL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Groups:
     """Which items show the same subject or scene."""
 
-    names: Sequence[str]  # an item each
-    origin: str  # in words
+    names: Sequence[str]  # each item's group
+    origin: str  # how they were found, in words
 
 
 def sides_of(given: Mapping[str, GivenSplit | None], notes: Notes) -> dict[str, Split | None]:
-    """By name, without what is left out. All are None where a split has to be made."""
+    """Map the data set's own splits to training and validation, by item name.
+
+    Unused items, such as a test split's, are left out. All are None if a split has to be made.
+    """
     counts = Counter(given.values())
     val: GivenSplit = "val" if counts["val"] else "test"
     if len(counts) == 1 or not counts[val]:
@@ -36,36 +43,39 @@ def sides_of(given: Mapping[str, GivenSplit | None], notes: Notes) -> dict[str, 
         notes.reading.append(f"The test split ({counted(counts['test'], notes.noun)}) is left out.")
     for name in (name for name, split in given.items() if train and split is None):
         notes.leave_out(name, "in no split")
-    return {
-        name: "val" if it == val else "train" for name, it in given.items() if it in (train, val)
-    }
+    used: dict[GivenSplit | None, Split] = {train: "train", val: "val"}
+    return {name: used[split] for name, split in given.items() if split in used}
 
 
 def divide(
     request: DataRequest,
     items: Sequence[ItemT],
-    sides: Mapping[str, Split | None],
+    splits: Mapping[str, Split | None],
     groups: Groups,
     contents: Sequence[str],
     notes: Notes,
     is_stratified: bool = True,
 ) -> tuple[list[ItemT], list[ItemT]]:
-    """Training and validation items. `contents` is equal for identical files."""
+    """Return the training and validation items, as `splits` gives them or by a seeded split.
+
+    `contents` is equal for identical files. A copy of a training file is left out of validation.
+    """
     noun = notes.noun
-    settled = request.settled_split or {}
-    if any(sides.values()):
-        in_val = [sides[item.name] == "val" for item in items]
+    resumed = request.settled_split or {}
+    if any(splits.values()):
+        in_val = [splits[item.name] == "val" for item in items]
         notes.reading.append("The split is the data set's own.")
-        advice = ""
+        advice = f": no validation {noun} is usable"
     else:
         joined = _joined_by_content(groups.names, contents)
-        labels = [item.label * is_stratified for item in items]
-        chosen = choose_val_groups(labels, joined, request.seed)
+        labels = [item.label if is_stratified else "" for item in items]
+        chosen = _choose_val_groups(labels, joined, request.seed)
         in_val = [group in chosen for group in joined]
-        if settled.keys() == {item.name for item in items}:
-            in_val = [settled[item.name] == "val" for item in items]
+        if resumed.keys() == {item.name for item in items}:
+            in_val = [resumed[item.name] == "val" for item in items]
+        stratified = "class by class, " if is_stratified else ""
         notes.reading.append(
-            f"The split was made with seed {request.seed}, {'class by class, ' * is_stratified}"
+            f"The split was made with seed {request.seed}, {stratified}"
             f"keeping each of {counted(len(set(joined)), 'group')} on one side. "
             f"Groups come from {groups.origin}."
         )
@@ -73,29 +83,25 @@ def divide(
             f": no class has {noun}s from two groups (groups come from {groups.origin}). "
             f"Add {noun}s, or give a split"
         )
-    train, val = (
-        [it for it, side in zip(items, in_val, strict=True) if side == wanted]
-        for wanted in (False, True)
-    )
+    train = [item for item, is_val in zip(items, in_val, strict=True) if not is_val]
+    val = list(itertools.compress(items, in_val))
     if not train:
         raise BadInputError(f"{request.path} has validation {noun}s but none for training.")
     if not val:
-        raise BadInputError(
-            f"{request.path} cannot be split{advice or f': no validation {noun} is usable'}."
-        )
+        raise BadInputError(f"{request.path} cannot be split{advice}.")
 
-    def on_both_sides(keys: Sequence[str]) -> set[str]:
+    def in_both_splits(keys: Sequence[str]) -> set[str]:
         placed = set(zip(keys, in_val, strict=True))
-        return {key for key, side in placed if (key, not side) in placed}
+        return {key for key, is_val in placed if (key, not is_val) in placed}
 
-    copied = on_both_sides(contents)
+    copied = in_both_splits(contents)
     notes.problem_with(
-        "Groups on both sides of the split, which flatters the score", on_both_sides(groups.names)
+        "Groups on both sides of the split, which flatters the score", in_both_splits(groups.names)
     )
     copies = {
         item.name
         for item, content, is_val in zip(items, contents, in_val, strict=True)
-        if is_val and content in copied and item.name not in settled
+        if is_val and content in copied and item.name not in resumed
     }
     for name in sorted(copies):
         notes.leave_out(name, f"a validation {noun} that is a copy of a training {noun}")
@@ -115,30 +121,63 @@ def divide(
 
 
 def note_missing_classes(train: set[str], val: set[str], notes: Notes) -> None:
+    """Note the classes that only one split has. Splits that share none are bad input."""
     if train.isdisjoint(val):
         raise BadInputError(
             f"validation has none of the classes of training, only {some_of(sorted(val))}. If it "
             "is unlabelled, pass the training folder alone as --data."
         )
-    notes.problem_with(
-        f"Classes with no training {notes.noun}, which cannot be learnt", val - train
-    )
-    notes.problem_with(
-        f"Classes with no validation {notes.noun}, which the score ignores", train - val
-    )
+    noun = notes.noun
+    notes.problem_with(f"Classes with no training {noun}, which cannot be learnt", val - train)
+    notes.problem_with(f"Classes with no validation {noun}, which the score ignores", train - val)
+
+
+def _choose_val_groups(labels: Sequence[str], groups: Sequence[str], seed: int) -> set[str]:
+    """Greedily pick whole groups that hold about `VAL_SHARE` of each class, and never all of one.
+
+    The order comes from a hash, not a library's generator, so that a seed means the same split
+    after any upgrade.
+    """
+    totals = Counter(labels)
+    members: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, group in zip(labels, groups, strict=True):
+        members[group][label] += 1
+    order = sorted(members, key=lambda group: hashlib.sha256(f"{seed} {group!a}".encode()).digest())
+    chosen: set[str] = set()
+    held: Counter[str] = Counter()
+
+    def miss(label: str, count: int) -> float:
+        return abs(count / totals[label] - VAL_SHARE)
+
+    def take_if(group: str, is_wanted: bool) -> None:
+        counts = members[group]
+        if is_wanted and all(held[label] + counts[label] < totals[label] for label in counts):
+            chosen.add(group)
+            held.update(counts)
+
+    for group in order:
+        change = sum(
+            miss(label, held[label] + count) - miss(label, held[label])
+            for label, count in members[group].items()
+        )
+        take_if(group, change < 0)
+    # A class with only large groups is better over-represented than absent.
+    for group in sorted(order, key=lambda group: members[group].total()):
+        take_if(group, any(not held[label] for label in members[group]))
+    return chosen
 
 
 def _joined_by_content(groups: Sequence[str], contents: Sequence[str]) -> list[str]:
-    """Groups that hold the same file become one."""
-    leaders: dict[str, str] = {}
+    """Merge the groups that hold an identical file, by union-find."""
+    parents: dict[str, str] = {}
 
-    def leader(group: str) -> str:
-        while group in leaders:
-            group = leaders[group]
+    def root(group: str) -> str:
+        while group in parents:
+            group = parents[group]
         return group
 
     first: dict[str, str] = {}
     for group, content in zip(groups, contents, strict=True):
-        if (own := leader(group)) != (other := leader(first.setdefault(content, group))):
-            leaders[own] = other
-    return [leader(group) for group in groups]
+        if (own := root(group)) != (other := root(first.setdefault(content, group))):
+            parents[own] = other
+    return [root(group) for group in groups]

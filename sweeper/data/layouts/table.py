@@ -1,4 +1,4 @@
-"""CSV lists as spreadsheets and people save them."""
+"""Step 1 of a reader: parsing a CSV file as spreadsheets and people save them."""
 
 import csv
 import io
@@ -25,6 +25,8 @@ class NoHeaderError(BadInputError):
 
 @dataclass(frozen=True)
 class CsvRow:
+    """One row, with the file and line that its errors name."""
+
     where: str
     cells: dict[str, str]  # by our column names; empty cells are left out
 
@@ -34,6 +36,8 @@ class CsvRow:
 
 @dataclass(frozen=True)
 class Table:
+    """A parsed CSV file. `columns` has our names for the columns that were found."""
+
     path: Path
     delimiter: str
     columns: list[str]
@@ -42,7 +46,7 @@ class Table:
 
 
 def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table:
-    """The rows below the first line that names every `required` column."""
+    """Parse the rows below the first line that names every `required` column."""
 
     def is_header(cells: list[str]) -> bool:
         return all(set(columns[name]) & set(map(_simplified, cells)) for name in required)
@@ -110,10 +114,8 @@ def _rows(
             _simplified(cell) == heading for cell, heading in zip(cells, headings, strict=False)
         ):
             continue  # joined files repeat their header
-        row = CsvRow(
-            f"{path}, line {number}",
-            {name: cells[at] for name, at in places.items() if at < len(cells) and cells[at]},
-        )
+        filled = {name: cells[at] for name, at in places.items() if at < len(cells) and cells[at]}
+        row = CsvRow(f"{path}, line {number}", filled)
         if any(cells[len(headings) :]):
             raise row.error(
                 f"{len(cells)} values under {len(headings)} headings. "

@@ -1,4 +1,4 @@
-"""Every file of a data set, listed once, with the split that its folders give it."""
+"""Step 1 of a reader: listing every file once, with the split that its folders give it."""
 
 import os
 import sys
@@ -17,22 +17,21 @@ from sweeper.data.media.images import IMAGE_SUFFIXES
 
 SHEET_SUFFIX = ".contact-sheet.png"
 SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found", "__pycache__")
-_OUR_OWN = (
-    "journal.db",
-    "mlflow.db",
-    "sweeper-mlflow.db",
-)  # results may lie inside the data's folder
+# These mark a folder of results, which may lie inside the data's.
+_OUR_OWN = ("journal.db", "mlflow.db", "sweeper-mlflow.db")
 _MAX_DEPTH = 16
 _PATH = "a folder, a file or a pattern such as gt/*_ids.png, from the data's folder"
 PATH_OPTIONS = tuple(
-    DataOption(f"{side}{kind}", f"The {side.replace('_', ' ')}{kind}: {_PATH}")
-    for side in ("", "train_", "val_")
+    DataOption(f"{prefix}{kind}", f"The {prefix.replace('_', ' ')}{kind}: {_PATH}")
+    for prefix in ("", "train_", "val_")
     for kind in ("images", "labels")
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
+    """One file of a data set. `location` is its whole path."""
+
     location: str
     name: str  # from the data's folder
     folders: tuple[str, ...]  # below the folder that was listed
@@ -50,20 +49,18 @@ class Found:
 
 
 class Tree:
+    """The visible `files` below a data set's folder, and the search for those that options name."""
+
     def __init__(self, request: DataRequest, has_class_folders: bool = False) -> None:
-        """Among class folders, one called `train` may be about trains."""
+        """With `has_class_folders`, a folder called `train` may be a class and not a split."""
         self.root, self._on_progress = request.path, request.on_progress
         self._has_class_folders, self._count = has_class_folders, 0
         self.files = list(self._walk(self.root))
 
     def given(self, kind: str, options: DataOptions) -> list[Found] | None:
         """The `images` or `labels` that the options name; None if they name none."""
-        sides: dict[str, GivenSplit | None] = {
-            kind: None,
-            f"train_{kind}": "train",
-            f"val_{kind}": "val",
-        }
-        named = {name: text for name in sides if (text := options.text(name))}
+        splits: dict[str, GivenSplit] = {f"train_{kind}": "train", f"val_{kind}": "val"}
+        named = {name: text for name in (kind, *splits) if (text := options.text(name))}
         if kind in named and len(named) > 1:
             raise BadInputError(f"give `{kind}`, or else `train_{kind}` and `val_{kind}`.")
         if list(named) == [f"val_{kind}"]:
@@ -71,21 +68,20 @@ class Tree:
         files: dict[str, Found] = {}
         for name, text in named.items():
             for found in self.matching(name, text):
-                # One folder may hold both sides' images, which their labels then tell apart.
-                split = None if found.name in files else sides[name] or found.split
+                # One folder may hold both splits' images, which their labels then tell apart.
+                split = None if found.name in files else splits.get(name) or found.split
                 files[found.name] = replace(found, split=split)
         return list(files.values()) or None
 
     def matching(self, option: str, written: str) -> list[Found]:
+        """The files that an option's value names: a folder, a file or a pattern."""
         path = self.root / Path(written.replace("\\", "/")).expanduser()
         if path.is_dir():
             found = list(self._walk(path))
         elif path.exists():
             found = list(self._files(path.parent, (), [path.name], self._split_above(path.parent)))
         else:
-            parts = (
-                path.relative_to(self.root).parts if path.is_relative_to(self.root) else path.parts
-            )
+            parts = (path.relative_to(self.root) if self._holds(path) else path).parts
             fixed = next((at for at, it in enumerate(parts) if set(it) & set("*?[")), None)
             base = self.root.joinpath(*parts[:fixed])
             pattern = "/".join(parts[fixed:])
@@ -96,11 +92,14 @@ class Tree:
             raise BadInputError(f"the data option `{option}` finds no file at {path}.")
         return found
 
+    def _holds(self, path: Path) -> bool:
+        return path.is_relative_to(self.root)
+
     def _walk(self, base: Path) -> Iterator[Found]:
         return self._descend(base, (), self._split_above(base), ())
 
     def _split_above(self, folder: Path) -> GivenSplit | None:
-        parts = folder.relative_to(self.root).parts if folder.is_relative_to(self.root) else ()
+        parts = folder.relative_to(self.root).parts if self._holds(folder) else ()
         return next(filter(None, map(split_named, reversed(parts))), None)
 
     def _descend(
@@ -145,9 +144,7 @@ class Tree:
     def _files(
         self, folder: Path, folders: tuple[str, ...], names: list[str], split: GivenSplit | None
     ) -> Iterator[Found]:
-        inside = (
-            os.path.relpath(folder, self.root) if folder.is_relative_to(self.root) else str(folder)
-        )
+        inside = os.path.relpath(folder, self.root) if self._holds(folder) else str(folder)
         location, prefix = f"{folder}/", "" if inside == "." else f"{storable(inside)}/"
         for name in names:
             stem, dot, suffix = (safe := storable(name)).rpartition(".")
@@ -162,7 +159,7 @@ def _is_visible(name: str) -> bool:
 
 
 def _holds_classes(folder: Path) -> bool:
-    """Several subfolders that are not just splits."""
+    """Whether a folder has several subfolders that are not just splits."""
     with suppress(OSError), os.scandir(folder) as listing:
         names = [it.name for it in listing if it.is_dir() and _is_visible(it.name)]
         return len(names) > 1 and not all(map(split_named, names))

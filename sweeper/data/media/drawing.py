@@ -1,4 +1,4 @@
-"""Colours and lettering, the same for labels on a picture as for their legend."""
+"""Colours and text for drawing labels on a contact sheet, and for its legend."""
 
 import colorsys
 import functools
@@ -16,6 +16,7 @@ _FIRST_COLOURS = (
 
 
 def class_colour(index: int) -> Colour:
+    """The colour of the class with this number."""
     if index < len(_FIRST_COLOURS):
         return _FIRST_COLOURS[index]
     shade = ((1.0, 1.0), (0.35, 1.0), (0.9, 0.6))[index % 3]
@@ -25,7 +26,7 @@ def class_colour(index: int) -> Colour:
 
 @functools.cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """DejaVu where there is one, as Pillow's own lacks most letters beyond English."""
+    """Load DejaVu if it is installed, as Pillow's own font lacks most letters beyond English."""
     try:
         return ImageFont.truetype("DejaVuSans.ttf", size)
     except OSError:
@@ -35,7 +36,7 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def draw_tag(
     pen: ImageDraw.ImageDraw, at: tuple[float, float], text: str, colour: Colour, size: int = 10
 ) -> float:
-    """Text on a patch of colour, from its top left. Returns the patch's width."""
+    """Draw text on a patch of colour whose top left is `at`, and return the patch's width."""
     width = pen.textlength(text, font(size)) + 4
     is_dark = 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2] < 120
     pen.rectangle((*at, at[0] + width, at[1] + size + 2), colour)

@@ -26,20 +26,21 @@ _TAIL_BYTES = 64
 
 @dataclass(frozen=True)
 class FrameFolder(Source):
+    """A source with one image file for each frame."""
+
     names: tuple[str, ...]
     is_deep: bool = False  # grey of more than 8 bits
-    white: float = 2**16 - 1
+    white: float = 2**16 - 1  # the level that such grey has for white
 
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
         for index in indices:
+            file = self.path / self.names[index]
             with reading:
-                content = (self.path / self.names[index]).read_bytes()
+                content = file.read_bytes()
             try:
                 image = decode_image(content, size, white=self.white)
             except DECODING_ERRORS as error:
-                raise UnreadableError(
-                    f"{self.path / self.names[index]} is damaged: {error}"
-                ) from None
+                raise UnreadableError(f"{file} is damaged: {error}") from None
             yield np.asarray(image)
 
     def files(self, indices: Sequence[int]) -> list[Path]:
@@ -49,6 +50,7 @@ class FrameFolder(Source):
         return replace(self, white=white, stamp=f"{self.stamp} {white}")
 
     def content_digest(self) -> str:
+        """Hash every byte, where `checksum` covers only the files' sizes and ends."""
         digest = hashlib.sha256()
         for name in self.names:
             digest.update((self.path / name).read_bytes())
@@ -56,18 +58,11 @@ class FrameFolder(Source):
 
     def part(self, first: int, end: int) -> Self:
         """The frames from `first` up to `end`, as a source of their own."""
-        return replace(
-            self,
-            frames=end - first,
-            file_bytes=self.file_bytes * (end - first) // self.frames,
-            checksum=f"{self.checksum}:{first}:{end}",
-            stamp=f"{self.stamp}:{first}:{end}",
-            names=self.names[first:end],
-        )
+        return replace(self._part(first, end), names=self.names[first:end])
 
 
 def open_frame_folder(path: Path) -> FrameFolder:
-    """Checks every frame cheaply: one that does not end as its format should is decoded."""
+    """Index a folder of frames. Only one that does not end as its format should is decoded."""
     folder = path / "rgb" if (path / "rgb").is_dir() else path
     try:
         names = sorted((it.name for it in folder.iterdir() if is_image(it.name)), key=natural_key)

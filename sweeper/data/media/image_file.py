@@ -23,7 +23,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # we
 
 @dataclass(frozen=True)
 class ImageFile(Source):
-    """Its size and pixels are those after turning."""
+    """A source of one frame. Its size and pixels are those after EXIF rotation."""
 
     mode: str
     orientation: int  # EXIF's
@@ -41,7 +41,7 @@ class ImageFile(Source):
         return [self.path]
 
     def as_stored(self) -> Self:
-        """For labels that were made without regard to EXIF."""
+        """The image without EXIF rotation, for labels that were made without it."""
         size = images.turned_size(self.size, self.orientation)
         return replace(self, size=size, orientation=1, stamp=f"{self.stamp} as stored")
 
@@ -53,7 +53,7 @@ class ImageFile(Source):
 
 
 def open_image(path: Path) -> ImageFile:
-    """Only a file that does not end as its format should is decoded."""
+    """Index an image. Only a file that does not end as its format should is decoded."""
     with opened_image(path) as (image, source, is_whole):
         if not is_whole:
             image.draft(None, (1, 1))
@@ -63,7 +63,7 @@ def open_image(path: Path) -> ImageFile:
 
 @contextmanager
 def opened_image(path: Path) -> Iterator[tuple[Image.Image, ImageFile, bool]]:
-    """Not decoded yet; also whether it ends as it should. Any fault is an UnreadableError."""
+    """Yield the undecoded image, its source and whether it is whole, or raise UnreadableError."""
     try:
         with path.open("rb") as file:
             stat = os.fstat(file.fileno())
@@ -95,6 +95,6 @@ def opened_image(path: Path) -> Iterator[tuple[Image.Image, ImageFile, bool]]:
 
 
 def _sample(file: BinaryIO, size_bytes: int) -> bytes:
-    """The start, the middle and the end."""
+    """Read the file's start, middle and end, for its checksum."""
     starts = (0, size_bytes // 2, max(0, size_bytes - _SAMPLED_BYTES))
     return b"".join(os.pread(file.fileno(), _SAMPLED_BYTES, start) for start in starts)

@@ -12,20 +12,7 @@ from PIL import Image
 from sweeper.data.media.source import Size
 
 IMAGE_SUFFIXES = frozenset(
-    (
-        ".bmp",
-        ".gif",
-        ".jfif",
-        ".jpe",
-        ".jpeg",
-        ".jpg",
-        ".pgm",
-        ".png",
-        ".ppm",
-        ".tif",
-        ".tiff",
-        ".webp",
-    )
+    ".bmp .gif .jfif .jpe .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
 MAX_PIXELS = 80_000_000  # just under what Pillow warns of
 ORIENTATION_TAG = 0x0112
@@ -46,16 +33,17 @@ _FILTERED_FACTOR = 2.0  # of a reduction; the rest is by averaging whole blocks,
 
 
 def is_image(name: str) -> bool:
+    """Whether a file name is that of an image that is not hidden."""
     return not name.startswith(".") and Path(name).suffix.lower() in IMAGE_SUFFIXES
 
 
 def is_deep(mode: str) -> bool:
-    """Grey of more than 8 bits, which `convert` would clip."""
+    """Whether a Pillow mode is grey of more than 8 bits, which `convert` would clip."""
     return mode.startswith(("I", "F"))
 
 
 def white_level(deep_files: Sequence[Path]) -> int:
-    """From a sample, since a 12-bit camera writes 16-bit files that would look almost black."""
+    """Estimate white from a sample: a 12-bit camera's 16-bit files would look almost black."""
     brightest = 0.0
     for path in deep_files[:: 1 + len(deep_files) // _DEPTH_SAMPLE]:
         with suppress(*DECODING_ERRORS), Image.open(path) as image:
@@ -64,7 +52,7 @@ def white_level(deep_files: Sequence[Path]) -> int:
 
 
 def orientation_of(image: Image.Image) -> int:
-    """From the header alone. Pillow turns a TIFF by itself."""
+    """Read the EXIF orientation from the header; 1 for a TIFF, which Pillow turns by itself."""
     if image.format == "TIFF" or "exif" not in image.info:
         return 1
     try:
@@ -75,18 +63,20 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def turned_size(size: Size, orientation: int) -> Size:
+    """The size after an EXIF orientation is applied or undone."""
     return (size[1], size[0]) if orientation >= 5 else size
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:
+    """Apply an EXIF orientation."""
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 def decode_image(
     content: bytes, size: Size | None = None, orientation: int = 1, white: float = 2**16 - 1
 ) -> Image.Image:
-    """As RGB, turned and stretched to `size`. A JPEG is decoded at a half to an eighth if that
-    will do. `white` is for grey of more than 8 bits."""
+    """Decode to upright RGB, stretched to `size`. A JPEG is decoded at a half to an eighth if that
+    is enough. `white` is for grey of more than 8 bits."""
     size = size and turned_size(size, orientation)
     with Image.open(io.BytesIO(content)) as opened:
         drafted = opened.draft("RGB", size) if size else None

@@ -1,4 +1,4 @@
-"""Anything that decodes to pixels: a video, a folder of frames, an image."""
+"""`Source`, the interface to anything that decodes to pixels: a video, frames or an image."""
 
 import hashlib
 import math
@@ -6,9 +6,9 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,8 @@ class Stopwatch:
 
 @dataclass(frozen=True)
 class Source(ABC):
+    """A checked file or folder that can be decoded. Subclass it for a new kind of media."""
+
     path: Path
     frames: int
     size: Size
@@ -48,17 +50,27 @@ class Source(ABC):
 
     @abstractmethod
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
-        """The frames at rising `indices`, each [height, width, channels]. A frame's bytes must
-        not depend on which others are asked for. `reading` takes the time spent on files."""
+        """Decode the frames at rising `indices`, each [height, width, channels] at `size`. A frame
+        must not depend on which others are asked for. Read files inside `with reading`."""
 
     @abstractmethod
     def files(self, indices: Sequence[int]) -> list[Path]:
-        """What is read for these frames."""
+        """The files that are read for these frames."""
+
+    def _part(self, first: int, end: int) -> Self:
+        """For a subclass's `part`: a copy with the common fields cut to these frames."""
+        return replace(
+            self,
+            frames=end - first,
+            file_bytes=self.file_bytes * (end - first) // self.frames,
+            checksum=f"{self.checksum}:{first}:{end}",
+            stamp=f"{self.stamp}:{first}:{end}",
+        )
 
 
 @dataclass(frozen=True)
 class MediaSpec:
-    """All of a source at the size that a training needs. The cache keeps these."""
+    """A source with the size that a training decodes it to. Each is one entry in the cache."""
 
     source: Source
     size: Size
@@ -67,7 +79,7 @@ class MediaSpec:
 
     @property
     def partition(self) -> Size:
-        """What the cache files it under."""
+        """The size that names its partition of the cache."""
         return self.rule or self.size
 
     @property
@@ -78,10 +90,13 @@ class MediaSpec:
     def pixel_bytes(self) -> int:
         return math.prod(self.shape)
 
+    def raw_frames(self) -> Iterator[memoryview]:
+        """Decode every frame, as the bytes that the cache stores."""
+        for frame in self.source.stream(range(self.source.frames), self.size, Stopwatch()):
+            yield np.ascontiguousarray(frame).data
+
 
 def stamp_of(path: Path, files: Iterable[os.stat_result]) -> str:
-    facts = [
-        os.path.realpath(path),
-        *((it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in files),
-    ]
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+    """Make a `Source.stamp` from the path, and the sizes and times of its files."""
+    facts = [(file.st_size, file.st_mtime_ns, file.st_ctime_ns) for file in files]
+    return hashlib.sha256(ascii([os.path.realpath(path), *facts]).encode()).hexdigest()[:24]

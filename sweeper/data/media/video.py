@@ -33,6 +33,8 @@ _ONE_THREAD: dict[str, Any] = (
 
 @dataclass(frozen=True, slots=True)
 class Keyframe:
+    """A place in a video from which decoding can start."""
+
     frame: int
     timestamp: int  # where to seek
     shown_at: int  # its own timestamp
@@ -41,6 +43,8 @@ class Keyframe:
 
 @dataclass(frozen=True)
 class VideoFile(Source):
+    """A source that is a video file, or a span of one. `open_video` makes it."""
+
     keyframes: tuple[Keyframe, ...]
     first_frame: int = 0  # in the file, if this is a part of it
 
@@ -48,7 +52,7 @@ class VideoFile(Source):
         reformatter = VideoReformatter()
         with _TimedFile(self.path, reading) as file, opened(file) as container:
             for frame in self._frames_at(container, [self.first_frame + it for it in indices]):
-                yield upright_pixels(frame, size, reformatter)
+                yield _upright_pixels(frame, size, reformatter)
 
     def files(self, indices: Sequence[int]) -> list[Path]:
         return [self.path]
@@ -57,21 +61,13 @@ class VideoFile(Source):
         """The frames from `first` up to `end`, as a source of their own."""
         start = self.first_frame + first
         keys = slice(max(0, self._keys_up_to(start) - 1), self._keys_up_to(self.first_frame + end))
-        return replace(
-            self,
-            frames=end - first,
-            file_bytes=self.file_bytes * (end - first) // self.frames,
-            checksum=f"{self.checksum}:{first}:{end}",
-            stamp=f"{self.stamp}:{first}:{end}",
-            keyframes=self.keyframes[keys],
-            first_frame=start,
-        )
+        return replace(self._part(first, end), keyframes=self.keyframes[keys], first_frame=start)
 
     def _keys_up_to(self, index: int) -> int:
         return bisect.bisect_right(self.keyframes, index, key=lambda key: key.frame)
 
     def _frames_at(self, container: InputContainer, wanted: list[int]) -> Iterator[av.VideoFrame]:
-        """Each is counted from the keyframe before it, so damage elsewhere cannot shift it."""
+        """Decode frames, each counted from its keyframe so damage elsewhere cannot shift it."""
         frames = decoded(container.demux(video=0))
         position, frame = -1, None
 
@@ -98,7 +94,7 @@ class VideoFile(Source):
             yield found
 
 
-def upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter) -> Pixels:
+def _upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformatter) -> Pixels:
     turns = round(frame.rotation / 90)  # phones store upright video on its side
     width, height = size[::-1] if turns % 2 else size
     resized = reformatter.reformat(
@@ -108,6 +104,8 @@ def upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformatt
 
 
 class _TimedFile(io.FileIO):
+    """A file that times its reads, so that they can be told from decoding."""
+
     def __init__(self, path: Path, reading: Stopwatch) -> None:
         self._reading = reading
         with reading:
@@ -126,6 +124,7 @@ class _TimedFile(io.FileIO):
 
 @contextmanager
 def opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
+    """Open a local video for decoding on one thread."""
     # A playlist saved as .mp4 must not make FFmpeg open a network address. As plain `options`,
     # this would make PyAV 15 to 17 crash on MPEG program streams.
     options = {"protocol_whitelist": "file"}
@@ -138,6 +137,7 @@ def opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
 
 
 def decoded(packets: Iterable["av.Packet[Any]"]) -> Iterator[av.VideoFrame]:
+    """Decode packets to frames, skipping damaged ones."""
     for packet in packets:
         try:
             yield from packet.decode()

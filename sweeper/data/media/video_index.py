@@ -2,7 +2,6 @@
 
 import bisect
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +17,11 @@ _PLACEHOLDER_BYTES = 8  # Xvid writes packets this small that hold no picture
 
 
 def open_video(path: Path) -> tuple[VideoFile, NDArray[np.float64]]:
-    """The video's index, and each frame's time in seconds. Headers are not believed."""
+    """Index a video from its packets, not its headers. Also return each frame's time in seconds."""
     try:
         stat = path.stat()
         with opened(path) as container:
-            packets = [_Packet.of(packet) for packet in container.demux(video=0) if packet.size]
+            packets = [_Packet(packet) for packet in container.demux(video=0) if packet.size]
             stream = container.streams.video[0]
             rate, tick_s = float(stream.guessed_rate or 25), float(stream.time_base or 0)
             is_regular = _is_one_packet_a_frame(packets, container)
@@ -42,18 +41,13 @@ def open_video(path: Path) -> tuple[VideoFile, NDArray[np.float64]]:
         key_frames = [index for index, flag in enumerate(is_key) if flag]
         times_s = np.arange(len(is_key), dtype=np.float64) / rate
     keyframes = (
-        Keyframe(
-            frame, packet.pts if packet.dts is None else packet.dts, packet.pts, packet.position
-        )
-        for frame, packet in zip(key_frames, keys, strict=False)
-        if len(key_frames) == len(keys) and packet.pts is not None and packet.position is not None
+        Keyframe(frame, key.pts if key.dts is None else key.dts, key.pts, key.position)
+        for frame, key in zip(key_frames, keys, strict=False)
+        if len(key_frames) == len(keys) and key.pts is not None and key.position is not None
     )
     checksum = zlib.crc32(np.array([packet.checksum for packet in packets], "<u4").tobytes())
-    size = (
-        (first.height, first.width)
-        if round(first.rotation / 90) % 2
-        else (first.width, first.height)
-    )
+    is_on_its_side = round(first.rotation / 90) % 2
+    size = (first.height, first.width) if is_on_its_side else (first.width, first.height)
     stamp = stamp_of(path, [stat])
     video = VideoFile(
         path, len(times_s), size, stat.st_size, f"{checksum:08x}", stamp, tuple(keyframes)
@@ -61,27 +55,17 @@ def open_video(path: Path) -> tuple[VideoFile, NDArray[np.float64]]:
     return video, times_s
 
 
-@dataclass(frozen=True, slots=True)
 class _Packet:
-    pts: int | None
-    dts: int | None
-    position: int | None
-    size: int
-    is_key: bool
-    is_shown: bool  # a cut without re-encoding keeps packets that are only decoded from
-    checksum: int
+    """What indexing needs of a packet, without its data."""
 
-    @staticmethod
-    def of(packet: "av.Packet[Any]") -> "_Packet":
-        return _Packet(
-            packet.pts,
-            packet.dts,
-            packet.pos,
-            packet.size,
-            packet.is_keyframe,
-            not packet.is_discard,
-            zlib.crc32(memoryview(packet)),
-        )
+    __slots__ = ("checksum", "dts", "is_key", "is_shown", "position", "pts", "size")
+
+    def __init__(self, packet: "av.Packet[Any]") -> None:
+        self.pts, self.dts, self.position = packet.pts, packet.dts, packet.pos
+        self.size, self.checksum = packet.size, zlib.crc32(memoryview(packet))
+        self.is_key = packet.is_keyframe
+        # A cut without re-encoding keeps packets that are only decoded from.
+        self.is_shown = not packet.is_discard
 
 
 def _is_one_packet_a_frame(packets: list[_Packet], container: InputContainer) -> bool:

@@ -14,6 +14,8 @@ MARKER_NAME = ".sweeper-prepare.json"
 
 
 class CopyMarker(Record):
+    """What a resized copy was made from, and whether it is complete."""
+
     format: Literal[1] = 1
     source: str
     shorter_side: int
@@ -21,6 +23,7 @@ class CopyMarker(Record):
 
 
 def read_marker(folder: Path) -> CopyMarker | None:
+    """Read the marker in `folder`; None if it has none."""
     path = folder / MARKER_NAME
     if not os.access(path, os.R_OK):
         return None
@@ -33,10 +36,11 @@ def read_marker(folder: Path) -> CopyMarker | None:
 
 
 def write_marker(folder: Path, marker: CopyMarker) -> None:
+    """Write or replace the marker in `folder`."""
     write_file(folder / MARKER_NAME, marker.model_dump_json(indent=2))
 
 
 def marker_above(path: Path) -> CopyMarker | None:
-    """Of the copy that `path` lies in, if it lies in one."""
+    """The marker of the copy that `path` lies in, if it lies in one."""
     place = path.absolute()
     return next(filter(None, map(read_marker, (place, *place.parents))), None)

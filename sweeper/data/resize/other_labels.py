@@ -14,28 +14,25 @@ from sweeper.data.layouts.tree import Found, Tree
 def other_labels(
     root: Path, pictures: Collection[Path], read_labels: Collection[Path]
 ) -> set[Path]:
-    """Masks and label files for `pictures`, and COCO's files for whatever they are."""
+    """Find the unread masks and label files of `pictures`, and every unread COCO file."""
     resized, used = set(map(str, pictures)), {str(it) for it in (*pictures, *read_labels)}
     files = Tree(DataRequest(root)).files
     start = common_start(it.folders for it in files if it.is_image)
 
     def is_picture(file: Found) -> bool:
-        is_unread_mask = file.location not in used and says_mask((*file.folders[start:], file.stem))
-        return file.location in resized or (
-            file.is_image and file.location not in used and not is_unread_mask
-        )
+        if file.location in used:
+            return file.location in resized
+        return file.is_image and not says_mask((*file.folders[start:], file.stem))
 
     finder = ImageFinder(list(filter(is_picture, files)))
-    return {
-        file.path
-        for file in files
-        if file.location not in used
-        and (file.suffix in (".xml", ".json", ".txt") or (file.is_image and not is_picture(file)))
-        and (
-            any(it.location in resized for it in finder.labelled_by(file, file.is_image))
-            or _is_coco(file)
-        )
-    }
+
+    def is_label(file: Found) -> bool:
+        if file.suffix not in (".xml", ".json", ".txt") and (not file.is_image or is_picture(file)):
+            return False
+        images = finder.labelled_by(file, file.is_image)
+        return any(image.location in resized for image in images) or _is_coco(file)
+
+    return {file.path for file in files if file.location not in used and is_label(file)}
 
 
 def _is_coco(file: Found) -> bool:

@@ -23,11 +23,11 @@ _LISTS = {".yaml", ".yml", ".txt", ".data"}  # that may name the data by absolut
 def visible_files(
     folder: Path, unreadable: list[Path], above: tuple[Path, ...] = ()
 ) -> Iterator[Path]:
-    """Links are followed, as readers follow them. What cannot be read is added to `unreadable`."""
+    """Walk a folder, following links as readers do. What cannot be read goes in `unreadable`."""
     if (real := folder.resolve()) in above:
         return
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
-        if not os.access(path, os.R_OK | os.X_OK * path.is_dir()):
+        if not os.access(path, (os.R_OK | os.X_OK) if path.is_dir() else os.R_OK):
             unreadable.append(path)
         elif path.is_dir():
             yield from visible_files(path, unreadable, (*above, real))
@@ -36,14 +36,14 @@ def visible_files(
 
 
 class TreeCopy:
-    """A copied file gets its source's time of change, which marks it as done."""
+    """A resumable copy of `files`. Each gets its source's mtime, which marks it as done."""
 
     def __init__(self, root: Path, files: Sequence[Path], out: Path, shrink: Shrink) -> None:
         self._root, self._out, self._shrink = root, out, shrink
         self.due = [file for file in files if not self._is_done(file)]
 
     def estimate_bytes(self) -> int:
-        """For what is due, from a few files of each kind."""
+        """Estimate the size of what is left to copy, from a few files of each kind."""
         by_kind: dict[str, list[Path]] = defaultdict(list)
         for file in self.due:
             by_kind[file.suffix.lower()].append(file)
@@ -51,7 +51,7 @@ class TreeCopy:
             return sum(self._estimate_kind(files, scratch) for files in by_kind.values())
 
     def run(self, workers: int, on_progress: Callable[[int, int], None]) -> int:
-        """Returns how many files were made smaller."""
+        """Copy what is left, and return how many files were made smaller."""
         partial, shrunk = self._out / PARTIAL_FOLDER, 0
         partial.mkdir(exist_ok=True)
         pool = ThreadPoolExecutor(workers)
@@ -75,16 +75,13 @@ class TreeCopy:
         except OSError:
             return False
         # In whole pairs of seconds, which is all that some disks keep.
-        return target.st_mtime // 2 == source.st_mtime // 2 and bool(target.st_size) == bool(
-            source.st_size
-        )
+        is_same_time = target.st_mtime // 2 == source.st_mtime // 2
+        return is_same_time and bool(target.st_size) == bool(source.st_size)
 
     def _copy(self, file: Path) -> bool:
         name, changed_ns = hashlib.sha256(bytes(file)).hexdigest(), file.stat().st_mtime_ns
-        partial, target = (
-            self._out / PARTIAL_FOLDER / f"{name}{file.suffix[:16]}",
-            self.target_of(file),
-        )
+        partial = self._out / PARTIAL_FOLDER / f"{name}{file.suffix[:16]}"
+        target = self.target_of(file)
         if not (is_shrunk := self._shrink(file, partial)):
             shutil.copyfile(file, partial)
             if file.suffix.lower() in _LISTS:
@@ -95,7 +92,7 @@ class TreeCopy:
         return is_shrunk
 
     def _point_at_copy(self, file: Path) -> None:
-        """Another trainer would otherwise go on reading the original."""
+        """Rewrite absolute paths, or another trainer would go on reading the original."""
         root = re.escape(bytes(self._root.absolute()))
         pattern = rb"(?<![\w./-])" + root + rb"(?=[/\"'\r\n]|\s+#|\Z)"
         text, count = re.subn(pattern, lambda _: bytes(self._out), file.read_bytes())
