@@ -12,13 +12,13 @@ from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_value
 from sweeper.report import summary
 from sweeper.report.answer import command_line, resume_command
-from sweeper.report.cost import cost_names
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
 from sweeper.report.outputs import document
 from sweeper.report.outputs.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_recommendation, stated_metric
+from sweeper.report.timing import cost_columns
 from sweeper.results.sweep import Sweep
 from sweeper.script.invocation import Invocation
 from sweeper.state.front import default_pick
@@ -146,7 +146,7 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
         )
         for row in summary.trial_rows(state, trials)
     ]
-    figures = state.spec.metric_name, "Epoch", *cost_names(state), "RAM"
+    figures = state.spec.metric_name, "Epoch", *cost_columns(state), "RAM"
     out.table(("Trial", "", *figures, "Bottleneck", "Knobs"), rows)
 
 
@@ -160,7 +160,7 @@ def _print_front(out: Terminal, state: SweepState) -> None:
         state.spec.metric_name if state.spec.has_metric else "status",
         *others,
         "epoch time",
-        *(name if name.startswith("GPU") else name.lower() for name in cost_names(state)),
+        *(name if name.startswith("GPU") else name.lower() for name in cost_columns(state)),
         "host RAM",
         "bottleneck",
         *knobs,

@@ -9,10 +9,10 @@ from sweeper.config.goal import format_gain, format_metric
 from sweeper.config.knobs import format_value
 from sweeper.report.certainty import bounds
 from sweeper.report.comparison import baseline_budget, is_visibly_corrected, short_name
-from sweeper.report.pace import format_epoch_time, format_pace, format_pace_interval
 from sweeper.report.recommendation import Recommendation
 from sweeper.report.statistics.intervals import CONFIDENCE, TimeIntervals
 from sweeper.report.summary import score_name, varied_knobs
+from sweeper.report.timing import format_epoch_time, format_speedup, format_speedup_interval
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 from sweeper.store.folder import SweepFolder
@@ -95,10 +95,10 @@ def _time(state: SweepState, recommendation: Recommendation) -> Figure:
     change, change_doubt = _without_comparison(trial, anchor.trial), ""
     is_other = trial.number != anchor.trial.number
     if is_other and anchor.speedup:
-        change = f"{format_pace(anchor.speedup)} as {name}'s {theirs}"
+        change = f"{format_speedup(anchor.speedup)} as {name}'s {theirs}"
         change_doubt = "too few comparable timings for an interval"
         if interval := anchor.speedup_interval:
-            change_doubt = f"{_INTERVAL} {format_pace_interval(anchor.speedup, interval)}"
+            change_doubt = f"{_INTERVAL} {format_speedup_interval(anchor.speedup, interval)}"
     elif is_other and theirs and not anchor.trial.has_failed:
         change = f"{name.capitalize()} takes {theirs}"
         change_doubt = "it has no score"

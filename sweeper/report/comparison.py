@@ -7,11 +7,11 @@ from sweeper.config.goal import format_gain, format_metric
 from sweeper.config.knobs import format_knobs
 from sweeper.config.variation import is_tuning_knob
 from sweeper.report.fidelity import describe_fidelity
-from sweeper.report.pace import format_epoch_time, format_pace
 from sweeper.report.plan import format_budget
 from sweeper.report.statistics.headline import Estimate, Headline
 from sweeper.report.statistics.intervals import CONFIDENCE, TimeIntervals
 from sweeper.report.summary import varied_knobs
+from sweeper.report.timing import format_epoch_time, format_speedup
 from sweeper.state.front import Point, contending_points, default_criteria, default_pick, pick_from
 from sweeper.state.pace import speedup_over
 from sweeper.state.sweep import SweepState
@@ -77,7 +77,7 @@ def headline_sentence(state: SweepState, pick: Point, score: Estimate, anchor: C
         return f"It is {name}: {alone}."
     changes = _changed_knobs(state, trial, anchor.trial) or f"Trial {trial.number}"
     if anchor.speedup:
-        pace = f"{format_pace(anchor.speedup)} as {name}"
+        pace = f"{format_speedup(anchor.speedup)} as {name}"
     if anchor.gain is None:
         return f"{changes}: {pace if anchor.speedup else alone}."
     if trial.training == anchor.trial.training:

@@ -16,13 +16,11 @@ from sweeper.report.comparison import (
     headline_sentence,
     name_of,
 )
-from sweeper.report.cost import rank_seconds_name
 from sweeper.report.edges import edge_note
 from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.finalists import higher_fidelity_note, unchecked_batch_size
-from sweeper.report.pace import format_epoch_time
 from sweeper.report.statistics.headline import Estimate, Headline
-from sweeper.report.time_split import why_baseline_is_slow
+from sweeper.report.timing import format_epoch_time, rank_seconds_name, why_baseline_is_slow
 from sweeper.state.front import (
     PickCriteria,
     Point,

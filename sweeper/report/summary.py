@@ -11,10 +11,8 @@ from sweeper.config.knobs import format_knobs, format_value
 from sweeper.config.secrets import shown_arguments
 from sweeper.config.space import Choice
 from sweeper.config.spec import NO_AMP_NOTICE
-from sweeper.report.cost import costs_of
 from sweeper.report.fidelity import describe_fidelity, describe_share
-from sweeper.report.pace import format_epoch_time
-from sweeper.report.time_split import split_of
+from sweeper.report.timing import cost_columns, format_epoch_time, split_of
 from sweeper.state.front import default_pick, overruled, points_of, shown_front, standing_points
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
@@ -219,7 +217,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
             status=_status_cell(state, trial),
             metric=_score_cell(state, trial),
             epoch_time=format_epoch_time(trial),
-            costs=tuple(costs_of(state, trial).values()),
+            costs=tuple(cell(trial) for cell in cost_columns(state).values()),
             ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
             bottleneck=split[1] if (split := split_of(state, trial)) else "",
             knobs=tuple(format_knobs(trial.knobs, [name]) for name in varied),

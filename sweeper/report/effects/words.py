@@ -14,8 +14,8 @@ from sweeper.report.effects.effect import Change, Effect, window_of
 from sweeper.report.effects.levels import Level
 from sweeper.report.effects.regression import LEAST_TRIALS
 from sweeper.report.effects.table import EffectRow, change_facts, level_facts, row_facts, rows_of
-from sweeper.report.pace import format_pace, format_pace_interval
 from sweeper.report.statistics.intervals import CONFIDENCE
+from sweeper.report.timing import format_speedup, format_speedup_interval
 from sweeper.state.trial import SAME_TIME
 
 LEGEND = (
@@ -256,7 +256,7 @@ class Explanation:
         ends = _pace_ends(change.amount, change.interval)
         if not _is_clear(change, 1):
             return f"an epoch shows no clear change{ends}."
-        words = f"an epoch is {'about ' * (change.basis in _ROUGH)}{format_pace(change.amount)}"
+        words = f"an epoch is {'about ' * (change.basis in _ROUGH)}{format_speedup(change.amount)}"
         return f"{words}{ends or ', from too few timings to know how much of that is noise'}."
 
     def _score_words(self, start: Level, end: Level) -> str:
@@ -317,9 +317,9 @@ def gain_cell(change: Change | None) -> str:
 def _speedup_cell(change: Change | None) -> str:
     if change is None or change.amount is None:
         return _UNKNOWN[change.basis] if change else ""
-    pace = format_pace(change.amount) if _is_clear(change, 1) else "no clear change"
+    pace = format_speedup(change.amount) if _is_clear(change, 1) else "no clear change"
     return pace + _pace_ends(change.amount, change.interval)
 
 
 def _pace_ends(speedup: float, interval: tuple[float, float] | None) -> str:
-    return f" ({format_pace_interval(speedup, interval)})" if interval else ""
+    return f" ({format_speedup_interval(speedup, interval)})" if interval else ""

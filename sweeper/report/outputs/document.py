@@ -6,14 +6,13 @@ from sweeper.config.config_file import Config
 from sweeper.config.ranks import step_facts
 from sweeper.report.certainty import bounds, is_selected
 from sweeper.report.comparison import Comparison
-from sweeper.report.cost import epoch_price
 from sweeper.report.fidelity import fidelity_document
 from sweeper.report.full_run import full_run, whole_val_s
 from sweeper.report.plan import plan_document
 from sweeper.report.recommendation import Recommendation, stated_metric
 from sweeper.report.statistics.intervals import Intervals
 from sweeper.report.summary import ROLES, roles_of
-from sweeper.report.time_split import split_facts
+from sweeper.report.timing import epoch_price, split_facts
 from sweeper.state.front import default_pick, shown_front
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial

@@ -7,11 +7,10 @@ from sweeper.base.units import format_brief, format_bytes
 from sweeper.config.loading import BOTTLENECK_WORDS
 from sweeper.report.full_run import whole_val_s
 from sweeper.report.summary import trial_names
-from sweeper.report.time_split import split_facts
+from sweeper.report.timing import split_facts
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
-_STAGES = {"data_wait": "waiting for data", "transfer": "transfer", "compute": "compute"}
 _MOST_OVER = 5
 
 
@@ -43,7 +42,9 @@ def time_bars(state: SweepState, trials: Sequence[Trial]) -> list[TimeBar]:
         parts = [("training", "training (not split)", time_s)]
         if facts["bottleneck"]:
             parts = [
-                (kind, name, time_s * facts[f"{kind}_fraction"]) for kind, name in _STAGES.items()
+                ("data_wait", "waiting for data", time_s * (facts["data_wait_fraction"] or 0)),
+                ("transfer", "transfer", time_s * facts["transfer_fraction"]),
+                ("compute", "compute", time_s * facts["compute_fraction"]),
             ]
         parts.append(("validation", "validation", whole_val_s(state, trial)))
         total_s = sum(seconds for *_, seconds in parts)

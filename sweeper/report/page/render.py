@@ -9,7 +9,6 @@ from plotly.offline import get_plotlyjs
 
 from sweeper.base.text import printable, some_of
 from sweeper.report import answer, summary
-from sweeper.report.cost import cost_names
 from sweeper.report.effects import words
 from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run
@@ -25,7 +24,7 @@ from sweeper.report.plan import plan_lines
 from sweeper.report.plots.pareto import ParetoPlot
 from sweeper.report.recommendation import Recommendation, default_recommendation
 from sweeper.report.statistics.intervals import CONFIDENCE
-from sweeper.report.time_split import why_baseline_is_slow
+from sweeper.report.timing import cost_columns, why_baseline_is_slow
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 
@@ -56,7 +55,7 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         confidence=f"{CONFIDENCE:.0%}",
         notices=notices(state),
         answer=_answer(folder, state, recommendation) if recommendation else None,
-        cost_names=cost_names(state),
+        cost_names=cost_columns(state),
         front=summary.trial_rows(state, shown),
         pick_knobs=pick and summary.trial_rows(state, [pick])[0].knobs,
         trials=summary.trial_rows(state, state.trials),

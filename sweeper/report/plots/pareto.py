@@ -13,11 +13,11 @@ from sweeper.config.ranks import RANKS_KNOB, ranks_of
 from sweeper.config.secrets import without_secrets
 from sweeper.config.spec import SweepSpec
 from sweeper.report.certainty import bounds
-from sweeper.report.cost import costs_of
 from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.recommendation import score_and_time
 from sweeper.report.statistics.intervals import Intervals, TimeIntervals
 from sweeper.report.summary import score_name, set_aside, stand_in_of, varied_knobs
+from sweeper.report.timing import cost_columns
 from sweeper.state.front import default_pick, points_of, shown_front
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
@@ -134,7 +134,7 @@ def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:
             *([] if so_far is None else [f"{spec.metric_name} {format_metric(so_far)} so far"]),
             *([f"{format_metric(score.metric)} {higher}"] if (score := trial.higher_score) else []),
             *([f"Off the front: {reasons[trial.number]}"] if trial.number in reasons else []),
-            *(f"{name}: {cost}" for name, cost in costs_of(state, trial).items()),
+            *(f"{name}: {cell(trial)}" for name, cell in cost_columns(state).items()),
             *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
             *(format_knobs(trial.knobs, [name]) for name in varied),
         )
