@@ -18,9 +18,11 @@ from typing import IO, Any
 
 from sweeper.api.results import Results, load
 from sweeper.api.sent_task import reference_to
-from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.errors import BadInputError, SweeperError, unknown_name
 from sweeper.base.python_values import plain
 from sweeper.config.knobs import KnobValue
+from sweeper.config.option import options_of
+from sweeper.config.options import SweepRequest
 from sweeper.store.folder import DEFAULT_PARENT
 from sweeper.system.processes import module_command
 from sweeper.training.registry import refuse_while_importing
@@ -45,13 +47,15 @@ def run(
     max_ram: str | None = None,
     options: Sequence[str] = (),
     quiet: bool = False,
+    **settings: object,
 ) -> Results:
     """Runs a sweep as `sweeper run` does, and returns its results.
 
     `task` is a task's class or name, `file.py:Class`, or a sweep file. `budget` is such as "4h", or
     seconds. `knobs` are as `--set`: a value, a list, or {"low": ..., "high": ..., "log": ...}.
     `epochs` is the length of a trial, and `target_epochs` that of the real run of the pick.
-    `options` are any other words of the command line. Progress goes to stderr unless `quiet`.
+    Any other flag with one value is a keyword too, such as `sampler="tpe"`, and `options` are
+    further words of the command line. Progress goes to stderr unless `quiet`.
 
     An interrupt stops the sweep so that `sweeper resume` can go on with it, and is raised again.
     """
@@ -61,18 +65,21 @@ def run(
     if "--dry-run" in options:
         raise BadInputError("a dry run has no results to return. Use `sweeper run --dry-run`.")
     folder = None if out is None else Path(out).expanduser()
-    settings = {
+    settings |= {
         "data": None if data is None else Path(data).expanduser(),
         "budget": budget if budget is None or isinstance(budget, str) else f"{budget:f}s",
         "epochs": epochs,
-        "target-epochs": target_epochs,
+        "target_epochs": target_epochs,
         "trials": trials,
         "seed": seed,
         "out": folder,
         "gpus": gpus,
-        "max-ram": max_ram,
+        "max_ram": max_ram,
     }
-    words = [f"--{name}={value}" for name, value in settings.items() if value is not None]
+    flags = {it.key: it.flag for it in options_of(SweepRequest) if not it.repeats}
+    if unknown := sorted(settings.keys() - flags.keys()):
+        raise unknown_name("keyword", unknown[0], flags)
+    words = [f"{flags[key]}={value}" for key, value in settings.items() if value is not None]
     words += _assignments("--set", "knobs", knobs) + _assignments(
         "--baseline", "baseline", baseline
     )

@@ -29,12 +29,6 @@ def sweeps(incomplete: str) -> list[str]:
     return [it for it in found if shlex.quote(it) == it]  # bash would insert the others unquoted
 
 
-def samplers() -> list[str]:
-    from sweeper.config.spec import SamplerName
-
-    return list(get_args(SamplerName))
-
-
 def costs() -> list[str]:
     from sweeper.state.front import Thrift
 

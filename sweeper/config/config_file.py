@@ -13,16 +13,14 @@ from sweeper.config.command import Command
 from sweeper.config.command_file import command_entries, parse_command
 from sweeper.config.data_options import DataOption, OptionValues
 from sweeper.config.knobs import Knob, KnobValues, parse_integer, parse_number, parse_switch
-from sweeper.config.loading import CacheSettings
+from sweeper.config.option import file_entries
+from sweeper.config.options import EPOCHS, SEED, CacheSettings, parse_data_fraction
 from sweeper.config.plan import Portions
 from sweeper.config.ranks import describe_step
 from sweeper.config.spec import DEMO_NOTICE
 from sweeper.config.sweep_file import (
     COMMAND_KEYS,
     SweepFile,
-    parse_data_fraction,
-    parse_epochs,
-    parse_seed,
     parse_values,
     refuse_newer_format,
 )
@@ -74,13 +72,6 @@ class Config(Record):
         return self.data is None and self.command is None
 
 
-def cache_entries(cache: CacheSettings) -> dict[str, str]:
-    entries = {"cache_dir": str(cache.folder)} if cache.folder else {}
-    if size := cache.max_bytes:
-        entries["cache_size"] = f"{size}B" if size % 2**30 else f"{size // 2**30}GiB"
-    return entries
-
-
 def format_config(config: Config) -> str:
     heading = "# Train this with: sweeper train THIS_FILE\n"
     if config.is_demo:
@@ -94,7 +85,7 @@ def format_config(config: Config) -> str:
     }
     if not config.data_options:
         del body["data_options"]
-    body |= cache_entries(config.cache)
+    body |= file_entries(config.cache)
     return heading + yaml.safe_dump(body, sort_keys=False, allow_unicode=True, width=2**16)
 
 
@@ -124,9 +115,9 @@ def open_config(path: Path) -> SweepFile:
 def parse_config(
     file: SweepFile, task: str, knobs: Mapping[str, Knob], options: Sequence[DataOption] = ()
 ) -> Config:
-    seed = file.value("seed", parse_seed) or 0
-    split_seed = file.value("split_seed", parse_seed)
-    epochs = file.entries["epochs"].parse(parse_epochs)
+    seed = file.value("seed", SEED.parse) or 0
+    split_seed = file.value("split_seed", SEED.parse)
+    epochs = file.entries["epochs"].parse(EPOCHS.parse)
     return Config(
         task=task,
         command=parse_command(file),
@@ -153,7 +144,7 @@ def _parse_measured(file: SweepFile, config_epochs: int) -> Measured | None:
         sweep=entries["sweep"].parse(str),
         trial=entries["trial"].parse(lambda text: parse_integer(text, "trial")),
         metric=entries["metric"].parse(lambda text: parse_number(text, "metric")),
-        epochs=section.value("epochs", parse_epochs) or config_epochs,
+        epochs=section.value("epochs", EPOCHS.parse) or config_epochs,
         epoch_time_s=entries["epoch_time_s"].parse(lambda text: parse_number(text, "epoch_time_s")),
         epoch_time_estimated=entries["epoch_time_estimated"].parse(
             lambda text: parse_switch(text, "epoch_time_estimated")
@@ -171,7 +162,7 @@ def _parse_higher_score(node: YamlNode) -> HigherScore:
     entries = _section(node, "higher_fidelity", HigherScore)
     return HigherScore(
         metric=entries["metric"].parse(lambda text: parse_number(text, "metric")),
-        epochs=entries["epochs"].parse(parse_epochs),
+        epochs=entries["epochs"].parse(EPOCHS.parse),
         data_fraction=entries["data_fraction"].parse(parse_data_fraction),
     )
 
@@ -189,7 +180,7 @@ def _section(
 
 def _parse_seeds(node: YamlNode) -> tuple[int, ...]:
     return tuple(
-        it.parse(parse_seed) for it in (node.value if isinstance(node.value, list) else [node])
+        it.parse(SEED.parse) for it in (node.value if isinstance(node.value, list) else [node])
     )
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from sweeper.base.record import Record
+from sweeper.config.options import CacheSettings as CacheSettings
 
 # "loader" is for a command, whose stages cannot be told apart.
 Bottleneck = Literal["loader", "storage", "decode", "augment", "transfer", "compute", "validation"]
@@ -19,13 +20,6 @@ BOTTLENECK_WORDS: dict[Bottleneck, str] = {
 DEFAULT_CACHE_BYTES = 50 * 2**30
 # Workers overlap the model, so any lasting wait means that they are the slower side.
 _STARVED_WITH_WORKERS, _STARVED_WITHOUT = 0.25, 0.5
-
-
-class CacheSettings(Record):
-    """What the user asked for; None leaves it to sweeper."""
-
-    folder: Path | None = None
-    max_bytes: int | None = None
 
 
 class CacheAccess(Record):

@@ -1,7 +1,6 @@
 """What a sweep was asked to do."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import Field
 
@@ -10,23 +9,15 @@ from sweeper.config.command import Command
 from sweeper.config.data_options import OptionValues
 from sweeper.config.goal import Goal
 from sweeper.config.knobs import KnobValues
-from sweeper.config.loading import CacheSettings
-from sweeper.config.price import Prices
+from sweeper.config.options import DEFAULT_FRESH_SEEDS as DEFAULT_FRESH_SEEDS
+from sweeper.config.options import Limits as Limits
+from sweeper.config.options import SamplerName as SamplerName
+from sweeper.config.options import SweepOptions
 from sweeper.config.space import Domain, Space
 from sweeper.config.traits import Traits, traits_of
 
-SamplerName = Literal["gain", "tpe", "gp", "random", "grid"]
-DEFAULT_FRESH_SEEDS = 3
 NO_AMP_NOTICE = "This CPU has no native bf16, so every trial runs with amp=false."
 DEMO_NOTICE = "Demo data: these figures come from generated samples. Pass --data for your own."
-
-
-class Limits(Record):
-    """What one trial may use; None leaves it to sweeper."""
-
-    max_ram_bytes: int | None = None
-    max_vram_bytes: int | None = None
-    stall_timeout_s: float | None = None
 
 
 class DataSummary(Record):
@@ -64,7 +55,9 @@ class SpaceFile(Record):
     epochs: int | None
 
 
-class SweepSpec(Record):
+class SweepSpec(SweepOptions):
+    """A sweep as it is stored: its options, and the task, data and space that they resolved to."""
+
     id: str
     task: str
     command: Command | None = None
@@ -75,23 +68,10 @@ class SweepSpec(Record):
     space_file: SpaceFile | None = None
     baseline: KnobValues
     baseline_is_default: bool = False
-    epochs: int
     epochs_are_given: bool = True  # else the plan may change them
-    target_epochs: int | None = None  # of the user's real run
-    seed: int
-    within: float
     noise_allowance: float = 0.0  # the most by which noisy scores widen `within`
-    sampler: SamplerName = "gain"
-    data_fraction: float | None = None  # None leaves it to the plan
-    fresh_seeds: int = DEFAULT_FRESH_SEEDS
     speed_knobs: tuple[str, ...] = ()
-    limits: Limits = Limits()
-    cache: CacheSettings = CacheSettings()
-    gpus: int | None = None
-    cpu_slots: int | None = None
-    prices: Prices | None = None
     weights: dict[str, WeightsOrigin]
-    tracking_uri: str | None = None  # without credentials
     versions: dict[str, str]
     notes: tuple[str, ...] = ()
 

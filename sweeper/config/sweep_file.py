@@ -4,23 +4,19 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import Any, TypeVar
 
-from sweeper.base.errors import BadInputError, unknown_name
-from sweeper.base.units import parse_bytes
+from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
 from sweeper.base.yaml_tree import YamlNode, parse_yaml, read_yaml
 from sweeper.config.data_options import DataOption, OptionValues, parse_options
-from sweeper.config.knobs import Knob, KnobValues, parse_integer, parse_number
-from sweeper.config.loading import CacheSettings
+from sweeper.config.knobs import Knob, KnobValues, parse_integer
+from sweeper.config.option import Option, filled, options_of
+from sweeper.config.options import CacheSettings, SweepRequest
 from sweeper.config.space import Domain, parse_domain
-from sweeper.config.spec import SamplerName
 
 FORMAT = 1
-_SETTINGS = (  # each is an option too
-    *("data", "budget", "epochs", "trials", "seed", "within", "sampler", "data_fraction"),
-    *("fresh_seeds", "cache_dir", "cache_size", "max_ram", "max_vram", "stall_timeout", "weights"),
-    *("price", "target_epochs"),
-)
+_SETTINGS = (*(option.key for option in options_of(SweepRequest) if option.in_files), "weights")
 COMMAND_KEYS = (
     *("command", "folder", "setup", "evaluate", "cleanup", "env", "config", "checkpoint"),
     *("container", "data_items", "inputs", "results", "metric", "goal", "speed_knobs"),
@@ -50,13 +46,15 @@ class SweepFile:
     def baseline(self, knobs: Mapping[str, Knob]) -> KnobValues:
         return parse_values(self.entries["baseline"], knobs) if "baseline" in self.entries else {}
 
+    def option(self, option: Option) -> Any:
+        """The option's value in this file, or None."""
+        parser = self.path_to if option.parse is Path else option.parse
+        return self.value(option.key, parser) if option.in_files else None
+
     def cache(self, given: CacheSettings) -> CacheSettings:
         """What the command line has `given` wins."""
-        folder = given.folder or self.value("cache_dir", self.path_to)
-        return CacheSettings(
-            folder=folder and folder.resolve(),
-            max_bytes=given.max_bytes or self.value("cache_size", parse_bytes),
-        )
+        cache = filled(given, self.option)
+        return updated(cache, folder=cache.folder and cache.folder.resolve())
 
     def data_options(self, known: Sequence[DataOption]) -> OptionValues:
         return parse_options(self.entries.get("data_options", YamlNode(None, "")), known)
@@ -120,43 +118,3 @@ def parse_assignments(option: str, assignments: Sequence[str]) -> YamlNode:
             value = f"[{value}]"
         entries[name] = parse_yaml(value, where)
     return YamlNode(entries, option)
-
-
-def parse_epochs(text: str) -> int:
-    return parse_integer(text, "epochs", 1, 100_000)
-
-
-def parse_target_epochs(text: str) -> int:
-    return parse_integer(text, "target_epochs", 1, 100_000)
-
-
-def parse_trials(text: str) -> int:
-    return parse_integer(text, "trials", 1)
-
-
-def parse_seed(text: str) -> int:
-    return parse_integer(text, "seed", 0, 2**32 - 1)
-
-
-def parse_within(text: str) -> float:
-    return parse_number(text, "within", 0)
-
-
-def parse_sampler(text: str) -> SamplerName:
-    names: tuple[SamplerName, ...] = get_args(SamplerName)
-    for name in names:
-        if name == text.lower():
-            return name
-    raise unknown_name("sampler", text, names)
-
-
-def parse_data_fraction(text: str) -> float:
-    number = text.removesuffix("%").strip()
-    fraction = parse_number(number, "the data fraction") / (100 if text.endswith("%") else 1)
-    if not 0 < fraction <= 1:
-        raise BadInputError(f"the data fraction must be above 0 and at most 1 (100%), not {text}.")
-    return fraction
-
-
-def parse_fresh_seeds(text: str) -> int:
-    return parse_integer(text, "fresh_seeds", 0, 100)

@@ -9,6 +9,7 @@ from typing import Any
 
 from sweeper import __version__
 from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.record import updated
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.config.knobs import KnobValues
 from sweeper.config.ranks import RANKS_KNOB, rank_counts
@@ -109,7 +110,13 @@ def prepare_new(
         settings.weights,
         _download_s(clock),
     )
+    stored = updated(
+        settings,
+        data_fraction=data_fraction_for(task, data, settings.data_fraction),
+        tracking_uri=tracking_uri and redacted(tracking_uri),
+    )
     spec = SweepSpec(
+        **stored.option_values(),
         id=uuid.uuid4().hex,
         task=settings.task_reference,
         command=command,
@@ -122,25 +129,12 @@ def prepare_new(
         baseline_is_default=not (
             settings.baseline or settings.tao_spec or getattr(task, "baseline", None)
         ),
-        epochs=settings.epochs,
         epochs_are_given=settings.epochs_are_given,
-        target_epochs=settings.target_epochs,
-        seed=settings.seed,
-        within=settings.within,
         noise_allowance=settings.noise_allowance,
-        sampler=settings.sampler,
-        data_fraction=data_fraction_for(task, data, settings.data_fraction),
-        fresh_seeds=settings.fresh_seeds,
         speed_knobs=tuple(
             it for it in open_knobs(space, baseline) if task.all_knobs[it].speed_only
         ),
-        limits=settings.limits,
-        cache=settings.cache,
-        gpus=request.gpus,
-        cpu_slots=request.cpu_slots,
-        prices=settings.prices,
         weights=weights.origins,
-        tracking_uri=tracking_uri and redacted(tracking_uri),
         versions={"sweeper": __version__, "python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
         notes=(

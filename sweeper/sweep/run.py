@@ -11,6 +11,7 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError
 from sweeper.base.files import scratch_folder
 from sweeper.config.knobs import format_knobs
+from sweeper.config.options import DEFAULT_BUDGET_S
 from sweeper.config.secrets import holds_secrets
 from sweeper.results.explain import asked_values
 from sweeper.results.sweep import Sweep, save_results, stored_tracking_uri
@@ -35,7 +36,7 @@ from sweeper.tracking.uri import chosen_uri
 from sweeper.workload.command_settings import guarding_files
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import AblationRequest, ResumeRequest, SweepRequest
-from sweeper.workload.settings import DEFAULT_BUDGET_S, read_settings
+from sweeper.workload.settings import read_settings
 
 _LEAST_USEFUL_BUDGET_S = 15.0
 _MLFLOW_GRACE_S = (5.0, 30.0)  # the least and the most that the end waits for MLflow

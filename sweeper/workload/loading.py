@@ -78,7 +78,7 @@ def read_any_workload(
     settings = read_settings(
         SweepRequest(
             request.reference,
-            request.data,
+            data=request.data,
             limits=request.limits,
             cache=request.cache,
             data_options=request.data_options,

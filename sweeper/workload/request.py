@@ -4,38 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sweeper.config.loading import CacheSettings
+from sweeper.config.options import SweepRequest as SweepRequest
 from sweeper.config.price import Prices
-from sweeper.config.spec import Limits, SamplerName
-
-
-@dataclass(frozen=True)
-class SweepRequest:
-    task: str  # a task's name, `file.py:Class`, or a sweep file
-    data: Path | None = None
-    budget_s: float | None = None
-    space: Path | None = None
-    assignments: tuple[str, ...] = ()  # --set
-    baseline: tuple[str, ...] = ()
-    weights: tuple[str, ...] = ()
-    epochs: int | None = None
-    trials: int | None = None
-    seed: int | None = None
-    within: float | None = None
-    sampler: SamplerName | None = None
-    data_fraction: float | None = None
-    fresh_seeds: int | None = None
-    out: Path | None = None
-    limits: Limits = field(default_factory=Limits)
-    gpus: int | None = None
-    cpu_slots: int | None = None
-    tracking_uri: str | None = None
-    cache: CacheSettings = field(default_factory=CacheSettings)
-    data_options: tuple[str, ...] = ()
-    prices: Prices | None = None
-    address: str | None = None
-    storage: Path | None = None
-    tao_spec: Path | None = None
-    target_epochs: int | None = None  # the length of the user's real run
+from sweeper.config.spec import Limits
 
 
 @dataclass(frozen=True)

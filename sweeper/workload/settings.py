@@ -1,56 +1,42 @@
 """The command line, the user's file and the task's defaults, merged. Quick, so typos fail fast."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+
+from pydantic import ConfigDict
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.python_values import node_of
-from sweeper.base.units import parse_bytes, parse_duration
+from sweeper.base.record import updated
 from sweeper.config import sweep_file as files
 from sweeper.config.config_file import Config
 from sweeper.config.data_options import OptionValues, parse_given_options
 from sweeper.config.knobs import KnobValues
-from sweeper.config.loading import CacheSettings
-from sweeper.config.price import Prices, parse_prices
+from sweeper.config.option import filled, is_given
+from sweeper.config.options import DEFAULT_WITHIN, EPOCHS, SweepOptions, SweepRequest
 from sweeper.config.space import Domain
-from sweeper.config.spec import DEFAULT_FRESH_SEEDS, Limits, SamplerName, SpaceFile
+from sweeper.config.spec import SpaceFile
 from sweeper.config.sweep_file import SweepFile, read_sweep_file
 from sweeper.script.task import CommandTask
-from sweeper.state.front import DEFAULT_WITHIN
 from sweeper.training.custom.dataset_task import DatasetTask, default_space, own_data
 from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.sweepable import AnySweepable
 from sweeper.workload.command_settings import command_epochs, command_reference, command_task
-from sweeper.workload.request import SweepRequest
 from sweeper.workload.tao_settings import with_spec
 
-DEFAULT_BUDGET_S = 3600.0
-DEFAULT_EPOCHS = 8
 
-T = TypeVar("T")
+class Settings(SweepOptions):
+    """A request with its file and its task's defaults filled in, before any data is read."""
 
+    model_config = ConfigDict(arbitrary_types_allowed=True)
 
-@dataclass(frozen=True)
-class Settings:
     task_reference: str
     task: AnySweepable
     data: Path | None
     data_options: OptionValues
     budget_s: float
-    epochs: int  # of a trial
-    epochs_are_given: bool  # else the plan may cut them
-    target_epochs: int | None  # of the user's real run
     max_trials: int | None
-    seed: int
-    within: float
+    epochs_are_given: bool  # else the plan may cut them
     noise_allowance: float  # the most by which noisy scores widen `within`
-    sampler: SamplerName
-    data_fraction: float | None
-    fresh_seeds: int
-    prices: Prices | None
-    limits: Limits
-    cache: CacheSettings
     weights: dict[str, Path]  # by backbone; "" where the user named none
     space_file: SpaceFile | None
     # What the task's own file suggests, unless the user gave a file. It may be adapted.
@@ -84,49 +70,31 @@ def read_settings(request: SweepRequest) -> Settings:
     as_baseline = files.parse_assignments("--baseline", request.baseline)
     command = file and command_task(file, [as_baseline, to_set], request.data is not None)
     task: AnySweepable = command or load_task(reference)
-    knobs = task.all_knobs
-    own = default_space(task)
-    user = file or SweepFile(Path(), {})
+    knobs, own, user = task.all_knobs, default_space(task), file or SweepFile(Path(), {})
     suggested = own if "knobs" not in user.entries else SweepFile(Path(), {})
     assigned = files.parse_domains(to_set, knobs)
     baseline = files.parse_values(as_baseline, knobs)
-    limits, epochs = request.limits, request.epochs or user.value("epochs", files.parse_epochs)
-    target_epochs = request.target_epochs or user.value("target_epochs", files.parse_target_epochs)
+    request = updated(filled(request, user.option), cache=user.cache(request.cache))
+    epochs = request.epochs if is_given(request, "epochs") else None
     if command:
-        epochs = command_epochs(command, user, epochs, target_epochs)
+        epochs = command_epochs(command, user, epochs, request.target_epochs)
+        # Without {seed}, another run of a command would only repeat the first.
+        if not is_given(request, "fresh_seeds") and not _takes_seeds(command):
+            request = updated(request, fresh_seeds=0)
     elif isinstance(task, DatasetTask):
-        epochs = epochs or own.value("epochs", files.parse_epochs)  # the user wrote the class
-    within = user.value("within", files.parse_within) if request.within is None else request.within
+        epochs = epochs or own.option(EPOCHS)  # the user wrote the class
+    request = updated(request, epochs=epochs or own.option(EPOCHS) or request.epochs)
     settings = Settings(
+        **request.option_values(),
         task_reference=reference,
         task=task,
-        data=request.data or user.value("data", user.path_to) or own_data(task),
+        data=request.data or own_data(task),
         data_options=user.data_options(task.data_options)
         | parse_given_options(request.data_options, task.data_options),
-        budget_s=request.budget_s or user.value("budget", parse_duration) or DEFAULT_BUDGET_S,
-        epochs=epochs or own.value("epochs", files.parse_epochs) or DEFAULT_EPOCHS,
+        budget_s=request.budget_s,
+        max_trials=request.trials,
         epochs_are_given=epochs is not None,
-        target_epochs=target_epochs,
-        max_trials=request.trials or user.value("trials", files.parse_trials),
-        seed=_first(request.seed, user.value("seed", files.parse_seed), default=0),
-        within=DEFAULT_WITHIN if within is None else within,
-        noise_allowance=DEFAULT_WITHIN if within is None else 0.0,
-        sampler=request.sampler or user.value("sampler", files.parse_sampler) or "gain",
-        data_fraction=request.data_fraction
-        or user.value("data_fraction", files.parse_data_fraction),
-        fresh_seeds=_first(
-            request.fresh_seeds,
-            user.value("fresh_seeds", files.parse_fresh_seeds),
-            # Without {seed}, another run of a command would only repeat the first.
-            default=DEFAULT_FRESH_SEEDS * (not command or _takes_seeds(command)),
-        ),
-        prices=request.prices or user.value("price", parse_prices),
-        limits=Limits(
-            max_ram_bytes=limits.max_ram_bytes or user.value("max_ram", parse_bytes),
-            max_vram_bytes=limits.max_vram_bytes or user.value("max_vram", parse_bytes),
-            stall_timeout_s=limits.stall_timeout_s or user.value("stall_timeout", parse_duration),
-        ),
-        cache=user.cache(request.cache),
+        noise_allowance=0.0 if is_given(request, "within") else DEFAULT_WITHIN,
         weights=user.weights() | _named_weights(request.weights),
         space_file=describe_space_file(file, task) if file else None,
         default_domains=suggested.domains(knobs),
@@ -148,8 +116,8 @@ def for_demo_data(settings: Settings) -> Settings:
     demo = SweepFile(
         Path(), node_of(task.demo_sweep, f"{type(task).__name__}.demo_sweep").mapping()
     )
-    epochs = None if settings.epochs_are_given else demo.value("epochs", files.parse_epochs)
-    small = replace(
+    epochs = None if settings.epochs_are_given else demo.option(EPOCHS)
+    small = updated(
         settings,
         epochs=epochs or settings.epochs,
         default_domains=demo.domains(task.all_knobs),
@@ -162,7 +130,7 @@ def _no_longer_than_target(settings: Settings) -> Settings:
     """Unless the user asks for it, a trial does not train for longer than the real run will."""
     if settings.epochs_are_given or settings.target_epochs is None:
         return settings
-    return replace(settings, epochs=min(settings.epochs, settings.target_epochs))
+    return updated(settings, epochs=min(settings.epochs, settings.target_epochs))
 
 
 def describe_space_file(file: SweepFile, task: AnySweepable) -> SpaceFile:
@@ -170,7 +138,7 @@ def describe_space_file(file: SweepFile, task: AnySweepable) -> SpaceFile:
         path=file.path.resolve(),
         domains=file.domains(task.all_knobs),
         baseline=file.baseline(task.all_knobs),
-        epochs=file.value("epochs", files.parse_epochs),
+        epochs=file.option(EPOCHS),
     )
 
 
@@ -215,7 +183,3 @@ def _named_weights(options: tuple[str, ...]) -> dict[str, Path]:
             raise BadInputError(f"--weights {option}: give each backbone one file: BACKBONE=FILE.")
         named[backbone] = Path(file).expanduser()
     return named
-
-
-def _first(*values: T | None, default: T) -> T:
-    return next((value for value in values if value is not None), default)

@@ -16,7 +16,7 @@ from sweeper.training.sweepable import AnySweepable
 from sweeper.training.task import Task
 from sweeper.workload.settings import Settings
 
-_SURVEY_SIZE = 4096
+_SAMPLE_SIZE = 4096
 _LARGEST_GRID = 200_000  # Optuna lists the whole grid for each point
 
 
@@ -107,7 +107,7 @@ def workable_configurations(
 ) -> list[KnobValues]:
     """Those points of a survey of the space whose values go together."""
     workable, complaint = [], None
-    for drawn in space.profile(_SURVEY_SIZE, random.Random(0)):
+    for drawn in space.profile(_SAMPLE_SIZE, random.Random(0)):
         try:
             task.canonicalise(data, drawn)
         except BadInputError as error:

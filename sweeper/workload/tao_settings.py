@@ -1,10 +1,10 @@
 """`--spec`: a TAO spec as the baseline, the data and the default space of one of our tasks."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
 from sweeper.config.data_options import OptionValues
 from sweeper.config.knobs import KnobValues, format_knobs
 from sweeper.config.space import Domain
@@ -53,7 +53,7 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
         f"From {path.name} ({spec.network.name}): {format_knobs(baseline)}",
         f"Not modelled: {'; '.join(equivalent_config.not_modelled(spec))}.",
     )
-    return replace(
+    return updated(
         settings,
         data=found.root,
         data_options=options | settings.data_options,
