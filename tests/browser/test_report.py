@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from sweeper.base.units import format_duration
 from sweeper.report.files import result_files
 from sweeper.report.full_run import full_run
-from sweeper.report.recommendation import default_pick
+from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 from tests.browser.conftest import LAPTOP

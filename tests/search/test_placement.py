@@ -3,9 +3,9 @@
 import pytest
 
 from sweeper.config.knobs import identity
-from sweeper.report import summary
 from sweeper.report.notices import notices
-from sweeper.report.recommendation import default_recommendation, format_epoch_time
+from sweeper.report.recommendation import default_recommendation
+from sweeper.report.timing import cost_columns, format_epoch_time
 from sweeper.state import events
 from sweeper.state.front import PickCriteria, front_of, pick_from, points_of
 from sweeper.state.sweep import SweepState
@@ -50,7 +50,8 @@ def test_the_widest_is_fastest_and_the_narrowest_cheapest():
     assert pick_from(points, PickCriteria()).trial.ranks == 8
     assert pick_from(points, PickCriteria(by="gpu_seconds")).trial.ranks == 1
     assert "costs 1.2× as much as one of trial 0" in " ".join(default_recommendation(state).reasons)
-    assert [row.costs for row in summary.trial_rows(state, state.trials)] == [("64",), ("78.8",)]
+    (cost,) = cost_columns(state).values()
+    assert [cost(trial) for trial in state.trials] == ["64", "78.8"]
 
 
 def test_a_time_from_unlike_hardware_is_marked_until_the_usual_kind_has_timed_it():

@@ -2,9 +2,9 @@ import statistics
 
 import pytest
 
-from sweeper.report.recommendation import default_pick, recommend
+from sweeper.report.recommendation import recommend
 from sweeper.state import events
-from sweeper.state.front import PickCriteria, front_of, points_of
+from sweeper.state.front import PickCriteria, default_pick, front_of, points_of
 from tests.support.simulation import Simulation, Truth, hardware
 
 SPACE = "{size: [1, 2, 4], lr: {low: 1e-3, high: 1e-1, log: true}}"

@@ -7,7 +7,6 @@ import pytest
 from sweeper.base.record import updated
 from sweeper.config.space import Choice
 from sweeper.config.spec import Limits
-from sweeper.report.recommendation import default_pick
 from sweeper.search.job_request import JobRequest
 from sweeper.search.searcher import Searcher
 from sweeper.search.surrogate.acquisition import Prospects, Staircase, Target, Work, gain_rates
@@ -15,7 +14,7 @@ from sweeper.search.surrogate.features import Encoder
 from sweeper.search.surrogate.gaussian_process import Normal, squared_distances
 from sweeper.search.surrogate.observations import scored_curve
 from sweeper.state import events
-from sweeper.state.front import front_of, points_of
+from sweeper.state.front import default_pick, front_of, points_of
 from tests.support.simulation import Simulation, Truth, usual_truth
 
 EPOCHS = 8
