@@ -37,7 +37,7 @@ def report(epoch: SupportsFloat, metric: SupportsFloat | None = None, **figures:
         raise ValueError(f"report(): epoch must be a whole number, counted from 1, not {epoch!r}.")
     line: dict[str, float] = {"epoch": int(number)}
     if _training:  # of loaders that ran side by side, the one that ran throughout
-        line.update(max(_training.values(), key=lambda it: it.time_s).figures())
+        line.update(max(_training.values(), key=lambda it: it.time_s).totals())
     if _validation:
         line["val_time_s"] = round(sum(it.time_s for it in _validation.values()), 6)
     _training.clear()
@@ -95,7 +95,7 @@ class _Pass:
             steps = {} if self.steps is None else {"steps": self.steps}
             _print({"step": self.step, **steps, "data_wait_s": round(self.wait_s, 6)})
 
-    def figures(self) -> dict[str, float]:
+    def totals(self) -> dict[str, float]:
         samples = {"samples": self.samples} if self.samples else {}
         times_s = {"epoch_time_s": round(self.time_s, 6), "data_wait_s": round(self.wait_s, 6)}
         return {**times_s, **samples}
@@ -107,6 +107,8 @@ _validation: dict[int, _Pass] = {}
 
 
 class _TimedLoader(Generic[T]):
+    """A loader that times each pass over it, and otherwise stands in for the one it wraps."""
+
     def __init__(self, loader: Iterable[T], is_validation: bool) -> None:
         self._loader, self._is_validation = loader, is_validation
 
@@ -153,7 +155,7 @@ def _length(sized: Any) -> int | None:
 
 
 def _samples_in(loader: Any, steps: int) -> int | None:
-    """Over all ranks. Known only for a loader like PyTorch's, since a batch may be anything."""
+    """The samples that all ranks have seen. Known only for a loader like PyTorch's."""
     size, sampler = getattr(loader, "batch_size", None), getattr(loader, "sampler", None)
     if not isinstance(size, int) or (most := _length(sampler)) is None:
         return None

@@ -100,7 +100,7 @@ class SweeperCallback(_Callback):
                 self._metric,
                 loss=self._mean_loss(),
                 val_time_s=round(self._val_time_s, 6) or None,
-                **clock.figures(),
+                **clock.totals(),
             )
 
     def _logged_metric(self, trainer: Any) -> float | None:
@@ -131,7 +131,7 @@ class SweeperCallback(_Callback):
 
 
 def _batch_size(batch: Any) -> int | None:
-    """Of the first tensor in it. A list of images, as detectors take, counts as one batch."""
+    """The length of a batch's first tensor. A list of images, as detectors take, is one batch."""
     if isinstance(batch, dict):
         batch = list(batch.values())
     if isinstance(batch, (list, tuple)) and batch:

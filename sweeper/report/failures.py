@@ -20,13 +20,15 @@ _COINCIDENCE = 0.05
 
 @dataclass(frozen=True)
 class FailureGroup:
+    """Trials that failed in the same way."""
+
     heading: str
     trials: list[Trial]
     clues: list[str]  # what they have in common, and few other trials have
 
 
 def failure_groups(state: SweepState) -> list[FailureGroup]:
-    """The largest first. Only a crash can have causes of different kinds."""
+    """Groups failed trials by status, and crashes also by their error. The largest is first."""
     groups: dict[tuple[str, str], list[Trial]] = {}
     for trial in (it for it in state.trials if it.has_failed):
         kind = fingerprint(trial.cause) if trial.status == "crashed" else ""
@@ -41,7 +43,7 @@ def failure_groups(state: SweepState) -> list[FailureGroup]:
 def _clues(state: SweepState, failed: list[Trial], sound: list[Trial]) -> list[str]:
     found = []
     for name in state.spec.open_knobs if sound else ():
-        values, others = ([trial.knobs[name] for trial in it] for it in (failed, sound))
+        values, others = ([trial.knobs[name] for trial in group] for group in (failed, sound))
         matches = {}
         if len(set(values)) == 1:
             matches[f"{name}={format_value(values[0])}"] = others.count(values[0])

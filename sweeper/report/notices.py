@@ -8,16 +8,11 @@ from sweeper.state.sweep import SweepState
 
 
 def notices(state: SweepState) -> list[str]:
-    """What must be known to read any figure of this sweep."""
-    warning = too_few_trials(state) if state.ended else None  # else it came with the plan
-    found = (
-        _wrong_way(state),
-        _percentages(state),
-        _unlike_slots(state),
-        _lost_nodes(state),
-        _early_stops(state),
-        warning,
-    )
+    """The warnings that a reader needs before trusting any number of this sweep."""
+    checks = _wrong_way, _percentages, _unlike_slots, _lost_nodes, _early_stops
+    found = [check(state) for check in checks]
+    if state.ended:  # until then, it came with the plan
+        found.append(too_few_trials(state))
     demo = [DEMO_NOTICE] if state.spec.is_demo else []
     return [*demo, *state.spec.notes, *state.spec.data.problems, *filter(None, found)]
 
@@ -41,18 +36,13 @@ def _wrong_way(state: SweepState) -> str | None:
 def _percentages(state: SweepState) -> str | None:
     best = max((trial.metric or 0 for trial in state.trials), default=0)
     spec = state.spec
-    if (
-        spec.command
-        and spec.goal == "maximize"
-        and 1 < best <= 100
-        and state.within == DEFAULT_WITHIN
-    ):
-        return (
-            f"If {spec.metric_name} is a percentage, the pick's margin of {spec.within} is a "
-            "hundred times too fine. Add `percent: true` under `results`, or use "
-            "`recommend --within 1`."
-        )
-    return None
+    may_be_percent = spec.command and spec.goal == "maximize" and 1 < best <= 100
+    if not may_be_percent or state.within != DEFAULT_WITHIN:
+        return None
+    return (
+        f"If {spec.metric_name} is a percentage, the pick's margin of {spec.within} is a hundred "
+        "times too fine. Add `percent: true` under `results`, or use `recommend --within 1`."
+    )
 
 
 def _early_stops(state: SweepState) -> str | None:

@@ -15,7 +15,7 @@ _PATIENCE_S = 120
 
 
 class CleanupGuard:
-    """It leaves our process tree, so that nothing which ends that tree ends it too."""
+    """Starts that process outside our process tree, so that killing the tree spares it."""
 
     def __init__(self, invocation: Invocation, log: Path) -> None:
         self._process = subprocess.Popen(
@@ -35,7 +35,7 @@ class CleanupGuard:
 
 
 def clean_up(invocation: Invocation) -> str:
-    """What to say in the log."""
+    """Runs a command's `cleanup`, and returns a line about it for the log."""
     arguments = invocation.filled(invocation.command.cleanup)
     try:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""From the figures that a program reports, in whatever order, to whole epochs."""
+"""Puts the values that a program reports, in whatever order, together into epochs."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,12 +11,14 @@ _ECHO_S = 0.25  # within which ranks repeat each other
 
 @dataclass
 class SeenEpoch:
+    """What a program has reported about one epoch so far."""
+
     number: int  # from 1
     ended_at: float
     values: dict[str, float] = field(default_factory=dict)
     others: dict[str, float] = field(default_factory=dict)
     is_own: bool = False  # its metric is from a `sweeper:` line
-    is_from_bar: bool = False  # or from another running figure, which a later one replaces
+    is_from_bar: bool = False  # or from another running value, which a later one replaces
     batch: tuple[int, int] | None = None  # of the validation pass that its metric is from
     is_closed: bool = False
 
@@ -27,9 +29,9 @@ class SeenEpoch:
 
 
 class EpochLog:
-    """An epoch closes once all its figures are there, or when a later one is named.
+    """The epochs of one run. One closes once all its values are there, or a later one is named.
 
-    Until then the latest figure stands, since a progress bar begins with those of the epoch before.
+    Until then the latest value stands, since a progress bar begins with those of the epoch before.
     """
 
     def __init__(
@@ -47,54 +49,59 @@ class EpochLog:
         self.has_rival_metrics = False
         self.epochs: list[SeenEpoch] = []
 
-    def add(self, figures: Metrics, now: float) -> None:
-        values = dict(figures.values)
+    def add(self, metrics: Metrics, now: float) -> None:
+        """Puts one line's or row's values into the epoch that they belong to."""
+        values = dict(metrics.values)
         if values.get("epoch_time_s", 1) <= 0:
             del values["epoch_time_s"]
-        if (epoch := self._epoch_of(figures, now)) is None:
+        if (epoch := self._epoch_of(metrics, now)) is None:
             return
         # Without numbers each metric is an epoch, and a counter beside it counts those.
-        is_partial = figures.is_partial and self.is_numbered
+        is_partial = metrics.is_partial and self.is_numbered
         if "metric" in values and epoch.batch and "epoch" not in values:
-            (before, total), (done, of) = epoch.batch, figures.batch or (0, 0)
+            (before, total), (done, of) = epoch.batch, metrics.batch or (0, 0)
             is_partial = done < total
             if of != total or done <= before:  # another pass, such as a test
                 self.has_rival_metrics |= values.pop("metric") != epoch.metric
                 epoch.batch, epoch.is_from_bar, epoch.is_closed = None, False, True
         if "metric" in values and epoch.metric is not None and not epoch.is_from_bar:
-            is_late = epoch.is_closed and figures.source == "pattern" and "epoch" not in values
+            is_late = epoch.is_closed and metrics.source == "pattern" and "epoch" not in values
             self.has_rival_metrics |= is_late and values["metric"] != epoch.metric
             if is_late or not math.isfinite(values["metric"]):  # such as that of a test pass
                 del values["metric"]
         if "metric" in values:
-            epoch.batch = figures.batch if is_partial and not figures.is_redrawn else None
-            epoch.is_from_bar = figures.is_redrawn or is_partial
+            epoch.batch = metrics.batch if is_partial and not metrics.is_redrawn else None
+            epoch.is_from_bar = metrics.is_redrawn or is_partial
         if not epoch.is_closed:
             epoch.ended_at = now
         epoch.values |= values
-        epoch.others |= figures.others
-        epoch.is_own |= figures.source == "line" and "metric" in values
-        epoch.is_closed |= self._is_whole(epoch, figures) and not is_partial
+        epoch.others |= metrics.others
+        epoch.is_own |= metrics.source == "line" and "metric" in values
+        epoch.is_closed |= self._is_whole(epoch, metrics) and not is_partial
+
+    @property
+    def closed(self) -> list[SeenEpoch]:
+        return [epoch for epoch in self.epochs if epoch.is_closed]
 
     @property
     def awaits_first_epoch(self) -> bool:
-        """Bars before that are of something else, such as a scan of the data."""
+        """Whether bars are still of something else than training, such as a scan of the data."""
         return "epoch" in self._named and not self.epochs
 
     def close(self, now: float) -> None:
-        """The latest epoch, since the next has begun or the program has ended."""
+        """Closes the latest epoch, since the next has begun or the program has ended."""
         if self.epochs and not (latest := self.epochs[-1]).is_closed:
             latest.is_closed = True
             if self._has_headings and set(latest.values) == {"epoch"}:
                 latest.ended_at = now
 
-    def _epoch_of(self, figures: Metrics, now: float) -> SeenEpoch | None:
-        latest, values = self.epochs[-1] if self.epochs else None, figures.values
+    def _epoch_of(self, metrics: Metrics, now: float) -> SeenEpoch | None:
+        latest, values = self.epochs[-1] if self.epochs else None, metrics.values
         if "epoch" in values:
             self.is_numbered = True
             if self.first_epoch is None:
-                self.first_epoch = int(figures.is_fractional or values["epoch"] >= 1)
-            elif self._may_recount and figures.is_fractional and len(self.epochs) == 1:
+                self.first_epoch = int(metrics.is_fractional or values["epoch"] >= 1)
+            elif self._may_recount and metrics.is_fractional and len(self.epochs) == 1:
                 self.first_epoch = 1  # so its 0.0 was the start of training
             number = math.ceil(values["epoch"]) + 1 - self.first_epoch
             if latest and number <= latest.number:
@@ -102,12 +109,13 @@ class EpochLog:
             return self._begin(number, now) if number > 0 else None
         if self.is_numbered:
             return None if "step" in values and latest and latest.is_closed else latest
-        if not {"metric", "epoch_time_s"} & set(values) and (
-            figures.source != "line" or "step" in values
-        ):
+        is_result = metrics.source == "line" and "step" not in values
+        if not (is_result or "metric" in values or "epoch_time_s" in values):
             return None if latest is None or latest.is_closed else latest
-        if latest and (not latest.is_closed or self._is_echo(latest, figures, now)):
-            return latest
+        if latest:
+            is_echo = all(latest.values.get(name) == value for name, value in values.items())
+            if not latest.is_closed or (is_echo and now - latest.ended_at < _ECHO_S):
+                return latest
         return self._begin((latest.number if latest else self._done) + 1, now)
 
     def _begin(self, number: int, now: float) -> SeenEpoch:
@@ -115,19 +123,12 @@ class EpochLog:
         self.epochs.append(SeenEpoch(number, now))
         return self.epochs[-1]
 
-    def _is_whole(self, epoch: SeenEpoch, figures: Metrics) -> bool:
-        values = figures.values
-        if figures.source == "line":
+    def _is_whole(self, epoch: SeenEpoch, metrics: Metrics) -> bool:
+        values = metrics.values
+        if metrics.source == "line":
             return "metric" in values or not ("step" in values or self._named)
         wanted = self._named & {"metric", "epoch_time_s"}
-        wanted |= {"metric"} if self._has_metric and figures.source == "file" else set()
-        has_all = wanted <= set(epoch.values) and (
-            "metric" not in wanted or epoch.metric is not None
-        )
-        is_bar = figures.is_redrawn or (figures.source == "pattern" and "step" in values)
+        wanted |= {"metric"} if self._has_metric and metrics.source == "file" else set()
+        has_all = wanted <= epoch.values.keys() - ({"metric"} if epoch.metric is None else set())
+        is_bar = metrics.is_redrawn or (metrics.source == "pattern" and "step" in values)
         return bool(wanted) and has_all and not is_bar
-
-    @staticmethod
-    def _is_echo(latest: SeenEpoch, figures: Metrics, now: float) -> bool:
-        is_same = all(latest.values.get(name) == it for name, it in figures.values.items())
-        return is_same and now - latest.ended_at < _ECHO_S

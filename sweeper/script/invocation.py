@@ -1,10 +1,11 @@
-"""One run of a command, with every placeholder filled in."""
+"""Fills in a command's placeholders, to run it or to show it."""
 
 import os
 import re
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,8 @@ NO_STEP_LIMIT = 10**9  # which means the same to `step >= max_steps` and to any 
 
 @dataclass(frozen=True)
 class Invocation:
+    """A command, with the values that its placeholders take in one run."""
+
     command: Command
     knobs: KnobValues
     trial_dir: Path
@@ -64,6 +67,7 @@ class Invocation:
         }
 
     def make_folder(self) -> None:
+        """Makes the trial's folder, with its filled-in config file."""
         self.trial_dir.mkdir(parents=True, exist_ok=True)
         if self.config:
             if holds_secrets(self.command):
@@ -74,36 +78,39 @@ class Invocation:
         found = self.trial_dir.glob(self.command.checkpoint or "checkpoint")
         return max(found, key=changed_at, default=None)
 
+    def container_id(self) -> str:
+        """The id of the container that the command has started; empty if there is none."""
+        with suppress(OSError):
+            return self.cid_file.read_text(errors="replace").strip()
+        return ""
+
     def values(self) -> KnobValues:
-        name = self.command.checkpoint
-        return (
-            self.knobs
-            | self._secrets(not self.is_shown)
-            | {
-                "epochs": self.epochs,
-                "stop_epoch": self.stop_epoch or self.epochs,
-                "seed": self.seed,
-                "python": sys.executable,
-                "trial_dir": str(self.trial_dir),
-                "config": str(self.config),
-                "port": self.port,
-                "data_dir": str(self.data_dir),
-                "data_fraction": self.data_fraction,
-                "max_steps": self.max_steps,
-                "checkpoint": str(self.trial_dir / (name or "checkpoint")),
-                "resume": str(self.latest_checkpoint() or ""),
-                "gpu_ids": ",".join(gpu.visible_as for gpu in self.gpus),
-                "gpu_uuids": ",".join(gpu.uuid for gpu in self.gpus),
-                "core_ids": ",".join(map(str, self.cores)),
-                "threads": len(self.cores),
-                "max_ram_bytes": self.max_ram_bytes,
-                "cid_file": str(self.cid_file),
-                "container_id": container_id_in(self.cid_file) or "",
-            }
-        )
+        """The value of every placeholder, by name."""
+        reserved: KnobValues = {
+            "epochs": self.epochs,
+            "stop_epoch": self.stop_epoch or self.epochs,
+            "seed": self.seed,
+            "python": sys.executable,
+            "trial_dir": str(self.trial_dir),
+            "config": str(self.config),
+            "port": self.port,
+            "data_dir": str(self.data_dir),
+            "data_fraction": self.data_fraction,
+            "max_steps": self.max_steps,
+            "checkpoint": str(self.trial_dir / (self.command.checkpoint or "checkpoint")),
+            "resume": str(self.latest_checkpoint() or ""),
+            "gpu_ids": ",".join(gpu.visible_as for gpu in self.gpus),
+            "gpu_uuids": ",".join(gpu.uuid for gpu in self.gpus),
+            "core_ids": ",".join(map(str, self.cores)),
+            "threads": len(self.cores),
+            "max_ram_bytes": self.max_ram_bytes,
+            "cid_file": str(self.cid_file),
+            "container_id": self.container_id(),
+        }
+        return self.knobs | self._secrets(not self.is_shown) | reserved
 
     def filled(self, arguments: Sequence[str]) -> list[str]:
-        """An argument that is only a knob is left out if that is empty, as a flag must be."""
+        """Fills in arguments. One that is only an empty knob is left out, as a flag must be."""
         values, absent = self.values(), {f"{{{n}}}" for n, it in self.knobs.items() if it == ""}
         return [fill(argument, values) for argument in arguments if argument not in absent]
 
@@ -111,24 +118,20 @@ class Invocation:
         return {name: fill(text, self.values()) for name, text in self.command.env.items()}
 
     def environment(self) -> dict[str, str]:
-        """The user's, without what Ray has added, since the program may start a Ray of its own."""
+        """The program's variables. Ray's are left out, since it may start a Ray of its own."""
         inherited = {n: it for n, it in os.environ.items() if not n.startswith(("RAY_", "TUNE_"))}
-        ranks = ranks_of(self.knobs)
-        return (
-            inherited
-            | {
-                "CUDA_VISIBLE_DEVICES": ",".join(gpu.visible_as for gpu in self.gpus),
-                "OMP_NUM_THREADS": str(max(1, len(self.cores) // ranks)),
-                "PYTHONUNBUFFERED": "1",
-                "PYTHONFAULTHANDLER": "1",  # for the stacks of a hang
-                "TERM": "xterm",  # or Rich, and so Lightning, would draw only a bar's last state
-                "PWD": str(self.command.folder),
-            }
-            | self.own_environment()
-        )
+        ours = {
+            "CUDA_VISIBLE_DEVICES": ",".join(gpu.visible_as for gpu in self.gpus),
+            "OMP_NUM_THREADS": str(max(1, len(self.cores) // ranks_of(self.knobs))),
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONFAULTHANDLER": "1",  # for the stacks of a hang
+            "TERM": "xterm",  # or Rich, and so Lightning, would draw only a bar's last state
+            "PWD": str(self.command.folder),
+        }
+        return inherited | ours | self.own_environment()
 
     def shell_lines(self) -> list[str]:
-        """The same run, to be typed."""
+        """The same run, as lines to type into a shell."""
         command, variables = self.command, self.own_environment()
         prefix = "".join(f"{name}={self._quoted(value)} " for name, value in variables.items())
         lines = [f"cd {shlex.quote(str(command.folder))}"]
@@ -141,7 +144,7 @@ class Invocation:
         return lines
 
     def _quoted(self, word: str) -> str:
-        """For a shell, which is to fill in the secrets, and to stop if one is not set."""
+        """Quotes for a shell, which is to fill in the secrets, and to stop if one is not set."""
         if not (variables := "|".join(secret_variables(self.command))):
             return shlex.quote(word)
         parts = re.split(rf"\$\{{({variables})\}}", word)
@@ -152,15 +155,8 @@ class Invocation:
         return "".join(quoted) or "''"
 
 
-def container_id_in(cid_file: Path) -> str | None:
-    try:
-        return cid_file.read_text(errors="replace").strip() or None
-    except OSError:
-        return None
-
-
 def changed_at(path: Path) -> float:
-    """For a folder, when anything in it last changed."""
+    """When a file, or anything in a folder, last changed."""
     try:
         return max(it.stat().st_mtime for it in (path, *path.rglob("*")))
     except OSError:

@@ -1,4 +1,4 @@
-"""A program's output as lines, whatever it draws, and a log of bounded size."""
+"""Splits a program's terminal output into lines, and keeps a log of bounded size."""
 
 import codecs
 import re
@@ -17,18 +17,22 @@ _REDRAW_INTERVAL_S = 30.0
 
 
 @dataclass(frozen=True)
-class Line:
+class OutputLine:
+    """A line of output, without escape sequences."""
+
     text: str
-    is_redrawn: bool = False  # as a progress bar is, whose figures may still be the last epoch's
+    is_redrawn: bool = False  # as a progress bar is, whose metrics may still be the last epoch's
 
 
 class LineSplitter:
+    """Cuts chunks of bytes into lines, at line feeds and wherever a progress bar is redrawn."""
+
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished, self._follows_return = "", False
 
-    def split(self, chunk: bytes) -> Iterator[Line]:
-        """An empty chunk ends the output."""
+    def split(self, chunk: bytes) -> Iterator[OutputLine]:
+        """The lines that this chunk completes. An empty chunk ends the output."""
         text = self._unfinished + self._decoder.decode(chunk, final=not chunk)
         whole = text.rstrip("\r") if chunk else text + "\n"  # a line feed may follow a return
         *parts, rest = _BREAK.split(whole)
@@ -36,19 +40,19 @@ class LineSplitter:
         for part, ending in zip(parts[::2], parts[1::2], strict=True):
             is_return = not ending.endswith("\n")
             if clean := _ESCAPE.sub("", _shortened(part)).rstrip():
-                yield Line(clean, is_return or self._follows_return)
+                yield OutputLine(clean, is_return or self._follows_return)
             self._follows_return = is_return
 
 
 class Transcript:
-    """Keeps the start and the end of a flood, and a progress bar's state now and then."""
+    """Writes output to a log: the start and end of a flood, and a bar's state now and then."""
 
     def __init__(self, log: TextIO, secrets: Collection[str] = ()) -> None:
         self._log, self._secrets, self._room = log, secrets, _HEAD_CHARACTERS
         self._drawn_at, self._bar, self._left_out = float("-inf"), "", 0
         self.tail = deque[str](maxlen=_TAIL_LINES)
 
-    def add(self, line: Line, now: float) -> None:
+    def add(self, line: OutputLine, now: float) -> None:
         if line.is_redrawn and now - self._drawn_at < _REDRAW_INTERVAL_S:
             self._bar = line.text
             return

@@ -1,4 +1,4 @@
-"""What one line of output, or one row of a file, says about a training."""
+"""Reads the epoch, metric, loss and times from one line of output or one row of a file."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from typing import Any, Literal
 from sweeper.base.errors import BadInputError
 from sweeper.base.units import parse_duration
 from sweeper.config.command import FIELDS, ResultSource
-from sweeper.script.lines import Line
+from sweeper.script.lines import OutputLine
 
 _OWN = re.compile(r"(?<![A-Za-z])sweeper: *(?=\{)")
 _CLOCK = re.compile(r"(?:(\d+) days?, *)?(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
@@ -25,14 +25,19 @@ _UNIT = r" ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)(?![a-z/])"
 _AFTER_A_TIME = re.compile(rf"(:\d\d){{1,2}}(\.\d+)?|[eE][-+]\d+|{_UNIT}( ?\d\d?(\.\d+)?{_UNIT})*")
 
 
+Source = Literal["line", "pattern", "file"]  # a `sweeper:` line, a user's pattern, a result file
+
+
 class UnreadableMetricError(Exception):
-    """Something was found where a figure should be, and is none. The message says what."""
+    """Something other than a number was found where one should be. The message says what."""
 
 
 @dataclass(frozen=True)
 class Metrics:
+    """The values that one line or row holds."""
+
     values: dict[str, float]  # by the names in FIELDS
-    source: Literal["line", "pattern", "file"]
+    source: Source
     is_redrawn: bool = False
     is_partial: bool = False  # its metric is of a step or a batch, so a later one replaces it
     batch: tuple[int, int] | None = None  # its line's counter: how many of how many
@@ -41,36 +46,33 @@ class Metrics:
 
 
 class MetricsReader:
+    """Finds values as a sweep file's `results` says, and in `sweeper:` lines."""
+
     def __init__(self, results: ResultSource, metric_name: str = "metric") -> None:
         self._results, self._metric_name = results, metric_name
         self._patterns = [re.compile(pattern) for pattern in results.patterns]
         self._unmatched = {it: re.compile(it.pattern, re.IGNORECASE) for it in self._patterns}
         self.has_near_miss = False  # a line that a pattern misses only by its case
 
-    def of_line(self, line: Line) -> Iterator[Metrics]:
+    def of_line(self, line: OutputLine) -> Iterator[Metrics]:
         if "sweeper:" in line.text and (own := list(self._own(line.text))):
             yield from own
             return
         found: dict[str, str] = {}
         for pattern in self._patterns:
             if match := pattern.search(line.text) or _search_for_nan(pattern, line.text):
-                found |= {
-                    name: _whole_number(match, name)
-                    for name, text in match.groupdict().items()
-                    if text
-                }
+                found |= {it: _whole_number(match, it) for it in pattern.groupindex if match[it]}
                 self._unmatched.pop(pattern, None)
             elif pattern in self._unmatched and self._unmatched[pattern].search(line.text):
                 self.has_near_miss = True
         if found:
-            figures = self._figures(found, "pattern", line.is_redrawn)
-            counter = None if "epoch" in found else _COUNTER.search(line.text)
-            if counter:
+            metrics = replace(self._metrics(found, "pattern"), is_redrawn=line.is_redrawn)
+            if "epoch" not in found and (counter := _COUNTER.search(line.text)):
                 done, total = int(counter[2]), int(counter[3])
                 # Without brackets, `9850/10000` is more likely a count of hits than of batches.
                 is_running = done < total and bool(counter[1] or done <= 1)
-                figures = replace(figures, batch=(done, total), is_partial=is_running)
-            yield figures
+                metrics = replace(metrics, batch=(done, total), is_partial=is_running)
+            yield metrics
 
     def of_row(self, row: Mapping[str, Any]) -> Metrics | None:
         found = {}
@@ -81,7 +83,7 @@ class MetricsReader:
                 found[name] = next((it for it in given if str(it).lower() != "nan"), given[0])
         if not found:
             return None
-        return replace(self._figures(found, "file"), is_partial=self._is_a_steps_loss(found))
+        return replace(self._metrics(found, "file"), is_partial=self._is_a_steps_loss(found))
 
     def _is_a_steps_loss(self, found: Mapping[str, Any]) -> bool:
         return self._metric_name == "loss" and "step" in found
@@ -102,21 +104,16 @@ class MetricsReader:
             known = {name: it for name, it in found.items() if name in FIELDS and it is not None}
             numbers = [(name, it) for name, it in found.items() if type(it) in (int, float)]
             others = [it for it in numbers if it[0] not in FIELDS and math.isfinite(it[1])]
-            figures = self._figures(known, "line")
-            figures.others.update((name[:60], it) for name, it in others[:_MOST_OTHERS])
-            yield replace(figures, is_partial=is_partial)
+            metrics = self._metrics(known, "line")
+            metrics.others.update((name[:60], it) for name, it in others[:_MOST_OTHERS])
+            yield replace(metrics, is_partial=is_partial)
 
-    def _figures(
-        self,
-        found: Mapping[str, Any],
-        source: Literal["line", "pattern", "file"],
-        is_redrawn: bool = False,
-    ) -> Metrics:
+    def _metrics(self, found: Mapping[str, Any], source: Source) -> Metrics:
         values = {name: self._number(name, str(it).strip()) for name, it in found.items()}
         # Only a metric or a loss means something by being no number.
         values = {n: it for n, it in values.items() if math.isfinite(it) or n in ("metric", "loss")}
         is_fractional = not values.get("epoch", 0.0).is_integer()
-        return Metrics(values, source, is_redrawn, is_fractional=is_fractional)
+        return Metrics(values, source, is_fractional=is_fractional)
 
     def _number(self, name: str, written: str) -> float:
         text = match[1] if (match := _WRAPPED.fullmatch(written)) else written
@@ -133,6 +130,7 @@ class MetricsReader:
 
 
 def seconds_of(text: str) -> float:
+    """Parses a duration as programs print it: `83.5`, `450ms`, `01:23`, `2m3s`."""
     if match := _CLOCK.fullmatch(text):
         parts = zip(match.groups(), (86400, 3600, 60, 1), strict=True)
         return sum(float(part or 0) * unit for part, unit in parts)
@@ -143,14 +141,14 @@ def seconds_of(text: str) -> float:
 
 
 def _search_for_nan(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
-    """A pattern of digits must still find a metric that has diverged. So many are no float."""
+    """Lets a pattern of digits find a metric that has diverged: 400 nines parse as inf."""
     if "metric" not in pattern.groupindex or not ("nan" in (low := text.lower()) or "inf" in low):
         return None
     return pattern.search(_NO_NUMBER.sub("9" * 400 + ".9", text))
 
 
 def _whole_number(match: re.Match[str], name: str) -> str:
-    """With what a pattern of digits and points leaves behind, and would change the figure."""
+    """A group's text, with the `%`, exponent or unit that a pattern of digits left behind."""
     rest = _AFTER_A_TIME if name.endswith(_TIMES) else _AFTER_A_METRIC if name == "metric" else None
     left = rest.match(match.string, match.end(name)) if rest and match[name][-1].isdigit() else None
     return match[name] + (left[0] if left else "")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.command import ResultSource
-from sweeper.script.lines import Line, LineSplitter
+from sweeper.script.lines import LineSplitter, OutputLine
 from sweeper.script.metrics import Metrics, MetricsReader, UnreadableMetricError
 from sweeper.script.result_file import rows_of
 
@@ -36,7 +36,7 @@ _OF_VALIDATION = re.compile(r"(?i)^\W*(?:val|eval|test|infer)|\b(?:val\w*|eval\w
 
 @dataclass(frozen=True)
 class OldLog:
-    """In order, the warm-up among them."""
+    """The times and rates that a log holds, in order and with the warm-up among them."""
 
     epoch_times_s: tuple[float, ...]
     samples_per_s: tuple[float, ...]
@@ -44,13 +44,11 @@ class OldLog:
 
 
 def read_old_log(path: Path, patterns: tuple[str, ...] = ()) -> OldLog:
-    """Without `patterns`, it knows the usual ways of saying these."""
+    """Reads a log, CSV or JSON Lines file. Without `patterns`, it knows the usual wordings."""
     times_s, rates, samples, epoch = dict[int, float](), [], None, None
     try:
-        for figures in _figures(
-            path, ResultSource(patterns=patterns) if patterns else _USUAL, not patterns
-        ):
-            values = figures.values
+        for metrics in _metrics(path, patterns):
+            values = metrics.values
             epoch = math.ceil(values["epoch"]) if "epoch" in values else epoch
             if values.get("epoch_time_s", 0) > 0:  # ranks and bars repeat it, and the last stands
                 times_s[len(times_s) if epoch is None else epoch] = values["epoch_time_s"]
@@ -63,25 +61,25 @@ def read_old_log(path: Path, patterns: tuple[str, ...] = ()) -> OldLog:
     return OldLog(tuple(times_s.values()), tuple(rates), samples)
 
 
-def _figures(path: Path, results: ResultSource, skips_validation: bool) -> Iterator[Metrics]:
-    reader, headings = MetricsReader(results), None
+def _metrics(path: Path, patterns: tuple[str, ...]) -> Iterator[Metrics]:
+    reader, headings = MetricsReader(ResultSource(patterns=patterns) if patterns else _USUAL), None
     for number, line in enumerate(_lines(path)):
         if number == 0 and path.suffix.lower() in (".csv", ".tsv"):
             headings = line.text.encode()
         elif headings or (line.text.startswith("{") and _is_row(line)):
             rows = rows_of(headings or b"{", [line.text.encode()])
             yield from filter(None, map(reader.of_row, rows))
-        elif not (skips_validation and _OF_VALIDATION.search(line.text)):
+        elif patterns or not _OF_VALIDATION.search(line.text):
             yield from reader.of_line(line)
 
 
-def _is_row(line: Line) -> bool:
+def _is_row(line: OutputLine) -> bool:
     with suppress(ValueError):
         return isinstance(json.loads(line.text), dict)
     return False
 
 
-def _lines(path: Path) -> Iterator[Line]:
+def _lines(path: Path) -> Iterator[OutputLine]:
     """A log that was redirected in PowerShell is UTF-16."""
     with path.open("rb") as file:
         encoding = json.detect_encoding(file.read(4))

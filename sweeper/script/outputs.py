@@ -1,4 +1,4 @@
-"""The options by which a command names its output, which trials must not write over."""
+"""Finds the options by which a command names its output, which trials must not write over."""
 
 import os
 import re
@@ -25,6 +25,8 @@ _NO_PATH = re.compile(r"(?i)true|false|none|null|[\d.]*\d|-.*|.*://.*|")
 
 @dataclass(frozen=True)
 class Output:
+    """An argument that names a place to write to."""
+
     at: int  # among the arguments
     option: str
     prefix: str  # of the argument, before the path
@@ -38,7 +40,7 @@ class Output:
 
 
 def fixed_outputs(arguments: Sequence[str], folder: Path) -> Iterator[Output]:
-    """Those that name the same place in every trial."""
+    """The outputs that are the same place in every trial."""
     for at, argument in enumerate(arguments[1:], start=1):
         option, equals, path = argument.partition("=")
         prefix = option + equals
@@ -62,6 +64,7 @@ def _looks_like_a_path(text: str, folder: Path) -> bool:
 
 
 def existing_outputs(arguments: Sequence[str], folder: Path) -> Iterator[Output]:
+    """The fixed outputs that already hold something."""
     for output in fixed_outputs(arguments, folder):
         path = folder / Path(output.path).expanduser()
         if path.is_file() or (path.is_dir() and any(path.iterdir())):
@@ -71,7 +74,7 @@ def existing_outputs(arguments: Sequence[str], folder: Path) -> Iterator[Output]
 def refuse_existing_outputs(
     arguments: Sequence[str], folder: Path, inputs: Collection[str]
 ) -> None:
-    """`inputs` are paths that the user says are only read."""
+    """Refuses a command that would overwrite files. The user says that `inputs` are only read."""
     found = (output for output in existing_outputs(arguments, folder) if output.path not in inputs)
     if output := next(found, None):
         raise BadInputError(

@@ -14,15 +14,15 @@ from pathlib import Path
 
 import psutil
 
-from sweeper.script.lines import Line, LineSplitter
+from sweeper.script.lines import LineSplitter, OutputLine
 from sweeper.system.processes import descendants, kill_all
 
-_COLUMNS = 400  # so that no progress bar cuts its figures off
+_COLUMNS = 400  # so that no progress bar cuts its metrics off
 _QUIET_S, _LAST_WORDS_S = 0.1, 2.0
 
 
-class Program:
-    """It writes to a terminal, since almost any program holds its lines back from a pipe."""
+class TerminalProcess:
+    """A program on a pseudo-terminal, since almost any holds its lines back from a pipe."""
 
     def __init__(self, arguments: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
         self._output, terminal = pty.openpty()
@@ -43,8 +43,8 @@ class Program:
         self._splitter, self._exited_at = LineSplitter(), 0.0
         self.exit_code: int | None = None  # set once all its output has been given
 
-    def read(self, timeout_s: float) -> list[Line] | None:
-        """None if it has written nothing."""
+    def read(self, timeout_s: float) -> list[OutputLine] | None:
+        """The lines that arrive within `timeout_s`; None if it has written nothing."""
         chunk = self._next_chunk(_QUIET_S if self._exited_at else timeout_s)
         lines = list(self._splitter.split(chunk)) if chunk else []
         if self._exited_at and (not chunk or time.monotonic() - self._exited_at > _LAST_WORDS_S):
@@ -56,7 +56,7 @@ class Program:
         return lines if chunk else None
 
     def end(self) -> bool:
-        """False if it lives on, as what `sudo` has started does."""
+        """Kills it and all that it started. False if it lives on, as what `sudo` starts does."""
         if self.exit_code is None:
             kill_all(descendants(psutil.Process()))
             os.close(self._output)

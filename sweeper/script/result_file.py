@@ -9,7 +9,7 @@ from typing import Any
 
 
 class ResultFile:
-    """Gives each row once, and none that was there before."""
+    """Follows the files that match a pattern. It gives each row once, and none from before."""
 
     def __init__(self, folder: Path, pattern: str) -> None:
         self._folder, self._pattern = folder, pattern
@@ -23,6 +23,7 @@ class ResultFile:
         return bool(self._followed)
 
     def new_rows(self, is_last: bool = False) -> Iterator[dict[str, Any]]:
+        """The rows written since the last call. With `is_last`, also one without its line feed."""
         for path in sorted(self._folder.glob(self._pattern)):
             with suppress(OSError):
                 for row in self._followed.setdefault(path, _Followed(path)).new_rows(is_last):
@@ -31,6 +32,8 @@ class ResultFile:
 
 
 class _Followed:
+    """How far one file has been read."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._first_line = path, b""
         self._offset = self._lines_given = 0
@@ -43,7 +46,7 @@ class _Followed:
             if first_line != self._first_line or self._path.stat().st_size < self._offset:
                 # A logger that gains a column writes all rows again; anything else is a new file.
                 is_wider = len(first_line) > len(self._first_line) and not _is_json(first_line)
-                self._lines_given = skipped = self._lines_given * is_wider
+                self._lines_given = skipped = self._lines_given if is_wider else 0
                 self._offset, self._first_line = 0, first_line
             file.seek(self._offset)
             lines = file.readlines()
@@ -54,12 +57,12 @@ class _Followed:
             return
         is_at_start, self._offset = not self._offset, self._offset + sum(map(len, lines))
         self._lines_given += len(lines) - skipped
-        yield from rows_of(
-            first_line, lines[skipped or (is_at_start and not _is_json(first_line)) :]
-        )
+        headings = 1 if is_at_start and not _is_json(first_line) else 0
+        yield from rows_of(first_line, lines[skipped or headings :])
 
 
 def rows_of(first_line: bytes, lines: list[bytes]) -> Iterator[dict[str, Any]]:
+    """Parses lines as JSON objects or as CSV rows, whichever the file's first line shows."""
     texts = [line.decode("utf-8-sig", "replace").strip() for line in (first_line, *lines)]
     if _is_json(first_line):
         for text in texts[1:]:
@@ -69,9 +72,8 @@ def rows_of(first_line: bytes, lines: list[bytes]) -> Iterator[dict[str, Any]]:
         return
     delimiter = max(",;\t", key=texts[0].count)
     with suppress(csv.Error):
-        headings, *rows = (
-            [it.strip() for it in row] for row in csv.reader(texts, delimiter=delimiter)
-        )
+        table = csv.reader(texts, delimiter=delimiter)
+        headings, *rows = ([cell.strip() for cell in row] for row in table)
         yield from (dict(zip(headings, row, strict=False)) for row in rows if row != headings)
 
 

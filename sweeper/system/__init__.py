@@ -1,1 +1,1 @@
-"""What the machine has and what a job uses: cores, host RAM, GPUs and processes."""
+"""What the machine has and what a program uses: cores, host RAM, GPUs and processes."""

@@ -25,7 +25,7 @@ def usable_cores(cgroup: Cgroup | None = None) -> list[int]:
 
 
 def share_out(cores: Sequence[int], slots: int) -> tuple[tuple[int, ...], ...]:
-    """Equal shares, so that times compare. Slots overlap only if they outnumber the cores."""
+    """Divides cores equally, so that times compare. Slots overlap only if they outnumber them."""
     each = max(1, len(cores) // slots)
     return tuple(
         tuple(cores[(slot * each + offset) % len(cores)] for offset in range(each))
@@ -34,7 +34,7 @@ def share_out(cores: Sequence[int], slots: int) -> tuple[tuple[int, ...], ...]:
 
 
 def cpu_name(cpuinfo: Path = _CPUINFO) -> str:
-    """Virtual machines give whole lines of processors one bare name, such as `AMD EPYC`."""
+    """The CPU's model, with its numbers if a virtual machine gives only a name like `AMD EPYC`."""
     first = cpuinfo.read_text().split("\n\n")[0]
     fields = dict(re.findall(r"^(.+?)\s*: (.+)$", first, re.MULTILINE))
     name = " ".join(fields.get("model name", platform.machine()).split())
@@ -44,7 +44,7 @@ def cpu_name(cpuinfo: Path = _CPUINFO) -> str:
 
 
 def cpu_has_bf16() -> bool:
-    """Emulated bf16 is many times slower than fp32, so only native support counts."""
+    """Whether the CPU has native bf16. Emulated, it is many times slower than fp32."""
     return re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", _CPUINFO.read_text()) is not None
 
 

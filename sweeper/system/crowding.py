@@ -10,7 +10,7 @@ _TAKEN_CORES = 0.3
 
 
 def crowding(taken: float, cores: int) -> str | None:
-    """If other programs have `taken` enough of the cores to matter."""
+    """A warning, if other programs have `taken` enough of the cores to matter."""
     if taken < _TAKEN_CORES * cores:
         return None
     return (
@@ -20,7 +20,7 @@ def crowding(taken: float, cores: int) -> str | None:
 
 
 def others_cores(cores: set[int], span_s: float = 0.5) -> float:
-    """How many of these other programs keep busy, while none of our jobs runs."""
+    """How many of these cores other programs keep busy. Call it while none of our jobs runs."""
     before_s, started = busy_s(cores) - time.process_time(), time.monotonic()
     time.sleep(span_s)
     others_s = busy_s(cores) - time.process_time() - before_s
@@ -28,9 +28,6 @@ def others_cores(cores: set[int], span_s: float = 0.5) -> float:
 
 
 def busy_s(cores: set[int]) -> float:
-    """What a hypervisor gave to other guests counts as busy."""
-    return sum(
-        it.user + it.nice + it.system + it.steal
-        for core, it in enumerate(psutil.cpu_times(percpu=True))
-        if core in cores
-    )
+    """How long these cores have been busy, counting what a hypervisor gave to other guests."""
+    ours = [times for core, times in enumerate(psutil.cpu_times(percpu=True)) if core in cores]
+    return sum(times.user + times.nice + times.system + times.steal for times in ours)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ProcessReading:
+    """One process of the program at one moment."""
+
     pid: int
     name: str
     is_worker: bool  # of a data loader
@@ -14,12 +16,14 @@ class ProcessReading:
     busy_s: float = 0.0  # running or ready to, in its busiest thread
     is_blocked: bool = False  # in uninterruptible sleep, as for a disk
     resident_bytes: int = 0  # unlike `held_bytes`, it does not move when forks come and go
-    held_bytes: int | None = None  # with its share of shared pages; not in every reading
+    held_bytes: int | None = None  # with its share of shared pages; not in every snapshot
     library_bytes: int = 0
 
 
 @dataclass(frozen=True)
 class GpuReading:
+    """One GPU at one moment, and whether the program is using it."""
+
     uuid: str
     name: str
     utilization: float | None
@@ -30,6 +34,8 @@ class GpuReading:
 
 @dataclass(frozen=True)
 class JobReading:
+    """The whole program at one moment."""
+
     time_s: float
     processes: tuple[ProcessReading, ...]
     cores: float  # that it may use
@@ -37,7 +43,7 @@ class JobReading:
     all_cpu_s: float = 0.0  # of every program, on the cores that it may run on
     read_bytes: int | None = None
     written_bytes: int | None = None
-    held_bytes: int | None = None  # not in every reading
+    held_bytes: int | None = None  # not in every snapshot
     machine_room_bytes: int = 0
     container_room_bytes: int | None = None
     gpus: tuple[GpuReading, ...] = ()

@@ -1,30 +1,34 @@
-"""Readings of a running program. It is never signalled, traced or changed."""
+"""Takes snapshots of a program that we did not set up. It is never signalled, traced or changed."""
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import psutil
 
-from sweeper.system.cgroup import Cgroup, read_counters
+from sweeper.base.errors import BadInputError
+from sweeper.system.cgroup import Cgroup
 from sweeper.system.crowding import busy_s
-from sweeper.system.job_gpus import JobGpus
-from sweeper.system.job_readings import JobReading, ProcessReading
+from sweeper.system.job_readings import GpuReading, JobReading, ProcessReading
 from sweeper.system.job_tree import (
+    PROC,
     JobTree,
-    Stat,
+    ProcStat,
     loader_workers,
     numbers_in,
-    read_proc,
+    read_counters,
+    read_or_empty,
     read_stat,
     remote_client,
 )
-from sweeper.system.memory import held_bytes
+from sweeper.system.memory import held_bytes, resident_bytes
+from sweeper.system.nvml import GpuSampler, installed_gpus
 
 _NO_LIMIT_BYTES = 2**60  # how cgroups v1 say that there is none
+_IN_USE_BYTES = 2**30  # a desktop, and what the driver reserves, take less
+_CUDA_DEVICES = ("/dev/nvidia-uvm", "/dev/dxg")  # the second is WSL's
 
 
 @dataclass
@@ -42,8 +46,8 @@ class _Threads:
         for thread in numbers_in(f"{pid}/task"):
             if (stat := read_stat(f"{pid}/task/{thread}")) is None:
                 continue
-            times_s = [int(it) / 1e9 for it in read_proc(f"{pid}/task/{thread}/schedstat").split()]
-            now[thread] = ran_s, queued_s = stat.cpu_s, times_s[1] if times_s else 0.0
+            times_ns = read_or_empty(PROC / f"{pid}/task/{thread}/schedstat").split()
+            now[thread] = ran_s, queued_s = stat.cpu_s, int(times_ns[1]) / 1e9 if times_ns else 0.0
             ran_before_s, queued_before_s = self._last.get(thread, (0.0, 0.0))
             waited_s = max(0.0, queued_s - queued_before_s)
             self.queued_s += waited_s
@@ -55,7 +59,7 @@ class _Threads:
 
 @dataclass(frozen=True)
 class _Spent:
-    """By a process and the children that it has reaped."""
+    """The CPU time and disk traffic of a process, with the children that it has reaped."""
 
     parent: int
     cpu_s: float
@@ -64,16 +68,18 @@ class _Spent:
 
 
 class JobSampler:
+    """Takes snapshots of one process tree, and keeps its counters rising as processes end."""
+
     def __init__(self, tree: JobTree) -> None:
-        self._tree, self.gpus = tree, JobGpus()
-        self._cgroup = Cgroup(membership=Path(f"/proc/{tree.root}/cgroup"))
+        self._tree, self.gpus = tree, _ProgramGpus()
+        self._cgroup = Cgroup(membership=PROC / f"{tree.root}/cgroup")
         self._threads: dict[tuple[int, float], _Threads] = {}
         self._spent: dict[int, _Spent] = {}
         self._departed: list[_Spent] = []
         self._started_at = time.monotonic()
 
     def read(self, with_ram: bool) -> JobReading | None:
-        """None once the first process has ended. Exact RAM walks page tables, which is slow."""
+        """A snapshot; None once the first process has ended. `with_ram` walks page tables: slow."""
         members, time_s = self._tree.members(), time.monotonic() - self._started_at
         since_boot_s = time.clock_gettime(time.CLOCK_BOOTTIME)
         live = {pid: stat for pid, stat in members.items() if not stat.has_ended}
@@ -82,12 +88,12 @@ class JobSampler:
         keys = [(pid, stat.started_s) for pid, stat in live.items()]
         self._threads = {key: self._threads.get(key, _Threads()) for key in keys}
         threads = {pid: it for (pid, _), it in self._threads.items()}
-        for pid, it in threads.items():
-            it.update(pid)
+        for pid in threads:
+            threads[pid].update(pid)
         workers = loader_workers(live, {pid: it.names for pid, it in threads.items()})
         spent, client = self._all_spent(members), remote_client(live)
         is_private = any(map(_is_private, live))
-        has_io = not is_private and Path("/proc/self/io").exists()
+        has_io = not is_private and (PROC / "self/io").exists()
         cores = _allowed_cores(live)
         room_bytes = self._cgroup.free_memory_bytes()
         return JobReading(
@@ -109,30 +115,68 @@ class JobSampler:
             client=client,
         )
 
-    def _all_spent(self, members: Mapping[int, Stat]) -> list[_Spent]:
+    def _all_spent(self, members: Mapping[int, ProcStat]) -> list[_Spent]:
         """A worker's counters pass to its parent, so even one that was never seen is counted."""
-        self._departed += [
-            it
-            for pid, it in self._spent.items()
-            if pid not in members and it.parent not in self._spent
-        ]
+        gone = [spent for pid, spent in self._spent.items() if pid not in members]
+        self._departed += [spent for spent in gone if spent.parent not in self._spent]
         self._spent = {}
         for pid, stat in members.items():
-            io = read_counters(Path(f"/proc/{pid}/io"))
-            cpu_s = stat.cpu_s + stat.reaped_cpu_s
-            self._spent[pid] = _Spent(
-                stat.parent, cpu_s, io.get("read_bytes", 0), io.get("write_bytes", 0)
-            )
+            io = read_counters(PROC / f"{pid}/io")
+            read, written = io.get("read_bytes", 0), io.get("write_bytes", 0)
+            self._spent[pid] = _Spent(stat.parent, stat.cpu_s + stat.reaped_cpu_s, read, written)
         return [*self._departed, *self._spent.values()]
 
 
+class _ProgramGpus:
+    """Tells which GPUs the program is using, and how busy they are."""
+
+    def __init__(self) -> None:
+        self.problem: str | None = None
+        try:
+            self._cards = installed_gpus()
+        except BadInputError:
+            self._cards, self.problem = [], "the NVIDIA driver does not answer; see `nvidia-smi`"
+
+    def read(self, pids: Collection[int], is_hidden: bool) -> tuple[GpuReading, ...]:
+        """`is_hidden` if the program's open files cannot tell whether it uses CUDA."""
+        samplers = [GpuSampler(card.uuid) for card in self._cards]
+        for sampler in samplers:
+            sampler.sample()
+        users = [set(sampler.other_use().pids) for sampler in samplers]
+        is_matched = any(not it.isdisjoint(pids) for it in users)
+        # In a container the driver gives the host's process numbers, or none.
+        is_unsure = bool(users) and not is_matched and (is_hidden or any(map(_has_cuda, pids)))
+        snapshots = []
+        for card, sampler, using in zip(self._cards, samplers, users, strict=True):
+            usage, is_ours = sampler.usage(), not using.isdisjoint(pids)
+            load, used_bytes = usage.gpu_utilization, usage.peak_vram_bytes
+            is_in_use = using or load or (used_bytes or 0) > _IN_USE_BYTES
+            has_others = is_ours and not using.issubset(pids)
+            ours = None if is_unsure and is_in_use else is_ours
+            snapshots.append(GpuReading(card.uuid, card.name, load, used_bytes, ours, has_others))
+        return tuple(snapshots)
+
+
+def _has_cuda(pid: int) -> bool:
+    with suppress(OSError):
+        for descriptor in (PROC / f"{pid}/fd").iterdir():
+            with suppress(OSError):
+                if str(descriptor.readlink()) in _CUDA_DEVICES:
+                    return True
+    return False
+
+
 def _process(
-    pid: int, stat: Stat, threads: _Threads, is_worker: bool, since_boot_s: float, with_ram: bool
+    pid: int,
+    stat: ProcStat,
+    threads: _Threads,
+    is_worker: bool,
+    since_boot_s: float,
+    with_ram: bool,
 ) -> ProcessReading:
-    status = read_counters(Path(f"/proc/{pid}/status"))
-    resident_kib = status.get("RssAnon", status.get("VmRSS", 0)) + status.get("RssShmem", 0)
-    rollup = read_counters(Path(f"/proc/{pid}/smaps_rollup")) if with_ram else {}
-    held_kib = rollup["Pss_Anon"] + rollup["Pss_Shmem"] if "Pss_Anon" in rollup else resident_kib
+    resident = resident_bytes(pid)
+    rollup = read_counters(PROC / f"{pid}/smaps_rollup") if with_ram else {}
+    held = (rollup["Pss_Anon"] + rollup["Pss_Shmem"]) * 1024 if "Pss_Anon" in rollup else resident
     return ProcessReading(
         pid=pid,
         name=stat.name,
@@ -142,22 +186,23 @@ def _process(
         queued_s=threads.queued_s,
         busy_s=threads.busy_s,
         is_blocked=threads.is_blocked,
-        resident_bytes=resident_kib * 1024,
-        held_bytes=held_kib * 1024 if with_ram else None,
-        library_bytes=status.get("VmLib", 0) * 1024,
+        resident_bytes=resident,
+        held_bytes=held if with_ram else None,
+        library_bytes=read_counters(PROC / f"{pid}/status").get("VmLib", 0) * 1024,
     )
 
 
 def _is_private(pid: int) -> bool:
     try:
-        Path(f"/proc/{pid}/exe").readlink()
+        (PROC / f"{pid}/exe").readlink()
     except OSError as error:
         # The files of a process that is just ending are root's too, but it has no memory left.
-        return isinstance(error, PermissionError) and "VmRSS" in read_proc(f"{pid}/status")
+        has_memory = "VmRSS" in read_counters(PROC / f"{pid}/status")
+        return isinstance(error, PermissionError) and has_memory
     return False
 
 
-def _allowed_cores(members: Mapping[int, Stat]) -> set[int]:
+def _allowed_cores(members: Mapping[int, ProcStat]) -> set[int]:
     cores: set[int] = set()
     for pid in members:
         with suppress(OSError):

@@ -9,7 +9,8 @@ from pathlib import Path
 import psutil
 
 from sweeper.system import slurm
-from sweeper.system.cgroup import Cgroup, read_counters
+from sweeper.system.cgroup import Cgroup
+from sweeper.system.job_tree import PROC, read_counters
 
 
 def held_bytes(pids: Iterable[int]) -> int:
@@ -17,12 +18,12 @@ def held_bytes(pids: Iterable[int]) -> int:
     private = mapped_shared = 0
     open_shared: dict[int, int] = {}
     for pid in pids:
-        counters = read_counters(Path(f"/proc/{pid}/smaps_rollup"))
+        counters = read_counters(PROC / f"{pid}/smaps_rollup")
         if "Pss_Anon" in counters:
             private += counters["Pss_Anon"] * 1024
             mapped_shared += counters["Pss_Shmem"] * 1024
         else:  # kernels before 5.3 do not split Pss
-            private += _resident_bytes(pid)
+            private += resident_bytes(pid)
         open_shared |= _shared_memory_files(pid)
     # A batch waiting in a loader's queue is an open file in /dev/shm that nobody has mapped.
     return private + max(mapped_shared, sum(open_shared.values()))
@@ -30,23 +31,23 @@ def held_bytes(pids: Iterable[int]) -> int:
 
 def held_at_most_bytes(pids: Iterable[int]) -> int:
     """An upper bound on `held_bytes` that is far cheaper, as it walks no page tables."""
-    return sum(_resident_bytes(pid) + sum(_shared_memory_files(pid).values()) for pid in pids)
+    return sum(resident_bytes(pid) + sum(_shared_memory_files(pid).values()) for pid in pids)
 
 
 def anonymous_bytes(pid: int) -> int:
     """What a process has allocated, without batches in shared memory. Quick to read."""
-    return read_counters(Path(f"/proc/{pid}/status")).get("RssAnon", 0) * 1024
+    return read_counters(PROC / f"{pid}/status").get("RssAnon", 0) * 1024
 
 
 def private_bytes(pid: int) -> int:
     """The pages that a forked process has made its own."""
-    counters = read_counters(Path(f"/proc/{pid}/smaps_rollup"))
+    counters = read_counters(PROC / f"{pid}/smaps_rollup")
     return max(0, counters.get("Private_Dirty", 0) - counters.get("Pss_Shmem", 0)) * 1024
 
 
 def peak_above_now_bytes() -> int:
     """How much more this process held at its peak."""
-    status = read_counters(Path("/proc/self/status"))
+    status = read_counters(PROC / "self/status")
     return (status.get("VmHWM", 0) - status.get("VmRSS", 0)) * 1024
 
 
@@ -68,11 +69,12 @@ def shared_memory_bytes() -> int:
 def kernel_oom_kills() -> int:
     """A counter that rises when the kernel kills a process for want of memory."""
     kills = Cgroup().oom_kills()
-    return read_counters(Path("/proc/vmstat")).get("oom_kill", 0) if kills is None else kills
+    return read_counters(PROC / "vmstat").get("oom_kill", 0) if kills is None else kills
 
 
-def _resident_bytes(pid: int) -> int:
-    status = read_counters(Path(f"/proc/{pid}/status"))
+def resident_bytes(pid: int) -> int:
+    """A process's resident RAM without file pages. Shared pages count in full."""
+    status = read_counters(PROC / f"{pid}/status")
     return (status.get("RssAnon", status.get("VmRSS", 0)) + status.get("RssShmem", 0)) * 1024
 
 

@@ -14,7 +14,9 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Card:
+class InstalledGpu:
+    """A GPU as the driver lists it, whether or not torch can use it."""
+
     uuid: str
     name: str
     compute_capability: tuple[int, int] | None
@@ -30,7 +32,7 @@ class OtherUse:
     utilization: float
 
 
-def installed_cards() -> list[Card]:
+def installed_gpus() -> list[InstalledGpu]:
     """Every NVIDIA GPU on the machine; none if there is no driver."""
     try:
         pynvml.nvmlInit()
@@ -48,7 +50,7 @@ def installed_cards() -> list[Card]:
         for index in range(pynvml.nvmlDeviceGetCount())
     )
     return [
-        Card(
+        InstalledGpu(
             uuid=pynvml.nvmlDeviceGetUUID(handle),
             name=pynvml.nvmlDeviceGetName(handle),
             compute_capability=_optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle),
@@ -70,21 +72,16 @@ class GpuSampler:
         self._peak_bytes: int | None = None
 
     def sample(self) -> None:
-        if self._handle is None:
-            return
-        if (rates := _optional(pynvml.nvmlDeviceGetUtilizationRates, self._handle)) is not None:
+        if (rates := self._query(pynvml.nvmlDeviceGetUtilizationRates)) is not None:
             self.utilization.append(rates.gpu / 100)
-        if (milliwatts := _optional(pynvml.nvmlDeviceGetPowerUsage, self._handle)) is not None:
+        if (milliwatts := self._query(pynvml.nvmlDeviceGetPowerUsage)) is not None:
             self._power_w.append(milliwatts / 1000)
-        if (memory := _optional(pynvml.nvmlDeviceGetMemoryInfo, self._handle)) is not None:
+        if (memory := self._query(pynvml.nvmlDeviceGetMemoryInfo)) is not None:
             self._peak_bytes = max(memory.used, self._peak_bytes or 0)
 
     def other_use(self) -> OtherUse:
-        """From the samples so far, if none of them was of our own work."""
-        running = self._handle and _optional(
-            pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle
-        )
-        usage = self.usage()
+        """Other programs' use, from the samples so far, if none of them was of our own work."""
+        running, usage = self._query(pynvml.nvmlDeviceGetComputeRunningProcesses), self.usage()
         pids = tuple(process.pid for process in running or ())
         return OtherUse(pids, usage.peak_vram_bytes or 0, usage.gpu_utilization or 0.0)
 
@@ -95,13 +92,16 @@ class GpuSampler:
             gpu_power_w=statistics.fmean(self._power_w) if self._power_w else None,
         )
 
+    def _query(self, query: Callable[[Any], T]) -> T | None:
+        return None if self._handle is None else _optional(query, self._handle)
+
 
 def joint_usage(gpus: Sequence[Usage]) -> Usage:
-    """Of the GPUs of one trial. A figure that one of them lacks is unknown."""
+    """Combines the usage of a trial's GPUs. A value that one of them lacks is unknown."""
 
     def joined(name: str, join: Callable[[list[Any]], Any]) -> Any:
-        figures = [getattr(gpu, name) for gpu in gpus]
-        return join(figures) if figures and None not in figures else None
+        values = [getattr(gpu, name) for gpu in gpus]
+        return join(values) if values and None not in values else None
 
     return Usage(
         peak_vram_bytes=joined("peak_vram_bytes", max),

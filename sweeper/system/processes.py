@@ -1,4 +1,4 @@
-"""Ending processes that we started, and only those."""
+"""Starts our own modules as processes, and ends processes that we started, and only those."""
 
 import ctypes
 import os
@@ -15,11 +15,12 @@ _libc = ctypes.CDLL(None)
 
 
 def module_command(module: str, *arguments: object) -> list[str]:
-    """Runs one of our modules. `-P` keeps a user's `random.py` or `sweeper/` off the path."""
+    """The command for one of our modules. `-P` keeps a user's `random.py` off the path."""
     return [sys.executable, "-P", "-m", module, *map(str, arguments)]
 
 
 def die_with_parent() -> None:
+    """Has the kernel kill this process when its parent dies."""
     _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
@@ -29,6 +30,7 @@ def adopt_orphans() -> None:
 
 
 def descendants(process: psutil.Process) -> list[psutil.Process]:
+    """All that a process has started; none if it has gone."""
     try:
         return process.children(recursive=True)
     except psutil.Error:
@@ -36,14 +38,14 @@ def descendants(process: psutil.Process) -> list[psutil.Process]:
 
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:
-    """psutil checks each start time, so a process id that was reused is left alone."""
+    """Kills these. psutil checks each start time, so an id that was reused is left alone."""
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
 
 
 def kill_and_reap_descendants() -> None:
-    """For a process that has called `adopt_orphans`."""
+    """Ends all that this process has started. It must have called `adopt_orphans`."""
     with suppress(ChildProcessError):
         while True:
             kill_all(descendants(psutil.Process()))
@@ -51,6 +53,7 @@ def kill_and_reap_descendants() -> None:
 
 
 def cpu_time_s(processes: Iterable[psutil.Process]) -> float:
+    """The CPU time of these processes, with that of the children that they have reaped."""
     total = 0.0
     for process in processes:
         with suppress(psutil.Error):

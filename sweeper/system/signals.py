@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """Ctrl-C and SIGTERM set the event. A dropped terminal (SIGHUP) is ignored."""
+    """Gives an event that Ctrl-C and SIGTERM set. A dropped terminal (SIGHUP) is ignored."""
     requested = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield requested

@@ -4,10 +4,12 @@ import os
 
 
 def cores() -> int | None:
+    """The allotted cores; None outside Slurm."""
     return _number("SLURM_CPUS_ON_NODE")
 
 
 def memory_bytes() -> int | None:
+    """The allotted RAM; None outside Slurm, or without a limit."""
     by_core = (_number("SLURM_MEM_PER_CPU") or 0) * (cores() or 0)
     mebibytes = _number("SLURM_MEM_PER_NODE") or by_core
     return mebibytes * 2**20 or None

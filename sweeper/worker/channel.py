@@ -11,7 +11,7 @@ _BEAT_INTERVAL_S = 0.25
 
 
 class Channel:
-    """A pipe shared with loader workers. Lines under 4096 bytes are never interleaved."""
+    """Sends messages down a pipe that workers share. Lines under 4096 bytes never interleave."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -21,11 +21,11 @@ class Channel:
 
 
 class Heartbeat:
-    """Called at every sign of progress, in the job's process and in its workers."""
+    """Tells the supervisor that a job is alive. Called at every step and sample, in any process."""
 
     def __init__(self, job: int, channel: Channel, is_rank_zero: bool = True) -> None:
         self._job, self._channel = job, channel
-        self._leader_pid = os.getpid() if is_rank_zero else None
+        self._rank_zero_pid = os.getpid() if is_rank_zero else None
         self._pid, self._sent_at = 0, 0.0
         self._share: float | None = None
         self._activity: Activity | None = None
@@ -42,6 +42,7 @@ class Heartbeat:
         self.announce(None)
 
     def announce(self, activity: Activity | None) -> None:
+        """Says what the job is doing now. None stands for training."""
         if activity != self._activity:
             self._activity, self._share = activity, None
             self._send()
@@ -54,6 +55,6 @@ class Heartbeat:
                 pid=self._pid,
                 share=self._share,
                 activity=self._activity,
-                is_from_worker=self._pid != self._leader_pid,
+                is_from_worker=self._pid != self._rank_zero_pid,
             )
         )

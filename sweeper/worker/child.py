@@ -1,49 +1,77 @@
-"""The process in which a job of sweeper's own loop runs."""
+"""The child process of a job of sweeper's own loop. For several ranks, it forks one for each."""
 
 import os
+import signal
+import time
 import traceback
-from functools import partial
+from pathlib import Path
+from typing import NoReturn
 
 import torch
 
+from sweeper.base.record import updated
 from sweeper.state.events import JobEnded
 from sweeper.system.cores import share_out
-from sweeper.training.process_group import ALONE, ProcessGroup
+from sweeper.training.process_group import ALONE, ProcessGroup, is_about_another_rank
 from sweeper.worker.channel import Channel
-from sweeper.worker.errors import ending_for
-from sweeper.worker.isolation import isolate
+from sweeper.worker.errors import ending_for, ending_for_exit
 from sweeper.worker.job import Job
-from sweeper.worker.ranks import meeting_file, run_ranks
-from sweeper.worker.work import carry_out
+from sweeper.worker.work import do_work
 
 _LARGEST_CONTEXT_BYTES = 2**30
+_WITNESS_DELAY_S = 5.0  # in which the rank that failed first is found, and the rest are ended
 
 
-def run_child(job: Job, channel: Channel) -> None:
+def run_job(job: Job, channel: Channel) -> JobEnded:
+    """Does a job in this process, or in ranks that are forked before CUDA starts.
+
+    It returns as soon as one rank fails. The others die with this process.
+    """
+    rendezvous, ranks = job.scratch / f"ranks-{job.id}-{os.getpid()}", dict[int, int]()
+    if job.ranks == 1:
+        _run_rank(job, channel, 0, rendezvous)
+        return job.ended("done")
+    rendezvous.unlink(missing_ok=True)
     try:
-        isolate(job)
-        work = partial(_run_rank, job, channel)
-        ending = work(0) if job.ranks == 1 else run_ranks(job, channel, work)
+        for rank in range(job.ranks):
+            ranks[os.fork() or _be_rank(job, channel, rank, rendezvous)] = rank
+        print("Ranks, by process:", ranks)
+        while ranks:
+            pid, status = os.wait()
+            rank = ranks.pop(pid)
+            if exit_code := os.waitstatus_to_exitcode(status):
+                return ending_for_exit(exit_code, job.id, f"rank {rank}")
+        return job.ended("done")
+    finally:
+        for pid in ranks:
+            os.kill(pid, signal.SIGKILL)
+        rendezvous.unlink(missing_ok=True)
+
+
+def _be_rank(job: Job, channel: Channel, rank: int, rendezvous: Path) -> NoReturn:
+    """A rank reports its own error, since the supervisor keeps the first ending that it gets."""
+    try:
+        _run_rank(job, channel, rank, rendezvous)
+        os._exit(0)
     except BaseException as error:
+        if is_about_another_rank(error):
+            time.sleep(_WITNESS_DELAY_S)
         ending = ending_for(error, job.id)
         traceback.print_exc()
-    channel.send(ending)
+        channel.send(updated(ending, cause=f"{ending.cause} (rank {rank})"))
+    finally:
+        os._exit(1)
 
 
-def _run_rank(job: Job, channel: Channel, rank: int) -> JobEnded:
+def _run_rank(job: Job, channel: Channel, rank: int, rendezvous: Path) -> None:
     os.sched_setaffinity(0, share_out(job.cores, job.ranks)[rank])
     torch.set_num_threads(job.threads)
     if job.device == "cuda":
         torch.cuda.set_device(rank)
         _limit_gpu_memory(job.limits.max_vram_bytes)
-    process_group = ALONE
-    if job.ranks > 1:
-        process_group = ProcessGroup.join(
-            rank, job.ranks, job.device, meeting_file(job, os.getppid())
-        )
-    carry_out(job, channel, process_group)
-    process_group.wait()  # a rank that left early would look dead to the others
-    return JobEnded(job=job.id, outcome="done")
+    group = ProcessGroup.join(rank, job.ranks, job.device, rendezvous) if job.ranks > 1 else ALONE
+    do_work(job, channel, group)
+    group.wait()  # a rank that left early would look dead to the others
 
 
 def _limit_gpu_memory(limit_bytes: int | None) -> None:

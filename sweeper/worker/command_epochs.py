@@ -1,17 +1,16 @@
-"""Reporting a command's epochs as a trial's."""
+"""Sends a command's epochs to the supervisor, in the form that our own loop's have."""
 
 import math
 from contextlib import suppress
 from dataclasses import replace
 
 from sweeper.base.record import updated
-from sweeper.base.text import printable
+from sweeper.script.durations import EpochTime
 from sweeper.script.epochs import SeenEpoch
 from sweeper.script.metrics import Metrics
-from sweeper.script.pace import EpochTime
+from sweeper.script.run import ScriptRun
 from sweeper.script.timing import timing_of, waiting_split
-from sweeper.script.watcher import Watcher
-from sweeper.state.events import Epoch, EpochFinished, JobEnded, JobTimed, Outcome, Score
+from sweeper.state.events import Epoch, EpochFinished, JobTimed, Score
 from sweeper.worker.channel import Channel
 from sweeper.worker.errors import JobFailedError, with_last_lines
 from sweeper.worker.job import Job
@@ -19,31 +18,30 @@ from sweeper.worker.job import Job
 _BEST_FILE = ".sweeper-best-score"
 
 
-def failure(job: Job, cause: str, outcome: Outcome = "crashed") -> JobFailedError:
-    """The error that ends a command's job for a cause that we have found ourselves."""
-    return JobFailedError(JobEnded(job=job.id, outcome=outcome, cause=printable(cause)))
-
-
-def no_result(job: Job, watcher: Watcher, lacking: str) -> JobFailedError:
+def no_result(job: Job, script: ScriptRun, lacking: str) -> JobFailedError:
     """The error for output that lacks a result: what was looked for, and what was printed."""
-    ending = failure(job, f"it gave no {lacking}. Expected {watcher.expectation()}").ending
-    return JobFailedError(with_last_lines(updated(ending, reason="no_result"), watcher.tail))
+    ending = job.ended("crashed", f"it gave no {lacking}. Expected {script.expectation()}")
+    return JobFailedError(with_last_lines(updated(ending, reason="no_result"), script.tail))
 
 
 class EpochReporter:
-    """An epoch without a score waits for the next that has one. The last waits for the exit,
-    since the program may yet correct its score, or fail."""
+    """Decides when each epoch that a program has printed can be sent, and with which score.
 
-    def __init__(self, job: Job, channel: Channel, watcher: Watcher, done: int) -> None:
+    An epoch without a score waits for the next that has one. The last waits for the exit, since the
+    program may yet correct its score, or fail.
+    """
+
+    def __init__(self, job: Job, channel: Channel, script: ScriptRun, done: int) -> None:
         assert job.run is not None
-        self._job, self._run, self._channel, self._watcher = job, job.run, channel, watcher
-        self._command, self._last = job.run.command, job.last_epoch or job.epochs
+        self._job, self._run, self._channel, self._script = job, job.run, channel, script
+        self._command = job.run.command
         self.reported, self._closed, self._timings = done, 0, 0
         self._known: list[tuple[SeenEpoch, EpochTime]] = []
-        self._evaluation: Metrics | None = None
+        self.evaluation: Metrics | None = None  # from `evaluate`; it replaces the printed scores
         self.has_diverged = False
 
     def report_closed(self) -> None:
+        """Sends what can be sent while the program still runs."""
         closed = self._closed_epochs()
         if len(closed) == self._closed:
             return
@@ -51,37 +49,33 @@ class EpochReporter:
         self.has_diverged |= latest.is_own and latest.metric is None
         self._report_timing()
         if not self._command.evaluate:  # whose score may be another than the training prints
-            self._report([it for it in closed if it[0].number < self._job.epochs])
-
-    def score_last(self, figures: Metrics) -> None:
-        self._evaluation = figures
+            self._report([(seen, time) for seen, time in closed if seen.number < self._job.epochs])
 
     def report_rest(self) -> None:
         """Sends what is left once the program has ended, or raises what is wrong with it."""
         job, closed = self._job, self._closed_epochs()
-        is_numbered = self._watcher.log.is_numbered
-        was_ended = "epochs" not in self._command.placeholders and is_numbered
+        was_cut = self._script.epoch_log.is_numbered and "epochs" not in self._command.placeholders
         # A test pass may be logged as one more epoch, without the metric.
         is_extra = self._command.goal != "none" and not self._command.evaluate
         closed = [
-            it
-            for it in closed
-            if it[0].number <= job.epochs or not (was_ended or (is_extra and it[0].metric is None))
+            (seen, time)
+            for seen, time in closed
+            if seen.number <= job.epochs or not (was_cut or (is_extra and seen.metric is None))
         ]
         if not closed:
-            raise no_result(job, self._watcher, "result")
+            raise no_result(job, self._script, "result")
         latest = closed[-1][0]
-        if self._evaluation:
+        if self.evaluation:
             for seen, _ in closed:
                 seen.values.pop("metric", None)
-            latest.values["metric"] = self._evaluation.values["metric"]
-            latest.others = self._evaluation.others
+            latest.values["metric"] = self.evaluation.values["metric"]
+            latest.others = self.evaluation.others
         self._report_timing()
         if problem := self._problem(latest):
             self._report(closed[:-1] if latest.number <= job.epochs else [])
             raise problem
         self._report(closed)
-        if latest.number < self._last:
+        if latest.number < job.stop_epoch:
             self._report_early_stop(*next(it for it in reversed(closed) if self._has_score(it[0])))
 
     def _has_score(self, epoch: SeenEpoch) -> bool:
@@ -116,26 +110,27 @@ class EpochReporter:
         job, epochs, number = self._job, self._job.epochs, latest.number
         if self.has_diverged or ("metric" in latest.values and latest.metric is None):
             cause = f"its {self._command.metric_name} is no number in epoch {number}"
-            return failure(job, cause, "diverged")
+            return JobFailedError(job.ended("diverged", cause))
         if number > epochs:
             hint = "Each line with a metric counts as one: narrow the pattern, or read `epoch` too"
-            if self._watcher.log.is_numbered:
+            if self._script.epoch_log.is_numbered:
                 hint = "If its epoch 0 is no training epoch, add `first_epoch: 1` under `results`"
-            return failure(job, f"it reported {number} epochs, and not {epochs}. {hint}")
-        if number < self._last:
+            cause = f"it reported {number} epochs, and not {epochs}. {hint}"
+            return JobFailedError(job.ended("crashed", cause))
+        if number < job.stop_epoch:
             ended = f"it exited with code 0 after {number} of {epochs} epochs"
             if not any(self._has_score(seen) for seen, _ in self._known):
-                return no_result(job, self._watcher, f"metric: {ended}")
-            if number == 1 and not self._watcher.log.is_numbered:
-                return failure(job, f"{ended}. If it reports only once, write `epochs: 1`")
+                return no_result(job, self._script, f"metric: {ended}")
+            if number == 1 and not self._script.epoch_log.is_numbered:
+                cause = f"{ended}. If it reports only once, write `epochs: 1`"
+                return JobFailedError(job.ended("crashed", cause))
         if number == epochs and latest.metric is None and self._command.goal != "none":
-            return no_result(job, self._watcher, "metric in its last epoch")
+            return no_result(job, self._script, "metric in its last epoch")
         return None
 
     def _closed_epochs(self) -> list[tuple[SeenEpoch, EpochTime]]:
-        closed = [epoch for epoch in self._watcher.log.epochs if epoch.is_closed]
-        if len(closed) != len(self._known):
-            self._known = list(zip(closed, self._watcher.times(), strict=True))
+        if len(closed := self._script.epoch_log.closed) != len(self._known):
+            self._known = list(zip(closed, self._script.times(), strict=True))
         return self._known
 
     def _report_timing(self) -> None:
@@ -143,7 +138,7 @@ class EpochReporter:
         job = self._job
         if self._run.wants_timing and self._timings < min(2, len(self._known)):
             self._timings = len(self._known)
-            if timing := timing_of(self._watcher, self._run.data_fraction):
+            if timing := timing_of(self._script, self._run.data_fraction):
                 self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
 
     def _report(self, closed: list[tuple[SeenEpoch, EpochTime]]) -> None:
@@ -161,7 +156,6 @@ class EpochReporter:
     def _epoch(self, seen: SeenEpoch, time: EpochTime, metric: float) -> Epoch:
         values, loss = seen.values, seen.values.get("loss", math.nan)
         wait_s = min(values.get("data_wait_s", 0.0), time.seconds)
-        split = waiting_split(time.seconds, wait_s)
         is_wanted = seen.number == self._job.epochs and self._job.score_index is not None
         return Epoch(
             number=seen.number,
@@ -175,5 +169,5 @@ class EpochReporter:
             precision=None,
             is_steady=time.is_steady,
             score=Score(metric=metric, other_metrics=seen.others) if is_wanted else None,
-            split=split if "data_wait_s" in values else None,
+            split=waiting_split(time.seconds, wait_s) if "data_wait_s" in values else None,
         )

@@ -1,4 +1,4 @@
-"""Finding the GPUs and cores, and sharing them out as slots."""
+"""Finds this machine's GPUs and cores, and shares them out as slots."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from sweeper.base.text import counted
 from sweeper.state.hardware import Gpu, Hardware
 from sweeper.system.cores import cpu_name, share_out, usable_cores
 from sweeper.system.memory import available_bytes
-from sweeper.system.nvml import Card, installed_cards
+from sweeper.system.nvml import InstalledGpu, installed_gpus
 from sweeper.system.processes import module_command
 
 _MOST_CPU_SLOTS = 4
@@ -22,7 +22,7 @@ _TORCH_INDEX = "https://download.pytorch.org/whl"
 def find_hardware(
     gpus: int | None = None, cpu_slots: int | None = None, most_ranks: int = 1
 ) -> Hardware:
-    """One slot a visible GPU (at most `gpus`), or CPU slots where there is none."""
+    """Makes a slot for each visible GPU (at most `gpus`), or CPU slots if there is none."""
     cores = usable_cores()
     found = () if gpus == 0 else usable_gpus(gpus)
     refuse_cpu_slots_with_gpus(cpu_slots, bool(found))
@@ -38,16 +38,18 @@ def find_hardware(
 
 
 def usual_cpu_slots(cores: int, most_ranks: int) -> int:
+    """How many slots a machine without a GPU gets, unless --cpu-slots is given."""
     return min(cores, max(_MOST_CPU_SLOTS, most_ranks))
 
 
 def refuse_cpu_slots_with_gpus(cpu_slots: int | None, has_gpus: bool) -> None:
+    """Refuses --cpu-slots where GPUs are to be used."""
     if cpu_slots and has_gpus:
         raise BadInputError("--cpu-slots is for sweeps without a GPU. Add --gpus 0.")
 
 
 def refuse_too_many_ranks(ranks: int, hardware: Hardware, asked_as: str) -> None:
-    """Ray would let such a job wait for good."""
+    """Refuses a job that no node has the slots for. Ray would let it wait for good."""
     most = max(len(node.slots) for node in hardware.by_name.values())
     if ranks <= most:
         return
@@ -66,10 +68,11 @@ def ram_share_bytes(slots: int) -> int:
 
 
 def usable_gpus(wanted: int | None = None) -> tuple[Gpu, ...]:
+    """The first `wanted` visible GPUs. One that torch cannot run on is an error, never skipped."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = None if visible is None else [name.strip() for name in visible.split(",")]
     is_hidden = names is not None and names[0].lower() in ("", "-1", "none", "nodevfiles")
-    cards = [] if is_hidden else installed_cards()
+    cards = [] if is_hidden else installed_gpus()
     if not cards:
         if wanted:
             raise BadInputError(f"--gpus {wanted} was asked for, but no NVIDIA GPU is visible.")
@@ -114,7 +117,7 @@ def _ask_torch() -> dict[str, Any]:
     return report
 
 
-def _cannot_use(card: Card, torch_version: str, error: str) -> BadInputError:
+def _cannot_use(card: InstalledGpu, torch_version: str, error: str) -> BadInputError:
     cause = error.strip().splitlines()[0].rstrip(".")
     return BadInputError(
         f"torch {torch_version} cannot run on the {card.name}: {cause}.\n"
@@ -122,7 +125,7 @@ def _cannot_use(card: Card, torch_version: str, error: str) -> BadInputError:
     )
 
 
-def _remedy(card: Card, cause: str) -> str:
+def _remedy(card: InstalledGpu, cause: str) -> str:
     if "out of memory" in cause or "busy or unavailable" in cause:
         return "Another program holds it. Free it, or leave it out of CUDA_VISIBLE_DEVICES."
     capability, driver = card.compute_capability or (7, 5), card.driver_cuda or (13, 0)

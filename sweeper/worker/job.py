@@ -1,18 +1,20 @@
-"""One piece of work on one configuration, and the messages about it."""
+"""A job, which is one piece of work on one configuration, and the messages that it sends."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter
 
 from sweeper.base.record import Record, updated
+from sweeper.base.text import printable
 from sweeper.config.command import Command
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import CacheAccess
 from sweeper.config.ranks import ranks_of
 from sweeper.config.spec import Limits
 from sweeper.script.invocation import Invocation
-from sweeper.state.events import EpochFinished, JobEnded, JobKind, JobTimed
+from sweeper.state.events import EpochFinished, JobEnded, JobKind, JobTimed, Outcome
 from sweeper.state.hardware import Gpu, Hardware, name_of
 from sweeper.state.profile import EpochTiming, Profile
 from sweeper.state.throughput import Throughput
@@ -22,7 +24,7 @@ Activity = Literal["filling", "building", "compiling", "starting", "together"]
 
 
 class CommandRun(Record):
-    """What a job has besides, if it runs a user's command."""
+    """The settings that a job needs only if it runs a user's command."""
 
     command: Command
     trial_dir: Path | None = None  # without one, nothing that it writes is kept
@@ -36,9 +38,10 @@ class CommandRun(Record):
 
 
 class Job(Record):
+    """All that a child process needs to probe, time or train one configuration."""
+
     id: int
     kind: JobKind | Literal["profile", "pace", "throughput", "check"]  # these are outside sweeps
-
     task: str
     run: CommandRun | None = None
     data_index: Path  # stored by the process that made this job
@@ -57,7 +60,7 @@ class Job(Record):
     measure_s: float = 0.0  # how long a probe or timing should take
     is_whole_pass: bool = False
     checks_memory: bool = True  # by also starting to validate
-    warm_samples: int | None = None  # for a pace: keep to so many, whose files are in RAM
+    warm_samples: int | None = None  # for "pace": keep to so many, whose files are in RAM
     give_up_s: float | None = None
 
     device: Literal["cpu", "cuda"]
@@ -78,7 +81,7 @@ class Job(Record):
 
     @property
     def complaint(self) -> Path:
-        """Where a check says what is wrong with the user's code."""
+        """The file in which a check says what is wrong with the user's code."""
         return self.scratch / "complaint.txt"
 
     @property
@@ -87,11 +90,28 @@ class Job(Record):
 
     @property
     def place(self) -> str:
+        """The node, GPUs and cores, in words for the log."""
         gpus = ",".join(gpu.visible_as for gpu in self.gpus)
         parts = self.node and f"node {self.node}", gpus and f"GPU {gpus}", f"cores {[*self.cores]}"
         return ", ".join(filter(None, parts))
 
+    @property
+    def stop_epoch(self) -> int:
+        """The last epoch that this job is to train."""
+        return self.last_epoch or self.epochs
+
+    def ended(self, outcome: Outcome, cause: str = "", transient: bool = False) -> JobEnded:
+        """The report that this job is over."""
+        cause = printable(cause)
+        return JobEnded(job=self.id, outcome=outcome, cause=cause, may_be_transient=transient)
+
+    def write_log(self, line: str) -> None:
+        """Adds a line to the job's log, if the disk allows."""
+        with suppress(OSError), self.log.open("a", encoding="utf-8") as log:
+            print(line, file=log)
+
     def invocation(self) -> Invocation:
+        """The job's command, with the values for its placeholders."""
         run = self.run
         assert run is not None
         return Invocation(
@@ -111,16 +131,17 @@ class Job(Record):
         )
 
     def within(self, hardware: Hardware) -> Self:
-        """On all of its slots."""
+        """The same job, given all the cores and GPUs of `hardware`."""
         cores = tuple(core for slot in hardware.slots for core in slot)
         return updated(self, cores=cores).on(hardware.gpus)
 
     def on(self, gpus: tuple[Gpu, ...]) -> Self:
+        """The same job on these GPUs, if there are any."""
         return updated(self, gpus=gpus, device_name=name_of(gpus)) if gpus else self
 
 
 class Progress(Record):
-    """A sign of life from the trial or one of its loader workers."""
+    """A heartbeat from the job's process or one of its loader workers."""
 
     type: Literal["progress"] = "progress"
     job: int
@@ -131,6 +152,7 @@ class Progress(Record):
 
 
 def describe_activity(progress: Progress) -> str:
+    """What a job is doing in place of training, in words; else an empty string."""
     return {
         "filling": f"filling the cache {progress.share or 0:.0%}",
         "building": "building the model",
@@ -142,12 +164,14 @@ def describe_activity(progress: Progress) -> str:
 class Remark(Record):
     """Something that the user should know, though the job goes on."""
 
-    type: Literal["remark"] = "remark"
+    type: Literal["job_warning"] = "job_warning"
     job: int
     text: str
 
 
 class ChildStarted(Record):
+    """The fork server has forked the job's process."""
+
     type: Literal["child_started"] = "child_started"
     pid: int
 

@@ -25,10 +25,12 @@ class ServerGoneError(Exception):
 
 
 class Launcher:
+    """Owns one fork server, which runs either sweeper's own loop or users' commands."""
+
     def __init__(self, runs_commands: bool = False) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._popen = subprocess.Popen(
-            module_command("sweeper.worker.fork_server", *["commands"] * runs_commands),
+            module_command("sweeper.worker.fork_server", "commands" if runs_commands else "loop"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,
@@ -49,6 +51,7 @@ class Launcher:
             self._popen.stdin.write(pickle.dumps(job))
 
     def receive(self, timeout_s: float) -> list[Message]:
+        """The messages that arrive within `timeout_s`. Raises if the server has ended."""
         pipe = self._popen.stdout
         assert pipe is not None
         chunk = (

@@ -9,7 +9,9 @@ _STARTING_FLOOR_S = 600.0  # a command may wait for a download, a lock or a lice
 _COMPUTING_SHARE = 0.1  # of a core
 
 
-class StallWatch:
+class HangDetector:
+    """Decides from a job's heartbeats and CPU time whether it has hung."""
+
     def __init__(self, timeout_s: float | None, now: float) -> None:
         self._timeout_s = timeout_s
         self._progress_at = self._computing_at = self._cpu_read_at = now
@@ -18,6 +20,7 @@ class StallWatch:
         self.has_started = False
 
     def saw_progress(self, now: float, was_step: bool = True) -> None:
+        """Notes a heartbeat. Only a pause between steps earns more patience."""
         if self.has_started and was_step:
             self._longest_pause_s = max(self._longest_pause_s, now - self._progress_at)
         self._progress_at, self.has_started = now, True
@@ -31,7 +34,7 @@ class StallWatch:
         self._cpu_time_s, self._cpu_read_at = cpu_time_s, now
 
     def skip(self, suspended_s: float) -> None:
-        """Time for which the trial was not allowed to run is no silence of its own."""
+        """Discounts time in which the trial was not allowed to run."""
         self._progress_at += suspended_s
         self._computing_at += suspended_s
 
@@ -49,7 +52,7 @@ class StallWatch:
         knows_pace: bool = True,
         is_starting: bool = False,
     ) -> bool:
-        """A command may rightly compute in silence all through its first epoch."""
+        """Whether to give up. Without `knows_pace`, it may compute in silence for any time."""
         if self._timeout_s is not None and is_stepping:
             # Building the model is not a step, and a short timeout is meant for steps.
             floor_s = 0.0 if self.has_started and knows_pace else _IDLE_FLOOR_S

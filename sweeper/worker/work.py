@@ -1,4 +1,4 @@
-"""What each kind of job does, once its process is set up."""
+"""What each kind of job does with sweeper's own loop, once its process is set up."""
 
 import math
 import sys
@@ -28,7 +28,8 @@ _MISS_TRIAL_S = 0.03
 _FILLING_SHARE = 1 / 3  # of a timing's time; the pass itself was planned to need the rest
 
 
-def carry_out(job: Job, channel: Channel, process_group: ProcessGroup) -> None:
+def do_work(job: Job, channel: Channel, process_group: ProcessGroup) -> None:
+    """Does one rank's part of a job, and sends its results to the supervisor."""
     if process_group.is_rank_zero:
         print(f"--- {job.kind} on {job.place}: {format_knobs(job.knobs)}")
     work = _Work(job, channel, process_group)
@@ -45,14 +46,12 @@ def carry_out(job: Job, channel: Channel, process_group: ProcessGroup) -> None:
 
 
 class _Work:
-    """Every rank does all of this. Only the first saves and reports."""
+    """A method for each kind of job. Every rank runs it, and only rank 0 saves and reports."""
 
     def __init__(self, job: Job, channel: Channel, process_group: ProcessGroup) -> None:
         self._job, self._channel, self._process_group = job, channel, process_group
-        self._beat, self._cores = (
-            Heartbeat(job.id, channel, process_group.is_rank_zero),
-            job.cores_per_rank,
-        )
+        self._beat = Heartbeat(job.id, channel, process_group.is_rank_zero)
+        self._cores = job.cores_per_rank
         started = time.perf_counter()
         self._task, self._data = load_task(job.task), load_index(job.data_index)
         self._cache_plan = CachePlan(self._task, self._data, job.knobs, job.cache, self._cores)
@@ -67,29 +66,30 @@ class _Work:
             self._report(updated(epoch, is_steady=False))
         with self._filling():
             fill_s = max(self._process_group.gather(cache_plan.fill(self._beat)))
-        apart = {"cache_fill_s": fill_s, "compile_s": self._compile_s}
-        for number in range(len(curve) + 1, (job.last_epoch or job.epochs) + 1):
+        compile_s = self._compile_s
+        for number in range(len(curve) + 1, job.stop_epoch + 1):
             validates = job.validated_epochs is None or number in job.validated_epochs
-            curve.append(trainer.run_epoch(number, validates).model_copy(update=apart))
-            apart = {}
+            epoch = trainer.run_epoch(number, validates)
+            curve.append(updated(epoch, cache_fill_s=fill_s, compile_s=compile_s))
+            fill_s = compile_s = 0.0  # they were spent before the first epoch only
             if number == job.epochs and job.score_index:
                 score = trainer.score(load_index(job.score_index))
                 if not math.isfinite(score.metric):
                     raise DivergedError(f"the score stopped being finite in epoch {number}")
                 curve[-1] = updated(curve[-1], score=score)
             if self._process_group.is_rank_zero:
-                self._keep(trainer, curve)
+                self._save_epoch(trainer, curve)
             self._process_group.wait()  # or the others' next epoch would be charged with the saving
 
-    def _keep(self, trainer: Trainer, curve: list[Epoch]) -> None:
+    def _save_epoch(self, trainer: Trainer, curve: list[Epoch]) -> None:
         job = self._job
         if len(curve) == job.epochs and job.save_weights_to:
             state = {name: tensor.cpu() for name, tensor in trainer.model.state_dict().items()}
             save_tensors(job.save_weights_to, state)
         save_checkpoint(job.checkpoint, trainer, curve)
         self._report(curve[-1])
-        figures = curve[-1].model_dump(exclude={"score", "split", "groups"}) | {"seed": job.seed}
-        print(*(f"{name}={value}" for name, value in figures.items()), file=sys.stderr)
+        fields = curve[-1].model_dump(exclude={"score", "split", "groups"}) | {"seed": job.seed}
+        print(*(f"{name}={value}" for name, value in fields.items()), file=sys.stderr)
 
     def time(self) -> None:
         job, cache_plan = self._job, self._cache_plan
@@ -107,14 +107,14 @@ class _Work:
             trainer.validate(most_batches=workers)
         if not self._process_group.is_rank_zero:
             return
-        facts: dict[str, object] = {"cache": forecast, "compile_s": self._compile_s}
-        facts["is_whole_pass"] = timing.is_whole_pass and is_real
+        is_whole = timing.is_whole_pass and is_real
+        timing = updated(timing, cache=forecast, compile_s=self._compile_s, is_whole_pass=is_whole)
         if forecast and job.kind == "probe":
             reader.miss_share = 1.0
             _, cost = sample_costs(trainer.train_loader, _MISS_TRIAL_S)
             samples = trainer.train_loader.sample_count
-            facts["uncached_load_s"] = cost.total_s / cost.samples * samples
-        print(timing := timing.model_copy(update=facts))
+            timing = updated(timing, uncached_load_s=cost.total_s / cost.samples * samples)
+        print(timing)
         self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
 
     def diagnose(self) -> None:

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweeper.config.command import ResultSource
+from sweeper.script.durations import StepLog, epoch_times
 from sweeper.script.epochs import EpochLog
-from sweeper.script.lines import Line, LineSplitter
+from sweeper.script.lines import LineSplitter, OutputLine
 from sweeper.script.metrics import MetricsReader, UnreadableMetricError, seconds_of
-from sweeper.script.pace import StepLog, epoch_times
 from sweeper.script.result_file import ResultFile
 
 EPOCH, ACCURACY = r"Epoch (?P<epoch>[\d.]+)", r"acc[ =]+(?P<metric>[\d.]+)"
@@ -21,9 +21,9 @@ def read(*chunks, has_metric=True, **results):
     log, steps = EpochLog(results, has_metric), StepLog()
     for now, chunk in enumerate((*chunks, ""), start=1):
         for line in splitter.split(chunk.encode()):
-            for figures in reader.of_line(line):
-                log.add(figures, now)
-                steps.add(figures, now)
+            for metrics in reader.of_line(line):
+                log.add(metrics, now)
+                steps.add(metrics, now)
     log.close(len(chunks) + 1)
     return log.epochs, steps
 
@@ -101,7 +101,7 @@ def test_steps_give_the_pace_without_the_warm_up_or_the_validation_bar():
     slow = [chunk for step in range(1, 4) for chunk in (f"\r{step}/500 ", "\r3/7 ", "\r3/7 ")]
     quick = [f"\r{step}/500 \r{step}/500 " for step in range(13, 113, 10)]
     _, steps = read(*slow, *quick, patterns=(r"(?P<step>\d+)/(?P<steps>\d+)",))
-    assert (steps.pace().epoch_time_s, steps.pace().is_settled) == (50, True)
+    assert (steps.estimate().epoch_time_s, steps.estimate().is_converged) == (50, True)
 
 
 @pytest.mark.parametrize(
@@ -198,8 +198,8 @@ def test_a_steps_loss_is_not_the_metric_that_is_called_loss():
     reader, log = MetricsReader(ResultSource(), "loss"), EpochLog(ResultSource(), True)
     lines = '{"epoch": 1, "step": 1, "steps": 2, "loss": 9}', '{"epoch": 1, "loss": 0.5}'
     for now, text in enumerate(lines):
-        for figures in reader.of_line(Line(f"sweeper: {text}")):
-            log.add(figures, now)
+        for metrics in reader.of_line(OutputLine(f"sweeper: {text}")):
+            log.add(metrics, now)
         # A closed epoch is reported at once, so a later line could not mend it.
         assert [it.metric for it in log.epochs if it.is_closed] == [0.5][:now]
 

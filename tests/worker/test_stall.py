@@ -1,49 +1,49 @@
-from sweeper.worker.stall import StallWatch
+from sweeper.worker.stall import HangDetector
 
 
-def watch_after(pauses_s, timeout_s=None):
-    watch, now = StallWatch(timeout_s, 0), 0
+def detector_after(pauses_s, timeout_s=None):
+    detector, now = HangDetector(timeout_s, 0), 0
     for pause_s in pauses_s:
         now += pause_s
-        watch.saw_progress(now)
-    return watch, now
+        detector.saw_progress(now)
+    return detector, now
 
 
 def test_an_idle_trial_with_quick_steps_hangs_after_a_minute():
-    watch, now = watch_after([1, 0.3, 0.3])
-    assert not watch.has_hung(now + 59)
-    assert watch.has_hung(now + 61)
+    detector, now = detector_after([1, 0.3, 0.3])
+    assert not detector.has_hung(now + 59)
+    assert detector.has_hung(now + 61)
 
 
 def test_slow_steps_earn_patience():
-    watch, now = watch_after([1, 45, 45])
-    assert not watch.has_hung(now + 800)
-    assert watch.has_hung(now + 1000)
+    detector, now = detector_after([1, 45, 45])
+    assert not detector.has_hung(now + 800)
+    assert detector.has_hung(now + 1000)
 
 
 def test_a_silent_computation_gets_ten_minutes():
-    watch, now = watch_after([1, 0.3])
+    detector, now = detector_after([1, 0.3])
     hung_at = None
     for second in range(1, 700):
-        watch.saw_cpu_time(second, now + second)
-        hung_at = hung_at or (second if watch.has_hung(now + second) else None)
+        detector.saw_cpu_time(second, now + second)
+        hung_at = hung_at or (second if detector.has_hung(now + second) else None)
     assert hung_at in (600, 601)
 
 
 def test_the_users_timeout_overrides_but_spares_start_up():
-    assert not watch_after([], timeout_s=5)[0].has_hung(30)
-    watch, now = watch_after([1, 45], timeout_s=5)
-    assert watch.has_hung(now + 6)
+    assert not detector_after([], timeout_s=5)[0].has_hung(30)
+    detector, now = detector_after([1, 45], timeout_s=5)
+    assert detector.has_hung(now + 6)
 
 
 def test_time_spent_suspended_is_no_hang():
-    watch, now = watch_after([1, 0.3, 0.3])
-    watch.skip(70)
-    assert not watch.has_hung(now + 71)
-    assert watch.has_hung(now + 131)
+    detector, now = detector_after([1, 0.3, 0.3])
+    detector.skip(70)
+    assert not detector.has_hung(now + 71)
+    assert detector.has_hung(now + 131)
 
 
 def test_a_command_may_wait_for_minutes_before_it_starts():
-    watch, now = watch_after([1])
-    assert not watch.has_hung(now + 200, knows_pace=False, is_starting=True)
-    assert watch.has_hung(now + 601, knows_pace=False, is_starting=True)
+    detector, now = detector_after([1])
+    assert not detector.has_hung(now + 200, knows_pace=False, is_starting=True)
+    assert detector.has_hung(now + 601, knows_pace=False, is_starting=True)

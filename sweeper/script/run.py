@@ -1,34 +1,40 @@
-"""One run of a program, read from its output and its result file as it goes."""
+"""Runs a user's program, and reads its output and its result file as it goes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TextIO
 
 from sweeper.base.text import printable, some_of
 from sweeper.script.cleanup import clean_up
+from sweeper.script.durations import EpochTime, StepLog, epoch_times
 from sweeper.script.epochs import EpochLog
 from sweeper.script.invocation import Invocation
-from sweeper.script.lines import Line, Transcript
+from sweeper.script.lines import Transcript
 from sweeper.script.metrics import Metrics, MetricsReader
-from sweeper.script.pace import EpochTime, StepLog, epoch_times
-from sweeper.script.process import Program
+from sweeper.script.process import TerminalProcess
 from sweeper.script.result_file import ResultFile
 
 _POLL_S, _FILE_INTERVAL_S, _CHECK_INTERVAL_S = 0.05, 0.05, 0.02
 _FIRST_EPOCH_FILE = ".sweeper-first-epoch"  # a resumed run no longer shows how it counts
 
 
-class Watcher:
+class ScriptRun:
+    """One run of a command, and the epochs and steps that it has reported so far."""
+
     def __init__(
-        self, invocation: Invocation, done: int, log: TextIO, on_life: Callable[[], None]
+        self, invocation: Invocation, done: int, log: TextIO, on_output: Callable[[], None]
     ) -> None:
-        """`done` epochs were trained before. `on_life` is called at any output."""
-        command, self._invocation, self._on_life = invocation.command, invocation, on_life
-        self._reader = MetricsReader(command.results, command.metric_name)
+        """`done` epochs were trained before. `on_output` is called at any output."""
+        command, self._invocation, self._on_output = invocation.command, invocation, on_output
+        self.reader = MetricsReader(command.results, command.metric_name)
         self._done, self._log, self._numbering = done, log, invocation.trial_dir / _FIRST_EPOCH_FILE
-        self.log = EpochLog(command.results, command.goal != "none", done, _read(self._numbering))
-        self.steps, self.tail = StepLog(), list[str]()
+        first_epoch = None
+        with suppress(OSError, ValueError):
+            first_epoch = int(self._numbering.read_text())
+        self.epoch_log = EpochLog(command.results, command.goal != "none", done, first_epoch)
+        self.epochs = self.epoch_log.epochs  # the same list, which grows as the program runs
+        self.step_log, self.tail = StepLog(), list[str]()
         self.started_at = time.monotonic()
         pattern = command.results.file
         self._file = ResultFile(invocation.trial_dir, pattern) if pattern else None
@@ -37,33 +43,34 @@ class Watcher:
         self,
         arguments: Sequence[str],
         has_enough: Callable[[], bool] = lambda: False,
-        on_figures: Callable[[Metrics], None] | None = None,
+        on_metrics: Callable[[Metrics], None] | None = None,
     ) -> int | None:
-        """The exit code, or None if it was ended for having shown enough.
+        """Returns the exit code, or None if it was ended because `has_enough()`.
 
-        What it reports is taken for its training, unless it goes to `on_figures`.
+        What it reports is taken for its training, unless it goes to `on_metrics`.
         """
-        invocation, take = self._invocation, on_figures or self._take
+        invocation, take = self._invocation, on_metrics or self._take
         transcript = Transcript(self._log, invocation.secret_values)
-        self.started_at = self.started_at if on_figures else time.monotonic()
-        program = Program(
+        self.started_at = self.started_at if on_metrics else time.monotonic()
+        program = TerminalProcess(
             invocation.filled(arguments), invocation.command.folder, invocation.environment()
         )
         file_read_at = checked_at = 0.0
         try:
             while program.exit_code is None:
                 lines, now = program.read(_POLL_S), time.monotonic()
-                found = [
-                    it for line in lines or () for it in self._read_line(transcript, line, now)
-                ]
+                found: list[Metrics] = []
+                for line in lines or ():
+                    transcript.add(line, now)
+                    found += self.reader.of_line(line)
                 is_over = program.exit_code is not None
                 if self._file and (is_over or now - file_read_at > _FILE_INTERVAL_S):
                     rows, file_read_at = self._file.new_rows(is_over), now
-                    found += filter(None, map(self._reader.of_row, rows))
-                for figures in found:
-                    take(figures)
+                    found += filter(None, map(self.reader.of_row, rows))
+                for metrics in found:
+                    take(metrics)
                 if lines is not None or found:
-                    self._on_life()
+                    self._on_output()
                 if not is_over and now - checked_at > _CHECK_INTERVAL_S:
                     transcript.flush()
                     if has_enough():
@@ -77,13 +84,11 @@ class Watcher:
             self.tail = list(transcript.tail)
 
     def times(self) -> list[EpochTime]:
-        """Of the epochs that are closed."""
-        return epoch_times(
-            [it for it in self.log.epochs if it.is_closed], self.started_at, self._done
-        )
+        """The duration of each closed epoch."""
+        return epoch_times(self.epoch_log.closed, self.started_at, self._done)
 
     def expectation(self) -> str:
-        """Where results were looked for."""
+        """Where results are looked for, in words for an error message."""
         results = self._invocation.command.results
         places = [f"a line that matches {pattern}" for pattern in results.patterns]
         if self._file:
@@ -94,28 +99,13 @@ class Watcher:
         usual = (
             'a line like sweeper: {"epoch": 1, "metric": 0.71}, as there are no results.patterns'
         )
-        hint = "; one differs only in upper and lower case" if self.has_near_miss else ""
+        hint = "; one differs only in upper and lower case" if self.reader.has_near_miss else ""
         return printable((" and ".join(places) or usual) + hint)[:400]
 
-    @property
-    def has_near_miss(self) -> bool:
-        return self._reader.has_near_miss
-
-    def _read_line(self, transcript: Transcript, line: Line, now: float) -> Iterator[Metrics]:
-        transcript.add(line, now)
-        return self._reader.of_line(line)
-
-    def _take(self, figures: Metrics) -> None:
-        now, first_epoch = time.monotonic(), self.log.first_epoch
-        self.log.add(figures, now)
-        if figures.source == "line" or not self.log.awaits_first_epoch:
-            self.steps.add(figures, now)
-        if self.log.first_epoch != first_epoch:
-            self._numbering.write_text(str(self.log.first_epoch))
-
-
-def _read(path: Path) -> int | None:
-    try:
-        return int(path.read_text())
-    except (OSError, ValueError):
-        return None
+    def _take(self, metrics: Metrics) -> None:
+        now, first_epoch = time.monotonic(), self.epoch_log.first_epoch
+        self.epoch_log.add(metrics, now)
+        if metrics.source == "line" or not self.epoch_log.awaits_first_epoch:
+            self.step_log.add(metrics, now)
+        if self.epoch_log.first_epoch != first_epoch:
+            self._numbering.write_text(str(self.epoch_log.first_epoch))
