@@ -14,6 +14,7 @@ from sweeper.search.costs import Costs
 from sweeper.search.job_request import JobRequest
 from sweeper.search.rules import Rules
 from sweeper.search.searcher import Searcher
+from sweeper.search.stages import race
 from sweeper.search.surrogate.acquisition import Work, gain_rates
 from sweeper.search.surrogate.gaussian_process import Normal
 from sweeper.state import events
@@ -25,26 +26,26 @@ PROBE_COST = 0.05  # of an epoch
 PROBE_NOISE = 0.05
 
 
-def _every_cost_alike(target, prospects, work):
+def _every_cost_alike(target, posterior, spent):
     """Epochs still count, but not how long they take."""
-    total_s = work.next_s + work.rest_s
-    shares = (it / total_s for it in (work.probe_s, work.next_s, work.rest_s))
-    log_time = Normal(prospects.log_time.mean, 0 * prospects.log_time.spread)
-    return gain_rates(target, replace(prospects, log_time=log_time), Work(*shares))
+    total_s = spent.next_s + spent.rest_s
+    shares = (it / total_s for it in (spent.probe_s, spent.next_s, spent.rest_s))
+    log_time = Normal(posterior.log_time.mean, 0 * posterior.log_time.std)
+    return gain_rates(target, replace(posterior, log_time=log_time), Work(*shares))
 
 
 def _one_segment(costs, epoch_time_s, done, is_probed, segments=Costs.segments):
-    _, work = segments(costs, epoch_time_s, done, is_probed)
+    _, spent = segments(costs, epoch_time_s, done, is_probed)
     return np.full(len(done), EPOCHS), Work(
-        work.probe_s, work.next_s + work.rest_s, 0 * work.rest_s
+        spent.probe_s, spent.next_s + spent.rest_s, 0 * spent.rest_s
     )
 
 
 ABLATIONS = {
     "no-probes": nullcontext,  # a configuration's time is first known from its first epoch
     "no-racing": lambda: patch.object(Costs, "segments", _one_segment),
-    "no-costs": lambda: patch("sweeper.search.stages.race.gain_rates", _every_cost_alike),
-    "no-names": lambda: patch("sweeper.search.surrogate.features._kinship", lambda _: []),
+    "no-costs": lambda: patch.object(race, gain_rates.__name__, _every_cost_alike),
+    "no-names": lambda: patch("sweeper.search.surrogate.features._name_features", lambda _: []),
     "sampler-random": nullcontext,
     "sampler-tpe": nullcontext,
 }
@@ -67,14 +68,14 @@ class Replay:
         order = self._rng.permutation(len(table.rows))
         self._rows = {identity(table.rows[row]): row for row in order}
         knobs = {name: Knob(name, value, "") for name, value in table.rows[0].items()}
-        self._rules = Rules(knobs, listed=table.rows)
+        self._schema = Rules(knobs, listed=table.rows)
         self._record(events.SweepCreated(spec=_spec(table, seed, sampler)))
         hardware = Hardware(device="cpu", cpu_name="", slots=tuple((it,) for it in range(slots)))
         self._record(events.RunStarted(hardware=hardware, budget_s=self._budget_s))
         self._record(events.StageStarted(stage="search"))
 
     def run(self):
-        state, searcher = self.state, Searcher(self.state, self._rules, has_baseline=False)
+        state, searcher = self.state, Searcher(self.state, self._schema, has_baseline=False)
         while not state.ended and (self._now_s < self._budget_s or self._due):
             may_start = len(state.jobs) < state.slot_count and self._now_s < self._budget_s
             decision = searcher.decide(state, self._budget_s - self._now_s) if may_start else None
@@ -87,32 +88,32 @@ class Replay:
         return self._finished
 
     def _advance(self):
-        self._now_s, _, _, event, order = heapq.heappop(self._due)
+        self._now_s, _, _, event, request = heapq.heappop(self._due)
         self._record(event)
-        if isinstance(event, events.JobEnded) and order.last_epoch == EPOCHS:
-            row = self._rows[identity(self.state.trials[order.trial].knobs)]
+        if isinstance(event, events.JobEnded) and request.last_epoch == EPOCHS:
+            row = self._rows[identity(self.state.trials[request.trial].knobs)]
             self._finished.append((self._now_s, row))
-        if isinstance(event, events.JobEnded) and order.kind == "probe" and not self._can_probe:
-            self._start(JobRequest(order.trial, "train", last_epoch=1))
+        if isinstance(event, events.JobEnded) and request.kind == "probe" and not self._can_probe:
+            self._start(JobRequest(request.trial, "train", last_epoch=1))
 
-    def _start(self, order):
+    def _start(self, request):
         job = self.state.job_count
-        self._record(order.started_as(job))
-        for step, (at_s, event) in enumerate(self._events(job, order)):
-            heapq.heappush(self._due, (at_s, job, step, event, order))
+        self._record(request.started_as(job))
+        for step, (at_s, event) in enumerate(self._events(job, request)):
+            heapq.heappush(self._due, (at_s, job, step, event, request))
 
-    def _events(self, job, order):
-        trial, at_s = self.state.trials[order.trial], self._now_s
+    def _events(self, job, request):
+        trial, at_s = self.state.trials[request.trial], self._now_s
         row = self._rows[identity(trial.knobs)]
         seconds = self._table.seconds[row]
-        if order.kind == "probe":
-            at_s += PROBE_COST * seconds.mean() * self._can_probe
+        if request.kind == "probe":
+            at_s += PROBE_COST * seconds.mean() if self._can_probe else 0
             time_s = seconds.mean() * np.exp(self._rng.normal(0, PROBE_NOISE))
             timing = events.Timing(
                 epoch_time_s=time_s, val_time_s=0, startup_s=0, is_whole_pass=False
             )
             yield at_s, events.JobTimed(job=job, timing=timing, device_name="")
-        for number in range(len(trial.curve) + 1, (order.last_epoch or 0) + 1):
+        for number in range(len(trial.curve) + 1, (request.last_epoch or 0) + 1):
             at_s += seconds[number - 1]
             metric = self._table.metrics[row, number - 1]
             epoch = make_epoch(number, metric, seconds[number - 1], is_steady=number > 1)

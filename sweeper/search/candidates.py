@@ -9,7 +9,7 @@ from sweeper.config.ranks import ranks_of
 from sweeper.config.space import Choice, Space, fixed, grid_values
 from sweeper.search.rules import Rules
 from sweeper.state.sweep import SweepState
-from sweeper.state.trial import OUT_OF_MEMORY, Trial
+from sweeper.state.trial import Trial
 
 _SAMPLED, _LISTED = 512, 8192
 _NEIGHBOURS = 384
@@ -19,8 +19,10 @@ _LATEST_FAILURES = 100
 
 @dataclass(frozen=True)
 class Candidate:
+    """An untried configuration."""
+
     drawn: KnobValues
-    knobs: KnobValues  # as the task settles them
+    knobs: KnobValues  # canonicalised by the task
     training: tuple[KnobValue, ...]
     log_guess: float
 
@@ -29,13 +31,13 @@ class Candidate:
         return ranks_of(self.knobs)
 
 
-class Candidates:
-    """All that is left of a small space; of a large one, a sample and the best trials' kin."""
+class CandidatePool:
+    """All that is left of a small space; of a large one, a sample and the leaders' neighbours."""
 
-    def __init__(self, state: SweepState, rules: Rules) -> None:
-        self._rules, self._seed = rules, state.spec.seed
+    def __init__(self, state: SweepState, schema: Rules) -> None:
+        self._schema, self._seed = schema, state.spec.seed
         # Speed knobs are the probes' to choose.
-        speed = {name: fixed(it) for name, it in rules.speed_of(state.spec.baseline).items()}
+        speed = {name: fixed(it) for name, it in schema.speed_of(state.spec.baseline).items()}
         domains = state.spec.space.domains | speed
         if state.spec.sampler == "grid":
             domains = {name: Choice(values=grid_values(it)) for name, it in domains.items()}
@@ -48,10 +50,11 @@ class Candidates:
 
     @property
     def is_everything(self) -> bool:
-        return self._rules.listed is not None or self.space.size <= _SAMPLED
+        return self._schema.listed is not None or self.space.size <= _SAMPLED
 
     def untried(self, state: SweepState, leaders: Sequence[Trial] = ()) -> list[Candidate]:
-        self._take_note(state)
+        """The present pool. A sample is drawn again every few trials."""
+        self._catch_up(state)
         is_stale = not self.is_everything and len(state.trials) >= self._drawn_at + _TRIALS_A_DRAW
         if self._pool and not is_stale:
             self._pool = [it for it in self._pool if it.training not in self._seen]
@@ -61,35 +64,32 @@ class Candidates:
 
     def usable(self, drawn: KnobValues) -> Candidate | None:
         """None for a point that cannot be trained, has been, or is larger than one too large."""
-        rules, knobs = self._rules, self._rules.canonicalise(drawn)
-        if knobs is None or (training := rules.training_of(knobs)) in self._seen:
+        schema, knobs = self._schema, self._schema.canonicalise(drawn)
+        if knobs is None or (training := schema.training_of(knobs)) in self._seen:
             return None
-        if any(rules.is_no_smaller(knobs, other) for other in self._too_large):
+        if any(schema.is_no_smaller(knobs, other) for other in self._too_large):
             return None
-        return Candidate(drawn, knobs, training, rules.log_time_guess(knobs))
+        return Candidate(drawn, knobs, training, schema.log_time_guess(knobs))
 
-    def _take_note(self, state: SweepState) -> None:
-        training_of = self._rules.training_of
+    def _catch_up(self, state: SweepState) -> None:
+        training_of = self._schema.training_of
         self._seen.update(training_of(it.knobs) for it in state.trials[self._trials_seen :])
         self._trials_seen = len(state.trials)
-        failed = [it for it in state.trials if it.status in OUT_OF_MEMORY or it.was_too_slow]
-        numbers = {trial.number for trial in failed}
+        failed = [it for it in state.trials if it.was_too_large]
         # Where other speed knobs are being tried, or have worked, those were at fault.
-        saved = {
-            training_of(it.knobs) for it in state.trials if failed and it.number not in numbers
-        }
+        saved = {training_of(it.knobs) for it in state.trials if failed and not it.was_too_large}
         too_large = [it.knobs for it in failed if training_of(it.knobs) not in saved]
         if too_large[-_LATEST_FAILURES:] != self._too_large:
             self._too_large, self._pool = too_large[-_LATEST_FAILURES:], None
 
     def _draw(self, trials: int, leaders: Sequence[Trial]) -> list[Candidate]:
         space, rng = self.space, random.Random(f"{self._seed} {trials}")
-        if self._rules.listed is not None:
-            return self._distinct(rng.sample(self._rules.listed, len(self._rules.listed)))
-        speed = {name: space.draw(rng)[name] for name in self._rules.speed_of(space.draw(rng))}
+        if self._schema.listed is not None:
+            return self._distinct(rng.sample(self._schema.listed, len(self._schema.listed)))
+        speed = {name: space.draw(rng)[name] for name in self._schema.speed_of(space.draw(rng))}
         parents = [point for it in leaders if space.holds(point := it.drawn | speed)]
-        kin = (space.near(rng.choice(parents), rng) for _ in range(_NEIGHBOURS) if parents)
-        found = self._distinct([*space.profile(_SAMPLED, rng), *kin])
+        neighbours = (space.near(rng.choice(parents), rng) for _ in range(_NEIGHBOURS) if parents)
+        found = self._distinct([*space.profile(_SAMPLED, rng), *neighbours])
         return found or self._distinct(space.profile(_LISTED, rng))
 
     def _distinct(self, points: Iterable[KnobValues]) -> list[Candidate]:

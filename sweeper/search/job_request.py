@@ -9,10 +9,12 @@ from sweeper.state.sweep import SweepState
 
 @dataclass(frozen=True)
 class JobRequest:
+    """A job that the search wants run."""
+
     trial: int
     kind: events.JobKind
-    measure_s: float = 0.0
-    give_up_s: float | None = None
+    measure_s: float = 0.0  # how long a probe or timing may measure
+    give_up_s: float | None = None  # after which it ends as too slow
     is_whole_pass: bool = False  # whether a timing has the time for one
     last_epoch: int | None = None  # where a training pauses
     speed: KnobValues | None = None
@@ -22,7 +24,7 @@ class JobRequest:
     node: str = ""
 
     def validated_epochs(self, state: SweepState) -> tuple[int, ...] | None:
-        """None is for all. Of a retraining only the confirming score at its end is wanted."""
+        """The epochs to validate, or None for all. A retraining needs only its confirming score."""
         if self.kind == "retrain":
             return ()
         if state.plan is None or state.plan.validates_every_epoch:
@@ -32,6 +34,7 @@ class JobRequest:
         return (last - last // 3, last) if self.wants_score else (last,)
 
     def started_as(self, job: int) -> events.JobStarted:
+        """The journal's record of this request starting as job number `job`."""
         return events.JobStarted(
             job=job,
             trial=self.trial,

@@ -1,7 +1,7 @@
 """Where and when a job of some number of ranks can run.
 
-A wide job is held until its slots are free. Meanwhile narrower ones may use them, but only if they
-are expected to end before it could have started. So it never starves, and few slots stand idle.
+This is backfilling. A wide job is held until its slots are free, and narrower ones may use them if
+they are expected to end before it could start. So it never starves, and few slots stand idle.
 """
 
 import functools
@@ -15,17 +15,19 @@ from sweeper.state.trial import Trial
 
 
 class Placement:
+    """The slots in one state of a sweep, perhaps with a job of `held_ranks` waiting for some."""
+
     def __init__(self, state: SweepState, held_ranks: int | None = None) -> None:
         self._state, self._held_ranks = state, held_ranks
         self.wait_s = functools.cache(self._wait_s)
         self.longest_s = functools.cache(self._longest_s)
 
-    def node_for(self, order: JobRequest) -> Node | None:
-        """None if it cannot start now."""
-        state, trial = self._state, self._state.trials[order.trial]
+    def node_for(self, request: JobRequest) -> Node | None:
+        """The node to run a job on, or None if it cannot start now."""
+        state, trial = self._state, self._state.trials[request.trial]
         nodes = self._free_nodes(trial.ranks)
-        if self._held_ranks and self._order_s(order) > self._kept[0]:
-            nodes = [node for node in nodes if node != self._kept[1]]
+        if self._held_ranks and self._request_s(request) > self._reserved[0]:
+            nodes = [node for node in nodes if node != self._reserved[1]]
         # Apart, trials disturb each other less; together, they leave whole nodes for wide ones.
         spread = 1 if any(it.ranks > 1 for it in state.trials) else -1
         usual = state.hardware.slot_description
@@ -45,12 +47,12 @@ class Placement:
 
     def _longest_s(self, ranks: int) -> float:
         """How long such a job may run without delaying the one that is held."""
-        if not self._held_ranks or any(it != self._kept[1] for it in self._free_nodes(ranks)):
+        if not self._held_ranks or any(it != self._reserved[1] for it in self._free_nodes(ranks)):
             return math.inf
-        return self._kept[0]
+        return self._reserved[0]
 
     @functools.cached_property
-    def _kept(self) -> tuple[float, Node]:
+    def _reserved(self) -> tuple[float, Node]:
         """When the held job will start, and where."""
         ranks = self._held_ranks or 1
         starts = ((self._free_in_s(node, ranks), node) for node in self._state.nodes)
@@ -76,13 +78,12 @@ class Placement:
                 return max(0.0, end_s - state.elapsed_s)
         return math.inf
 
-    def _order_s(self, order: JobRequest) -> float:
-        trial = self._state.trials[order.trial]
-        epochs = trial.epochs_to_train(order.kind, order.last_epoch or self._state.epochs)
-        return self._job_s(trial, epochs, order.seed)
+    def _request_s(self, request: JobRequest) -> float:
+        trial = self._state.trials[request.trial]
+        epochs = trial.epochs_to_train(request.kind, request.last_epoch or self._state.epochs)
+        return self._job_s(trial, epochs, request.seed)
 
     def _job_s(self, trial: Trial, epochs: int, seed: int | None) -> float:
         if seed is None:
             return self._costs.job_s(trial, epochs)
-        costs = self._costs.at(self._state.fidelity_of(seed))
-        return costs.retraining_s(costs.paid_epoch_s(trial))
+        return self._costs.at(self._state.fidelity_of(seed)).retraining_s(trial)

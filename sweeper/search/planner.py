@@ -1,21 +1,22 @@
 """What a free slot should do next.
 
 A sweep probes and plans, trains its anchor, walks down from it, races, raises the fidelity and
-confirms. `explain --measure` has a ladder measured in place of all that.
+confirms. `explain --measure` has an ablation measured in place of all that.
 """
 
 import statistics
 from dataclasses import replace
 
+from sweeper.base.record import updated
 from sweeper.config.plan import Plan
-from sweeper.search.ablation import climb
+from sweeper.search.ablation import next_ablation_step
 from sweeper.search.costs import Costs
-from sweeper.search.crashes import common_crash
+from sweeper.search.crashes import ending_from_crashes
 from sweeper.search.job_request import Decision, JobRequest
 from sweeper.search.placement import Placement
 from sweeper.search.rules import Rules
-from sweeper.search.searcher import Searcher, may_add_trial, needs_timing
-from sweeper.search.stages.anchor import Anchors
+from sweeper.search.searcher import Searcher, needs_timing
+from sweeper.search.stages.anchor import AnchorChooser
 from sweeper.search.stages.budget import plan_budget, with_baseline_budgets
 from sweeper.search.stages.confirm import confirm, reserve_s
 from sweeper.search.stages.speed import is_starved
@@ -31,17 +32,19 @@ _NEW_PLAN = 1.15  # the change in a trial's work that is worth another plan
 
 
 class Planner:
-    def __init__(self, state: SweepState, rules: Rules) -> None:
-        self._searcher, self._rules = Searcher(state, rules), rules
+    """The search's entry point: it picks the stage, asks that for a job, and places the job."""
+
+    def __init__(self, state: SweepState, schema: Rules) -> None:
+        self._searcher, self._schema = Searcher(state, schema), schema
         self._held: JobRequest | None = None  # it waits for more slots than are free
 
     def decide(self, state: SweepState, left_s: float) -> Decision:
+        """The next job to start or event to record, with `left_s` of the budget to go."""
         if any(job.kind == "timing" for job in state.jobs.values()):
             return None
-        if not state.ablation and (
-            cause := common_crash(state)
-        ):  # a ladder has few variants to lose
-            return RunEnded(ending="failing", detail=cause)
+        # An ablation has few variants to lose.
+        if not state.ablation and (failed := ending_from_crashes(state)):
+            return failed
         held, self._held = self._held, None
         decision = held if held and _is_still_due(state, held) else self._next(state, left_s)
         if not isinstance(decision, JobRequest):
@@ -49,22 +52,23 @@ class Planner:
         if placed := _placed(decision, Placement(state)):
             return placed
         self._held = decision
-        return self._fill_in(state, left_s, Placement(state, state.trials[decision.trial].ranks))
+        return self._backfill(state, left_s, Placement(state, state.trials[decision.trial].ranks))
 
     def give_up(self, state: SweepState, trial: int) -> TrialDropped | None:
+        """Whether to stop a running trial that cannot be paused. Asked after each of its epochs."""
         return None if state.ablation else self._searcher.give_up(state, state.trials[trial])
 
-    def _fill_in(self, state: SweepState, left_s: float, room: Placement) -> Decision:
+    def _backfill(self, state: SweepState, left_s: float, placement: Placement) -> Decision:
         if state.stage != "search":
             return None
-        decision = self._searcher.decide(state, left_s, reserve_s(state), room)
+        decision = self._searcher.decide(state, left_s, reserve_s(state), placement)
         if isinstance(decision, JobRequest):
-            return _placed(decision, room)
+            return _placed(decision, placement)
         return None if isinstance(decision, RunEnded) else decision
 
     def _next(self, state: SweepState, left_s: float) -> Decision:
         if state.ablation:
-            return climb(state, self._rules, left_s)
+            return next_ablation_step(state, self._schema, left_s)
         if state.plan is None or (state.has_outgrown_plan and _is_untrained(state)):
             return self._plan(state, left_s)
         if state.stage == "plan":
@@ -85,7 +89,7 @@ class Planner:
         return StageStarted(stage="confirm", search_ending=decision)
 
     def _plan(self, state: SweepState, left_s: float) -> Decision:
-        """From the baseline's time or, if it fails, from the cheapest configuration that works."""
+        """Plan from the baseline's time or, if it fails, from the cheapest trial that works."""
         searcher = self._searcher
         if not state.trials:
             return searcher.baseline(state)
@@ -94,15 +98,14 @@ class Planner:
         if len(state.trials) == 1 and needs_timing(state.trials[BASELINE]):
             measure_s = min(_BASELINE_TIMING_SHARE * state.budget_s, _LONGEST_BASELINE_TIMING_S)
             return JobRequest(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
-        # A starved baseline says little of what trials will cost, so its twin is timed too.
+        # A starved baseline says little of what trials will cost, so a loader variant is timed too.
         baseline, latest = state.trials[BASELINE], state.trials[-1]
-        is_settled = baseline.last_timing and not (is_starved(baseline) or baseline.has_failed)
-        unsettled = [latest] if is_settled and len(state.trials) > 1 else state.trials
-        if (len(state.trials) > 1 or not is_settled) and (
-            step := searcher.groundwork(state, unsettled)
-        ):
+        is_typical = baseline.last_timing and not (is_starved(baseline) or baseline.has_failed)
+        to_check = [latest] if is_typical and len(state.trials) > 1 else state.trials
+        needs_check = len(state.trials) > 1 or not is_typical
+        if needs_check and (step := searcher.next_probe(state, to_check)):
             return step
-        anchor = Anchors(state, self._rules, searcher.race, left_s).choose(may_add_trial(state))
+        anchor = AnchorChooser(state, self._schema, searcher.scheduler, left_s).choose()
         if isinstance(anchor, Proposal):
             return searcher.propose(state, anchor)
         if any(trial.last_timing for trial in state.trials):
@@ -124,38 +127,38 @@ class Planner:
         return StageStarted(stage="search")
 
     def _new_anchor(self, state: SweepState, plan: Plan, left_s: float) -> Decision:
-        """In place of one that passed its probe but failed in training. The fidelity stays."""
+        """Replace an anchor that passed its probe but failed in training. The fidelity stays."""
         failed = state.anchor
         # A smaller version would diverge too.
         if failed is None or not failed.has_failed or failed.status == "diverged":
             return None
-        if any(
-            it.last_timing is None and it.status in ("paused", "running") for it in state.trials
-        ):
-            return None  # a twin or a stand-in is still to be probed
-        anchors = Anchors(state, self._rules, self._searcher.race, left_s)
-        anchor = anchors.choose(may_add_trial(state))
+        if any(not it.last_timing and it.status in ("paused", "running") for it in state.trials):
+            return None  # a loader variant or a stand-in is still to be probed
+        anchor = AnchorChooser(state, self._schema, self._searcher.scheduler, left_s).choose()
         if isinstance(anchor, Proposal):
             return self._searcher.propose(state, anchor)
         if anchor.has_failed:
             return None
-        return BudgetPlanned(plan=Plan.model_validate(dict(plan) | {"anchor": anchor.number}))
+        return BudgetPlanned(plan=updated(plan, anchor=anchor.number))
 
     def _plan_for(self, state: SweepState, anchor: Trial, left_s: float) -> Plan:
-        race = self._searcher.race
-        untried, times_s = race.forecast(state)
+        scheduler = self._searcher.scheduler
+        untried, times_s = scheduler.forecast(state)
         ranks = statistics.fmean([it.ranks for it in untried] or [state.trials[-1].ranks])
         # Without an anchor that works, the plan goes by a trial that does.
         timed = [it for it in (anchor, *state.trials) if it.last_timing and not it.has_failed]
         model = next(iter(timed), anchor)
-        anchors, baseline = Anchors(state, self._rules, race, left_s), state.trials[BASELINE]
-        plan = plan_budget(state, anchor, anchors.demand(model), times_s.tolist(), left_s, ranks)
+        chooser, baseline = (
+            AnchorChooser(state, self._schema, scheduler, left_s),
+            state.trials[BASELINE],
+        )
+        plan = plan_budget(state, anchor, chooser.cost_of(model), times_s.tolist(), left_s, ranks)
         if baseline.has_failed or baseline.last_timing is None or not state.spec.has_metric:
             return plan
         costs = Costs.of(state).at(plan.fidelity(state.epochs))
-        if anchor is baseline and costs.training_s(anchors.demand(anchor).epoch_time_s) <= left_s:
+        if anchor is baseline and costs.training_s(chooser.cost_of(anchor).epoch_time_s) <= left_s:
             return plan
-        return with_baseline_budgets(state, plan, anchors.demand(baseline), left_s)
+        return with_baseline_budgets(state, plan, chooser.cost_of(baseline), left_s)
 
 
 def _is_untrained(state: SweepState) -> bool:
@@ -163,11 +166,11 @@ def _is_untrained(state: SweepState) -> bool:
     return not any(trial.curve or trial.owed_epoch for trial in state.trials)
 
 
-def _placed(order: JobRequest, room: Placement) -> JobRequest | None:
-    node = room.node_for(order)
-    return replace(order, node=node.name) if node else None
+def _placed(request: JobRequest, placement: Placement) -> JobRequest | None:
+    node = placement.node_for(request)
+    return replace(request, node=node.name) if node else None
 
 
-def _is_still_due(state: SweepState, order: JobRequest) -> bool:
-    trial = state.trials[order.trial]
+def _is_still_due(state: SweepState, request: JobRequest) -> bool:
+    trial = state.trials[request.trial]
     return trial.ranks <= state.most_ranks and not trial.was_dropped and not trial.has_failed

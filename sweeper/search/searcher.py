@@ -12,8 +12,8 @@ from sweeper.search.job_request import Decision, JobRequest
 from sweeper.search.placement import Placement
 from sweeper.search.rules import Rules
 from sweeper.search.stages.budget import ANCHOR_SHARE, OWED_SHARE, RESERVE_SHARE
-from sweeper.search.stages.race import Nothing, Race
-from sweeper.search.stages.speed import SpeedKnobs, is_starved
+from sweeper.search.stages.race import FreezeThawScheduler, NoCandidate
+from sweeper.search.stages.speed import SpeedTuner, is_starved
 from sweeper.search.stages.walk import Proposal, Walk
 from sweeper.state.events import (
     CurveShared,
@@ -34,9 +34,11 @@ _MOST_PAUSED, _MOST_KEPT = 32, 3  # each has a checkpoint on disk
 
 
 class Searcher:
-    def __init__(self, state: SweepState, rules: Rules, has_baseline: bool = True) -> None:
-        self._rules, self._has_baseline = rules, has_baseline
-        self._speed, self.race = SpeedKnobs(state, rules), Race(state, rules)
+    """Decides the search stage's jobs. Without a baseline, as on a table, it only races."""
+
+    def __init__(self, state: SweepState, schema: Rules, has_baseline: bool = True) -> None:
+        self._schema, self._has_baseline = schema, has_baseline
+        self._speed, self.scheduler = SpeedTuner(state, schema), FreezeThawScheduler(state, schema)
         self._by_training: dict[object, list[int]] = defaultdict(list)
         self._trials_grouped = 0
 
@@ -45,14 +47,12 @@ class Searcher:
         state: SweepState,
         left_s: float,
         reserve_s: float = 0.0,
-        room: Placement | None = None,
+        placement: Placement | None = None,
     ) -> Decision:
-        """A RunEnded says only that the search has nothing to start now."""
-        busy, room = {job.trial for job in state.jobs.values()}, room or Placement(state)
-        idle = [
-            it for it in state.trials if it.number not in busy and room.wait_s(it.ranks) < math.inf
-        ]
-        if step := self.groundwork(state, idle) or self._curve_to_share(state, idle):
+        """The next job or event. A RunEnded says only that there is nothing to start now."""
+        placement = placement or Placement(state)
+        idle = [trial for trial in state.idle_trials if placement.wait_s(trial.ranks) < math.inf]
+        if step := self.next_probe(state, idle) or self._curve_to_share(state, idle):
             return step
         if dropped := self._drop(state, _MOST_PAUSED):
             return dropped
@@ -63,26 +63,26 @@ class Searcher:
                 if self._is_owed(state, trial, left_s):
                     return self._training(state, trial, state.epochs)
             elif trial.owed_epoch and costs.to_finish_s(trial) <= left_s:
-                # A command may have trained on past the end of its stint.
-                least = (len(trial.curve) + 1) * bool(state.spec.command)
+                # A command may have trained on past the end of its segment.
+                least = 0 if state.spec.traits.controls_epochs else len(trial.curve) + 1
                 return self._training(state, trial, max(trial.owed_epoch, least))
-        spared = [trial for trial in waiting if self._is_reference(state, trial)]
-        waiting = [trial for trial in waiting if trial not in spared]
-        if step := self._walk_on(state, waiting, left_s, reserve_s, room):
+        references = [trial for trial in waiting if self._is_reference(state, trial)]
+        waiting = [trial for trial in waiting if trial not in references]
+        if step := self._walk_on(state, waiting, left_s, reserve_s, placement):
             return step
         has_result = bool(points_of(state.trials))
-        choice = self.race.choose(state, waiting, left_s - reserve_s, room)
+        choice = self.scheduler.choose(state, waiting, left_s - reserve_s, placement)
         if isinstance(choice, Candidate):
-            return self._proposal(state, choice)
-        if not isinstance(choice, Nothing):
+            return self.propose(state, choice)
+        if not isinstance(choice, NoCandidate):
             return self._training(state, choice.trial, choice.last_epoch)
-        if spared and not has_result and not state.jobs:  # nothing else would give a result
-            cheapest = min(spared, key=costs.to_finish_s)
+        if references and not has_result and not state.jobs:  # nothing else would give a result
+            cheapest = min(references, key=costs.to_finish_s)
             if (cost_s := costs.to_finish_s(cheapest)) <= left_s - reserve_s:
                 return self._training(state, cheapest, state.epochs)
-            choice = Nothing(min(cost_s, choice.cheapest_s or cost_s))
+            choice = NoCandidate(min(cost_s, choice.cheapest_s or cost_s))
         if choice.cheapest_s is None:
-            return RunEnded(ending="space" if may_add_trial(state) else "trials")
+            return RunEnded(ending="space" if state.may_add_trial else "trials")
         # A forecast from one timing may be far off.
         may_guess = not has_result and len(state.trials) <= _BLIND_PROBES and left_s > 0
         if may_guess and (guess := self.cheapest(state)):
@@ -93,7 +93,7 @@ class Searcher:
         )
 
     def baseline(self, state: SweepState) -> TrialProposed:
-        knobs = self._rules.canonicalise(state.spec.baseline)
+        knobs = self._schema.canonicalise(state.spec.baseline)
         assert knobs is not None
         return _proposed(state, knobs, state.spec.baseline)
 
@@ -101,57 +101,59 @@ class Searcher:
         """The probes that a plan is checked against: the anchor's speed knobs, and the walk's."""
         if state.needs_epochs:
             return None
-        busy = {job.trial for job in state.jobs.values()}
-        idle = [it for it in state.trials if it.number not in busy and it.ranks <= state.most_ranks]
-        if step := self.groundwork(state, idle):
+        idle = [trial for trial in state.idle_trials if trial.ranks <= state.most_ranks]
+        if step := self.next_probe(state, idle):
             return step
         for trial in self._waiting(state, idle):
-            if self._is_anchor(state, trial) and self._speed.is_open(trial):
+            if self._trains_like(trial, state.anchor) and self._speed.is_open(trial):
                 return self._speed_step(state, trial)
         walk = self._walk(state, left_s)
-        found = walk.next_probe(left_s) if walk and may_add_trial(state) else None
+        found = walk.next_probe(left_s) if walk and state.may_add_trial else None
         return self.propose(state, found) if found else None
 
-    def propose(self, state: SweepState, proposal: Proposal) -> TrialProposed:
-        """With the speed knobs that suit the most similar trial."""
-        speed = self._speed.first(state, proposal.knobs)
-        return _proposed(state, proposal.knobs | speed, proposal.drawn | speed, proposal.origin)
+    def propose(self, state: SweepState, new: Proposal | Candidate) -> TrialProposed:
+        """Make a configuration a trial, with the speed knobs that suit the most similar one."""
+        speed = self._speed.first(state, new.knobs)
+        origin = new.origin if isinstance(new, Proposal) else "race"
+        return _proposed(state, new.knobs | speed, new.drawn | speed, origin)
 
-    def groundwork(self, state: SweepState, idle: list[Trial]) -> Decision:
+    def next_probe(self, state: SweepState, idle: list[Trial]) -> Decision:
         """What must be timed, or tried with other speed knobs, before anything is chosen."""
         if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
             is_new = untimed.status == "paused" and not untimed.curve and state.stage == "search"
             if is_new and state.needs_epochs and not state.spec.speed_knobs:
                 return self._training(state, untimed, min(2, state.epochs))  # as good a probe
-            return probe_order(state, untimed)
-        for trial in idle if self._has_baseline and may_add_trial(state) else ():
+            return probe_request(state, untimed)
+        for trial in idle if self._has_baseline and state.may_add_trial else ():
             if trial.ranks > state.most_ranks or not (options := self._speed.alternatives(trial)):
                 continue
-            twins = self._twins(state, trial)
-            taken = [self._rules.speed_of(it.knobs) for it in (trial, *twins)]
+            variants = self._loader_variants(state, trial)
+            taken = [self._schema.speed_of(it.knobs) for it in variants]
             speed = next((it for it in options if it not in taken), None)
-            if speed and all(it.number == BASELINE for it in twins) and _may_gain(state, trial):
+            is_first = all(it.number in (BASELINE, trial.number) for it in variants)
+            if speed and is_first and _may_gain(state, trial):
                 return _proposed(state, trial.knobs | speed, trial.drawn | speed)
         return None
 
     def cheapest(self, state: SweepState) -> TrialProposed | None:
-        untried, times_s = self.race.forecast(state)
-        is_possible = untried and may_add_trial(state)
-        return self._proposal(state, untried[int(times_s.argmin())]) if is_possible else None
+        """Propose the untried configuration with the shortest forecast epoch."""
+        untried, times_s = self.scheduler.forecast(state)
+        is_possible = untried and state.may_add_trial
+        return self.propose(state, untried[int(times_s.argmin())]) if is_possible else None
 
     def give_up(self, state: SweepState, trial: Trial) -> TrialDropped | None:
-        """After each epoch of a running trial."""
-        if state.spec.can_pause or trial.status != "running":
+        """Drop a running trial that cannot be paused, if it has no hope of the front."""
+        if state.spec.traits.can_pause or trial.status != "running":
             return None
         if state.spec.has_metric and not trial.curve[-1].is_scored:
             return None
-        is_spared = self._is_reference(state, trial) or trial.origin == "step"
-        if is_spared or not self.race.is_hopeless(state, trial):
+        is_protected = self._is_reference(state, trial) or trial.origin == "step"
+        if is_protected or not self.scheduler.is_hopeless(state, trial):
             return None
         return TrialDropped(trial=trial.number, cause="it could not reach the front")
 
     def wind_up(self, state: SweepState) -> TrialDropped | None:
-        """A few paused trials are kept, for a sweep that is given more time."""
+        """Drop paused trials, but for a few that a sweep with more time could use."""
         return self._drop(state, _MOST_KEPT)
 
     def _is_owed(self, state: SweepState, trial: Trial, left_s: float) -> bool:
@@ -161,22 +163,22 @@ class Searcher:
             return cost_s <= left_s
         if not state.spec.has_metric:
             return cost_s <= min(left_s, ANCHOR_SHARE * state.budget_s)
-        if state.plan and state.plan.epochs and self._is_anchor(state, trial):
+        if state.plan and state.plan.epochs and self._trains_like(trial, state.anchor):
             return cost_s <= left_s  # the plan has found nothing smaller to compare with
-        is_due = self._is_anchor(state, trial) or state.has_outgrown_plan
+        is_due = self._trains_like(trial, state.anchor) or state.has_outgrown_plan
         return is_due and cost_s <= OWED_SHARE * left_s
 
     def _walk(self, state: SweepState, left_s: float) -> Walk | None:
-        """None without an anchor that has a score or is going to."""
+        """The walk, or None without an anchor that has a score or is going to."""
         anchor = state.anchor
         if not self._has_baseline or anchor is None or anchor.ranks > state.most_ranks:
             return None
         has_hope = any(
             trial.status in ("complete", "running")
             or (trial.readings and not trial.has_failed and self._is_owed(state, trial, left_s))
-            for trial in (anchor, *self._twins(state, anchor))
+            for trial in self._loader_variants(state, anchor)
         )
-        return Walk(state, self._rules, self.race) if has_hope else None
+        return Walk(state, self._schema, self.scheduler) if has_hope else None
 
     def _walk_on(
         self,
@@ -184,24 +186,23 @@ class Searcher:
         waiting: list[Trial],
         left_s: float,
         reserve_s: float,
-        room: Placement,
+        placement: Placement,
     ) -> Decision:
         walk = self._walk(state, left_s)
-        if walk is None or room.wait_s(walk.ranks) == math.inf:
+        if walk is None or placement.wait_s(walk.ranks) == math.inf:
             return None
-        reserve_s = min(
-            reserve_s, RESERVE_SHARE * state.budget_s
-        )  # the walk makes finalists cheaper
-        found = walk.next_probe(left_s - reserve_s) if may_add_trial(state) else None
+        # The walk makes finalists cheaper.
+        reserve_s = min(reserve_s, RESERVE_SHARE * state.budget_s)
+        found = walk.next_probe(left_s - reserve_s) if state.may_add_trial else None
         step = found or walk.next_training(waiting, left_s, reserve_s)
         if isinstance(step, Trial):
             return self._training(state, step, state.epochs)
-        return self.propose(state, step) if step and may_add_trial(state) else None
+        return self.propose(state, step) if step and state.may_add_trial else None
 
     def _training(self, state: SweepState, trial: Trial, last_epoch: int) -> Decision:
         if not self._speed.is_open(trial):
             wants_score = self._is_reference(state, trial) and state.spec.fresh_seeds > 0
-            last_epoch = last_epoch if state.spec.can_pause else state.epochs
+            last_epoch = last_epoch if state.spec.traits.can_pause else state.epochs
             return JobRequest(trial.number, "train", last_epoch=last_epoch, wants_score=wants_score)
         return self._speed_step(state, trial)
 
@@ -209,70 +210,61 @@ class Searcher:
         speed, is_choice = self._speed.next_step(state, trial)
         if is_choice:
             return SpeedChosen(trial=trial.number, speed=speed)
-        return probe_order(state, trial, speed)
+        return probe_request(state, trial, speed)
 
     def _waiting(self, state: SweepState, idle: list[Trial]) -> list[Trial]:
-        """Timed trials with epochs to go. Of twins, the one that has begun or is the fastest."""
-        training_of = self._rules.training_of
+        """Timed trials with epochs to go. Of loader variants, the one begun, or the fastest."""
+        training_of = self._schema.training_of
         taken = {training_of(state.trials[job.trial].knobs) for job in state.jobs.values()}
         timed = [it for it in idle if it.status in ("probed", "paused") and it.last_timing]
-        waiting = []
-        for trial in sorted(
-            timed,
-            key=lambda it: (it.status != "paused", not self._speed.is_open(it), it.epoch_time_s),
-        ):
+        is_open, waiting = self._speed.is_open, []
+        timed.sort(key=lambda it: (it.status != "paused", not is_open(it), it.epoch_time_s))
+        for trial in timed:
             if (training := training_of(trial.knobs)) not in taken:
                 taken.add(training)
                 waiting.append(trial)
         return waiting
 
     def _curve_to_share(self, state: SweepState, idle: list[Trial]) -> Decision:
-        """Only the baseline has a twin that works."""
-        baseline = next(iter(state.trials), None)
-        twins = [baseline, *self._twins(state, baseline)] if self._has_baseline and baseline else []
-        source = next((it for it in twins if it.status == "complete"), None)
-        for trial in twins if source else ():
-            if source and trial.status == "probed" and trial in idle:
-                if self._speed.is_open(trial):
-                    return self._speed_step(state, trial)
-                return CurveShared(trial=trial.number, source=source.training)
-        return None
+        """Give a loader variant its scores. Only the baseline has one that works."""
+        if not (self._has_baseline and state.trials):
+            return None
+        variants = self._loader_variants(state, state.trials[BASELINE])
+        source = next((it for it in variants if it.status == "complete"), None)
+        trial = next((it for it in variants if it.status == "probed" and it in idle), None)
+        if source is None or trial is None:
+            return None
+        if self._speed.is_open(trial):
+            return self._speed_step(state, trial)
+        return CurveShared(trial=trial.number, source=source.training)
 
     def _drop(self, state: SweepState, most: int) -> TrialDropped | None:
         paused = [it for it in state.trials if it.status == "paused" and it.curve and it.readings]
         paused = [it for it in paused if not self._is_reference(state, it)]
         if len(paused) <= most:
             return None
-        trial = self.race.least_promising(state, paused)
+        trial = self.scheduler.least_promising(state, paused)
         return TrialDropped(trial=trial.number, cause="others promised more")
 
-    def _twins(self, state: SweepState, trial: Trial) -> list[Trial]:
-        training_of = self._rules.training_of
+    def _loader_variants(self, state: SweepState, trial: Trial) -> list[Trial]:
+        """The trials that differ from this one only in speed knobs, itself among them."""
+        training_of = self._schema.training_of
         for new in state.trials[self._trials_grouped :]:
             self._by_training[training_of(new.knobs)].append(new.number)
         self._trials_grouped = len(state.trials)
-        numbers = self._by_training[training_of(trial.knobs)]
-        return [state.trials[number] for number in numbers if number != trial.number]
-
-    def _is_anchor(self, state: SweepState, trial: Trial) -> bool:
-        """Or its twin."""
-        return self._trains_like(trial, state.anchor)
+        return [state.trials[number] for number in self._by_training[training_of(trial.knobs)]]
 
     def _is_reference(self, state: SweepState, trial: Trial) -> bool:
-        """Whether others are compared with its score: the anchor, the baseline, or a twin."""
-        return self._is_anchor(state, trial) or self._trains_like(trial, state.trials[BASELINE])
+        """Whether others are compared with its score: it trains like the anchor or the baseline."""
+        return any(self._trains_like(trial, it) for it in (state.anchor, state.trials[BASELINE]))
 
     def _trains_like(self, trial: Trial, other: Trial | None) -> bool:
-        training_of = self._rules.training_of
-        return bool(
-            self._has_baseline and other and training_of(trial.knobs) == training_of(other.knobs)
-        )
-
-    def _proposal(self, state: SweepState, candidate: Candidate) -> TrialProposed:
-        return self.propose(state, Proposal(candidate.drawn, candidate.knobs, "race"))
+        key = self._schema.training_of
+        return bool(self._has_baseline and other and key(trial.knobs) == key(other.knobs))
 
 
 def needs_timing(trial: Trial) -> bool:
+    """Whether a trial has no epoch time yet, and could be given one."""
     return (
         trial.last_timing is None
         and trial.status in ("paused", "probed", "complete")
@@ -281,21 +273,17 @@ def needs_timing(trial: Trial) -> bool:
 
 
 def _may_gain(state: SweepState, trial: Trial) -> bool:
-    """A baseline that is far too dear to train needs a twin only if that may feed it better."""
+    """Whether a loader variant may help: a baseline too dear to train must be starved for that."""
     if trial.last_timing is None or trial.has_failed:
         return True
     is_wanted = state.plan is None or state.plan.anchor == BASELINE or state.has_outgrown_plan
     is_affordable = is_wanted and Costs.of(state).to_finish_s(trial) < OWED_SHARE * state.budget_s
-    if state.spec.command:
+    if not state.spec.traits.controls_loader:
         return is_affordable or is_starved(trial)
     has_idle_cores = int(trial.knobs.get("workers", 0)) < len(state.hardware.slots[0])
     cache = state.spec.space.domains.get("cache")
     could_cache = cache is not None and True in cache and not trial.knobs["cache"]
     return is_affordable or (is_starved(trial) and (has_idle_cores or could_cache))
-
-
-def may_add_trial(state: SweepState) -> bool:
-    return state.max_trials is None or len(state.trials) < state.max_trials
 
 
 def _proposed(
@@ -304,9 +292,10 @@ def _proposed(
     return TrialProposed(trial=len(state.trials), knobs=knobs, drawn=drawn, origin=origin)
 
 
-def probe_order(
+def probe_request(
     state: SweepState, trial: Trial, speed: KnobValues | None = None, give_up_s: float | None = None
 ) -> JobRequest:
+    """A probe of a trial, or of other `speed` knobs for it, whose length suits the budget."""
     slots_s = state.budget_s * min(state.slot_count, 5)
     measure_s = min(_PROBE_SHARE * slots_s, _LONGEST_PROBE_S)
     give_up_s = give_up_s or max(_GIVE_UP_SHARE * slots_s, _LEAST_PATIENCE_S)

@@ -38,15 +38,14 @@ class StudyCopy:
         self._copied: set[int] = set()
 
     def update(self, state: SweepState) -> None:
-        """Being a copy, it may fail without harm: the next update catches up."""
+        """Add the trials that have ended. A failure does no harm: the next update catches up."""
         if not any(_has_ended(it) and it.number not in self._copied for it in state.trials):
             return
         try:
             self._study = self._study or self._rebuilt(state)
             due = [it for it in state.trials if _has_ended(it) and it.number not in self._copied]
-            self._study.add_trials(
-                frozen_trials(state, state.spec.space, due, {}, as_objective=False)
-            )
+            frozen = frozen_trials(state, state.spec.space, due, {}, as_objective=False)
+            self._study.add_trials(frozen)
             self._copied.update(trial.number for trial in due)
         except Exception:
             logging.getLogger(__name__).exception("could not update %s", self._path)
@@ -84,12 +83,12 @@ def frozen_trials(
     expected: Mapping[int, float],
     as_objective: bool = True,
 ) -> Iterator[FrozenTrial]:
-    """`expected` holds final merits for trials that have not reached theirs."""
+    """Trials in Optuna's form. `expected` holds objective values for those not yet finished."""
     distributions = distributions_of(space)
     sign = sign_of(state.spec.goal)
-    objectives = {
-        it.number: sign * found for it in state.trials if (found := it.search_metric) is not None
-    }
+    told_sign = 1 if as_objective else sign
+    scores = {trial.number: trial.search_metric for trial in state.trials}
+    objectives = {number: sign * it for number, it in scores.items() if it is not None}
     objectives |= expected
     worst = min(objectives.values(), default=0.0)
     worst_time_s = max((it.epoch_time_s or 0 for it in state.trials), default=0) or 1.0
@@ -99,9 +98,7 @@ def frozen_trials(
         # Told as FAIL, a failure would draw a sampler to its region.
         objective = worst if trial.has_failed else objectives.get(trial.number)
         log_time = math.log(trial.epoch_time_s or worst_time_s)
-        values = (
-            None if objective is None else [objective * (1 if as_objective else sign), log_time]
-        )
+        values = None if objective is None else [objective * told_sign, log_time]
         without_score = {"running": TrialState.RUNNING, "stopped": TrialState.PRUNED}
         ending = TrialState.COMPLETE if values else without_score.get(trial.status)
         if ending is not None and all(it in space.domains[name] for name, it in params.items()):
@@ -116,6 +113,7 @@ def frozen_trials(
 
 
 def distributions_of(space: Space) -> dict[str, BaseDistribution]:
+    """Optuna's distribution for each swept knob."""
     return {name: _distribution(space.domains[name]) for name in space.swept}
 
 

@@ -1,4 +1,4 @@
-"""A ladder: one trial again with other values of one knob, to settle what that knob does."""
+"""An ablation: one trial repeated with other values of one knob, to measure what it does."""
 
 from typing import Annotated
 
@@ -9,11 +9,15 @@ from sweeper.config.knobs import KnobValues
 
 
 class Variant(Record):
-    knobs: KnobValues
-    drawn: KnobValues
+    """One configuration of an ablation."""
+
+    knobs: KnobValues  # canonicalised by the task
+    drawn: KnobValues  # the point in the space
 
 
 class Ablation(Record):
+    """What `explain --measure` is to train and time."""
+
     knob: str
     around: int  # the trial whose other knobs are kept
     variants: Annotated[tuple[Variant, ...], Field(alias="rungs")]

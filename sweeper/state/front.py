@@ -3,23 +3,22 @@
 import itertools
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from sweeper.base.errors import unknown_name
 from sweeper.config.price import Prices
 from sweeper.config.variation import is_batch_size
-from sweeper.state.noise import gap_error
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import SAME_TIME, Trial
 
 Thrift = Literal["time", "gpu_seconds", "price"]
 DEFAULT_WITHIN = 0.01
-_SETTLING_RUNS = 3
+_DECISIVE_RUNS = 3
 _TIED_TIME = 1.02
-_FALSE_ALARMS = 0.025
-_CLEAR_LEAD = 4  # standard errors, which the luckiest of many trials does not reach
+_FALSE_POSITIVE_RATE = 0.025
+_CLEAR_LEAD = 4  # standard errors, which noise does not give even the best of many trials
 _ROUNDING = 1e-9  # 0.8 - 0.1 must reach 0.7
 
 
@@ -30,14 +29,15 @@ class Point:
     trial: Trial
     metric: float
     epoch_time_s: float
-    credit: float = 0.0  # what its runs besides those behind `metric` add to its merit
+    credit: float = 0.0  # what its runs besides those behind `metric` add to its objective
 
     @property
     def objective(self) -> float:
+        """The metric, signed so that more is better."""
         return self.trial.sign * self.metric
 
     def margin(self, within: float) -> float:
-        """A loss has no scale of its own, so for one `within` is a share."""
+        """How far below this a score may lie. A loss has no scale, so there `within` is a share."""
         return within * abs(self.metric) if self.trial.sign < 0 else within
 
 
@@ -55,16 +55,18 @@ class PickCriteria:
     weighs_all_runs: bool = False  # else `within` is of the stated scores
 
     def cost_of(self, point: Point) -> float:
-        """What the pick has least of."""
+        """What the pick minimises: time, GPU-seconds or price."""
         if self.by == "price":
             assert self.prices is not None
             return self.prices.of(point.trial.ranks, point.epoch_time_s)
         return point.epoch_time_s * (point.trial.ranks if self.by == "gpu_seconds" else 1)
 
     def objective_of(self, point: Point) -> float:
+        """What the pick's margin is measured in."""
         return point.objective + (point.credit if self.weighs_all_runs else 0.0)
 
     def allow(self, point: Point) -> bool:
+        """Whether a point keeps the user's limits."""
         ram = point.trial.usage.peak_ram_bytes
         return (
             (self.min_metric is None or point.metric >= self.min_metric - _ROUNDING)
@@ -75,6 +77,7 @@ class PickCriteria:
 
 
 def parse_thrift(text: str) -> Thrift:
+    """The cost measure that the user named."""
     names: dict[str, Thrift] = {it.replace("_", "-"): it for it in get_args(Thrift)}
     if (name := text.lower().replace("_", "-")) not in names:
         raise unknown_name("cost", text, names)
@@ -82,6 +85,7 @@ def parse_thrift(text: str) -> Thrift:
 
 
 def points_of(trials: Iterable[Trial]) -> list[Point]:
+    """The trials that have both a final score and an epoch time, as points."""
     return [
         Point(trial, metric, time_s)
         for trial in trials
@@ -99,29 +103,22 @@ def front_of(points: Iterable[Point]) -> list[Point]:
 
 
 def pick_from(points: Iterable[Point], criteria: PickCriteria) -> Point | None:
-    """The allowed point that costs least, of those within `wishes.within` of the best allowed."""
+    """The allowed point that costs least, of those within the margin of the best allowed."""
     allowed = list(filter(criteria.allow, points))
     best = max(allowed, key=lambda it: it.objective, default=None)
     if best is None:
         return None
     margin = math.inf if criteria.within is None else best.margin(criteria.within)
     margin += _ROUNDING * min(1, abs(best.objective))
-    objectives = [criteria.objective_of(point) for point in allowed]
-    least = max(objectives) - margin
+    least = max(map(criteria.objective_of, allowed)) - margin
 
-    def is_settled(point: Point) -> bool:
-        # One lucky first run must not outweigh several fresh runs of each that agree.
+    def is_confirmed_close(point: Point) -> bool:
+        # One noisy first run must not outweigh several fresh runs of each that agree.
         runs = min(len(point.trial.confirmed), len(best.trial.confirmed))
-        return runs >= _SETTLING_RUNS and point.objective >= best.objective - margin
+        return runs >= _DECISIVE_RUNS and point.objective >= best.objective - margin
 
-    return min(
-        (
-            it
-            for it, objective in zip(allowed, objectives, strict=True)
-            if objective >= least or is_settled(it)
-        ),
-        key=lambda it: (criteria.cost_of(it), -it.objective, it.trial.number),
-    )
+    close = [it for it in allowed if criteria.objective_of(it) >= least or is_confirmed_close(it)]
+    return min(close, key=lambda it: (criteria.cost_of(it), -it.objective, it.trial.number))
 
 
 def with_credit(points: list[Point]) -> list[Point]:
@@ -150,8 +147,26 @@ def with_credit(points: list[Point]) -> list[Point]:
     return [replace(it, credit=statistics.fmean(own)) for it, own in zip(points, gaps, strict=True)]
 
 
+def gap_error(state: SweepState, groups: Sequence[float], others: Sequence[float]) -> float:
+    """The standard error of the difference between two runs, from their scores by group of items.
+
+    Items that both runs get right or wrong add nothing. Where the task gives no groups, it comes
+    from how retrained trials differ between seeds, and is zero before there are any.
+    """
+    if len(groups) == len(others) > 1:
+        gaps = [one - other for one, other in zip(groups, others, strict=True)]
+        mean = statistics.fmean(gaps)
+        return math.sqrt(sum((gap - mean) ** 2 for gap in gaps) / (len(gaps) - 1) / len(gaps))
+    variances = [
+        statistics.variance(score.metric for score in trial.confirmed.values())
+        for trial in state.trials
+        if len(trial.confirmed) > 1
+    ]
+    return math.sqrt(2 * statistics.fmean(variances or [0]))
+
+
 def default_criteria(state: SweepState) -> PickCriteria:
-    """Those of the sweep's own pick.
+    """The criteria of the sweep's own pick.
 
     Noise alone would often put a trial that is as good as the best just outside a narrow margin.
     So the default margin grows by the standard error of the gap between the two best scores, up
@@ -174,37 +189,33 @@ def overruled(state: SweepState) -> list[Trial]:
     Such a one fell clearly behind another. Or it changed the batch size, which subsets misjudge,
     and a faster one with the anchor's batch size has caught up with it.
     """
+    scores = {it.number: it.higher_score for it in state.trials if it.higher_score}
     finalists = [
-        (Point(trial, score.metric, trial.epoch_time_s or math.inf), score.groups)
-        for trial in state.trials
-        if (score := trial.higher_score)
+        Point(state.trials[number], score.metric, state.trials[number].epoch_time_s or math.inf)
+        for number, score in scores.items()
     ]
     if not finalists:
         return []
-    best, best_groups = max(finalists, key=lambda it: it[0].objective)
+    best = max(finalists, key=lambda it: it.objective)
     margin = best.margin(default_criteria(state).within or 0) + _ROUNDING
-    least = best.objective - margin
+    least, sign = best.objective - margin, best.trial.sign
     # One that was well behind in its shorter runs too has no lead to lose.
-    had_lead = best.trial.sign * (best.trial.metric or 0) - 2 * margin
+    had_lead = sign * (best.trial.metric or 0) - 2 * margin
     finalists = [
-        it
-        for it in finalists
-        if it[0].trial.sign * (it[0].trial.metric or 0) >= had_lead or it[0].objective >= least
+        point
+        for point in finalists
+        if sign * (point.trial.metric or 0) >= had_lead or point.objective >= least
     ]
-    caught_up_s = [
-        point.epoch_time_s
-        for point, _ in finalists
-        if point.objective >= least and has_anchors_batch(state, point.trial)
-    ]
-    return [
-        point.trial
-        for point, groups in finalists
-        if point.objective + gap_error(state, groups, best_groups) < least
-        or (
-            not has_anchors_batch(state, point.trial)
-            and SAME_TIME * min(caught_up_s, default=math.inf) < point.epoch_time_s
-        )
-    ]
+    same_batch = [point for point in finalists if has_anchors_batch(state, point.trial)]
+    caught_up = [point for point in same_batch if point.objective >= least]
+
+    def is_overruled(point: Point) -> bool:
+        groups, best_groups = (scores[it.trial.number].groups for it in (point, best))
+        is_caught = any(SAME_TIME * it.epoch_time_s < point.epoch_time_s for it in caught_up)
+        is_behind = point.objective + gap_error(state, groups, best_groups) < least
+        return is_behind or (is_caught and point not in same_batch)
+
+    return [point.trial for point in finalists if is_overruled(point)]
 
 
 def contending_points(state: SweepState) -> list[Point]:
@@ -227,17 +238,18 @@ def contending_points(state: SweepState) -> list[Point]:
 
 
 def has_anchors_batch(state: SweepState, trial: Trial) -> bool:
+    """Whether a trial keeps the anchor's batch size."""
     assert state.anchor is not None
     own = state.anchor.knobs
     return all(trial.knobs[name] == own[name] for name in own if is_batch_size(name))
 
 
 def standing_points(state: SweepState) -> list[Point]:
-    """What the front and the pick are taken from.
+    """The points that the front and the pick are taken from.
 
-    The best of many first runs is partly luck. So once any trial has been retrained, one that has
+    The best of many first runs is partly noise. So once any trial has been retrained, one that has
     not may stand on the front as a faster and worse choice, but may not lead. The exception is
-    one whose first run is ahead of the confirmed trials' by far more than luck.
+    one whose first run is ahead of the confirmed trials' by far more than noise.
     """
     points = contending_points(state)
     if not any(seed != state.spec.seed for it in points for seed in it.trial.confirmed):
@@ -251,8 +263,8 @@ def standing_points(state: SweepState) -> list[Point]:
 
 
 def _far_ahead(state: SweepState, points: list[Point], best: Point) -> list[Point]:
-    """The points whose first runs beat that of `best` by more than luck can."""
-    # How far retraining moved scores shows the luck too, and without groups of items only that.
+    """The points whose first runs beat that of `best` by more than noise can."""
+    # How far retraining moved scores shows the noise too; without item groups, nothing else does.
     moves = [abs(it.objective - _first_objective(it)) for it in points if it.trial.confirmed]
     least_error = max(*moves, best.margin(DEFAULT_WITHIN))
     groups = best.trial.search_groups
@@ -273,6 +285,7 @@ def _first_objective(point: Point) -> float:
 
 
 def default_pick(state: SweepState) -> Point | None:
+    """The configuration that the sweep recommends, unless the user gives other criteria."""
     return pick_from(standing_points(state), default_criteria(state))
 
 
@@ -286,10 +299,10 @@ def shown_front(state: SweepState) -> list[Point]:
     ]
 
 
-def thriftiest(state: SweepState, points: list[Point]) -> list[Point]:
+def pick_by_gpu_seconds(state: SweepState, points: list[Point]) -> list[Point]:
     """The pick by GPU-seconds, if there is one. Wider trials may have pushed it off the front."""
-    criteria = replace(default_criteria(state), by="gpu_seconds")
-    return list(filter(None, [pick_from(points, criteria)]))
+    pick = pick_from(points, replace(default_criteria(state), by="gpu_seconds"))
+    return [pick] if pick else []
 
 
 def _led_by(state: SweepState, leaders: list[Point], points: list[Point]) -> list[Point]:
@@ -307,6 +320,6 @@ def _led_by(state: SweepState, leaders: list[Point], points: list[Point]) -> lis
 
 
 def beats_chance(metric: float, chance: float, val_count: int, trials: int) -> bool:
-    """Whether an accuracy is more than the luckiest of `trials` guessers would plausibly get."""
-    errors = statistics.NormalDist().inv_cdf(1 - _FALSE_ALARMS / trials)
+    """Whether an accuracy is more than the best of `trials` random guessers would plausibly get."""
+    errors = statistics.NormalDist().inv_cdf(1 - _FALSE_POSITIVE_RATE / trials)
     return metric - 0.5 / val_count > chance + errors * math.sqrt(chance * (1 - chance) / val_count)

@@ -7,6 +7,8 @@ from sweeper.base.text import counted
 
 
 class Gpu(Record):
+    """One GPU that a sweep may use."""
+
     visible_as: str  # its entry in CUDA_VISIBLE_DEVICES
     uuid: str
     name: str
@@ -14,6 +16,8 @@ class Gpu(Record):
 
 
 class _Machine(Record):
+    """The GPUs and cores of one machine."""
+
     cpu_name: str
     gpus: tuple[Gpu, ...] = ()
     slots: tuple[tuple[int, ...], ...]  # the cores of each
@@ -24,17 +28,17 @@ class _Machine(Record):
 
     @property
     def slot_description(self) -> str:
-        """Epoch times are comparable exactly when this is the same."""
+        """A slot in words. Epoch times are comparable exactly when this is the same."""
         return self.describe_slot(self.device_name)
 
     def describe_slot(self, device_name: str) -> str:
-        """One machine's GPUs may differ."""
+        """The slot with this device in words, since one machine's GPUs may differ."""
         cores = f"{counted(len(self.slots[0]), 'core')} of {self.cpu_name}"
         return f"{device_name} with {cores}" if self.gpus else cores
 
 
 class Node(_Machine):
-    """The names are empty outside a cluster."""
+    """One machine of a cluster. Outside a cluster its names are empty."""
 
     name: str = ""
     ray_id: str = ""
@@ -42,7 +46,7 @@ class Node(_Machine):
 
 
 class Hardware(_Machine):
-    """In a cluster, the other fields are those of the node by which all times are stated."""
+    """All that a sweep runs on. In a cluster, its own fields are the node's that sets all times."""
 
     device: Literal["cpu", "cuda"]
     nodes: tuple[Node, ...] = ()
@@ -58,6 +62,7 @@ class Hardware(_Machine):
         return "GPU" if self.gpus else "CPU rank"
 
     def first(self, slots: int) -> Self:
+        """This machine with only its first `slots` slots."""
         return updated(self, gpus=self.gpus[:slots], slots=self.slots[:slots])
 
     def describe_ranks(self, ranks: int) -> str:
@@ -65,4 +70,5 @@ class Hardware(_Machine):
 
 
 def name_of(gpus: tuple[Gpu, ...]) -> str:
+    """The distinct model names of some GPUs, joined for a sentence."""
     return " and ".join(dict.fromkeys(gpu.name for gpu in gpus))

@@ -10,6 +10,8 @@ from sweeper.state.trial import Measurement, Quality
 
 @dataclass
 class OpenJob:
+    """A job that has started and not yet ended."""
+
     trial: int
     kind: JobKind
     stage: Stage
@@ -26,7 +28,7 @@ class OpenJob:
     timing: Timing | None = None
     timing_measurement: Measurement | None = None
 
-    def reading(
+    def measurement(
         self,
         epoch_time_s: float,
         device_name: str,
@@ -34,6 +36,7 @@ class OpenJob:
         is_whole_pass: bool,
         most: Quality = Quality.ALONE_WHOLE_PASS,
     ) -> Measurement:
+        """An epoch time that this job reported, with its quality: at best `most`."""
         slot = self.node.describe_slot(device_name)
         is_usual = device_name == usual.device_name and slot == usual.slot_description
         quality = self._quality(is_whole_pass) if is_usual else Quality.OTHER_HARDWARE

@@ -1,4 +1,4 @@
-"""Comparing epoch times, on a machine whose speed drifts from one run of a sweep to the next."""
+"""Comparing epoch times across the launches of a sweep, between which a machine's speed drifts."""
 
 import statistics
 from dataclasses import replace
@@ -7,39 +7,37 @@ from sweeper.state.trial import Measurement, Quality, Trial
 
 
 def speedup_over(trial: Trial, other: Trial) -> float | None:
-    """How many times as fast `trial` is as `other`; None unless both were timed in one sitting."""
+    """How many times as fast `trial` is as `other`; None unless one launch timed both."""
     if not (trial.epoch_time_s and other.epoch_time_s):
         return None
     if trial.sitting == other.sitting:
         return other.epoch_time_s / trial.epoch_time_s
     # A resume that has timed only one of them again leaves the earlier comparison standing.
-    own, others = _alone_by_sitting(trial), _alone_by_sitting(other)
+    own, others = _alone_by_launch(trial), _alone_by_launch(other)
     if (sitting := max(own.keys() & others.keys(), default=None)) is None:
         return None
     return statistics.median(others[sitting]) / statistics.median(own[sitting])
 
 
-def _alone_by_sitting(trial: Trial) -> dict[int, list[float]]:
+def _alone_by_launch(trial: Trial) -> dict[int, list[float]]:
     times_s: dict[int, list[float]] = {}
-    for reading in trial.readings:
-        if reading.is_alone or reading.was_alone:
-            times_s.setdefault(reading.sitting, []).append(reading.epoch_time_s)
+    for measurement in trial.readings:
+        if measurement.is_alone or measurement.was_alone:
+            times_s.setdefault(measurement.sitting, []).append(measurement.epoch_time_s)
     return times_s
 
 
-def at_the_present_pace(trials: list[Trial], number: int, reading: Measurement) -> list[Trial]:
-    """Restates earlier sittings' times, once trial `number` has been timed alone in a new one.
+def rescaled_after_resume(trials: list[Trial], number: int, new: Measurement) -> list[Trial]:
+    """Rescales earlier launches' times by how trial `number`, now timed alone again, has changed.
 
-    They are scaled by how that trial's time has changed, so that old and new trials share a front.
-    They also become estimates, which any time taken alone from now on replaces.
+    Old and new trials can then share a front. The old times also become estimates, which any time
+    taken alone from now on replaces.
     """
-    before = [it for it in trials[number].readings if it.sitting < reading.sitting and it.is_alone]
-    drift = 1.0
-    if before:
-        drift = reading.epoch_time_s / statistics.median(it.epoch_time_s for it in before)
+    before_s = _alone_before_s(trials[number], new.sitting)
+    drift = new.epoch_time_s / before_s if before_s else 1.0
 
-    def restated(old: Measurement) -> Measurement:
-        if old.sitting == reading.sitting or old.quality == Quality.OTHER_HARDWARE:
+    def rescaled(old: Measurement) -> Measurement:
+        if old.sitting == new.sitting or old.quality == Quality.OTHER_HARDWARE:
             return old
         was_alone = old.is_alone or old.was_alone
         quality = Quality.ON_A_SUBSET if was_alone else Quality.PROBE
@@ -47,4 +45,37 @@ def at_the_present_pace(trials: list[Trial], number: int, reading: Measurement) 
             old, epoch_time_s=drift * old.epoch_time_s, quality=quality, was_alone=was_alone
         )
 
-    return [replace(trial, readings=tuple(map(restated, trial.readings))) for trial in trials]
+    return [replace(trial, readings=tuple(map(rescaled, trial.readings))) for trial in trials]
+
+
+def rescaled_after_ablation(trials: list[Trial], anchor: int, sitting: int) -> list[Trial]:
+    """Rescales an ablation's times by how the trials that the sweep also timed have changed.
+
+    Both stand on one front. If the ablation's anchor was not timed again, nothing links the two,
+    and its times are only estimates.
+    """
+    is_linked = any(it.is_alone for it in trials[anchor].readings if it.sitting == sitting)
+    drifts = [drift for trial in trials if (drift := _drift(trial, sitting))]
+    factor = 1 / statistics.geometric_mean(drifts or [1])
+    most = Quality.ALONE_WHOLE_PASS if is_linked else Quality.BESIDE_OTHERS
+    earlier = [it.sitting for it in trials[anchor].readings if it.sitting < sitting]
+    counts_as = max(earlier) if is_linked and earlier else sitting
+
+    def rescaled(old: Measurement) -> Measurement:
+        if old.sitting != sitting or old.quality == Quality.OTHER_HARDWARE:
+            return old
+        time_s, quality = factor * old.epoch_time_s, min(old.quality, most)
+        return replace(old, epoch_time_s=time_s, quality=quality, sitting=counts_as)
+
+    return [replace(trial, readings=tuple(map(rescaled, trial.readings))) for trial in trials]
+
+
+def _drift(trial: Trial, sitting: int) -> float | None:
+    now = [it.epoch_time_s for it in trial.readings if it.is_alone and it.sitting == sitting]
+    before_s = _alone_before_s(trial, sitting)
+    return statistics.median(now) / before_s if now and before_s else None
+
+
+def _alone_before_s(trial: Trial, sitting: int) -> float | None:
+    times_s = [it.epoch_time_s for it in trial.readings if it.is_alone and it.sitting < sitting]
+    return statistics.median(times_s) if times_s else None

@@ -9,7 +9,7 @@ _COLD = 1.25  # times as slow as warm files
 
 
 class StageTimes(Record):
-    """The parts of a training or validation pass, each alone."""
+    """The stages of a training or validation pass, each timed alone."""
 
     samples: int
     load: LoadCost  # of some samples, in one process
@@ -28,6 +28,8 @@ class StageTimes(Record):
 
 
 class RamFacts(Record):
+    """The measured parts of host RAM, from which other worker counts are predicted."""
+
     peak_bytes: int  # without workers
     batch_size: int  # at which that was seen
     step_bytes_per_sample: int  # what one more sample in the batch adds to that
@@ -38,6 +40,8 @@ class RamFacts(Record):
 
 
 class SourceFacts(Record):
+    """How large the data's files are, and how many of them miss the page cache."""
+
     size: tuple[int, int]  # the most usual
     decoded_size: tuple[int, int]
     file_bytes: int  # of the training set
@@ -45,6 +49,8 @@ class SourceFacts(Record):
 
 
 class Profile(Record):
+    """Each stage of the input pipeline and the model, measured alone."""
+
     type: Literal["profile"] = "profile"
     train: StageTimes
     val: StageTimes
@@ -58,14 +64,14 @@ class Profile(Record):
 
     @property
     def warm_samples(self) -> int | None:
-        """Those that were read, if the others would be slow in a first epoch only."""
+        """How many samples were read cold, if the others would be slow in a first epoch only."""
         if not (self.source and self.cold_load and self.cold_loader_s) or self.source.cold_share:
             return None
         return self.cold_load.samples if self.cold_loader_s > _COLD * self.warm_loader_s else None
 
 
 class EpochTiming(Record):
-    """Loader and model together."""
+    """The time of an epoch with loader and model running together."""
 
     type: Literal["pace"] = "pace"
     epoch_time_s: float
@@ -78,7 +84,7 @@ class EpochTiming(Record):
 
 
 def joined_s(parts: StageTimes, batch_size: int, workers: int, shared_cores: int | None) -> float:
-    """A pass's time from its parts. `shared_cores` is for a model on the workers' own cores."""
+    """A pass's time from its stages. `shared_cores` is for a model on the workers' own cores."""
     if not workers and shared_cores:
         return parts.loader_s + parts.device_s
     batches, workers = -(-parts.samples // batch_size), max(1, workers)  # a GPU works meanwhile

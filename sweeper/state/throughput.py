@@ -8,7 +8,7 @@ from sweeper.base.record import Record
 
 
 class Throughput(Record):
-    """A share is of a steady training pass. What could not be measured is None."""
+    """A run's speed. Fractions are of a steady training pass, and None was not measured."""
 
     type: Literal["throughput"] = "throughput"
     samples: float | None  # in an epoch, on all ranks together
@@ -21,5 +21,5 @@ class Throughput(Record):
 
 
 def steady_s(passes_s: Sequence[float]) -> float:
-    """The first pass pays for starting workers, choosing kernels and cold files."""
+    """The median pass without the first, which starts workers, picks kernels and reads cold."""
     return statistics.median(passes_s[1:] or passes_s)

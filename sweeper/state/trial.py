@@ -20,7 +20,7 @@ BASELINE = 0  # the baseline that was asked for is always a sweep's first trial
 
 
 class Quality(IntEnum):
-    """How good a reading of the epoch time is."""
+    """How far a measurement of the epoch time can be trusted, from least to most."""
 
     OTHER_HARDWARE = -1
     PROBE = 0
@@ -32,11 +32,13 @@ class Quality(IntEnum):
 
 @dataclass(frozen=True)
 class Measurement:
+    """One measured epoch time of a trial, and how it was taken."""
+
     epoch_time_s: float
     quality: Quality
     hardware: str = ""  # the kind of slot that it was taken on
-    sitting: int = 0  # which `run`, `resume` or ladder took it
-    was_alone: bool = False  # before a later sitting made it an estimate
+    sitting: int = 0  # the launch (`run`, `resume` or ablation) that took it
+    was_alone: bool = False  # before a later launch made it an estimate
 
     @property
     def is_alone(self) -> bool:
@@ -45,10 +47,12 @@ class Measurement:
 
 @dataclass(frozen=True)
 class SpeedProbe:
+    """A probe of a trial with other speed knobs than its own."""
+
     speed: KnobValues
     timing: Timing | None  # None if it failed
     usage: Usage
-    reading: Measurement | None = None
+    measurement: Measurement | None = None
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,11 @@ class Retraining:
 
 @dataclass(frozen=True)
 class Trial:
+    """One configuration: its learning curve, its epoch times and its status."""
+
     number: int
-    knobs: KnobValues
-    drawn: KnobValues
+    knobs: KnobValues  # canonicalised by the task
+    drawn: KnobValues  # the point in the space
     status: Status = "paused"
     cause: str = ""
     curve: tuple[Epoch, ...] = ()
@@ -81,13 +87,13 @@ class Trial:
     cannot_be_timed: bool = False
     was_too_slow: bool = False
     was_retried: bool = False
-    # The end of a stint that is not finished. Its checkpoint may be ahead of the record.
+    # The end of a segment that is not finished. Its checkpoint may be ahead of the record.
     owed_epoch: int | None = None
     was_dropped: bool = False
     usage: Usage = field(default_factory=Usage)
     nodes: tuple[str, ...] = ()  # of a cluster, on which its jobs ran
-    sign: float = 1.0  # on a metric, for its merit
-    found_s: float | None = None  # the budget spent when it completed, unless a ladder made it
+    sign: float = 1.0  # -1 if the metric is minimised
+    found_s: float | None = None  # the budget spent when it completed, unless an ablation made it
     origin: Origin = "race"
     is_baseline: bool = False
     proposed_at: float = 0.0
@@ -102,8 +108,12 @@ class Trial:
         return self.status in FAILURES
 
     @property
+    def was_too_large(self) -> bool:
+        return self.status in OUT_OF_MEMORY or self.was_too_slow
+
+    @property
     def training(self) -> int:
-        """Equal for trials that share their scores."""
+        """The number of the trial that trained these weights. Loader variants share it."""
         return self.number if self.curve_from is None else self.curve_from
 
     @property
@@ -123,7 +133,7 @@ class Trial:
 
     @property
     def later_runs(self) -> tuple[Retraining, ...]:
-        """Those on fresh seeds, at either fidelity."""
+        """The runs on fresh seeds, at either fidelity."""
         return (*self.retrainings, *filter(None, [self.higher_run]))
 
     @property
@@ -132,26 +142,26 @@ class Trial:
 
     @cached_property
     def confirmed(self) -> dict[int, Score]:
-        """By seed."""
+        """The scores of the confirming runs, by seed."""
         return {run.seed: run.score for run in self.retrainings if run.score}
 
     @cached_property
     def metric(self) -> float | None:
-        """The mean of the confirming runs where there are any, since the first may be luck."""
+        """The mean of the confirming runs where there are any, since the first may be noise."""
         if self.status == "complete" and self.confirmed:
             return statistics.fmean(score.metric for score in self.confirmed.values())
         return self.search_metric
 
     @property
     def other_metrics(self) -> dict[str, float]:
-        """From the same runs as `metric`."""
+        """The task's other metrics, from the same runs as `metric`."""
         if self.status != "complete":
             return {}
         return mean_metrics(list(self.confirmed.values()) or self.curve[-1:])
 
     @cached_property
     def quality(self) -> Quality:
-        return max((reading.quality for reading in self.readings), default=Quality.PROBE)
+        return max((it.quality for it in self.readings), default=Quality.PROBE)
 
     @cached_property
     def epoch_time_s(self) -> float | None:
@@ -164,7 +174,7 @@ class Trial:
 
     @property
     def gpu_seconds(self) -> float | None:
-        """For an epoch."""
+        """What one epoch takes of all its GPUs."""
         return None if self.epoch_time_s is None else self.ranks * self.epoch_time_s
 
     @property
@@ -182,29 +192,28 @@ class Trial:
 
     @property
     def is_time_in_doubt(self) -> bool:
-        """A neighbour only ever slows a trial. So a single reading alone that is slower than
-        those beside one was disturbed by something else, and does not count until repeated."""
+        """Whether its one measurement alone is slower than those beside a neighbour.
+
+        A neighbour only ever slows a trial, so that one was disturbed, and counts once repeated.
+        """
         quality, beside_s = self.quality, self._median(Quality.BESIDE_OTHERS)
-        best = [reading.epoch_time_s for reading in self.readings if reading.quality == quality]
+        best = [it.epoch_time_s for it in self.readings if it.quality == quality]
         return beside_s is not None and len(best) == 1 and best[0] > SAME_TIME * beside_s
 
     def as_timed(self, most: Quality) -> Self:
-        """Without better readings, to compare with a trial that has none."""
+        """A copy without measurements better than `most`, to compare with a trial that has none."""
         return replace(self, readings=tuple(it for it in self.readings if it.quality <= most))
 
     def epochs_to_train(self, kind: JobKind, last_epoch: int) -> int:
         return {"train": last_epoch - len(self.curve), "retrain": last_epoch}.get(kind, 0)
 
     def _median(self, quality: Quality) -> float | None:
-        times_s = [reading.epoch_time_s for reading in self.readings if reading.quality == quality]
+        times_s = [it.epoch_time_s for it in self.readings if it.quality == quality]
         return statistics.median(times_s) if times_s else None
 
 
 def mean_metrics(runs: Sequence[Score | Epoch]) -> dict[str, float]:
-    """The other metrics, each as its mean over some runs."""
-    names = (
-        [it for it in runs[0].other_metrics if all(it in run.other_metrics for run in runs)]
-        if runs
-        else []
-    )
-    return {name: statistics.fmean(run.other_metrics[name] for run in runs) for name in names}
+    """The other metrics that all of these runs have, each as its mean."""
+    names = runs[0].other_metrics if runs else ()
+    shared = [name for name in names if all(name in run.other_metrics for run in runs)]
+    return {name: statistics.fmean(run.other_metrics[name] for run in runs) for name in shared}

@@ -32,7 +32,7 @@ def start(simulation, budget_s, ablation=None):
     simulation.record(events.RunStarted(budget_s=budget_s, ablation=ablation, **facts))
 
 
-def climb(simulation, knob="frames", values=(3, 8, 32), budget_s=1e5, truth=noisy_truth, **run):
+def ablate(simulation, knob="frames", values=(3, 8, 32), budget_s=1e5, truth=noisy_truth, **run):
     pick = default_pick(simulation.state).trial
     others = [pick.knobs | {knob: it} for it in values if it != pick.knobs[knob]]
     variants = tuple(Variant(knobs=it, drawn=it) for it in others)
@@ -45,16 +45,16 @@ def climb(simulation, knob="frames", values=(3, 8, 32), budget_s=1e5, truth=nois
     return [state.trials[pick.number], *(state.trial_with(it) for it in others)]
 
 
-def test_a_ladders_time_is_shown_apart_from_the_sweeps():
+def test_an_ablations_time_is_shown_apart_from_the_sweeps():
     simulation = swept()
     before = progress(simulation.state).partition(" in ")[2]
-    climb(simulation)
+    ablate(simulation)
     assert f" in {before.rstrip('.')}, and " in progress(simulation.state)
 
 
-def test_every_rung_gets_fresh_seeds_and_is_timed_alone():
+def test_every_variant_gets_fresh_seeds_and_is_timed_alone():
     simulation = swept()
-    variants = climb(simulation)
+    variants = ablate(simulation)
     assert simulation.state.ablations.endings["frames"].ending == "space"
     assert all(len(it.confirmed) >= 3 and not it.epoch_time_estimated for it in variants)
     (one,) = explain_knobs(simulation.state, "frames", "32,8")
@@ -74,7 +74,7 @@ def test_a_machine_whose_speed_has_drifted_changes_no_time_and_no_pick(drift):
 
     simulation = Simulation(FRAMES, trials=2, fresh_seeds=3, baseline={"frames": 8}, slots=1)
     state = simulation.run(truth)
-    climb(simulation, truth=lambda knobs: truth(knobs, drift))
+    ablate(simulation, truth=lambda knobs: truth(knobs, drift))
     times_s = {it.knobs["frames"]: it.epoch_time_s for it in state.trials}
     assert times_s == pytest.approx({3: 8, 8: 10, 32: 13})
     assert default_pick(state).trial.knobs["frames"] == 8
@@ -86,44 +86,44 @@ def test_a_commands_long_epochs_are_timed_though_the_sweep_would_not_spare_the_t
     simulation = swept()
     monkeypatch.setattr(SweepState, "needs_epochs", True)
     began = len(simulation.events(events.JobStarted))
-    variants = climb(simulation, budget_s=6000)
+    variants = ablate(simulation, budget_s=6000)
     jobs = simulation.events(events.JobStarted)[began:]
     assert max(it.epoch_time_s for it in variants) > simulation.state.budget_s / 60
     assert {it.trial for it in jobs if it.kind == "timing"} == {it.number for it in variants}
 
 
-def test_a_ladder_that_was_only_probed_is_not_done():
+def test_an_ablation_that_was_only_probed_is_not_done():
     def truth(knobs):
         return Truth(30 * knobs["frames"] / (1 + knobs["workers"]), 0.5)
 
     simulation = Simulation("{frames: [3, 8], workers: [0, 1, 2, 3]}", trials=3, slots=1)
     state = simulation.run(truth)
-    climb(simulation, "workers", (0, 1, 2, 3), budget_s=3, truth=truth)
+    ablate(simulation, "workers", (0, 1, 2, 3), budget_s=3, truth=truth)
     assert state.ablations.endings["workers"].ending == "budget"
 
 
-def test_a_full_card_during_a_ladder_does_not_cost_the_pick():
+def test_a_full_card_during_an_ablation_does_not_cost_the_pick():
     simulation = swept()
-    pick, *_ = climb(simulation, truth=lambda _: Truth(1, 0, failure="gpu_oom"))
+    pick, *_ = ablate(simulation, truth=lambda _: Truth(1, 0, failure="gpu_oom"))
     assert default_pick(simulation.state).trial.number == pick.number
 
 
-def test_an_unfinished_ladder_goes_on_around_the_same_trial():
+def test_an_unfinished_ablation_goes_on_around_the_same_trial():
     simulation = swept()
-    pick, *_ = climb(simulation, budget_s=150)
+    pick, *_ = ablate(simulation, budget_s=150)
     state = simulation.state
     state.spec = updated(state.spec, within=1.0)
     assert anchor_for(state, "frames").number == pick.number != anchor_for(state, "size").number
 
 
-def test_a_speed_knobs_ladder_leaves_an_earlier_one_standing():
+def test_a_speed_knobs_ablation_leaves_an_earlier_one_standing():
     def truth(knobs):
         return Truth(knobs["frames"] / (1 + knobs["workers"]), knobs["frames"] / 40)
 
     space = "{frames: [3, 8, 32], workers: [0, 4]}"
     simulation = listed_sweep([{"frames": 32}], truth, space, fresh_seeds=3)
-    climb(simulation, truth=truth)
-    climb(simulation, "workers", (0, 4), truth=truth)
+    ablate(simulation, truth=truth)
+    ablate(simulation, "workers", (0, 4), truth=truth)
     assert default_pick(simulation.state).trial.knobs["workers"] == 4
     change = explain_knobs(simulation.state, "frames", "32,8")[0].facts()["change"]
     assert change["speedup"] == pytest.approx(4)
@@ -139,7 +139,7 @@ def test_the_sweep_stands_as_before_with_more_trials():
     state = simulation.state
     before = state.ended, state.budget_s - state.elapsed_s, growth_of(state)
     file = repeating_file(state)
-    climb(simulation)
+    ablate(simulation)
     assert repeating_file(state) == file
     assert len(state.trials) == state.max_trials > 6
     assert (state.ended, pytest.approx(state.budget_s - state.elapsed_s)) == before[:2]
@@ -150,7 +150,7 @@ def test_the_sweep_stands_as_before_with_more_trials():
 def test_a_budget_that_is_too_short_is_kept_and_a_second_go_repeats_nothing():
     simulation = swept()
     began_s = simulation.now
-    variants = climb(simulation, budget_s=150)
+    variants = ablate(simulation, budget_s=150)
     state = simulation.state
     assert state.ablations.endings["frames"].ending == "budget"
     assert simulation.now - began_s <= 150
@@ -164,10 +164,10 @@ def test_a_budget_that_is_too_short_is_kept_and_a_second_go_repeats_nothing():
     assert all(sum(it.knobs == variant.knobs for it in state.trials) == 1 for variant in variants)
 
 
-def test_a_killed_ladder_leaves_the_sweep_finished():
+def test_a_killed_ablation_leaves_the_sweep_finished():
     simulation = swept()
     left_s = simulation.state.budget_s - simulation.now
-    climb(simulation, until_s=simulation.now + 20)
+    ablate(simulation, until_s=simulation.now + 20)
     state = SweepState(simulation.entries)
     assert state.phase == "running"
     state.abandon()
@@ -175,12 +175,12 @@ def test_a_killed_ladder_leaves_the_sweep_finished():
     assert state.budget_s - state.elapsed_s == pytest.approx(left_s)
 
 
-def test_a_stopped_sweep_goes_on_searching_after_a_ladder():
+def test_a_stopped_sweep_goes_on_searching_after_an_ablation():
     simulation = swept(until_s=300, trials=None, budget_s=2000)
     state = simulation.state
     state.abandon()
     left_s = state.budget_s - state.elapsed_s
-    climb(simulation)
+    ablate(simulation)
     assert (state.phase, state.budget_s - state.elapsed_s) == ("stopped", pytest.approx(left_s))
     count = len(state.trials)
     start(simulation, state.budget_s)
@@ -191,20 +191,20 @@ def test_a_stopped_sweep_goes_on_searching_after_a_ladder():
 def test_a_speed_knob_is_timed_and_never_trained():
     simulation = swept("{frames: [3, 8], workers: [0, 1, 2]}")
     epochs = len(simulation.events(events.EpochFinished))
-    variants = climb(simulation, "workers", (0, 1, 2))
+    variants = ablate(simulation, "workers", (0, 1, 2))
     assert len(simulation.events(events.EpochFinished)) == epochs
     assert {(it.status, it.metric) for it in variants} == {("complete", variants[0].metric)}
 
 
-def test_rungs_that_crash_do_not_fail_the_sweep_and_are_tried_again():
+def test_variants_that_crash_do_not_fail_the_sweep_and_are_tried_again():
     def truth(knobs):
         found = noisy_truth(knobs)
         found.failure = "crashed" if knobs["lr"] in values else None
         return found
 
     simulation, values = swept(), (0.001, 0.002, 0.003, 0.004, 0.005, 0.006)
-    _, *variants = climb(simulation, "lr", values, truth=truth)
+    _, *variants = ablate(simulation, "lr", values, truth=truth)
     state = simulation.state
     assert {it.status for it in variants} == {"crashed"}
     assert (state.phase, state.ablations.endings["lr"].ending) == ("finished", "failing")
-    assert {it.status for it in climb(simulation, "lr", values)} == {"complete"}
+    assert {it.status for it in ablate(simulation, "lr", values)} == {"complete"}

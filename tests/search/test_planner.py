@@ -11,7 +11,7 @@ from sweeper.base.record import updated
 from sweeper.config.knobs import identity
 from sweeper.config.spec import Limits
 from sweeper.report.recommendation import default_pick
-from sweeper.search.crashes import common_crash
+from sweeper.search.crashes import ending_from_crashes
 from sweeper.search.rules import Rules
 from sweeper.search.study import StudyCopy
 from sweeper.state import events
@@ -207,7 +207,7 @@ def test_a_file_of_the_data_that_is_gone_ends_the_sweep_at_the_first_crash():
     state = Simulation(WIDE, trials=1).run(lambda _: Truth(1, 0, failure="crashed"))
     data = updated(state.spec.data, path=Path("/videos"))
     state.spec = updated(state.spec, data=data)
-    assert common_crash(state) is None
+    assert ending_from_crashes(state) is None
     cause = "FileNotFoundError: [Errno 2] No such file or directory: '/videos/a/b.mp4'"
-    state.crashes[-1] = replace(state.crashes[-1], cause=cause)
-    assert "a file of the data is gone" in common_crash(state)
+    state.crashes[-1] = replace(state.crashes[-1], cause=cause, missing_file="/videos/a/b.mp4")
+    assert "a file of the data is gone" in ending_from_crashes(state).detail

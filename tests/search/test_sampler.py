@@ -3,10 +3,13 @@
 import math
 import pickle
 import time
+from typing import get_args
 
 import optuna
 import pytest
 
+from sweeper.config.spec import SamplerName
+from sweeper.search.proposer import SAMPLERS
 from sweeper.search.sampler import GainSampler
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
@@ -71,3 +74,7 @@ def test_parallel_slots_get_different_configurations():
 def test_other_objectives_are_refused():
     with pytest.raises(ValueError, match="two objectives"):
         study_with(GainSampler(), ["maximize"]).optimize(lambda _: 0, n_trials=1)
+
+
+def test_every_sampler_name_has_its_row_in_the_table():
+    assert set(SAMPLERS) == set(get_args(SamplerName))

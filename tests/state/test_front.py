@@ -77,7 +77,7 @@ def test_only_finished_and_timed_trials_are_points():
     assert [point.trial.number for point in points_of(trials)] == [3]
 
 
-def test_luck_on_a_small_validation_set_does_not_beat_chance():
+def test_noise_on_a_small_validation_set_does_not_beat_chance():
     assert not beats_chance(0.2, chance=0.1, val_count=30, trials=1)
     assert beats_chance(0.2, chance=0.1, val_count=100, trials=1)
     assert not beats_chance(0.2, chance=0.1, val_count=100, trials=50)

@@ -81,7 +81,7 @@ def test_a_finished_trial_falls_only_to_a_broken_limit(sweep, outcome, status):
     assert sweep.state.trials[0].status == status
 
 
-def test_a_disturbed_reading_alone_counts_only_once_it_is_repeated(sweep):
+def test_a_disturbed_measurement_alone_counts_only_once_it_is_repeated(sweep):
     jobs = [start(sweep, 0, "train"), start(sweep, 1, "train")]
     train(sweep, jobs[0], [3, 3, 3])
     for job in jobs:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sweeper.base.record import updated
 from sweeper.config.plan import Fidelity, Plan, Portions
 from sweeper.config.space import Choice
 from sweeper.state import events
@@ -61,7 +62,7 @@ class Scripted:
             if at == epochs:
                 fields = {"metric": result.metric, "groups": result.groups}
                 fields["score"] = result if is_confirming else None
-            epoch = make_epoch(at, scores.get(at, 0), 1.0, False).model_copy(update=fields)
+            epoch = updated(make_epoch(at, scores.get(at, 0), 1.0, False), **fields)
             self.record(events.EpochFinished(job=job, epoch=epoch, device_name="cpu"))
         self.record(events.JobEnded(job=job, outcome="done"))
 

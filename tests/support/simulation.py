@@ -159,30 +159,30 @@ class Simulation:
                     self.record(event)
         return state
 
-    def _outcome(self, job, order, truth):
+    def _outcome(self, job, request, truth):
         state, data = self.state, self.state.spec.data
-        trial = state.trials[order.trial]
-        facts = truth(trial.knobs | (order.speed or {}))
-        name = state.hardware.by_name[order.node].device_name
+        trial = state.trials[request.trial]
+        facts = truth(trial.knobs | (request.speed or {}))
+        name = state.hardware.by_name[request.node].device_name
         limit = state.spec.limits.max_ram_bytes or float("inf")
         failure = "host_oom" if facts.ram_bytes > limit else facts.failure
         usage = events.Usage(peak_ram_bytes=int(min(facts.ram_bytes, limit * 1.02)))
         spent_s = 0.1
-        if failure and not (facts.passes_probes and order.kind in ("probe", "timing")):
+        if failure and not (facts.passes_probes and request.kind in ("probe", "timing")):
             yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
             return
-        if order.kind in ("train", "retrain"):
+        if request.kind in ("train", "retrain"):
             spent_s += facts.startup_s
-            for epoch in self._epochs(order, facts):
+            for epoch in self._epochs(request, facts):
                 spent_s += epoch.train_time_s + epoch.val_time_s
                 if epoch.score:
                     portions = state.fidelity.portions
                     spent_s += facts.val_time_s * (portions.held_out or portions.val)
                 yield spent_s, events.EpochFinished(job=job, epoch=epoch, device_name=name)
         else:
-            is_whole = order.is_whole_pass and facts.epoch_time_s <= order.measure_s
+            is_whole = request.is_whole_pass and facts.epoch_time_s <= request.measure_s
             spent_s += facts.startup_s
-            spent_s += min(order.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
+            spent_s += min(request.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
             timing = events.Timing(
                 epoch_time_s=facts.epoch_time_s,
                 val_time_s=facts.epoch_time_s * data.val / data.train if facts.val_time_s else 0,
@@ -195,29 +195,29 @@ class Simulation:
             yield spent_s, events.JobTimed(job=job, timing=timing, device_name=name)
         yield spent_s, events.JobEnded(job=job, outcome="done", usage=usage, busy_s=spent_s)
 
-    def _epochs(self, order, facts):
-        state, trial = self.state, self.state.trials[order.trial]
-        fidelity = state.fidelity_of(order.seed)
-        epochs, validated = fidelity.epochs, order.validated_epochs(state)
+    def _epochs(self, request, facts):
+        state, trial = self.state, self.state.trials[request.trial]
+        fidelity = state.fidelity_of(request.seed)
+        epochs, validated = fidelity.epochs, request.validated_epochs(state)
         time_s = facts.epoch_time_s * fidelity.train_items / state.spec.data.train
-        seed = state.spec.seed if order.seed is None else order.seed
-        luck = random.Random(f"{state.spec.seed} {order.seed} {trial.knobs}")
-        last = held_out = events.Score(metric=facts.metric + luck.gauss(0, facts.seed_noise))
+        seed = state.spec.seed if request.seed is None else request.seed
+        rng = random.Random(f"{state.spec.seed} {request.seed} {trial.knobs}")
+        last = held_out = events.Score(metric=facts.metric + rng.gauss(0, facts.seed_noise))
         if facts.score:
             last = facts.score(fidelity, seed, False)
             held_out = facts.score(fidelity, seed, True) if fidelity.portions.held_out else last
         scores = [*[*facts.curve, *[facts.metric] * epochs][: epochs - 1], last.metric]
-        done = len(trial.curve) if order.kind == "train" else 0
-        for number in range(done + 1, (order.last_epoch or epochs) + 1):
+        done = len(trial.curve) if request.kind == "train" else 0
+        for number in range(done + 1, (request.last_epoch or epochs) + 1):
             epoch = make_epoch(number, scores[number - 1], time_s, number > done + 1)
             found = {"val_time_s": facts.val_time_s * fidelity.portions.val}
             if validated is not None and number not in validated:
                 found = {"metric": 0, "is_scored": False}
             elif number == epochs:
                 found["groups"] = last.groups
-            if number == epochs and order.wants_score:
+            if number == epochs and request.wants_score:
                 found["score"] = held_out
-            yield epoch.model_copy(update=found)
+            yield updated(epoch, **found)
 
 
 def make_epoch(number, metric=0.5, time_s=1.0, is_steady=True):

@@ -1,14 +1,14 @@
 """Planning a budget: the highest fidelity at which the anchor and its walk fit.
 
 The data share gives way first, down to a floor for each class; then that floor; then the epochs,
-unless the user has fixed them. The last rung is the least at which a model can be expected to
-learn anything.
+unless the user has fixed them. The lowest is the least at which a model can learn anything.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
 from sweeper.config.plan import Fidelity, Plan, Portions, kept_in_all
 from sweeper.config.ranks import ranks_of
@@ -39,7 +39,7 @@ _RESUMED_RUNS = 2  # as long as the baseline's: its own, and a step or two with 
 
 
 @dataclass(frozen=True)
-class Demand:
+class AnchorCost:
     """The work that an anchor brings, in epoch times on the whole training set."""
 
     knobs: KnobValues
@@ -49,47 +49,44 @@ class Demand:
     optional_s: tuple[float, ...] = ()
 
 
-def is_comfortable(state: SweepState, demand: Demand, left_s: float) -> bool:
+def is_comfortable(state: SweepState, cost: AnchorCost, left_s: float) -> bool:
     """Whether some meaningful fidelity leaves every stage its share."""
-    return _strain(state, Costs.of(state).at(_least(state, demand)), demand, left_s) <= 1
+    return _load(state, _least(state, cost), cost, left_s) <= 1
 
 
-def can_afford(state: SweepState, demand: Demand, left_s: float) -> bool:
+def can_afford(state: SweepState, cost: AnchorCost, left_s: float) -> bool:
     """Whether the anchor and the required steps down from it fit, at the race's expense."""
-    return _least_time_s(state, demand) <= left_s
+    return _least_time_s(state, cost) <= left_s
 
 
-def _least_time_s(state: SweepState, demand: Demand) -> float:
-    downward_s = tuple(it for it in demand.required_s if it <= demand.epoch_time_s)
-    bare = Demand(demand.knobs, demand.epoch_time_s, demand.fill_s, downward_s)
-    return _strain(state, Costs.of(state).at(_least(state, demand)), bare, 1.0) / _SQUEEZE
+def _least_time_s(state: SweepState, cost: AnchorCost) -> float:
+    downward_s = tuple(it for it in cost.required_s if it <= cost.epoch_time_s)
+    bare = AnchorCost(cost.knobs, cost.epoch_time_s, cost.fill_s, downward_s)
+    return _load(state, _least(state, cost), bare, 1.0) / _SQUEEZE
 
 
 def plan_budget(
     state: SweepState,
     anchor: Trial,
-    demand: Demand,
+    cost: AnchorCost,
     epoch_times_s: Sequence[float],
     left_s: float,
     usual_ranks: float = 1,
 ) -> Plan:
-    """`epoch_times_s` holds forecasts for a sample of the untried configurations."""
+    """The plan for this anchor. `epoch_times_s` forecasts a sample of untried configurations."""
     spec, data = state.spec, state.spec.data
     fast_s, usual_s = _likely_epoch_times_s(state, epoch_times_s)
     possible = min(state.max_trials or math.inf, len(epoch_times_s) + len(state.trials))
     reserve_s, slots = RESERVE_SHARE * state.budget_s, min(state.slot_count / usual_ranks, possible)
     search_s = max(0.0, left_s - reserve_s) * slots
-    raced_share = _RACED_SHARE if possible >= _WANTED_TRIALS and spec.can_pause else 1.0
+    raced_share = _RACED_SHARE if possible >= _WANTED_TRIALS and spec.traits.can_pause else 1.0
 
     def trial_s(fidelity: Fidelity) -> float:
         costs = Costs.of(state).at(fidelity)
         return raced_share * costs.training_s(usual_s) + costs.switch_s
 
-    fitting = [
-        fidelity
-        for fidelity in _fidelities(state, demand)
-        if _strain(state, Costs.of(state).at(fidelity), demand, left_s) <= 1
-    ] or [_least(state, demand)]
+    fidelities = list(_fidelities(state, cost))
+    fitting = [it for it in fidelities if _load(state, it, cost, left_s) <= 1] or fidelities[-1:]
     # An anchor that is no dearer than the rest must not leave room for four trials in all.
     alike = [it for it in fitting if _differ_in_share_alone(it, fitting[0])]
     wanted = min(_WANTED_TRIALS, possible)
@@ -102,7 +99,7 @@ def plan_budget(
         portions=portions,
         epochs=fidelity.epochs,
         anchor=anchor.number,
-        validates_every_epoch=not _is_validation_costly(state, costs, demand),
+        validates_every_epoch=not _is_validation_costly(state, costs, cost),
         train_items=fidelity.train_items,
         val_items=val_items,
         held_out_items=kept_in_all(data.val_by_class, portions.val + portions.held_out) - val_items,
@@ -115,13 +112,13 @@ def plan_budget(
     )
 
 
-def _strain(state: SweepState, costs: Costs, demand: Demand, left_s: float) -> float:
+def _load(state: SweepState, fidelity: Fidelity, cost: AnchorCost, left_s: float) -> float:
     """The work over the time for it, for the share that is tightest. Up to 1 fits."""
-    left_s = max(left_s, 1e-9)
-    anchor_s = costs.scored_run_s(demand.epoch_time_s) + costs.train_share * demand.fill_s
-    walk_s = sum(map(costs.training_s, demand.required_s))
-    walk_s += _TRAINED_STEPS * sum(map(costs.training_s, demand.optional_s))
-    slots_s = left_s * state.slot_count / ranks_of(demand.knobs)
+    costs, left_s = Costs.of(state).at(fidelity), max(left_s, 1e-9)
+    anchor_s = costs.scored_run_s(cost.epoch_time_s) + costs.train_share * cost.fill_s
+    walk_s = sum(map(costs.training_s, cost.required_s))
+    walk_s += _TRAINED_STEPS * sum(map(costs.training_s, cost.optional_s))
+    slots_s = left_s * state.slot_count / ranks_of(cost.knobs)
     return max(
         anchor_s / (ANCHOR_SHARE * slots_s),
         anchor_s / (_ANCHOR_WALL_SHARE * left_s),
@@ -129,7 +126,7 @@ def _strain(state: SweepState, costs: Costs, demand: Demand, left_s: float) -> f
     )
 
 
-def _fidelities(state: SweepState, demand: Demand) -> Iterator[Fidelity]:
+def _fidelities(state: SweepState, cost: AnchorCost) -> Iterator[Fidelity]:
     """From the highest down to the least that is meaningful."""
     spec, data = state.spec, state.spec.data
     epochs = spec.epochs
@@ -144,24 +141,24 @@ def _fidelities(state: SweepState, demand: Demand) -> Iterator[Fidelity]:
             lower = _fidelity(state, share, floor, epochs)
             if lower.train_items <= min(_NEARLY_ALL * data.train, lowest.train_items - 1):
                 yield (lowest := lower)
-    least_epochs = epochs if spec.epochs_are_given else _least_epochs(state, lowest, demand)
+    least_epochs = epochs if spec.epochs_are_given else _least_epochs(state, lowest, cost)
     for fewer in range(epochs - 1, least_epochs - 1, -1):
         yield _fidelity(state, lowest.portions.train, lowest.portions.train_floor, fewer)
 
 
-def _least(state: SweepState, demand: Demand) -> Fidelity:
-    *_, least = _fidelities(state, demand)
+def _least(state: SweepState, cost: AnchorCost) -> Fidelity:
+    *_, least = _fidelities(state, cost)
     return least
 
 
-def _least_epochs(state: SweepState, fidelity: Fidelity, demand: Demand) -> int:
+def _least_epochs(state: SweepState, fidelity: Fidelity, cost: AnchorCost) -> int:
     """Enough optimizer steps, and enough looks at each class, to rise clearly above chance."""
     data = state.spec.data
     if not data.is_counted:
         return _FEWEST_EPOCHS
-    sizes = [it for name, it in demand.knobs.items() if is_batch_size(name) and type(it) is int]
+    sizes = [it for name, it in cost.knobs.items() if is_batch_size(name) and type(it) is int]
     samples = max(
-        _FEWEST_STEPS * ranks_of(demand.knobs) * next(iter(sizes), _USUAL_BATCH),
+        _FEWEST_STEPS * ranks_of(cost.knobs) * next(iter(sizes), _USUAL_BATCH),
         _FEWEST_LOOKS * len(data.train_by_class),
     )
     return max(_FEWEST_EPOCHS, math.ceil(samples / fidelity.train_items))
@@ -179,7 +176,7 @@ def _fidelity(state: SweepState, share: float, floor: int, epochs: int) -> Fidel
         spare = kept_in_all(data.val_by_class, val + held_out) - kept_in_all(data.val_by_class, val)
         if not state.spec.fresh_seeds or spare < _FEWEST_VAL / 2:  # classes of one item have none
             held_out = 0.0
-        portions = Portions(train=share, train_floor=floor, val=val, held_out=held_out)
+        portions = updated(portions, val=val, held_out=held_out)
     return Fidelity(portions=portions, train_items=items, epochs=epochs)
 
 
@@ -187,27 +184,26 @@ def _differ_in_share_alone(one: Fidelity, other: Fidelity) -> bool:
     return (one.epochs, one.portions.train_floor) == (other.epochs, other.portions.train_floor)
 
 
-def _is_validation_costly(state: SweepState, costs: Costs, demand: Demand) -> bool:
+def _is_validation_costly(state: SweepState, costs: Costs, cost: AnchorCost) -> bool:
     of_an_epoch, of_the_budget = _COSTLY_VALIDATION
-    all_s = costs.epochs * costs.val_share * demand.epoch_time_s
+    all_s = costs.epochs * costs.val_share * cost.epoch_time_s
     return (
-        state.spec.command is None
+        state.spec.traits.controls_validation
         and costs.val_share > of_an_epoch * costs.train_share
         and all_s > of_the_budget * state.budget_s
     )
 
 
-def with_baseline_budgets(state: SweepState, plan: Plan, baseline: Demand, left_s: float) -> Plan:
+def with_baseline_budgets(
+    state: SweepState, plan: Plan, baseline: AnchorCost, left_s: float
+) -> Plan:
     """A `plan` that cannot train the baseline, with the budgets that would."""
     fidelity = plan.fidelity(state.epochs)
     run_s = Costs.of(state).at(fidelity).scored_run_s(baseline.epoch_time_s) + baseline.fill_s
     # Probes get longer with the budget, so some of a larger one goes to them.
     anchoring_s = state.budget_s - left_s + _MARGIN * _least_time_s(state, baseline)
-    budgets = {
-        "baseline_budget_s": _RESTART_S + _RESUMED_RUNS * run_s,
-        "anchoring_budget_s": anchoring_s,
-    }
-    return Plan.model_validate(dict(plan) | budgets)
+    resuming_s = _RESTART_S + _RESUMED_RUNS * run_s
+    return updated(plan, baseline_budget_s=resuming_s, anchoring_budget_s=anchoring_s)
 
 
 def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> tuple[float, float]:

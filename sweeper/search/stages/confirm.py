@@ -1,13 +1,13 @@
 """A sweep's last stage: retrain the contenders on fresh seeds, raise the fidelity, and time them.
 
-Each contender gets one fresh run first, so that luck does not choose the finalists. Further seeds
+Each contender gets one fresh run first, so that noise does not choose the finalists. Further seeds
 take what time the higher fidelity leaves.
 """
 
 import statistics
 from dataclasses import dataclass, replace
 
-from sweeper.search.costs import Costs
+from sweeper.search.costs import COST_MARGIN, Costs
 from sweeper.search.job_request import Decision, JobRequest
 from sweeper.search.stages.budget import CONFIRMING_SHARE, RAISING_SHARE, RESERVE_SHARE
 from sweeper.search.stages.finalists import next_higher_run, plan_raise, raising_s
@@ -18,19 +18,18 @@ from sweeper.state.front import (
     contending_points,
     default_criteria,
     front_of,
+    gap_error,
+    pick_by_gpu_seconds,
     pick_from,
     points_of,
-    thriftiest,
     with_credit,
 )
-from sweeper.state.noise import gap_error
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import SAME_TIME, Trial
 
 _FIRST_FRESH_SEED = 1000  # past the seeds that people try by hand
 _CLOSE_CONTENDERS = _LIKELY_LEADERS = 3
 _SPARE_SEEDS = 2  # more, where the budget has time over that no trial would fit
-_COST_MARGIN = 1.15
 _CHEAP, _RUNS_BEFORE_RAISING = 4, 2  # a cheap run takes that many times less than the raise
 _LATER = 1.5  # the handicap of a contender whose run can wait for the higher fidelity
 _DEAR_RAISING_SHARE, _LARGEST_RESERVE = 0.28, 0.4  # of the budget
@@ -38,25 +37,29 @@ _DEAR_RAISING_SHARE, _LARGEST_RESERVE = 0.28, 0.4  # of the budget
 
 @dataclass(frozen=True)
 class _Contender:
+    """A trial that may become the pick, or is compared with it."""
+
     trial: Trial
     handicap: float  # in runs: the one with the fewest goes next
     wanted_runs: int
+    runs: int  # confirming ones, finished or under way
+    cost_s: float  # of one more
 
 
 def reserve_s(state: SweepState) -> float:
     """What this stage would take if the search ended now."""
-    costs, seeds, points = Costs.of(state), state.spec.fresh_seeds, _expected_points(state)
+    seeds, points = state.spec.fresh_seeds, _expected_points(state)
     most_s, timing_s = RESERVE_SHARE * state.budget_s, timing_reserve_s(state)
     runs = [
-        (it.trial.ranks, cost_s)
-        for it in _contenders(state, points, seeds)
-        if (cost_s := retraining_cost_s(costs, it.trial)) <= most_s - timing_s
-        for _ in range(it.wanted_runs - runs_of(state, it.trial))
+        (contender.trial.ranks, contender.cost_s)
+        for contender in _contenders(state, points, seeds)
+        if contender.cost_s <= most_s - timing_s
+        for _ in range(contender.wanted_runs - contender.runs)
     ]
     raise_s = _raising_reserve_s(state, points, state.budget_s)
     if not runs:
         return timing_s + raise_s
-    # A lone leader may be far ahead by luck, and then its rivals show only once it falls back.
+    # A lone leader may be far ahead by noise, and then its rivals show only once it falls back.
     leaders = min(_LIKELY_LEADERS, len(points))
     slots_s = [ranks * cost_s for ranks, cost_s in runs]
     all_s = max(sum(slots_s), leaders * seeds * slots_s[0]) / state.slot_count
@@ -73,6 +76,7 @@ def _raising_reserve_s(state: SweepState, points: list[Point], left_s: float) ->
 
 
 def confirm(state: SweepState, left_s: float, ending: RunEnded) -> Decision:
+    """This stage's next job or event, and `ending` once it has none left."""
     has_spare_time = ending.ending == "budget"
     is_timing = any(trial.timing_jobs for trial in state.trials)
     work_s = left_s - timing_reserve_s(state)
@@ -88,47 +92,35 @@ def _next_run(state: SweepState, left_s: float, has_spare_time: bool) -> Decisio
     seeds += _SPARE_SEEDS if has_spare_time and seeds else 0
     contenders = _contenders(state, points, seeds)
     if state.has_raised:
-        if order := next_higher_run(state, left_s):
-            return order
-        return _retraining(state, contenders, left_s)
+        return next_higher_run(state, left_s) or _retraining(state, contenders, left_s)
     # The pick must be confirmed whatever that leaves; its rivals only if the raise still fits.
-    unconfirmed = [it for it in contenders if it.handicap < _LATER and not runs_of(state, it.trial)]
-    if unconfirmed[:1] == contenders[:1] and (order := _retraining(state, contenders[:1], left_s)):
-        return order
+    urgent = [contender for contender in contenders if contender.handicap < _LATER]
+    unconfirmed = [contender for contender in urgent if not contender.runs]
+    if unconfirmed[:1] == contenders[:1] and (job := _retraining(state, contenders[:1], left_s)):
+        return job
     kept_s = _raising_reserve_s(state, points, left_s)
-    if order := _retraining(state, unconfirmed, left_s - kept_s / 2):
-        return order
+    if job := _retraining(state, unconfirmed, left_s - kept_s / 2):
+        return job
     # Cheap runs that may still change the finalists come before the dear ones that test them.
-    costs, is_open = Costs.of(state), [it for it in contenders if it.handicap < _LATER]
-    cheap = [it for it in is_open if _CHEAP * retraining_cost_s(costs, it.trial) < kept_s]
-    cheap = [it for it in cheap if runs_of(state, it.trial) < _RUNS_BEFORE_RAISING]
-    if order := _retraining(state, cheap, left_s - kept_s):
-        return order
+    cheap = [it for it in urgent if _CHEAP * it.cost_s < kept_s and it.runs < _RUNS_BEFORE_RAISING]
+    if job := _retraining(state, cheap, left_s - kept_s):
+        return job
     if state.jobs and kept_s:  # their scores may change the finalists
         return _retraining(state, contenders, (left_s - kept_s) / 2)
     most_s = max(kept_s, left_s - CONFIRMING_SHARE * state.budget_s)
     return plan_raise(state, points, most_s) or _retraining(state, contenders, left_s)
 
 
-def _retraining(
-    state: SweepState, contenders: list[_Contender], left_s: float
-) -> JobRequest | None:
-    costs = Costs.of(state)
-    due = [
-        it
-        for it in contenders
-        if runs_of(state, it.trial) < it.wanted_runs
-        and retraining_cost_s(costs, it.trial) <= left_s
-        and not any(run.failure for run in it.trial.retrainings)
-    ]
-    if not due:
-        return None
-    contender = min(due, key=lambda it: runs_of(state, it.trial) + it.handicap)
-    return retraining_order(state, contender.trial)
+def _retraining(state: SweepState, contenders: list[_Contender], left_s: float) -> Decision:
+    due = [it for it in contenders if it.runs < it.wanted_runs and it.cost_s <= left_s]
+    due = [it for it in due if not any(run.failure for run in it.trial.retrainings)]
+    first = min(due, key=lambda it: it.runs + it.handicap, default=None)
+    return retraining_request(state, first.trial) if first else None
 
 
-def retraining_order(state: SweepState, trial: Trial) -> JobRequest:
-    taken = {*trial.confirmed, *_seeds_under_way(state, trial)}
+def retraining_request(state: SweepState, trial: Trial) -> JobRequest:
+    """A confirming run of a trial, on the first fresh seed that it has not had."""
+    taken = _seeds_of(state, trial)
     fresh = ((state.spec.seed + _FIRST_FRESH_SEED + it) % 2**32 for it in range(len(taken) + 1))
     seed = next(it for it in fresh if it not in taken)
     return JobRequest(trial.number, "retrain", seed=seed, wants_score=True)
@@ -137,7 +129,7 @@ def retraining_order(state: SweepState, trial: Trial) -> JobRequest:
 def _expected_points(state: SweepState) -> list[Point]:
     """The trials that may lead, each with the score that it has or is expected to be confirmed at.
 
-    A first run's score moves as the confirmed trials' did: by its luck, and by how much harder
+    A first run's score moves as the confirmed trials' did: by its noise, and by how much harder
     the held-out items are.
     """
     points = contending_points(state) if state.has_raised else with_credit(points_of(state.trials))
@@ -147,54 +139,46 @@ def _expected_points(state: SweepState) -> list[Point]:
 
 
 def _contenders(state: SweepState, points: list[Point], seeds: int) -> list[_Contender]:
-    """The pick first. As scores are confirmed, others may take the lead."""
+    """The trials to retrain, the pick first. As scores are confirmed, others may take the lead."""
     criteria, front = default_criteria(state), front_of(points)
     if (pick := pick_from(points, criteria)) is None or not seeds:
         return []
-    best, margin = front[-1], front[-1].margin(criteria.within or 0)
+    best, costs = front[-1], Costs.of(state)
+    least = best.objective - best.margin(criteria.within or 0)
     error = gap_error(state, pick.trial.search_groups, best.trial.search_groups)
-    close = [it for it in points if it.objective >= best.objective - margin - error and it != pick]
+    close = [it for it in points if it.objective >= least - error and it != pick]
     close.sort(key=lambda it: -it.objective)
     faster = [it for it in close if SAME_TIME * it.epoch_time_s < pick.epoch_time_s]
     anchor = [it for it in points if it.trial is state.anchor]
     # The best sets the bar. Where the anchor is as good, its run has done that already.
-    sets_bar = not any(
-        it.trial.confirmed and it.objective >= best.objective - margin for it in anchor
-    )
-    if anchor and pick.trial.training == anchor[0].trial.training and pick.trial.confirmed:
-        handicap_of_pick = _LATER  # whether a cheaper trial is as good is the open question
-    else:
-        handicap_of_pick = 0.0
-    thrifty = [it for it in thriftiest(state, points) if it != pick]
+    sets_bar = not any(it.trial.confirmed and it.objective >= least for it in anchor)
+    # If the pick is the confirmed anchor, the open question is whether a cheaper trial is as good.
+    is_settled = anchor and pick.trial.training == anchor[0].trial.training and pick.trial.confirmed
+    by_gpu_seconds = [it for it in pick_by_gpu_seconds(state, points) if it != pick]
     found: dict[int, _Contender] = {}
     for group, handicap, wanted_runs in (
-        ([pick], handicap_of_pick, seeds),
+        ([pick], _LATER if is_settled else 0.0, seeds),
         ([best] if sets_bar else [], 0.0, seeds),
-        (faster[:_CLOSE_CONTENDERS] + thrifty, 0.5, seeds),
+        (faster[:_CLOSE_CONTENDERS] + by_gpu_seconds, 0.5, seeds),
         ([best], _LATER, seeds),
         (close[:_CLOSE_CONTENDERS] + anchor, _LATER, max(1, seeds - 1)),
         ([it for it in front if it.epoch_time_s < pick.epoch_time_s][-1:], _LATER + 1, 1),
     ):
         for point in group:
-            twins = (it for it in points if it.trial.training == point.trial.training)
-            fastest = min(twins, key=lambda it: it.epoch_time_s).trial
-            found.setdefault(fastest.training, _Contender(fastest, handicap, wanted_runs))
+            variants = (it for it in points if it.trial.training == point.trial.training)
+            fastest = min(variants, key=lambda it: it.epoch_time_s).trial
+            runs, cost_s = runs_of(state, fastest), COST_MARGIN * costs.retraining_s(fastest)
+            contender = _Contender(fastest, handicap, wanted_runs, runs, cost_s)
+            found.setdefault(fastest.training, contender)
     return [it for it in found.values() if it.trial.ranks <= state.most_ranks]
 
 
 def runs_of(state: SweepState, trial: Trial) -> int:
-    return len({*trial.confirmed, *_seeds_under_way(state, trial)})
+    """How many confirming runs a trial has, those under way included."""
+    return len(_seeds_of(state, trial))
 
 
-def _seeds_under_way(state: SweepState, trial: Trial) -> list[int]:
-    return [
-        job.seed
-        for job in state.jobs.values()
-        if job.seed is not None
-        and not state.is_higher_run(job.seed)
-        and state.trials[job.trial].training == trial.training
-    ]
-
-
-def retraining_cost_s(costs: Costs, trial: Trial) -> float:
-    return _COST_MARGIN * costs.retraining_s(costs.paid_epoch_s(trial))
+def _seeds_of(state: SweepState, trial: Trial) -> set[int]:
+    jobs = [it for it in state.jobs.values() if state.trials[it.trial].training == trial.training]
+    running = (it.seed for it in jobs if it.seed is not None and not state.is_higher_run(it.seed))
+    return {*trial.confirmed, *running}

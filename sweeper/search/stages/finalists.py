@@ -5,8 +5,9 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from sweeper.config.plan import Fidelity, Portions, kept_in_all
-from sweeper.search.costs import Costs, whole_fill_s
+from sweeper.base.record import updated
+from sweeper.config.plan import Fidelity, kept_in_all
+from sweeper.search.costs import COST_MARGIN, Costs, whole_fill_s
 from sweeper.search.job_request import JobRequest
 from sweeper.state.events import FidelityRaised
 from sweeper.state.front import Point, default_criteria, has_anchors_batch, pick_from
@@ -19,7 +20,6 @@ _LEAST_RAISE, _GOOD_RAISE = 1.5, 2.5  # times the samples that trials saw
 _LEAST_TO_THE_TOP = 1.1  # likewise, if that is the user's real run
 _STEP = 0.9
 _FIRST_SEED = 2000  # past those of confirming runs
-_COST_MARGIN = 1.15
 
 
 def plan_raise(state: SweepState, points: list[Point], most_s: float) -> FidelityRaised | None:
@@ -27,11 +27,12 @@ def plan_raise(state: SweepState, points: list[Point], most_s: float) -> Fidelit
 
     A third finalist and the anchor take part only while the raise stays a good one.
     """
+    points = [point for point in points if point.trial.ranks <= state.most_ranks]
     finalists, higher, costs = _finalists(state, points), _higher_samples(state), Costs.of(state)
     if len(finalists) < 2 or not higher:
         return None
-    anchor = [it.trial for it in points if state.anchor and _is_twin(it.trial, state.anchor)]
-    anchor = [trial for trial in anchor if trial.ranks <= state.most_ranks]
+    training = state.anchor.training if state.anchor else None
+    anchor = [point.trial for point in points if point.trial.training == training]
     with_anchor = _distinct([*finalists, *sorted(anchor, key=lambda it: it.epoch_time_s or 0)])
     good = min(_GOOD_RAISE * _samples(state.fidelity), higher[0])
     fields = [(with_anchor, good), (finalists, good), (finalists[:2], 0)]
@@ -49,15 +50,13 @@ def plan_raise(state: SweepState, points: list[Point], most_s: float) -> Fidelit
     return _joined(state, finalists, most_s - _confirming_s(state, costs, finalists))
 
 
-def raising_s(state: SweepState, raised: FidelityRaised | None) -> float:
+def raising_s(state: SweepState, raised: FidelityRaised) -> float:
     """How long the runs that `raised` still owes would take."""
-    if raised is None:
-        return 0.0
     return _wall_s(state, _owed(state, raised), Costs.of(state).at(raised.fidelity))
 
 
 def next_higher_run(state: SweepState, left_s: float) -> JobRequest | None:
-    """The longest first, so that slots end together."""
+    """The next finalist's run that fits: the longest first, so that slots end together."""
     if (raised := state.raised) is None:
         return None
     running = {job.trial for job in state.jobs.values() if job.seed == raised.seed}
@@ -65,7 +64,7 @@ def next_higher_run(state: SweepState, left_s: float) -> JobRequest | None:
     due = [
         (cost_s, trial.number)
         for trial in _owed(state, raised)
-        if trial.number not in running and (cost_s := _run_s(costs, trial)) <= _COST_MARGIN * left_s
+        if trial.number not in running and (cost_s := _run_s(costs, trial)) <= COST_MARGIN * left_s
     ]
     return JobRequest(max(due)[1], "retrain", seed=raised.seed, wants_score=True) if due else None
 
@@ -77,11 +76,10 @@ def _finalists(state: SweepState, points: list[Point]) -> list[Trial]:
     the anchor's batch size. Then come the best trial, and the slower ones that score most.
     """
     criteria = default_criteria(state)
-    points = [it for it in points if it.trial.ranks <= state.most_ranks]
     if not state.spec.has_metric or (pick := pick_from(points, criteria)) is None:
         return []
     same_batch = pick_from([it for it in points if has_anchors_batch(state, it.trial)], criteria)
-    others = [it for it in points if not _is_twin(it.trial, pick.trial)]
+    others = [it for it in points if it.trial.training != pick.trial.training]
     next_pick = pick_from(others, criteria)
     by_score = sorted(others, key=lambda it: (-it.objective, it.epoch_time_s))
     ranked = filter(None, (pick, same_batch, next_pick, *by_score))
@@ -114,7 +112,7 @@ def _fidelity_with(state: SweepState, samples: float) -> Fidelity:
     share = min(1.0, float(f"{samples / own.epochs / spec.data.train:.2g}"))
     if spec.data_fraction:
         share = own.portions.train
-    portions = Portions.model_validate(dict(own.portions) | {"train": share})
+    portions = updated(own.portions, train=share)
     return Fidelity(
         portions=portions,
         train_items=kept_in_all(spec.data.train_by_class, portions.train, portions.train_floor),
@@ -133,10 +131,8 @@ def _joined(state: SweepState, finalists: list[Trial], most_s: float) -> Fidelit
     if (before := state.raised) is None:
         return None
     for count in range(len(finalists), 0, -1):
-        numbers = tuple(
-            dict.fromkeys((*before.finalists, *(it.number for it in finalists[:count])))
-        )
-        joined = FidelityRaised(fidelity=before.fidelity, finalists=numbers, seed=before.seed)
+        numbers = (*before.finalists, *(trial.number for trial in finalists[:count]))
+        joined = updated(before, finalists=tuple(dict.fromkeys(numbers)))
         if 0 < raising_s(state, joined) <= most_s:
             return joined
     return None
@@ -147,16 +143,12 @@ def _owed(state: SweepState, raised: FidelityRaised) -> list[Trial]:
         run = trial.higher_run
         return run is not None and run.seed == raised.seed and bool(run.score or run.failure)
 
-    trials = (state.trials[number] for number in raised.finalists)
-    return [
-        trial
-        for trial in trials
-        if trial.status == "complete" and trial.ranks <= state.most_ranks and not is_over(trial)
-    ]
+    due = (state.trials[it] for it in raised.finalists if not is_over(state.trials[it]))
+    return [it for it in due if it.status == "complete" and it.ranks <= state.most_ranks]
 
 
 def _wall_s(state: SweepState, trials: Sequence[Trial], costs: Costs) -> float:
-    """With each run, the longest first, on the slots that come free first."""
+    """How long these runs take, with the longest first on the slots that come free first."""
     ends_s = [0.0] * state.slot_count
     for trial in sorted(trials, key=lambda it: -_run_s(costs, it)):
         ends_s.sort()
@@ -168,27 +160,21 @@ def _confirming_s(state: SweepState, costs: Costs, finalists: Sequence[Trial]) -
     """Whichever of the first two wins must still be confirmed, before it can be the pick."""
     if not state.spec.fresh_seeds or state.stage != "confirm":
         return 0.0
-    runs_s = (
-        costs.retraining_s(costs.paid_epoch_s(it)) for it in finalists[:2] if not it.confirmed
-    )
-    return _COST_MARGIN * sum(runs_s) / state.slot_count
+    runs_s = (costs.retraining_s(trial) for trial in finalists[:2] if not trial.confirmed)
+    return COST_MARGIN * sum(runs_s) / state.slot_count
 
 
 def _run_s(costs: Costs, trial: Trial) -> float:
     fill_s = costs.train_share * whole_fill_s(trial.last_timing) if costs.is_more_data else 0.0
-    return _COST_MARGIN * (fill_s + costs.retraining_s(costs.paid_epoch_s(trial)))
+    return COST_MARGIN * (fill_s + costs.retraining_s(trial))
 
 
 def _samples(fidelity: Fidelity) -> int:
     return fidelity.train_items * fidelity.epochs
 
 
-def _is_twin(trial: Trial, other: Trial) -> bool:
-    return trial.training == other.training
-
-
 def _distinct(trials: Sequence[Trial]) -> list[Trial]:
-    """The first of each set of twins."""
+    """The first of each set of loader variants."""
     found: dict[int, Trial] = {}
     for trial in trials:
         found.setdefault(trial.training, trial)

@@ -19,28 +19,32 @@ _FILL_SHARE = 0.1  # of the budget, that filling the cache for one size may take
 _HIDDEN_WITHOUT_WORKERS, _HIDDEN_A_WORKER = 0.15, 1.5  # epochs of decoding that may go unnoticed
 
 
-class SpeedKnobs:
-    def __init__(self, state: SweepState, rules: Rules) -> None:
-        self._rules = rules
+class SpeedTuner:
+    """A local search over a trial's speed knobs, for the cheapest that are about the fastest."""
+
+    def __init__(self, state: SweepState, schema: Rules) -> None:
+        self._schema = schema
         domains = state.spec.space.domains
-        self._values = {name: _steps(domains[name]) for name in rules.speed_of(state.spec.baseline)}
+        self._values = {
+            name: _steps(domains[name]) for name in schema.speed_of(state.spec.baseline)
+        }
         self._are_swept = any(len(values) > 1 for values in self._values.values())
 
     def first(self, state: SweepState, knobs: KnobValues) -> KnobValues:
-        """What the most similar trial chose, or else what starves a model least."""
+        """The knobs to start with: the most similar trial's, or what starves a model least."""
         chosen = self._chosen(state)
         if not chosen:
             return self._extreme(knobs, is_generous=True)
         nearest = min(chosen, key=lambda it: self._distance(it.knobs, knobs))
-        return self._settled(knobs, self._rules.speed_of(nearest.knobs))
+        return self._canonical(knobs, self._schema.speed_of(nearest.knobs))
 
     def alternatives(self, trial: Trial) -> list[KnobValues]:
         """Other speed knobs that may mend a failure, or speed the baseline up, as a new trial."""
         if trial.status == "host_oom":
             least = self._extreme(trial.knobs, is_generous=False)
-            own = self._price(self._rules.speed_of(trial.knobs), only_memory=True)
+            own = self._resource_use(self._schema.speed_of(trial.knobs), only_memory=True)
             options = (least, *self._neighbours(trial.knobs, least))
-            return [it for it in options if self._price(it, only_memory=True) < own]
+            return [it for it in options if self._resource_use(it, only_memory=True) < own]
         if trial.was_too_slow:
             return [self._extreme(trial.knobs, is_generous=True)]
         if trial.number == BASELINE and not trial.has_failed:
@@ -48,14 +52,14 @@ class SpeedKnobs:
         return []
 
     def is_open(self, trial: Trial) -> bool:
-        """The baseline keeps the user's knobs."""
+        """Whether its speed knobs are still to be chosen. The baseline keeps the user's."""
         is_settled = trial.number == BASELINE or trial.has_chosen_speed or trial.status != "probed"
         return self._are_swept and not is_settled
 
     def next_step(self, state: SweepState, trial: Trial) -> tuple[KnobValues, bool]:
         """Speed knobs, and whether they are the choice or are first to be probed."""
         assert trial.last_timing is not None
-        own = self._rules.speed_of(trial.knobs)
+        own = self._schema.speed_of(trial.knobs)
         timings = [(own, trial.last_timing)]
         timings += [(it.speed, it.timing) for it in trial.speed_probes if it.timing]
         most_fill_s = _FILL_SHARE * state.budget_s / state.train_share
@@ -64,71 +68,67 @@ class SpeedKnobs:
             return own, True
         timed = [(speed, timing.epoch_time_s) for speed, timing in affordable or timings]
         fastest, least_s = min(timed, key=lambda it: it[1])
-        cheapest = min((it for it, time_s in timed if time_s <= _NOISE * least_s), key=self._price)
-        tried = [own, *(probe.speed for probe in trial.speed_probes)]
-        key = self._rules.training_of(trial.knobs)
-        tried += [
-            self._rules.speed_of(it.knobs)
-            for it in state.trials
-            if self._rules.training_of(it.knobs) == key
-        ]
-        steps = (it for speed in (cheapest, fastest) for it in self._neighbours(trial.knobs, speed))
-        worth_a_probe = (
-            it for it in steps if not any(_needs_cache(it, cached) for _, cached in affordable)
+        cheapest = min(
+            (it for it, time_s in timed if time_s <= _NOISE * least_s), key=self._resource_use
         )
-        untried = next((speed for speed in worth_a_probe if speed not in tried), None)
+        tried = [own, *(probe.speed for probe in trial.speed_probes)]
+        variants = self._schema.loader_variants(state.trials)[self._schema.training_of(trial.knobs)]
+        tried += [self._schema.speed_of(variant.knobs) for variant in variants]
+        steps = (it for speed in (cheapest, fastest) for it in self._neighbours(trial.knobs, speed))
+        useful = (it for it in steps if not any(_needs_cache(it, seen) for _, seen in affordable))
+        untried = next((speed for speed in useful if speed not in tried), None)
         return (cheapest, True) if untried is None else (untried, False)
 
     def _is_known_to_suit(self, state: SweepState, trial: Trial) -> bool:
         assert trial.epoch_time_s is not None
         is_fed = not is_starved(trial)
         return any(
-            self._rules.speed_of(other.knobs) == self._rules.speed_of(trial.knobs)
+            self._schema.speed_of(other.knobs) == self._schema.speed_of(trial.knobs)
             and self._distance(other.knobs, trial.knobs) < math.log(_SIMILAR) * (1 + is_fed)
             and (is_fed or 1 / _SIMILAR < (other.epoch_time_s or 0) / trial.epoch_time_s < _SIMILAR)
             for other in self._chosen(state)
         )
 
     def _chosen(self, state: SweepState) -> list[Trial]:
-        """Trials that chose by probes of their own. The baseline's twin had a choice less."""
-        baseline = self._rules.training_of(state.spec.baseline)
+        """Trials that chose by probes of their own. The baseline's variant had one choice less."""
+        baseline = self._schema.training_of(state.spec.baseline)
         return [
             trial
             for trial in state.trials
             if trial.has_chosen_speed and trial.speed_probes and not trial.has_failed
-            if self._rules.training_of(trial.knobs) != baseline
+            if self._schema.training_of(trial.knobs) != baseline
         ]
 
     def _distance(self, one: KnobValues, other: KnobValues) -> float:
-        return abs(math.log(self._rules.relative_cost(one) / self._rules.relative_cost(other)))
+        return abs(math.log(self._schema.relative_cost(one) / self._schema.relative_cost(other)))
 
     def _extreme(self, knobs: KnobValues, is_generous: bool) -> KnobValues:
         speed = {}
         for name, values in self._values.items():
-            knob = self._rules.knobs[name]
+            knob = self._schema.knobs[name]
             wanted = True if is_generous and isinstance(knob.default, bool) else knob.default
             usual = wanted if wanted in values else values[0]
             speed[name] = values[-1 if is_generous else 0] if knob.cost == "grows" else usual
-        return self._settled(knobs, speed)
+        return self._canonical(knobs, speed)
 
     def _neighbours(self, knobs: KnobValues, speed: KnobValues) -> Iterator[KnobValues]:
         """A step in one knob, the cheaper way first."""
-        # An idle knob may have been settled to a value that is not listed.
+        # An idle knob may have been canonicalised to a value that is not listed.
         listed = {
-            name: it if it in self._values[name] else self._values[name][0]
-            for name, it in speed.items()
+            name: value if value in self._values[name] else self._values[name][0]
+            for name, value in speed.items()
         }
         for name, values in self._values.items():
             at = values.index(listed[name])
-            is_ordered = self._rules.knobs[name].is_number
+            is_ordered = self._schema.knobs[name].is_number
             for value in values[max(0, at - 1) : at + 2] if is_ordered else values:
-                yield self._settled(knobs, listed | {name: value})
+                yield self._canonical(knobs, listed | {name: value})
 
-    def _settled(self, knobs: KnobValues, speed: KnobValues) -> KnobValues:
-        return self._rules.speed_of(self._rules.canonicalise(knobs | speed) or knobs)
+    def _canonical(self, knobs: KnobValues, speed: KnobValues) -> KnobValues:
+        return self._schema.speed_of(self._schema.canonicalise(knobs | speed) or knobs)
 
-    def _price(self, speed: KnobValues, only_memory: bool = False) -> list[float]:
-        knobs = self._rules.knobs
+    def _resource_use(self, speed: KnobValues, only_memory: bool = False) -> list[float]:
+        knobs = self._schema.knobs
         return [
             float(value) if knobs[name].cost == "grows" else value != knobs[name].default
             for name, value in speed.items()
@@ -137,6 +137,7 @@ class SpeedKnobs:
 
 
 def is_starved(trial: Trial) -> bool:
+    """Whether a trial spends a notable part of its time waiting for data."""
     return trial.last_timing is not None and trial.last_timing.data_wait_fraction >= _STARVED
 
 
@@ -153,6 +154,5 @@ def _steps(domain: Domain) -> tuple[KnobValue, ...]:
         return domain.values
     # The first few workers matter most.
     shares = [(step / (_STEPS_OF_A_RANGE - 1)) ** 2 for step in range(_STEPS_OF_A_RANGE)]
-    return tuple(
-        sorted({domain.tidy(domain.low + it * (domain.high - domain.low)) for it in shares})
-    )
+    values = {domain.tidy(domain.low + share * (domain.high - domain.low)) for share in shares}
+    return tuple(sorted(values))

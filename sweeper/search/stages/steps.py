@@ -20,60 +20,63 @@ class Step:
 
     knob: str
     drawn: KnobValues
-    knobs: KnobValues  # as the task settles them
+    knobs: KnobValues  # canonicalised by the task
     is_required: bool  # it is trained even if it saves no time
     is_smaller: bool  # by the task's guess or the knob's nature; otherwise only a probe can tell
+    is_number: bool
+    is_lower: bool  # a number, and below the start's
 
     @property
     def value(self) -> KnobValue:
         return self.drawn[self.knob]
 
 
-def start_of(spec: SweepSpec, rules: Rules, anchor: KnobValues) -> KnobValues | None:
+def start_of(spec: SweepSpec, schema: Rules, anchor: KnobValues) -> KnobValues | None:
     """The point of the space that is nearest to the anchor, which itself need not lie in it."""
-    moved = {name: _nearest(_allowed(spec, name), anchor[name]) for name in rules.learning}
-    return anchor | moved if rules.canonicalise(anchor | moved) else None
+    moved = {name: _nearest(_allowed(spec, name), anchor[name]) for name in schema.learning}
+    return anchor | moved if schema.canonicalise(anchor | moved) else None
 
 
-def steps_from(spec: SweepSpec, rules: Rules, start: KnobValues) -> list[Step]:
+def steps_from(spec: SweepSpec, schema: Rules, start: KnobValues) -> list[Step]:
     """Every listed number of frames, and the other knobs' values that are not known to be dearer.
 
     Learning rates and batch sizes are left to the race, since short runs misjudge them.
     """
-    if (own := rules.canonicalise(start)) is None:
+    if (own := schema.canonicalise(start)) is None:
         return []
-    seen, steps = {rules.training_of(own)}, []
-    for name in rules.learning:
-        if rules.knobs[name].cost == "none" or name == RANKS_KNOB or is_tuning_knob(name):
+    seen, steps = {schema.training_of(own)}, []
+    for name in schema.learning:
+        if schema.knobs[name].cost == "none" or name == RANKS_KNOB or is_tuning_knob(name):
             continue
         found = []
-        for step in _steps_of(spec, rules, start, name, rules.relative_cost(own)):
-            if (training := rules.training_of(step.knobs)) not in seen:
+        for step in _steps_of(spec, schema, start, name, schema.relative_cost(own)):
+            if (training := schema.training_of(step.knobs)) not in seen:
                 seen.add(training)
                 found.append(step)
-        steps += _spread(found, _MOST_FRAME_COUNTS if name == FRAMES_KNOB else _MOST_VALUES)
+        steps += _thinned(found, _MOST_FRAME_COUNTS if name == FRAMES_KNOB else _MOST_VALUES)
     return steps
 
 
 def _steps_of(
-    spec: SweepSpec, rules: Rules, start: KnobValues, name: str, own_cost: float
+    spec: SweepSpec, schema: Rules, start: KnobValues, name: str, own_cost: float
 ) -> Iterator[Step]:
-    domain = spec.space.domains[name]
+    domain, knob = spec.space.domains[name], schema.knobs[name]
     for value in grid_values(domain):
         drawn = varied(spec.space, start, name, value)
-        if (knobs := rules.canonicalise(drawn)) is None:
+        if (knobs := schema.canonicalise(drawn)) is None:
             continue
-        cost, is_required = rules.relative_cost(knobs), name == FRAMES_KNOB
+        cost, is_required = schema.relative_cost(knobs), name == FRAMES_KNOB
+        is_lower = knob.is_number and float(value) < float(start[name])
         is_smaller, is_larger = cost < own_cost, cost > own_cost
-        if cost == own_cost and rules.knobs[name].cost == "grows":
+        if cost == own_cost and knob.cost == "grows":
             is_smaller = float(value) < float(start[name])
             is_larger = not is_smaller
         is_rate = isinstance(domain, Range) and not domain.is_whole  # a weight decay, say
         if is_required or is_smaller or not (is_larger or is_rate):
-            yield Step(name, drawn, knobs, is_required, is_smaller)
+            yield Step(name, drawn, knobs, is_required, is_smaller, knob.is_number, is_lower)
 
 
-def _spread(steps: list[Step], most: int) -> list[Step]:
+def _thinned(steps: list[Step], most: int) -> list[Step]:
     """At most so many, with the first and the last."""
     if len(steps) <= most:
         return steps

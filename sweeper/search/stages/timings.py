@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from sweeper.search.costs import COST_MARGIN
 from sweeper.search.job_request import JobRequest
-from sweeper.state.front import Point, default_pick, front_of, standing_points, thriftiest
+from sweeper.state.front import Point, default_pick, front_of, pick_by_gpu_seconds, standing_points
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import SAME_TIME, Quality, Trial
 
-_COST_MARGIN = 1.15
 _TIMING_SHARE = 0.1
 _TIMING_ROUNDS = 5
 _MOST_CHALLENGERS = 3
@@ -37,22 +37,18 @@ def pace_timing(state: SweepState, left_s: float) -> JobRequest | None:
 
 
 def next_timing(state: SweepState, trials: list[Trial], left_s: float) -> JobRequest | None:
+    """A timing of the least timed of `trials` that fits, over a whole pass if that fits too."""
     most_s = min(_longest_timing_s(state), 0.8 * left_s)
-    due = [
-        trial
-        for trial in trials
-        if _COST_MARGIN * _least_timing_s(trial) < left_s
-        and (not state.needs_epochs or _pass_cost_s(trial) <= most_s)
-    ]
+    due = [trial for trial in trials if COST_MARGIN * _least_timing_s(trial) < left_s]
+    due = [trial for trial in due if not state.needs_epochs or _pass_cost_s(trial) <= most_s]
     if not due:
         return None
     trial = min(due, key=lambda it: it.timing_jobs)  # in turn, so that a drift hits all alike
-    order = JobRequest(
-        trial.number, "timing", most_s, sets_pace=not (state.is_pace_known or state.ablation)
-    )
+    sets_pace = not (state.is_pace_known or state.ablation)
+    request = JobRequest(trial.number, "timing", most_s, sets_pace=sets_pace)
     if _pass_cost_s(trial) > most_s:
-        return order
-    return replace(order, measure_s=min(1.5 * most_s + 1, 0.8 * left_s), is_whole_pass=True)
+        return request
+    return replace(request, measure_s=min(1.5 * most_s + 1, 0.8 * left_s), is_whole_pass=True)
 
 
 def _worth_timing(state: SweepState) -> list[Trial]:
@@ -60,13 +56,12 @@ def _worth_timing(state: SweepState) -> list[Trial]:
     if (pick := default_pick(state)) is None:
         return []
     points = standing_points(state)
-    front = [point.trial for point in (*reversed(front_of(points)), *thriftiest(state, points))]
-    trials = {it.number: it for it in (pick.trial, state.anchor, *front, state.baseline) if it}
-    return [
-        trial
-        for trial in trials.values()
-        if trial.last_timing and not trial.has_failed and not trial.cannot_be_timed
+    front = [
+        point.trial for point in (*reversed(front_of(points)), *pick_by_gpu_seconds(state, points))
     ]
+    trials = {it.number: it for it in (pick.trial, state.anchor, *front, state.baseline) if it}
+    timed = [trial for trial in trials.values() if trial.last_timing]
+    return [trial for trial in timed if not (trial.has_failed or trial.cannot_be_timed)]
 
 
 def _challengers(state: SweepState) -> list[Trial]:
@@ -75,9 +70,8 @@ def _challengers(state: SweepState) -> list[Trial]:
     front = front_of(points)
 
     def lag(point: Point) -> float:
-        return point.epoch_time_s / min(
-            it.epoch_time_s for it in front if it.objective >= point.objective
-        )
+        fastest_s = min(it.epoch_time_s for it in front if it.objective >= point.objective)
+        return point.epoch_time_s / fastest_s
 
     def is_near(point: Point) -> bool:
         if point.trial.timing_jobs:
@@ -102,17 +96,19 @@ def _least_timing_s(trial: Trial) -> float:
 
 
 def _longest_timing_s(state: SweepState) -> float:
-    # Nothing shorter would settle a ladder's times, or give a resumed sweep its speed-up.
+    # Nothing shorter would fix an ablation's times, or give a resumed sweep its speed-up.
     if state.needs_epochs and (state.ablation or (state.stage == "confirm" and state.sitting > 1)):
         return state.budget_s
     return max(_SHORTEST_TIMING_S, _TIMING_SHARE * state.budget_s / 6)
 
 
 def timing_cost_s(state: SweepState, trial: Trial) -> float:
+    """What one timing of a trial takes."""
     return max(min(_pass_cost_s(trial), _longest_timing_s(state)), _least_timing_s(trial))
 
 
 def timing_reserve_s(state: SweepState) -> float:
+    """The time to keep for the timings that end a sweep."""
     needed_s = sum(
         timing_cost_s(state, trial)
         for trial in _worth_timing(state)

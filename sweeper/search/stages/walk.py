@@ -20,12 +20,11 @@ from sweeper.config.ranks import ranks_of
 from sweeper.config.variation import varied
 from sweeper.search.costs import Costs
 from sweeper.search.rules import Rules
-from sweeper.search.stages.race import Race
+from sweeper.search.stages.race import FreezeThawScheduler
 from sweeper.search.stages.step_losses import Choices, StepLosses
 from sweeper.search.stages.steps import Step, start_of, steps_from
 from sweeper.state.events import Origin
-from sweeper.state.front import Point, default_criteria
-from sweeper.state.noise import gap_error
+from sweeper.state.front import Point, default_criteria, gap_error
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
@@ -63,14 +62,14 @@ class _Option:
 class Walk:
     """The walk as it stands in one state of the sweep."""
 
-    def __init__(self, state: SweepState, rules: Rules, race: Race) -> None:
+    def __init__(self, state: SweepState, schema: Rules, scheduler: FreezeThawScheduler) -> None:
         assert state.anchor is not None
-        self._state, self._rules, self._race = state, rules, race
-        self._twins = twins_by_training(state, rules)
-        self._drawn = start_of(state.spec, rules, state.anchor.drawn)
-        self._knobs = rules.canonicalise(self._drawn) if self._drawn else None
+        self._state, self._schema, self._scheduler = state, schema, scheduler
+        self._variants = schema.loader_variants(state.trials)
+        self._drawn = start_of(state.spec, schema, state.anchor.drawn)
+        self._knobs = schema.canonicalise(self._drawn) if self._drawn else None
         self._start = self._trial(self._knobs) if self._knobs else None
-        self._steps = steps_from(state.spec, rules, self._drawn) if self._drawn else []
+        self._steps = steps_from(state.spec, schema, self._drawn) if self._drawn else []
         self.ranks = ranks_of(self._knobs or state.anchor.knobs)
         self._costs, self._slots_s = Costs.of(state), state.budget_s * state.slot_count
 
@@ -92,10 +91,10 @@ class Walk:
     ) -> Trial | Proposal | None:
         """One of `waiting` to train to the end, or else a combination to try."""
         cost_s = self._costs.to_finish_s
-        ready = {self._rules.training_of(trial.knobs): trial for trial in waiting}
+        ready = {self._schema.training_of(trial.knobs): trial for trial in waiting}
         required = [step.knobs for step in self._steps if step.is_required]
         required += [self._knobs] if self._knobs and self._steps else []
-        due = [trial for it in required if (trial := ready.get(self._rules.training_of(it)))]
+        due = [trial for it in required if (trial := ready.get(self._schema.training_of(it)))]
         most_s = left_s - _KEPT_RESERVE * reserve_s
         if self._state.has_outgrown_plan:  # no share was planned for confirming these
             most_s = min(most_s, left_s / _RUNS_OF_A_LEADER)
@@ -104,21 +103,19 @@ class Walk:
             is_ample = sum(map(cost_s, due)) <= most_s * self._state.slot_count
             return max(due, key=cost_s) if is_ample else min(due, key=cost_s)
         left_s -= reserve_s
-        spare_s = min(
-            self._allowance_s(),
-            left_s * self._state.slot_count - _COMBINING_SHARE * self._slots_s / 2,
-        )
+        combining_s = _COMBINING_SHARE * self._slots_s / 2
+        spare_s = min(self._allowance_s(), left_s * self._state.slot_count - combining_s)
         for step in self._optional_steps():
-            trial = ready.get(self._rules.training_of(step.knobs))
+            trial = ready.get(self._schema.training_of(step.knobs))
             if trial and cost_s(trial) <= min(left_s, spare_s / trial.ranks):
                 return trial
         return self._next_combination(waiting, left_s)
 
     def _trial(self, knobs: KnobValues) -> Trial | None:
-        return leading_twin(self._twins.get(self._rules.training_of(knobs), []))
+        return leading_variant(self._variants.get(self._schema.training_of(knobs), []))
 
     def _if_affordable(self, proposal: Proposal, left_s: float) -> Proposal | None:
-        (time_s,) = self._race.epoch_times_s(self._state, [proposal.knobs])
+        (time_s,) = self._scheduler.epoch_times_s(self._state, [proposal.knobs])
         return proposal if self._costs.training_s(time_s) <= left_s else None
 
     def _is_worth_a_probe(self, step: Step) -> bool:
@@ -128,32 +125,19 @@ class Walk:
             return False  # the race is to have some of the trials
         if state.needs_epochs:  # then a probe is itself a training
             spent_s = sum(self._costs.job_s(trial, len(trial.curve) or 2) for trial in walked)
-            is_lower = not isinstance(step.value, str) and self._is_below_start(step)
-            return spent_s < _STEPPING_SHARE * self._slots_s / 2 and (
-                is_lower or not self._is_ordered(step)
-            )
+            may_save = step.is_lower or not step.is_number
+            return may_save and spent_s < _STEPPING_SHARE * self._slots_s / 2
         if sum(trial.probe_s or 0 for trial in walked) > _PROBING_SHARE * self._slots_s:
             return False
-        if step.is_smaller or not self._is_ordered(step):
+        if step.is_smaller or not step.is_number:
             return True
         # Of a number that the task knows nothing of, the far end shows whether it costs time.
-        side = [
-            other
-            for other in self._steps
-            if other.knob == step.knob and self._is_below_start(other) == self._is_below_start(step)
-        ]
-        far = side[0] if self._is_below_start(step) else side[-1]
+        side = [it for it in self._steps if (it.knob, it.is_lower) == (step.knob, step.is_lower)]
+        far = side[0] if step.is_lower else side[-1]
         return step is far or self._saves_time(far)
 
-    def _is_ordered(self, step: Step) -> bool:
-        return self._rules.knobs[step.knob].is_number
-
-    def _is_below_start(self, step: Step) -> bool:
-        assert self._drawn is not None
-        return float(step.value) < float(self._drawn[step.knob])
-
     def _speedup(self, step: Step) -> float:
-        """Zero while it is not known."""
+        """How many times as fast as the start a step is; zero while that is not known."""
         trial, start = self._trial(step.knobs), self._start
         if not (trial and trial.epoch_time_s and start and start.epoch_time_s) or trial.has_failed:
             return 0.0
@@ -195,9 +179,8 @@ class Walk:
         start = self._start
         if start is None or start.search_metric is None:
             return 0.0
-        return Point(start, start.search_metric, 0).margin(
-            default_criteria(self._state).within or 0
-        )
+        within = default_criteria(self._state).within or 0
+        return Point(start, start.search_metric, 0).margin(within)
 
     def _loss(self, trial: Trial | None) -> float | None:
         start = self._start
@@ -223,31 +206,30 @@ class Walk:
         best, margin = scored[int(means.argmin())], self._margin()
         # One that only may be free leaves safer combinations worth a try.
         known = losses.against([it.choices for it in scored], best.choices)
-        are_free = ndtr((margin - known.mean) / known.spread) >= _SAFE_CHANCE
-        free = [best, *itertools.compress(scored, are_free)]
+        known_chances = ndtr((margin - known.mean) / known.std)
+        free = [best, *itertools.compress(scored, known_chances >= _SAFE_CHANCE)]
         to_beat_s = min(it.epoch_time_s for it in free)
-        open_ = [
-            it
-            for it in options
-            if (it.trial in waiting if it.trial else len(combined) < _MOST_COMBINATIONS)
-            and _SAVING * it.epoch_time_s <= to_beat_s
-            and self._costs.training_s(it.epoch_time_s) <= most_s
+        untried = [
+            option
+            for option in options
+            if (option.trial in waiting if option.trial else len(combined) < _MOST_COMBINATIONS)
+            and _SAVING * option.epoch_time_s <= to_beat_s
+            and self._costs.training_s(option.epoch_time_s) <= most_s
         ]
-        if not open_:
+        if not untried:
             return None
-        loss = losses.against([it.choices for it in open_], best.choices)
-        chances = ndtr((margin - loss.mean) / loss.spread)
+        loss = losses.against([it.choices for it in untried], best.choices)
+        chances = ndtr((margin - loss.mean) / loss.std)
         # A trial that may be free is there already, so another like it adds less.
-        faster = np.array(
-            [[it.epoch_time_s <= _SAVING * new.epoch_time_s for it in scored] for new in open_]
-        )
-        is_needed = 1 - (faster * ndtr((margin - known.mean) / known.spread)).max(axis=1)
-        chances *= is_needed
-        gains = chances * np.log([to_beat_s / it.epoch_time_s for it in open_])
+        times_s = np.array([option.epoch_time_s for option in untried])
+        is_as_fast = np.array([it.epoch_time_s for it in scored]) <= _SAVING * times_s[:, None]
+        chances *= 1 - np.where(is_as_fast, known_chances, 0).max(axis=1)
+        gains = chances * np.log(to_beat_s / times_s)
         place = int(np.where(chances >= _LEAST_CHANCE, gains, 0).argmax())
         if chances[place] < _LEAST_CHANCE:
             return None
-        return open_[place].trial or Proposal(open_[place].drawn, open_[place].knobs, "combination")
+        chosen = untried[place]
+        return chosen.trial or Proposal(chosen.drawn, chosen.knobs, "combination")
 
     def _options(self, savings: dict[str, list[Step]]) -> list[_Option]:
         """The start, the steps and all their combinations."""
@@ -261,10 +243,10 @@ class Walk:
             for knob, count in choices.items():
                 drawn = varied(self._state.spec.space, drawn, knob, savings[knob][count - 1].value)
                 time_s /= speedups[knob][count - 1]
-            if settled := self._rules.canonicalise(drawn):
-                trial = self._trial(settled)
+            if canonical := self._schema.canonicalise(drawn):
+                trial = self._trial(canonical)
                 time_s = (trial and trial.epoch_time_s) or time_s
-                options.append(_Option(choices, drawn, settled, trial, time_s))
+                options.append(_Option(choices, drawn, canonical, trial, time_s))
         return options
 
     def _fitted(
@@ -273,31 +255,20 @@ class Walk:
         state, score = self._state, start.search_metric or 0
         chance = state.spec.data.chance or 0
         scale = max(abs(score - chance), _LEAST_LEAD * abs(score)) or 1.0
-        shrinking = {
-            knob for knob, steps in savings.items() if len(steps) > 1 or steps[0].is_smaller
-        }
+        shrinking = {knob for knob, it in savings.items() if len(it) > 1 or it[0].is_smaller}
         losses = StepLosses({knob: len(it) for knob, it in savings.items()}, shrinking, scale)
         others = [it.trial for it in scored if it.trial and it.trial is not start]
         errors = [gap_error(state, start.search_groups, it.search_groups) for it in others]
         noise = max(min(errors, default=0) / math.sqrt(2), _LEAST_NOISE * scale)
-        losses.learn(
-            [it.choices for it in scored], [self._loss(it.trial) or 0 for it in scored], noise
-        )
+        measured = [self._loss(option.trial) or 0 for option in scored]
+        losses.learn([option.choices for option in scored], measured, noise)
         return losses
 
 
-def twins_by_training(state: SweepState, rules: Rules) -> dict[object, list[Trial]]:
-    """The trials, grouped with those that differ only in speed knobs."""
-    twins = defaultdict[object, list[Trial]](list)
-    for trial in state.trials:
-        twins[rules.training_of(trial.knobs)].append(trial)
-    return twins
-
-
-def leading_twin(twins: Sequence[Trial]) -> Trial | None:
-    """The one that stands for them all: it works, has got furthest, and is the fastest."""
+def leading_variant(trials: Sequence[Trial]) -> Trial | None:
+    """The loader variant that stands for them all: it works, has got furthest, and is fastest."""
     return min(
-        twins,
+        trials,
         key=lambda it: (it.has_failed, -len(it.curve), it.epoch_time_s or math.inf),
         default=None,
     )

@@ -1,21 +1,23 @@
-"""Cost-aware expected improvement of the pick, for work that can be given up half-way.
+"""The acquisition function: cost-aware expected improvement, of the pick and of the hypervolume.
 
 A sweep ends in one pick: the fastest trial within a margin m of the best score. A candidate with
 final score f ~ N(mu, sigma²) and log epoch time t is worth
 
-    gain = E[(f - bar)⁺]                                  a higher best score
+    gain = E[(f - bar)⁺]                                  expected improvement of the best score
          + k · P(f ≥ best - m) · (t_pick - t)⁺            the same score, faster
-         + e · E[hypervolume that (f, t) adds]            a fuller front
+         + e · Σ_i width_i(t) · E[(f - level_i)⁺]         expected hypervolume improvement
 
-The first term leads: it is the only one that does not favour cheap trials, which the division by
-cost below already does. The small weights k and e decide once a higher score has become unlikely.
+where step i of the front has score level_i, and width_i(t) is its extent in log time beyond t. The
+first term leads: it is the only one that does not favour cheap trials, which the division by cost
+below already does. The small weights k and e decide once a higher score has become unlikely.
 
-A probe shows a candidate's epoch time, and its next epochs shift the posterior of its score. After
-each, it is continued only if the result is good. So its rate is
+A probe shows a candidate's epoch time, and its next segment of epochs shifts the posterior of its
+score. After each, it is continued only if the result is good. So its value is
 
-    rate = max over stopping rules of E[gain] / E[seconds spent]
+    max over stopping rules of E[gain] / E[seconds spent]
 
-which is the ratio form of a Gittins index. Both results are discretised into five grades.
+which is the ratio form of a Gittins index. Both results are discretised into five bins, and a
+stopping rule continues in the best so many of them.
 """
 
 import math
@@ -27,15 +29,15 @@ from scipy.special import ndtr
 from sweeper.search.surrogate.gaussian_process import Array, Normal
 
 
-def _density(deviations: Array) -> Array:
-    return np.asarray(np.exp(-(deviations**2) / 2) / math.sqrt(2 * math.pi))
+def _density(z: Array) -> Array:
+    return np.asarray(np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))
 
 
-# The grades of a standard normal result, best first: each one's chance, and its mean.
-_EDGES = np.array([np.inf, 2.0, 1.2, 0.4, -0.6, -np.inf])
-_CHANCES = -np.diff(ndtr(_EDGES))
-_GRADES = np.diff(_density(_EDGES)) / _CHANCES
-_GRADED_VARIANCE = float(_CHANCES @ _GRADES**2)
+# The bins of a standard normal result, best first: each one's chance, and its mean.
+_BIN_EDGES = np.array([np.inf, 2.0, 1.2, 0.4, -0.6, -np.inf])
+_BIN_CHANCES = -np.diff(ndtr(_BIN_EDGES))
+_BIN_MEANS = np.diff(_density(_BIN_EDGES)) / _BIN_CHANCES
+_BINNED_VARIANCE = float(_BIN_CHANCES @ _BIN_MEANS**2)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Staircase:
 
     @classmethod
     def of(cls, log_times: Array, scores: Array, floor: float, slowest: float) -> "Staircase":
+        """The front of some points, up to the hypervolume's reference (`slowest`, `floor`)."""
         order = np.argsort(log_times)
         levels = np.maximum.accumulate([floor, *scores[order]])
         rises = np.diff(levels) > 0
@@ -74,8 +77,8 @@ class Prospects:
     """What the surrogate expects of some candidates."""
 
     score: Normal  # after the last epoch
-    shift: Array  # the deviation by which the next epochs will move the expected score
-    log_time: Normal  # its spread is how far a probe will move the forecast
+    shift: Array  # the std by which the next segment will move the expected score
+    log_time: Normal  # its std is how far a probe will move the forecast
 
 
 @dataclass(frozen=True)
@@ -88,44 +91,44 @@ class Work:
 
     @classmethod
     def whole(cls, cost_s: Array) -> "Work":
-        """Work that cannot be given up half-way."""
+        """The costs of a run that cannot be stopped half-way."""
         return cls(np.zeros_like(cost_s), cost_s, np.zeros_like(cost_s))
 
     def on_slots(self, slots: Array, extra_s: Array) -> "Work":
-        """In seconds of one slot, with `extra_s` before the next stint."""
+        """In seconds of one slot, with `extra_s` before the next segment."""
         return Work(slots * self.probe_s, slots * (self.next_s + extra_s), slots * self.rest_s)
 
 
-def gain_rates(target: Target, prospects: Prospects, work: Work) -> Array:
-    """Each candidate's expected gain a second, under its best stopping rule."""
-    # Axes: candidate, grade of the probe, grade of the next epochs.
-    time_shifts = -prospects.log_time.spread[:, None] * _GRADES
-    gains = _gains(target, prospects, prospects.log_time.mean[:, None] + time_shifts)
-    gains = np.cumsum(gains * _CHANCES, axis=2)
-    costs = work.next_s[:, None] + work.rest_s[:, None] * np.cumsum(_CHANCES)
+def gain_rates(target: Target, posterior: Prospects, seconds: Work) -> Array:
+    """Each candidate's expected gain per second, under its best stopping rule."""
+    # Axes: candidate, bin of the probe, bin of the next epochs.
+    time_shifts = -posterior.log_time.std[:, None] * _BIN_MEANS
+    gains = _gains(target, posterior, posterior.log_time.mean[:, None] + time_shifts)
+    gains = np.cumsum(gains * _BIN_CHANCES, axis=2)
+    costs = seconds.next_s[:, None] + seconds.rest_s[:, None] * np.cumsum(_BIN_CHANCES)
     costs = np.exp(time_shifts)[:, :, None] * costs[:, None, :]
     best = (gains / costs).argmax(axis=2)[:, :, None]
-    gain, cost = (np.take_along_axis(it, best, 2)[:, :, 0] * _CHANCES for it in (gains, costs))
-    rates = np.cumsum(gain, axis=1) / (work.probe_s[:, None] + np.cumsum(cost, axis=1))
-    return np.asarray(np.maximum(rates.max(axis=1), 0))
+    gain, cost = (np.take_along_axis(it, best, 2)[:, :, 0] * _BIN_CHANCES for it in (gains, costs))
+    values = np.cumsum(gain, axis=1) / (seconds.probe_s[:, None] + np.cumsum(cost, axis=1))
+    return np.asarray(np.maximum(values.max(axis=1), 0))
 
 
-def _gains(target: Target, prospects: Prospects, log_times: Array) -> Array:
-    """The gain of finishing, by candidate, grade of its time and grade of its next epochs."""
-    score, shift, front = prospects.score, prospects.shift, target.front
-    means = score.mean[:, None] + shift[:, None] * _GRADES
-    spread = np.sqrt(score.spread**2 - _GRADED_VARIANCE * shift**2)[:, None]
-    rises = _expected_excess(means[:, None, :] - front.levels[:, None], spread[:, :, None])
+def _gains(target: Target, posterior: Prospects, log_times: Array) -> Array:
+    """The gain of finishing, by candidate, bin of its time and bin of its next epochs."""
+    score, shift, front = posterior.score, posterior.shift, target.front
+    means = score.mean[:, None] + shift[:, None] * _BIN_MEANS
+    std = np.sqrt(score.std**2 - _BINNED_VARIANCE * shift**2)[:, None]
+    rises = _expected_excess(means[:, None, :] - front.levels[:, None], std[:, :, None])
     widths = front.edges[1:] - np.maximum(log_times[:, :, None], front.edges[:-1])
     gains = target.front_weight * (np.maximum(widths, 0) @ rises)
     if target.bar < math.inf:
-        gains += _expected_excess(means - target.bar, spread)[:, None, :]
+        gains += _expected_excess(means - target.bar, std)[:, None, :]
     saved = target.speed_weight * np.maximum(target.pick_log_time - log_times, 0)
-    holds_score = ndtr((means - target.least_score) / spread)
+    holds_score = ndtr((means - target.least_score) / std)
     return np.asarray(gains + saved[:, :, None] * holds_score[:, None, :])
 
 
-def _expected_excess(mean: Array, spread: Array) -> Array:
+def _expected_excess(mean: Array, std: Array) -> Array:
     """E[x⁺] for a normal x."""
-    deviations = mean / spread
-    return np.asarray(spread * (deviations * ndtr(deviations) + _density(deviations)))
+    z = mean / std
+    return np.asarray(std * (z * ndtr(z) + _density(z)))

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,12 +15,12 @@ from sweeper.search.surrogate.gaussian_process import Array
 Params = Mapping[str, Any]
 _Columns = Callable[[Any], Sequence[float]]  # from a knob's value, or None where it is absent
 
-_APART = math.sqrt(0.5)  # two different names are as far apart as a range's ends
+_ONE_HOT = math.sqrt(0.5)  # two different names are as far apart as a range's ends
 _REMEMBERED_ROWS = 20_000
 
 
 class Encoder:
-    """Columns come in groups, and a model learns how much each group matters."""
+    """Encodes knobs as columns, in groups. A model learns how much each group matters."""
 
     def __init__(self, domains: Mapping[str, Domain]) -> None:
         self._names = list(domains)
@@ -51,25 +52,26 @@ def _groups_of(domain: Domain) -> list[_Columns]:
     if domain.is_ordered:
         listed, ranks = np.array(domain.values), np.linspace(0, 1, len(domain.values))
         return [_number(lambda it: float(np.interp(it, listed, ranks)))]
-    return [lambda it: [_APART * (it == name) for name in domain.values], *_kinship(domain)]
+    return [
+        lambda it: [_ONE_HOT if it == name else 0 for name in domain.values],
+        *_name_features(domain),
+    ]
 
 
 def _number(position: Callable[[Any], float]) -> _Columns:
-    return lambda it: (0.0, _APART) if it is None else (position(it) - 0.5, 0.0)
+    return lambda it: (0.0, _ONE_HOT) if it is None else (position(it) - 0.5, 0.0)
 
 
-def _kinship(domain: Choice) -> list[_Columns]:
-    """Names say something: resnet18 is more like resnet34 than like vit_base, and smaller."""
+def _name_features(domain: Choice) -> list[_Columns]:
+    """Columns for words and sizes: resnet18 is more like resnet34 than vit_base is, and smaller."""
     names = [name for name in domain.values if isinstance(name, str)]
     if len(names) < 3:
         return []
-    worded = [_words(name) for name in names]
-    shared = sorted(
-        word for word in set().union(*worded) if 1 < sum(word in it for it in worded) < len(names)
-    )
+    counts = Counter(word for name in names for word in _words(name))
+    shared = sorted(word for word, count in counts.items() if 1 < count < len(names))
     groups: list[_Columns] = []
     if shared:
-        groups.append(lambda it: [0.5 * (word in _words(str(it))) for word in shared])
+        groups.append(lambda it: [0.5 if word in _words(str(it)) else 0 for word in shared])
     sizes = sorted({size for name in names if (size := _size(name)) is not None})
     if len(sizes) > 1:
         place = _number(lambda size: (size - sizes[0]) / (sizes[-1] - sizes[0]))

@@ -1,4 +1,4 @@
-"""A sweep's trials as the models take them."""
+"""A sweep's trials as observations for the surrogate."""
 
 import math
 import statistics
@@ -14,28 +14,29 @@ MET, BROKEN = -1.0, 1.0
 _JUST_BROKEN = 0.02
 _USUAL_ACCURACY = 0.8
 _USUAL_TIME_ERROR, _USUAL_WEIGHT = 0.1, 2
-_TELLING_READINGS = 3  # more share the same neighbours
+_MOST_REPEATS = 3  # more share the same neighbours
 _LATEST = 100
 
 
-def new_surrogate(state: SweepState, rules: Rules) -> Surrogate:
+def new_surrogate(state: SweepState, schema: Rules) -> Surrogate:
+    """An unfitted surrogate over the learning knobs that vary."""
     spec = state.spec
     domains = {
-        name: _with(spec.space.domains[name], spec.baseline[name]) for name in rules.learning
+        name: _with(spec.space.domains[name], spec.baseline[name]) for name in schema.learning
     }
     encoder = Encoder({name: domain for name, domain in domains.items() if domain.size > 1})
     return Surrogate(encoder, state.epochs)
 
 
 def sampling_error(state: SweepState) -> float:
-    """How far an accuracy strays on this few validation samples; zero for other metrics."""
+    """The std of an accuracy on this few validation samples; zero for other metrics."""
     if state.spec.data.chance is None:
         return 0.0
     return math.sqrt(_USUAL_ACCURACY * (1 - _USUAL_ACCURACY) / state.val_items)
 
 
 def time_error(state: SweepState) -> float:
-    """The deviation of a reading of log epoch time, from how probes and later readings differ."""
+    """The std of a measured log epoch time, from how probes and later measurements differ."""
     gaps = [
         math.log(trial.readings[1].epoch_time_s / trial.readings[0].epoch_time_s) ** 2 / 2
         for trial in state.trials[-_LATEST:]
@@ -44,20 +45,19 @@ def time_error(state: SweepState) -> float:
     return math.sqrt(statistics.fmean(gaps + [_USUAL_TIME_ERROR**2] * _USUAL_WEIGHT))
 
 
-def observations_of(state: SweepState, rules: Rules, trial: Trial) -> Observation:
+def observation_of(state: SweepState, schema: Rules, trial: Trial) -> Observation:
+    """What the surrogate is to learn from one trial."""
     time_s = trial.epoch_time_s
     is_tested = trial.has_failed or trial.last_timing is not None
+    repeats = sum(it.quality == trial.quality for it in trial.readings)
     return Observation(
         knobs=trial.knobs,
-        log_guess=rules.log_time_guess(trial.knobs),
+        log_guess=schema.log_time_guess(trial.knobs),
         log_time=None if time_s is None else math.log(time_s),
-        readings=min(sum(it.quality == trial.quality for it in trial.readings), _TELLING_READINGS)
-        or 1,
+        repeats=min(repeats, _MOST_REPEATS) or 1,
         curve={} if trial.has_failed else scored_curve(state, trial),
         constraints=constraints_of(state, trial) if is_tested else {},
-        is_training=any(
-            it.trial == trial.number and it.kind == "train" for it in state.jobs.values()
-        ),
+        is_training=trial.number in state.training_trials,
         is_waiting=trial.status == "paused",
     )
 
@@ -72,7 +72,7 @@ def scored_curve(state: SweepState, trial: Trial) -> dict[int, float]:
 
 
 def constraints_of(state: SweepState, trial: Trial) -> dict[str, float]:
-    """At most zero is feasible. Optuna wants the same names on every trial."""
+    """A trial's constraint values, feasible at or below zero. Optuna wants every name each time."""
     usage, limits = trial.usage, state.spec.limits
     vram_bytes = limits.max_vram_bytes or min(
         (gpu.memory_bytes for gpu in state.hardware.gpus), default=None

@@ -1,4 +1,4 @@
-"""The surrogates brought up to date with a set of trials, for the sampler and the race alike."""
+"""The three models kept up to date with a set of trials, for sampler and scheduler alike."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,7 @@ _MOST_CURVES, _MOST_TIMES = 100, 200
 _TIME_WEIGHT = 0.5  # a sevenfold time is as far away as the other end of a knob's range
 _CENTRE_PULL, _CENTRE_TRIALS = 4.0, 10  # the pull halves after this many trials
 _LIKELY_FEASIBLE = 0.75
-_TWIN_DISTANCE = 0.08**2  # as a share of one knob's range, squared
+_DUPLICATE_DISTANCE = 0.08**2  # as a share of one knob's range, squared
 _TIME_MARGIN = 0.1  # of the span of log times: what the slowest point's score still counts for
 
 
@@ -28,7 +28,7 @@ class Observation:
     knobs: Params
     log_guess: float = 0.0
     log_time: float | None = None
-    readings: int = 1  # behind `log_time`
+    repeats: int = 1  # the measurements behind `log_time`
     curve: Mapping[int, float] = field(default_factory=dict)  # by validated epoch, in order
     constraints: Mapping[str, float] = field(default_factory=dict)
     is_training: bool = False
@@ -36,37 +36,39 @@ class Observation:
 
 
 class Surrogate:
+    """Predicts epoch time, final score and feasibility. Trials are named by their numbers."""
+
     def __init__(self, encoder: Encoder, epochs: int) -> None:
         self.encode, self.epochs = encoder.encode, epochs
         self._of_ranges, self._range_count = encoder.of_ranges, encoder.range_count
         self._time = TimeModel(encoder.groups)
-        self._score = ScoreModel(
-            np.append(encoder.groups, encoder.groups.max(initial=-1) + 1), epochs
-        )
+        time_group = encoder.groups.max(initial=-1) + 1
+        self._score = ScoreModel(np.append(encoder.groups, time_group), epochs)
         self._constraints = ConstraintModel(encoder.groups)
         self._learnt: dict[str, object] = {}
-        self._evidence: Sequence[Observation] = ()
+        self._observations: Sequence[Observation] = ()
         self._usual_log_time = 0.0
         self.knows_times = self.knows_scores = False
         self.leaders: set[int] = set()  # the trials on the front
 
     def learn(
-        self, evidence: Sequence[Observation], time_error: float = 0.0, luck: float = 0.0
+        self, observations: Sequence[Observation], time_error: float = 0.0, noise: float = 0.0
     ) -> None:
-        """`time_error` is the deviation of one reading of a log time, and `luck` that of a score.
+        """Update each model whose data has changed.
 
-        Each model is updated only if what it learns from has changed.
+        `time_error` is the std of one measurement of a log time, and `noise` that of a score.
         """
-        self._evidence, self._time_error, self._luck = evidence, time_error, luck
-        self._trial_rows = self.encode([trial.knobs for trial in evidence])
+        self._observations, self._time_error, self._noise = observations, time_error, noise
+        self._trial_rows = self.encode([trial.knobs for trial in observations])
         self._learn_times()
-        tested = self._latest(lambda it: bool(it.constraints))
-        if self._is_news("constraints", found := [evidence[it].constraints for it in tested]):
+        tested = self._where(lambda it: it.constraints)[-_MOST_TIMES:]
+        found = [observations[number].constraints for number in tested]
+        if self._has_changed("constraints", found):
             self._constraints.learn(self._rows(tested), found)
         self._learn_scores()
 
     def log_times(self, rows: Array, log_guesses: Array) -> Normal:
-        """Without any timing yet, figures that are good only for ranking."""
+        """The log epoch times of untried rows. Before any timing they are good only for ranking."""
         if not self.knows_times:
             return Normal(log_guesses, np.ones(len(rows)))
         return self._time.predict(rows, UNTRIED + np.arange(len(rows)), log_guesses)
@@ -76,12 +78,12 @@ class Surrogate:
 
     def chance_to_reach(self, trial: int, objective: float) -> float:
         final = self._score.predict(self._timed_rows([trial]), np.array([trial], np.intp))
-        return float(ndtr((final.mean[0] - objective) / final.spread[0]))
+        return float(ndtr((final.mean[0] - objective) / final.std[0]))
 
     @property
     def finished(self) -> tuple[Array, Array]:
         """The log times and the expected scores of the finished trials."""
-        return self._log_times[self._standing], self._levels
+        return self._log_times[self._finished], self._finished_scores
 
     def front(self, log_times: Array) -> Staircase:
         """The front, far enough to the right to hold `log_times`."""
@@ -90,37 +92,37 @@ class Surrogate:
         slowest = every.max() + max(_TIME_MARGIN * np.ptp(every), math.log(1.2))
         return Staircase.of(known, levels, self._floor, slowest)
 
-    def trial_prospects(self, trials: Sequence[int], next_epochs: Indices) -> Prospects:
+    def trial_posterior(self, trials: Sequence[int], next_epochs: Indices) -> Prospects:
         runs = np.array(trials, np.intp)
         score, shift = self._preview(self._timed_rows(trials), runs, next_epochs)
         return Prospects(score, shift, Normal(self._log_times[runs], np.zeros(len(runs))))
 
-    def untried_prospects(
+    def untried_posterior(
         self, rows: Array, log_time: Normal, next_epochs: Indices, can_probe: bool
     ) -> Prospects:
         runs = UNTRIED + np.arange(len(rows))
         score, shift = self._preview(self._with_times(rows, log_time.mean), runs, next_epochs)
-        time_shift = log_time.spread**2 / np.hypot(log_time.spread, self._time_error) * can_probe
-        return Prospects(score, shift, Normal(log_time.mean, time_shift))
+        time_shift = log_time.std**2 / np.hypot(log_time.std, self._time_error)
+        return Prospects(score, shift, Normal(log_time.mean, np.where(can_probe, time_shift, 0)))
 
-    def weighted(self, rows: Array, rates: Array) -> Array:
-        """The rates of untried configurations, weighted by what the score model does not know.
+    def weighted(self, rows: Array, values: Array) -> Array:
+        """Untried rows' acquisition values, times their chance of being feasible and a prior.
 
-        Negative for a configuration that is likely to break a constraint.
+        A row that is likely to break a constraint gets -1.
         """
-        tried = self._rows(self._latest(lambda _: True))
+        tried = self._trial_rows[-_MOST_TIMES:]
         distance = squared_distances(rows, tried).min(axis=1, initial=1)
-        weights = np.where(distance < _TWIN_DISTANCE, 1e-6, 1.0)  # a near twin wins only by luck
+        weights = np.where(distance < _DUPLICATE_DISTANCE, 1e-6, 1.0)  # it could win only by noise
         # A model doubts most at the ends of a range, but people put their best guess in its middle.
         # The mean over the ranges, so that many of them do not put every new trial behind the old.
         off_centre = (rows[:, self._of_ranges] ** 2).sum(axis=1) / max(self._range_count, 1)
-        scored = sum(bool(it.curve) for it in self._evidence)
+        scored = sum(bool(it.curve) for it in self._observations)
         pull = _CENTRE_PULL / (1 + scored / _CENTRE_TRIALS)
         weights *= np.exp(-pull * (off_centre - off_centre.min()))
         chance = self._constraints.chance(rows)
         # Beyond a limit lies the largest gain, so a small chance alone would not keep us out.
         is_likely = chance >= min(_LIKELY_FEASIBLE, chance.max(initial=0))
-        return np.where(is_likely, rates * weights * chance, -1.0)
+        return np.where(is_likely, values * weights * chance, -1.0)
 
     def chance_feasible(self, rows: Array) -> Array:
         return self._constraints.chance(rows)
@@ -131,58 +133,51 @@ class Surrogate:
         return self._score.preview(rows, runs, epochs)
 
     def _learn_times(self) -> None:
-        """A trial's time is the model's too, or a lucky probe would look like a faster trial."""
-        evidence = self._evidence
-        timed = self._latest(lambda it: it.log_time is not None)
+        """A trial's time is the model's too, or a noisy probe would look like a faster trial."""
+        observations = self._observations
+        timed = self._where(lambda it: it.log_time is not None)[-_MOST_TIMES:]
         self.knows_times = bool(timed)
-        facts = [
-            (evidence[it].log_guess, evidence[it].log_time, evidence[it].readings) for it in timed
-        ]
-        if timed and self._is_news("time", facts):
-            guesses, times, readings = np.array(facts, np.float64).T
+        seen = [observations[number] for number in timed]
+        facts = [(it.log_guess, it.log_time, it.repeats) for it in seen]
+        if timed and self._has_changed("time", facts):
+            guesses, times, repeats = np.array(facts, np.float64).T
             rows, runs = self._rows(timed), np.array(timed)
-            self._time.learn(rows, runs, guesses, times, self._time_error / np.sqrt(readings))
+            self._time.learn(rows, runs, guesses, times, self._time_error / np.sqrt(repeats))
             self._smoothed = self._time.predict(rows, runs, guesses).mean
-        self._log_times = np.array([it.log_time for it in evidence], np.float64)
+        self._log_times = np.array([it.log_time for it in observations], np.float64)
         if timed:
             self._log_times[timed] = self._smoothed
 
     def _learn_scores(self) -> None:
-        evidence = self._evidence
-        finished = [
-            number
-            for number, it in enumerate(evidence)
-            if self.epochs in it.curve and it.log_time is not None
-        ]
+        observations = self._observations
+        finished = self._where(lambda it: self.epochs in it.curve and it.log_time is not None)
         leaders, best = self.leaders, -math.inf
         leaders.clear()
         for number in sorted(finished, key=self._log_times.__getitem__):
-            if evidence[number].curve[self.epochs] > best:
+            if observations[number].curve[self.epochs] > best:
                 leaders.add(number)
-                best = evidence[number].curve[self.epochs]
-        scored = sorted(
-            (number for number, it in enumerate(evidence) if it.curve),
-            key=lambda it: it in leaders or evidence[it].is_waiting or evidence[it].is_training,
-        )[-_MOST_CURVES:]
-        training = [number for number, it in enumerate(evidence) if it.is_training]
-        curves = [evidence[number].curve for number in scored]
+                best = observations[number].curve[self.epochs]
+        training = self._where(lambda it: it.is_training)
+        kept = {*leaders, *training, *self._where(lambda it: it.is_waiting)}
+        scored = sorted(self._where(lambda it: it.curve), key=kept.__contains__)[-_MOST_CURVES:]
+        curves = [observations[number].curve for number in scored]
         self.knows_scores = bool(scored)
-        self._standing = sorted({*scored} & {*finished})
-        if not self._is_news("scores", (scored, curves, training, self._standing)):
+        self._finished = sorted({*scored} & {*finished})
+        if not self._has_changed("scores", (scored, curves, training, self._finished)):
             return
         self._floor = min((min(curve.values()) for curve in curves), default=0.0)
-        self._levels: Array = np.zeros(0)
+        self._finished_scores: Array = np.zeros(0)
         if scored:
-            times = [time for it in scored if (time := evidence[it].log_time) is not None]
+            times = [time for it in scored if (time := observations[it].log_time) is not None]
             self._usual_log_time = float(np.mean(times or [0]))
-            self._score.learn(self._timed_rows(scored), np.array(scored), curves, self._luck)
+            self._score.learn(self._timed_rows(scored), np.array(scored), curves, self._noise)
             if training:
                 self._score.assume(self._timed_rows(training), np.array(training))
-            # The model's scores stand on the front, since a run's own may be luck.
-            self._levels = self.expected_scores(self._standing)
+            # The model's scores stand on the front, since a run's own may be noise.
+            self._finished_scores = self.expected_scores(self._finished)
 
-    def _latest(self, is_wanted: Callable[[Observation], bool]) -> list[int]:
-        return [number for number, it in enumerate(self._evidence) if is_wanted(it)][-_MOST_TIMES:]
+    def _where(self, is_wanted: Callable[[Observation], object]) -> list[int]:
+        return [number for number, it in enumerate(self._observations) if is_wanted(it)]
 
     def _rows(self, trials: Sequence[int]) -> Array:
         return self._trial_rows[list(trials)]
@@ -195,7 +190,7 @@ class Surrogate:
         """The score may depend on how much work an epoch is, whichever knobs make it so."""
         return np.column_stack([rows, (log_times - self._usual_log_time) * _TIME_WEIGHT])
 
-    def _is_news(self, name: str, facts: object) -> bool:
-        is_news = self._learnt.get(name) != facts
+    def _has_changed(self, name: str, facts: object) -> bool:
+        has_changed = self._learnt.get(name) != facts
         self._learnt[name] = facts
-        return is_news
+        return has_changed

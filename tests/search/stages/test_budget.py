@@ -6,7 +6,7 @@ from sweeper.search.rules import Rules
 from tests.support.simulation import KNOBS, Simulation, Truth
 
 SPACE = "{frames: [3, 8, 16, 32], lr: {low: 1e-4, high: 1e-2, log: true}}"
-RULES = Rules(KNOBS, relative_cost=lambda knobs: knobs["frames"])
+SCHEMA = Rules(KNOBS, relative_cost=lambda knobs: knobs["frames"])
 
 
 def half_hour_epochs(knobs):
@@ -16,7 +16,7 @@ def half_hour_epochs(knobs):
 def planned(budget_s=14400, sizes=(10_000, 3000), until_s=200, **options):
     options = {"slots": 1, "epochs": 8, "baseline": {"frames": 32}, "fresh_seeds": 3} | options
     sweep = Simulation(SPACE, budget_s=budget_s, sizes=sizes, **options)
-    return sweep.run(half_hour_epochs, planner=Planner(sweep.state, RULES), until_s=until_s)
+    return sweep.run(half_hour_epochs, planner=Planner(sweep.state, SCHEMA), until_s=until_s)
 
 
 def test_long_epochs_get_a_scored_baseline_and_its_walk_on_a_part_of_the_data():
@@ -60,7 +60,7 @@ def test_a_hopeless_budget_is_told_what_it_would_take():
 def test_with_few_configurations_the_baseline_is_trained_too(space, trials, slots):
     options = {"epochs": 8, "baseline": {"frames": 32}, "sizes": (10_000, 300), "fresh_seeds": 3}
     state = Simulation(space, budget_s=14400, slots=slots, trials=trials, **options).run(
-        half_hour_epochs, RULES
+        half_hour_epochs, SCHEMA
     )
     assert state.baseline.status == "complete"
     assert state.elapsed_s <= state.budget_s

@@ -18,7 +18,7 @@ def small_batch(gain_on_more):
     def truth(knobs):
         def score(fidelity, seed, is_held_out):
             gain = 0.05 if fidelity.train_items < 3000 else gain_on_more
-            return events.Score(metric=0.7 + gain * (knobs["batch_size"] == 16))
+            return events.Score(metric=0.7 + (gain if knobs["batch_size"] == 16 else 0))
 
         return Truth(1800 * (knobs["input_size"] / 224) ** 2, 0.7, score=score)
 
@@ -115,7 +115,7 @@ def test_a_kill_at_the_higher_fidelity_loses_no_finalist():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_pick_is_confirmed_even_when_the_budget_leaves_luckier_trials_unconfirmed(seed):
+def test_the_pick_is_confirmed_even_when_the_budget_leaves_higher_first_runs_unconfirmed(seed):
     space = "{size: [1, 2], lr: {low: 1e-3, high: 1e-1, log: true}}"
     sweep = Simulation(space, budget_s=300, slots=1, fresh_seeds=3, seed=seed)
     state = sweep.run(lambda knobs: Truth(5 * knobs["size"], 0.7, seed_noise=0.05))

@@ -33,8 +33,8 @@ def test_probes_choose_the_cheapest_setting_within_noise_and_cost_no_epochs():
 
 
 def test_the_baseline_learns_its_score_with_fast_settings():
-    baseline, twin, *_ = sweep_of().state.trials
-    assert (baseline.curve_from, baseline.metric) == (twin.number, twin.metric)
+    baseline, variant, *_ = sweep_of().state.trials
+    assert (baseline.curve_from, baseline.metric) == (variant.number, variant.metric)
 
 
 def test_similar_configurations_reuse_what_probes_showed():
@@ -59,10 +59,10 @@ def test_a_baseline_too_slow_without_workers_is_tried_with_them():
 
 
 def test_a_baseline_that_is_already_the_best_setting_trains_itself():
-    baseline, twin, *_ = sweep_of(
+    baseline, variant, *_ = sweep_of(
         space="{size: 4, lr: 0.1, workers: [0, 4]}", speed={"workers": 4}
     ).state.trials
-    assert (baseline.curve_from, twin.curve_from, twin.knobs["workers"]) == (None, 0, 0)
+    assert (baseline.curve_from, variant.curve_from, variant.knobs["workers"]) == (None, 0, 0)
 
 
 CACHE_SPACE = "{size: [4, 8], lr: [0.1, 0.2, 0.3], cache: [false, true]}"

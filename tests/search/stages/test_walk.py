@@ -3,7 +3,7 @@ import pytest
 from sweeper.config.space import Choice, Space
 from sweeper.config.variation import is_tuning_knob, varied
 from sweeper.search.rules import Rules
-from sweeper.search.stages.race import Race
+from sweeper.search.stages.race import FreezeThawScheduler
 from sweeper.search.stages.step_losses import StepLosses
 from sweeper.search.stages.walk import Walk
 from sweeper.state.front import default_pick, points_of
@@ -30,7 +30,7 @@ def test_a_step_that_saves_nothing_is_only_probed_but_every_number_of_frames_is_
     state = sweep.run(lambda _: Truth(1800, 0.8), until_s=700)
     steps = [trial for trial in state.trials if trial.origin == "step"]
     assert len(steps) == 6 and all(trial.readings for trial in steps)
-    walk = Walk(state, sweep.rules, Race(state, sweep.rules))
+    walk = Walk(state, sweep.rules, FreezeThawScheduler(state, sweep.rules))
     trained = {shape(it) for it in steps if walk.next_training([it], 1e9, 0)}
     assert trained == {(3, 224), (8, 224), (16, 224)}
     sweep.run(lambda _: Truth(1800, 0.8))

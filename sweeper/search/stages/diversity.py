@@ -1,6 +1,6 @@
 """Caps that keep the race from spending its trials on one configuration.
 
-A continuous learning rate never runs out, and cheap trials have the best gain a second. Without
+A continuous learning rate never runs out, and cheap trials have the best gain per second. Without
 caps the race would train the smallest model again and again.
 
 - A *family* is the trials that differ only in learning rate or batch size. It gets three trials,
@@ -26,27 +26,27 @@ _COSTLY_SPAN = math.log(1.5)  # of the task's guess at the time, over one knob's
 _Key = tuple[KnobValue, ...]
 
 
-class Variety:
-    def __init__(self, state: SweepState, rules: Rules) -> None:
+class DiversityCaps:
+    """Counts trials by family and by size."""
+
+    def __init__(self, state: SweepState, schema: Rules) -> None:
         domains = state.spec.space.domains
-        self._family_knobs = [name for name in rules.learning if not is_tuning_knob(name)]
+        self._family_knobs = [name for name in schema.learning if not is_tuning_knob(name)]
         swept = [name for name in self._family_knobs if domains[name].size > 1]
         # A command does not say which of its knobs cost time, so any of them may.
-        self._size_knobs = [name for name in swept if _is_costly(state, rules, name)] or [
-            name for name in swept if rules.knobs[name].cost != "none"
+        self._size_knobs = [name for name in swept if _is_costly(state, schema, name)] or [
+            name for name in swept if schema.knobs[name].cost != "none"
         ]
 
-    def crowding(self, state: SweepState) -> Callable[[KnobValues, bool], int]:
+    def counter(self, state: SweepState) -> Callable[[KnobValues, bool], int]:
         """A function of a configuration and whether it has begun training: the caps it would break.
 
         A trial that has begun already counts towards its family.
         """
-        training = {job.trial for job in state.jobs.values() if job.kind == "train"}
+        training = state.training_trials
         own = [trial for trial in state.trials if trial.curve_from is None and not trial.has_failed]
         begun = [trial for trial in own if trial.curve or trial.number in training]
-        finishing = [
-            trial for trial in begun if trial.status == "complete" or trial.number in training
-        ]
+        finishing = [it for it in begun if it.status == "complete" or it.number in training]
         most_in_family = max(_FAMILY_TRIALS, _FAMILY_SHARE * len(begun))
         most_of_size = max(_SIZE_TRIALS, _SIZE_SHARE * (len(finishing) + 1))
         families = Counter(self._family(trial.knobs) for trial in begun)
@@ -67,10 +67,10 @@ class Variety:
         return tuple(map(knobs.__getitem__, self._size_knobs))
 
 
-def _is_costly(state: SweepState, rules: Rules, name: str) -> bool:
-    if rules.knobs[name].cost != "varies":
-        return rules.knobs[name].cost == "grows"
+def _is_costly(state: SweepState, schema: Rules, name: str) -> bool:
+    if schema.knobs[name].cost != "varies":
+        return schema.knobs[name].cost == "grows"
     values = grid_values(state.spec.space.domains[name])
-    variants = (rules.canonicalise(state.spec.baseline | {name: value}) for value in values)
-    guesses = [math.log(rules.relative_cost(knobs)) for knobs in variants if knobs is not None]
+    variants = (schema.canonicalise(state.spec.baseline | {name: value}) for value in values)
+    guesses = [math.log(schema.relative_cost(knobs)) for knobs in variants if knobs is not None]
     return max(guesses, default=0) - min(guesses, default=0) >= _COSTLY_SPAN
