@@ -22,11 +22,11 @@ def measure(case, folder):
     if not found["remedies"]:
         return row
     top = found["remedies"][0]
-    runs = [
-        train(case.task, data, case.knobs | it, EPOCHS, folder, *cache) for it in ({}, top["knobs"])
-    ]
+    before_and_after = case.knobs, case.knobs | top["knobs"]
+    runs = [train(case.task, data, knobs, EPOCHS, folder, *cache) for knobs in before_and_after]
     is_validation = found["bottleneck"] == "validation"
-    before_s, after_s = (it["epoch_time_s"] + is_validation * it["val_time_s"] for it in runs)
+    counted = ["epoch_time_s", "val_time_s"] if is_validation else ["epoch_time_s"]
+    before_s, after_s = (sum(run[key] for key in counted) for run in runs)
     said = top["speedup_with_validation" if is_validation else "speedup"]
     real = before_s / after_s
     return row | {"remedy": top["knobs"], "said": said, "real": real, "error": abs(said / real - 1)}

@@ -40,8 +40,8 @@ def main():
     trials.sort(key=lambda it: (it["number"] not in shown["front"], it["epoch_time_s"]))
     with tempfile.TemporaryDirectory() as folder:
         rows = [
-            measure(options.sweep, it, shown["epochs"], Path(folder))
-            for it in trials[: options.count]
+            measure(options.sweep, trial, shown["epochs"], Path(folder))
+            for trial in trials[: options.count]
         ]
     errors = [abs(it["epoch_time_s"]["sweep"] / it["epoch_time_s"]["train"] - 1) for it in rows]
     scores = [[row["metric"][where] for row in rows] for where in ("sweep", "train")]

@@ -54,7 +54,7 @@ def write_set(root, count):
             (root / name).write_bytes(content)
         images.append({"id": number, "file_name": f"{stem}.jpg", "width": 64, "height": 48})
         boxes += [
-            {"image_id": number, "category_id": it, "bbox": [8, 8, 20.5, 20.5]} for it in kinds
+            {"image_id": number, "category_id": kind, "bbox": [8, 8, 20.5, 20.5]} for kind in kinds
         ]
     categories = [{"id": it, "name": f"class {it}"} for it in range(20)]
     content = {"images": images, "annotations": boxes, "categories": categories}

@@ -47,7 +47,8 @@ def main():
     by_workers = max(peaks[it, 4] - peaks[it, 1] for it in lists)
     figures = {
         "peak_bytes": {
-            f"{samples} samples, {workers} workers": it for (samples, workers), it in peaks.items()
+            f"{samples} samples, {workers} workers": peak
+            for (samples, workers), peak in peaks.items()
         },
         "growth_with_samples_bytes": by_samples,
         "growth_with_workers_bytes": by_workers,

@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 import math
+import operator
 import os
 import random
 import sys
@@ -35,7 +36,7 @@ EPOCH_S, BASELINE_SCORE, MOST_LOSS = 1800.0, 0.72, 0.03
 FRAMES, SIZES = (3, 8, 16, 32), (64, 112, 160, 224)
 BACKBONES = ("test_resnet", "resnet10t", "resnet18", "resnet50")
 _SEED_NOISE, _TIME_NOISE = 0.004, 0.05
-# Of an item's luck: what all models share, and what one configuration keeps over seeds.
+# Of an item's noise: what all models share, and what one configuration keeps over seeds.
 _SHARED, _KEPT = 0.85, 0.05
 
 TASK = ActionRecognition()
@@ -76,7 +77,7 @@ class World:
 
     def __init__(self, losses, is_loader_bound, seed):
         self._losses, self._is_loader_bound, self._seed = losses, is_loader_bound, seed
-        self._timing_luck = random.Random(seed)
+        self._timing_noise = random.Random(seed)
         file, knobs = read_sweep_file(TASK.space_file), TASK.all_knobs
         self.baseline = {name: knob.default for name, knob in knobs.items()}
         self.baseline |= file.baseline(knobs) | {"input_size": 224}
@@ -102,18 +103,17 @@ class World:
         loss = losses.frames[FRAMES.index(knobs["rgb_seq_length"])]
         loss += losses.sizes[SIZES.index(knobs["input_size"])]
         loss += losses.backbones[BACKBONES.index(knobs["backbone"])]
-        loss += 0.08 * math.log10(knobs["lr"] / 1e-3) ** 2 + 0.15 * (not knobs["pretrained"])
-        loss += (
-            0.05 * knobs["subtract_mean_frame"] + 0.006 * math.log2(knobs["batch_size"] / 32) ** 2
-        )
-        loss += 0.02 * (knobs["sample_strategy"] == "consecutive")
+        loss += 0.08 * math.log10(knobs["lr"] / 1e-3) ** 2 + (0 if knobs["pretrained"] else 0.15)
+        mean_frame_loss = 0.05 if knobs["subtract_mean_frame"] else 0
+        loss += mean_frame_loss + 0.006 * math.log2(knobs["batch_size"] / 32) ** 2
+        loss += 0.02 if knobs["sample_strategy"] == "consecutive" else 0
         return max(0.02, BASELINE_SCORE - loss)
 
     def truth(self, knobs):
         time_s, wait = self.epoch_time_s(knobs)
         final = self._short_score(knobs, 15_000)
         return Truth(
-            time_s * self._timing_luck.lognormvariate(0, _TIME_NOISE),
+            time_s * self._timing_noise.lognormvariate(0, _TIME_NOISE),
             final,
             curve=tuple(final * (1 - 0.7**epoch) for epoch in range(1, 40)),
             data_wait_fraction=wait,
@@ -143,12 +143,12 @@ class World:
         portions, name = fidelity.portions, str(sorted(knobs.items()))
         mean = self._short_score(knobs, fidelity.train_items * fidelity.epochs)
         mean += _SEED_NOISE * self._normal(f"{name} {seed}", 1)[0]
-        luck = math.sqrt(_SHARED) * self._normal("items")
-        luck += math.sqrt(_KEPT) * self._normal(name)
-        luck += math.sqrt(1 - _SHARED - _KEPT) * self._normal(f"{name} {seed} items")
+        noise = math.sqrt(_SHARED) * self._normal("items")
+        noise += math.sqrt(_KEPT) * self._normal(name)
+        noise += math.sqrt(1 - _SHARED - _KEPT) * self._normal(f"{name} {seed} items")
         searched = round(portions.val * VAL_CLIPS)
         held_out = slice(searched, searched + round(portions.held_out * VAL_CLIPS))
-        hits = luck[held_out if is_held_out else slice(searched)] < ndtri(
+        hits = noise[held_out if is_held_out else slice(searched)] < ndtri(
             min(max(mean, 0.01), 0.99)
         )
         return Score(metric=hits.mean(), groups=group_means(hits.astype(float).tolist()))
@@ -157,14 +157,14 @@ class World:
         return np.random.default_rng([self._seed, zlib.crc32(name.encode())]).normal(size=count)
 
 
-def _settled(drawn):
+def _canonical(drawn):
     try:
         return canonicalise_loop_knobs(TASK.canonicalise(None, drawn), "cuda", True, True)
     except BadInputError:
         return None
 
 
-RULES = Rules(TASK.all_knobs, _settled, TASK.relative_cost)
+SCHEMA = Rules(TASK.all_knobs, _canonical, TASK.relative_cost)
 
 
 def swept(truth, is_loader_bound, seed, hours=4.0, slots=1, **spec):
@@ -182,7 +182,7 @@ def swept(truth, is_loader_bound, seed, hours=4.0, slots=1, **spec):
         **options,
     )
     with threadpool_limits(1):
-        sweep.run(world.truth, RULES)
+        sweep.run(world.truth, SCHEMA)
     return world, sweep
 
 
@@ -190,14 +190,12 @@ def outcome(world, state):
     """Whether the user got an answer, and how good the pick truly is."""
     scored, pick = [point.trial for point in points_of(state.trials)], default_pick(state).trial
     cheapest = FRAMES[0], SIZES[0], BACKBONES[0]
-    in_corner = sum(
-        (it.knobs["rgb_seq_length"], it.knobs["input_size"], it.knobs["backbone"]) == cheapest
-        for it in scored
-    )
+    size_of = operator.itemgetter("rgb_seq_length", "input_size", "backbone")
+    in_corner = sum(size_of(trial.knobs) == cheapest for trial in scored)
     has_gain = bool(state.baseline.confirmed and pick.confirmed)
     has_frames = {it.knobs["rgb_seq_length"] for it in scored} == set(FRAMES)
     loss = BASELINE_SCORE - world.score(pick.knobs)
-    speedup, best = EPOCH_S / world.epoch_time_s(pick.knobs)[0], world.best_speedup(RULES)
+    speedup, best = EPOCH_S / world.epoch_time_s(pick.knobs)[0], world.best_speedup(SCHEMA)
     return {
         "is_answered": has_gain and has_frames and 2 * in_corner <= len(scored),
         "is_good": loss <= MOST_LOSS and 2 * speedup >= best,

@@ -30,9 +30,8 @@ class FrameClips(Dataset):
         chosen = [
             names[step * interval + random.randrange(interval)] for step in range(self.length)
         ]
-        frames = [
-            functional.resize(Image.open(folder / it).convert("RGB"), SMALLER_EDGE) for it in chosen
-        ]
+        images = (Image.open(folder / name).convert("RGB") for name in chosen)
+        frames = [functional.resize(image, SMALLER_EDGE) for image in images]
         left, top = (random.randint(0, side - self.size) for side in frames[0].size)
         frames = [functional.crop(it, top, left, self.size, self.size) for it in frames]
         if random.random() < 0.5:

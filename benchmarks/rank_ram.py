@@ -19,10 +19,8 @@ def main():
         frames, cache = next(folder.glob("set/train/*/*")), ["--cache-dir", folder / "cache"]
         for samples in (SAMPLES, 10 * SAMPLES):
             path = write_list(folder, frames, samples)
-            one, two = (
-                train(STAGED, path, KNOBS | {"workers": 1, "gpus_per_trial": it}, 2, folder, *cache)
-                for it in (1, 2)
-            )
+            settings = [KNOBS | {"workers": 1, "gpus_per_trial": ranks} for ranks in (1, 2)]
+            one, two = (train(STAGED, path, knobs, 2, folder, *cache) for knobs in settings)
             added[samples] = two["peak_ram_bytes"] - one["peak_ram_bytes"]
     growth = added[10 * SAMPLES] - added[SAMPLES]
     print(json.dumps({"second_rank_bytes": added, "growth_bytes": growth}, indent=2))

@@ -39,13 +39,13 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Measurement:
+class RecordedRun:
     epoch_cpu_s: float  # on the run's share of the data
     val_cpu_s: float
     hits: tuple[int, ...]  # 1 for each validation clip that the run got right
 
 
-def read_runs(path: Path = TABLE) -> dict[Run, Measurement]:
+def read_runs(path: Path = TABLE) -> dict[Run, RecordedRun]:
     runs = {}
     with path.open(newline="") as file:
         for row in csv.DictReader(file):
@@ -57,7 +57,7 @@ def read_runs(path: Path = TABLE) -> dict[Run, Measurement]:
                 epochs=int(row["epochs"]),
             )
             hits = tuple(map(int, row["hits"]))
-            runs[run] = Measurement(float(row["epoch_cpu_s"]), float(row["val_cpu_s"]), hits)
+            runs[run] = RecordedRun(float(row["epoch_cpu_s"]), float(row["val_cpu_s"]), hits)
     return runs
 
 
@@ -103,7 +103,7 @@ class Table:
     def val_items(self) -> int:
         return len(next(iter(self._runs.values())).hits)
 
-    def _on_all_data(self, configuration: Configuration) -> list[Measurement]:
+    def _on_all_data(self, configuration: Configuration) -> list[RecordedRun]:
         cells = itertools.product(SEEDS, EPOCHS)
         return [self._runs[Run(seed, *configuration, 1.0, epochs)] for seed, epochs in cells]
 

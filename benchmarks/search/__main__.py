@@ -70,9 +70,7 @@ def summarise(tables, runs, peers, ablations):
     shares = {key: final_share(tables[key[1]], found) for key, found in runs.items()}
 
     def speedups(method, peer):
-        return {
-            name: speedup(it, runs[method, name], shares[peer, name]) for name, it in tables.items()
-        }
+        return {it: speedup(tables[it], runs[method, it], shares[peer, it]) for it in tables}
 
     def mean_speedup(method, peer):
         return statistics.geometric_mean(it or MISS for it in speedups(method, peer).values())

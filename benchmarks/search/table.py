@@ -67,9 +67,8 @@ def read_table(folder):
     for line in _read(folder / "curves.csv"):
         curves[line["config_id"]][int(line["epoch"])] = (line["metric"], line["cum_seconds"])
     wanted = range(1, EPOCHS + 1)
-    configs = [
-        it for it in _read(folder / "configs.csv") if curves[it["config_id"]].keys() >= {*wanted}
-    ]
+    listed = _read(folder / "configs.csv")
+    configs = [config for config in listed if curves[config["config_id"]].keys() >= {*wanted}]
     if len(configs) < 2:
         raise SystemExit(f"{folder} has fewer than two runs of {EPOCHS} epochs.")
     cells = np.array([[curves[it["config_id"]][at] for at in wanted] for it in configs], float)

@@ -45,7 +45,7 @@ def test_speedup_is_taken_on_the_median_curve(table):
 
 @pytest.mark.parametrize(
     ("method", "probe_epochs"),
-    [("tpe", 0), *((it, 0.05 * (it != "no-probes")) for it in ("sweeper", *ABLATIONS))],
+    [("tpe", 0), *((it, 0 if it == "no-probes" else 0.05) for it in ("sweeper", *ABLATIONS))],
 )
 def test_every_epoch_and_probe_is_paid_for(table, method, probe_epochs):
     finished = replay(method, table, seed=0)
