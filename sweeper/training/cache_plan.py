@@ -1,4 +1,4 @@
-"""One configuration's pixels: filling the cache with them, and readers for training and timing."""
+"""The cache as one configuration uses it: filling it, and readers for training and timing."""
 
 import itertools
 import time
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import CacheAccess, CacheForecast, CacheSettings
 from sweeper.data.cache.forecast import forecast_cache, sample_of
@@ -22,6 +23,8 @@ _STAND_IN_BYTES, _STAND_IN_S, _FEWEST_STAND_INS = 128 * 2**20, 0.3, 2
 
 
 class CachePlan:
+    """The media that a configuration reads (`train` and `val`), and their place in the cache."""
+
     def __init__(
         self,
         task: AnyTask,
@@ -41,30 +44,27 @@ class CachePlan:
         return forecast_cache(self._cache, self.train, self.val, self._cores, available_bytes())
 
     def drop_stale(self) -> None:
-        """Only for a supply of the whole data set."""
+        """Remove the entries of changed files. Only for a plan of the whole data set."""
         if self.train:
             self._cache.drop_stale(itertools.chain(self.train, self.val))
 
     def fill(self, on_fill: OnFill) -> float:
-        """The seconds it took; zero if nothing was missing."""
+        """Fill the cache if the knob is on. Return the seconds taken; zero if nothing was added."""
         if not self._is_cached:
             return 0.0
-        started, train_share = (
-            time.perf_counter(),
-            len(self.train) / (len(self.train) + len(self.val)),
-        )
-        added = self._cache.fill(self.train, self._cores, lambda it: on_fill(it * train_share))
-        added += self._cache.fill(
-            self.val, self._cores, lambda it: on_fill(1 - (1 - it) * (1 - train_share))
-        )
+        started, cache, cores = time.perf_counter(), self._cache, self._cores
+        share = len(self.train) / (len(self.train) + len(self.val))
+        added = cache.fill(self.train, cores, lambda done: on_fill(done * share))
+        added += cache.fill(self.val, cores, lambda done: on_fill(share + done * (1 - share)))
         return time.perf_counter() - started if added else 0.0
 
     def fill_if_quick(self, on_fill: OnFill, most_s: float) -> None:
-        """Trials on a subset leave the rest unfilled, and every timing would be an estimate."""
+        """Fill what trials on a subset left out, if it is quick, so a timing need not estimate."""
         if self._is_cached and (found := self.forecast()).hit_share == 1 and found.fill_s <= most_s:
             self.fill(on_fill)
 
     def reader(self) -> PixelReader:
+        """The reader for real training."""
         return PixelReader(self._cache if self._is_cached else None)
 
     def probe_reader(
@@ -82,8 +82,7 @@ class CachePlan:
             cache = PixelCache(CacheAccess(settings=aside, data="stand-ins", since=0))
             stand_ins = self._stand_ins(cache, on_fill)
         if not stand_ins:
-            nothing = {"hit_share": 0.0, "disk_share": 0.0, "miss_share": 1.0, "fill_s": 0.0}
-            forecast = forecast.model_copy(update=nothing)
+            forecast = updated(forecast, hit_share=0.0, disk_share=0.0, miss_share=1.0, fill_s=0.0)
         shares = forecast.miss_share, forecast.disk_share, cold_share
         return ProbeReader(cache, stand_ins, *shares), forecast
 
@@ -93,7 +92,7 @@ class CachePlan:
         return sum(it.source.file_bytes for it in sample) * len(self.train) // max(1, len(sample))
 
     def _stand_ins(self, cache: PixelCache, on_fill: OnFill) -> list[MediaSpec]:
-        """Some of each kind that is read, such as images, masks, and masks at their full size."""
+        """Cache a few of each kind that is read, such as images, masks, and full-size masks."""
         # Not the forecast's own sample, which would then look ever better filled.
         train, val = sample_of(self.train, seed=1), sample_of(self.val, seed=1)
         kinds = dict.fromkeys(map(kind_of, train))
@@ -101,10 +100,14 @@ class CachePlan:
         return [
             stand_in
             for kind in dict.fromkeys(map(kind_of, sample))
-            for stand_in in self._some([it for it in sample if kind_of(it) == kind], cache, on_fill)
+            for stand_in in self._fill_few(
+                [it for it in sample if kind_of(it) == kind], cache, on_fill
+            )
         ]
 
-    def _some(self, sample: list[MediaSpec], cache: PixelCache, on_fill: OnFill) -> list[MediaSpec]:
+    def _fill_few(
+        self, sample: list[MediaSpec], cache: PixelCache, on_fill: OnFill
+    ) -> list[MediaSpec]:
         started, found = time.perf_counter(), list[MediaSpec]()
         sample = sorted(sample, key=lambda it: not cache.has(it))
         for start in range(0, len(sample), self._cores):
@@ -113,15 +116,14 @@ class CachePlan:
                 break
             found += cached
             is_ample = sum(it.pixel_bytes for it in found) >= _STAND_IN_BYTES
-            if len(found) >= _FEWEST_STAND_INS and (
-                is_ample or time.perf_counter() - started > _STAND_IN_S
-            ):
+            is_late = time.perf_counter() - started > _STAND_IN_S
+            if len(found) >= _FEWEST_STAND_INS and (is_ample or is_late):
                 break
         return found
 
 
 class _MediaOf(LazySequence[MediaSpec]):
-    """Each item's in turn."""
+    """The media of all of a split's items, as one flat sequence."""
 
     def __init__(
         self, task: AnyTask, items: Sequence[Any], knobs: KnobValues, split: Split

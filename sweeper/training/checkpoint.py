@@ -1,4 +1,4 @@
-"""A training's state after its latest epoch."""
+"""Saving and restoring a training's state after its latest epoch."""
 
 import sys
 from collections.abc import Sequence
@@ -15,20 +15,14 @@ FORMAT = 1
 
 
 def save_checkpoint(path: Path, trainer: Trainer, curve: Sequence[Epoch]) -> None:
-    """The curve goes along, so that an epoch which was never reported is not lost."""
-    is_finished = len(curve) == trainer.epochs
-    save_tensors(
-        path,
-        {
-            "format": FORMAT,
-            "curve": [epoch.model_dump() for epoch in curve],
-            "state": None if is_finished else trainer.state_dict(),
-        },
-    )
+    """Save the state with the curve, so that an epoch which was never reported is not lost."""
+    state = None if len(curve) == trainer.epochs else trainer.state_dict()
+    epochs = [epoch.model_dump() for epoch in curve]
+    save_tensors(path, {"format": FORMAT, "curve": epochs, "state": state})
 
 
 def restore_checkpoint(path: Path, trainer: Trainer) -> list[Epoch]:
-    """The epochs that are already trained; none if there is no usable checkpoint."""
+    """Restore `trainer` and return the epochs already trained; none without a usable checkpoint."""
     if not path.exists():
         return []
     try:
@@ -42,6 +36,7 @@ def restore_checkpoint(path: Path, trainer: Trainer) -> list[Epoch]:
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    """`torch.save`, but atomic, and with an OSError for a full disk."""
     with atomic_write(path) as file:
         try:
             torch.save(content, file)

@@ -13,8 +13,10 @@ from sweeper.training.task import Padded
 
 
 class Collator:
-    """A worker writes its batches into a few blocks of shared memory in turn, since faulting in
-    a new block takes longer than filling it. So pixels are valid until the next batch is asked for.
+    """Builds a batch sample by sample: call `start`, `add` for each, and `finish`.
+
+    A worker reuses a few blocks of shared memory in turn, since faulting in a new block takes
+    longer than filling it. So pixels are valid only until the next batch is asked for.
     """
 
     def __init__(self, prefetch_factor: int) -> None:
@@ -42,10 +44,9 @@ class Collator:
         self._rest.append((others, target))
 
     def finish(self, is_last: bool) -> tuple[Any, Any]:
-        """After a worker's last batch of a pass, its blocks are let go."""
-        inputs, targets = collate(
-            self._rest, collate_fn_map=default_collate_fn_map | {Padded: _pad}
-        )
+        """Return inputs and targets. After a worker's last batch of a pass, free its blocks."""
+        collators = default_collate_fn_map | {Padded: _pad}
+        inputs, targets = collate(self._rest, collate_fn_map=collators)
         pixels = self._pixels
         self.start(0)
         if is_last:
@@ -55,10 +56,8 @@ class Collator:
         return [pixels, *inputs] if self._is_tuple else pixels, targets
 
     def _block_for(self, sample: "np.ndarray[Any, Any]") -> Tensor:
-        shape, dtype = (
-            (self._size, *sample.shape),
-            torch.from_numpy(np.empty(0, sample.dtype)).dtype,
-        )
+        shape = (self._size, *sample.shape)
+        dtype = torch.from_numpy(np.empty(0, sample.dtype)).dtype
         if get_worker_info() is None:
             return torch.empty(shape, dtype=dtype)
         block = self._blocks.popleft() if len(self._blocks) == self._turns else None

@@ -1,4 +1,4 @@
-"""Run as a process of its own, since CUDA does not survive a fork: can torch use each GPU?"""
+"""Checking that torch can use each GPU. Run it as a process, since CUDA does not survive a fork."""
 
 import json
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 
 
 def describe_devices() -> dict[str, Any]:
+    """Report torch's version and each GPU, with the error if a kernel cannot run on it."""
     report: dict[str, Any] = {"torch": torch.__version__, "devices": [], "error": None}
     try:
         torch.cuda.init()

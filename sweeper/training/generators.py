@@ -9,7 +9,7 @@ import torch
 
 
 def seed_generators(seed: int) -> None:
-    """The CPU's only. `torch.manual_seed` would seed the GPUs as well."""
+    """Seed Python, NumPy and torch on the CPU only. `torch.manual_seed` would seed GPUs too."""
     random.seed(seed)
     np.random.seed(seed ^ 0x9E3779B9)  # it and torch's are one algorithm, and would draw alike
     torch.default_generator.manual_seed(seed)
@@ -17,7 +17,7 @@ def seed_generators(seed: int) -> None:
 
 @contextmanager
 def generators_kept() -> Iterator[None]:
-    """What is seeded or drawn inside leaves no trace."""
+    """Restore the generators afterwards, so that what is seeded or drawn inside leaves no trace."""
     python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
         yield

@@ -1,7 +1,9 @@
 """Batches whose content depends on seed, epoch and index alone, never on how they are loaded."""
 
 import gc
+import statistics
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import LoadCost
 from sweeper.data.cache.reader import PixelReader
@@ -20,10 +23,11 @@ from sweeper.training.process_group import ALONE, ProcessGroup
 from sweeper.training.task import Samples
 
 _AUGMENTATION = 1  # a random stream apart from the order's
+_TIMED_COPIES = 16
 
 
 class Batch(NamedTuple):
-    """Tensors, or lists or dicts of them. The inputs may be overwritten after the next batch."""
+    """Tensors, or lists or dicts of them, and their loading cost. The next may overwrite inputs."""
 
     inputs: Any
     targets: Any
@@ -39,12 +43,14 @@ class Batch(NamedTuple):
         return sum(tensor.nbytes for tensor in tensors)
 
     def resized(self, samples: int) -> "Batch":
-        """These samples over and over, for timing a model without waiting for a loader."""
+        """Repeat these samples up to a size, for timing a model without waiting for a loader."""
         rows = torch.arange(samples) % self.cost.samples
         return self.map(lambda it: it[rows])._replace(cost=LoadCost(samples=samples))
 
 
 class Loader:
+    """A DataLoader for one split. `batch_size` and `sample_count` are this rank's."""
+
     def __init__(
         self,
         samples: Samples,
@@ -57,15 +63,13 @@ class Loader:
         beat: Callable[[], None],
         process_group: ProcessGroup = ALONE,
     ) -> None:
-        """In a team, `batch_size` and `sample_count` are this rank's."""
         workers, prefetch_factor = int(knobs["workers"]), int(knobs["prefetch_factor"])
         batch_size = int(knobs["batch_size"])
+        indices = range(len(samples))
         if is_training:
-            self._batches = BatchOrder(
-                range(len(samples)), batch_size, seed, workers, process_group
-            )
+            self._batches = BatchOrder(indices, batch_size, seed, workers, process_group)
         else:  # no step is taken together, so no sample need be repeated to even the parts out
-            own = part_of(len(samples), process_group.rank, process_group.size)
+            own = part_of(len(indices), process_group.rank, process_group.size)
             self._batches = BatchOrder(own, batch_size, None, workers)
         self.global_sample_count = self._batches.global_sample_count
         self._maker = _BatchMaker(samples, reader, Collator(prefetch_factor), seed, beat)
@@ -94,61 +98,87 @@ class Loader:
     def batches(
         self, epoch: int, only_ends: bool = False, count: int | None = None
     ) -> Iterator[Batch]:
-        """One pass, or else `count` whole batches, going round as often as that takes."""
+        """Iterate over one pass, or over `count` whole batches, going round as often as needed."""
         batches = self._batches
         batches.epoch, batches.only_ends, batches.count = epoch, only_ends, count
         return iter(self._loader)
 
     def weight_of(self, step: int) -> float:
-        """On this rank's loss. Only the last step can be shared out unevenly."""
+        """The factor on this rank's loss. Only the last step can be shared out unevenly."""
         return self._batches.last_weight if step == len(self) - 1 else 1.0
 
     def one_sample(self, position: int) -> Batch:
-        """The first epoch's sample at this place, loaded in this process."""
+        """Load the first epoch's sample at this position, in this process."""
         order = self._batches.order(1)
         return self._maker[Keys(1, [int(order[position % len(order)])])]
 
     def keep_to_first(self, samples: int) -> None:
-        """Repeats an epoch's first samples from now on, whose files a timing has just read."""
+        """Repeat only an epoch's first samples from now on, whose files a timing has just read."""
         self._batches.pool = samples
 
     def close(self) -> None:
-        """Ends persistent workers, which go with the iterator that the loader keeps."""
+        """End persistent workers, by dropping the iterator that the DataLoader keeps."""
         self._loader._iterator = None
 
 
+@dataclass
 class _BatchMaker(Dataset[Batch]):
-    def __init__(
-        self,
-        samples: Samples,
-        reader: PixelReader,
-        collator: Collator,
-        seed: int,
-        beat: Callable[[], None],
-    ) -> None:
-        self._samples, self._reader, self._collator = samples, reader, collator
-        self._seed, self._beat = seed, beat
+    """A data set of whole batches, which times the stages of loading each."""
+
+    samples: Samples
+    reader: PixelReader
+    collator: Collator
+    seed: int
+    beat: Callable[[], None]
 
     @generators_kept()  # without workers, a data set's draws would change dropout
     def __getitem__(self, keys: Keys) -> Batch:
         loading, collating = Stopwatch(), Stopwatch()
-        self._collator.start(len(keys.indices))
+        self.collator.start(len(keys.indices))
         for index in keys.indices:
             with loading:
-                rng = np.random.default_rng([self._seed, _AUGMENTATION, keys.epoch, index])
-                sample = self._samples.load(index, rng)
-            self._beat()  # before any shared memory, which is cleared away by the worker's id
+                rng = np.random.default_rng([self.seed, _AUGMENTATION, keys.epoch, index])
+                sample = self.samples.load(index, rng)
+            self.beat()  # before any shared memory, which is cleared away by the worker's id
             with collating:
-                self._collator.add(*sample)
+                self.collator.add(*sample)
             del sample  # so that the next can have its memory
         with collating:
-            inputs, targets = self._collator.finish(keys.is_workers_last)
-        fetched = self._reader.take_cost()
-        # Without the reader, a task's decoding cannot be told from its augmenting.
-        rest = "augment_s" if fetched.total_s else "decode_s"
+            inputs, targets = self.collator.finish(keys.is_workers_last)
+        fetched = self.reader.take_cost()
+        cost = updated(fetched, samples=len(keys.indices), collate_s=collating.seconds)
         rest_s = max(0.0, loading.seconds - fetched.total_s)
-        cost = {"samples": len(keys.indices), rest: rest_s, "collate_s": collating.seconds}
-        return Batch(inputs, targets, fetched.model_copy(update=cost))
+        # Without the reader, a task's decoding cannot be told from its augmenting.
+        if not fetched.total_s:
+            return Batch(inputs, targets, updated(cost, decode_s=rest_s))
+        return Batch(inputs, targets, updated(cost, augment_s=rest_s))
+
+
+class Transfer:
+    """Copies batches to the device without waiting for it, and times the first few copies."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._copies: list[tuple[torch.cuda.Event, torch.cuda.Event, int]] = []
+
+    def __call__(self, batch: Batch) -> Batch:
+        is_timed = self._device.type == "cuda" and len(self._copies) < _TIMED_COPIES
+        start = _mark() if is_timed else None
+        moved = batch.map(lambda it: it.to(self._device, non_blocking=True))
+        if start is not None:
+            self._copies.append((start, _mark(), batch.cost.samples))
+        return moved
+
+    def seconds_for(self, samples: int) -> float:
+        """The time to copy so many samples; zero on a CPU. Synchronise the device first."""
+        each_ms: list[float] = [start.elapsed_time(end) / n for start, end, n in self._copies]
+        return samples * statistics.median(each_ms or [0.0]) / 1000
+
+
+def _mark() -> torch.cuda.Event:
+    event = torch.cuda.Event(enable_timing=True)
+    event.record()
+    return event
 
 
 def _mapped(tensors: Any, change: Callable[[Tensor], object]) -> Any:

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop, which runs every task."""
 
 import itertools
 import math
@@ -22,13 +22,12 @@ from sweeper.config.loading import LoadCost, TimeSplit
 from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, Split
 from sweeper.state.events import Epoch, Score
-from sweeper.training.loader import Batch, Loader
+from sweeper.training.loader import Batch, Loader, Transfer
 from sweeper.training.optimizer import lr_factor, new_optimizer
 from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
 from sweeper.training.process_group import ALONE, ProcessGroup
 from sweeper.training.scoring import global_score
 from sweeper.training.task import AnyTask, MergingMetric, Metric
-from sweeper.training.transfer import Transfer
 
 _STEPS_BETWEEN_CHECKS = 50  # looking at the loss makes the host wait for the GPU
 _FP16_OVERFLOWS = 2  # checks in a row; the scaler skips such a step, and training goes on
@@ -42,6 +41,8 @@ class DivergedError(Exception):
 
 @dataclass(frozen=True)
 class Step:
+    """One finished step of training or validation, and what its batch cost to load."""
+
     load: LoadCost
     data_wait_s: float
     result: Any  # a training step's loss, or a validation step's outputs and targets
@@ -74,9 +75,9 @@ class Trainer:
         is_probe: bool = False,
         process_group: ProcessGroup = ALONE,
     ) -> None:
-        """A rehearsal is only timed, so its first steps are like all later ones.
+        """`beat` is the heartbeat. A probe is only timed, so its first steps are like later ones.
 
-        Each rank of a `team` must make the same calls, in the same order.
+        Each rank of `process_group` must make the same calls, in the same order.
         """
         self.knobs, self.epochs, self.process_group = knobs, epochs, process_group
         self._task, self.data, self._seed, self.beat = task, data, seed, beat
@@ -101,18 +102,17 @@ class Trainer:
             if isinstance(layer, _BatchNorm) and layer.momentum is not None and not is_probe
         ]
         self._are_norms_settled = not self._norms
-        self._is_val_shared = process_group.size > 1 and isinstance(
-            self.new_metric(), MergingMetric
-        )
+        is_parallel = process_group.size > 1
+        self._is_val_shared = is_parallel and isinstance(self.new_metric(), MergingMetric)
+        self._is_validator = self._is_val_shared or process_group.is_rank_zero
         self.train_loader, self.val_loader = self.new_loader("train"), self.new_loader("val")
         self._trained = self.model
-        if process_group.size > 1:
-            self._trained = process_group.parallel(
-                self.model, self._try_step(self.model, _FEWEST_SAMPLES)
-            )
+        if is_parallel:
+            has_unused_parameters = self._try_step(self.model, _FEWEST_SAMPLES)
+            self._trained = process_group.parallel(self.model, has_unused_parameters)
 
     def compile(self) -> float:
-        """Compiles now, so that no epoch pays for it, and returns the seconds that took.
+        """Compile now, so that no epoch pays for it, and return the seconds that took.
 
         Only whole training batches use the result: every other shape would be compiled again.
         """
@@ -124,7 +124,7 @@ class Trainer:
         return time.perf_counter() - started
 
     def run_epoch(self, number: int, validates: bool = True) -> Epoch:
-        """Trains through epoch `number`, from 1. Without `validates` the result has no score."""
+        """Train through epoch `number`, from 1. Without `validates` the result has no score."""
         started = time.perf_counter()
         data_wait_s, load, overflows = 0.0, LoadCost(), 0
         loss_sum = torch.zeros((), device=self.device)
@@ -132,27 +132,18 @@ class Trainer:
             if count == 1 and self._compiled is not None and not self._are_norms_settled:
                 self._is_warm = False
             data_wait_s, load = data_wait_s + step.data_wait_s, load + step.load
-            loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples * step.is_counted
-            is_due = count % _STEPS_BETWEEN_CHECKS == 0 or count == len(self.train_loader)
-            if is_due:
+            if step.is_counted:
+                loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples
+            if count % _STEPS_BETWEEN_CHECKS == 0 or count == len(self.train_loader):
                 loss = float(step.result)
                 overflows = 0 if math.isfinite(loss) else overflows + 1
                 if overflows > (_FP16_OVERFLOWS if self._scaler.is_enabled() else 0):
                     raise DivergedError(f"the loss became {loss} in epoch {number}")
         self.synchronize()
         trained = time.perf_counter()
-        split = TimeSplit(
-            total_s=trained - started,
-            data_wait_s=data_wait_s,
-            transfer_s=self.transfer.seconds_for(load.samples),
-            load=load,
-        )
-        mean_loss = (
-            sum(self.process_group.gather(float(loss_sum))) / self.train_loader.global_sample_count
-        )
-        score = Score(metric=0.0)
-        if validates:
-            score = self.validate(with_groups=number == self.epochs)
+        split = self.time_split(trained - started, data_wait_s, load)
+        total_loss = sum(self.process_group.gather(float(loss_sum)))
+        score = self.validate(with_groups=number == self.epochs) if validates else Score(metric=0.0)
         if not math.isfinite(score.metric) or not self._weights_are_finite():
             raise DivergedError(f"the weights or the score stopped being finite in epoch {number}")
         was_warm, self._is_warm = self._is_warm, True
@@ -162,7 +153,7 @@ class Trainer:
             other_metrics=score.other_metrics,
             groups=score.groups,
             is_scored=validates,
-            train_loss=min(mean_loss, 1e38),
+            train_loss=min(total_loss / self.train_loader.global_sample_count, 1e38),
             train_time_s=trained - started,
             data_wait_s=data_wait_s,
             val_time_s=time.perf_counter() - trained if validates else 0.0,
@@ -172,19 +163,26 @@ class Trainer:
         )
 
     def steps(self, epoch: int, only_ends: bool = False) -> Iterator[Step]:
-        """Trains through `epoch` (from 1), one step for each item taken.
+        """Train through `epoch` (from 1), one step for each item taken.
 
         `only_ends` takes just the first and last batch, which show kernels both batch sizes.
         """
         self._reseed(epoch)
         self.model.train()
         total = len(self.train_loader)
-        for index, (batch, data_wait_s) in enumerate(_waits(self.train_loader, epoch, only_ends)):
+        for index, (batch, data_wait_s) in enumerate(
+            _timed_batches(self.train_loader, epoch, only_ends)
+        ):
             self._schedule(step := (epoch - 1) * total + index, self.epochs * total)
             weight = self.train_loader.weight_of(index)
             loss = self.train_on(self.augmented(self.transfer(batch), step), weight)
             self.beat((index + 1) / total)
             yield Step(batch.cost, data_wait_s, loss, is_counted=weight > 0)
+
+    def time_split(self, total_s: float, data_wait_s: float, load: LoadCost) -> TimeSplit:
+        """Where the time of some training steps went, with the copies to the device."""
+        copy_s = self.transfer.seconds_for(load.samples)
+        return TimeSplit(total_s=total_s, data_wait_s=data_wait_s, transfer_s=copy_s, load=load)
 
     def augmented(self, batch: Batch, step: int = 0) -> Batch:
         return Batch(*self._task.augment(batch.inputs, batch.targets, self.knobs, step), batch.cost)
@@ -212,16 +210,14 @@ class Trainer:
 
     @property
     def has_validation_part(self) -> bool:
-        return (
-            self._is_val_shared or self.process_group.is_rank_zero
-        ) and self.val_loader.sample_count > 0
+        return self._is_validator and self.val_loader.sample_count > 0
 
     def validation_steps(self, loader: Loader, metric: Metric) -> Iterator[Step]:
-        """This rank's part."""
+        """Validate this rank's part of `loader` into `metric`, one step for each item taken."""
         self.model.eval()
-        if not (self._is_val_shared or self.process_group.is_rank_zero):
+        if not self._is_validator:
             return
-        for batch, data_wait_s in _waits(loader, epoch=0):
+        for batch, data_wait_s in _timed_batches(loader, epoch=0):
             on_device = self.transfer(batch)
             outputs = self.predict(on_device)
             metric.update(outputs, on_device.targets)
@@ -232,14 +228,14 @@ class Trainer:
         return self._task.new_metric(self.data, self.knobs)
 
     def validate(self, most_batches: int | None = None, with_groups: bool = False) -> Score:
-        """Scores the search's validation items. `with_groups` fills in `Score.groups`."""
+        """Score the search's validation items. `with_groups` fills in `Score.groups`."""
         metric = self.new_metric()
         self.process_group.share_buffers(self.model)
         steps = itertools.islice(self.validation_steps(self.val_loader, metric), most_batches)
         return self._scored(metric, steps, with_groups)
 
     def score(self, data: DataIndex[Any]) -> Score:
-        """On the validation split of `data`, with what an interval over its samples needs."""
+        """Score the validation split of other `data`, with what an interval over samples needs."""
         self.train_loader.close()  # or three sets of workers would hold memory at once
         self.val_loader.close()
         metric = self._task.new_metric(data, self.knobs)
@@ -260,6 +256,7 @@ class Trainer:
     def new_loader(
         self, split: Split, data: DataIndex[Any] | None = None, **changes: KnobValue
     ) -> Loader:
+        """Make another loader for a split, optionally of other data or with changed knobs."""
         return Loader(
             self._task.samples(data or self.data, self.knobs, split, self._reader),
             self._reader,
@@ -272,18 +269,16 @@ class Trainer:
         )
 
     def _scored(self, metric: Metric, steps: Iterator[Step], with_groups: bool) -> Score:
-        """Takes the validation `steps`, which update `metric`, and computes the team's score."""
+        """Take the validation `steps`, which update `metric`, and compute all ranks' score."""
         sample_scores: list[float] = []
         for step in steps:
             if with_groups and (found := self._task.sample_scores(*step.result)) is not None:
                 sample_scores += found.float().tolist()
-        name = self._task.metric_name
-        return global_score(
-            metric, name, self.process_group, sample_scores if with_groups else None
-        )
+        by_sample = sample_scores if with_groups else None
+        return global_score(metric, self._task.metric_name, self.process_group, by_sample)
 
     def _try_step(self, model: Callable[[Any], Any], batch_size: int) -> bool:
-        """A step that leaves no trace. Whether some parameter got no gradient from it."""
+        """Take a step that leaves no trace. Return whether some parameter got no gradient."""
         batch = self.transfer(self.train_loader.one_sample(0).resized(batch_size))
         buffers = [it.clone() for it in self.model.train().buffers()]
         self._loss(model, self.augmented(batch)).backward()
@@ -314,9 +309,8 @@ class Trainer:
 
     def _reseed(self, epoch: int) -> None:
         """Seeding each epoch afresh lets a checkpoint do without random state."""
-        own = (
-            [self.process_group.rank] if epoch and self.process_group.rank else []
-        )  # or dropout would repeat
+        rank = self.process_group.rank
+        own = [rank] if epoch and rank else []  # or all ranks would draw the same dropout
         seed = int(np.random.SeedSequence([self._seed, epoch, *own]).generate_state(1)[0])
         random.seed(seed)
         np.random.seed(seed)
@@ -327,7 +321,9 @@ class Trainer:
         return bool(torch.stack(sums).isfinite().all())
 
 
-def _waits(loader: Loader, epoch: int, only_ends: bool = False) -> Iterator[tuple[Batch, float]]:
+def _timed_batches(
+    loader: Loader, epoch: int, only_ends: bool = False
+) -> Iterator[tuple[Batch, float]]:
     """Each batch, with how long it was waited for. It is no wait while a GPU still has work."""
     asked = time.perf_counter()
     for batch in loader.batches(epoch, only_ends):

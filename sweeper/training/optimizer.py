@@ -15,7 +15,7 @@ _WARM_UP_SHARE = 0.2
 def new_optimizer(
     model: torch.nn.Module, knobs: KnobValues, factors: Mapping[str, float]
 ) -> torch.optim.Optimizer:
-    """Fused, since only then does a gradient scaler not wait for the GPU in every step."""
+    """Build the optimizer. It is fused, or a gradient scaler would wait for the GPU every step."""
     by_factor, lr = defaultdict(list), effective_lr(knobs)
     for name, parameter in model.named_parameters():
         by_factor[factors.get(name, 1.0)].append(parameter)

@@ -12,7 +12,7 @@ _FEWEST_FOR_NORMS = 2  # batch norm cannot train on one sample
 
 
 class Keys(NamedTuple):
-    """They carry the epoch, since persistent workers never see it change."""
+    """The samples of one batch, with the epoch, which persistent workers would not see change."""
 
     epoch: int
     indices: list[int]
@@ -20,7 +20,9 @@ class Keys(NamedTuple):
 
 
 class BatchOrder:
-    """The ranks of a `team` share out each batch that one process would make of all their size."""
+    """The loader's sampler. Ranks share out each batch that one process would make of their
+    total size, so that their number does not change which samples are in a step.
+    """
 
     def __init__(
         self,
@@ -30,7 +32,7 @@ class BatchOrder:
         workers: int,
         process_group: ProcessGroup = ALONE,
     ) -> None:
-        """With a `seed` it is for training, and shuffled."""
+        """With a `seed` the order is for training, and shuffled."""
         count, step_size = len(indices), batch_size * process_group.size
         self.epoch, self.pool = 0, count
         self.only_ends = False
@@ -74,5 +76,5 @@ class BatchOrder:
 
 
 def part_of(count: int, rank: int, ranks: int) -> range:
-    """Runs of nearly equal length that hold each index once. The first is never shorter."""
+    """A rank's run of the indices. Runs are nearly equal, and the first is never shorter."""
     return range(-(-count * rank // ranks), -(-count * (rank + 1) // ranks))

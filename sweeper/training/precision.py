@@ -7,6 +7,7 @@ from sweeper.system.cores import cpu_has_bf16
 
 
 def autocast_dtype(device: torch.device, amp: bool) -> torch.dtype:
+    """The dtype to compute in: bf16 where it is native, else fp16 on a GPU and fp32 on a CPU."""
     if not amp:
         return torch.float32
     if device.type == "cuda":
@@ -16,8 +17,9 @@ def autocast_dtype(device: torch.device, amp: bool) -> torch.dtype:
 
 
 def keep_tiny_convolutions_in_fp32(model: nn.Module) -> None:
-    """On a CPU, torch 2.14 gives wrong bf16 weight gradients for some inputs smaller than the
-    kernel, such as a clip that is down to two frames. Training then diverges or learns less."""
+    """Work around torch 2.14's wrong bf16 weight gradients on a CPU for some inputs smaller than
+    the kernel, such as a clip that is down to two frames. Training would diverge or learn less.
+    """
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d):
             _guard(layer)

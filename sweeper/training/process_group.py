@@ -1,4 +1,4 @@
-"""The processes that train one model together. A team of one sends no messages."""
+"""The processes (ranks) that train one model together, over `torch.distributed`."""
 
 import io
 import os
@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """This process's place among the ranks. A group of one, `ALONE`, sends no messages."""
+
     rank: int = 0
     size: int = 1
     # Always gloo, so that a short message never makes the host wait for its GPU.
@@ -26,7 +28,7 @@ class ProcessGroup:
 
     @classmethod
     def join(cls, rank: int, size: int, device: str, meeting_file: Path) -> Self:
-        """All ranks are on one machine, so they meet through a file and stay on loopback."""
+        """Join the other ranks. All are on one machine, so they meet by a file, on loopback."""
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
         distributed.init_process_group(
             "nccl" if device == "cuda" else "gloo",
@@ -42,7 +44,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def agree(self, verdict: bool) -> bool:
-        """The leader's. Ranks that each went by their own clock would take unequal steps."""
+        """Return rank 0's verdict. Ranks that went by their own clocks would take unequal steps."""
         if self.size == 1:
             return verdict
         flag = torch.tensor([int(verdict)])
@@ -67,7 +69,7 @@ class ProcessGroup:
         return DistributedDataParallel(model, find_unused_parameters=is_any_unused)
 
     def share_buffers(self, model: nn.Module) -> None:
-        """Each rank has its own batch-norm statistics, but only the leader's are saved."""
+        """Give all ranks the batch-norm statistics of rank 0, which are those that are saved."""
         for buffer in model.buffers() if self.size > 1 else ():
             distributed.broadcast(sent := buffer.contiguous(), 0)
             buffer.copy_(sent)

@@ -1,4 +1,4 @@
-"""Finding a task from what the user typed."""
+"""Loading a task from its name or file, as the user typed it."""
 
 import importlib.util
 import sys
@@ -17,17 +17,18 @@ _being_imported: list[str] = []
 
 
 def task_names() -> list[str]:
+    """The names of the installed tasks."""
     return sorted(entry_points(group=_GROUP).names)
 
 
 def absolute_reference(reference: str, folder: Path) -> str:
-    """A name as it is, and `file.py:Class` so that it works from any folder."""
+    """Make `file.py:Class` work from any folder. A task's name stays as it is."""
     file, _, class_name = reference.rpartition(":")
     return f"{(folder / file).resolve()}:{class_name}" if file.endswith(".py") else reference
 
 
 def load_task(reference: str) -> AnyTask:
-    """`reference` is a registered name or `file.py:Class`."""
+    """Import, check and instantiate the task with a registered name, or at `file.py:Class`."""
     file, _, class_name = reference.rpartition(":")
     if file.endswith(".py"):
         task_class = _class_in_file(Path(file), class_name)
@@ -55,14 +56,14 @@ def load_task(reference: str) -> AnyTask:
 
 
 def import_from(folder: str) -> None:
-    """Before installed packages, as for a script, or a user's `datasets.py` would lose to one."""
+    """Put a folder on `sys.path` before installed packages, which would hide a `datasets.py`."""
     if folder not in sys.path:
         installed = (at for at, it in enumerate(sys.path) if it.endswith("-packages"))
         sys.path.insert(next(installed, len(sys.path)), folder)
 
 
 def refuse_while_importing() -> None:
-    """Every trial imports the task, so a sweep that its import starts would never stop nesting."""
+    """Refuse a sweep that a task's import starts: each trial imports it, so it would recurse."""
     if _being_imported:
         raise BadInputError(
             f"{_being_imported[-1]} starts a sweep when it is imported. "

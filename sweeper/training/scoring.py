@@ -1,4 +1,4 @@
-"""From each rank's metric to the validation's one score."""
+"""Combining the ranks' metrics into one score, with the groups that its interval is drawn from."""
 
 import itertools
 import math
@@ -18,7 +18,7 @@ def global_score(
     process_group: ProcessGroup,
     sample_scores: Sequence[float] | None = None,
 ) -> Score:
-    """Every rank gets the same. A metric that cannot merge has been given all by the leader.
+    """Compute the validation's score, which every rank gets. Only a `MergingMetric` is combined.
 
     Pass this rank's `sample_scores`, empty if the task gives none, to get `Score.groups`.
     """
@@ -31,9 +31,8 @@ def global_score(
         vars(metric).update(sync_on_compute=False, _to_sync=False)
     if sample_scores is not None:
         sample_scores = [*itertools.chain.from_iterable(process_group.gather(sample_scores))]
-    score = process_group.gather(
-        _computed(metric, name, sample_scores) if process_group.is_rank_zero else None
-    )[0]
+    own = _computed(metric, name, sample_scores) if process_group.is_rank_zero else None
+    score = process_group.gather(own)[0]
     assert score is not None
     return score
 

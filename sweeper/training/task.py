@@ -1,4 +1,4 @@
-"""The interface between a kind of training and everything else. Importing it loads no torch."""
+"""`Task`, the interface between a kind of training and the loop. Importing it loads no torch."""
 
 from __future__ import annotations
 
@@ -25,37 +25,38 @@ if TYPE_CHECKING:
 
 
 class Samples(Protocol):
-    """One split's samples."""
+    """One split's samples, which loader workers load by index."""
 
     def __len__(self) -> int: ...
 
     def load(self, index: int, rng: np.random.Generator) -> tuple[Any, Any]:
-        """An input and its target. Draw only from `rng`, or speed knobs will change results."""
+        """Return (input, target). Draw only from `rng`, or speed knobs will change results."""
 
 
 @dataclass(frozen=True)
 class Padded:
-    """An array in a sample whose shape differs between samples. A batch has the largest."""
+    """An array whose shape differs between samples. Batches pad it to the largest with `fill`."""
 
     array: np.ndarray[Any, Any]
     fill: float
 
 
 class Metric(Protocol):
-    """A validation score, gathered batch by batch."""
+    """A validation score. The loop makes a new one for each validation."""
 
-    def update(self, outputs: Any, targets: Any) -> None: ...
+    def update(self, outputs: Any, targets: Any) -> None:
+        """Add one validation batch: the model's outputs and the targets, on the device."""
 
     def compute(self) -> float | Mapping[str, float]:
-        """The score; or several by name, of which `Task.metric_name` is the one to search by."""
+        """Return the score, or several by name, of which `Task.metric_name` is searched by."""
 
 
 @runtime_checkable
 class MergingMetric(Metric, Protocol):
-    """With this, each GPU of a trial validates a part. Without, the first validates alone."""
+    """A metric that lets each rank validate a part. With any other, rank 0 validates alone."""
 
     def merge(self, other: Self) -> None:
-        """Takes in what `other` has gathered, from samples that come after this one's."""
+        """Add what `other` has gathered, from samples that come after this one's."""
 
 
 @runtime_checkable
@@ -79,7 +80,18 @@ class Variations:
 
 
 class Task(Sweepable[ItemT]):
-    """Data, model, loss and metric. sweeper supplies the loop and its knobs."""
+    """A kind of training: its data, model, loss and metric. sweeper supplies the loop.
+
+    Set `metric_name`, `knobs` and `space_file` (see `Sweepable`), and define five methods:
+
+    - `read_data` runs once, before any job. sweeper.data.layouts has its building blocks.
+    - `build_model`, `samples`, `loss` and `new_metric` run in each job, on a new instance.
+      Their `data` may be a subset of the index, and `knobs` has the task's values and the loop's.
+
+    The rest is optional. Name the class as `file.py:Class`, or in the entry-point group
+    `sweeper.tasks`. Import torch inside methods, since commands that never train load tasks too.
+    tasks/image_classification is a short example; for plain torch data sets, use `DatasetTask`.
+    """
 
     quick_knobs: Mapping[str, KnobValue] = {}  # with which the demo data is learnt in seconds
 
@@ -92,24 +104,30 @@ class Task(Sweepable[ItemT]):
     def samples(
         self, data: DataIndex[ItemT], knobs: KnobValues, split: Split, reader: PixelReader
     ) -> Samples:
-        """Pixels that come from `reader` are cached, and timed stage by stage."""
+        """Return the samples of `data.items(split)`. It is called for each new loader, before
+        its workers fork. Pixels that are read through `reader` are cached, and timed by stage.
+        """
 
     @abstractmethod
     def build_model(
         self, data: DataIndex[ItemT], knobs: KnobValues, weights: Path | None
     ) -> nn.Module:
-        """`weights` is the file that `weights_for` asked for."""
+        """Return the model, on the CPU. It is called once a job, and gets a batch's inputs as
+        its one argument. `weights` is the file that `weights_for` asked for, or the user's own.
+        """
 
     @abstractmethod
-    def loss(self, outputs: Any, targets: Any) -> Tensor: ...
+    def loss(self, outputs: Any, targets: Any) -> Tensor:
+        """Return a batch's mean loss as a scalar. It is called in every step, under autocast."""
 
     @abstractmethod
-    def new_metric(self, data: DataIndex[ItemT], knobs: KnobValues) -> Metric: ...
+    def new_metric(self, data: DataIndex[ItemT], knobs: KnobValues) -> Metric:
+        """Return an empty metric. It is called before each validation."""
 
     def media(self, item: ItemT, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
-        """What samples read of this item: the picture first, and as many parts for every item.
+        """Return what `samples` reads of an item: the picture first, and as many for every item.
 
-        A task that defines this gets the cache, and a contact sheet.
+        A task that defines this gets the cache, which calls it to fill, and a contact sheet.
         """
         raise NotImplementedError
 
@@ -118,39 +136,44 @@ class Task(Sweepable[ItemT]):
         return type(self).media is not Task.media
 
     def shrinker(self, data: DataIndex[ItemT], shorter_side: int) -> Shrink | None:
-        """For `sweeper prepare`: what writes one of the data set's files, or of its labels, for a
-        smaller size. It is called from several threads."""
+        """For `sweeper prepare`: return a thread-safe function that writes a smaller copy of one
+        media or label file, or None if the task cannot be prepared.
+        """
         return None
 
     def draw_labels(self, data: DataIndex[ItemT], item: ItemT, picture: Image) -> None:
-        """For the contact sheet: draws on a scaled picture of the item, as it was read."""
+        """For `sweeper inspect`'s contact sheet: draw the item's labels on its scaled picture."""
         return
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
-        """Changes a training batch on the device. What is random comes drawn in the samples.
+        """Return a training batch, augmented on the device. Draw what is random in `Samples.load`.
 
-        `step` counts from 0 through all epochs. Probes see only the first few.
+        It is called before each step. `step` counts from 0 across epochs; probes see only a few.
         """
         return inputs, targets
 
     def lr_factors(self, model: nn.Module, knobs: KnobValues) -> Mapping[str, float]:
-        """On the learning rate, by the name of a parameter; 1 for any other."""
+        """Return factors on the learning rate by parameter name, for the optimizer; 1 if absent."""
         return {}
 
     def variations(self, knobs: KnobValues) -> Variations:
+        """Return the changes to the task's own knobs that `sweeper diagnose` should time."""
         return Variations()
 
     def sample_scores(self, outputs: Any, targets: Any) -> Tensor | None:
-        """Each sample's score, if the metric is their mean. Intervals then cover the samples."""
+        """Return a validation batch's score for each sample, if the metric is their mean.
+
+        It is called in a trial's final validation, so that intervals cover the choice of samples.
+        """
         return None
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
-        """The weights to fetch. If they cannot be had, the knob `pretrained` becomes false."""
+        """Return the weights to fetch before jobs start. If that fails, `pretrained` is false."""
         return None
 
 
 class ClassificationTask(Task[ItemT]):
-    """A task whose model gives one score a class."""
+    """A task whose model gives one logit a class, with cross-entropy and top-1 accuracy."""
 
     metric_name = "top1"
 
@@ -170,6 +193,8 @@ class ClassificationTask(Task[ItemT]):
 
 
 class Top1Accuracy:
+    """The share of samples whose highest logit is their class."""
+
     def __init__(self) -> None:
         self._correct: Tensor | int = 0  # stays on the device until the end
         self._seen = 0

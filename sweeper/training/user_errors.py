@@ -1,4 +1,4 @@
-"""An error in the user's code, told as their traceback alone."""
+"""Reporting an error in the user's code with their own traceback alone."""
 
 import traceback
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _OURS = (f"{Path(__file__).parents[1]}/", "<frozen importlib")
 
 @contextmanager
 def user_code(doing: str) -> Iterator[None]:
-    """Inside, any failure is bad input. `doing` completes "... failed"."""
+    """Turn any failure inside into bad input. `doing` completes "... failed"."""
     try:
         yield
     except (SweeperError, MemoryError):
@@ -27,7 +27,7 @@ def user_code(doing: str) -> Iterator[None]:
 
 
 def users_traceback(error: BaseException) -> str:
-    """Without sweeper's frames, or those of the libraries through which it called the user."""
+    """Format a traceback without sweeper's frames, or the libraries' that led to the user's."""
     told = traceback.TracebackException.from_exception(error)
     pending = [told]
     while pending:

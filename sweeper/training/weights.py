@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 
 
 class WeightsUnavailableError(Exception):
-    """The message says why."""
+    """Pretrained weights cannot be fetched. The message says why."""
 
 
 @dataclass(frozen=True)
 class WeightsSource:
+    """Where a backbone's pretrained weights are published."""
+
     backbone: str
     hub_id: str | None = None  # on Hugging Face
     url: str | None = None
@@ -32,6 +34,7 @@ def fetch_weights(source: WeightsSource) -> Path:
 
 
 def sha256_of(path: Path) -> str:
+    """Hash a file of weights, so that a sweep can record which it used."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -42,9 +45,8 @@ def _from_hugging_face(hub_id: str) -> Path:
 
     huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    if isinstance(
-        cached := huggingface_hub.try_to_load_from_cache(hub_id, "model.safetensors"), str
-    ):
+    cached = huggingface_hub.try_to_load_from_cache(hub_id, "model.safetensors")
+    if isinstance(cached, str):
         return Path(cached)
     _refuse_if_offline()
     try:

@@ -30,9 +30,8 @@ def test_a_part_keeps_every_class_and_holds_out_only_unseen_items(counts, share,
     search, confirming = search_part(data, portions, 0), confirming_part(data, portions, 0)
     assert search.classes == confirming.classes == data.classes
     assert len(search.train) == kept_in_all(counts, share, floor)
-    assert all(
-        search.label_counts("train")[str(it)] >= min(floor, n) for it, n in enumerate(counts)
-    )
+    kept = search.label_counts("train")
+    assert all(kept[str(label)] >= min(floor, count) for label, count in enumerate(counts))
     assert search.train == confirming.train
     assert not set(search.val) & set(confirming.val)
 

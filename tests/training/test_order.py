@@ -9,7 +9,8 @@ from sweeper.training.process_group import ProcessGroup
 def test_ranks_share_out_the_batches_of_one_process(count, batch_size, ranks):
     whole = [it.indices for it in BatchOrder(range(count), batch_size * ranks, 3, 0)]
     orders = [
-        BatchOrder(range(count), batch_size, 3, 0, ProcessGroup(it, ranks)) for it in range(ranks)
+        BatchOrder(range(count), batch_size, 3, 0, ProcessGroup(rank, ranks))
+        for rank in range(ranks)
     ]
     steps = list(zip(*orders, strict=True))
     assert len(steps) == len(whole) == len(orders[0])

@@ -31,27 +31,36 @@ _FEWEST_A_LABEL = 4  # on average; rarer labels are more likely values to regres
 
 @dataclass(frozen=True)
 class DatasetItem(Item):
-    position: int  # in its data set
+    """One sample of a user's data set, known only by its position."""
+
+    position: int
 
 
 @dataclass(frozen=True)
 class _Index(DataIndex[DatasetItem]):
-    """With what a trial needs to make the same data sets again."""
+    """An index with what a job needs to make the same data sets again."""
 
     path: Path | None = None
     seed: int = 0
-    members: str = ""
+    members: str = ""  # see `members_digest`
 
 
 @dataclass(frozen=True)
 class _Made:
+    """The latest result of `datasets`, kept for as long as its arguments (`key`) stay the same."""
+
     key: object
     pair: tuple[Any, Any]
     members: str
 
 
 class DatasetTask(Task[DatasetItem]):
-    """Define `datasets`, `model` and `loss`. sweeper supplies the loop and its knobs."""
+    """A task made of torch data sets: define `datasets`, `model` and `loss`, and maybe `metric`.
+
+    `loss(outputs, targets)` returns a batch's mean, and may be a method, a function or a module.
+    Declare your own settings in `knobs`, and the values to try in `space`. sweeper supplies the
+    loop and its knobs. Each job has its own process and instance. See docs/own-task.md.
+    """
 
     # A function of (outputs, targets), or an object with update() and compute(). None: the loss.
     metric: Any = None
@@ -70,17 +79,23 @@ class DatasetTask(Task[DatasetItem]):
 
     @abstractmethod
     def datasets(self, data: Path | None, knobs: Mapping[str, Any]) -> tuple[Any, Any]:
-        """For training and validation, each of (input, target) pairs. `data` is --data, if given.
+        """Return the training and validation sets, each of (input, target) pairs by index.
 
+        It runs, seeded, once before the sweep and once in every job. `data` is --data, if given.
         Knobs may change how a sample is made, but not which samples there are.
         """
 
     @abstractmethod
     def model(self, knobs: Mapping[str, Any]) -> nn.Module:
-        """Called after `datasets`, which may leave what the model needs on `self`."""
+        """Return the model, on the CPU. It gets a batch's inputs as its one argument.
+
+        It runs once in every job, after `datasets`, which may leave what it needs on `self`.
+        """
 
     def labels(self, dataset: Any) -> Sequence[Any] | None:
-        """Each sample's class, if known without loading it. Subsets keep each one's share."""
+        """Return each sample's class without loading it, or None. It runs before the sweep, for
+        both data sets, so that subsets can keep each class's share.
+        """
         from sweeper.training.custom.datasets import known_labels
 
         return known_labels(dataset)
@@ -117,9 +132,8 @@ class DatasetTask(Task[DatasetItem]):
         from sweeper.training.custom import datasets
 
         name = type(self).__name__
-        if self.metric is None and (
-            self.goal != "minimize" or not OF_A_LOSS.search(self.metric_name)
-        ):
+        is_named_as_loss = OF_A_LOSS.search(self.metric_name)
+        if self.metric is None and (self.goal != "minimize" or not is_named_as_loss):
             raise BadInputError(
                 f"{name} has no `metric`, so it is scored by its loss. Define `metric`, or leave "
                 "out `metric_name` and `goal`."
@@ -129,14 +143,13 @@ class DatasetTask(Task[DatasetItem]):
         knobs |= default_space(self).baseline(self.all_knobs)
         with user_code(f"{name}.datasets({'data=None' if path is None else path})"):
             made = self._datasets(path, request.seed, knobs)
-            pair = made.pair
             self._made = None  # only trials need them, and they may be large
-            labels = [self.labels(it) for it in pair]
+            labels = [self.labels(dataset) for dataset in made.pair]
         with user_code(f"loading a sample of {name}.datasets()"):
-            problems = datasets.problems_of(*pair)
-        lengths = tuple(map(len, pair))
+            problems = datasets.problems_of(*made.pair)
+        lengths = tuple(map(len, made.pair))
         names = _label_names(labels, lengths, name)
-        train, val = names or [[_ANY_LABEL] * it for it in lengths]
+        train, val = names or [[_ANY_LABEL] * length for length in lengths]
         return _Index(
             layout=f"{name}.datasets()",
             train=[DatasetItem(f"train/{at}", label, "", at) for at, label in enumerate(train)],
@@ -220,7 +233,7 @@ class _FollowingLoss:
 
 
 def default_space(task: AnySweepable) -> SweepFile:
-    """What the task itself suggests."""
+    """The search space that the task itself suggests, as a sweep file."""
     if task.space_file:
         return read_sweep_file(task.space_file)
     if not isinstance(task, DatasetTask):
@@ -236,20 +249,21 @@ def default_space(task: AnySweepable) -> SweepFile:
 
 
 def own_data(task: AnySweepable) -> Path | None:
-    """The task's file stands in for --data if it can find its own. None means demo data."""
+    """For a `DatasetTask`, the task's file, which stands in for --data. None means demo data."""
     if not isinstance(task, DatasetTask):
         return None
     return task._source or Path(sys.modules[type(task).__module__].__file__ or "").resolve()
 
 
 def is_own_data(task: AnySweepable, path: Path) -> bool:
-    """By its suffix alone, since the file lies elsewhere on a cluster's nodes."""
+    """Whether `path` is from `own_data`. By suffix, as it lies elsewhere on a cluster's nodes."""
     return isinstance(task, DatasetTask) and path.suffix == ".py" and not path.is_dir()
 
 
 def _label_names(
     labels: list[Sequence[Any] | None], lengths: tuple[int, ...], task_name: str
 ) -> list[list[str]] | None:
+    """Each split's labels as text; None if they are unknown, or too rare to be classes."""
     names = []
     for found, length in zip(labels, lengths, strict=True):
         if found is None:

@@ -18,6 +18,8 @@ _REPEATS = 4  # a flip of the data set's own comes out alike half of the time
 
 
 class DatasetSamples:
+    """A user's data set as the loop's `Samples`. `rows` are the items of the subset in use."""
+
     def __init__(self, dataset: Any, rows: Sequence[Any]) -> None:
         self._dataset, self._rows = dataset, rows
 
@@ -29,6 +31,7 @@ class DatasetSamples:
 
 
 def checked_pair(made: Any, where: str) -> tuple[Any, Any]:
+    """Check that `DatasetTask.datasets` returned two indexable, non-empty data sets."""
     if not isinstance(made, tuple | list) or len(made) != 2:
         raise BadInputError(f"{where} must return two data sets: for training, and for validation.")
     for name, dataset in zip(("training", "validation"), made, strict=True):
@@ -46,7 +49,7 @@ def checked_pair(made: Any, where: str) -> tuple[Any, Any]:
 
 
 def known_labels(dataset: Any) -> list[Any] | None:
-    """Whole numbers or names that the data set has at hand."""
+    """Find each sample's class, a whole number or a name, where torch and torchvision keep it."""
     if isinstance(dataset, torch_data.Subset):
         whole = known_labels(dataset.dataset)
         return whole and [whole[it] for it in dataset.indices]
@@ -66,7 +69,7 @@ def known_labels(dataset: Any) -> list[Any] | None:
 
 
 def members_digest(datasets: Sequence[Any]) -> str:
-    """Of what tells which samples they hold, without loading one."""
+    """Hash what tells which samples the data sets hold, without loading one."""
     digest = hashlib.sha256()
     for dataset in datasets:
         digest.update(repr([len(dataset), *map(str, known_labels(dataset) or ())]).encode())
@@ -77,6 +80,7 @@ def members_digest(datasets: Sequence[Any]) -> str:
 
 
 def problems_of(train: Any, val: Any) -> list[str]:
+    """Load a few samples, and warn of what would make scores unrepeatable or misleading."""
     problems = [
         f"The {name} set gives different samples under one seed, so runs cannot be repeated and "
         "`workers` can change scores. Let it draw from the global generator of torch, NumPy or "

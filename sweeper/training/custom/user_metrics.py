@@ -20,6 +20,7 @@ _FUNCTIONS: dict[str, Function] = {}  # by metric; a rank's process has one task
 
 
 def metric_from(given: Any, loss: Function, name: str) -> Metric:
+    """Wrap `DatasetTask.metric`, be it None, a function or an object, for one validation."""
     if given is None:
         return _MeanLoss(loss, name)
     if is_function(given):
@@ -33,13 +34,14 @@ def metric_from(given: Any, loss: Function, name: str) -> Metric:
 
 
 def is_function(given: Any) -> bool:
+    """Whether a user's metric is a plain function, and no object with `compute`."""
     return callable(given) and not hasattr(given, "compute")
 
 
 def scores_by_sample(
     function: Function, outputs: Any, targets: Any, name: str
 ) -> dict[str, Tensor] | None:
-    """None unless the function gives a score for each sample."""
+    """Call the metric on one batch. None unless value gives a score for each sample."""
     try:
         with warnings.catch_warnings(action="ignore"):
             found = function(_full_precision(outputs), targets)
@@ -47,21 +49,22 @@ def scores_by_sample(
         # Such as an AUC of one class. A real fault is raised again on the whole set.
         return None
     count, scores = _count(outputs, targets), {}
-    for key, it in (found if isinstance(found, Mapping) else {name: found}).items():
-        if tuple(getattr(it, "shape", ()))[:1] != (count,):
+    for key, value in (found if isinstance(found, Mapping) else {name: found}).items():
+        if tuple(getattr(value, "shape", ()))[:1] != (count,):
             return None
-        scores[key] = torch.as_tensor(it).double().reshape(count, -1).mean(dim=1)
+        scores[key] = torch.as_tensor(value).double().reshape(count, -1).mean(dim=1)
     return scores
 
 
 def first_tensor(nested: Any) -> Tensor:
+    """The first tensor in nested lists, tuples and dicts, which tells the device and batch size."""
     for tensor in _tensors(nested):
         return tensor
     raise BadInputError("neither the model's outputs nor the targets hold a tensor.")
 
 
 class _Mean:
-    """Sums stay on the device until the end."""
+    """A mean over samples, whose sums stay on the device until the end."""
 
     def __init__(self, function: Function, name: str) -> None:
         _FUNCTIONS[name] = function
@@ -80,15 +83,16 @@ class _Mean:
         self._add(other._sums, other._seen)
 
     def compute(self) -> Mapping[str, float]:
-        return _figures({key: it / self._seen for key, it in self._sums.items()}, self._name)
+        return _scalars({key: it / self._seen for key, it in self._sums.items()}, self._name)
 
     def _add(self, sums: Mapping[str, Any], count: int) -> None:
-        for key, it in sums.items():
-            self._sums[key] += it
+        self._sums.update(sums)
         self._seen += count
 
 
 class _MeanLoss(_Mean):
+    """The validation loss, for a task without a metric."""
+
     def update(self, outputs: Any, targets: Any) -> None:
         count, loss = _count(outputs, targets), self._function(_full_precision(outputs), targets)
         self._add({self._name: loss.detach().double() * count}, count)
@@ -121,7 +125,7 @@ class _FunctionMetric(_Mean):
     def compute(self) -> Mapping[str, float]:
         if not self._kept:
             return super().compute()
-        return _figures(self._function(*_joined(self._kept)), self._name)
+        return _scalars(self._function(*_joined(self._kept)), self._name)
 
     def _keep(self, batch: Any) -> None:
         # A copy, since a loader may write its next batch over this one.
@@ -136,7 +140,7 @@ class _FunctionMetric(_Mean):
 
 
 class _ObjectMetric:
-    """It cannot merge, so the first rank validates alone."""
+    """An object with `update` and `compute`. It cannot merge, so rank 0 validates alone."""
 
     def __init__(self, metric: Any, name: str) -> None:
         self._metric, self._name, self._is_placed = metric, name, False
@@ -153,22 +157,22 @@ class _ObjectMetric:
         self._metric.update(_full_precision(outputs), targets)
 
     def compute(self) -> Mapping[str, float]:
-        return _figures(self._metric.compute(), self._name)
+        return _scalars(self._metric.compute(), self._name)
 
 
-def _figures(found: Any, name: str) -> dict[str, float]:
-    """Of several results, those that are not one number, such as a score a class, are left out."""
+def _scalars(found: Any, name: str) -> dict[str, float]:
+    """A metric's results by name, without those that are not one number, such as one a class."""
     named = found if isinstance(found, Mapping) else {name: found}
     if name not in named:
         raise BadInputError(
             f"`metric` gives {', '.join(map(str, named))}. Set `metric_name` to one of them."
         )
-    figures = {str(key): float(it) for key, it in named.items() if _is_number(it)}
-    if name not in figures:
+    scalars = {str(key): float(it) for key, it in named.items() if _is_number(it)}
+    if name not in scalars:
         shape = getattr(named[name], "shape", None)
         what = type(named[name]).__name__ if shape is None else f"shape {tuple(shape)}"
         raise BadInputError(f"`metric` must give one number, or one a sample, not {what}.")
-    return figures
+    return scalars
 
 
 def _is_number(value: Any) -> bool:
@@ -180,7 +184,7 @@ def _count(outputs: Any, targets: Any) -> int:
 
 
 def _full_precision(outputs: Any) -> Any:
-    """Under AMP they are half floats, which NumPy and sums of squares take badly."""
+    """Convert AMP's half floats, which NumPy and sums of squares take badly."""
     halves = (torch.float16, torch.bfloat16)
     return _mapped(outputs, lambda it: it.float() if it.dtype in halves else it)
 
@@ -217,7 +221,7 @@ def _joined(batches: list[Any]) -> Any:
 
 
 def _like(original: Any, parts: list[Any]) -> Any:
-    """Of the same class, so that `outputs.logits` still works."""
+    """Put `parts` in a container of the original's class, so that `outputs.logits` still works."""
     if isinstance(original, Mapping):
         made = copy.copy(original) if isinstance(original, dict) else {}
         for key, part in zip(original, parts, strict=True):

@@ -10,7 +10,7 @@ from sweeper.training.user_errors import users_traceback
 
 
 def take_first_steps(new_trainer: Callable[[], Trainer], complaint_file: Path) -> None:
-    """A failure is raised as in any job, and also written down for the user."""
+    """Build the model, train a step and validate. A failure is raised, and written to the file."""
     with _written_down("building the model", complaint_file):
         trainer = new_trainer()
     with _written_down("a training step", complaint_file):

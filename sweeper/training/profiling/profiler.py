@@ -4,7 +4,7 @@ import os
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -18,7 +18,6 @@ from sweeper.state.throughput import steady_s
 from sweeper.system.memory import anonymous_bytes, held_bytes, peak_above_now_bytes, private_bytes
 from sweeper.system.processes import descendants
 from sweeper.training.cache_plan import CachePlan
-from sweeper.training.loader import Loader
 from sweeper.training.loop import Step, Trainer
 from sweeper.training.process_group import ALONE
 from sweeper.training.profiling.stages import (
@@ -31,7 +30,7 @@ from sweeper.training.profiling.stages import (
     timed_batch_size,
     worker_bytes,
 )
-from sweeper.training.profiling.timing import pipeline_of, repeated_passes
+from sweeper.training.profiling.timing import pipeline_of, repeated_passes, validation_s
 
 _COLD_READ_SHARE = 0.2  # of a sample's time: its files were probably not in RAM yet
 _RAM_INTERVAL_S = 0.1
@@ -40,7 +39,7 @@ _OVERRUN = 3  # how much longer than planned the real pipeline may take to show 
 
 
 class Profiler:
-    """`measure_s` is the time for a pace; a survey takes about twice that."""
+    """Times one configuration: an epoch in about `measure_s`, or each stage in twice that."""
 
     def __init__(
         self,
@@ -56,6 +55,7 @@ class Profiler:
         self._workers = int(trainer.knobs["workers"])
 
     def profile(self, cache_plan: CachePlan) -> Profile:
+        """Time the loader, cold and warm, and the model, each alone; and measure RAM."""
         trainer, reader, slice_s = self._trainer, self._reader, self._measure_s / 3
         self._sample, load = sample_costs(trainer.train_loader, slice_s / 2, _SAMPLES_OVERRUN)
         shares = reader.disk_share, reader.cold_share
@@ -91,14 +91,16 @@ class Profiler:
         )
 
     def pace_after(self, profile: Profile) -> EpochTiming:
+        """Time an epoch after `profile`: by real steps if time allows, else from its stages."""
         train = profile.train
         needed_s = self._needed_s(train.sample_s, train.floor_s / train.samples)
         if needed_s > _OVERRUN * self._measure_s:
-            return self._from_parts(train, profile.val)
+            return self._from_stages(train, profile.val)
         step_s(self._trainer, self._sample, self._trainer.train_loader.batch_size)  # to warm up
         return self._for_real(needed_s, profile.warm_samples)
 
     def pace(self, warm_samples: int | None) -> EpochTiming:
+        """Time an epoch without a profile. `warm_samples` keeps it to files that are in RAM."""
         trainer, measure_s = self._trainer, self._measure_s
         sample, load = sample_costs(trainer.train_loader, measure_s / 16, _SAMPLES_OVERRUN)
         batch_size = timed_batch_size(trainer, sample, measure_s / 3)
@@ -110,66 +112,35 @@ class Profiler:
             return self._for_real(needed_s, warm_samples)
         alone = time_loader(trainer, load, self._cores, measure_s / 3, self._workers, warm_samples)
         train = time_training_parts(trainer, sample, batch_size, load, alone.pass_s, measure_s / 4)
-        return self._from_parts(
-            train, time_validation_parts(trainer, train, batch_size, measure_s / 4)
-        )
+        val = time_validation_parts(trainer, train, batch_size, measure_s / 4)
+        return self._from_stages(train, val)
 
     def _needed_s(self, sample_s: float, model_s: float) -> float:
-        """To outlast the loader's queue, from what one sample takes to load and to train on."""
+        """The time to outlast the loader's queue, given one sample's to load and to train on."""
         loader = self._trainer.train_loader
         steps = min(len(loader), pipeline_of(self._trainer)[1] + max(2, self._workers))
-        return (
-            steps
-            * loader.batch_size
-            * (model_s + sample_s / min(max(1, self._workers), self._cores, steps))
-        )
+        busy_workers = min(max(1, self._workers), self._cores, steps)
+        return steps * loader.batch_size * (model_s + sample_s / busy_workers)
 
-    def _from_parts(self, train: StageTimes, val: StageTimes) -> EpochTiming:
+    def _from_stages(self, train: StageTimes, val: StageTimes) -> EpochTiming:
         shared_cores = self._cores if self._trainer.device.type == "cpu" else None
         batch_size = int(self._trainer.knobs["batch_size"])
-        epoch_s, val_s = (
-            joined_s(it, batch_size, self._workers, shared_cores) for it in (train, val)
-        )
+        epoch_s = joined_s(train, batch_size, self._workers, shared_cores)
+        val_s = joined_s(val, batch_size, self._workers, shared_cores)
         return EpochTiming(epoch_time_s=epoch_s, val_time_s=val_s, is_from_parts=True)
 
     def _for_real(self, needed_s: float, warm_samples: int | None) -> EpochTiming:
-        trainer, loader, measure_s = self._trainer, self._trainer.train_loader, self._measure_s
+        """Time real steps of training and validation, and watch RAM for a leak meanwhile."""
+        trainer, loader = self._trainer, self._trainer.train_loader
         if warm_samples:
             loader.keep_to_first(warm_samples)
-        held: list[tuple[int, int]] = []
-        with self._together:
-            epoch_s, steps = self._steady_pass_s(
-                loader, lambda: trainer.steps(epoch=1), max(measure_s, needed_s), held
-            )
-        if steps % len(loader):
-            loader.close()  # or its workers would still be decoding beside those of validation
-        val_s, _ = self._steady_pass_s(
-            trainer.val_loader,
-            lambda: trainer.validation_steps(trainer.val_loader, trainer.new_metric()),
-            measure_s / 4,
-            [],
-        )
-        return EpochTiming(
-            epoch_time_s=epoch_s,
-            val_time_s=val_s,
-            steps=steps,
-            growth_bytes_per_step=climb_of(held),
-        )
-
-    def _steady_pass_s(
-        self,
-        loader: Loader,
-        steps_of: Callable[[], Iterator[Step]],
-        measure_s: float,
-        held: list[tuple[int, int]],
-    ) -> tuple[float, int]:
-        """Short passes are repeated, and the first left out. Notes RAM by step in `held`."""
+        held: list[tuple[int, int]] = []  # step, bytes
         count, noted_at = 0, 0.0
 
-        def noted() -> Iterator[Step]:
+        def watched_steps() -> Iterator[Step]:
             nonlocal count, noted_at
             tree = None
-            for step in steps_of():
+            for step in trainer.steps(epoch=1):
                 count += 1
                 if time.perf_counter() - noted_at > _RAM_INTERVAL_S:
                     tree = tree or [psutil.Process(), *descendants(psutil.Process())]
@@ -177,8 +148,17 @@ class Profiler:
                     noted_at = time.perf_counter()
                 yield step
 
-        passes_s, _ = repeated_passes(self._trainer, loader, noted, ALONE, measure_s)
-        return steady_s(passes_s), count
+        with self._together:
+            measure_s = max(self._measure_s, needed_s)
+            passes_s, _ = repeated_passes(trainer, loader, watched_steps, ALONE, measure_s)
+        if count % len(loader):
+            loader.close()  # or its workers would still be decoding beside those of validation
+        return EpochTiming(
+            epoch_time_s=steady_s(passes_s),
+            val_time_s=validation_s(trainer, self._measure_s / 4),
+            steps=count,
+            growth_bytes_per_step=climb_of(held),
+        )
 
     def _peak_after_steps(self, batch_size: int) -> int | None:
         if batch_size < 2:  # too few for batch norm

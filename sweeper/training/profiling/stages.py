@@ -1,4 +1,4 @@
-"""Timing the parts of a pass alone: one sample's stages, the loader, and the model."""
+"""Timing each stage of an epoch alone: one sample's loading, the loader, and the model."""
 
 import math
 import statistics
@@ -24,6 +24,8 @@ _ROUNDS = 4  # of batches, that a loader alone should deliver in its time
 
 @dataclass(frozen=True)
 class LoaderRun:
+    """What the loader did with no model to feed. `pass_s` is scaled up to a whole epoch."""
+
     pass_s: float
     samples: int
     load: LoadCost
@@ -32,7 +34,7 @@ class LoaderRun:
 
 
 def sample_costs(loader: Loader, measure_s: float, overrun: float = 1) -> tuple[Batch, LoadCost]:
-    """One sample, and the cost of the first few, loaded in this process.
+    """Load the first few samples in this process. Return one of them, and their cost.
 
     Samples differ (a mosaic is four images), so slow ones get `overrun` times as long.
     """
@@ -54,7 +56,7 @@ def time_loader(
     workers: int,
     pool: int | None = None,
 ) -> LoaderRun:
-    """The training loader with nothing to feed, given the `load` of a few samples.
+    """Time the training loader with no model to feed, given the `load` of a few samples.
 
     Slow samples come in smaller batches, which leaves their rate as it is and shows it sooner.
     """
@@ -88,7 +90,7 @@ def time_loader(
 
 
 def worker_bytes(trainer: Trainer) -> int:
-    """For a configuration without workers. Single samples, as it needs no room in /dev/shm."""
+    """Measure a worker's RAM where there is none. Its batch of one needs no room in /dev/shm."""
     others = descendants(psutil.Process())
     batches = trainer.new_loader("train", batch_size=1, workers=1).batches(epoch=1, count=1)
     next(batches)
@@ -96,7 +98,7 @@ def worker_bytes(trainer: Trainer) -> int:
 
 
 def timed_batch_size(trainer: Trainer, sample: Batch, measure_s: float) -> int:
-    """A GPU needs the whole batch to show its speed. A CPU has much the same rate on a part."""
+    """The batch size to time the model at: whole on a GPU, while a CPU is as quick on a part."""
     whole = trainer.train_loader.batch_size
     if trainer.device.type != "cpu" or trainer.knobs["compile"] or whole <= 2 * _SMALLEST_BATCH:
         return whole
@@ -106,6 +108,7 @@ def timed_batch_size(trainer: Trainer, sample: Batch, measure_s: float) -> int:
 
 
 def step_s(trainer: Trainer, sample: Batch, batch_size: int) -> float:
+    """Time one training step on a batch of copies of `sample`."""
     batch = trainer.augmented(trainer.transfer(sample.resized(batch_size)))
     started = time.perf_counter()
     trainer.model.train()
@@ -123,6 +126,7 @@ def time_training_parts(
     loader_s: float,
     measure_s: float,
 ) -> StageTimes:
+    """Time the model, the copy to the device and augmentation there, scaled up to an epoch."""
     loader = trainer.train_loader
     steps = loader.sample_count / batch_size
     batch, transfer_s = _on_device(trainer, sample.resized(batch_size), steps)
@@ -143,29 +147,28 @@ def time_training_parts(
 def time_validation_parts(
     trainer: Trainer, train: StageTimes, batch_size: int, measure_s: float
 ) -> StageTimes:
-    """Its workers are taken to share the cores as well as those of training do."""
+    """Time validation's stages. Its workers are taken to share the cores as training's do."""
     loader, metric = trainer.val_loader, trainer.new_metric()
     sample, load = sample_costs(loader, measure_s / 2)
     steps = loader.sample_count / (batch_size := min(batch_size, loader.batch_size))
     batch, transfer_s = _on_device(trainer, sample.resized(batch_size), steps)
     trainer.model.eval()
+
+    def step() -> None:
+        metric.update(trainer.predict(batch), batch.targets)
+
     work_s = load.total_s / load.samples * loader.sample_count
     return StageTimes(
         samples=loader.sample_count,
         load=load,
         loader_s=work_s * train.loader_s / (train.sample_s * train.samples),
-        floor_s=_pass_s(
-            trainer,
-            steps,
-            lambda: metric.update(trainer.predict(batch), batch.targets),
-            measure_s / 2,
-        ),
+        floor_s=_pass_s(trainer, steps, step, measure_s / 2),
         transfer_s=transfer_s,
     )
 
 
 def _on_device(trainer: Trainer, batch: Batch, steps: float) -> tuple[Batch, float]:
-    """Also what copying it takes for a pass of so many `steps`."""
+    """Copy a batch to the device, and time that for a pass of so many `steps`."""
     if trainer.device.type == "cpu":
         return batch, 0.0
     if trainer.knobs["pin_memory"]:
@@ -176,7 +179,7 @@ def _on_device(trainer: Trainer, batch: Batch, steps: float) -> tuple[Batch, flo
 def _pass_s(
     trainer: Trainer, pass_steps: float, step: Callable[[], object], measure_s: float
 ) -> float:
-    """From steps after a first one. The device is waited for only between ever longer runs."""
+    """Scale `step`, warmed up, to a pass. The device is awaited only between ever longer runs."""
     step()
     trainer.synchronize()
     started, steps = time.perf_counter(), 0

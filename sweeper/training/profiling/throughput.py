@@ -1,4 +1,4 @@
-"""Timing a team of ranks in its steady state, for `sweeper scale`."""
+"""Timing a process group in its steady state, for `sweeper scale`."""
 
 import statistics
 import time
@@ -6,28 +6,22 @@ import time
 from sweeper.state.throughput import Throughput, steady_s
 from sweeper.training.loader import Batch
 from sweeper.training.loop import Trainer
-from sweeper.training.process_group import ALONE
-from sweeper.training.profiling.timing import first_steps, repeated_passes, wait_share
+from sweeper.training.profiling.timing import first_steps, repeated_passes, validation_s, wait_share
 
 _VAL_SHARE, _SYNC_SHARE = 0.2, 0.4  # of the time that training is measured for
 _STEPS_A_TURN = 2
 
 
 def measure_throughput(trainer: Trainer, startup_s: float, measure_s: float) -> Throughput:
-    process_group, loader = trainer.process_group, trainer.train_loader
-    if len(first_steps(trainer, trainer.steps(epoch=1), process_group, measure_s / 2)) < len(
-        loader
-    ):
+    """Time training, validation and the exchange of gradients. Every rank must call this."""
+    group, loader = trainer.process_group, trainer.train_loader
+    if len(first_steps(trainer, trainer.steps(epoch=1), group, measure_s / 2)) < len(loader):
         loader.close()  # or the next pass would first wait for what this warm-up had asked for
-    passes_s, steps = repeated_passes(
-        trainer, loader, lambda: trainer.steps(epoch=1), process_group, measure_s
-    )
+    passes_s, steps = repeated_passes(trainer, loader, lambda: trainer.steps(1), group, measure_s)
     loader.close()  # or its workers might still be decoding beside those of validation
-    val_time_s = max(process_group.gather(_validation_s(trainer, _VAL_SHARE * measure_s)))
-    sync_s = (
-        len(loader) * _sync_s(trainer, _SYNC_SHARE * measure_s) if process_group.size > 1 else 0.0
-    )
-    waiting = statistics.fmean(process_group.gather(wait_share(steps)))
+    val_time_s = max(group.gather(validation_s(trainer, _VAL_SHARE * measure_s)))
+    sync_s = len(loader) * _sync_s(trainer, _SYNC_SHARE * measure_s) if group.size > 1 else 0.0
+    waiting = statistics.fmean(group.gather(wait_share(steps)))
     return Throughput(
         samples=loader.global_sample_count,
         epoch_times_s=tuple(passes_s),
@@ -37,16 +31,6 @@ def measure_throughput(trainer: Trainer, startup_s: float, measure_s: float) -> 
         data_wait_fraction=waiting,
         sync_fraction=min(sync_s / steady_s(passes_s), 1 - waiting),
     )
-
-
-def _validation_s(trainer: Trainer, measure_s: float) -> float:
-    if not trainer.has_validation_part:
-        return 0.0
-    loader, new_metric = trainer.val_loader, trainer.new_metric
-    passes_s, _ = repeated_passes(
-        trainer, loader, lambda: trainer.validation_steps(loader, new_metric()), ALONE, measure_s
-    )
-    return steady_s(passes_s)
 
 
 def _sync_s(trainer: Trainer, measure_s: float) -> float:

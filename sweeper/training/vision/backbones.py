@@ -17,6 +17,7 @@ from sweeper.training.weights import WeightsSource
 
 
 def check_timm_name(name: str, also_known: Iterable[str] = ()) -> None:
+    """Refuse a backbone, or a tag of its weights, that timm does not know."""
     if not timm.is_model(name):
         raise unknown_name("backbone", name, [*timm.list_models(), *also_known])
     if "." in name and name not in (tagged := timm.list_pretrained(name.partition(".")[0] + ".*")):
@@ -24,6 +25,7 @@ def check_timm_name(name: str, also_known: Iterable[str] = ()) -> None:
 
 
 def timm_weights(name: str) -> WeightsSource:
+    """Where timm publishes a backbone's pretrained weights."""
     settings = get_pretrained_cfg(name)
     if settings is None:
         return WeightsSource(name)
@@ -39,7 +41,7 @@ def create_timm_model(
     weights: Path | None,
     adapt_first_kernel: Callable[[Tensor], Tensor],
 ) -> tuple[nn.Module, dict[str, Any]]:
-    """The model and timm's settings for it. `adapt_first_kernel` widens an RGB kernel."""
+    """Build a classifier, and give its timm settings. `adapt_first_kernel` widens RGB kernels."""
     published = get_pretrained_cfg(name)
     sized: dict[str, Any] = {"img_size": size} if published and published.fixed_input_size else {}
     model = timm.create_model(name, num_classes=classes, in_chans=channels, **sized)
@@ -58,7 +60,7 @@ def create_timm_model(
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    """A safetensors or torch file's tensors. No code in the file is run."""
+    """Read a safetensors or torch file's tensors, without running any code in the file."""
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
@@ -79,10 +81,8 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise BadInputError(f"{path} holds no state dict.")
     tensors = {str(name): it for name, it in content.items() if isinstance(it, Tensor)}
     for prefix in ("module.", "model.", "network."):  # DataParallel, Lightning, `sweeper train`
-        if inner := {
-            name[len(prefix) :]: it for name, it in tensors.items() if name.startswith(prefix)
-        }:
-            tensors = inner
+        inner = [name for name in tensors if name.startswith(prefix)]
+        tensors = {name.removeprefix(prefix): tensors[name] for name in inner} or tensors
     return tensors
 
 
@@ -92,13 +92,11 @@ def load_backbone(
     """Load all but the heads. A tensor that is missing or of another shape is an error."""
     prefixes = tuple(f"{head}." for head in heads)
     wanted = {
-        name: tensor
+        name: tensor.shape
         for name, tensor in model.state_dict().items()
         if not name.startswith(prefixes) and not name.endswith("num_batches_tracked")
     }
-    if unfit := [
-        name for name, it in wanted.items() if name not in given or given[name].shape != it.shape
-    ]:
+    if unfit := [name for name in wanted if name not in given or given[name].shape != wanted[name]]:
         raise BadInputError(
             f"{origin} does not fit this backbone: {len(unfit)} of {len(wanted)} tensors are "
             f"missing or of another shape ({some_of(unfit)})."
@@ -109,8 +107,8 @@ def load_backbone(
 def freeze_start(
     model: nn.Module, share: float, heads: Sequence[str] | str | None = None
 ) -> list[str]:
-    """Stops training the first `share` of the tensors of `model.network`, and names them all,
-    but for the heads. Batch norm's statistics go on."""
+    """Freeze the first `share` of the parameters of `model.network`, and return the names of all
+    but the heads'. Batch norm's statistics are still updated."""
     prefixes = tuple(f"network.{head}." for head in _names(heads))
     tensors = model.get_submodule("network").named_parameters("network")
     names = [name for name, _ in tensors if not name.startswith(prefixes)]

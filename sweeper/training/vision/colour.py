@@ -21,7 +21,7 @@ _TO_RGB = np.linalg.inv(_TO_YIQ)
 def draw_colour_change(
     rng: np.random.Generator, hue: float, saturation: float, exposure: float
 ) -> NDArray[np.float32]:
-    """A 3×3 matrix on RGB. `hue` is the most in half turns; the others are the largest factors."""
+    """Draw a 3×3 matrix on RGB. `hue` is the most in half turns; the others are largest factors."""
     angle = math.pi * rng.uniform(-hue, hue)
     radius, gain = (most ** rng.uniform(-1, 1) for most in (saturation, exposure))
     cos, sin = radius * math.cos(angle), radius * math.sin(angle)
@@ -30,16 +30,16 @@ def draw_colour_change(
 
 
 def change_colours(pixels: Tensor, changes: Tensor) -> Tensor:
-    """[batch, ..., 3] pixels from 0 to 255, as floats, each sample through its own matrix."""
+    """Apply each sample's matrix to [batch, ..., 3] pixels from 0 to 255, giving floats."""
     changed = pixels.flatten(1, -2).float() @ changes.mT
     return changed.clamp_(0, 255).view(pixels.shape)
 
 
 def draw_colour_jitter(rng: np.random.Generator, strength: float) -> NDArray[np.float32]:
-    """What the knob `color_jitter` means."""
+    """Draw a sample's colour change for a value of the knob `color_jitter`."""
     return draw_colour_change(rng, strength / 4, 1 + strength, 1 + strength)
 
 
 def jittered(inputs: Any, knobs: KnobValues) -> Any:
-    """A batch's pixels. With `color_jitter`, `inputs` also hold what was drawn for each sample."""
+    """Return a batch's pixels. With `color_jitter`, apply the changes that `inputs` also hold."""
     return change_colours(*inputs) if knobs["color_jitter"] else inputs

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ logging.getLogger("timm").setLevel(logging.ERROR)
 
 
 class Normalise(nn.Module):
-    """From [batch, height, width, 3] of 0 to 255, so that batches stay small until the device."""
+    """Normalises [batch, height, width, 3] bytes in the model, so batches stay small till then."""
 
     mean: Tensor
     std: Tensor
@@ -34,7 +35,7 @@ class Normalise(nn.Module):
 
 
 class Encoded(nn.Module):
-    """The start of a model: `encode` gives the feature maps by stride, the finest first."""
+    """The base of a model on a backbone. `encode` gives feature maps by stride, finest first."""
 
     def __init__(self, backbone: str, weights: Path | None, frozen_fraction: float = 0) -> None:
         super().__init__()
@@ -48,18 +49,15 @@ class Encoded(nn.Module):
             # timm flattens `stages.0` to `stages_0` when it takes a model apart.
             given = {name.replace("_", "."): it for name, it in read_weights(weights).items()}
             own = {name: name.replace("_", ".") for name in self.network.state_dict()}
-            load_backbone(
-                self.network,
-                {name: given[it] for name, it in own.items() if it in given},
-                weights,
-                heads=(),
-            )
+            matched = {name: given[key] for name, key in own.items() if key in given}
+            load_backbone(self.network, matched, weights, heads=())
 
     def encode(self, pixels: Tensor) -> dict[int, Tensor]:
         return dict(zip(self._strides, self.network(self.normalise(pixels)), strict=True))
 
 
 def convolution(inputs: int, outputs: int, size: int = 3) -> nn.Module:
+    """A block of convolution, batch norm and ReLU that keeps the map's size."""
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False),
         nn.BatchNorm2d(outputs),
@@ -69,18 +67,17 @@ def convolution(inputs: int, outputs: int, size: int = 3) -> nn.Module:
 
 @functools.cache
 def check_pyramid(backbone: str) -> None:
+    """Refuse a backbone that has no feature maps at `STRIDES` for inputs of any size."""
     settings, is_fit = get_pretrained_cfg(backbone), False
     if not (settings and settings.fixed_input_size):
-        try:
+        with suppress(RuntimeError, AssertionError, AttributeError):  # how timm says it has none
             with torch.device("meta"):
                 model = Encoded(backbone, None).eval()
                 maps = model.encode(torch.zeros(1, 64, 96, 3))
             is_fit = {*STRIDES} <= {*maps} and all(
-                it.shape[1:] == (model.channels[stride], 64 // stride, 96 // stride)
-                for stride, it in maps.items()
+                features.shape[1:] == (model.channels[stride], 64 // stride, 96 // stride)
+                for stride, features in maps.items()
             )
-        except (RuntimeError, AssertionError, AttributeError):  # how timm says that it has none
-            pass
     if not is_fit:
         raise BadInputError(
             f"backbone {backbone} gives no feature maps at strides 8, 16 and 32 for inputs of any "

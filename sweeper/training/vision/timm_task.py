@@ -1,4 +1,4 @@
-"""What tasks on a timm backbone share. Importing it loads no torch."""
+"""The knobs and base classes of tasks on a timm backbone. Importing it loads no torch."""
 
 import functools
 import re
@@ -86,11 +86,8 @@ class TimmTask(Task[ItemT]):
             check_timm_name(usual_name(str(value)))
 
     def canonicalise(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
-        idle: KnobValues = (
-            {}
-            if knobs["pretrained"]
-            else {it.name: it.default for it in (FROZEN_FRACTION, BACKBONE_LR_FACTOR)}
-        )
+        unused = () if knobs["pretrained"] else (FROZEN_FRACTION, BACKBONE_LR_FACTOR)
+        idle = {knob.name: knob.default for knob in unused}
         return knobs | idle | {"backbone": usual_name(str(knobs["backbone"]))}
 
     def lr_factors(self, model: Any, knobs: KnobValues) -> Mapping[str, float]:
@@ -102,8 +99,7 @@ class TimmTask(Task[ItemT]):
 
 
 class PyramidTask(TimmTask[ImageItemT]):
-    """One that needs the backbone's feature maps, with `input_size` for the width and
-    `INPUT_HEIGHT`."""
+    """A task on the backbone's feature maps, with the knobs `width_knob` and `INPUT_HEIGHT`."""
 
     def defaults_for(self, data: DataIndex[ImageItemT]) -> KnobValues:
         """Boxes and masks are mirrored with their image, unless a class is handed."""
@@ -130,32 +126,36 @@ class PyramidTask(TimmTask[ImageItemT]):
 
 
 def width_knob(default: int) -> Knob:
+    """The knob `input_size` of a `PyramidTask`."""
     help_ = "The width, a multiple of 32"
     return Knob("input_size", default, help_, minimum=32, maximum=8192, cost="grows")
 
 
 def halved_size(knobs: KnobValues) -> KnobValues:
+    """The knobs for an input of half the width and height."""
     width, height = (nearest_step(side / 2) for side in input_size(knobs))
     return {"input_size": width, "input_height": height}
 
 
 def input_pixels(knobs: KnobValues) -> int:
-    """As if square, while the height is not worked out."""
+    """The input's area, taken as square while its height is not worked out."""
     width, height = input_size(knobs)
     return width * (height or width)
 
 
 def usual_name(backbone: str) -> str:
+    """timm's spelling of a backbone's name."""
     return re.sub(r"^resnet_(\d+)$", r"resnet\1", backbone.lower())  # TAO 5 writes resnet_18
 
 
 def backbone_cost(knobs: KnobValues) -> float:
-    """Two thirds of a step are the backward pass, which frozen layers do without."""
+    """A step's work against ResNet-18's. Frozen layers skip the backward pass, two thirds of it."""
     trained = 1 - 2 / 3 * float(knobs.get("frozen_fraction", 0))
     return trained * _COSTS.get(str(knobs["backbone"]).partition(".")[0], 1.0)
 
 
 def larger_backbone(knobs: KnobValues) -> KnobValues | None:
+    """The knobs for the next larger ResNet, if there is one."""
     larger = _LARGER.get(str(knobs["backbone"]))
     return {"backbone": larger} if larger else None
 

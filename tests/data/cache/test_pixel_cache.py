@@ -199,7 +199,7 @@ def test_a_forecast_shares_reads_out_as_the_whole_set_would(new_cache, clips):
     assert forecast_cache(cache, clips[:8], clips[8:], 1, 0).fill_s == 0
 
 
-def test_a_rehearsal_misses_as_the_whole_set_would_and_fills_nothing(new_cache, clips):
+def test_a_probe_reader_misses_as_the_whole_set_would_and_fills_nothing(new_cache, clips):
     (cache := new_cache()).fill(clips[:2], 1)
     reader = ProbeReader(cache, clips[:2], miss_share=2 / 3, disk_share=0, cold_share=0)
     for number in range(30):

@@ -11,8 +11,8 @@ def test_frozen_layers_stay_and_pretrained_ones_move_less_than_new_ones(name):
     assert len(list(trainer.steps(1))) == 1
     with torch.no_grad():
         moves = {
-            key: float((it - before[key]).abs().max())
-            for key, it in trainer.model.named_parameters()
+            key: float((parameter - before[key]).abs().max())
+            for key, parameter in trainer.model.named_parameters()
         }
     backbone = [moves.pop(key) for key in trainer.model.backbone_tensors]
     half = round(len(backbone) / 2)
