@@ -1,1 +1,5 @@
-"""A user's own program as a trial: starting it, and reading what it reports. Imports no torch."""
+"""A user's own program as a trial. Imports no torch.
+
+`run` starts an `invocation`. Its output is cut into `lines`, read as `metrics`, and put together
+into `epochs`, whose `durations` give its `timing`.
+"""

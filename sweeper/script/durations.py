@@ -58,6 +58,8 @@ class StepEstimate:
 
 @dataclass(frozen=True)
 class _Step:
+    """One step line, and when it arrived."""
+
     at: float
     step: float
     wait_s: float | None  # so far in its epoch

@@ -61,10 +61,8 @@ def test_a_stored_sweep_reads_its_file_and_fills_its_command_as_at_first(
 ):
     found = settings(tmp_path, f"{USUAL}knobs: {{x: {written}}}")
     space, knobs = build_space(found, NO_DATA, Hardware(device="cpu", cpu_name="", slots=((0,),)))
-    spec = Simulation().state.spec.model_copy(
-        update={"command": found.task.command, "space": space, "baseline": knobs}
-        | {"space_file": found.space_file}
-    )
+    spec = updated(Simulation().state.spec, space=space, baseline=knobs)
+    spec = updated(spec, command=found.task.command, space_file=found.space_file)
     stored = SweepSpec.model_validate_json(spec.model_dump_json())
     assert fill("{x}", stored.baseline) == baseline
     again = describe_space_file(read_sweep_file(tmp_path / "sweep.yaml"), CommandTask.of(stored))
@@ -129,8 +127,8 @@ def test_what_a_container_would_escape_is_refused_or_said(tmp_path):
 def test_a_linked_part_keeps_items_whole_and_all_of_validation(tmp_path, forms, kept):
     root, target = tmp_path / "data", tmp_path / "part"
     names = {
-        (it, n): [form.format(split=it, n=n) for form in forms]
-        for it in ("train", "val")
+        (split, n): [form.format(split=split, n=n) for form in forms]
+        for split in ("train", "val")
         for n in range(8)
     }
     for name in (*(it for group in names.values() for it in group), "data.yaml"):

@@ -46,6 +46,7 @@ def test_each_fault_is_told_apart(run, tmp_path, fault, outcome, cause, may_be_t
     limits = Limits(max_ram_bytes=int(1.5 * GIB))
     *epochs, ended = run({"fault": fault, "workers": 2}, limits=limits)
     assert (ended.outcome, ended.may_be_transient) == (outcome, may_be_transient)
+    assert ended.reason == {"killed": "killed", "worker_killed": "worker_died"}.get(fault)
     assert cause in ended.cause
     assert "\n" not in ended.cause
     assert len(epochs) == (0 if fault.startswith("worker") else 1)
