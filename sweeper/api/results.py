@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TrialResult:
+    """One trial of a sweep: its knobs, and what was measured of it."""
+
     number: int
     status: str
     knobs: Mapping[str, KnobValue]
@@ -29,7 +31,7 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class Results:
-    """As they stood when they were loaded."""
+    """A sweep's pick, front and trials, as they stood when they were loaded."""
 
     folder: Path
     state: str
@@ -56,12 +58,13 @@ class Results:
 
 def load(sweep: str | os.PathLike[str] | None = None) -> Results:
     """The sweep in this folder, even one that is running. By default the newest in results/."""
-    from sweeper.report.outputs.document import sweep_document, trial_table
+    from sweeper.report.outputs.document import sweep_document
+    from sweeper.report.trial_table import trial_table
     from sweeper.results.sweep import open_sweep
 
     found = open_sweep(None if sweep is None else Path(sweep).expanduser())
     document = sweep_document(found.folder, found.state)
-    trials = {facts["number"]: _trial(facts) for facts in document["trials"]}
+    trials: dict[int | None, TrialResult] = {it["number"]: _trial(it) for it in document["trials"]}
     return Results(
         folder=found.folder.path.resolve(),
         state=document["state"],
@@ -79,6 +82,6 @@ def load(sweep: str | os.PathLike[str] | None = None) -> Results:
     )
 
 
-def _trial(facts: dict[str, Any]) -> TrialResult:
+def _trial(facts: Mapping[str, Any]) -> TrialResult:
     names = TrialResult.__dataclass_fields__.keys() - {"facts"}
     return TrialResult(**{name: facts[name] for name in names}, facts=facts)

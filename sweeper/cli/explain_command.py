@@ -1,4 +1,4 @@
-"""`explain`."""
+"""The `explain` command: what each knob does, and with `--measure` an ablation of one."""
 
 import signal
 from typing import TYPE_CHECKING, Annotated

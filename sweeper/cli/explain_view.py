@@ -2,9 +2,9 @@
 
 from sweeper.base.text import counted
 from sweeper.cli.terminal import Terminal
-from sweeper.report.answer import command_line
+from sweeper.report.commands import command_line
 from sweeper.report.effects.frames import frames_table
-from sweeper.report.effects.knob import KnobEffects
+from sweeper.report.effects.knob import KnobEffects, explain_document
 from sweeper.report.effects.words import LEGEND, TOO_FEW, Explanation
 from sweeper.report.notices import notices
 from sweeper.results.sweep import Sweep
@@ -12,16 +12,10 @@ from sweeper.state.sweep import SweepState
 
 
 def print_explanations(out: Terminal, sweep: Sweep, found: list[KnobEffects], is_one: bool) -> None:
+    """Print a sentence for each knob or, if `is_one`, a row for each value of the one asked for."""
     spec = sweep.state.spec
     if out.as_json:
-        out.json(
-            {
-                "sweep": str(sweep.folder.path),
-                "demo_data": spec.is_demo,
-                "metric_name": spec.metric_name,
-                "effects": [one.facts() for one in found],
-            }
-        )
+        out.json(explain_document(sweep.folder, sweep.state, found))
         return
     if is_one:
         _print_one(out, sweep, found[0])
@@ -81,12 +75,12 @@ def _print_one(out: Terminal, sweep: Sweep, effects: KnobEffects) -> None:
 def _print_values(out: Terminal, side: Explanation) -> None:
     spec, effect = side.effect.state.spec, side.effect
     out.prose(f"Trial {effect.anchor.number} with each value of {side.knob}:")
-    columns = {side.knob: "value"}
+    columns = {"value": side.knob}
     if spec.has_metric and not effect.is_speed_only:
-        columns |= {f"{spec.metric_name} ": "metric", "Change": "gain"}
-    columns |= {"Epoch": "epoch_time", "Pace": "speedup", "Trials": "trials"}
-    rows = [[getattr(side.cells(row), cell) for cell in columns.values()] for row in side.rows]
-    out.table([heading.strip() for heading in columns], rows)
+        columns |= {"metric": spec.metric_name, "gain": "Change"}
+    columns |= {"epoch_time": "Epoch", "speedup": "Pace", "trials": "Trials"}
+    rows = [[getattr(cells, name) for name in columns] for cells in map(side.cells, side.rows)]
+    out.table(list(columns.values()), rows)
     for note in side.notes():
         out.prose(note)
     out.line()

@@ -15,10 +15,16 @@ from sweeper.cli.terminal import Terminal, text_table
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_knobs
 from sweeper.report import summary
-from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.notices import notices
-from sweeper.report.plan import budget_warning, describe_ablation, describe_raise, plan_lines
-from sweeper.report.recommendation import format_epoch_time, score_and_time
+from sweeper.report.plan import (
+    budget_warning,
+    describe_ablation,
+    describe_fidelity,
+    describe_raise,
+    plan_lines,
+)
+from sweeper.report.recommendation import score_and_time
+from sweeper.report.timing import format_epoch_time
 from sweeper.state import events
 from sweeper.state.front import shown_front
 from sweeper.state.sweep import SweepState
@@ -35,6 +41,8 @@ _BAR_WIDTH = 40
 
 
 class Display(Observer):
+    """Prints what a command is doing: in a live panel on a terminal, else as occasional lines."""
+
     def __init__(self, out: Terminal, live: Live | None) -> None:
         self._out, self._live, self._working = out, live, ""
         self._drawn_at = self._printed_at = time.monotonic()
@@ -70,28 +78,23 @@ class Display(Observer):
             for line in [*summary.setting(state), *plan_lines(state)]:
                 self._out.prose(line)
         if self._live:
-            self._live.update(
-                Text("Starting Ray..." if not state.address else "Starting..."), refresh=True
-            )
+            text = "Starting..." if state.address else "Starting Ray..."
+            self._live.update(Text(text), refresh=True)
 
     def event_recorded(self, state: SweepState, event: events.Event, trial: int | None) -> None:
         if isinstance(event, events.BudgetPlanned):
             self._tell_plan(state)
+        stamp = f"[{format_duration(state.elapsed_s):>6}]"
         if isinstance(event, events.FidelityRaised):
-            self._out.line(
-                f"[{format_duration(state.elapsed_s):>6}] {describe_raise(state, event)}"
-            )
+            self._out.line(f"{stamp} {describe_raise(state, event)}")
         if isinstance(event, events.StageStarted) and event.stage == "confirm":
-            self._out.line(f"[{format_duration(state.elapsed_s):>6}] the search is over")
+            self._out.line(f"{stamp} the search is over")
         if isinstance(event, events.NodeLost):
             left = counted(state.slot_count, "slot")
-            self._out.line(
-                f"[{format_duration(state.elapsed_s):>6}] node {event.node} was lost; {left} left",
-                "yellow",
-            )
-        if trial is not None and (news := _news(state, event, trial)):
+            self._out.line(f"{stamp} node {event.node} was lost; {left} left", "yellow")
+        if trial is not None and (text := _describe_event(state, event, trial)):
             name = "baseline" if state.trials[trial].is_baseline else f"trial {trial}"
-            self._out.line(f"[{format_duration(state.elapsed_s):>6}] {name} {news}")
+            self._out.line(f"{stamp} {name} {text}")
             self._printed_at = time.monotonic()
 
     def still_running(
@@ -99,33 +102,28 @@ class Display(Observer):
     ) -> None:
         if not self._is_due(_PIPED_INTERVAL_S):
             return
-        whole = f" of {format_duration(state.budget_s)}" * (not state.ablation)
+        whole = "" if state.ablation else f" of {format_duration(state.budget_s)}"
         left = f"{format_duration(max(left_s, 0))}{whole} left"
         jobs = [_activity(state, job, progress.get(job)) for job in state.jobs]
         self._show(_panel(state, left, jobs), "; ".join([left, *jobs]))
 
     def epoch_trained(self, epoch: events.Epoch, epochs: int) -> None:
-        for what, spent_s in (
-            ("Filling the cache", epoch.cache_fill_s),
-            ("Compiling", epoch.compile_s),
-        ):
-            if spent_s:
-                self._out.line(
-                    f"{what} took {format_duration(spent_s)}, which no epoch is charged."
-                )
+        one_offs_s = {"Filling the cache": epoch.cache_fill_s, "Compiling": epoch.compile_s}
+        for what, time_s in one_offs_s.items():
+            if time_s:
+                self._out.line(f"{what} took {format_duration(time_s)}, which no epoch is charged.")
         self._printed_at = time.monotonic()
-        figures = [f"score {format_metric(epoch.metric)}"] * epoch.is_scored
+        figures = [f"score {format_metric(epoch.metric)}"] if epoch.is_scored else []
         figures += [] if epoch.train_loss is None else [f"loss {epoch.train_loss:.3f}"]
-        validating = f" to train and {format_duration(epoch.val_time_s)} to validate" * bool(
-            epoch.val_time_s
-        )
-        figures.append(format_duration(epoch.train_time_s) + validating)
+        figures.append(format_duration(epoch.train_time_s))
+        if epoch.val_time_s:
+            figures[-1] += f" to train and {format_duration(epoch.val_time_s)} to validate"
         self._out.line(f"epoch {epoch.number}/{epochs}: {', '.join(figures)}")
         if self._live:
             self._live.update(Text(), refresh=True)
 
     def _tell_plan(self, state: SweepState) -> None:
-        """Of a second plan, only what has changed."""
+        """Print the plan, or of a second one only what has changed."""
         lines, warning = plan_lines(state), budget_warning(state)
         if self._has_told_plan:
             self._out.prose(lines[0].replace("Plan:", "After more probes, the plan is:"))
@@ -150,6 +148,7 @@ class Display(Observer):
 
 @contextmanager
 def progress_on(out: Terminal) -> Iterator[Display]:
+    """An observer that shows progress on `out` while the block runs."""
     if not out.is_live:
         yield Display(out, None)
         return
@@ -163,7 +162,7 @@ def progress_on(out: Terminal) -> Iterator[Display]:
         yield Display(out, live)
 
 
-def _news(state: SweepState, event: events.Event, number: int) -> str | None:
+def _describe_event(state: SweepState, event: events.Event, number: int) -> str | None:
     trial = state.trials[number]
     shown = [state.ablation.knob] if state.ablation else summary.varied_knobs(state)
     knobs = format_knobs(trial.knobs, shown)
@@ -178,7 +177,7 @@ def _news(state: SweepState, event: events.Event, number: int) -> str | None:
     is_last_epoch = isinstance(event, events.EpochFinished) and trial.status == "complete"
     if is_last_epoch or isinstance(event, events.CurveShared):
         return f"complete: {score_and_time(state, trial)}  {knobs}"
-    if isinstance(event, events.TrialDropped) and not state.spec.can_pause:
+    if isinstance(event, events.TrialDropped) and not state.spec.traits.can_pause:
         return f"stopped in epoch {len(trial.curve) + 1}: {event.cause}  {knobs}"
     if isinstance(event, events.JobTimed):
         if trial.status == "complete" or state.stage == "confirm":
@@ -217,7 +216,7 @@ def _activity(state: SweepState, job: int, progress: Progress | None) -> str:
 
 def _panel(state: SweepState, left: str, jobs: list[str]) -> RenderableType:
     complete = sum(trial.status == "complete" for trial in state.trials)
-    demo = ", demo data" * state.spec.is_demo
+    demo = ", demo data" if state.spec.is_demo else ""
     parts: list[RenderableType] = [
         Text(f"\n{left}, {complete} of {len(state.trials)} trials complete{demo}", "bold"),
         *(Text(printable(f"  {job}")) for job in jobs),

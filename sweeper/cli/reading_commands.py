@@ -1,6 +1,5 @@
-"""The commands that train nothing."""
+"""The commands that read sweeps and train nothing: list, show, recommend, ui and report."""
 
-import dataclasses
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -77,20 +76,20 @@ def recommend(
     from sweeper.results.sweep import open_sweep, recommend_from
     from sweeper.state.front import PickCriteria, default_criteria, parse_thrift
 
-    criteria = (within, min_metric, max_metric, max_epoch_time, max_ram, by)
-    if trial is not None and any(wish is not None for wish in criteria):
+    limits = (within, min_metric, max_metric, max_epoch_time, max_ram, by)
+    if trial is not None and any(limit is not None for limit in limits):
         raise BadInputError("--trial names the pick itself. Leave out the other limits.")
     max_epoch_time_s = options.parsed("--max-epoch-time", max_epoch_time, parse_duration)
     max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
-    thrift = options.parsed("--by", by, parse_thrift) or "time"
+    cost = options.parsed("--by", by, parse_thrift) or "time"
     found = open_sweep(sweep, options.prices(price))
     margin = PickCriteria(within, min_metric=min_metric, max_metric=max_metric)
     if margin == PickCriteria(within=None):
         margin = default_criteria(found.state)
-    wanted = replace(
-        margin, max_epoch_time_s=max_epoch_time_s, max_ram_bytes=max_ram_bytes, by=thrift
+    criteria = replace(
+        margin, max_epoch_time_s=max_epoch_time_s, max_ram_bytes=max_ram_bytes, by=cost
     )
-    recommendation, config = recommend_from(found, wanted, trial, output)
+    recommendation, config = recommend_from(found, criteria, trial, output)
     with terminal(as_json) as out:
         print_recommendation(out, found, recommendation, config, output)
 
@@ -109,7 +108,7 @@ def ui(
     from sweeper.results.ui import UiLinks, show_in_mlflow
 
     def announce(links: UiLinks) -> None:
-        out.json({name: it for name, it in dataclasses.asdict(links).items() if name != "is_ours"})
+        out.json({"sweep_url": links.sweep_url, "runs_url": links.runs_url, "tunnel": links.tunnel})
         out.line(f"The report:  {links.sweep_url}")
         out.line(f"All runs:    {links.runs_url}")
         if links.tunnel:

@@ -60,7 +60,7 @@ class _Stream(io.TextIOBase):
 
 
 class Terminal:
-    """With `--json`, stdout gets the document alone, and progress goes to stderr."""
+    """Where a command prints. With `--json`, stdout gets the document alone, and text stderr."""
 
     def __init__(self, stdout: _Stream, human: _Stream, as_json: bool) -> None:
         self._stdout, self._human, self.as_json = stdout, human, as_json
@@ -83,17 +83,20 @@ class Terminal:
         return self._human.is_keeping_up
 
     def json(self, document: object) -> None:
+        """Print the command's JSON document, if one was asked for."""
         if self.as_json:
             self._stdout.write(json.dumps(document, indent=2) + "\n")
 
     def line(self, text: str = "", style: str = "") -> None:
+        """Print a line unwrapped, so that it can be copied."""
         self.console.print(Text(printable(text), style), soft_wrap=True)
 
     def prose(self, text: str, style: str = "") -> None:
-        """Wrapped between words, so not for anything to be copied."""
+        """Print text wrapped between words, so not anything to be copied."""
         self.console.print(Text(printable(text), style))
 
     def table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Print a table without borders."""
         with self.console.capture() as capture:
             self.console.print(text_table(headings, rows, self.console.width))
         self._human.write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
@@ -102,7 +105,7 @@ class Terminal:
 def text_table(
     headings: Sequence[str], rows: Sequence[Sequence[str]], width: int = _PIPED_WIDTH
 ) -> Table:
-    """Only the last column wraps, unless the others leave it too little of `width`."""
+    """A table whose last column alone wraps, unless the others leave it too little of `width`."""
     *firsts, last = (max(map(len, column)) for column in zip_longest(headings, *rows, fillvalue=""))
     is_tight = sum(firsts) + _GAP * len(firsts) + min(last, _NARROWEST_WRAP) > width
     table = Table(box=None, pad_edge=False, header_style="bold")
@@ -116,6 +119,7 @@ def text_table(
 
 @contextmanager
 def terminal(as_json: bool) -> Iterator[Terminal]:
+    """The `Terminal` of one command. What is still to be written is flushed on leaving."""
     stdout = _Stream(1)
     human = _Stream(2) if as_json else stdout
     original = os.dup(1)

@@ -1,4 +1,4 @@
-"""Each command's result, as text or as JSON."""
+"""What `run`, `show`, `recommend` and `list` print of a sweep, as text or as JSON."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,11 +11,10 @@ from sweeper.config.config_file import Config
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_value
 from sweeper.report import summary
-from sweeper.report.answer import command_line, resume_command
+from sweeper.report.commands import command_line, pick_invocation, resume_command
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
 from sweeper.report.outputs import document
-from sweeper.report.outputs.pick_command import command_facts, pick_invocation
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_recommendation, stated_metric
 from sweeper.report.timing import cost_columns
@@ -30,6 +29,7 @@ _WIDEST_TABLE = 160
 
 
 def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) -> None:
+    """Print a sweep's front, its pick and what to do next; for `show`, every trial too."""
     state = sweep.state
     if out.as_json:
         out.json(document.sweep_document(sweep.folder, state))
@@ -67,7 +67,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
 
 
 def print_dry_run(out: Terminal, state: SweepState) -> None:
-    """The plan itself was printed when it was made."""
+    """Print how a dry run ended. The plan itself was printed when it was made."""
     if out.as_json:
         out.json(document.dry_run_document(state))
     elif state.plan:
@@ -79,22 +79,20 @@ def print_dry_run(out: Terminal, state: SweepState) -> None:
 def print_recommendation(
     out: Terminal, sweep: Sweep, recommendation: Recommendation, config: Config, output: Path | None
 ) -> None:
+    """Print a pick, its reasons, its knobs and how to train it."""
     state, pick = sweep.state, recommendation.pick
     invocation = pick_invocation(state, sweep.folder, pick.trial)
     if out.as_json:
-        facts = document.recommendation_document(state, recommendation, config)
-        out.json(facts | command_facts(invocation))
+        out.json(document.recommendation_document(state, recommendation, config, invocation))
         return
     _print_reasons(out, recommendation)
     out.line()
     baseline = recommendation.baseline.trial.knobs
-    out.table(
-        ("Knob", "Pick", "Baseline, where it differs"),
-        [
-            (name, format_value(value), format_value(baseline[name]) * (baseline[name] != value))
-            for name, value in config.knobs.items()
-        ],
-    )
+    rows = [
+        (name, format_value(value), "" if baseline[name] == value else format_value(baseline[name]))
+        for name, value in config.knobs.items()
+    ]
+    out.table(("Knob", "Pick", "Baseline, where it differs"), rows)
     for notice in notices(state):
         out.prose(notice, "yellow")
     out.line()
@@ -109,9 +107,9 @@ def print_recommendation(
 
 
 def print_sweeps(out: Terminal, sweeps: Sequence[Sweep]) -> None:
-    overviews = [document.sweep_overview(sweep.folder, sweep.state) for sweep in sweeps]
+    """Print a row for each sweep."""
     if out.as_json:
-        out.json({"sweeps": overviews})
+        out.json({"sweeps": [document.sweep_overview(it.folder, it.state) for it in sweeps]})
     elif not sweeps:
         out.line("No sweeps here. Start one: sweeper run action_recognition --budget 3m")
     else:
@@ -142,7 +140,7 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
             *row.costs,
             row.ram,
             row.bottleneck,
-            " ".join(row.knobs) + f"  ({row.cause})" * bool(row.cause),
+            " ".join(row.knobs) + (f"  ({row.cause})" if row.cause else ""),
         )
         for row in summary.trial_rows(state, trials)
     ]
@@ -151,7 +149,7 @@ def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> 
 
 
 def _print_front(out: Terminal, state: SweepState) -> None:
-    """A column a trial, so that each knob can be followed along the front."""
+    """Print the front with a column a trial, so that each knob can be followed along it."""
     trials, knobs = summary.front_trials(state), summary.varied_knobs(state)
     others = list(dict.fromkeys(name for trial in trials for name in trial.other_metrics))
     labels = (
@@ -171,8 +169,8 @@ def _print_front(out: Terminal, state: SweepState) -> None:
             row.roles,
             row.metric or row.status.replace("probed", "untrained"),
             *(
-                format_metric(trial.other_metrics[it]) if it in trial.other_metrics else ""
-                for it in others
+                format_metric(trial.other_metrics[name]) if name in trial.other_metrics else ""
+                for name in others
             ),
             row.epoch_time,
             *row.costs,

@@ -7,13 +7,11 @@ from sweeper.config.loading import CacheForecast
 def describe_cache(
     forecast: CacheForecast, size: tuple[int, int], has_smaller_sizes: bool = False
 ) -> str:
-    filling = (
-        f"about {format_duration(forecast.fill_s)} to fill"
-        if forecast.fill_s
-        else "nothing to fill"
-    )
-    if forecast.fill_s and forecast.room_bytes < forecast.needed_bytes:
-        filling += " what fits"
+    """What the cache will take in space and time at this image size, in sentences."""
+    filling = "nothing to fill"
+    if forecast.fill_s:
+        filling = f"about {format_duration(forecast.fill_s)} to fill"
+        filling += " what fits" if forecast.room_bytes < forecast.needed_bytes else ""
     needed, room = format_bytes(forecast.needed_bytes), format_bytes(forecast.room_bytes)
     disk, ram = format_bytes(forecast.free_disk_bytes), format_bytes(forecast.free_ram_bytes)
     sentences = [

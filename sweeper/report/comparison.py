@@ -6,8 +6,7 @@ from sweeper.base.text import some_of
 from sweeper.config.goal import format_gain, format_metric
 from sweeper.config.knobs import format_knobs
 from sweeper.config.variation import is_tuning_knob
-from sweeper.report.fidelity import describe_fidelity
-from sweeper.report.plan import format_budget
+from sweeper.report.plan import describe_fidelity, format_budget
 from sweeper.report.statistics.headline import Estimate, Headline
 from sweeper.report.statistics.intervals import CONFIDENCE, TimeIntervals
 from sweeper.report.summary import varied_knobs
@@ -32,8 +31,9 @@ class Comparison:
     beats: bool | None = None
 
 
-def compare(state: SweepState, pick: Point, headline: Headline, other: Trial) -> Comparison:
-    gain = headline.gain_over(other)
+def compare(state: SweepState, pick: Point, estimator: Headline, other: Trial) -> Comparison:
+    """The pick's speed-up and gain over `other`, and whether their intervals show it better."""
+    gain = estimator.gain_over(other)
     if other.has_failed or (gain is None and state.spec.has_metric):
         return Comparison(other)
     if (speedup := speedup_over(pick.trial, other)) is None:
@@ -55,18 +55,19 @@ def name_of(state: SweepState, trial: Trial) -> str:
 
 
 def short_name(trial: Trial) -> str:
+    """`the baseline` or `the stand-in`."""
     return "the baseline" if trial.is_baseline else "the stand-in"
 
 
 def headline_sentence(state: SweepState, pick: Point, score: Estimate, anchor: Comparison) -> str:
     """The answer in one line: what changes, how much faster it is, and what that costs."""
     trial, name, fidelity = pick.trial, name_of(state, anchor.trial), describe_fidelity(state)
-    pace = f"{format_epoch_time(trial)} an epoch"
+    speed = f"{format_epoch_time(trial)} an epoch"
     own_score = f"{state.spec.metric_name} {format_metric(score.value)}"
     if score.interval:
-        low, high = map(format_metric, (score.interval.low, score.interval.high))
+        low, high = map(format_metric, score.interval.ends)
         own_score += f" ({low} to {high})"
-    alone = f"{own_score} at {pace}, {fidelity}" if state.spec.has_metric else pace
+    alone = f"{own_score} at {speed}, {fidelity}" if state.spec.has_metric else speed
     if trial.number == anchor.trial.number:
         points = contending_points(state)
         is_unbeaten = pick == default_pick(state) == pick_from(points, default_criteria(state))
@@ -77,19 +78,19 @@ def headline_sentence(state: SweepState, pick: Point, score: Estimate, anchor: C
         return f"It is {name}: {alone}."
     changes = _changed_knobs(state, trial, anchor.trial) or f"Trial {trial.number}"
     if anchor.speedup:
-        pace = f"{format_speedup(anchor.speedup)} as {name}"
+        speed = f"{format_speedup(anchor.speedup)} as {name}"
     if anchor.gain is None:
-        return f"{changes}: {pace if anchor.speedup else alone}."
+        return f"{changes}: {speed if anchor.speedup else alone}."
     if trial.training == anchor.trial.training:
         cost = "with the same score" + ("" if anchor.speedup else f" as {name}")
     else:
         cost = describe_gain(state, pick.trial, anchor.gain)
         cost += "" if anchor.speedup else f" against {name}"
-    return f"{changes}: {pace}, {cost}, {fidelity}."
+    return f"{changes}: {speed}, {cost}, {fidelity}."
 
 
 def describe_gain(state: SweepState, trial: Trial, gain: Estimate) -> str:
-    """`loses 0.010 top1 (-0.010 to 0.030)`. The interval is that of the loss or gain named."""
+    """A gain in words, with the interval of what is named: `loses 0.010 top1 (-0.010 to 0.030)`."""
     is_loss = trial.sign * gain.value < 0
     direction = -trial.sign if is_loss else trial.sign
 
@@ -104,7 +105,7 @@ def describe_gain(state: SweepState, trial: Trial, gain: Estimate) -> str:
         words = f"{'raises' if is_loss else 'lowers'} {name} by {amount(gain.value)}"
     if gain.interval is None:
         return f"{words} (too few runs for an interval)"
-    ends = (gain.interval.low, gain.interval.high)
+    ends = gain.interval.ends
     low, high = map(amount, ends if direction > 0 else reversed(ends))
     return f"{words} ({low} to {high})"
 
@@ -143,6 +144,7 @@ def comparison_details(state: SweepState, pick: Point, anchor: Comparison) -> st
 
 
 def is_visibly_corrected(gain: Estimate) -> bool:
+    """Whether the correction for selection bias shows in a gain's three decimals."""
     return round(gain.value, 3) != round(gain.measured, 3)
 
 
@@ -159,14 +161,14 @@ def baseline_note(state: SweepState) -> str | None:
     name = name_of(state, asked)
     if asked.has_failed:
         note = f"There is no comparison with {name} ({asked.status}: {asked.cause})."
-        if asked.status == "host_oom" and not state.spec.command:
+        if asked.status == "host_oom" and state.spec.traits.controls_loader:
             note += " `sweeper diagnose` with its knobs says how much RAM it needs."
     else:
-        pace = f"takes {format_epoch_time(asked)} an epoch and " if asked.epoch_time_s else ""
+        speed = f"takes {format_epoch_time(asked)} an epoch and " if asked.epoch_time_s else ""
         why = "it has not finished training"
         if state.phase == "finished":
             why = "training it did not fit the budget"
-        note = f"{_capitalised(name)} {pace}has no score: {why}."
+        note = f"{_capitalised(name)} {speed}has no score: {why}."
     if smaller and anchor.has_failed:
         note += f" Its stand-in, trial {anchor.number}, failed ({anchor.status})."
     elif smaller:
@@ -186,12 +188,12 @@ def baseline_budget(state: SweepState) -> str | None:
 
 def _least_gain(pick: Point, gain: Estimate) -> float:
     """The worse end of the gain's interval, signed so that more is better."""
-    ends = (gain.interval.low, gain.interval.high) if gain.interval else (gain.value,)
+    ends = gain.interval.ends if gain.interval else (gain.value,)
     return min(pick.trial.sign * end for end in ends)
 
 
 def _changed_knobs(state: SweepState, trial: Trial, other: Trial) -> str:
-    """The model's and its input's knobs first, then the optimizer's, then the speed knobs."""
+    """The knobs that differ: the model's and its input's, then the optimizer's, then speed's."""
     names = [name for name in varied_knobs(state) if trial.knobs[name] != other.knobs[name]]
     names.sort(key=lambda name: (name in state.spec.speed_knobs, is_tuning_knob(name)))
     return some_of([format_knobs(trial.knobs, [name]) for name in names], _MOST_NAMED_KNOBS)

@@ -9,6 +9,8 @@ from sweeper.state.trial import Trial
 
 @dataclass(frozen=True)
 class FullRun:
+    """The forecast time of training on all the data, for any number of epochs."""
+
     once_s: float  # start-up, compiling and filling the rest of the cache
     each_s: float  # an epoch with its validation
 
@@ -17,6 +19,7 @@ class FullRun:
 
 
 def full_run(state: SweepState, trial: Trial) -> FullRun | None:
+    """What a trial's knobs would take on all the data. None if it failed or was never timed."""
     if trial.epoch_time_s is None or trial.has_failed:
         return None
     timing = trial.last_timing
@@ -26,10 +29,10 @@ def full_run(state: SweepState, trial: Trial) -> FullRun | None:
 
 
 def whole_val_s(state: SweepState, trial: Trial) -> float:
-    """For an epoch, scaled to the whole validation set. Nothing is known of it before training."""
+    """An epoch's validation time, scaled to the whole set. It is 0 until the trial has trained."""
     times_s = [epoch.val_time_s for epoch in trial.curve if epoch.val_time_s]
     if not times_s:
         return 0.0
     # A command keeps its own schedule. `sweeper train` validates every epoch, even if trials don't.
-    validated_share = len(times_s) / len(trial.curve) if state.spec.command else 1.0
-    return statistics.median(times_s) * validated_share * state.spec.data.val / state.val_items
+    validated = 1.0 if state.spec.traits.controls_validation else len(times_s) / len(trial.curve)
+    return statistics.median(times_s) * validated * state.spec.data.val / state.val_items

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sweeper.base.text import some_of
 from sweeper.base.units import format_duration
-from sweeper.report.certainty import unconfirmed_leaders
+from sweeper.report.caveats import unconfirmed_leaders
 from sweeper.report.summary import is_repeated, values_outside
 from sweeper.state.front import Point, default_pick, front_of
 from sweeper.state.sweep import SweepState
@@ -16,33 +16,34 @@ _WORST_MARGIN = 0.1  # of the scores' spread, likewise
 _LATE_SHARE = 1 / 3
 _STILL_GROWING = 0.02
 _FEWEST_FINISHED = 5
+_WOULD_HELP = "More budget would likely help"
 
 
 @dataclass(frozen=True)
-class Growth:
+class FrontGrowth:
+    """The front's hypervolume against the budget spent, and the advice that follows."""
+
     steps: list[tuple[float, float]]  # budget spent, and the share of the final hypervolume
     until_s: float
     verdict: str
     would_gain: bool
 
 
-def growth_of(state: SweepState) -> Growth:
-    """By first runs' scores, or confirming would seem to shrink the front."""
-    found = sorted(
-        (
-            (trial.found_s, Point(trial, trial.search_metric, trial.epoch_time_s))
-            for trial in state.trials
-            if trial.found_s is not None and trial.search_metric is not None and trial.epoch_time_s
-        ),
-        key=lambda it: it[0],
-    )
+def growth_of(state: SweepState) -> FrontGrowth:
+    """How the front grew, by first runs' scores: confirming would seem to shrink it."""
+    found = [
+        (trial.found_s, Point(trial, trial.search_metric, trial.epoch_time_s))
+        for trial in state.trials
+        if trial.found_s is not None and trial.search_metric is not None and trial.epoch_time_s
+    ]
+    found.sort(key=lambda it: it[0])
     steps = _steps(state, found) if found else []
     until_s = max(state.searched_until_s, found[-1][0] if found else 0.0)
-    return Growth(steps, until_s, *_verdict(state, steps, until_s, len(found)))
+    return FrontGrowth(steps, until_s, *_verdict(state, steps, until_s, len(found)))
 
 
 def hypervolume(front: list[Point], worst_objective: float, slowest_s: float) -> float:
-    """Over merit and log epoch time."""
+    """The area that a front dominates, over the objective value and log epoch time."""
     volume, level = 0.0, worst_objective
     for point in front:
         volume += max(0.0, point.objective - level) * math.log(slowest_s / point.epoch_time_s)
@@ -71,7 +72,7 @@ def _verdict(
     state: SweepState, steps: list[tuple[float, float]], until_s: float, finished: int
 ) -> tuple[str, bool]:
     if undone := _left_undone(state):
-        return f"More budget would likely help: {'; '.join(undone)}.", True
+        return f"{_WOULD_HELP}: {'; '.join(undone)}.", True
     if _is_space_used_up(state):
         return "More budget would not help: no configuration is left to try.", False
     if finished < _FEWEST_FINISHED:
@@ -80,14 +81,9 @@ def _verdict(
     late_gain = 1 - max((it for at_s, it in steps if at_s <= until_s - late_s), default=0.0)
     period = f"the last third of the search ({format_duration(late_s)})"
     if late_gain >= _STILL_GROWING:
-        return (
-            f"More budget would likely help: {late_gain:.0%} of the hypervolume came in {period}.",
-            True,
-        )
-    return (
-        f"More budget is unlikely to help much: the hypervolume grew {late_gain:.1%} in {period}.",
-        False,
-    )
+        return f"{_WOULD_HELP}: {late_gain:.0%} of the hypervolume came in {period}.", True
+    why = f"the hypervolume grew {late_gain:.1%} in {period}"
+    return f"More budget is unlikely to help much: {why}.", False
 
 
 def _left_undone(state: SweepState) -> list[str]:

@@ -1,12 +1,12 @@
-"""A budget's plan, in sentences and as plain data."""
+"""A sweep's plan and the fidelity that it fixes, in sentences and as plain data."""
 
 import math
-from typing import Any
+from typing import TypedDict
 
 from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_duration
 from sweeper.config.knobs import format_knobs, format_value
-from sweeper.report.fidelity import describe_fidelity
+from sweeper.config.plan import Fidelity
 from sweeper.state.ablation import Ablation
 from sweeper.state.events import FidelityRaised
 from sweeper.state.sweep import SweepState
@@ -15,7 +15,20 @@ from sweeper.state.trial import BASELINE, Trial
 _ENOUGH_TRIALS = 6  # finished ones, which disprove a forecast of too few
 
 
+def describe_fidelity(state: SweepState, fidelity: Fidelity | None = None) -> str:
+    """A fidelity, by default the trials', in words: `on 15% of the data for 12 epochs`."""
+    fidelity = fidelity or state.fidelity
+    return f"on {describe_share(state, fidelity)} for {counted(fidelity.epochs, 'epoch')}"
+
+
+def describe_share(state: SweepState, fidelity: Fidelity) -> str:
+    """A fidelity's part of the training set in words: `15% of the data`."""
+    percent = 100 * fidelity.train_items / state.spec.data.train
+    return "all the data" if percent >= 100 else f"{min(percent, 99):.2g}% of the data"
+
+
 def plan_lines(state: SweepState) -> list[str]:
+    """The plan in sentences. The first says what each trial trains on."""
     plan, data = state.plan, state.spec.data
     if plan is None:
         return []
@@ -39,11 +52,13 @@ def plan_lines(state: SweepState) -> list[str]:
 
 
 def describe_raise(state: SweepState, raised: FidelityRaised) -> str:
+    """The progress line that says which finalists go on to the higher fidelity."""
     numbers = some_of([str(number) for number in raised.finalists], len(raised.finalists))
     return f"trials {numbers} train again, {describe_fidelity(state, raised.fidelity)}"
 
 
 def describe_ablation(state: SweepState, ablation: Ablation) -> str:
+    """What `explain --measure` is about to do, in sentences."""
     values = ", ".join(format_value(variant.knobs[ablation.knob]) for variant in ablation.variants)
     how = "timed alone"
     if ablation.knob not in state.spec.speed_knobs:
@@ -67,12 +82,10 @@ def too_few_trials(state: SweepState) -> str | None:
     finished = sum(trial.status == "complete" for trial in state.trials)
     if needed_s is None or needed_s <= state.budget_s or finished >= _ENOUGH_TRIALS:
         return None
-    command, data = state.spec.command, state.spec.data
-    takes_parts = command is None or data.path or "data_fraction" in command.placeholders
     return (
         "This budget is too short for a meaningful front: few trials can be trained. It would "
         f"take --budget {format_budget(needed_s)}, or fewer --epochs"
-        + (", or a smaller --data-fraction." if takes_parts else ".")
+        + (", or a smaller --data-fraction." if state.spec.traits.takes_data_fraction else ".")
     )
 
 
@@ -102,7 +115,7 @@ def _smaller_default(state: SweepState) -> str | None:
 
 
 def _changes(state: SweepState, trial: Trial) -> str:
-    """Its speed knobs are named only if nothing else differs from the first trial."""
+    """How `trial` differs from the first. Speed knobs are named only if nothing else differs."""
     asked = state.trials[BASELINE].drawn
     changed = [name for name, value in trial.drawn.items() if value != asked[name]]
     learning = [name for name in changed if name not in state.spec.speed_knobs]
@@ -110,14 +123,61 @@ def _changes(state: SweepState, trial: Trial) -> str:
 
 
 def format_budget(budget_s: float) -> str:
-    """Rounded up, as `--budget` takes it."""
+    """A budget rounded up and spelled as `--budget` takes it."""
     unit_s = 60 if budget_s < 7200 else 1800
     return format_duration(math.ceil(budget_s / unit_s) * unit_s)
 
 
-def plan_document(state: SweepState) -> dict[str, Any] | None:
-    if state.plan is None:
+class FidelityDocument(TypedDict):
+    """A fidelity in JSON."""
+
+    data_fraction: float
+    train_items: int | None  # None if the data's items are not counted, as a command's
+    epochs: int
+
+
+def fidelity_document(state: SweepState, fidelity: Fidelity) -> FidelityDocument:
+    """A fidelity as plain data."""
+    data = state.spec.data
+    return {
+        "data_fraction": fidelity.train_items / data.train,
+        "train_items": fidelity.train_items if data.is_counted else None,
+        "epochs": fidelity.epochs,
+    }
+
+
+class PlanDocument(FidelityDocument):
+    """The `plan` of `show --json` and of a dry run. `Plan` explains its keys."""
+
+    anchor: int
+    baseline_budget_s: float | None
+    anchoring_budget_s: float | None
+    validates_every_epoch: bool
+    val_items: int | None
+    held_out_items: int
+    usual_epoch_time_s: float
+    expected_trials: int
+    reserve_s: float
+    needed_budget_s: float | None
+
+
+def plan_document(state: SweepState) -> PlanDocument | None:
+    """The sweep's plan as plain data, once it has one."""
+    if (plan := state.plan) is None:
         return None
-    facts = {"data_fraction": state.train_share} | state.plan.model_dump(exclude={"portions"})
-    facts["epochs"] = state.epochs
-    return facts if state.spec.data.is_counted else facts | {"train_items": None, "val_items": None}
+    is_counted = state.spec.data.is_counted
+    return {
+        "data_fraction": state.train_share,
+        "epochs": state.epochs,
+        "anchor": plan.anchor,
+        "baseline_budget_s": plan.baseline_budget_s,
+        "anchoring_budget_s": plan.anchoring_budget_s,
+        "validates_every_epoch": plan.validates_every_epoch,
+        "train_items": plan.train_items if is_counted else None,
+        "val_items": plan.val_items if is_counted else None,
+        "held_out_items": plan.held_out_items,
+        "usual_epoch_time_s": plan.usual_epoch_time_s,
+        "expected_trials": plan.expected_trials,
+        "reserve_s": plan.reserve_s,
+        "needed_budget_s": plan.needed_budget_s,
+    }

@@ -7,7 +7,13 @@ from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.config.goal import format_metric
 from sweeper.config.ranks import describe_step
-from sweeper.report.certainty import doubts, gain_interval
+from sweeper.report.caveats import (
+    edge_note,
+    gain_interval,
+    higher_fidelity_note,
+    score_caveats,
+    unchecked_batch_size,
+)
 from sweeper.report.comparison import (
     Comparison,
     baseline_note,
@@ -16,40 +22,31 @@ from sweeper.report.comparison import (
     headline_sentence,
     name_of,
 )
-from sweeper.report.edges import edge_note
-from sweeper.report.fidelity import describe_fidelity
-from sweeper.report.finalists import higher_fidelity_note, unchecked_batch_size
+from sweeper.report.plan import describe_fidelity
 from sweeper.report.statistics.headline import Estimate, Headline
-from sweeper.report.timing import format_epoch_time, rank_seconds_name, why_baseline_is_slow
+from sweeper.report.timing import format_epoch_time as format_epoch_time
+from sweeper.report.timing import rank_seconds_name, why_baseline_is_slow
 from sweeper.state.front import (
     PickCriteria,
     Point,
     Thrift,
     beats_chance,
     default_criteria,
-    default_pick,
     front_of,
     pick_from,
     points_of,
     shown_front,
     standing_points,
 )
+from sweeper.state.front import default_pick as default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import SAME_TIME, Trial
-
-__all__ = [
-    "Recommendation",
-    "default_pick",
-    "default_recommendation",
-    "format_epoch_time",
-    "recommend",
-    "score_and_time",
-    "stated_metric",
-]
 
 
 @dataclass(frozen=True)
 class Recommendation:
+    """A picked trial, how it compares, and the sentences that justify it."""
+
     pick: Point
     score: Estimate
     baseline: Comparison
@@ -71,6 +68,7 @@ class Recommendation:
 
 
 def default_recommendation(state: SweepState) -> Recommendation | None:
+    """The sweep's own pick with its reasons. None until a trial has finished."""
     return recommend(state, default_criteria(state)) if points_of(state.trials) else None
 
 
@@ -82,18 +80,18 @@ def stated_metric(state: SweepState, pick: Point) -> float:
 def recommend(
     state: SweepState, criteria: PickCriteria, trial: int | None = None
 ) -> Recommendation:
-    """By the user's wishes, or the trial that they name."""
+    """Pick a trial by `criteria`, or take the `trial` that the user names, and say why."""
     chosen_by: PickCriteria | None = criteria
     if trial is None:
         points = _candidates(state, criteria)
         pick = _best(state, points, criteria)
     else:
         points, pick = standing_points(state), _named(state, trial)
-        # Naming the sweep's own pick does not undo its luck.
+        # Naming the sweep's own pick does not undo its selection bias.
         chosen_by = default_criteria(state) if pick == default_pick(state) else None
     assert state.baseline is not None and state.anchor is not None
-    headline = Headline(state, pick, chosen_by)
-    score, anchor = headline.score(), compare(state, pick, headline, state.anchor)
+    estimator = Headline(state, pick, chosen_by)
+    score, anchor = estimator.score(), compare(state, pick, estimator, state.anchor)
     has_learnt, warnings = _against_chance(state, pick, state.anchor)
     context = (
         baseline_note(state),
@@ -104,16 +102,16 @@ def recommend(
         _why(state, points, pick, score, anchor, criteria if trial is None else None),
         comparison_details(state, pick, anchor),
         describe_step(pick.trial.knobs),
-        _thriftier(state, points, pick, criteria),
+        _cheaper_choice(state, points, pick, criteria),
     ]
     if state.spec.has_metric:
-        details += doubts(state, pick, score, is_chosen=chosen_by is not None)
+        details += score_caveats(state, pick, score, is_chosen=chosen_by is not None)
         details.append(unchecked_batch_size(state, pick.trial))
     details += [edge_note(state, pick.trial) if chosen_by else None, why_baseline_is_slow(state)]
     return Recommendation(
         pick=pick,
         score=score,
-        baseline=compare(state, pick, headline, state.baseline),
+        baseline=compare(state, pick, estimator, state.baseline),
         anchor=anchor,
         beats_chance=has_learnt,
         headline=headline_sentence(state, pick, score, anchor),
@@ -124,12 +122,13 @@ def recommend(
 
 
 def score_and_time(state: SweepState, trial: Trial) -> str:
-    pace = f"{format_epoch_time(trial)} an epoch"
+    """A trial's result in brief: `top1 0.733, 6.07s an epoch`."""
+    speed = f"{format_epoch_time(trial)} an epoch"
     if last := trial.stopped_early_after:
-        pace += f", stopped by itself after epoch {last}"
+        speed += f", stopped by itself after epoch {last}"
     if trial.metric is None or not state.spec.has_metric:
-        return pace
-    return f"{state.spec.metric_name} {format_metric(trial.metric)}, {pace}"
+        return speed
+    return f"{state.spec.metric_name} {format_metric(trial.metric)}, {speed}"
 
 
 def _next_faster(state: SweepState, pick: Point) -> str | None:
@@ -139,10 +138,9 @@ def _next_faster(state: SweepState, pick: Point) -> str | None:
     if anchor is None or pick.trial.number != anchor.number or not faster:
         return None
     point = faster[-1]
-    headline = Headline(state, point, None)
-    said = headline_sentence(
-        state, point, headline.score(), compare(state, point, headline, anchor)
-    )
+    estimator = Headline(state, point, None)
+    comparison = compare(state, point, estimator, anchor)
+    said = headline_sentence(state, point, estimator.score(), comparison)
     return f"The next faster choice is trial {point.trial.number}. {said}"
 
 
@@ -167,15 +165,11 @@ def _against_chance(state: SweepState, pick: Point, anchor: Trial) -> tuple[bool
         ]
     if not has_learnt:
         warnings.append(f"This trial does not clearly beat chance: {guessing}.")
-    is_other = anchor.training != pick.trial.training
-    if (
-        is_other
-        and anchor.metric is not None
-        and not beats_chance(anchor.metric, chance, samples, 1)
-    ):
+    theirs = anchor.metric if anchor.training != pick.trial.training else None
+    if theirs is not None and not beats_chance(theirs, chance, samples, 1):
         warnings.append(
             f"The gain says little about a full run: {describe_fidelity(state)}, "
-            f"{name_of(state, anchor)} scores {format_metric(anchor.metric)}, which is not clearly "
+            f"{name_of(state, anchor)} scores {format_metric(theirs)}, which is not clearly "
             f"above chance ({chance:.3f}). It may only need more data or more --epochs."
         )
     return has_learnt, warnings
@@ -205,9 +199,8 @@ def _best(state: SweepState, points: list[Point], criteria: PickCriteria) -> Poi
 def _named(state: SweepState, number: int) -> Point:
     if not 0 <= number < len(state.trials):
         raise BadInputError(f"there is no trial {number}. `sweeper show` lists them.")
-    for point in points_of(state.trials):
-        if point.trial.number == number:
-            return point
+    if points := points_of([state.trials[number]]):
+        return points[0]
     raise SweeperError(f"trial {number} is {state.trials[number].status}, so it has no score.")
 
 
@@ -219,7 +212,7 @@ def _why(
     anchor: Comparison,
     criteria: PickCriteria | None,
 ) -> str:
-    """`wishes` is None for a trial that the user named."""
+    """Why this trial is the pick. `criteria` is None for a trial that the user named."""
     name = state.spec.metric_name
     facts = f"Trial {pick.trial.number}: {format_epoch_time(pick.trial)} an epoch"
     if state.spec.has_metric:
@@ -249,17 +242,17 @@ def _why(
     close = f"{facts}. It {least} that measured close to {of_best}"
     if interval is None:
         return f"{close}, with too few runs to tell how close it truly is."
-    worst_loss = -min(pick.trial.sign * end for end in (interval.low, interval.high))
+    worst_loss = -min(pick.trial.sign * end for end in interval.ends)
     if worst_loss > best.margin(criteria.within):
         return f"{close}, but may truly be up to {format_metric(worst_loss)} worse."
     within = f"{100 * criteria.within:g}%" if pick.trial.sign < 0 else f"{criteria.within:g}"
     return f"{facts}. It {least} within {within} of {of_best}."
 
 
-def _thriftier(
+def _cheaper_choice(
     state: SweepState, points: list[Point], pick: Point, criteria: PickCriteria
 ) -> str | None:
-    """More GPUs are nearly always faster, so say what that speed costs."""
+    """Names a cheaper pick on fewer ranks, since more GPUs are nearly always faster."""
     by: Thrift = "price" if state.spec.prices else "gpu_seconds"
     thrift = replace(criteria, by=by, prices=state.spec.prices)
     other = pick_from(points, thrift)

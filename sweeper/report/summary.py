@@ -1,17 +1,16 @@
-"""A sweep in sentences and table rows, the same in the terminal, the report and MLflow."""
+"""A sweep's setting, progress and notable trials, alike in the terminal, the page and MLflow."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_bytes, format_duration
-from sweeper.config.command import NOTHING_READ
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_knobs, format_value
 from sweeper.config.secrets import shown_arguments
 from sweeper.config.space import Choice
 from sweeper.config.spec import NO_AMP_NOTICE
-from sweeper.report.fidelity import describe_fidelity, describe_share
+from sweeper.report.plan import describe_fidelity, describe_share
 from sweeper.report.timing import cost_columns, format_epoch_time, split_of
 from sweeper.state.front import default_pick, overruled, points_of, shown_front, standing_points
 from sweeper.state.sweep import SweepState
@@ -50,6 +49,7 @@ def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
         is_told = any("epoch_time_s" in names for names in (*results.groups, results.keys))
         if not is_told and any(not it.val_time_s for trial in timed for it in trial.curve):
             notes.append("Unless the command reports its epoch_time_s, that includes validation.")
+    if not state.spec.traits.controls_loader:
         return notes
     if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):
         notes.append("The baseline is timed with its own knobs on sweeper's loader, with no cache.")
@@ -59,6 +59,7 @@ def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
 
 
 def setting(state: SweepState) -> list[str]:
+    """What all trials share, in lines: the data or the command, the slots and the fixed knobs."""
     spec, data, hardware = state.spec, state.spec.data, state.hardware
     shared, varied = state.baseline.knobs if state.baseline else spec.baseline, varied_knobs(state)
     classes = f"{len(data.classes)} classes, " if len(data.classes) > 1 else ""
@@ -78,10 +79,11 @@ def setting(state: SweepState) -> list[str]:
 
 
 def progress(state: SweepState) -> str:
+    """Whether and why the sweep has ended, its trials by status, and the budget spent."""
     ended = state.ended
     detail = ended.detail if ended else ""
     why = f"trial after trial failed alike ({detail})"
-    if detail.startswith(NOTHING_READ):
+    if ended and ended.reason == "no_result":
         why = "no result was found in the command's output"
     headline = {
         None: "Running" if state.phase == "running" else "Interrupted",
@@ -99,21 +101,21 @@ def progress(state: SweepState) -> str:
     statuses = [trial.status for trial in state.trials]
     counts = ", ".join(f"{statuses.count(status):,} {status}" for status in dict.fromkeys(statuses))
     spent_s, budget_s = budget_use(state)
-    measuring = f", and {format_duration(state.ablations.spent_s)} of measuring knobs"
+    ablations_s = state.ablations.spent_s
+    measuring = f", and {format_duration(ablations_s)} of measuring knobs" if ablations_s else ""
     return (
         f"{headline}. {counted(len(statuses), 'trial')}{f' ({counts})' if counts else ''} in "
-        f"{format_duration(spent_s)} of {format_duration(budget_s)}"
-        f"{measuring * bool(state.ablations.spent_s)}."
+        f"{format_duration(spent_s)} of {format_duration(budget_s)}{measuring}."
     )
 
 
 def budget_use(state: SweepState) -> tuple[float, float]:
-    """What is spent and the budget, without the time of ladders that have ended."""
+    """The seconds spent and the budget, without the time of ablations that have ended."""
     return state.elapsed_s - state.ablations.spent_s, state.budget_s - state.ablations.spent_s
 
 
 def score_name(state: SweepState) -> str:
-    """With its fidelity, for an axis or a heading."""
+    """The metric's name with its fidelity, for an axis or a heading."""
     name = f"{state.spec.metric_name} after {counted(state.epochs, 'epoch')}"
     if state.train_share < 1:
         name += f" on {describe_share(state, state.fidelity)}"
@@ -125,14 +127,20 @@ def is_repeated(state: SweepState, trial: Trial) -> bool:
     return any(seed != state.spec.seed for seed in trial.confirmed)
 
 
+def scores_by_epoch(trial: Trial) -> list[float | None]:
+    """A trial's learning curve, with None for an epoch that was not validated."""
+    return [epoch.metric if epoch.is_scored else None for epoch in trial.curve]
+
+
 def untrained_values(state: SweepState) -> str | None:
-    """The listed values that the front says nothing about."""
+    """A sentence that names the listed values which the front says nothing about."""
     listed = values_outside(state, [trial for trial in state.trials if trial.curve])
     return f"No trial was trained with {listed}." if listed else None
 
 
 def values_outside(state: SweepState, trials: Sequence[Trial]) -> str:
     """The listed values of learning knobs that none of `trials` has. Empty without trials."""
+    # The note is all that a journal holds of whether its machine had mixed precision.
     left_out = {*state.spec.speed_knobs, *(["amp"] if NO_AMP_NOTICE in state.spec.notes else [])}
     missing = {
         name: [
@@ -155,13 +163,13 @@ def varied_knobs(state: SweepState) -> list[str]:
         name
         for name in spec.space.domains
         if name in open_knobs
-        # All trials may have settled it alike, as they do a size that is worked out.
+        # A fixed knob may still be canonicalised apart, as is a size that is worked out.
         or any(trial.knobs[name] != state.trials[BASELINE].knobs[name] for trial in state.trials)
     ]
 
 
 def front_trials(state: SweepState) -> list[Trial]:
-    """Fastest first, then the stand-in and the baseline if they are not among them."""
+    """The front's trials, fastest first, then the stand-in and the baseline if they are off it."""
     trials = [point.trial for point in shown_front(state)]
     trials += filter(None, [state.anchor, state.baseline])
     return list({trial.number: trial for trial in trials}.values())
@@ -197,6 +205,7 @@ def set_aside(state: SweepState) -> dict[int, str]:
 
 
 def trial_names(state: SweepState) -> Callable[[Trial], str]:
+    """A function that names a trial with its roles: `Trial 3 (pick)`."""
     roles = roles_of(state)
 
     def name(trial: Trial) -> str:

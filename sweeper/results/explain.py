@@ -7,12 +7,13 @@ from sweeper.config.space import Choice
 from sweeper.config.sweep_file import parse_assignments
 from sweeper.report.effects.evidence import Evidence
 from sweeper.report.effects.knob import KnobEffects, all_knob_effects, knob_effects
-from sweeper.report.recommendation import default_pick
+from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
 
 def explain_knobs(state: SweepState, knob: str | None, values: str | None) -> list[KnobEffects]:
+    """The effects of one knob, at `values` if they are given, or else those of every knob."""
     if knob is None:
         return all_knob_effects(state, pick_to_explain(state))
     asked = asked_values(state, knob, values)
@@ -20,13 +21,14 @@ def explain_knobs(state: SweepState, knob: str | None, values: str | None) -> li
 
 
 def pick_to_explain(state: SweepState) -> Trial:
+    """The sweep's pick. Raises if it has none yet."""
     if (pick := default_pick(state)) is None:
         raise SweeperError("no trial of this sweep has finished training, so nothing can be said.")
     return pick.trial
 
 
 def asked_values(state: SweepState, knob: str, text: str | None) -> tuple[KnobValue, ...]:
-    """In the order given. Refuses a knob or a value that the sweep could not have tried."""
+    """The parsed `--values`. Refuses a knob or a value that the sweep could not have tried."""
     spec = state.spec
     if knob not in spec.space.domains:
         raise unknown_name("knob", knob, spec.space.domains)

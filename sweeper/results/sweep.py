@@ -11,7 +11,7 @@ from sweeper.config.config_file import Config, format_config
 from sweeper.config.price import Prices
 from sweeper.config.secrets import holds_secrets
 from sweeper.config.spec import SweepSpec
-from sweeper.report.outputs.pick_command import pick_invocation
+from sweeper.report.commands import pick_invocation
 from sweeper.report.outputs.trial_config import config_of
 from sweeper.report.recommendation import Recommendation, recommend
 from sweeper.state.front import PickCriteria
@@ -27,12 +27,14 @@ _MLFLOW_PATIENCE_S = 1800.0
 
 @dataclass(frozen=True)
 class Sweep:
+    """A sweep's folder, with its state as last read."""
+
     folder: SweepFolder
     state: SweepState
 
 
 def open_sweep(path: Path | None, prices: Prices | None = None) -> Sweep:
-    """`prices` stand in for the sweep's own, and are not stored."""
+    """Read a sweep. `prices` stand in for its own, and are not stored."""
     folder = find_sweep(path)
     state = folder.read_state()
     if prices:
@@ -42,6 +44,7 @@ def open_sweep(path: Path | None, prices: Prices | None = None) -> Sweep:
 
 
 def list_sweeps(parent: Path | None, observer: Observer) -> list[Sweep]:
+    """The sweeps in a folder, newest first. One that cannot be read gets a note instead."""
     if parent and not parent.is_dir():
         raise BadInputError(f"{parent} is not a folder.")
     sweeps = []
@@ -56,20 +59,20 @@ def list_sweeps(parent: Path | None, observer: Observer) -> list[Sweep]:
 def recommend_from(
     sweep: Sweep, criteria: PickCriteria, trial: int | None, output: Path | None
 ) -> tuple[Recommendation, Config]:
-    if criteria.by == "price" and sweep.state.spec.prices is None:
+    """Pick a trial, and write its config to `output` and any config file that its command needs."""
+    folder, state = sweep.folder, sweep.state
+    if criteria.by == "price" and state.spec.prices is None:
         raise BadInputError("--by price needs --price, such as 3.06 for an hour of one GPU.")
-    recommendation = recommend(
-        sweep.state, replace(criteria, prices=sweep.state.spec.prices), trial
-    )
-    config = config_of(sweep.state, sweep.folder.name, recommendation.pick)
+    recommendation = recommend(state, replace(criteria, prices=state.spec.prices), trial)
+    config = config_of(state, folder.name, recommendation.pick)
     files = {output: format_config(config)} if output else {}
-    invocation = pick_invocation(sweep.state, sweep.folder, recommendation.pick.trial)
+    invocation = pick_invocation(state, folder, recommendation.pick.trial)
     if invocation and invocation.config:
         files[invocation.config] = invocation.config_text
     for path, content in files.items():
         try:
-            if path != output and holds_secrets(sweep.state.spec.command):
-                sweep.folder.keep_private()
+            if path != output and holds_secrets(state.spec.command):
+                folder.keep_private()
             path.parent.mkdir(parents=True, exist_ok=True)
             write_file(path, content)
         except OSError as error:
@@ -78,7 +81,7 @@ def recommend_from(
 
 
 def stop_sweep(path: Path | None) -> Sweep:
-    """By default the newest sweep that is running. Returns once it has written its results."""
+    """Stop a sweep, by default the newest that is running, and wait for it to write results."""
     running = [folder for folder in sweeps_in(None) if folder.is_running]
     folder = running[0] if running and path is None else find_sweep(path)
     if not folder.is_running:
@@ -93,6 +96,7 @@ def stop_sweep(path: Path | None) -> Sweep:
 
 
 def save_results(folder: SweepFolder, state: SweepState, observer: Observer) -> None:
+    """Write a sweep's result files. A failure to write them is only noted."""
     from sweeper.report.files import result_files, write_results
 
     try:
@@ -104,7 +108,7 @@ def save_results(folder: SweepFolder, state: SweepState, observer: Observer) -> 
 
 
 def rebuild_report(sweep: Sweep, tracking_uri: str | None, observer: Observer) -> None:
-    """Everything that derives from the journal."""
+    """Make anew all that derives from the journal: the result files, study.db and MLflow's copy."""
     from sweeper.search.study import StudyCopy
 
     uri = stored_tracking_uri(sweep.state.spec, tracking_uri)
@@ -115,6 +119,7 @@ def rebuild_report(sweep: Sweep, tracking_uri: str | None, observer: Observer) -
 
 
 def update_mlflow(sweep: Sweep, uri: str | None) -> RunAddress:
+    """Bring MLflow's copy up to date, or for a running sweep only find it."""
     with MlflowSync(sweep.folder, uri, only_find=sweep.state.phase == "running") as mlflow:
         result = mlflow.finish(_MLFLOW_PATIENCE_S)
     if isinstance(result, str):

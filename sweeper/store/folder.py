@@ -20,6 +20,8 @@ _SPARE_BYTES = 2**20
 
 
 class SweepFolder:
+    """The paths in a sweep's folder, and the lock that its driver holds."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.journal = path / "journal.db"
@@ -62,13 +64,12 @@ class SweepFolder:
         return self._shared / f"{_run_name(trial, fresh_seed)}.pt"
 
     def trial_dir(self, trial: int, fresh_seed: int | None = None) -> Path:
-        """For a command's own files."""
-        return (
-            (self._shared if self.storage else self.path) / "trials" / _run_name(trial, fresh_seed)
-        )
+        """Where a user's command writes its own files in one run of a trial."""
+        root = self._shared if self.storage else self.path
+        return root / "trials" / _run_name(trial, fresh_seed)
 
     def pick_dir(self, trial: int) -> Path:
-        """For those of a command that the user runs."""
+        """Where it writes them when the user runs that trial without sweeper."""
         return self.path / "picks" / _run_name(trial, None)
 
     def keep_private(self) -> None:
@@ -79,6 +80,7 @@ class SweepFolder:
         self.journal.chmod(0o600)
 
     def read_state(self) -> SweepState:
+        """Replay the journal. A sweep that neither ended nor has a driver reads as interrupted."""
         was_running = self.is_running  # first, lest a sweep that ends meanwhile look killed
         state = SweepState(Journal(self.journal).read_new())
         if not was_running:
@@ -86,9 +88,11 @@ class SweepFolder:
         return state
 
     def write_manifest(self, items: dict[str, list[str]]) -> None:
+        """Record the items of each split, so that a resume can say how the data has changed."""
         write_file(self._manifest, json.dumps({"format": FORMAT, "items": items}, indent=0))
 
     def read_manifest(self) -> dict[str, list[str]] | None:
+        """What `write_manifest` recorded, if it can be read."""
         try:
             items: dict[str, list[str]] = json.loads(self._manifest.read_bytes())["items"]
         except (OSError, ValueError, KeyError):
@@ -97,8 +101,7 @@ class SweepFolder:
 
     @contextmanager
     def driving(self, checkpoints: Path | None = None) -> Iterator[None]:
-        """Be the only process that writes to this sweep. A new one may keep its `checkpoints`
-        elsewhere, for good."""
+        """Be this sweep's only writer. A new one may keep its `checkpoints` elsewhere, for good."""
         with ExitStack() as stack:
             try:
                 self.logs.mkdir(parents=True, exist_ok=True)
@@ -133,7 +136,7 @@ class SweepFolder:
                     self._shared.rmdir()
 
     def free_spare_room(self) -> None:
-        """Room that was set aside so that a full disk can still be recorded."""
+        """Give up the disk space that was set aside so that a full disk can still be recorded."""
         self._spare.unlink(missing_ok=True)
 
 
@@ -158,6 +161,7 @@ def unused_folder(out: Path | None, task: str) -> SweepFolder:
 
 
 def refuse_if_used(folder: SweepFolder) -> None:
+    """Raise unless a new sweep may be written to this folder."""
     path = folder.path
     if folder.journal.exists():
         raise BadInputError(

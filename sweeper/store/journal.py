@@ -18,14 +18,17 @@ class JournalWriteError(SweeperError):
 
 
 class Journal:
-    """Uses a rollback journal, not WAL: one file to move, and it works on network drives."""
+    """Appends a sweep's events to journal.db, and reads them back.
+
+    SQLite's rollback journal is used, not WAL: one file to move, and it works on network drives.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._last_read = 0
 
     def create(self, first: list[Entry], is_private: bool = False) -> None:
-        """Appears whole or not at all, so that any journal that exists can be resumed."""
+        """Start the journal. It appears whole or not at all, so any that exists can be resumed."""
         partial = self._path.with_name(f".{self._path.name}.partial")
         partial.unlink(missing_ok=True)
         partial.touch(0o600 if is_private else 0o644)
@@ -33,17 +36,17 @@ class Journal:
             f"PRAGMA user_version = {FORMAT};"
             "CREATE TABLE entries (id INTEGER PRIMARY KEY, entry TEXT NOT NULL);"
         )
-        self._write(partial, "rw", first, schema)
+        self._write(partial, first, schema)
         partial.replace(self._path)
 
     def append(self, entry: Entry) -> None:
-        """Returns once the entry is on disk."""
-        self._write(self._path, "rw", [entry])
+        """Add an entry, and return once it is on disk."""
+        self._write(self._path, [entry])
 
     def read_new(self) -> list[Entry]:
         """The entries that this object has not returned before."""
         try:
-            with closing(_connect(self._path, "rw")) as database:
+            with closing(_connect(self._path)) as database:
                 (found,) = database.execute("PRAGMA user_version").fetchone()
                 if found > FORMAT:
                     raise BadInputError(
@@ -67,9 +70,9 @@ class Journal:
         self._last_read = rows[-1][0] if rows else self._last_read
         return entries
 
-    def _write(self, path: Path, mode: str, entries: list[Entry], schema: str = "") -> None:
+    def _write(self, path: Path, entries: list[Entry], schema: str = "") -> None:
         try:
-            with closing(_connect(path, mode)) as database, database:
+            with closing(_connect(path)) as database, database:
                 database.executescript(schema)
                 database.executemany(
                     "INSERT INTO entries (entry) VALUES (?)",
@@ -79,7 +82,6 @@ class Journal:
             raise JournalWriteError(f"cannot write to {self._path}: {error}") from None
 
 
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
+def _connect(path: Path) -> sqlite3.Connection:
     # Readers open it for writing too, since a killed writer leaves a change to roll back.
-    uri = f"{path.absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT_S)
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=_BUSY_TIMEOUT_S)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 
 class LockHeldError(Exception):
-    pass
+    """Another process holds the lock."""
 
 
 @contextmanager
 def hold_lock(path: Path, patience_s: float = 1.0) -> Iterator[None]:
-    """Some patience is needed, since `is_locked` takes the lock for an instant."""
+    """Hold the lock on `path`. It waits a little, since `is_locked` takes it for an instant."""
     deadline = time.monotonic() + patience_s
     with path.open("a") as file:
         while not _try_lock(file.fileno(), fcntl.LOCK_EX):
@@ -25,6 +25,7 @@ def hold_lock(path: Path, patience_s: float = 1.0) -> Iterator[None]:
 
 
 def is_locked(path: Path) -> bool:
+    """Whether a living process holds the lock on `path`."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:

@@ -1,1 +1,5 @@
-"""The only home of MLflow."""
+"""Copying sweeps to MLflow, and showing its UI. No other package imports MLflow.
+
+`sync.py` starts `sync_process.py`, which follows the journal (`live.py`) and copies it
+(`mirror.py`).
+"""

@@ -1,11 +1,14 @@
 """What runs are called in MLflow, and the description of the sweep's own."""
 
+import hashlib
 import re
+from collections.abc import Mapping
 
 from sweeper.base.text import printable
 from sweeper.config.knobs import format_knobs
 from sweeper.config.space import Choice
-from sweeper.report import answer, summary
+from sweeper.report import summary
+from sweeper.report.commands import train_command
 from sweeper.report.notices import notices
 from sweeper.report.recommendation import default_recommendation
 from sweeper.state.sweep import SweepState
@@ -14,12 +17,15 @@ from sweeper.store.folder import SweepFolder
 
 _NAMING_KNOBS = 3
 _LONGEST_NAME = 120
-_LONGEST_DESCRIPTION = 7500  # MLflow takes 8000 characters
+_LONGEST_SUMMARY = 7500
+_MOST_CHARS = 8000  # that MLflow takes in a description
 _MOST_FRONT_ROWS = 10
+_TEXT = "mlflow.note.content"
+_OUR_LINES = "mlflow.note.sweeperLines"  # the UI hides tags that begin with `mlflow.`
 
 
 def trial_run_name(state: SweepState, trial: Trial) -> str:
-    """With the learning knobs that list the most values; speed knobs may yet change."""
+    """A trial's name, with the learning knobs that list most values: speed knobs may yet change."""
     spec = state.spec
 
     def listed(name: str) -> float:
@@ -36,11 +42,11 @@ def trial_run_name(state: SweepState, trial: Trial) -> str:
 
 
 def description(folder: SweepFolder, state: SweepState) -> str:
-    """In Markdown. Whole paragraphs are left off the end if it is too long."""
+    """The sweep's summary in Markdown. Whole paragraphs are left off the end if it is too long."""
     paragraphs = ["No trial has finished training."]
     if found := default_recommendation(state):
         trial = found.pick.trial
-        command = answer.train_command(state, folder, trial)
+        command = train_command(state, folder, trial)
         paragraphs = [
             f"**{_as_markdown(found.headline)}**",
             *map(_as_markdown, (*found.context, *found.warnings)),
@@ -50,9 +56,25 @@ def description(folder: SweepFolder, state: SweepState) -> str:
         ]
     paragraphs += map(_as_markdown, notices(state))
     paragraphs = list(dict.fromkeys(paragraphs))
-    while len(text := "\n\n".join(paragraphs)) > _LONGEST_DESCRIPTION and len(paragraphs) > 1:
+    while len(text := "\n\n".join(paragraphs)) > _LONGEST_SUMMARY and len(paragraphs) > 1:
         paragraphs.pop()
-    return text[:_LONGEST_DESCRIPTION]
+    return text[:_LONGEST_SUMMARY]
+
+
+def description_tags(our_text: str, tags: Mapping[str, str]) -> dict[str, str]:
+    """The tags that renew our part of a run's description. What the user typed there stays."""
+    ours = [_digest(line) for line in our_text.splitlines() if line.strip()]
+    known = {*ours, *tags.get(_OUR_LINES, "").split()}
+    lines = tags.get(_TEXT, "").splitlines()
+    typed = "\n".join(line for line in lines if _digest(line) not in known).strip("\n")
+    paragraphs = our_text.split("\n\n")
+    while len(text := "\n\n".join(filter(None, [*paragraphs, typed]))) > _MOST_CHARS and paragraphs:
+        paragraphs.pop()
+    return {_TEXT: text, _OUR_LINES: " ".join(ours)}
+
+
+def _digest(line: str) -> str:
+    return hashlib.sha256(line.strip().encode()).hexdigest()[:8]
 
 
 def _front_table(state: SweepState) -> str:

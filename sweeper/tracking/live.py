@@ -14,6 +14,8 @@ _CPU_SHARE = 0.02  # of one core, at most, for drawing
 
 
 class LiveResults:
+    """Follows a sweep's journal, and redraws its result files when that disturbs no timing."""
+
     def __init__(self, folder: SweepFolder) -> None:
         self.state, self._folder, self._journal = SweepState(), folder, Journal(folder.journal)
         self._files: ResultFiles | None = None

@@ -51,5 +51,6 @@ def is_ours(file: Path) -> bool:
 
 
 def mark_as_ours(file: Path) -> None:
+    """Put sweeper's mark in a new store's SQLite header."""
     with closing(sqlite3.connect(file, timeout=_BUSY_TIMEOUT_S)) as database:
         database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")

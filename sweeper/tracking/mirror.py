@@ -9,23 +9,23 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from sweeper.config.knobs import format_value
 from sweeper.config.secrets import holds_secrets
 from sweeper.report import summary
-from sweeper.report.fidelity import describe_fidelity
 from sweeper.report.files import ResultFiles
-from sweeper.report.outputs.document import trial_facts, trial_table
+from sweeper.report.plan import describe_fidelity
 from sweeper.report.recommendation import stated_metric
+from sweeper.report.trial_table import trial_facts, trial_table
 from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 from sweeper.store.folder import SweepFolder
-from sweeper.tracking.description import description_tags
-from sweeper.tracking.labels import description, trial_run_name
-from sweeper.tracking.store import Store
+from sweeper.tracking.labels import description, description_tags, trial_run_name
+from sweeper.tracking.store import MlflowStore
 from sweeper.tracking.sync import RunAddress
 
 _BATCH_METRICS = 800  # MLflow takes 1000 entries a call
@@ -39,10 +39,13 @@ _TRIAL_FIGURES = (
 _SWEEP_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
 
 
-class Mirror:
-    def __init__(self, store: Store, folder: SweepFolder, state: SweepState) -> None:
+class MlflowMirror:
+    """Copies a sweep to MLflow, sending only what has changed since its last update."""
+
+    def __init__(self, store: MlflowStore, folder: SweepFolder, state: SweepState) -> None:
         self._client, self._folder = store.client, folder
-        self._experiment = self._find_experiment(store, state)
+        name, found = _experiment(store, state)
+        self._experiment = found or self._client.create_experiment(name, store.artifact_location)
         self._runs: dict[str, str] = {}  # by trial number; "" is the parent
         self._epochs_logged: dict[str, int] = {}
         # A request that timed out may have made its run after all. The one in use has more tags.
@@ -58,6 +61,7 @@ class Mirror:
         self._revision = -1
 
     def update(self, state: SweepState, files: ResultFiles | None) -> RunAddress:
+        """Bring the runs level with `state`, and upload `files` if they are new."""
         parent = self._run("", _run_name(state, self._folder.name), state, state.created_at)
         if state.revision != self._revision or state.phase != "running":
             roles = summary.roles_of(state)
@@ -71,10 +75,6 @@ class Mirror:
         self._set_status(parent, _SWEEP_STATUS.get(state.phase, "KILLED"), state.updated_at)
         return RunAddress(self._experiment, parent)
 
-    def _find_experiment(self, store: Store, state: SweepState) -> str:
-        name, found = _experiment(store, state)
-        return found or self._client.create_experiment(name, store.artifact_location)
-
     def _existing_runs(self, state: SweepState) -> Iterator[Run]:
         query, token = f"tags.`sweeper.sweep` = '{state.spec.id}'", None
         while True:
@@ -84,6 +84,7 @@ class Mirror:
                 return
 
     def _run(self, key: str, name: str, state: SweepState, started_at: float) -> str:
+        """The id of the run with this key, which is made if it does not exist."""
         if key not in self._runs:
             tags = {
                 "sweeper.sweep": state.spec.id,
@@ -96,14 +97,14 @@ class Mirror:
             self._runs[key] = run.info.run_id
         return self._runs[key]
 
-    def _is_news(self, key: str, content: object) -> bool:
-        is_news = self._sent.get(key) != content
+    def _has_changed(self, key: str, content: object) -> bool:
+        has_changed = self._sent.get(key) != content
         self._sent[key] = content
-        return is_news
+        return has_changed
 
     def _update_trial(self, state: SweepState, trial: Trial, roles: list[str]) -> None:
         key = str(trial.number)
-        if not self._is_news(key, (trial, roles, state.phase)):
+        if not self._has_changed(key, (trial, roles, state.phase)):
             return
         run_name = _run_name(state, trial_run_name(state, trial))
         run = self._run(key, run_name, state, trial.proposed_at)
@@ -121,13 +122,13 @@ class Mirror:
             )
             if value is not None
         ]
-        facts = trial_facts(state, trial)
+        facts: dict[str, Any] = dict(trial_facts(state, trial))
         facts["confirmed_metric"] = trial.metric if trial.confirmed else None
         metrics += [
             _metric(name, facts[name], trial.updated_at, len(trial.curve))
             for name in _TRIAL_FIGURES
             if facts.get(name) is not None
-            and self._is_news(f"{key} {name}", (facts[name], len(trial.curve)))
+            and self._has_changed(f"{key} {name}", (facts[name], len(trial.curve)))
         ]
         tags = {role: format_value(role in roles) for role in summary.ROLES}
         tags |= {
@@ -136,8 +137,8 @@ class Mirror:
             "bottleneck": facts["bottleneck"] or "",
             "hardware": trial.timed_on or "",
             "nodes": ", ".join(trial.nodes),
+            "epoch_time_estimated": format_value(trial.epoch_time_estimated),
         }
-        tags["epoch_time_estimated"] = format_value(trial.epoch_time_estimated)
         params = {name: format_value(value) for name, value in trial.knobs.items()}
         # A parameter cannot be changed, and probes may yet change a speed knob.
         if not (trial.is_baseline or trial.has_chosen_speed or trial.curve):
@@ -150,15 +151,14 @@ class Mirror:
         self._epochs_logged[key] = len(trial.curve)
         status = "FAILED" if trial.has_failed else "FINISHED"
         if trial.status in ("running", "paused", "stopped"):
-            status = (
-                "RUNNING" if state.phase == "running" and trial.status != "stopped" else "KILLED"
-            )
+            may_go_on = state.phase == "running" and trial.status != "stopped"
+            status = "RUNNING" if may_go_on else "KILLED"
         self._set_status(run, status, trial.updated_at)
 
     def _update_parent(self, run: str, state: SweepState) -> None:
         spec, pick = state.spec, default_pick(state)
         text = description(self._folder, state)
-        if self._is_news("", (text, state.phase)):
+        if self._has_changed("", (text, state.phase)):
             figures = {"epoch_time_s": pick.epoch_time_s} if pick else {}
             if pick and spec.has_metric:
                 figures[spec.metric_name] = stated_metric(state, pick)
@@ -180,9 +180,8 @@ class Mirror:
             self._log(run, metrics, params, tags)
 
     def _upload_results(self, run: str, state: SweepState, results: ResultFiles) -> None:
-        front = sorted(
-            (it for it in trial_table(state) if it["front"]), key=lambda it: it["epoch_time_s"]
-        )
+        front = [row for row in trial_table(state) if row["front"]]
+        front.sort(key=lambda row: row["epoch_time_s"])
         columns = list(dict.fromkeys(column for row in front for column in row))
         # `log_table` can only append, so its format and tag are written here.
         table = {"columns": columns, "data": [[row.get(it) for it in columns] for row in front]}
@@ -207,7 +206,7 @@ class Mirror:
     ) -> None:
         for start in range(0, len(metrics), _BATCH_METRICS):
             self._client.log_batch(run, metrics[start : start + _BATCH_METRICS])
-        if self._is_news(f"{run} labels", (params, tags)):
+        if self._has_changed(f"{run} labels", (params, tags)):
             self._client.log_batch(
                 run,
                 params=[Param(_safe_name(name), value[:6000]) for name, value in params.items()],
@@ -215,14 +214,15 @@ class Mirror:
             )
 
     def _set_status(self, run: str, status: str, at: float) -> None:
-        if self._is_news(f"{run} status", status):
+        if self._has_changed(f"{run} status", status):
             if status == "RUNNING":
                 self._client.update_run(run, status)
             else:
                 self._client.set_terminated(run, status, int(at * 1000))
 
 
-def find_run(store: Store, state: SweepState) -> RunAddress | None:
+def find_run(store: MlflowStore, state: SweepState) -> RunAddress | None:
+    """The sweep's own run, if it has been made. Nothing is written."""
     if experiment := _experiment(store, state)[1]:
         query = f"tags.`sweeper.sweep` = '{state.spec.id}' and tags.`sweeper.state` != ''"
         for run in store.client.search_runs([experiment], query):
@@ -234,9 +234,11 @@ def _run_name(state: SweepState, name: str) -> str:
     return f"{name} (demo data)" if state.spec.is_demo else name
 
 
-def _experiment(store: Store, state: SweepState) -> tuple[str, str | None]:
-    """The name of the sweep's experiment, and its id if it exists. A deleted experiment keeps
-    its name, so its successor is numbered."""
+def _experiment(store: MlflowStore, state: SweepState) -> tuple[str, str | None]:
+    """The name of the sweep's experiment, and its id if it exists.
+
+    A deleted experiment keeps its name, so its successor is numbered.
+    """
     name = first_name = f"{store.experiment_prefix}{state.spec.name}"
     numbers = itertools.count(2)
     while experiment := store.client.get_experiment_by_name(name):
@@ -251,5 +253,5 @@ def _metric(name: str, value: float, at: float, step: int) -> Metric:
 
 
 def _safe_name(name: str) -> str:
-    """MLflow refuses a name such as `mAP@0.5`."""
+    """A name that MLflow takes: it refuses one such as `mAP@0.5`."""
     return re.sub(r"[^\w.\- ]|\.{2,}", "_", name)[:250]

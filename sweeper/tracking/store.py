@@ -22,22 +22,24 @@ _ARTIFACTS = "mlflow-artifacts"
 
 
 @dataclass(frozen=True)
-class Store:
+class MlflowStore:
+    """An open MLflow store, and where sweeper's experiments go in it."""
+
     client: MlflowClient
     artifact_location: str | None  # None leaves it to the server
     experiment_prefix: str = EXPERIMENT_PREFIX
 
 
-def open_store(uri: str | None, sweep_folder: Path) -> Store:
-    """For a SQLite store this changes the working folder, as a URL cannot spell every path."""
+def open_store(uri: str | None, sweep_folder: Path) -> MlflowStore:
+    """Open or make the store. For SQLite this changes folder, as a URL cannot spell every path."""
     file = local_store(uri, sweep_folder)
     if uri and uri.startswith("databricks"):
-        return Store(MlflowClient(uri), None, _databricks_prefix(uri))
+        return MlflowStore(MlflowClient(uri), None, _databricks_prefix(uri))
     if is_server(uri):
-        return Store(MlflowClient(uri), None)
+        return MlflowStore(MlflowClient(uri), None)
     if file is None:
         _refuse_migration(str(uri))
-        return Store(MlflowClient(uri), (sweep_folder.parent / _ARTIFACTS).as_uri())
+        return MlflowStore(MlflowClient(uri), (sweep_folder.parent / _ARTIFACTS).as_uri())
     file.parent.mkdir(parents=True, exist_ok=True)
     os.chdir(file.parent)
     if not file.exists():
@@ -47,7 +49,7 @@ def open_store(uri: str | None, sweep_folder: Path) -> Store:
     artifacts = (file.parent / _ARTIFACTS).as_uri()
     client = MlflowClient(f"sqlite:///{file.name}")
     _follow_move(file, artifacts)
-    return Store(client, artifacts)
+    return MlflowStore(client, artifacts)
 
 
 def _databricks_prefix(uri: str) -> str:
@@ -59,7 +61,7 @@ def _databricks_prefix(uri: str) -> str:
 
 
 def _refuse_migration(uri: str) -> None:
-    """MLflow would migrate the user's database unasked, and their own MLflow could not open it."""
+    """Raise if MLflow would migrate the user's database: their own MLflow could not open it."""
     engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
         is_empty = not sqlalchemy.inspect(connection).get_table_names()
@@ -73,7 +75,7 @@ def _refuse_migration(uri: str) -> None:
 
 
 def _create(file: Path) -> None:
-    """Under another name first: MLflow cannot open a store whose making was cut short."""
+    """Make a store under another name first: MLflow cannot open one whose making was cut short."""
     for leftover in file.parent.glob(".mlflow.*.partial*"):
         with suppress(OSError):
             if time.time() - leftover.stat().st_mtime > _ABANDONED_S:
@@ -92,7 +94,7 @@ def _create(file: Path) -> None:
 
 
 def _follow_move(file: Path, artifacts: str) -> None:
-    """MLflow stores absolute artifact paths, and has no call to change them."""
+    """Mend a moved store's artifact paths, which are absolute. MLflow has no call for that."""
     with closing(sqlite3.connect(file, timeout=30)) as database, database:
         moved = database.execute(
             "SELECT experiment_id, artifact_location FROM experiments "

@@ -19,19 +19,20 @@ URI_VARIABLE = "SWEEPER_TRACKING_URI"  # not an argument, which `ps` would show
 
 @dataclass(frozen=True)
 class RunAddress:
+    """Where a sweep's own run is in MLflow."""
+
     experiment_id: str
     run_id: str
 
 
 class MlflowSync:
+    """Starts the process that copies a sweep to MLflow, and kills it when the block is left."""
+
     def __init__(self, folder: SweepFolder, uri: str | None, only_find: bool = False) -> None:
-        """With `only_find` nothing is written: for a sweep that has a follower already."""
+        """With `only_find` nothing is written: for a sweep that is being copied already."""
+        mode = "find" if only_find else "copy"
         self._process = subprocess.Popen(
-            module_command(
-                "sweeper.tracking.sync_process",
-                folder.path.resolve(),
-                "find" if only_find else "copy",
-            ),
+            module_command("sweeper.tracking.sync_process", folder.path.resolve(), mode),
             env=os.environ | LOCAL_ENVIRONMENT | {URI_VARIABLE: uri or ""},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

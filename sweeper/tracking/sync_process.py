@@ -14,7 +14,7 @@ from pathlib import Path
 from sweeper.store.folder import SweepFolder
 from sweeper.store.lock import hold_lock
 from sweeper.tracking.live import LiveResults
-from sweeper.tracking.mirror import Mirror, find_run
+from sweeper.tracking.mirror import MlflowMirror, find_run
 from sweeper.tracking.store import open_store
 from sweeper.tracking.sync import URI_VARIABLE, RunAddress
 from sweeper.tracking.uri import without_credentials
@@ -34,15 +34,14 @@ _ENVIRONMENT = {
 def follow(folder: SweepFolder, uri: str | None, is_last: threading.Event) -> RunAddress | str:
     """Copies until told to finish. Returns the sweep's run, or what went wrong."""
     live, mirror = LiveResults(folder), None
-    state = live.state
     while True:
         finishing = is_last.is_set()
         pause_s = _POLL_S
         try:
             files = live.refresh(finishing)  # first, as it must not depend on MLflow
             # After any failure, find out afresh what arrived.
-            mirror = mirror or Mirror(open_store(uri, folder.path), folder, state)
-            result: RunAddress | str = mirror.update(state, files)
+            mirror = mirror or MlflowMirror(open_store(uri, folder.path), folder, live.state)
+            result: RunAddress | str = mirror.update(live.state, files)
         except Exception as error:
             result, mirror, pause_s = _described(error, uri), None, _RETRY_S
             with suppress(OSError), (folder.logs / "mlflow.log").open("a") as log:
@@ -80,6 +79,7 @@ def _await_driver(is_last: threading.Event) -> None:
 
 
 def main() -> None:
+    """Copy or find the sweep that the arguments name, and print the result as one line of JSON."""
     os.nice(5)  # trials are being timed
     folder, is_last = SweepFolder(Path(sys.argv[1])), threading.Event()
     threading.Thread(target=_await_driver, args=[is_last], daemon=True).start()
@@ -88,7 +88,7 @@ def main() -> None:
     if sys.argv[2] == "find":
         result = find(folder, uri)
     else:
-        # One at a time, or a killed sweep's follower and its successor could each make a run.
+        # One at a time, or a killed sweep's process and its successor could each make a run.
         with hold_lock(folder.tracking_lock, patience_s=float("inf")):
             result = follow(folder, uri, is_last)
     answer = {"problem": result} if isinstance(result, str) else dataclasses.asdict(result)

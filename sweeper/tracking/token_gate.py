@@ -39,6 +39,7 @@ class TokenGate:
 
 
 def create_app() -> ASGIApp:
+    """MLflow's web application behind a `TokenGate`."""
     from mlflow.server.fastapi_app import create_fastapi_app
 
     return TokenGate(create_fastapi_app(), os.environ[TOKEN_VARIABLE])

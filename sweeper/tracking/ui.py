@@ -23,18 +23,17 @@ _USUAL_PORTS = range(5000, 5100)
 _START_PATIENCE_S = 120.0
 
 
-def links(server: str, address: RunAddress, token: str | None = None) -> dict[str, str]:
-    """Without `workflowType`, an experiment opens on an empty page about GenAI traces."""
+def links(server: str, address: RunAddress, token: str | None = None) -> tuple[str, str]:
+    """The addresses of a sweep's report and of its table of runs."""
     base = redacted(server).replace("***@", "").rstrip("/")
     query = f"?token={token}" if token else ""
     runs = f"{base}/{query}#/experiments/{address.experiment_id}/runs"
-    return {
-        "sweep_url": f"{runs}/{address.run_id}/artifacts/report.html?workflowType=machine_learning",
-        "runs_url": f"{runs}?workflowType=machine_learning",
-    }
+    view = "?workflowType=machine_learning"  # else it opens on an empty page about GenAI traces
+    return f"{runs}/{address.run_id}/artifacts/report.html{view}", runs + view
 
 
 def choose_port(wanted: int | None) -> int:
+    """The port that was asked for, or else the first free one from 5000."""
     for port in _USUAL_PORTS if wanted is None else [wanted]:
         with suppress(OSError), socket.create_server((_HOST, port)):
             return port
@@ -45,7 +44,7 @@ def choose_port(wanted: int | None) -> int:
 def serving(
     uri: str | None, sweep_folder: Path, port: int, token: str
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Yields the server once it listens. It answers only those who have `token`."""
+    """Run MLflow's server, and yield it once it listens. It answers only those who have `token`."""
     file = local_store(uri, sweep_folder)
     environment = LOCAL_ENVIRONMENT | {
         "MLFLOW_BACKEND_STORE_URI": f"sqlite:///{file.name}" if file else str(uri),
@@ -68,9 +67,8 @@ def serving(
                 if server.poll() is not None or time.monotonic() > deadline:
                     output.seek(0)
                     last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
-                    raise SweeperError(
-                        f"MLflow's UI did not start: {without_credentials(last, uri)}"
-                    )
+                    why = without_credentials(last, uri)
+                    raise SweeperError(f"MLflow's UI did not start: {why}")
                 time.sleep(0.2)
             yield server
         finally:
@@ -79,6 +77,7 @@ def serving(
 
 
 def server_address(port: int) -> str:
+    """The URL of our own server on this port."""
     return f"http://{_HOST}:{port}"
 
 

@@ -41,14 +41,17 @@ def chosen_uri(given: str | None) -> str | None:
 
 
 def is_server(uri: str | None) -> bool:
+    """Whether a URI names a tracking server rather than a database."""
     return uri is not None and uri.lower().startswith(("http://", "https://", "databricks"))
 
 
 def redacted(uri: str) -> str:
+    """A URI with its credentials replaced by `***`, to show or to store."""
     return _SECRET_OPTION.sub(rf"\1{_HIDDEN}", _USER_INFO.sub(_HIDDEN, uri))
 
 
 def has_credentials(uri: str) -> bool:
+    """Whether a URI holds credentials, or did before it was redacted."""
     return _HIDDEN in redacted(uri)
 
 

@@ -6,11 +6,12 @@ import pytest
 
 from sweeper.config.space import Choice
 from sweeper.config.spec import NO_AMP_NOTICE
-from sweeper.report.answer import figures_of, resume_command
+from sweeper.report.commands import resume_command
 from sweeper.report.files import result_files
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.outputs.document import recommendation_document, sweep_document
 from sweeper.report.outputs.trial_config import config_of
+from sweeper.report.page.tiles import tiles_of
 from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import default_recommendation, recommend
 from sweeper.report.summary import trial_rows, untrained_values
@@ -95,7 +96,7 @@ def test_no_speedup_is_stated_over_a_baseline_without_a_score():
     sweep.trial(1800)
     sweep.trial(30, 0.8, frames=3)
     state = sweep.end()
-    time = figures_of(state, default_recommendation(state))[1]
+    time = tiles_of(state, default_recommendation(state))[1]
     assert "×" not in said(state) + time.change
     assert "takes ~30m an epoch and has no score" in said(state)
     facts = as_json(state)

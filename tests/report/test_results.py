@@ -7,8 +7,8 @@ from sweeper.config.config_file import open_config, parse_config
 from sweeper.report.files import as_csv, result_files
 from sweeper.report.outputs.trial_config import config_of
 from sweeper.report.plots.pareto import pareto_plot
-from sweeper.report.recommendation import default_pick, recommend
-from sweeper.state.front import PickCriteria, shown_front
+from sweeper.report.recommendation import recommend
+from sweeper.state.front import PickCriteria, default_pick, shown_front
 from sweeper.store.folder import SweepFolder
 from tests.support.simulation import KNOBS, Simulation, Truth
 

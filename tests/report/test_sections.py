@@ -10,7 +10,7 @@ from optuna._hypervolume import compute_hypervolume
 from sweeper.config.config_file import open_config, parse_config
 from sweeper.config.price import parse_prices
 from sweeper.config.spec import Limits
-from sweeper.report.answer import figures_of, resume_command
+from sweeper.report.commands import resume_command
 from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of, hypervolume
@@ -18,6 +18,7 @@ from sweeper.report.outputs.repeat import repeating_file
 from sweeper.report.outputs.trial_config import bare_config
 from sweeper.report.page.bars import memory_bars
 from sweeper.report.page.configs import trial_configs
+from sweeper.report.page.tiles import tiles_of
 from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import default_recommendation
 from sweeper.report.summary import front_trials
@@ -30,11 +31,11 @@ from tests.support.simulation import KNOBS, Simulation, Truth
 def test_the_answer_compares_the_pick_with_the_baseline_with_intervals():
     results = {1: Truth(8, 0.8, seed_noise=0.002), 2: Truth(2, 0.9, seed_noise=0.002)}
     state = Simulation("{size: [1, 2]}", fresh_seeds=3).run(lambda it: results[it["size"]])
-    score, time = figures_of(state, default_recommendation(state))
+    score, time = tiles_of(state, default_recommendation(state))
     assert float(score.value) == pytest.approx(0.9, abs=0.005)
-    assert score.change_doubt.startswith("95% interval +0.")
+    assert score.change_note.startswith("95% interval +0.")
     assert (time.value, time.change) == ("2.00s", "4.0× as fast as the baseline's 8.00s")
-    assert time.change_doubt.startswith("95% interval 4.0×")
+    assert time.change_note.startswith("95% interval 4.0×")
 
 
 def test_a_full_run_is_on_all_the_data_though_the_sweep_was_not():

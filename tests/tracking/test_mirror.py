@@ -4,7 +4,7 @@ import pytest
 
 from sweeper.report.outputs.document import sweep_overview
 from sweeper.store.folder import SweepFolder
-from sweeper.tracking.mirror import Mirror, find_run
+from sweeper.tracking.mirror import MlflowMirror, find_run
 from sweeper.tracking.store import open_store
 from tests.support.scripted import Scripted
 
@@ -24,7 +24,7 @@ def store(folder, tmp_path, monkeypatch):
 def test_names_epochs_and_the_stated_score_follow_the_plan(store, folder):
     sweep = Scripted(baseline_is_default=True)
     sweep.trial(1800)
-    mirror = Mirror(store, folder, sweep.state)
+    mirror = MlflowMirror(store, folder, sweep.state)
     mirror.update(sweep.state, None)
     sweep.trial(80, frames=16)
     sweep.plan(anchor=1, epochs=6)
@@ -45,7 +45,7 @@ def test_names_epochs_and_the_stated_score_follow_the_plan(store, folder):
 
 def test_what_the_user_typed_stays_while_the_summary_is_renewed(store, folder):
     def copy():
-        run = Mirror(store, folder, sweep.state).update(sweep.state, None).run_id
+        run = MlflowMirror(store, folder, sweep.state).update(sweep.state, None).run_id
         return run, store.client.get_run(run).data.tags["mlflow.note.content"]
 
     sweep = Scripted()
@@ -61,16 +61,16 @@ def test_what_the_user_typed_stays_while_the_summary_is_renewed(store, folder):
 def test_what_the_user_deleted_stays_deleted(store, folder):
     sweep, client = Scripted(), store.client
     sweep.trial(80, 0.8)
-    first = Mirror(store, folder, sweep.state).update(sweep.state, None)
+    first = MlflowMirror(store, folder, sweep.state).update(sweep.state, None)
     client.delete_run(first.run_id)
-    second = Mirror(store, folder, sweep.state).update(sweep.state, None)
+    second = MlflowMirror(store, folder, sweep.state).update(sweep.state, None)
     parents = [
         run.data.tags.get("mlflow.parentRunId") for run in client.search_runs([first.experiment_id])
     ]
     assert second.run_id != first.run_id and set(parents) == {None, second.run_id}
 
     client.delete_experiment(first.experiment_id)
-    third = Mirror(store, folder, sweep.state).update(sweep.state, None)
+    third = MlflowMirror(store, folder, sweep.state).update(sweep.state, None)
     assert client.get_experiment(first.experiment_id).lifecycle_stage == "deleted"
     assert find_run(store, sweep.state) == third
     assert len(client.search_runs([third.experiment_id])) == 2

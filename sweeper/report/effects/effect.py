@@ -20,7 +20,7 @@ Side = Literal["pick", "baseline"]
 
 
 @dataclass(frozen=True)
-class Change:
+class EffectSize:
     """A gain in the metric, or a speed-up. Without an `amount`, the basis says why."""
 
     basis: Basis
@@ -30,7 +30,9 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Tally:
+class TrialCounts:
+    """How many trials stand behind one value of a knob."""
+
     finished: int
     timed: int
     stopped: int  # part-trained
@@ -40,8 +42,9 @@ class Tally:
 class Effect:
     """One knob's effect around one trial, the `anchor`, whose other knobs are kept.
 
-    Around the pick, that is the pick, or the earlier pick that the knob's ladder was measured on.
-    Around the baseline, it is the sweep's anchor: the baseline, or its smaller stand-in.
+    Around the pick, that is the pick, or the earlier pick that the knob's ablation ran on. Around
+    the baseline, it is the sweep's anchor: the baseline, or its smaller stand-in. A *variant* is a
+    trial that differs from the anchor in this knob alone, speed knobs aside.
     """
 
     def __init__(
@@ -56,7 +59,7 @@ class Effect:
         self.is_speed_only = knob in self.state.spec.speed_knobs
         self.pick, self.around = pick, around
         self.anchor = self._pick_or_ablation() if around == "pick" else self.state.anchor or pick
-        self.timed_anchor = self._twin_or_anchor()  # which times are compared with
+        self.timed_anchor = self._timed_anchor()  # which times are compared with
         self._variants = [trial for trial in self.state.trials if self._is_variant(trial)]
         self.levels = evidence.levels[knob]
         is_exact = knob in self.state.ablations.anchors or bool(asked)
@@ -68,49 +71,53 @@ class Effect:
     def level_of(self, value: KnobValue) -> Level | None:
         return None if (at := place_of(value, self.levels)) is None else self.levels[at]
 
-    def tally(self, level: Level) -> Tally:
+    def tally(self, level: Level) -> TrialCounts:
         trials = self._trials_by_level.get(level, [])
-        return Tally(
+        return TrialCounts(
             finished=len({it.training for it in trials if it.status == "complete"}),
             timed=sum(it.epoch_time_s is not None for it in trials),
             stopped=sum(it.status in ("stopped", "paused") and bool(it.curve) for it in trials),
             failed=sum(it.has_failed for it in trials),
         )
 
-    def gain(self, start: Level, end: Level) -> Change:
+    def gain(self, start: Level, end: Level) -> EffectSize:
+        """The change in score from `start` to `end`."""
         if self.is_speed_only:
-            return Change("speed_only", 0.0)
+            return EffectSize("speed_only", 0.0)
         before, after = self.scored_variant(start), self.scored_variant(end)
         if before is None or after is None:
             return self._estimated_gain(start, end)
         if before.confirmed and after.confirmed:
             found = self._evidence.score_intervals.of_gain(after, before)
             gain = (after.metric or 0) - (before.metric or 0)
-            return Change("measured", gain, (found.low, found.high) if found else None)
+            return EffectSize("measured", gain, found.ends if found else None)
         return self.first_run_gain(before, after)
 
-    def speedup(self, start: Level, end: Level) -> Change:
+    def speedup(self, start: Level, end: Level) -> EffectSize:
+        """How many times as fast an epoch is with `end` as with `start`."""
         before, after = self.timed_variant(start), self.timed_variant(end)
         if before and after:
             before, after = _as_timed_alike(before, after)
         if before and after and before.epoch_time_s and after.epoch_time_s:
             if before.sitting != after.sitting:  # the machine's own speed may have changed
-                return Change("one_run", before.epoch_time_s / after.epoch_time_s)
+                return EffectSize("one_run", before.epoch_time_s / after.epoch_time_s)
             interval = self._evidence.time_intervals.of_speedup(after, before)
             is_exact = not (before.epoch_time_estimated or after.epoch_time_estimated)
             basis: Basis = "measured" if is_exact or interval else "one_run"
-            return Change(basis, before.epoch_time_s / after.epoch_time_s, interval)
+            return EffectSize(basis, before.epoch_time_s / after.epoch_time_s, interval)
         found = self._estimate(self._log_times, end, start)
         if found.amount is None or found.interval is None:
             return found
         low, high = map(math.exp, found.interval)
-        return Change(found.basis, math.exp(found.amount), (low, high))
+        return EffectSize(found.basis, math.exp(found.amount), (low, high))
 
-    def first_run_gain(self, before: Trial, after: Trial) -> Change:
+    def first_run_gain(self, before: Trial, after: Trial) -> EffectSize:
+        """The change in score between two trials' first runs."""
         gain = (after.search_metric or 0) - (before.search_metric or 0)
-        return Change("one_run", gain, self._evidence.first_run_interval(after, before))
+        return EffectSize("one_run", gain, self._evidence.first_run_interval(after, before))
 
     def scored_variant(self, level: Level) -> Trial | None:
+        """The finished variant that best stands for this value."""
         finished = [trial for trial in self._variants_at(level) if trial.metric is not None]
         return max(
             finished,
@@ -119,17 +126,19 @@ class Effect:
         )
 
     def variants_within(self, level: Level) -> list[Trial]:
-        """Finished ones in another part of a range, whose estimate they may contradict."""
+        """Finished variants in another part of a range, whose estimate they may contradict."""
         if level.up_to is None or level == self.reference:
             return []
         finished = [it for it in self._variants if it.metric is not None]
         return [it for it in finished if self.level_of(it.knobs[self.knob]) == level]
 
     def failed_variant(self, level: Level) -> Trial | None:
+        """A variant with this value that failed, if it compares with the anchor."""
         failed = (trial for trial in self._variants_at(level) if trial.has_failed)
         return next(filter(self._is_comparable, failed), None)
 
     def timed_variant(self, level: Level) -> Trial | None:
+        """The variant with this value whose time best compares with the anchor's."""
         timed = [
             trial
             for trial in self._variants_at(level)
@@ -159,33 +168,31 @@ class Effect:
         """The other knobs that a fair change of the anchor to `value` sets anew."""
         drawn = self.anchor.knobs | self.anchor.drawn
         changed = varied(self.state.spec.space, drawn, self.knob, value)
-        return {
-            name: new for name, new in changed.items() if name != self.knob and new != drawn[name]
-        }
+        return {name: it for name, it in changed.items() if name != self.knob and it != drawn[name]}
 
     def _pick_or_ablation(self) -> Trial:
-        """The ladder stays the best evidence when a trial that is off it becomes the pick."""
+        """An ablation stays the best evidence when a trial that is off it becomes the pick."""
         pick = self.pick
         around = self.state.trials[self.state.ablations.anchors.get(self.knob, pick.number)]
         is_on_it = set(self._evidence.differences(pick, around)) <= {self.knob}
-        # From another number of frames, other strides would be fair than those of the ladder.
+        # From another number of frames, other strides would be fair than those of the ablation.
         has_moved_stride = self.knob == FRAMES_KNOB and any(
             set(self._evidence.differences(trial, around)) == {FRAMES_KNOB, STRIDE_KNOB}
             for trial in self.state.trials
         )
         return around if is_measured(around) and (has_moved_stride or not is_on_it) else pick
 
-    def _twin_or_anchor(self) -> Trial:
+    def _timed_anchor(self) -> Trial:
         """The baseline keeps the user's speed knobs, while probes choose those of its variants.
 
-        Comparing their times would credit this knob with the gain from workers or the cache. A
-        ladder's variants, though, keep the speed knobs of the trial that they surround.
+        Comparing their times would credit this knob with the gain from workers or the cache. An
+        ablation's variants, though, keep the speed knobs of the trial that they surround.
         """
         anchor = self.anchor
         has_ablation = self.state.ablations.anchors.get(self.knob) == anchor.number
         if self.is_speed_only or anchor.has_chosen_speed or has_ablation:
             return anchor
-        return self._evidence.twin_of(anchor) or anchor
+        return self._evidence.loader_variant_of(anchor) or anchor
 
     def _is_comparable(self, trial: Trial) -> bool:
         """Other speed knobs will do where probes chose them on both sides, or for the walk."""
@@ -207,12 +214,12 @@ class Effect:
         return others <= self._moved_along(trial.knobs[self.knob]).keys() and self.is_fair(trial)
 
     def _variants_at(self, level: Level) -> list[Trial]:
-        """One trial does not stand for a whole part of a range."""
-        return [
-            it for it in self._variants if level.up_to is None and level.holds(it.knobs[self.knob])
-        ]
+        """None for a part of a range, for the whole of which one trial does not stand."""
+        if level.up_to is not None:
+            return []
+        return [trial for trial in self._variants if level.holds(trial.knobs[self.knob])]
 
-    def _estimated_gain(self, start: Level, end: Level) -> Change:
+    def _estimated_gain(self, start: Level, end: Level) -> EffectSize:
         found = self._estimate(self._scores, start, end)
         if found.amount is None or found.interval is None or not self._evidence.has_log_scores:
             return found
@@ -223,25 +230,25 @@ class Effect:
             if (to_start := self._estimate(self._scores, self.reference, start)).amount is None:
                 return to_start
             amount, low, high = (loss * math.exp(to_start.amount) * math.expm1(it) for it in logs)
-        return Change(found.basis, amount, (low, high))
+        return EffectSize(found.basis, amount, (low, high))
 
-    def _estimate(self, regression: Regression, start: Level, end: Level) -> Change:
-        """A single value of a range stands for its part."""
+    def _estimate(self, regression: Regression, start: Level, end: Level) -> EffectSize:
+        """The regression's difference. A single value of a range stands for its part."""
         if start == end:
-            return Change("estimated", 0.0, (0.0, 0.0))
+            return EffectSize("estimated", 0.0, (0.0, 0.0))
         known = self._evidence.levels[self.knob]
         one, other = (
-            known.index(it) if it in known else place_of(it.value, known) for it in (start, end)
+            known.index(level) if level in known else place_of(level.value, known)
+            for level in (start, end)
         )
         if one is None or other is None or one == other:
-            return Change("too_few")
-        places = one, other
-        if (found := regression.difference(*places)) is None:
-            return Change("too_few")
-        if confounders := regression.confounders(*places):
-            return Change("confounded", confounders=tuple(confounders))
-        ends = found.centre - found.reach, found.centre + found.reach
-        return Change("estimated", found.centre, ends)
+            return EffectSize("too_few")
+        if (found := regression.difference(one, other)) is None:
+            return EffectSize("too_few")
+        if confounders := regression.confounders(one, other):
+            return EffectSize("confounded", confounders=tuple(confounders))
+        centre, half_width = found
+        return EffectSize("estimated", centre, (centre - half_width, centre + half_width))
 
     @cached_property
     def _scores(self) -> Regression:

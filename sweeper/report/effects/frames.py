@@ -15,6 +15,8 @@ from sweeper.state.sweep import SweepState
 
 @dataclass(frozen=True)
 class FramesTable:
+    """The table of clip lengths that ends a sweep, as text."""
+
     title: str
     headings: tuple[str, ...]
     rows: list[tuple[str, ...]]
@@ -22,7 +24,7 @@ class FramesTable:
 
 
 def frames_table(state: SweepState) -> FramesTable | None:
-    """None if the sweep did not vary `rgb_seq_length`, or has no pick.
+    """A row for each `rgb_seq_length`. None if the sweep did not vary it, or has no pick.
 
     Scores are those that the trials really got. Confirming runs may use other validation items, so
     first runs are shown unless every one of the trials was confirmed.
@@ -43,7 +45,7 @@ def frames_table(state: SweepState) -> FramesTable | None:
         title=_title(side, are_confirmed),
         headings=(FRAMES_KNOB, *score_headings, "Epoch", "Pace"),
         rows=rows,
-        notes=side.twin_notes() + changes,
+        notes=side.timing_notes() + changes,
     )
 
 

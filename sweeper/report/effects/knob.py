@@ -1,19 +1,29 @@
 """A knob's effect from both sides: around the baseline, and around the pick."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from sweeper.config.knobs import KnobValue
-from sweeper.report.effects.effect import Effect, is_measured
+from sweeper.report.effects.effect import Effect, Side, is_measured
 from sweeper.report.effects.evidence import Evidence
-from sweeper.report.effects.words import Explanation
+from sweeper.report.effects.words import Explanation, ExplanationFacts
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
+from sweeper.store.folder import SweepFolder
+
+
+class KnobFacts(ExplanationFacts):
+    """One of the `effects` of `explain --json`. The inherited keys are around the pick."""
+
+    knob: str
+    speed_only: bool
+    around_baseline: ExplanationFacts | None
+    leads: Side
 
 
 @dataclass(frozen=True)
 class KnobEffects:
-    """Knobs interact, so what one does to the baseline need not be what it does to the pick."""
+    """One knob's effect around the pick and around the baseline, which differ as knobs interact."""
 
     around_pick: Explanation
     around_baseline: Explanation | None  # None while neither it nor a stand-in has a score
@@ -46,10 +56,10 @@ class KnobEffects:
 
     @property
     def is_worth_measuring(self) -> bool:
-        """`--measure` varies the pick, so only that side counts."""
+        """Whether `--measure` would tell more. It varies the pick, so only that side counts."""
         return self.around_pick.is_worth_measuring
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> KnobFacts:
         return {
             "knob": self.knob,
             "speed_only": self.around_pick.effect.is_speed_only,
@@ -62,7 +72,7 @@ class KnobEffects:
 def knob_effects(
     evidence: Evidence, knob: str, pick: Trial, asked: tuple[KnobValue, ...] = ()
 ) -> KnobEffects:
-    """`asked` are the values that the user wants compared, if any."""
+    """One knob's effects. `asked` are the values that the user wants compared, if any."""
     anchor, around_baseline = evidence.state.anchor, None
     if anchor and is_measured(anchor):
         around_baseline = Explanation(Effect(evidence, knob, pick, asked, "baseline"), asked)
@@ -70,7 +80,28 @@ def knob_effects(
 
 
 def all_knob_effects(state: SweepState, pick: Trial) -> list[KnobEffects]:
-    """Learning knobs before speed knobs, and of each the weightiest first."""
+    """Every varied knob's effects: learning knobs first, and of each kind the weightiest first."""
     evidence = Evidence(state)
     found = [knob_effects(evidence, knob, pick) for knob in state.spec.open_knobs]
     return sorted(found, key=lambda knob: (knob.lead.effect.is_speed_only, -knob.lead.weight))
+
+
+class ExplainDocument(TypedDict):
+    """What `explain --json` prints."""
+
+    sweep: str
+    demo_data: bool
+    metric_name: str
+    effects: list[KnobFacts]
+
+
+def explain_document(
+    folder: SweepFolder, state: SweepState, knobs: list[KnobEffects]
+) -> ExplainDocument:
+    """Some knobs' effects as plain data."""
+    return {
+        "sweep": str(folder.path),
+        "demo_data": state.spec.is_demo,
+        "metric_name": state.spec.metric_name,
+        "effects": [effects.facts() for effects in knobs],
+    }

@@ -29,11 +29,12 @@ class Level:
 
 
 def is_continuous(domain: Domain) -> bool:
+    """Whether a domain is a range with too many values to compare one by one."""
     return isinstance(domain, Range) and domain.size > _MOST_LISTED
 
 
 def levels_of(domain: Domain, also: Iterable[KnobValue]) -> list[Level]:
-    """They hold the whole domain and `also` these values, such as the baseline's."""
+    """Levels that hold the whole domain and `also` these values, such as the baseline's."""
     if isinstance(domain, Choice):
         levels = [Level(value) for value in domain.values]
     elif is_continuous(domain):
@@ -48,9 +49,10 @@ def levels_of(domain: Domain, also: Iterable[KnobValue]) -> list[Level]:
 
 
 def are_ordered(levels: Iterable[Level]) -> bool:
+    """Whether the levels are numbers."""
     return not any(isinstance(level.value, bool | str) for level in levels)
 
 
 def place_of(value: KnobValue, levels: list[Level]) -> int | None:
-    """A value on the edge of two parts goes to the first."""
+    """The index of the level that holds `value`. One on the edge of two goes to the first."""
     return next((at for at, level in enumerate(levels) if level.holds(value)), None)

@@ -25,29 +25,23 @@ _BEND = 0.5  # how far an ordered knob's values may stray from its trend
 
 
 @dataclass(frozen=True)
-class Observation:
+class KnobSample:
+    """A configuration and the score or log time that it gave."""
+
     knobs: KnobValues
     value: float
 
 
-@dataclass(frozen=True)
-class Difference:
-    centre: float
-    reach: float
-
-
 class Design:
-    """Some observations, with each knob's values as places among its levels."""
+    """The design matrix of some samples, with each knob's values as places among its levels."""
 
-    def __init__(
-        self, observations: Sequence[Observation], levels: Mapping[str, list[Level]]
-    ) -> None:
-        self.values = np.array([it.value for it in observations])
+    def __init__(self, samples: Sequence[KnobSample], levels: Mapping[str, list[Level]]) -> None:
+        self.values = np.array([it.value for it in samples])
         self.levels = levels
         self.places: dict[str, NDArray[np.intp]] = {}
         self.terms: dict[str, Array] = {}
         for name, own in levels.items():
-            places = np.array([place_of(it.knobs[name], own) for it in observations], np.intp)
+            places = np.array([place_of(it.knobs[name], own) for it in samples], np.intp)
             terms = (places[:, None] == np.unique(places)).astype(float)
             if are_ordered(own) and len(own) > 2:
                 terms = np.column_stack([_BEND * terms, 2 * places / (len(own) - 1)])
@@ -55,6 +49,8 @@ class Design:
 
 
 class Regression:
+    """A Bayesian ridge regression in which one knob's terms are left unshrunk."""
+
     def __init__(self, design: Design, knob: str) -> None:
         self._design, self._knob, self._places = design, knob, design.places[knob]
         self._present = [int(place) for place in np.unique(self._places)]
@@ -63,6 +59,7 @@ class Regression:
             self._fit()
 
     def count(self, place: int) -> int:
+        """How many samples have the level at this place."""
         return int((self._places == place).sum())
 
     def confounders(self, one: int, other: int) -> list[str]:
@@ -71,21 +68,20 @@ class Regression:
         for name, places in self._design.places.items():
             by_level = {it: set(places[self._places == it].tolist()) for it in self._present}
             before, after = by_level[one], by_level[other]
-            if name != self._knob and not any(
-                it & before and it & after for it in by_level.values()
-            ):
+            changed_alone = any(it & before and it & after for it in by_level.values())
+            if name != self._knob and not changed_alone:
                 found.append(name)
         return found
 
-    def difference(self, one: int, other: int) -> Difference | None:
-        """From `one` to `other`. None if there are too few observations."""
+    def difference(self, one: int, other: int) -> tuple[float, float] | None:
+        """The change from `one` to `other` and its interval's half-width, given enough samples."""
         if self._freedom < _LEAST_FREEDOM or min(self.count(one), self.count(other)) < LEAST_TRIALS:
             return None
         contrast = np.array([(it == other) - (it == one) for it in self._present], float)
         centres = self._means @ contrast
         centre = float(self._weights @ centres)
         variances = self._covariances @ contrast @ contrast + (centres - centre) ** 2
-        return Difference(centre, t_quantile(self._freedom) * math.sqrt(self._weights @ variances))
+        return centre, t_quantile(self._freedom) * math.sqrt(self._weights @ variances)
 
     def _fit(self) -> None:
         design, free = self._design, len(self._present)

@@ -3,17 +3,25 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_duration
 from sweeper.config.goal import format_gain, format_metric
 from sweeper.config.knobs import KnobValue, format_knobs, format_value
 from sweeper.config.variation import FRAMES_KNOB, STRIDE_KNOB
-from sweeper.report.effects.effect import Change, Effect, window_of
+from sweeper.report.effects.effect import Effect, EffectSize, window_of
 from sweeper.report.effects.levels import Level
 from sweeper.report.effects.regression import LEAST_TRIALS
-from sweeper.report.effects.table import EffectRow, change_facts, level_facts, row_facts, rows_of
+from sweeper.report.effects.table import (
+    EffectRow,
+    RowFacts,
+    StepFacts,
+    change_facts,
+    level_facts,
+    row_facts,
+    rows_of,
+)
 from sweeper.report.statistics.intervals import CONFIDENCE
 from sweeper.report.timing import format_speedup, format_speedup_interval
 from sweeper.state.trial import SAME_TIME
@@ -29,13 +37,26 @@ _SAME_WINDOW = 1.25  # closer than this, two clips span about as much of a video
 
 
 @dataclass(frozen=True)
-class Cells:
+class EffectCells:
+    """One value's row, as text."""
+
     value: str
     metric: str
     gain: str
     epoch_time: str
     speedup: str
     trials: str
+
+
+class ExplanationFacts(TypedDict):
+    """A knob's effect around one trial, in `explain --json`."""
+
+    trial: int
+    timed_trial: int
+    summary: str
+    change: StepFacts | None
+    rows: list[RowFacts]
+    notes: list[str]
 
 
 class Explanation:
@@ -90,13 +111,11 @@ class Explanation:
 
     @property
     def weight(self) -> float:
-        """For putting first the knobs that are known to matter most."""
-        gains = [
-            abs(row.gain.amount or 0) for row in self.rows if _is_clear(row.gain, 0) and row.gain
-        ]
+        """How much the knob is known to matter, for ranking the knobs."""
+        gains = [abs(it.gain.amount or 0) for it in self.rows if it.gain and _is_clear(it.gain, 0)]
         scale = abs(self.effect.anchor.metric or 0) or 1
-        paces = [_size(row.speedup) for row in self.rows if _is_clear(row.speedup, 1)]
-        return max(paces, default=0) + 5 * max(gains, default=0) / scale
+        speedups = [_size(row.speedup) for row in self.rows if _is_clear(row.speedup, 1)]
+        return max(speedups, default=0) + 5 * max(gains, default=0) / scale
 
     @property
     def headline(self) -> str:
@@ -111,48 +130,48 @@ class Explanation:
 
     @property
     def is_worth_measuring(self) -> bool:
-        """Not for a value with which the anchor fails, nor for single runs that were asked for."""
-        settled = {"measured", "speed_only", *["one_run"] * (not self._spec.fresh_seeds)}
+        """Whether an ablation would tell more: not of a failing value, nor without fresh seeds."""
+        final = ["measured", "speed_only"] + ([] if self._spec.fresh_seeds else ["one_run"])
         is_unfair = not all(self._is_fair(row.level) for row in self.rows)
         return is_unfair or any(
-            change.basis not in settled
+            change.basis not in final
             for row in self.rows
             if not self.effect.failed_variant(row.level)
             for change in filter(None, (row.gain, row.speedup))
         )
 
     def sentence(self, start: Level, end: Level) -> str:
+        """What going from `start` to `end` does to the epoch time and the score."""
         parts = [self._time_words(start, end)]
         parts += [self._score_words(start, end)] if self._spec.has_metric else []
         if windows := self._changed_window(start, end):
-            parts.append(
-                f"The clip's window changed too, from {windows[0]} to {windows[1]} frames."
-            )
+            before, after = windows
+            parts.append(f"The clip's window changed too, from {before} to {after} frames.")
         return f"From {start.label} to {end.label}, {' '.join(parts)}"
 
-    def cells(self, row: EffectRow) -> Cells:
+    def cells(self, row: EffectRow) -> EffectCells:
         tally, anchor = row.tally, self.effect.timed_anchor
         counts = [f"{tally.finished} finished", f"{tally.timed} timed"]
-        counts += [f"{tally.failed} failed"] * bool(tally.failed)
+        counts += [f"{tally.failed} failed"] if tally.failed else []
         is_rough_time = row.speedup.basis in _ROUGH if row.speedup else anchor.epoch_time_estimated
-        is_rough_score = row.gain is not None and row.gain.basis in _ROUGH
+        time_mark = "~" if is_rough_time else ""
+        score_mark = "~" if row.gain and row.gain.basis in _ROUGH else ""
         whose = ", ".join(f"{role}'s" for role in row.roles)
-        return Cells(
-            value=row.level.label + f" ({whose})" * bool(whose),
-            metric="" if row.metric is None else "~" * is_rough_score + format_metric(row.metric),
+        return EffectCells(
+            value=f"{row.level.label} ({whose})" if whose else row.level.label,
+            metric="" if row.metric is None else score_mark + format_metric(row.metric),
             gain=gain_cell(row.gain),
-            epoch_time="~" * is_rough_time + format_duration(row.epoch_time_s)
-            if row.epoch_time_s
-            else "",
+            epoch_time=time_mark + format_duration(row.epoch_time_s) if row.epoch_time_s else "",
             speedup=_speedup_cell(row.speedup),
             trials=", ".join(counts),
         )
 
     def notes(self) -> list[str]:
+        """What a reader of the rows should also know."""
         effect, notes = self.effect, []
         if effect.around == "pick" and effect.anchor is not effect.pick:
             notes.append(f"The other knobs are trial {effect.anchor.number}'s, an earlier pick.")
-        notes += self.twin_notes()
+        notes += self.timing_notes()
         for row in self.rows:
             setting = f"{self.knob}={row.level.label}"
             is_estimate = row.gain is not None and row.gain.basis == "estimated"
@@ -163,8 +182,8 @@ class Explanation:
                 )
             if self._spec.has_metric and (within := effect.variants_within(row.level)):
                 scores = [
-                    f"{format_metric(it.metric or 0)} at {format_value(it.knobs[self.knob])}"
-                    for it in within
+                    f"{format_metric(trial.metric or 0)} at {format_value(trial.knobs[self.knob])}"
+                    for trial in within
                 ]
                 notes.append(
                     f"With {setting}, trials that differ from trial {effect.anchor.number} in "
@@ -175,43 +194,41 @@ class Explanation:
             notes += self.side_changes(row.level)
         return notes
 
-    def twin_notes(self) -> list[str]:
+    def timing_notes(self) -> list[str]:
         """Says so if the times are not at the anchor's own speed knobs."""
-        anchor, twin = self.effect.anchor, self.effect.timed_anchor
-        probed = {name: value for name, value in twin.knobs.items() if value != anchor.knobs[name]}
+        anchor, timed = self.effect.anchor, self.effect.timed_anchor
+        probed = {name: value for name, value in timed.knobs.items() if value != anchor.knobs[name]}
         if not probed:
             return []
         return [
-            f"Times are compared with trial {twin.number}, which is the {self.name} with "
+            f"Times are compared with trial {timed.number}, which is the {self.name} with "
             f"{format_knobs(probed)}, since probes chose the other trials' speed knobs too."
         ]
 
     def side_changes(self, level: Level) -> list[str]:
         """What else differs between the anchor and the trial that stands for this value."""
         effect, setting, notes = self.effect, f"{self.knob}={level.label}", []
-        stride = self._stride_words(level)
-        if stride:
+        timed, told = effect.timed_variant(level), {self.knob}
+        if stride := self._stride_words(level):
             notes.append(f"With {setting}, {stride}.")
-        timed, told = (
-            effect.timed_variant(level),
-            {self.knob, STRIDE_KNOB} if stride else {self.knob},
-        )
-        settled = [
+            told.add(STRIDE_KNOB)
+        others = [
             name
             for name in self._spec.open_knobs
             if timed and name not in told and timed.knobs[name] != effect.timed_anchor.knobs[name]
         ]
-        if settled:
-            notes.append(f"With {setting}, {some_of(settled)} changed too.")
+        if others:
+            notes.append(f"With {setting}, {some_of(others)} changed too.")
         return notes
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> ExplanationFacts:
+        """The effect as plain data."""
         effect, step = self.effect, self.step
-        change = None
+        change: StepFacts | None = None
         if step:
             gain = effect.gain(*step) if self._spec.has_metric else None
-            change = {"from": level_facts(step[0]), "to": level_facts(step[1])}
-            change |= change_facts(gain, effect.speedup(*step))
+            start, end = map(level_facts, step)
+            change = {"from": start, "to": end, **change_facts(gain, effect.speedup(*step))}
         return {
             "trial": effect.anchor.number,
             "timed_trial": effect.timed_anchor.number,
@@ -253,10 +270,11 @@ class Explanation:
         change = self.effect.speedup(start, end)
         if change.amount is None:
             return f"the time is unknown: {self._why_unknown(change, start, end, 'timed')}."
-        ends = _pace_ends(change.amount, change.interval)
+        ends = _speedup_ends(change.amount, change.interval)
         if not _is_clear(change, 1):
             return f"an epoch shows no clear change{ends}."
-        words = f"an epoch is {'about ' * (change.basis in _ROUGH)}{format_speedup(change.amount)}"
+        about = "about " if change.basis in _ROUGH else ""
+        words = f"an epoch is {about}{format_speedup(change.amount)}"
         return f"{words}{ends or ', from too few timings to know how much of that is noise'}."
 
     def _score_words(self, start: Level, end: Level) -> str:
@@ -268,7 +286,7 @@ class Explanation:
         if not _is_clear(change, 0):
             return f"There is no clear change in {name}: {gain_cell(change)}."
         way = "falls" if change.amount < 0 else "rises"
-        words = f"The {name} {way} by {'about ' * (change.basis == 'estimated')}"
+        words = f"The {name} {way} by {'about ' if change.basis == 'estimated' else ''}"
         words += format_metric(abs(change.amount))
         if change.interval:
             runs = ", on one run each" if change.basis == "one_run" else ""
@@ -276,7 +294,7 @@ class Explanation:
             return f"{words} ({' to '.join(map(format_metric, sizes))}){runs}."
         return f"{words}, on one run each, so part of that is luck."
 
-    def _why_unknown(self, change: Change, start: Level, end: Level, what: str) -> str:
+    def _why_unknown(self, change: EffectSize, start: Level, end: Level, what: str) -> str:
         if change.confounders:
             return f"{some_of(change.confounders)} always changed along with it"
         counts = {level.label: getattr(self.effect.tally(level), what) for level in (start, end)}
@@ -288,8 +306,8 @@ class Explanation:
         return f"{how_many} {done} with {label}"
 
 
-def _is_clear(change: Change | None, nothing: float) -> bool:
-    """`nothing` is the amount that stands for no change: 0 for a gain, 1 for a speed-up."""
+def _is_clear(change: EffectSize | None, nothing: float) -> bool:
+    """Whether a change is more than noise. `nothing` is 0 for a gain, and 1 for a speed-up."""
     if change is None or change.amount is None or change.amount == nothing:
         return False
     if nothing and _size(change) <= math.log(SAME_TIME):
@@ -297,29 +315,26 @@ def _is_clear(change: Change | None, nothing: float) -> bool:
     return change.interval is None or not change.interval[0] <= nothing <= change.interval[1]
 
 
-def _size(speedup: Change | None) -> float:
+def _size(speedup: EffectSize | None) -> float:
     return abs(math.log(speedup.amount)) if speedup and speedup.amount else -1.0
 
 
-def _gain_ends(interval: tuple[float, float]) -> str:
-    return " to ".join(map(format_gain, interval))
-
-
-def gain_cell(change: Change | None) -> str:
+def gain_cell(change: EffectSize | None) -> str:
+    """A gain with its interval, or why it is unknown."""
     if change is None or change.amount is None:
         return _UNKNOWN[change.basis] if change else ""
     if change.basis == "speed_only":
         return "the same"
-    detail = _gain_ends(change.interval) if change.interval else "one run"
+    detail = " to ".join(map(format_gain, change.interval)) if change.interval else "one run"
     return f"{format_gain(change.amount)} ({detail})"
 
 
-def _speedup_cell(change: Change | None) -> str:
+def _speedup_cell(change: EffectSize | None) -> str:
     if change is None or change.amount is None:
         return _UNKNOWN[change.basis] if change else ""
-    pace = format_speedup(change.amount) if _is_clear(change, 1) else "no clear change"
-    return pace + _pace_ends(change.amount, change.interval)
+    words = format_speedup(change.amount) if _is_clear(change, 1) else "no clear change"
+    return words + _speedup_ends(change.amount, change.interval)
 
 
-def _pace_ends(speedup: float, interval: tuple[float, float] | None) -> str:
+def _speedup_ends(speedup: float, interval: tuple[float, float] | None) -> str:
     return f" ({format_speedup_interval(speedup, interval)})" if interval else ""

@@ -1,21 +1,29 @@
-"""A sweep as plain data, for `--json` and for tables."""
+"""The JSON documents of a sweep, each with its type. docs/json.md explains the keys."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from sweeper.config.config_file import Config
-from sweeper.config.ranks import step_facts
-from sweeper.report.certainty import bounds, is_selected
+from sweeper.config.goal import Goal
+from sweeper.config.knobs import KnobValues
+from sweeper.report.caveats import is_selected
+from sweeper.report.commands import script_of
 from sweeper.report.comparison import Comparison
-from sweeper.report.fidelity import fidelity_document
-from sweeper.report.full_run import full_run, whole_val_s
-from sweeper.report.plan import plan_document
+from sweeper.report.full_run import full_run
+from sweeper.report.plan import FidelityDocument, PlanDocument, fidelity_document, plan_document
 from sweeper.report.recommendation import Recommendation, stated_metric
-from sweeper.report.statistics.intervals import Intervals
-from sweeper.report.summary import ROLES, roles_of
-from sweeper.report.timing import epoch_price, split_facts
+from sweeper.report.statistics.intervals import ScoreIntervals, bounds
+from sweeper.report.summary import scores_by_epoch
+from sweeper.report.trial_table import (
+    CostFacts,
+    TrialFacts,
+    cost_facts,
+    higher_metric,
+    shown_metric,
+    trial_facts,
+)
+from sweeper.script.invocation import Invocation
 from sweeper.state.front import default_pick, shown_front
-from sweeper.state.sweep import SweepState
-from sweeper.state.trial import Trial
+from sweeper.state.sweep import Phase, SweepState
 from sweeper.store.folder import SweepFolder
 
 # Named one by one, so that a new field of the record does not become public by accident.
@@ -33,83 +41,45 @@ _DATA_KEYS = {
 }
 
 
-def trial_facts(state: SweepState, trial: Trial) -> dict[str, Any]:
-    """One flat row, without the knobs."""
-    epochs = [] if trial.curve_from is not None else trial.curve
-    train_s = sum(it.train_time_s for it in epochs if it.split or not state.spec.command)
-    return {
-        "number": trial.number,
-        "status": trial.status,
-        "epochs": len(trial.curve),
-        "metric": _shown(state, trial.metric),
-        "search_metric": _shown(state, trial.search_metric),
-        "confirming_runs": len(trial.confirmed),
-        "higher_fidelity_metric": _higher_metric(state, trial),
-        "epoch_time_s": trial.epoch_time_s,
-        "epoch_time_estimated": trial.epoch_time_estimated,
-        **_cost_facts(state, trial),
-        "hardware": trial.timed_on,
-        "timed_on_other_hardware": trial.is_timed_elsewhere,
-        "val_time_s": whole_val_s(state, trial) or None,
-        "data_wait_fraction": sum(it.data_wait_s for it in epochs) / train_s if train_s else None,
-        **split_facts(state, trial),
-        "cache_fill_s": sum(epoch.cache_fill_s for epoch in epochs),
-        "compile_s": trial.last_timing.compile_s if trial.last_timing else 0.0,
-        "precision": trial.curve[-1].precision if trial.curve else None,
-        "peak_ram_bytes": trial.usage.peak_ram_bytes,
-        **trial.usage.model_dump(exclude_none=True),
-        "metric_from_trial": trial.curve_from,
-        "cause": trial.cause or None,
-    }
+class _FidelityFacts(TypedDict):
+    fidelity: FidelityDocument
+    higher_fidelity: FidelityDocument | None
+    target_epochs: int | None
 
 
-def trial_table(state: SweepState) -> list[dict[str, Any]]:
-    """A row a trial. A knob or another metric that is named like a figure gets a prefix."""
-    roles, rows = roles_of(state), []
-    for trial in state.trials:
-        row = trial_facts(state, trial)
-        row |= {role: role in roles.get(trial.number, ()) for role in ROLES}
-        row["demo_data"] = state.spec.is_demo
-        if state.spec.command:
-            row["stopped_early_after"] = trial.stopped_early_after
-        for prefix, named in (("metric_", trial.other_metrics), ("knob_", trial.knobs)):
-            row |= {prefix + name if name in row else name: it for name, it in named.items()}
-        rows.append(row)
-    return rows
-
-
-def _shown(state: SweepState, metric: float | None) -> float | None:
-    return metric if state.spec.has_metric else None
-
-
-def _higher_metric(state: SweepState, trial: Trial) -> float | None:
-    return _shown(state, trial.higher_score.metric if trial.higher_score else None)
-
-
-def _fidelity_facts(state: SweepState) -> dict[str, Any]:
+def _fidelity_facts(state: SweepState) -> _FidelityFacts:
+    higher = state.higher_fidelity
     return {
         "fidelity": fidelity_document(state, state.fidelity),
-        "higher_fidelity": fidelity_document(state, state.higher_fidelity),
+        "higher_fidelity": fidelity_document(state, higher) if higher else None,
         "target_epochs": state.spec.target_epochs,
     }
 
 
-def _comparison_facts(comparison: Comparison) -> dict[str, Any]:
-    gain, interval = comparison.gain, comparison.speedup_interval
-    return {
-        "speedup": comparison.speedup,
-        "speedup_interval": list(interval) if interval else None,
-        "metric_gain": gain.value if gain else None,
-        "metric_gain_interval": bounds(gain.interval) if gain else None,
-    }
+class _SweepFacts(_FidelityFacts):
+    task: str
+    demo_data: bool
+    budget_s: float
 
 
-def _cost_facts(state: SweepState, trial: Trial) -> dict[str, float | None]:
-    costs = {"gpu_seconds": trial.gpu_seconds, "epoch_price": epoch_price(state, trial)}
-    return {**costs, **step_facts(trial.knobs)}
+class SweepOverview(_SweepFacts):
+    """One sweep in `list --json`. The scores and the epoch time are its pick's."""
+
+    sweep: str
+    state: Phase
+    ended_by: str | None
+    elapsed_s: float
+    metric_name: str
+    trial_count: int
+    recommended: int | None
+    goal: Goal
+    metric: float | None
+    measured_metric: float | None
+    epoch_time_s: float | None
 
 
-def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
+def sweep_overview(folder: SweepFolder, state: SweepState) -> SweepOverview:
+    """A sweep's state and its pick, without its trials."""
     spec, pick = state.spec, default_pick(state)
     return {
         "sweep": str(folder.path),
@@ -123,16 +93,57 @@ def sweep_overview(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "trial_count": len(state.trials),
         "recommended": pick.trial.number if pick else None,
         "goal": spec.goal,
-        "metric": _shown(state, stated_metric(state, pick) if pick else None),
-        "measured_metric": _shown(state, pick.metric if pick else None),
+        "metric": shown_metric(state, stated_metric(state, pick) if pick else None),
+        "measured_metric": shown_metric(state, pick.metric if pick else None),
         "epoch_time_s": pick.epoch_time_s if pick else None,
         **_fidelity_facts(state),
     }
 
 
-def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
-    spec, intervals = state.spec, Intervals.for_sweep(state)
-    return sweep_overview(folder, state) | {
+class _TrialWithKnobs(TrialFacts):
+    knobs: KnobValues
+
+
+class TrialDocument(_TrialWithKnobs):
+    """One trial in `show --json`: its row, and what does not fit in one."""
+
+    nodes: list[str]
+    other_metrics: dict[str, float]
+    curve: list[float | None]
+    stopped_early_after: int | None
+    confirmed_metrics: list[float]
+    metric_interval: list[float] | None
+    log: str
+
+
+class _PlanFacts(TypedDict):
+    epochs: int
+    baseline: int | None
+    anchor: int | None
+    plan: PlanDocument | None
+
+
+class SweepDocument(SweepOverview, _PlanFacts):
+    """What `run`, `resume`, `stop` and `show` print."""
+
+    busy_fraction: float | None
+    front: list[int]
+    sampler: str
+    seed: int
+    data: dict[str, Any]  # a `DataSummary`
+    hardware: dict[str, Any]  # a `Hardware`
+    lost_nodes: list[str]
+    weights: dict[str, dict[str, Any]]  # a `WeightsOrigin` for each backbone
+    notes: list[str]
+    data_problems: list[str]
+    trials: list[TrialDocument]
+
+
+def sweep_document(folder: SweepFolder, state: SweepState) -> SweepDocument:
+    """A whole sweep as plain data."""
+    spec, intervals = state.spec, ScoreIntervals.for_sweep(state)
+    return {
+        **sweep_overview(folder, state),
         "busy_fraction": state.busy_fraction,
         "front": [point.trial.number for point in shown_front(state)],
         "baseline": state.baseline.number if state.baseline else None,
@@ -152,12 +163,12 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
         "notes": list(spec.notes),
         "data_problems": list(spec.data.problems),
         "trials": [
-            trial_facts(state, trial)
-            | {
+            {
+                **trial_facts(state, trial),
                 "knobs": trial.knobs,
                 "nodes": list(trial.nodes),
                 "other_metrics": trial.other_metrics,
-                "curve": [_shown(state, it.metric if it.is_scored else None) for it in trial.curve],
+                "curve": [shown_metric(state, score) for score in scores_by_epoch(trial)],
                 "stopped_early_after": trial.stopped_early_after,
                 "confirmed_metrics": [score.metric for score in trial.confirmed.values()],
                 "metric_interval": bounds(intervals.of(trial)),
@@ -168,7 +179,14 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> dict[str, Any]:
     }
 
 
-def dry_run_document(state: SweepState) -> dict[str, Any]:
+class DryRunDocument(_SweepFacts, _PlanFacts):
+    """What `run --dry-run` prints."""
+
+    trials: list[_TrialWithKnobs]
+
+
+def dry_run_document(state: SweepState) -> DryRunDocument:
+    """A sweep that was only probed and planned, as plain data."""
     return {
         "task": state.spec.task,
         "demo_data": state.spec.is_demo,
@@ -178,13 +196,82 @@ def dry_run_document(state: SweepState) -> dict[str, Any]:
         "anchor": state.anchor.number if state.anchor else None,
         **_fidelity_facts(state),
         "plan": plan_document(state),
-        "trials": [trial_facts(state, trial) | {"knobs": trial.knobs} for trial in state.trials],
+        "trials": [{**trial_facts(state, it), "knobs": it.knobs} for it in state.trials],
     }
 
 
+class _ComparisonFacts(TypedDict):
+    speedup: float | None
+    speedup_interval: list[float] | None
+    metric_gain: float | None
+    metric_gain_interval: list[float] | None
+
+
+def _comparison_facts(comparison: Comparison) -> _ComparisonFacts:
+    gain, interval = comparison.gain, comparison.speedup_interval
+    return {
+        "speedup": comparison.speedup,
+        "speedup_interval": list(interval) if interval else None,
+        "metric_gain": gain.value if gain else None,
+        "metric_gain_interval": bounds(gain.interval) if gain else None,
+    }
+
+
+class _AnchorDocument(_ComparisonFacts):
+    trial: int
+
+
+class _CommandFacts(TypedDict, total=False):
+    command: list[str]
+    env: dict[str, str]
+    cwd: str
+    script: str
+
+
+def _command_facts(invocation: Invocation | None) -> _CommandFacts:
+    if invocation is None:
+        return {}
+    return {
+        "command": invocation.filled(invocation.command.arguments),
+        "env": invocation.own_environment(),
+        "cwd": str(invocation.command.folder),
+        "script": script_of(invocation),
+    }
+
+
+class RecommendationDocument(CostFacts, _FidelityFacts, _ComparisonFacts, _CommandFacts):
+    """What `recommend` prints. Its own speed-up and gain are against the baseline."""
+
+    trial: int
+    task: str
+    demo_data: bool
+    knobs: KnobValues
+    metric_name: str
+    metric: float | None
+    measured_metric: float | None
+    other_metrics: dict[str, float]
+    metric_interval: list[float] | None
+    confirming_runs: int
+    selected_on_validation: bool
+    epoch_time_s: float
+    epoch_time_estimated: bool
+    peak_ram_bytes: int | None
+    run_time_s: float | None
+    higher_fidelity_metric: float | None
+    baseline_epoch_time_s: float | None
+    anchor: _AnchorDocument
+    beats_baseline: bool | None
+    beats_chance: bool | None
+    reasons: list[str]
+
+
 def recommendation_document(
-    state: SweepState, recommendation: Recommendation, config: Config
-) -> dict[str, Any]:
+    state: SweepState,
+    recommendation: Recommendation,
+    config: Config,
+    invocation: Invocation | None = None,
+) -> RecommendationDocument:
+    """A pick as plain data. For a user's command, `invocation` says how to run it."""
     pick, score, anchor = recommendation.pick, recommendation.score, recommendation.anchor
     run = full_run(state, pick.trial)
     return {
@@ -193,23 +280,24 @@ def recommendation_document(
         "demo_data": state.spec.is_demo,
         "knobs": config.knobs,
         "metric_name": state.spec.metric_name,
-        "metric": _shown(state, score.value),
-        "measured_metric": _shown(state, score.measured),
+        "metric": shown_metric(state, score.value),
+        "measured_metric": shown_metric(state, score.measured),
         "other_metrics": pick.trial.other_metrics,
         "metric_interval": bounds(score.interval),
         "confirming_runs": len(pick.trial.confirmed),
         "selected_on_validation": is_selected(state, pick.trial),
         "epoch_time_s": pick.epoch_time_s,
         "epoch_time_estimated": pick.trial.epoch_time_estimated,
-        **_cost_facts(state, pick.trial),
+        **cost_facts(state, pick.trial),
         "peak_ram_bytes": pick.trial.usage.peak_ram_bytes,
         "run_time_s": run.time_s(config.epochs) if run else None,
         **_fidelity_facts(state),
-        "higher_fidelity_metric": _higher_metric(state, pick.trial),
+        "higher_fidelity_metric": higher_metric(state, pick.trial),
         **_comparison_facts(recommendation.baseline),
         "baseline_epoch_time_s": recommendation.baseline.trial.epoch_time_s,
         "anchor": {"trial": anchor.trial.number, **_comparison_facts(anchor)},
         "beats_baseline": recommendation.beats_baseline,
         "beats_chance": recommendation.beats_chance,
         "reasons": list(recommendation.reasons),
+        **_command_facts(invocation),
     }

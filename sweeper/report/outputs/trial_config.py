@@ -10,6 +10,7 @@ from sweeper.state.trial import Trial
 
 
 def bare_config(state: SweepState, knobs: KnobValues) -> Config:
+    """A config that trains these knobs as the sweep would, without any measured figures."""
     spec, origin = state.spec, weights_of(state, knobs)
     return Config(
         task=spec.task,
@@ -27,6 +28,7 @@ def bare_config(state: SweepState, knobs: KnobValues) -> Config:
 
 
 def config_of(state: SweepState, sweep_name: str, point: Point) -> Config:
+    """A finished trial's config with what the sweep measured of it, as in recommended.yaml."""
     origin = weights_of(state, point.trial.knobs)
     measured = Measured(
         sweep=sweep_name,
@@ -56,4 +58,5 @@ def _higher_score(state: SweepState, trial: Trial) -> HigherScore | None:
 
 
 def weights_of(state: SweepState, knobs: KnobValues) -> WeightsOrigin | None:
+    """The starting weights of a trial with these knobs, if it is pretrained."""
     return state.spec.weights.get(str(knobs.get("backbone"))) if knobs.get("pretrained") else None

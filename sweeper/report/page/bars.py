@@ -16,6 +16,8 @@ _MOST_OVER = 5
 
 @dataclass(frozen=True)
 class TimeBar:
+    """A stacked bar of one trial's epoch with its validation."""
+
     trial: int
     name: str
     parts: list[tuple[str, str, float]]  # each one's kind, name and percent
@@ -25,6 +27,8 @@ class TimeBar:
 
 @dataclass(frozen=True)
 class MemoryBar:
+    """A bar of one trial's peak memory, against its limit."""
+
     trial: int
     name: str
     width: float  # in percent
@@ -34,6 +38,7 @@ class MemoryBar:
 
 
 def time_bars(state: SweepState, trials: Sequence[Trial]) -> list[TimeBar]:
+    """A bar for each of `trials` that has been timed."""
     names, bars = trial_names(state), []
     for trial in trials:
         if not (time_s := trial.epoch_time_s):
@@ -56,6 +61,8 @@ def time_bars(state: SweepState, trials: Sequence[Trial]) -> list[TimeBar]:
 
 @dataclass(frozen=True)
 class _Memory:
+    """One kind of memory, with each trial's peak and the limit."""
+
     name: str
     status: str  # of a trial that ran out of it
     peaks: dict[int, int]  # by trial
@@ -74,7 +81,7 @@ class _Memory:
 
 
 def memory_bars(state: SweepState, trials: Sequence[Trial]) -> dict[str, list[MemoryBar]]:
-    """By a heading that names the limit."""
+    """The bars for host RAM and for GPU memory, each under a heading that names the limit."""
     ram_bytes, vram_bytes = state.spec.limits.max_ram_bytes, state.spec.limits.max_vram_bytes
     host = _Memory(
         "Host RAM",
@@ -107,6 +114,6 @@ def _bars_of(state: SweepState, memory: _Memory, trials: Sequence[Trial]) -> lis
         peak, limit, is_over = peaks[number], memory.limit_of(trial), trial.status == memory.status
         remark = format_bytes(peak) + (f", {peak / limit:.0%}" if limit else "")
         limit_at = 100 * limit / most if limit else None
-        remark += ", ran out" * is_over
+        remark += ", ran out" if is_over else ""
         bars.append(MemoryBar(number, names(trial), 100 * peak / most, limit_at, is_over, remark))
     return bars

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sweeper.base.text import printable
-from sweeper.report.hypervolume import Growth
+from sweeper.report.hypervolume import FrontGrowth
 from sweeper.report.plots import pareto
 from sweeper.report.plots.pareto import Dot, ParetoPlot
 from sweeper.report.summary import trial_names
@@ -24,6 +24,7 @@ _CURVE_STYLES = (("#0072B2", "circle"), ("#56B4E9", "diamond"), ("#CC79A7", "tri
 
 
 def front_chart(plot: ParetoPlot) -> Json:
+    """The Pareto plot, with a strip for trials without a score and a column for untimed ones."""
     size = 5 if len(plot.others) + len(plot.stopped) > _CROWD else 8
     elsewhere = [dot for dot in (*plot.front, *plot.others) if dot.is_timed_elsewhere]
     pick, baseline, stand_in = (
@@ -70,7 +71,7 @@ def front_chart(plot: ParetoPlot) -> Json:
 
 
 def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
-    """The page adds the chosen trial's curve to it."""
+    """The learning curves. The page's script adds that of the trial which is clicked."""
     trained = [trial for trial in state.trials if trial.curve]
     if not trained or not state.spec.has_metric:
         return None
@@ -84,7 +85,7 @@ def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
     for trial in _spread(trained, _MOST_GREY_CURVES):
         for axis, values in _curve(trial).items():
             grey[axis] += [*values, None]
-    some = f" ({_MOST_GREY_CURVES} of {len(trained):,})" * (len(trained) > _MOST_GREY_CURVES)
+    some = f" ({_MOST_GREY_CURVES} of {len(trained):,})" if trained[_MOST_GREY_CURVES:] else ""
     grey |= {"name": f"Others{some}", "mode": "lines+markers", "hoverinfo": "skip"}
     grey |= {"line": {"color": "#d5d5d5", "width": 1}, "marker": {"size": 3}}
     names = trial_names(state)
@@ -99,7 +100,8 @@ def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
     return {"data": [grey, *traces], "layout": layout}
 
 
-def growth_chart(growth: Growth) -> Json | None:
+def growth_chart(growth: FrontGrowth) -> Json | None:
+    """The front's hypervolume against the budget spent."""
     if not growth.steps:
         return None
     unit_s, unit = (3600, "hours") if growth.until_s > 7200 else (60, "minutes")
@@ -150,7 +152,7 @@ def _dots(dots: list[Dot], name: str, colour: str, size: int, symbol: str = "") 
 
 
 def _column(dots: list[Dot], is_in_legend: bool) -> Json:
-    """Stacked from the bottom, so that each can be pointed at."""
+    """Failed trials without a time, stacked from the bottom so that each can be pointed at."""
     across = min(5, math.ceil(len(dots) / 25))
     rows = max(25, math.ceil(len(dots) / 5))
     return _dots(dots, "Failed", pareto.FAILED_COLOUR, 9 if across < 5 else 6, "x") | {
@@ -187,17 +189,11 @@ def _error_bars(dots: list[Dot]) -> Json:
 def _guides(plot: ParetoPlot) -> list[Json]:
     guides = []
     if (time_s := plot.untrained_baseline_s) is not None:
+        text = "Baseline (not trained)"
         guides.append(
             {"x0": time_s, "x1": time_s, "yref": "paper", "y0": 0, "y1": 1}
             | {"line": {"dash": "dash", "color": pareto.BASELINE_COLOUR, "width": 1.5}}
-            | {
-                "label": {
-                    "text": "Baseline (not trained)",
-                    "textangle": -90,
-                    "xanchor": "right",
-                    "padding": 6,
-                }
-            }
+            | {"label": {"text": text, "textangle": -90, "xanchor": "right", "padding": 6}}
         )
     if plot.chance is not None:
         guides.append(
@@ -220,5 +216,5 @@ def _spread(trials: list[Trial], most: int) -> list[Trial]:
 
 
 def _as_text(text: str) -> str:
-    """Plotly reads tags in labels."""
+    """Escaped, since Plotly reads tags in labels."""
     return html.escape(printable(text), quote=False)

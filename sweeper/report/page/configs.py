@@ -12,11 +12,12 @@ from sweeper.config.config_file import format_config
 from sweeper.config.knobs import KnobValue
 from sweeper.report.outputs.trial_config import bare_config, weights_of
 from sweeper.report.recommendation import score_and_time
+from sweeper.report.summary import scores_by_epoch
 from sweeper.state.sweep import SweepState
 
 
 def trial_configs(state: SweepState) -> dict[str, Any]:
-    """Put together from parts, as writing thousands of YAML files takes many seconds."""
+    """Each trial's config as indices into shared `parts`: thousands of YAML dumps take seconds."""
     parts: dict[str, int] = {}
 
     @functools.cache
@@ -35,12 +36,12 @@ def trial_configs(state: SweepState) -> dict[str, Any]:
         origin = weights_of(state, trial.knobs)
         before, after = frame(origin.file if origin else None)
         texts = (before, *(line(name, it) for name, it in trial.knobs.items()), after)
-        about = [trial.status, *[score_and_time(state, trial)] * bool(trial.readings), trial.cause]
+        about = [trial.status, score_and_time(state, trial) if trial.readings else "", trial.cause]
         trials.append(
             {
                 "about": printable("; ".join(filter(None, about))),
                 "config": [parts.setdefault(text, len(parts)) for text in texts],
-                "curve": [it.metric if it.is_scored else None for it in trial.curve],
+                "curve": scores_by_epoch(trial),
             }
         )
     return {"trials": trials, "parts": list(parts)}

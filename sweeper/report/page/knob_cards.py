@@ -4,10 +4,10 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.report.answer import command_line
+from sweeper.report.commands import command_line
 from sweeper.report.effects.knob import KnobEffects, all_knob_effects
 from sweeper.report.effects.table import EffectRow
-from sweeper.report.effects.words import Cells, Explanation
+from sweeper.report.effects.words import EffectCells, Explanation
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
@@ -16,7 +16,9 @@ _MOST_ROWS = 12
 
 @dataclass(frozen=True)
 class CardRow:
-    cells: Cells
+    """One value of the knob, with its bars."""
+
+    cells: EffectCells
     label: str
     is_anchor: bool
     # In percent of the column's width.
@@ -29,16 +31,15 @@ class CardRow:
 class CardSide:
     """The knob's effect around one trial."""
 
-    name: str  # such as "baseline" or "pick"
-    trial: int
-    headline: str
+    explanation: Explanation
     rows: list[CardRow]
     notes: list[str]
-    is_known: bool
 
 
 @dataclass(frozen=True)
-class Card:
+class KnobCard:
+    """What the page shows of one knob."""
+
     knob: str
     is_speed_only: bool
     lead: CardSide
@@ -49,8 +50,8 @@ class Card:
     is_known: bool
 
 
-def knob_cards(state: SweepState, pick: Trial, place: Path) -> list[Card]:
-    """All cards share one scale of scores, so that knobs can be compared by eye."""
+def knob_cards(state: SweepState, pick: Trial, folder: Path) -> list[KnobCard]:
+    """A card for each varied knob. All share one scale of scores, so they compare by eye."""
     found = all_knob_effects(state, pick)
     rows = [row for effects in found for side in effects.sides for row in side.rows]
     scores = [row.metric for row in rows if row.metric is not None]
@@ -58,13 +59,14 @@ def knob_cards(state: SweepState, pick: Trial, place: Path) -> list[Card]:
     low, high = min(scores, default=0), max(scores, default=1)
     if state.spec.data.chance is not None:
         low, high = max(0, low), min(1, high)
-    return [_card(effects, (low, high), place) for effects in found]
+    return [_card(effects, (low, high), folder) for effects in found]
 
 
-def _card(effects: KnobEffects, scale: tuple[float, float], place: Path) -> Card:
+def _card(effects: KnobEffects, scale: tuple[float, float], folder: Path) -> KnobCard:
     lead, step = effects.lead, effects.lead.step
     levels = [row.level for row in _shown_rows(lead)]
-    return Card(
+    measure = command_line("explain", folder, "--knob", effects.knob, "--measure")
+    return KnobCard(
         knob=effects.knob,
         is_speed_only=lead.effect.is_speed_only,
         lead=_card_side(lead, scale),
@@ -74,9 +76,7 @@ def _card(effects: KnobEffects, scale: tuple[float, float], place: Path) -> Card
             f"{start} {end}": lead.sentence(levels[start], levels[end])
             for start, end in itertools.permutations(range(len(levels)), 2)
         },
-        measure_command=command_line("explain", place, "--knob", effects.knob, "--measure")
-        if effects.is_worth_measuring
-        else None,
+        measure_command=measure if effects.is_worth_measuring else None,
         is_known=effects.is_known,
     )
 
@@ -92,24 +92,18 @@ def _card_side(side: Explanation, scale: tuple[float, float]) -> CardSide:
     notes = side.notes()
     if left_out := len(side.rows) - len(rows):
         notes.append(f"`sweeper explain` lists {left_out} more values.")
-    return CardSide(
-        name=side.name,
-        trial=side.effect.anchor.number,
-        headline=side.headline,
-        rows=[
-            CardRow(
-                cells=side.cells(row),
-                label=row.level.label,
-                is_anchor=row.speedup is None,
-                score_at=None if row.metric is None else at(row.metric),
-                score_span=(at(ends[0]), at(ends[1])) if (ends := _score_ends(row)) else None,
-                time_width=100 * row.epoch_time_s / slowest_s if row.epoch_time_s else None,
-            )
-            for row in rows
-        ],
-        notes=notes,
-        is_known=side.is_known,
-    )
+    card_rows = [
+        CardRow(
+            cells=side.cells(row),
+            label=row.level.label,
+            is_anchor=row.speedup is None,
+            score_at=None if row.metric is None else at(row.metric),
+            score_span=(at(ends[0]), at(ends[1])) if (ends := _score_ends(row)) else None,
+            time_width=100 * row.epoch_time_s / slowest_s if row.epoch_time_s else None,
+        )
+        for row in rows
+    ]
+    return CardSide(side, card_rows, notes)
 
 
 def _shown_rows(side: Explanation) -> list[EffectRow]:

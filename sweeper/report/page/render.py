@@ -8,18 +8,19 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from sweeper.base.text import printable, some_of
-from sweeper.report import answer, summary
+from sweeper.report import summary
+from sweeper.report.commands import pick_invocation, resume_command, train_command
 from sweeper.report.effects import words
 from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
-from sweeper.report.outputs.pick_command import pick_invocation
 from sweeper.report.outputs.repeat import repeating_file
 from sweeper.report.page import charts
 from sweeper.report.page.bars import memory_bars, time_bars
 from sweeper.report.page.configs import trial_configs
 from sweeper.report.page.knob_cards import knob_cards
+from sweeper.report.page.tiles import knob_changes, tiles_of
 from sweeper.report.plan import plan_lines
 from sweeper.report.plots.pareto import ParetoPlot
 from sweeper.report.recommendation import Recommendation, default_recommendation
@@ -30,6 +31,7 @@ from sweeper.store.folder import SweepFolder
 
 
 def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str:
+    """The whole of report.html, with its style, its script and Plotly inside it."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -41,8 +43,8 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
     environment.filters["some_of"] = some_of
     recommendation, growth = default_recommendation(state), growth_of(state)
     pick = recommendation.pick.trial if recommendation else None
-    shown, place = summary.front_trials(state), folder.path.resolve()
-    cards = knob_cards(state, pick, place) if pick else []
+    shown = summary.front_trials(state)
+    cards = knob_cards(state, pick, folder.path.resolve()) if pick else []
     return environment.get_template("report.html.jinja").render(
         style=files(__package__).joinpath("report.css").read_text("utf-8"),
         script=files(__package__).joinpath("report.js").read_text("utf-8"),
@@ -67,7 +69,7 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         time_bars=time_bars(state, shown),
         memory_bars=memory_bars(state, shown),
         growth=growth,
-        resume=answer.resume_command(state, folder),
+        resume=resume_command(state, folder),
         failures=failure_groups(state),
         log_of=lambda trial: folder.log(trial.number).relative_to(folder.path),
         setting=[*summary.setting(state), *plan_lines(state)],
@@ -98,11 +100,11 @@ def _answer(folder: SweepFolder, state: SweepState, found: Recommendation) -> di
         "slow": slow,
         "reasons": [reason for reason in found.details if reason != slow],
         "warnings": found.warnings,
-        "figures": answer.figures_of(state, found),
-        "changes": answer.knob_changes(state, trial),
+        "tiles": tiles_of(state, found),
+        "changes": knob_changes(state, trial),
         "run": full_run(state, trial),
         "baseline_run": None if trial.is_baseline else full_run(state, found.baseline.trial),
         "price_a_second": prices.of(trial.ranks, 1.0) if prices else None,
-        "command": answer.train_command(state, folder, trial),
+        "command": train_command(state, folder, trial),
         "own_command": "\n".join(invocation.shell_lines()) if invocation else None,
     }

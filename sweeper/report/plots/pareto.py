@@ -12,10 +12,9 @@ from sweeper.config.knobs import format_knobs
 from sweeper.config.ranks import RANKS_KNOB, ranks_of
 from sweeper.config.secrets import without_secrets
 from sweeper.config.spec import SweepSpec
-from sweeper.report.certainty import bounds
-from sweeper.report.fidelity import describe_fidelity
+from sweeper.report.plan import describe_fidelity
 from sweeper.report.recommendation import score_and_time
-from sweeper.report.statistics.intervals import Intervals, TimeIntervals
+from sweeper.report.statistics.intervals import ScoreIntervals, TimeIntervals, bounds
 from sweeper.report.summary import score_name, set_aside, stand_in_of, varied_knobs
 from sweeper.report.timing import cost_columns
 from sweeper.state.front import default_pick, points_of, shown_front
@@ -36,6 +35,8 @@ _HOVER_WIDTH = 60
 
 @dataclass(frozen=True)
 class Dot:
+    """One trial on the plot."""
+
     trial: int
     epoch_time_s: float
     metric: float
@@ -49,6 +50,8 @@ class Dot:
 
 @dataclass(frozen=True)
 class ParetoPlot:
+    """The trials, sorted by how they are drawn, and the axes. Both the PNG and the page use it."""
+
     title: str
     time_label: str
     metric_label: str
@@ -75,6 +78,7 @@ class ParetoPlot:
 
 
 def pareto_plot(state: SweepState) -> ParetoPlot:
+    """Place every trial of a sweep by its score and epoch time."""
     spec, varied = state.spec, varied_knobs(state)
     place = state.hardware.describe_ranks(ranks_of(spec.baseline))
     if RANKS_KNOB in varied:
@@ -121,32 +125,34 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
 
 def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:
     spec, noun = state.spec, state.hardware.rank_noun
-    scores, times = Intervals.for_sweep(state), TimeIntervals(state.trials)
+    scores, times = ScoreIntervals.for_sweep(state), TimeIntervals(state.trials)
     reasons, higher = set_aside(state), describe_fidelity(state, state.higher_fidelity)
 
     def dot(trial: Trial) -> Dot:
         metric, so_far = trial.metric, _score_so_far(state, trial)
-        after = f" after {len(trial.curve)} of {state.epochs} epochs" * (so_far is not None)
+        after = "" if so_far is None else f" after {len(trial.curve)} of {state.epochs} epochs"
         details = (
-            f"Trial {trial.number}" + f": {trial.status}{after}" * (metric is None),
+            f"Trial {trial.number}" + (f": {trial.status}{after}" if metric is None else ""),
             *textwrap.wrap(trial.cause, _HOVER_WIDTH, max_lines=3),
-            *[score_and_time(state, trial)] * bool(trial.epoch_time_s),
-            *([] if so_far is None else [f"{spec.metric_name} {format_metric(so_far)} so far"]),
-            *([f"{format_metric(score.metric)} {higher}"] if (score := trial.higher_score) else []),
-            *([f"Off the front: {reasons[trial.number]}"] if trial.number in reasons else []),
+            score_and_time(state, trial) if trial.epoch_time_s else "",
+            "" if so_far is None else f"{spec.metric_name} {format_metric(so_far)} so far",
+            f"{format_metric(score.metric)} {higher}" if (score := trial.higher_score) else "",
+            f"Off the front: {reasons[trial.number]}" if trial.number in reasons else "",
             *(f"{name}: {cell(trial)}" for name, cell in cost_columns(state).items()),
-            *[f"Timed on {trial.timed_on}"] * trial.is_timed_elsewhere,
+            f"Timed on {trial.timed_on}" if trial.is_timed_elsewhere else "",
             *(format_knobs(trial.knobs, [name]) for name in varied),
         )
         if metric is not None and not spec.has_metric:
             metric = trial.number
-        width = f" ({counted(trial.ranks, noun)})" * (RANKS_KNOB in varied and trial.ranks > 1)
+        width = (
+            f" ({counted(trial.ranks, noun)})" if RANKS_KNOB in varied and trial.ranks > 1 else ""
+        )
         return Dot(
             trial=trial.number,
             epoch_time_s=trial.epoch_time_s or 0.0,
             metric=metric or so_far or 0.0,
             is_estimate=trial.epoch_time_estimated,
-            details=details,
+            details=tuple(filter(None, details)),
             label=f"{trial.number}{width}",
             is_timed_elsewhere=trial.is_timed_elsewhere,
             metric_interval=bounds(scores.of(trial)) if spec.has_metric else None,
@@ -164,10 +170,9 @@ def _score_so_far(state: SweepState, trial: Trial) -> float | None:
 
 def _title(spec: SweepSpec) -> str:
     if spec.command and spec.data.path is None:
-        return " ".join(
-            Path(it).name.strip("{}") for it in without_secrets(spec.command).arguments[:2]
-        )
-    return f"{spec.name} on {spec.data_name}{' (generated)' * spec.is_demo}"
+        words = without_secrets(spec.command).arguments[:2]
+        return " ".join(Path(word).name.strip("{}") for word in words)
+    return f"{spec.name} on {spec.data_name}{' (generated)' if spec.is_demo else ''}"
 
 
 def _ticks_between(low: float, high: float) -> list[float]:

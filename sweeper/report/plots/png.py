@@ -14,6 +14,7 @@ _LETTER_PIXELS, _LINE_PIXELS = 11, 18
 
 
 def draw_png(plot: ParetoPlot) -> bytes:
+    """The content of pareto.png."""
     figure = Figure(figsize=(9, 5.5), dpi=120, layout="constrained")
     axes = figure.subplots()
     if plot.chance is not None:
@@ -68,6 +69,7 @@ def draw_png(plot: ParetoPlot) -> bytes:
 
 
 def png_of(figure: Figure) -> bytes:
+    """A figure as PNG, without warnings about glyphs that the font lacks."""
     picture = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -96,7 +98,7 @@ def _draw_intervals(axes: Axes, dots: list[Dot]) -> None:
 
 
 def _label_front(axes: Axes, plot: ParetoPlot) -> None:
-    """The pick first; a label that would lie on another is left out."""
+    """Numbers the front's points, the pick first, leaving out any that would lie on another."""
     axes.autoscale_view()
     taken: list[tuple[float, float]] = []
     for dot in sorted(plot.front, key=lambda it: it != plot.pick):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sweeper.report.statistics.intervals import Interval, Intervals
+from sweeper.report.statistics.intervals import Interval, ScoreIntervals
 from sweeper.state.front import PickCriteria, Point
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
@@ -18,9 +18,9 @@ class Estimate:
 
 
 class Headline:
-    """Corrects a chosen point's figures for the luck that got it chosen.
+    """Estimates a pick's score and gain without the bias of its having been chosen by them.
 
-    `wishes` are those that chose it. Pass None for a point that the user named.
+    `criteria` are those that chose it. Pass None for a point that the user named.
     """
 
     def __init__(self, state: SweepState, pick: Point, criteria: PickCriteria | None) -> None:
@@ -30,18 +30,15 @@ class Headline:
         self._optimism = optimism_of(state, pick, criteria) if criteria else None
 
     @property
-    def is_corrected(self) -> bool:
-        return self._optimism is not None
-
-    @property
     def metric(self) -> float:
         """The score alone, which is quicker to get than its interval."""
         return self._pick.metric - (self._optimism.of_score if self._optimism else 0.0)
 
     def score(self) -> Estimate:
-        intervals, trial = Intervals.for_sweep(self._state), self._pick.trial
-        luck = self._pick.metric - self.metric
-        interval = intervals.of(trial, luck) or intervals.of_first_run(trial, luck)
+        """The pick's score with its interval."""
+        intervals, trial = ScoreIntervals.for_sweep(self._state), self._pick.trial
+        bias = self._pick.metric - self.metric
+        interval = intervals.of(trial, bias) or intervals.of_first_run(trial, bias)
         return Estimate(self.metric, self._pick.metric, interval)
 
     def gain_over(self, other: Trial) -> Estimate | None:
@@ -51,8 +48,8 @@ class Headline:
         reference = other.metric if trial.confirmed else other.search_metric
         if reference is None or not self._state.spec.has_metric:
             return None
-        luck = self._optimism.of_gain if self._optimism and other.training != trial.training else 0
-        intervals, measured = Intervals.for_sweep(self._state), self._pick.metric - reference
+        bias = self._optimism.of_gain if self._optimism and other.training != trial.training else 0
+        intervals, measured = ScoreIntervals.for_sweep(self._state), self._pick.metric - reference
         if trial.confirmed:
-            return Estimate(measured - luck, measured, intervals.of_gain(trial, other, luck))
-        return Estimate(measured - luck, measured, intervals.of_first_gain(trial, other, luck))
+            return Estimate(measured - bias, measured, intervals.of_gain(trial, other, bias))
+        return Estimate(measured - bias, measured, intervals.of_first_gain(trial, other, bias))

@@ -19,10 +19,16 @@ _ANY_NUMBER = (-math.inf, math.inf)
 
 @dataclass(frozen=True)
 class Interval:
+    """A confidence interval of a score or a gain, and the sources of noise that it covers."""
+
     low: float
     high: float
     covers_seeds: bool
     covers_samples: bool
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.low, self.high
 
     @property
     def holds_zero(self) -> bool:
@@ -32,17 +38,26 @@ class Interval:
 _NO_GAIN = Interval(0.0, 0.0, covers_seeds=True, covers_samples=True)
 
 
+def bounds(interval: Interval | None) -> list[float] | None:
+    """An interval's ends as JSON has them."""
+    return list(interval.ends) if interval else None
+
+
 @dataclass(frozen=True)
 class _Variance:
     value: float
     freedom: int
 
 
-class Intervals:
-    """A few runs say little of a trial's own spread, so all trials' runs estimate one spread."""
+class ScoreIntervals:
+    """Student's t intervals of scores and gains, over seeds and validation samples.
+
+    A few runs say little of a trial's own spread, so all trials' runs estimate one spread.
+    """
 
     @classmethod
     def for_sweep(cls, state: SweepState) -> Self:
+        """The intervals of a sweep's trials, kept within what its metric can be."""
         plan, is_accuracy = state.plan, state.spec.data.chance is not None
         samples = (plan.held_out_items if plan else 0) or state.val_items
         intervals = cls(state.trials, samples if is_accuracy else None, possible_scores(state))
@@ -67,52 +82,49 @@ class Intervals:
             for trial in {it.training: it for it in trials}.values()
         )
 
-    def of(self, trial: Trial, luck: float = 0.0) -> Interval | None:
-        """Around the mean of the confirming runs, less the `luck` of its having been chosen."""
+    def of(self, trial: Trial, bias: float = 0.0) -> Interval | None:
+        """Around the mean of the confirming runs, less the `bias` from its having been chosen."""
         if trial.metric is None or not trial.confirmed:
             return None
         weight = 1 / len(trial.confirmed)
-        return self._around(trial.metric, luck, weight, _groups(trial), self._possible)
+        return self._around(trial.metric, bias, weight, _groups(trial), self._possible)
 
-    def of_gain(self, trial: Trial, other: Trial, luck: float = 0.0) -> Interval | None:
-        """Paired by validation sample: those that both get right or wrong add no doubt."""
-        if (
-            trial.metric is None
-            or other.metric is None
-            or not (trial.confirmed and other.confirmed)
-        ):
+    def of_gain(self, trial: Trial, other: Trial, bias: float = 0.0) -> Interval | None:
+        """Of a confirmed gain, paired by sample: those that both get right or wrong add nothing."""
+        ours, theirs = trial.metric, other.metric
+        if ours is None or theirs is None or not (trial.confirmed and other.confirmed):
             return None
         if trial.training == other.training:
             return _NO_GAIN
         gaps = _gaps(_groups(trial), _groups(other))
         weight = 1 / len(trial.confirmed) + 1 / len(other.confirmed)
-        return self._around(trial.metric - other.metric, luck, weight, gaps, self._possible_gains)
+        return self._around(ours - theirs, bias, weight, gaps, self._possible_gains)
 
-    def of_first_run(self, trial: Trial, luck: float = 0.0) -> Interval | None:
+    def of_first_run(self, trial: Trial, bias: float = 0.0) -> Interval | None:
         """As `of`, for the first run on the search's items. None if that has no groups."""
         if trial.search_metric is None or not trial.search_groups:
             return None
-        return self._around(trial.search_metric, luck, 1, trial.search_groups, self._possible)
+        return self._around(trial.search_metric, bias, 1, trial.search_groups, self._possible)
 
-    def of_first_gain(self, trial: Trial, other: Trial, luck: float = 0.0) -> Interval | None:
+    def of_first_gain(self, trial: Trial, other: Trial, bias: float = 0.0) -> Interval | None:
         """As `of_gain`, between first runs on the search's items. None if they have no groups."""
         if not trial.search_groups or len(trial.search_groups) != len(other.search_groups):
             return None
         if trial.training == other.training:
             return _NO_GAIN
-        return self.between_runs(trial.curve[-1], other.curve[-1], luck)
+        return self.between_runs(trial.curve[-1], other.curve[-1], bias)
 
     def between_runs(
-        self, run: Score | Epoch, other: Score | Epoch, luck: float = 0.0
+        self, run: Score | Epoch, other: Score | Epoch, bias: float = 0.0
     ) -> Interval | None:
         """Of the difference between two single runs on the same items."""
         gaps = _gaps(run.groups, other.groups)
-        return self._around(run.metric - other.metric, luck, 2, gaps, self._possible_gains)
+        return self._around(run.metric - other.metric, bias, 2, gaps, self._possible_gains)
 
     def _around(
         self,
         measured: float,
-        luck: float,
+        bias: float,
         run_weight: float,
         groups: Sequence[float],
         limits: tuple[float, float],
@@ -125,27 +137,31 @@ class Intervals:
             parts.append(_Variance(variance, len(groups) - 1))
         if not parts:
             return None
-        # The luck is itself an estimate, with a standard error of about half its size.
-        centre, reach = measured - luck, math.hypot(_reach(parts), luck)
-        low, high = max(limits[0], centre - reach), min(limits[1], centre + reach)
+        # The bias is itself an estimate, with a standard error of about half its size.
+        centre, half_width = measured - bias, math.hypot(_half_width(parts), bias)
+        low, high = max(limits[0], centre - half_width), min(limits[1], centre + half_width)
         return Interval(low, high, bool(self._of_a_run), len(groups) > 1)
 
 
 class TimeIntervals:
-    """From how the logs of repeated readings differ, pooled over readings of the same kind."""
+    """Intervals of epoch times and speed-ups, from repeated measurements of one quality.
+
+    The variance of their logs is pooled over the trials.
+    """
 
     def __init__(self, trials: Sequence[Trial]) -> None:
-        self._of_a_reading = {
-            quality: _pooled(_log_readings(it) for it in trials if it.quality == quality)
+        self._of_a_measurement = {
+            quality: _pooled(_log_times(it) for it in trials if it.quality == quality)
             for quality in Quality
             if quality >= Quality.BESIDE_OTHERS
         }
 
     def of(self, trial: Trial) -> tuple[float, float] | None:
+        """Of a trial's epoch time."""
         return self._around(trial.epoch_time_s, trial) if trial.epoch_time_s else None
 
     def of_speedup(self, trial: Trial, other: Trial) -> tuple[float, float] | None:
-        """Only for times that were taken in the same way: a neighbour's cost is no noise."""
+        """Of a speed-up, if both were timed in the same way: a neighbour's cost is no noise."""
         is_alone = {it.quality >= Quality.ALONE_SCALED_UP for it in (trial, other)}
         if trial is other or len(is_alone) > 1 or not (speedup := speedup_over(trial, other)):
             return None
@@ -154,13 +170,13 @@ class TimeIntervals:
     def _around(self, centre: float, *trials: Trial) -> tuple[float, float] | None:
         by_quality: dict[Quality, _Variance] = {}
         for trial in trials:
-            if trial.is_time_in_doubt or not (pooled := self._of_a_reading.get(trial.quality)):
+            if trial.is_time_in_doubt or not (pooled := self._of_a_measurement.get(trial.quality)):
                 return None
-            count = len(_log_readings(trial))
+            count = len(_log_times(trial))
             variance = pooled.value / count * (_OF_A_MEDIAN if count > 2 else 1)
             variance += by_quality[trial.quality].value if trial.quality in by_quality else 0
             by_quality[trial.quality] = _Variance(variance, pooled.freedom)
-        factor = math.exp(_reach(list(by_quality.values())))
+        factor = math.exp(_half_width(list(by_quality.values())))
         return centre / factor, centre * factor
 
 
@@ -172,7 +188,7 @@ def t_quantile(freedom: float) -> float:
 
 
 def possible_scores(state: SweepState) -> tuple[float, float]:
-    """A user's metric declares no range, so that is told from the scores that it has given."""
+    """The range of the metric. A user's declares none, so it is told from the scores so far."""
     if state.spec.data.chance is not None:
         return 0.0, 1.0
     seen = [
@@ -231,14 +247,14 @@ def _squares(values: Sequence[float]) -> float:
     return sum((value - mean) ** 2 for value in values)
 
 
-def _reach(parts: list[_Variance]) -> float:
+def _half_width(parts: list[_Variance]) -> float:
     if (variance := sum(part.value for part in parts)) < _NO_VARIANCE:
         return 0.0
     freedom = variance**2 / sum(part.value**2 / part.freedom for part in parts)  # Welch
     return t_quantile(freedom) * math.sqrt(variance)
 
 
-def _log_readings(trial: Trial) -> list[float]:
+def _log_times(trial: Trial) -> list[float]:
     return [math.log(it.epoch_time_s) for it in trial.readings if it.quality == trial.quality]
 
 

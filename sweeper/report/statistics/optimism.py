@@ -1,7 +1,7 @@
 """How far the pick's score is too good for having been chosen: a bootstrap of the choice.
 
 The scores are perturbed with noise like their own, and the choice is made again on each draw. The
-mean noise of the draws' winners estimates the luck of the real winner (Efron's covariance penalty).
+mean noise of the draws' winners estimates the bias of the real winner (Efron's covariance penalty).
 
 The noise is a multiplier bootstrap over groups of validation items. All runs on the same items
 share their multipliers, so it keeps what they have in common: hard items, and items that suit a
@@ -17,6 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeper.report.summary import is_repeated
 from sweeper.state.front import PickCriteria, Point, contending_points, points_of
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
@@ -28,8 +29,8 @@ _DRAWS = 500  # each is also used with its sign flipped
 # tiny one, the estimate would hang on the gap between the two best scores alone.
 _NOISE_SCALE = 0.5
 # Perturbed scores spread more than the real ones. With this factor from a winner's noise to its
-# luck, the estimate is unbiased where all trials are truly alike, which is where luck is largest.
-_LUCK_PER_NOISE = math.hypot(1, _NOISE_SCALE) / _NOISE_SCALE
+# bias, the estimate is unbiased where all trials are truly alike, which is where bias is largest.
+_BIAS_PER_NOISE = math.hypot(1, _NOISE_SCALE) / _NOISE_SCALE
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,16 @@ class Optimism:
 
 
 def optimism_of(state: SweepState, pick: Point, criteria: PickCriteria) -> Optimism | None:
-    """For the point that `wishes` pick. None if the trials have no scores by group of items."""
+    """The selection bias of the point that `criteria` pick. None without scores by item group."""
     groups = len(pick.trial.search_groups)
     if groups < 2 or not state.spec.has_metric:
         return None
     bootstrap = _Bootstrap(state, groups)
-    if pick.trial.confirmed and _has_fresh_runs(state, bootstrap.searched):
-        luck = bootstrap.luck_of_finalist(pick, criteria)
+    if pick.trial.confirmed and any(is_repeated(state, it) for it in bootstrap.searched):
+        bias = bootstrap.bias_of_finalist(pick, criteria)
     else:
-        luck = bootstrap.luck_of_first_run(criteria)
-    return Optimism(*(pick.trial.sign * max(0.0, float(part)) for part in luck))
+        bias = bootstrap.bias_of_first_run(criteria)
+    return Optimism(*(pick.trial.sign * max(0.0, float(part)) for part in bias))
 
 
 class _Bootstrap:
@@ -69,17 +70,16 @@ class _Bootstrap:
         self._first_noise = self._item_noise([it.search_groups for it in self.searched], False)
         self._first_noise += self._seed_error * self._normal(len(self.searched))
 
-    def luck_of_first_run(self, criteria: PickCriteria) -> tuple[float, float]:
-        """The luck in the score and the gain of a pick that was never trained again."""
+    def bias_of_first_run(self, criteria: PickCriteria) -> tuple[float, float]:
+        """The bias in the score and the gain of a pick that was never trained again."""
         points = [it for it in points_of(self._state.trials) if it.trial.training in self._column]
         columns = [self._column[point.trial.training] for point in points]
         noise = self._first_noise[:, columns]
-        return self._luck(
-            points, self._first_scores[columns] + _NOISE_SCALE * noise, noise, criteria
-        )
+        scores = self._first_scores[columns] + _NOISE_SCALE * noise
+        return self._bias(points, scores, noise, criteria)
 
-    def luck_of_finalist(self, pick: Point, criteria: PickCriteria) -> tuple[float, float]:
-        """The luck of winning among the retrained trials, and what is left of that of being one."""
+    def bias_of_finalist(self, pick: Point, criteria: PickCriteria) -> tuple[float, float]:
+        """The bias from winning among retrained trials, plus what is left from becoming one."""
         points = [pick] + [
             point
             for point in contending_points(self._state)
@@ -98,36 +98,35 @@ class _Bootstrap:
             persistence = _slope(beyond_common, own)
             noise[:, fresh] -= persistence * own  # which leaves what the first choice never saw
             if pick.trial.training != self._anchor:
-                inherited = persistence * self._luck_of_rank(pick.trial)
+                inherited = persistence * self._bias_of_rank(pick.trial)
         places = {trial.training: at for at, trial in enumerate(finalists)}
         noise = noise[:, [places[point.trial.training] for point in points]]
         weights = np.array([self._confirming_weight(point.trial, criteria) for point in points])
-        scores = (
-            np.array([criteria.objective_of(it) for it in points]) + _NOISE_SCALE * weights * noise
-        )
-        of_score, of_gain = self._luck(points, scores, noise, criteria)
+        objectives = np.array([criteria.objective_of(point) for point in points])
+        scores = objectives + _NOISE_SCALE * weights * noise
+        of_score, of_gain = self._bias(points, scores, noise, criteria)
         return of_score + inherited, of_gain + inherited
 
-    def _luck(
+    def _bias(
         self, points: list[Point], scores: Matrix, noise: Matrix, criteria: PickCriteria
     ) -> tuple[float, float]:
         """The mean noise of the picks by these perturbed scores, and the same less the anchor's."""
         winners = _picks(points, scores, criteria)
-        luck = _LUCK_PER_NOISE * noise[np.arange(len(noise)), winners]
+        bias = _BIAS_PER_NOISE * noise[np.arange(len(noise)), winners]
         is_anchor = np.array([point.trial.training == self._anchor for point in points])
         if not is_anchor.any():
-            return luck.mean(), luck.mean()
+            return bias.mean(), bias.mean()
         # A draw that the anchor wins states no gain.
-        gains = (luck - _LUCK_PER_NOISE * noise[:, is_anchor.argmax()])[~is_anchor[winners]]
-        return luck.mean(), gains.mean() if len(gains) else 0.0
+        gains = (bias - _BIAS_PER_NOISE * noise[:, is_anchor.argmax()])[~is_anchor[winners]]
+        return bias.mean(), gains.mean() if len(gains) else 0.0
 
-    def _luck_of_rank(self, trial: Trial) -> float:
-        """The mean luck of the first run that ranks where this trial's does."""
+    def _bias_of_rank(self, trial: Trial) -> float:
+        """The mean bias of the first run that ranks where this trial's does."""
         scores, noise = self._first_scores, self._first_noise
         own = scores[self._column[trial.training]]
         tied_ranks = slice((scores > own).sum(), (scores >= own).sum())
         ranking = np.argsort(-(scores + _NOISE_SCALE * noise), axis=1)
-        return _LUCK_PER_NOISE * float(np.take_along_axis(noise, ranking[:, tied_ranks], 1).mean())
+        return _BIAS_PER_NOISE * float(np.take_along_axis(noise, ranking[:, tied_ranks], 1).mean())
 
     def _confirming_weight(self, trial: Trial, criteria: PickCriteria) -> float:
         """The share that its confirming runs have in the score by which it is chosen."""
@@ -136,9 +135,8 @@ class _Bootstrap:
         return runs / (runs + others) if criteria.weighs_all_runs else 1.0
 
     def _confirmed_noise(self, trial: Trial) -> Matrix:
-        runs = [score.groups for score in trial.confirmed.values()]
-        noise = self._seed_error / math.sqrt(len(runs)) * self._normal(1)
-        if len({len(run) for run in runs}) == 1 and len(runs[0]) > 1:
+        noise = self._seed_error / math.sqrt(len(trial.confirmed)) * self._normal(1)
+        if runs := _grouped_runs(trial):
             noise += self._item_noise([np.mean(runs, axis=0).tolist()], self._is_held_out)
         return noise[:, 0]
 
@@ -151,7 +149,7 @@ class _Bootstrap:
         return np.asarray(self._multipliers[is_held_out, groups] @ deviations)
 
     def _normal(self, columns: int) -> Matrix:
-        """In pairs of opposite sign, so that a trial which wins every draw has no luck at all."""
+        """In pairs of opposite sign, so that a trial which wins every draw has no bias at all."""
         draws = self._rng.standard_normal((_DRAWS, columns))
         return np.concatenate([draws, -draws])
 
@@ -183,8 +181,7 @@ def _whole_run_variance(trials: list[Trial]) -> float:
     """The variance between seeds that moves all items together, which groups cannot show."""
     excess = []
     for trial in trials:
-        runs = [score.groups for score in trial.confirmed.values()]
-        if len(runs) > 1 and len({len(run) for run in runs}) == 1 and len(runs[0]) > 1:
+        if len(runs := _grouped_runs(trial)) > 1:
             deviations = np.array(runs) - np.mean(runs, axis=0)
             by_items = deviations.var(axis=1, ddof=1).sum() / len(runs[0])
             between_runs = (deviations.mean(axis=1) ** 2).sum()
@@ -192,5 +189,7 @@ def _whole_run_variance(trials: list[Trial]) -> float:
     return max(0.0, statistics.fmean(excess or [0]))
 
 
-def _has_fresh_runs(state: SweepState, trials: list[Trial]) -> bool:
-    return any(seed != state.spec.seed for trial in trials for seed in trial.confirmed)
+def _grouped_runs(trial: Trial) -> list[tuple[float, ...]]:
+    """Its confirming runs' scores by item group. Empty unless all have the same several groups."""
+    runs = [score.groups for score in trial.confirmed.values()]
+    return runs if len({len(run) for run in runs}) == 1 and len(runs[0]) > 1 else []

@@ -52,7 +52,7 @@ def add(state, hits, time_s, *, probed=True, grouped=True, **changes):
 
 @pytest.fixture
 def walked():
-    """A baseline, its twin with workers, a step for each clip length, and a far-off pick."""
+    """A baseline, its loader variant, a step for each clip length, and a far-off pick."""
     state = new_sweep()
     add(state, 80, 64, probed=False)
     add(state, 80, 32, workers=2)
@@ -115,7 +115,7 @@ def test_a_variant_that_keeps_the_window_is_preferred():
     assert "window" not in fair.lead.headline
 
 
-def test_a_ladder_moves_the_stride_with_the_frames():
+def test_an_ablation_moves_the_stride_with_the_frames():
     state = new_sweep(sample_strategy="consecutive", rgb_seq_length=8, sample_rate=4)
     knobs = {name: Knob(name, value, "") for name, value in state.spec.baseline.items()}
     prepared = SimpleNamespace(
@@ -141,4 +141,5 @@ def test_a_sweep_of_other_knobs_has_no_table_of_frames():
 
 def test_a_card_has_both_sides(walked, tmp_path):
     cards = {card.knob: card for card in knob_cards(walked, pick_to_explain(walked), tmp_path)}
-    assert (cards[FRAMES].lead.name, cards[FRAMES].other.name) == ("baseline", "pick")
+    lead, other = cards[FRAMES].lead, cards[FRAMES].other
+    assert (lead.explanation.name, other.explanation.name) == ("baseline", "pick")

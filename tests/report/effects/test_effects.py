@@ -132,8 +132,8 @@ def test_a_neighbours_cost_is_not_taken_for_a_knobs():
     state = simulation.run(lambda knobs: Truth(10, 0.8 - 0.2 * abs(math.log10(knobs["lr"]) + 2)))
     for at, trial in enumerate(state.trials):
         readings = tuple(
-            replace(it, epoch_time_s=13) if it.quality <= Quality.BESIDE_OTHERS else it
-            for it in trial.readings
+            replace(timed, epoch_time_s=13) if timed.quality <= Quality.BESIDE_OTHERS else timed
+            for timed in trial.readings
         )
         state.trials[at] = replace(trial, readings=readings)
     assert {it.epoch_time_s for it in state.trials} == {10, 13}
@@ -165,11 +165,11 @@ def test_values_of_a_range_are_estimated_by_their_parts():
 
 
 def test_a_part_of_a_range_names_the_trials_that_differ_in_that_knob_alone():
-    best, twin = ({"frames": 8, "size": 1, "lr": lr} for lr in (0.0002, 0.05))
+    best, variant = ({"frames": 8, "size": 1, "lr": lr} for lr in (0.0002, 0.05))
     others = [it | {"size": 4} for it in drawn(30)]
-    scores = {best["lr"]: 0.9, twin["lr"]: 0.3}
+    scores = {best["lr"]: 0.9, variant["lr"]: 0.3}
     one = explained(
-        [twin, best, *others], "lr", None, truth=lambda it: Truth(1, scores.get(it["lr"], 0.5))
+        [variant, best, *others], "lr", None, truth=lambda it: Truth(1, scores.get(it["lr"], 0.5))
     )
     (note,) = one.notes()
     assert note.endswith("trials that differ from trial 1 in lr alone scored 0.300 at 0.05.")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sweeper.report.statistics.intervals import Intervals
+from sweeper.report.statistics.intervals import ScoreIntervals
 from sweeper.state.events import Score
 from sweeper.state.trial import Retraining, Trial
 from tests.support.simulation import Simulation, Truth
@@ -22,7 +22,7 @@ def test_intervals_cover_the_truth_about_as_often_as_they_say():
             return [ease < accuracy + rng.normal(0, 0.05) for _ in range(3)]
 
         pick, baseline = trial_with(1, *runs(0.7)), trial_with(0, *runs(0.6))
-        intervals = Intervals([pick, baseline])
+        intervals = ScoreIntervals([pick, baseline])
         own, gain = intervals.of(pick), intervals.of_gain(pick, baseline)
         covered.append(own.low <= 0.7 <= own.high)
         gains_covered.append(gain.low <= 0.1 <= gain.high)
@@ -33,21 +33,21 @@ def test_intervals_cover_the_truth_about_as_often_as_they_say():
 def test_pairing_shows_a_small_steady_gain():
     pick = trial_with(1, *[[1] * 56 + [0] * 44] * 2)
     baseline = trial_with(0, *[[1] * 50 + [0] * 50] * 2)
-    intervals = Intervals([pick, baseline])
+    intervals = ScoreIntervals([pick, baseline])
     assert intervals.of(pick).low < baseline.metric
     assert not intervals.of_gain(pick, baseline).holds_zero
 
 
 def test_one_run_gives_an_interval_over_samples_only():
     trial = trial_with(0, [1, 0] * 50)
-    interval = Intervals([trial]).of(trial)
+    interval = ScoreIntervals([trial]).of(trial)
     assert (interval.covers_seeds, interval.covers_samples) == (False, True)
     assert interval.high == pytest.approx(0.6, abs=0.002)
 
 
 def test_a_perfect_score_on_few_samples_is_not_certain():
     trial = trial_with(0, *[[1] * 20] * 3)
-    assert 0.8 < Intervals([trial], right_or_wrong=20).of(trial).low < 0.9
+    assert 0.8 < ScoreIntervals([trial], right_or_wrong=20).of(trial).low < 0.9
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_an_interval_stays_within_what_the_metric_can_be(goal, scores, expected,
     state = simulation.run(lambda _: Truth(1, scores[0]))
     curve = state.trials[0].curve
     state.trials[:] = [confirmed(0, scores[0]), confirmed(1, *scores)]
-    intervals = Intervals.for_sweep(state)
+    intervals = ScoreIntervals.for_sweep(state)
     own, gain = intervals.of(state.trials[1]), intervals.of_gain(*state.trials)
     assert (own.low, own.high) == pytest.approx(expected, rel=0.001)
     if gain_reach:

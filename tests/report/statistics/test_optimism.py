@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from benchmarks.headline import Noise, measure, simulated_sweep
-from sweeper.report.statistics.intervals import Intervals
+from sweeper.report.statistics.intervals import ScoreIntervals
 from sweeper.report.statistics.optimism import _picks, optimism_of
 from sweeper.state.front import PickCriteria, default_pick, pick_from, points_of, standing_points
 from tests.support.scripted import Scripted
 
 
 @pytest.mark.parametrize("retrains", [True, False])
-def test_among_equal_trials_the_luck_is_taken_out_and_intervals_cover(retrains):
+def test_among_equal_trials_the_bias_is_taken_out_and_intervals_cover(retrains):
     found = measure("all alike", items=30, sweeps=120, noise=Noise(), retrains=retrains)
     for figure in ("score", "gain"):
         before, after = found[f"{figure} before"], found[f"{figure} after"]
@@ -20,15 +20,15 @@ def test_among_equal_trials_the_luck_is_taken_out_and_intervals_cover(retrains):
         assert after["coverage"] >= 0.88
 
 
-def test_a_clear_winner_had_no_luck():
+def test_a_clear_winner_had_no_bias():
     sweep = Scripted()
     sweep.trial(40, 0.4)
     sweep.trial(10, 0.9, seeds=2, frames=8)
-    luck = optimism_of(sweep.state, default_pick(sweep.state), PickCriteria())
-    assert (luck.of_score, luck.of_gain) == pytest.approx((0, 0), abs=1e-9)
+    bias = optimism_of(sweep.state, default_pick(sweep.state), PickCriteria())
+    assert (bias.of_score, bias.of_gain) == pytest.approx((0, 0), abs=1e-9)
 
 
-def test_the_luck_of_a_loss_is_that_it_is_too_low():
+def test_the_bias_of_a_loss_is_that_it_is_too_low():
     sweep = Scripted(goal="minimize", chance=None)
     for time_s in (40, 30, 20):
         sweep.trial(time_s, 0.3, seeds=1, size=time_s)
@@ -61,7 +61,7 @@ def test_one_fresh_seed_each_still_shows_that_seeds_differ():
         sweep.trial(40, 0.5)
         for size, score in enumerate(fresh_scores):
             sweep.train(sweep.trial(10, 0.7, size=size), score, seed=1000)
-        interval = Intervals.for_sweep(sweep.state).of(sweep.state.trials[1])
+        interval = ScoreIntervals.for_sweep(sweep.state).of(sweep.state.trials[1])
         return interval.high - interval.low
 
     assert reach([0.7, 0.6, 0.8]) > 2 * reach([0.7, 0.7, 0.7])

@@ -1,4 +1,4 @@
-"""How far a pick's score can be trusted, in sentences."""
+"""Sentences on how far a pick can be trusted: its score's noise, and what was not checked."""
 
 import itertools
 import statistics
@@ -6,9 +6,14 @@ from collections.abc import Sequence
 
 from sweeper.base.text import counted, some_of
 from sweeper.config.goal import format_metric
-from sweeper.report.fidelity import describe_share
+from sweeper.config.knobs import KnobValue, format_knobs, format_value
+from sweeper.config.ranks import RANKS_KNOB
+from sweeper.config.space import Domain, Range
+from sweeper.config.variation import is_batch_size
+from sweeper.report.comparison import describe_gain, name_of, short_name
+from sweeper.report.plan import describe_fidelity, describe_share
 from sweeper.report.statistics.headline import Estimate
-from sweeper.report.statistics.intervals import CONFIDENCE, Interval, Intervals
+from sweeper.report.statistics.intervals import CONFIDENCE, Interval, ScoreIntervals
 from sweeper.report.summary import is_repeated
 from sweeper.state.events import Epoch
 from sweeper.state.front import Point, front_of, overruled, points_of, shown_front, standing_points
@@ -17,10 +22,12 @@ from sweeper.state.trial import Trial
 
 _STEEP_RISE = 0.1  # of a score's lead over guessing, gained in the last third of the epochs
 _MOST_RIVALS = 3
+_EDGE_SHARE = 0.1  # of a range
+_FEWEST_VALUES = 3  # of two, either is at an edge
 
 
-def doubts(state: SweepState, pick: Point, score: Estimate, is_chosen: bool) -> list[str]:
-    """`is_chosen` is False for a trial that the user named."""
+def score_caveats(state: SweepState, pick: Point, score: Estimate, is_chosen: bool) -> list[str]:
+    """What to bear in mind about a score. `is_chosen` is False for a trial that the user named."""
     found = (
         _origin(state, pick.trial, score, is_chosen),
         *(
@@ -37,8 +44,8 @@ def doubts(state: SweepState, pick: Point, score: Estimate, is_chosen: bool) -> 
 
 
 def gain_interval(state: SweepState, trial: Trial, other: Trial) -> Interval | None:
-    """As measured: between the confirming runs if both have some, else between the first runs."""
-    intervals = Intervals.for_sweep(state)
+    """The measured gain's interval: between confirming runs if both have some, else first runs."""
+    intervals = ScoreIntervals.for_sweep(state)
     return intervals.of_gain(trial, other) or intervals.of_first_gain(trial, other)
 
 
@@ -48,10 +55,6 @@ def unconfirmed_leaders(state: SweepState) -> list[Trial]:
     beaten = {trial.number for trial in overruled(state)}
     front = front_of(point for point in points_of(state.trials) if point.trial.number not in beaten)
     return [point.trial for point in front if point.trial.number not in standing]
-
-
-def bounds(interval: Interval | None) -> list[float] | None:
-    return [interval.low, interval.high] if interval else None
 
 
 def is_selected(state: SweepState, trial: Trial) -> bool:
@@ -87,7 +90,8 @@ def _origin(state: SweepState, trial: Trial, score: Estimate, is_chosen: bool) -
             f"It was chosen among {finished}, so expect a fresh run to do a little worse."
         )
     if interval := score.interval:
-        covered = ["seeds"] * interval.covers_seeds + ["samples"] * interval.covers_samples
+        covered = ["seeds"] if interval.covers_seeds else []
+        covered += ["samples"] if interval.covers_samples else []
         sentences.append(
             f"{CONFIDENCE:.0%} interval over {' and '.join(covered)}: "
             f"{format_metric(interval.low)} to {format_metric(interval.high)}."
@@ -97,10 +101,9 @@ def _origin(state: SweepState, trial: Trial, score: Estimate, is_chosen: bool) -
 
 def _rivals(state: SweepState, pick: Point) -> str | None:
     """The other points of the front whose scores may equal the pick's, the closest first."""
-    others = shown_front(state)
     alike = [
         f"trial {point.trial.number} ({format_metric(point.metric)})"
-        for point in sorted(others, key=lambda point: abs(point.metric - pick.metric))
+        for point in sorted(shown_front(state), key=lambda it: abs(it.metric - pick.metric))
         if point.trial.training != pick.trial.training
         and (gain := gain_interval(state, pick.trial, point.trial))
         and gain.holds_zero
@@ -134,7 +137,9 @@ def _subset(state: SweepState) -> str | None:
 
 def _still_rising(state: SweepState) -> str | None:
     points = standing_points(state)
-    if len(points_of(state.trials)) < 2 or (state.spec.command and state.epochs == 1):
+    if len(points_of(state.trials)) < 2 or (
+        state.epochs == 1 and not state.spec.traits.controls_epochs
+    ):
         return None
     epochs, chance, sign = state.epochs, state.spec.data.chance, points[0].trial.sign
     curves = [[it for it in point.trial.curve if it.is_scored] for point in front_of(points)]
@@ -165,3 +170,101 @@ def _score_at(scored: Sequence[Epoch], number: int) -> float | None:
             share = (number - before.number) / (after.number - before.number)
             return before.metric + share * (after.metric - before.metric)
     return None
+
+
+def higher_fidelity_note(state: SweepState, pick: Trial) -> str | None:
+    """What the finalists' runs on more data or over more epochs showed."""
+    anchor, finalists = state.anchor, _finalists(state, pick)
+    if not (finalists and anchor and state.spec.has_metric):
+        return None
+    results = []
+    for trial in finalists:
+        roles = ["this one"] if trial is pick else []
+        if trial.training == anchor.training:
+            roles.append(short_name(anchor))
+        name = f"trial {trial.number}" + (f" ({', '.join(roles)})" if roles else "")
+        score = trial.higher_score
+        results.append(f"{name} {f'scores {format_metric(score.metric)}' if score else 'failed'}")
+    fidelity = describe_fidelity(state, state.higher_fidelity)
+    sentences = [f"In one run each {fidelity}, {', '.join(results)}."]
+    ours, theirs = pick.higher_score, anchor.higher_score
+    if ours and theirs and pick.training != anchor.training:
+        change = ours.metric - theirs.metric
+        gain = Estimate(change, change, ScoreIntervals.for_sweep(state).between_runs(ours, theirs))
+        against = name_of(state, anchor)
+        sentences.append(f"There it {describe_gain(state, pick, gain)} against {against}.")
+    beaten = {trial.training for trial in overruled(state)}
+    if numbers := [str(trial.number) for trial in finalists if trial.training in beaten]:
+        who = f"Trial{'s' if numbers[1:] else ''} {some_of(numbers)}"
+        sentences.append(f"{who} did not hold up there, which overrules the shorter runs.")
+    return " ".join(sentences)
+
+
+def unchecked_batch_size(state: SweepState, pick: Trial) -> str | None:
+    """A warning if the pick changed the batch size, and no run on more data has checked that.
+
+    A part of the data gives a large batch too few steps, so it may rank batch sizes wrongly.
+    """
+    anchor, higher = state.anchor, state.higher_fidelity
+    if anchor is None or state.train_share == 1:
+        return None
+    changed = [it for it in filter(is_batch_size, pick.knobs) if pick.knobs[it] != anchor.knobs[it]]
+    has_rival = any(
+        trial.higher_score and all(trial.knobs[name] == anchor.knobs[name] for name in changed)
+        for trial in state.trials
+    )
+    is_on_more_data = higher is not None and higher.train_items > state.fidelity.train_items
+    if not changed or (is_on_more_data and pick.higher_score and has_rival):
+        return None
+    before, after = (format_value(trial.knobs[changed[0]]) for trial in (anchor, pick))
+    return (
+        f"Its change of {changed[0]} from {before} to {after} was not checked on more data. "
+        "A part of the data flatters small batches, so the change may not hold on all of it."
+    )
+
+
+def _finalists(state: SweepState, pick: Trial) -> list[Trial]:
+    """Those whose higher run has ended, best first. Of loader variants, the pick or the first."""
+    by_training: dict[int, Trial] = {}
+    for trial in (pick, *state.trials):
+        if trial.higher_run and (trial.higher_run.score or trial.higher_run.failure):
+            by_training.setdefault(trial.training, trial)
+    return sorted(
+        by_training.values(),
+        key=lambda it: -it.sign * it.higher_score.metric if it.higher_score else float("inf"),
+    )
+
+
+def edge_note(state: SweepState, pick: Trial) -> str | None:
+    """Says so if the pick lies at an end of the space, so that a wider one may do better.
+
+    Only for learning knobs of which another value was trained to the end too.
+    """
+    finished = [trial for trial in state.trials if trial.status == "complete"]
+    edges = [
+        f"{format_knobs(pick.knobs, [name])} ({end} of {domain})"
+        for name, domain in state.spec.space.domains.items()
+        if name not in (*state.spec.speed_knobs, RANKS_KNOB)
+        and any(trial.knobs[name] != pick.knobs[name] for trial in finished)
+        and (end := _end_reached(domain, pick.knobs[name]))
+    ]
+    if not edges or not state.spec.has_metric:
+        return None
+    return f"It lies at the edge of the space in {some_of(edges)}. A wider one may do better."
+
+
+def _end_reached(domain: Domain, value: KnobValue) -> str | None:
+    """Which end `value` is at. None for one with nothing beyond it, such as a count of 1."""
+    if isinstance(value, bool | str) or domain.size < _FEWEST_VALUES or value not in domain:
+        return None
+    if isinstance(domain, Range):
+        low, high = float(domain.low), float(domain.high)
+        is_low, is_high = value <= domain.at(_EDGE_SHARE), value >= domain.at(1 - _EDGE_SHARE)
+    elif domain.is_ordered:
+        low, high = float(domain.values[0]), float(domain.values[-1])
+        is_low, is_high = value == low, value == high
+    else:
+        return None
+    if is_low and low not in (0, 1):
+        return "the low end"
+    return "the high end" if is_high and high != 1 else None
