@@ -25,6 +25,7 @@ from sweeper.report.plan import (
 )
 from sweeper.report.recommendation import score_and_time
 from sweeper.report.timing import format_epoch_time
+from sweeper.report.trial_table import trial_rows
 from sweeper.state import events
 from sweeper.state.front import shown_front
 from sweeper.state.sweep import SweepState
@@ -222,7 +223,9 @@ def _panel(state: SweepState, left: str, jobs: list[str]) -> RenderableType:
         *(Text(printable(f"  {job}")) for job in jobs),
     ]
     front = [point.trial for point in shown_front(state)][-_MOST_FRONT_ROWS:]
-    if rows := summary.trial_rows(state, front):
-        cells = [(f"trial {row.number}", row.metric, row.epoch_time) for row in rows]
+    if rows := trial_rows(state, front):
+        cells = [
+            (f"trial {it.trial.number}", it.metric, format_epoch_time(it.trial)) for it in rows
+        ]
         parts.append(text_table(("Front so far", state.spec.metric_name, "Epoch"), cells))
     return Group(*parts)

@@ -17,7 +17,7 @@ from sweeper.report.notices import notices
 from sweeper.report.outputs import document
 from sweeper.report.plan import plan_lines
 from sweeper.report.recommendation import Recommendation, default_recommendation, stated_metric
-from sweeper.report.timing import cost_columns
+from sweeper.report.trial_table import columns_of, legend, trial_rows
 from sweeper.results.sweep import Sweep
 from sweeper.script.invocation import Invocation
 from sweeper.state.front import default_pick
@@ -45,7 +45,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) ->
     recommendation = default_recommendation(state)
     if recommendation:
         _print_front(out, state)
-        for note in summary.legend(state, summary.front_trials(state)):
+        for note in legend(state, summary.front_trials(state)):
             out.prose(note, "dim")
         print_frames(out, state)
         out.line()
@@ -131,59 +131,45 @@ def _print_script(out: Terminal, invocation: Invocation) -> None:
 
 
 def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> None:
+    columns = columns_of(state)
     rows = [
         (
-            str(row.number),
+            str(row.trial.number),
             row.roles if row.roles and row.status == "complete" else f"{row.status} {row.roles}",
             row.metric,
-            row.epoch_time,
-            *row.costs,
-            row.ram,
-            row.bottleneck,
-            " ".join(row.knobs) + (f"  ({row.cause})" if row.cause else ""),
+            *(column.cell(row.trial) for column in columns),
+            " ".join(row.knobs) + (f"  ({row.trial.cause})" if row.trial.cause else ""),
         )
-        for row in summary.trial_rows(state, trials)
+        for row in trial_rows(state, trials)
     ]
-    figures = state.spec.metric_name, "Epoch", *cost_columns(state), "RAM"
-    out.table(("Trial", "", *figures, "Bottleneck", "Knobs"), rows)
+    out.table(("Trial", "", state.spec.metric_name, *(it.show for it in columns), "Knobs"), rows)
 
 
 def _print_front(out: Terminal, state: SweepState) -> None:
     """Print the front with a column a trial, so that each knob can be followed along it."""
     trials, knobs = summary.front_trials(state), summary.varied_knobs(state)
     others = list(dict.fromkeys(name for trial in trials for name in trial.other_metrics))
-    labels = (
-        "Trial",
-        "",
-        state.spec.metric_name if state.spec.has_metric else "status",
-        *others,
-        "epoch time",
-        *(name if name.startswith("GPU") else name.lower() for name in cost_columns(state)),
-        "host RAM",
-        "bottleneck",
-        *knobs,
-    )
-    columns = [
+    columns = columns_of(state)
+    metric = state.spec.metric_name if state.spec.has_metric else "status"
+    labels = ("Trial", "", metric, *others, *(column.front for column in columns), *knobs)
+    by_trial = [
         (
-            str(row.number),
+            str(row.trial.number),
             row.roles,
             row.metric or row.status.replace("probed", "untrained"),
             *(
                 format_metric(trial.other_metrics[name]) if name in trial.other_metrics else ""
                 for name in others
             ),
-            row.epoch_time,
-            *row.costs,
-            row.ram,
-            row.bottleneck,
+            *(column.cell(row.trial) for column in columns),
             *(format_value(trial.knobs[name]) for name in knobs),
         )
-        for trial, row in zip(trials, summary.trial_rows(state, trials), strict=True)
+        for trial, row in zip(trials, trial_rows(state, trials), strict=True)
     ]
     room = min(out.console.width, _WIDEST_TABLE) - max(map(len, labels))
-    fitting = max(1, room // (2 + max(len(cell) for column in columns for cell in column)))
-    for start in range(0, len(columns), fitting):
-        headings, *rows = zip(labels, *columns[start : start + fitting], strict=True)
+    fitting = max(1, room // (2 + max(len(cell) for cells in by_trial for cell in cells)))
+    for start in range(0, len(by_trial), fitting):
+        headings, *rows = zip(labels, *by_trial[start : start + fitting], strict=True)
         rows = [row for row in rows if any(row[1:])]
         out.line()
         out.table(headings, rows)

@@ -24,8 +24,7 @@ from sweeper.report.comparison import (
 )
 from sweeper.report.plan import describe_fidelity
 from sweeper.report.statistics.headline import Estimate, Headline
-from sweeper.report.timing import format_epoch_time as format_epoch_time
-from sweeper.report.timing import rank_seconds_name, why_baseline_is_slow
+from sweeper.report.timing import format_epoch_time, rank_seconds_name, why_baseline_is_slow
 from sweeper.state.front import (
     PickCriteria,
     Point,

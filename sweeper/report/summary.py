@@ -1,61 +1,20 @@
 """A sweep's setting, progress and notable trials, alike in the terminal, the page and MLflow."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from sweeper.base.text import counted, some_of
-from sweeper.base.units import format_bytes, format_duration
-from sweeper.config.goal import format_metric
+from sweeper.base.units import format_duration
+from sweeper.config.command import NOTHING_READ
 from sweeper.config.knobs import format_knobs, format_value
 from sweeper.config.secrets import shown_arguments
 from sweeper.config.space import Choice
 from sweeper.config.spec import NO_AMP_NOTICE
-from sweeper.report.plan import describe_fidelity, describe_share
-from sweeper.report.timing import cost_columns, format_epoch_time, split_of
+from sweeper.report.plan import describe_share
 from sweeper.state.front import default_pick, overruled, points_of, shown_front, standing_points
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
 
 ROLES = ("front", "pick", "baseline", "stand_in")
-
-
-@dataclass(frozen=True)
-class TrialRow:
-    number: int
-    roles: str
-    status: str
-    metric: str
-    epoch_time: str
-    costs: tuple[str, ...]
-    ram: str
-    bottleneck: str
-    knobs: tuple[str, ...]
-    cause: str
-
-
-def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
-    """What the marks in these trials' rows mean."""
-    timed, notes = [trial for trial in trials if trial.readings], []
-    if state.spec.has_metric and any(trial.metric is not None for trial in trials):
-        notes.append(f"Scores are as measured, {describe_fidelity(state)}.")
-    if any(trial.epoch_time_estimated for trial in timed):
-        notes.append("~ marks an estimate: scaled up from part of an epoch, or not timed alone.")
-    if any(trial.is_timed_elsewhere for trial in timed):
-        notes.append("* marks a time from other hardware, which does not compare with the rest.")
-    if any(is_repeated(state, trial) for trial in trials):
-        notes.append("(n) marks a score from n confirming runs; the others are first runs.")
-    if state.spec.command:
-        results = state.spec.command.results
-        is_told = any("epoch_time_s" in names for names in (*results.groups, results.keys))
-        if not is_told and any(not it.val_time_s for trial in timed for it in trial.curve):
-            notes.append("Unless the command reports its epoch_time_s, that includes validation.")
-    if not state.spec.traits.controls_loader:
-        return notes
-    if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):
-        notes.append("The baseline is timed with its own knobs on sweeper's loader, with no cache.")
-    if any(trial.knobs.get("cache") for trial in timed):
-        notes.append("A time with cache=true is for a filled cache, and leaves out filling it.")
-    return notes
 
 
 def setting(state: SweepState) -> list[str]:
@@ -83,7 +42,7 @@ def progress(state: SweepState) -> str:
     ended = state.ended
     detail = ended.detail if ended else ""
     why = f"trial after trial failed alike ({detail})"
-    if ended and ended.reason == "no_result":
+    if detail.startswith(NOTHING_READ):
         why = "no result was found in the command's output"
     headline = {
         None: "Running" if state.phase == "running" else "Interrupted",
@@ -210,43 +169,11 @@ def trial_names(state: SweepState) -> Callable[[Trial], str]:
 
     def name(trial: Trial) -> str:
         own = [role for role in roles.get(trial.number, ()) if role != "front"]
-        return f"Trial {trial.number}" + (f" ({_listed(own)})" if own else "")
+        return f"Trial {trial.number}" + (f" ({format_roles(own)})" if own else "")
 
     return name
 
 
-def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
-    roles, varied = roles_of(state), varied_knobs(state)
-    for number, reason in set_aside(state).items():
-        roles.setdefault(number, []).append(reason)
-    return [
-        TrialRow(
-            number=trial.number,
-            roles=_listed(roles.get(trial.number, ())),
-            status=_status_cell(state, trial),
-            metric=_score_cell(state, trial),
-            epoch_time=format_epoch_time(trial),
-            costs=tuple(cell(trial) for cell in cost_columns(state).values()),
-            ram=format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else "",
-            bottleneck=split[1] if (split := split_of(state, trial)) else "",
-            knobs=tuple(format_knobs(trial.knobs, [name]) for name in varied),
-            cause=trial.cause,
-        )
-        for trial in trials
-    ]
-
-
-def _listed(roles: Iterable[str]) -> str:
+def format_roles(roles: Iterable[str]) -> str:
+    """A trial's roles as a table shows them. That the pick is on the front goes without saying."""
     return ", ".join(roles).replace("front, pick", "pick").replace("_", "-")
-
-
-def _score_cell(state: SweepState, trial: Trial) -> str:
-    if trial.metric is None or not state.spec.has_metric:
-        return ""
-    runs = f" ({len(trial.confirmed)})" if is_repeated(state, trial) else ""
-    return format_metric(trial.metric) + runs
-
-
-def _status_cell(state: SweepState, trial: Trial) -> str:
-    trained = trial.stopped_early_after if trial.status == "complete" else len(trial.curve)
-    return f"{trial.status} {trained}/{state.epochs}" if trained else trial.status

@@ -4,12 +4,32 @@ For JSON, trials.csv and `Results.dataframe()`, add a key to `TrialFacts` and `t
 For the terminal and report.html, add a `Column` to `columns_of`.
 """
 
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict, cast
 
+from sweeper.base.units import format_bytes
+from sweeper.config.goal import format_metric
+from sweeper.config.knobs import format_knobs
 from sweeper.config.ranks import step_facts
 from sweeper.report.full_run import whole_val_s
-from sweeper.report.summary import ROLES, roles_of
-from sweeper.report.timing import SplitFacts, epoch_price, split_facts
+from sweeper.report.plan import describe_fidelity
+from sweeper.report.summary import (
+    ROLES,
+    format_roles,
+    is_repeated,
+    roles_of,
+    set_aside,
+    varied_knobs,
+)
+from sweeper.report.timing import (
+    SplitFacts,
+    cost_columns,
+    epoch_price,
+    format_epoch_time,
+    split_facts,
+    split_of,
+)
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Status, Trial
 
@@ -109,3 +129,98 @@ def shown_metric(state: SweepState, metric: float | None) -> float | None:
 def higher_metric(state: SweepState, trial: Trial) -> float | None:
     """A finalist's score at the higher fidelity, for output."""
     return shown_metric(state, trial.higher_score.metric if trial.higher_score else None)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that stands between a trial's score and its knobs, with its heading in each view."""
+
+    cell: Callable[[Trial], str]
+    show: str  # the table of all trials in `sweeper show`
+    front: str  # the front in the terminal, where it is a row
+    page: str | None  # both tables of report.html; None leaves it out
+
+
+def columns_of(state: SweepState) -> list[Column]:
+    """The columns of this sweep's trials, from left to right."""
+
+    def peak_ram(trial: Trial) -> str:
+        return format_bytes(peak) if (peak := trial.usage.peak_ram_bytes) else ""
+
+    def bottleneck(trial: Trial) -> str:
+        return split[1] if (split := split_of(state, trial)) else ""
+
+    return [
+        Column(format_epoch_time, show="Epoch", front="epoch time", page="Epoch"),
+        *(
+            Column(cell, show=name, front=name.lower().replace("gpu", "GPU"), page=name)
+            for name, cell in cost_columns(state).items()
+        ),
+        Column(peak_ram, show="RAM", front="host RAM", page="Host RAM"),
+        Column(bottleneck, show="Bottleneck", front="bottleneck", page=None),
+    ]
+
+
+@dataclass(frozen=True)
+class TrialRow:
+    """The text before and after a trial's `Column`s, which each view lays out in its own way."""
+
+    trial: Trial
+    roles: str
+    status: str
+    metric: str
+    knobs: tuple[str, ...]
+
+
+def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
+    """A row for each of `trials`, with the knobs that the sweep varied."""
+    roles, varied = roles_of(state), varied_knobs(state)
+    for number, reason in set_aside(state).items():
+        roles.setdefault(number, []).append(reason)
+    return [
+        TrialRow(
+            trial=trial,
+            roles=format_roles(roles.get(trial.number, ())),
+            status=_status_cell(state, trial),
+            metric=_score_cell(state, trial),
+            knobs=tuple(format_knobs(trial.knobs, [name]) for name in varied),
+        )
+        for trial in trials
+    ]
+
+
+def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
+    """What the marks in these trials' rows mean."""
+    timed, notes = [trial for trial in trials if trial.readings], []
+    if state.spec.has_metric and any(trial.metric is not None for trial in trials):
+        notes.append(f"Scores are as measured, {describe_fidelity(state)}.")
+    if any(trial.epoch_time_estimated for trial in timed):
+        notes.append("~ marks an estimate: scaled up from part of an epoch, or not timed alone.")
+    if any(trial.is_timed_elsewhere for trial in timed):
+        notes.append("* marks a time from other hardware, which does not compare with the rest.")
+    if any(is_repeated(state, trial) for trial in trials):
+        notes.append("(n) marks a score from n confirming runs; the others are first runs.")
+    if state.spec.command:
+        results = state.spec.command.results
+        is_told = any("epoch_time_s" in names for names in (*results.groups, results.keys))
+        if not is_told and any(not it.val_time_s for trial in timed for it in trial.curve):
+            notes.append("Unless the command reports its epoch_time_s, that includes validation.")
+    if not state.spec.traits.controls_loader:
+        return notes
+    if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):
+        notes.append("The baseline is timed with its own knobs on sweeper's loader, with no cache.")
+    if any(trial.knobs.get("cache") for trial in timed):
+        notes.append("A time with cache=true is for a filled cache, and leaves out filling it.")
+    return notes
+
+
+def _score_cell(state: SweepState, trial: Trial) -> str:
+    if trial.metric is None or not state.spec.has_metric:
+        return ""
+    runs = f" ({len(trial.confirmed)})" if is_repeated(state, trial) else ""
+    return format_metric(trial.metric) + runs
+
+
+def _status_cell(state: SweepState, trial: Trial) -> str:
+    trained = trial.stopped_early_after if trial.status == "complete" else len(trial.curve)
+    return f"{trial.status} {trained}/{state.epochs}" if trained else trial.status

@@ -11,6 +11,8 @@ from sweeper.report import summary
 from sweeper.report.commands import train_command
 from sweeper.report.notices import notices
 from sweeper.report.recommendation import default_recommendation
+from sweeper.report.timing import format_epoch_time
+from sweeper.report.trial_table import trial_rows
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 from sweeper.store.folder import SweepFolder
@@ -78,10 +80,10 @@ def _digest(line: str) -> str:
 
 
 def _front_table(state: SweepState) -> str:
-    rows = summary.trial_rows(state, summary.front_trials(state))
+    rows = trial_rows(state, summary.front_trials(state))
     others = [row for row in rows if row.roles == "front"][-_MOST_FRONT_ROWS:]
     cells = [
-        (trial_run_name(state, state.trials[row.number]), row.roles, row.metric, row.epoch_time)
+        (trial_run_name(state, row.trial), row.roles, row.metric, format_epoch_time(row.trial))
         for row in rows
         if row.roles != "front" or row in others
     ]

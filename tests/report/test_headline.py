@@ -14,7 +14,8 @@ from sweeper.report.outputs.trial_config import config_of
 from sweeper.report.page.tiles import tiles_of
 from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import default_recommendation, recommend
-from sweeper.report.summary import trial_rows, untrained_values
+from sweeper.report.summary import untrained_values
+from sweeper.report.trial_table import trial_rows
 from sweeper.state import events
 from sweeper.state.front import PickCriteria
 from sweeper.store.folder import SweepFolder

@@ -3,11 +3,15 @@ import csv
 import pytest
 
 from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.cli.terminal import terminal
+from sweeper.cli.views import print_outcome
 from sweeper.config.config_file import open_config, parse_config
+from sweeper.report import trial_table
 from sweeper.report.files import as_csv, result_files
 from sweeper.report.outputs.trial_config import config_of
 from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import recommend
+from sweeper.results.sweep import Sweep
 from sweeper.state.front import PickCriteria, default_pick, shown_front
 from sweeper.store.folder import SweepFolder
 from tests.support.simulation import KNOBS, Simulation, Truth
@@ -130,3 +134,15 @@ def test_a_baseline_that_is_the_pick_comes_with_the_next_faster_choice():
     said = " ".join(recommend(state, PickCriteria()).context)
     assert "2.0× as fast as your baseline, loses 0.100" in said
     assert [point.metric for point in shown_front(state)] == pytest.approx([0.7, 0.8])
+
+
+def test_a_new_column_reaches_the_terminal_and_the_page(tmp_path, capfd, monkeypatch):
+    new = trial_table.Column(lambda it: f"cell-{it.number}", "in-show", "in-front", "in-page")
+    for view in ("sweeper.cli.views", "sweeper.report.page.render"):
+        monkeypatch.setattr(f"{view}.columns_of", lambda it: [*trial_table.columns_of(it), new])
+    state, folder = sweep_with(Truth(3, 0.8)), SweepFolder(tmp_path)
+    with terminal(as_json=False) as out:
+        print_outcome(out, Sweep(folder, state), with_all_trials=True)
+    shown, page = capfd.readouterr().out, result_files(folder, state)[folder.report]
+    assert ("in-show" in shown, "in-front" in shown, shown.count("cell-0")) == (True, True, 2)
+    assert page.count("<th>in-page") == page.count("<td>cell-0") == 2

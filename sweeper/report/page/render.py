@@ -25,7 +25,8 @@ from sweeper.report.plan import plan_lines
 from sweeper.report.plots.pareto import ParetoPlot
 from sweeper.report.recommendation import Recommendation, default_recommendation
 from sweeper.report.statistics.intervals import CONFIDENCE
-from sweeper.report.timing import cost_columns, why_baseline_is_slow
+from sweeper.report.timing import why_baseline_is_slow
+from sweeper.report.trial_table import columns_of, legend, trial_rows
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 
@@ -57,12 +58,12 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         confidence=f"{CONFIDENCE:.0%}",
         notices=notices(state),
         answer=_answer(folder, state, recommendation) if recommendation else None,
-        cost_names=cost_columns(state),
-        front=summary.trial_rows(state, shown),
-        pick_knobs=pick and summary.trial_rows(state, [pick])[0].knobs,
-        trials=summary.trial_rows(state, state.trials),
+        columns=[column for column in columns_of(state) if column.page],
+        front=trial_rows(state, shown),
+        pick_knobs=pick and trial_rows(state, [pick])[0].knobs,
+        trials=trial_rows(state, state.trials),
         untrained=summary.untrained_values(state),
-        legend=" ".join(summary.legend(state, state.trials)),
+        legend=" ".join(legend(state, state.trials)),
         cards=cards,
         too_few=words.TOO_FEW,
         knob_legend=words.LEGEND,
