@@ -1,4 +1,4 @@
-"""`diagnose`."""
+"""The options and output of `sweeper diagnose`, for a task and for a watched program."""
 
 import shlex
 import sys
@@ -96,17 +96,13 @@ def diagnose(
     from sweeper.workload.loading import has_command
     from sweeper.workload.request import DiagnoseRequest, WorkloadRequest
 
-    limits, cache = (
-        options.limits(max_ram, max_vram, stall_timeout),
-        options.cache(cache_dir, cache_size),
-    )
     request = DiagnoseRequest(
         WorkloadRequest(
             workload,
             data,
             tuple(assignments or ()),
-            limits,
-            cache,
+            options.limits(max_ram, max_vram, stall_timeout),
+            options.cache(cache_dir, cache_size),
             tuple(data_options or ()),
             tao_spec,
         ),
@@ -119,12 +115,12 @@ def diagnose(
     with terminal(as_json) as out:
         if has_command(workload):
             display = Display(out, None)
-            _print_job(out, watch_file(request, display), display.notes)
+            _print_program(out, watch_file(request, display), display.notes)
             return
         with progress_on(out) as observer:
             findings = carry_out(request, observer)
         if as_json:
-            out.json(diagnosis_document(findings) | {"notes": observer.notes})
+            out.json(diagnosis_document(findings, observer.notes))
         else:
             _print_findings(out, findings, output)
 
@@ -132,13 +128,13 @@ def diagnose(
 def _workload_or_command(words: list[str], pid: int | None) -> tuple[str | None, list[str]]:
     # The parser drops the `--`, which alone tells a program from a task.
     command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    subjects = words[: len(words) - len(command)]
-    if len(subjects) + bool(command) + (pid is not None) != 1:
+    names = words[: len(words) - len(command)]
+    if len(names) + bool(command) + (pid is not None) != 1:
         raise BadInputError(
             "name one thing to diagnose: a task or config, a command after `--` (as in "
             "`sweeper diagnose -- python train.py`), or a running process with --pid N."
         )
-    return (subjects[0] if subjects else None), command
+    return (names[0] if names else None), command
 
 
 def _watch(
@@ -158,38 +154,35 @@ def _watch(
             use = watch_command(command, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
         else:
             use = watch_process(pid, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
-        _print_job(out, use, observer.notes)
+        _print_program(out, use, observer.notes)
 
 
-def _print_job(out: "Terminal", use: "JobUse", notes: list[str]) -> None:
-    """As text or JSON. After Ctrl-C, it then exits as interrupted."""
-    from sweeper.tools.watch import words as job_words
+def _print_program(out: "Terminal", use: "JobUse", notes: list[str]) -> None:
+    """Prints a watched program's diagnosis. After Ctrl-C, it then exits as interrupted."""
+    from sweeper.tools.watch import words
     from sweeper.tools.watch.advice import advice
     from sweeper.tools.watch.document import job_document
 
     if out.as_json:
-        out.json(job_document(use) | {"notes": notes})
+        out.json(job_document(use, notes))
     else:
         out.line("\n")  # the program may have left a line unfinished
-        for line in job_words.verdict_lines(use):
+        for line in words.verdict_lines(use):
             out.prose(line, "bold")
-        for heading, lines in (
-            ("What to try", advice(use)),
-            ("Unknown", job_words.unknowns(use)),
-        ):
+        for heading, lines in (("What to try", advice(use)), ("Unknown", words.unknowns(use))):
             if lines:
                 out.line(f"\n{heading}", "bold")
             for line in lines:
                 out.prose(f"- {line}")
         out.line()
-        for line in job_words.use_lines(use):
+        for line in words.use_lines(use):
             out.prose(line)
-        headings, *rows = job_words.process_rows(use)
+        headings, *rows = words.process_rows(use)
         if rows:
             out.line()
             out.table(headings, rows)
-        out.prose(f"\n{job_words.watched_line(use)}")
-    if use.watch.ending == "interrupted":
+        out.prose(f"\n{words.watched_line(use)}")
+    if use.recording.ending == "interrupted":
         raise typer.Exit(options.INTERRUPTED)
 
 
@@ -198,7 +191,7 @@ def _print_findings(out: "Terminal", findings: "Findings", output: Path | None) 
     from sweeper.tools.diagnose import remedies, words
     from sweeper.tools.diagnose.causes import causes
 
-    def section(heading: str, lines: list[str]) -> None:
+    def section(heading: str, *lines: str) -> None:
         out.line()
         if heading:
             out.line(heading, "bold")
@@ -210,29 +203,26 @@ def _print_findings(out: "Terminal", findings: "Findings", output: Path | None) 
         out.prose(failure, "yellow")
     out.prose(words.verdict(findings), "bold")
     if found := causes(findings):
-        section("Causes", [f"- {text}" for text in found.values()])
-    headings, *rows = words.remedy_rows(findings)
-    has_remedies = bool(rows)
-    section(
-        "Remedies, as measured", [] if rows else ["No change that was timed is clearly faster."]
-    )
-    if rows:
-        out.table(headings, rows)
+        section("Causes", *(f"- {text}" for text in found.values()))
+    headings, *helpful = words.remedy_rows(findings)
+    section("Remedies, as measured")
+    if helpful:
+        out.table(headings, helpful)
+    else:
+        out.prose("No change that was timed is clearly faster.")
     if advice := words.other_advice(findings):
-        section("", advice)
+        section("", *advice)
     for headings, *rows in (words.stage_rows(findings), words.pass_rows(findings)):
         out.line()
         out.table(headings, rows)
-    section("", words.usage_lines(findings))
-    section("Host RAM", words.ram_lines(findings))
+    section("", *words.usage_lines(findings))
+    section("Host RAM", *words.ram_lines(findings))
     if findings.is_demo:
         out.line()
         out.prose(DEMO_NOTICE, "yellow")
-    harmless = words.as_options(remedies.best_harmless(findings))
     if output:
-        section("", [f"Wrote this configuration{f', with {harmless}' * bool(harmless)}."])
+        harmless = words.as_options(remedies.best_harmless(findings))
+        section("", f"Wrote this configuration{f', with {harmless}' if harmless else ''}.")
         out.line(f"Train it:  {shlex.join(['sweeper', 'train', str(output)])}")
-    elif has_remedies:
-        section(
-            "", ["`run` and `train` take these --set options. -o FILE writes a config to train."]
-        )
+    elif helpful:
+        section("", "`run` and `train` take these --set options. -o FILE writes a config to train.")

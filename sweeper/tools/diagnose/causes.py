@@ -1,4 +1,4 @@
-"""The known reasons for a slow training that hold here, each with its numbers."""
+"""Checks for the known causes of a slow training. Each gives a sentence if its cause holds."""
 
 from collections.abc import Callable
 
@@ -6,24 +6,23 @@ from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_brief, format_bytes, format_duration
 from sweeper.config.loading import needed_side
 from sweeper.system.crowding import crowding
-from sweeper.tools.diagnose.findings import Findings
+from sweeper.tools.diagnose.findings import NOTABLE_STALL, Findings
 from sweeper.tools.diagnose.ram import RamModel
-from sweeper.tools.diagnose.verdict import NOTABLE_STALL, is_loader_bound, slowest_part, stall_share
+from sweeper.tools.diagnose.verdict import is_loader_bound, slowest_part
 
 _LARGE_SOURCE = 4  # times the pixels that are needed
-_SLOW_FIRST_EPOCH = 1.5
+_SLOW_FIRST_EPOCH = 1.5  # times as long as with warm files
 _BUSY_GPU, _TAKEN_GPU_MEMORY = 0.15, 0.1  # a desktop takes less
 
 
 def causes(findings: Findings) -> dict[str, str]:
-    """By kind."""
+    """A sentence for each cause that holds, keyed by its kind."""
     return {kind: text for kind, check in _CHECKS.items() if (text := check(findings))}
 
 
 def _is_stalled(findings: Findings) -> bool:
-    profile, pace = findings.profile, findings.pace
-    is_slow_to_validate = pace.val_time_s > pace.epoch_time_s and is_loader_bound(profile.val)
-    return stall_share(profile, pace) >= NOTABLE_STALL or is_slow_to_validate
+    is_val_stalled = findings.bottleneck == "validation" and is_loader_bound(findings.profile.val)
+    return findings.stall_share >= NOTABLE_STALL or is_val_stalled
 
 
 def _large_source(findings: Findings) -> str | None:
@@ -31,9 +30,8 @@ def _large_source(findings: Findings) -> str | None:
     if source is None or not findings.profile.steady_load.misses.count:
         return None
     (width, height), (needed_width, needed_height) = source.size, source.decoded_size
-    if (
-        times := width * height / (needed_width * needed_height)
-    ) < _LARGE_SOURCE or not _is_stalled(findings):
+    times = width * height / (needed_width * needed_height)
+    if times < _LARGE_SOURCE or not _is_stalled(findings):
         return None
     return (
         f"The source is {width}×{height}: {times:.0f} times the pixels of the "
@@ -92,7 +90,8 @@ def _too_much_ram(findings: Findings) -> str | None:
 def _amp_off(findings: Findings) -> str | None:
     if findings.knobs["amp"] or not findings.machine.has_amp:
         return None
-    later = " That will matter once the loader keeps up." * is_loader_bound(findings.profile.train)
+    is_starved = is_loader_bound(findings.profile.train)
+    later = " That will matter once the loader keeps up." if is_starved else ""
     return f"This device has mixed precision, and amp is off.{later}"
 
 
@@ -100,11 +99,8 @@ def _gpu_shared(findings: Findings) -> str | None:
     other, total_bytes = findings.machine.other_gpu_use, findings.machine.gpu_memory_bytes
     if other is None or total_bytes is None:
         return None
-    if (
-        not other.pids
-        and other.utilization < _BUSY_GPU
-        and other.used_bytes < _TAKEN_GPU_MEMORY * total_bytes
-    ):
+    has_taken_memory = other.used_bytes >= _TAKEN_GPU_MEMORY * total_bytes
+    if not (other.pids or other.utilization >= _BUSY_GPU or has_taken_memory):
         return None
     who = f" (process {some_of([str(pid) for pid in other.pids])})" if other.pids else ""
     return (
@@ -121,9 +117,8 @@ def _cold_files(findings: Findings) -> str | None:
     profile = findings.profile
     if profile.source is None or profile.cold_loader_s is None or findings.knobs["cache"]:
         return None
-    if profile.cold_loader_s < _SLOW_FIRST_EPOCH * max(
-        profile.warm_loader_s, profile.train.floor_s
-    ):
+    warm_epoch_s = max(profile.warm_loader_s, profile.train.floor_s)
+    if profile.cold_loader_s < _SLOW_FIRST_EPOCH * warm_epoch_s:
         return None
     cold, warm = format_duration(profile.cold_loader_s), format_duration(profile.warm_loader_s)
     size, share = format_bytes(profile.source.file_bytes), profile.source.cold_share
@@ -134,12 +129,11 @@ def _cold_files(findings: Findings) -> str | None:
 
 
 def _partial_cache(findings: Findings) -> str | None:
-    cache = findings.pace.cache
+    cache = findings.timing.cache
     if cache is None or cache.hit_share == 1:
         return None
-    needed, disk, ram = map(
-        format_bytes, (cache.needed_bytes, cache.room_bytes, cache.free_ram_bytes)
-    )
+    needed, disk = format_bytes(cache.needed_bytes), format_bytes(cache.room_bytes)
+    ram = format_bytes(cache.free_ram_bytes)
     return (
         f"The cache needs {needed}, and has {disk} of disk and {ram} of RAM. So "
         f"{cache.miss_share:.0%} of reads are decoded and {cache.disk_share:.0%} come from disk."
@@ -147,8 +141,8 @@ def _partial_cache(findings: Findings) -> str | None:
 
 
 def _long_validation(findings: Findings) -> str | None:
-    profile, pace = findings.profile, findings.pace
-    if pace.val_time_s <= pace.epoch_time_s:
+    profile = findings.profile
+    if findings.bottleneck != "validation":
         return None
     return (
         f"Every epoch validates on {profile.val.samples:,} samples, after training on "

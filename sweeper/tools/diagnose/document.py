@@ -1,51 +1,122 @@
-"""A diagnosis as plain data, for `--json`."""
+"""The document of `sweeper diagnose TASK --json`. docs/json.md explains its keys."""
 
-import statistics
-from typing import Any
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NotRequired, TypedDict
 
-from sweeper.config.loading import CacheForecast
+from sweeper.config.knobs import KnobValues
+from sweeper.config.loading import Bottleneck
+from sweeper.report.outputs.diagnosis import DiagnosisDocument
 from sweeper.state.profile import StageTimes
 from sweeper.tools.diagnose import remedies, words
 from sweeper.tools.diagnose.causes import causes
-from sweeper.tools.diagnose.costs import read_costs, stage_costs
-from sweeper.tools.diagnose.findings import Findings
-from sweeper.tools.diagnose.ram import ram_facts
-from sweeper.tools.diagnose.verdict import bottleneck, slowest_part
+from sweeper.tools.diagnose.findings import Findings, SampleCosts, sample_costs
+from sweeper.tools.diagnose.ram import RamForecast, ram_forecast
+from sweeper.tools.diagnose.verdict import slowest_part
 
 
-def diagnosis_document(findings: Findings) -> dict[str, Any]:
-    profile, pace, trace = findings.profile, findings.pace, findings.trace
+class PassDocument(SampleCosts):
+    """The stages of the training or the validation pass."""
+
+    samples: int
+    bottleneck: Bottleneck
+    floor_s: float
+    loader_s: float
+
+
+class TrainPassDocument(PassDocument):
+    """The training pass, whose loader is also timed with warm and with cold files."""
+
+    warm_loader_s: float
+    cold_loader_s: float | None
+
+
+class ChangeDocument(TypedDict):
+    """A change that was timed."""
+
+    knobs: KnobValues
+    speedup: float
+    speedup_with_validation: float
+    epoch_time_s: float
+    val_time_s: float
+    may_change_accuracy: bool
+    cache_fill_s: float
+    compile_s: float
+    is_free: NotRequired[bool]  # for a larger model
+
+
+class UntimedChangeDocument(TypedDict):
+    """A change that failed, or that the budget did not reach."""
+
+    knobs: KnobValues
+    failure: str | None
+
+
+class TraceDocument(TypedDict):
+    """Utilisation over time."""
+
+    interval_s: float
+    cpu_utilization: Sequence[float]
+    gpu_utilization: Sequence[float]
+
+
+class TaskDiagnosisDocument(DiagnosisDocument):
+    """The diagnosis of a task, whose stages and remedies were timed."""
+
+    demo_data: bool
+    knobs: KnobValues
+    hardware: str
+    failure: str | None
+    measured_with: KnobValues
+    epoch_time_estimated: bool
+    val_time_s: float
+    compile_s: float
+    train: TrainPassDocument
+    val: PassDocument
+    cache: dict[str, str | float | None] | None  # a `CacheForecast` and `Findings.read_costs`
+    noise: float
+    remedies: list[ChangeDocument]
+    no_help: list[ChangeDocument]
+    larger_models: list[ChangeDocument]
+    not_measured: list[UntimedChangeDocument]
+    trace: TraceDocument
+    ram: RamForecast
+
+
+def diagnosis_document(findings: Findings, notes: Sequence[str] = ()) -> TaskDiagnosisDocument:
+    """The findings as plain data. `notes` are what the user was told on the way."""
+    profile, timing, trace = findings.profile, findings.timing, findings.trace
     larger = remedies.larger_models(findings)
+    untimed = [attempt for attempt in findings.attempts if not attempt.paces]
     return {
         "demo_data": findings.is_demo,
         "knobs": findings.knobs,
         "hardware": findings.machine.description,
         "failure": findings.failure,
         "measured_with": findings.measured_with,
-        "bottleneck": bottleneck(profile, pace),
+        "bottleneck": findings.bottleneck,
         "verdict": words.verdict(findings),
-        "epoch_time_s": pace.epoch_time_s,
-        "epoch_time_estimated": pace.is_from_parts,
+        "epoch_time_s": timing.epoch_time_s,
+        "epoch_time_estimated": timing.is_from_parts,
         "floor_epoch_time_s": profile.train.floor_s,
-        "val_time_s": pace.val_time_s,
-        "compile_s": pace.compile_s,
-        "train": _pass(profile.train)
-        | {"warm_loader_s": profile.warm_loader_s, "cold_loader_s": profile.cold_loader_s},
+        "val_time_s": timing.val_time_s,
+        "compile_s": timing.compile_s,
+        "train": {
+            **_pass(profile.train),
+            "warm_loader_s": profile.warm_loader_s,
+            "cold_loader_s": profile.cold_loader_s,
+        },
         "val": _pass(profile.val),
-        "cache": pace.cache and _cache(pace.cache) | read_costs(findings),
+        "cache": _cache(findings),
         "causes": [{"kind": kind, "text": text} for kind, text in causes(findings).items()],
         "noise": remedies.noise(findings),
-        "remedies": [_outcome(it) for it in remedies.remedies(findings)],
+        "remedies": [_change(it) for it in remedies.remedies(findings)],
         "advice": words.other_advice(findings),
-        "no_help": [_outcome(it) for it in remedies.no_help(findings)],
-        "larger_models": [_outcome(it) | {"is_free": remedies.is_free(it)} for it in larger],
-        "not_measured": [
-            {"knobs": it.change.knobs, "failure": it.failure}
-            for it in findings.attempts
-            if not it.paces
-        ],
-        "cpu_utilization": statistics.fmean(trace.cpu) if trace.cpu else None,
-        "gpu_utilization": statistics.fmean(trace.gpu) if trace.gpu else None,
+        "no_help": [_change(it) for it in remedies.no_help(findings)],
+        "larger_models": [_change(it) | {"is_free": it.is_free} for it in larger],
+        "not_measured": [{"knobs": it.change.knobs, "failure": it.failure} for it in untimed],
+        "cpu_utilization": fmean(trace.cpu) if trace.cpu else None,
+        "gpu_utilization": fmean(trace.gpu) if trace.gpu else None,
         "trace": {
             "interval_s": trace.interval_s,
             "cpu_utilization": trace.cpu,
@@ -53,34 +124,37 @@ def diagnosis_document(findings: Findings) -> dict[str, Any]:
         },
         "peak_ram_bytes": findings.usage.peak_ram_bytes,
         "peak_vram_bytes": findings.usage.peak_vram_bytes,
-        "ram": ram_facts(findings),
+        "ram": ram_forecast(findings),
+        "notes": list(notes),
     }
 
 
-def _cache(forecast: CacheForecast) -> dict[str, Any]:
-    facts = forecast.model_dump(mode="json")
-    return {name.replace("_share", "_fraction"): it for name, it in facts.items()}
+def _cache(findings: Findings) -> dict[str, str | float | None] | None:
+    if (forecast := findings.timing.cache) is None:
+        return None
+    facts = forecast.model_dump(mode="json") | findings.read_costs
+    return {name.replace("_share", "_fraction"): value for name, value in facts.items()}
 
 
-def _pass(parts: StageTimes) -> dict[str, Any]:
+def _pass(times: StageTimes) -> PassDocument:
     return {
-        "samples": parts.samples,
-        "bottleneck": slowest_part(parts),
-        **{f"sample_{name}": it for name, it in stage_costs(parts).items()},
-        "floor_s": parts.floor_s,
-        "loader_s": parts.loader_s,
+        "samples": times.samples,
+        "bottleneck": slowest_part(times),
+        **sample_costs(times),
+        "floor_s": times.floor_s,
+        "loader_s": times.loader_s,
     }
 
 
-def _outcome(outcome: remedies.Outcome) -> dict[str, Any]:
-    change, pace = outcome.attempt.change, outcome.pace
+def _change(timed: remedies.TimedChange) -> ChangeDocument:
+    change, timing = timed.attempt.change, timed.attempt.timing
     return {
         "knobs": change.knobs,
-        "speedup": outcome.speedup,
-        "speedup_with_validation": outcome.speedup_with_validation,
-        "epoch_time_s": pace.epoch_time_s,
-        "val_time_s": pace.val_time_s,
+        "speedup": timed.speedup,
+        "speedup_with_validation": timed.speedup_with_validation,
+        "epoch_time_s": timing.epoch_time_s,
+        "val_time_s": timing.val_time_s,
         "may_change_accuracy": change.may_change_accuracy,
-        "cache_fill_s": pace.cache.fill_s if pace.cache else 0.0,
-        "compile_s": pace.compile_s,
+        "cache_fill_s": timing.cache.fill_s if timing.cache else 0.0,
+        "compile_s": timing.compile_s,
     }

@@ -1,20 +1,27 @@
-"""Everything that a diagnosis has measured."""
+"""What a diagnosis has measured, and the figures that follow directly from it."""
 
-import statistics
 from dataclasses import dataclass, field
-from typing import Literal
+from statistics import fmean
+from typing import Literal, TypedDict
 
+from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
+from sweeper.config.loading import Bottleneck, LoadCost
 from sweeper.standalone.prober import Trace
 from sweeper.state.events import Usage
-from sweeper.state.profile import EpochTiming, Profile
+from sweeper.state.profile import EpochTiming, Profile, StageTimes
 from sweeper.system.nvml import OtherUse
+from sweeper.tools.diagnose.verdict import bottleneck, is_loader_bound
 
-Purpose = Literal["remedy", "larger_model", "asked"]
+NOTABLE_STALL = 0.15  # of an epoch
+
+Purpose = Literal["remedy", "larger_model", "asked"]  # "asked" is by --try
 
 
 @dataclass(frozen=True)
 class Machine:
+    """What the machine offers the training, and what other programs take of it."""
+
     description: str
     has_gpu: bool
     cores: int
@@ -29,6 +36,8 @@ class Machine:
 
 @dataclass(frozen=True)
 class Change:
+    """Knob values to try in place of the user's."""
+
     knobs: KnobValues
     may_change_accuracy: bool
     purpose: Purpose = "remedy"
@@ -36,30 +45,28 @@ class Change:
 
 @dataclass
 class Attempt:
-    """One change to the configuration, and how that went."""
+    """The probes of one change. With no timing and no failure, the budget ran out first."""
 
     change: Change
     paces: list[EpochTiming] = field(default_factory=list)
-    failure: str | None = None  # with no paces and no failure, the budget ran out first
+    failure: str | None = None
 
     @property
-    def pace(self) -> EpochTiming | None:
-        """The mean of its probes."""
-        if not self.paces:
-            return None
-        times_s = {
-            name: statistics.fmean(getattr(pace, name) for pace in self.paces)
-            for name in ("epoch_time_s", "val_time_s")
-        }
-        return self.paces[0].model_copy(update=times_s)
+    def timing(self) -> EpochTiming:
+        """The mean of its probes, of which there must be one."""
+        epoch_time_s = fmean(it.epoch_time_s for it in self.paces)
+        val_time_s = fmean(it.val_time_s for it in self.paces)
+        return updated(self.paces[0], epoch_time_s=epoch_time_s, val_time_s=val_time_s)
 
 
 @dataclass
 class Findings:
+    """All measurements of one configuration: each stage alone, whole epochs, and each change."""
+
     knobs: KnobValues
     machine: Machine
     profile: Profile
-    present: Attempt  # no change
+    present: Attempt  # with no change
     trace: Trace
     usage: Usage
     is_demo: bool
@@ -69,10 +76,55 @@ class Findings:
     attempts: list[Attempt] = field(default_factory=list)
 
     @property
-    def pace(self) -> EpochTiming:
-        assert self.present.pace is not None
-        return self.present.pace
+    def timing(self) -> EpochTiming:
+        return self.present.timing
+
+    pace = timing
 
     @property
     def measured_knobs(self) -> KnobValues:
         return self.knobs | self.measured_with
+
+    @property
+    def bottleneck(self) -> Bottleneck:
+        return bottleneck(self.profile, self.timing)
+
+    @property
+    def stall_share(self) -> float:
+        """The share of an epoch spent feeding the model. More than feeding can take is noise."""
+        train, epoch_time_s = self.profile.train, self.timing.epoch_time_s
+        stall_s = max(0.0, epoch_time_s - train.floor_s)
+        if not is_loader_bound(train):
+            stall_s = min(stall_s, train.loader_s + train.device_s - train.floor_s)
+        return stall_s / epoch_time_s
+
+    @property
+    def read_costs(self) -> dict[str, float | None]:
+        """Seconds for one read from RAM, disk and the source; None for a kind that no probe met."""
+        load = self.profile.steady_load + (self.profile.cold_load or LoadCost())
+        kinds = {"hit_s": load.hits, "disk_read_s": load.disk_reads, "miss_s": load.misses}
+        return {name: it.seconds / it.count if it.count else None for name, it in kinds.items()}
+
+
+class SampleCosts(TypedDict):
+    """The seconds that one sample takes in each stage, in the order that it passes them."""
+
+    sample_read_s: float
+    sample_decode_s: float
+    sample_augment_s: float
+    sample_collate_s: float
+    sample_transfer_s: float
+    sample_compute_s: float
+
+
+def sample_costs(times: StageTimes) -> SampleCosts:
+    """Divides the measured totals of a pass by the samples behind them."""
+    load = times.load.per_sample()
+    return {
+        "sample_read_s": load["read_s"],
+        "sample_decode_s": load["decode_s"],
+        "sample_augment_s": load["augment_s"] + times.device_augment_s / times.samples,
+        "sample_collate_s": load["collate_s"],
+        "sample_transfer_s": times.transfer_s / times.samples,
+        "sample_compute_s": times.floor_s / times.samples,
+    }

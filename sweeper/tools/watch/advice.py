@@ -1,16 +1,10 @@
 """What to try on a watched program."""
 
 from sweeper.base.units import format_duration
+from sweeper.tools.watch import verdict
 from sweeper.tools.watch.use import HostUse, JobUse
-from sweeper.tools.watch.verdict import (
-    grows_in_workers,
-    is_crowded,
-    is_leaking,
-    is_out_of_ram,
-    job_bottleneck,
-)
 
-_MANY_SETS, _SHORT_LIFE_S = 3, 10.0
+_MANY_SETS, _SHORT_LIFE_S = 3, 10.0  # of workers, which each epoch starts anew
 _LESS_RAM = "Use fewer loader workers, a lower prefetch_factor or a smaller batch."
 _TRAINER_LEAK = (
     "Look for what is kept from every step: a loss or output stored without .item() or .detach(), "
@@ -50,14 +44,14 @@ _ADVICE = {
 
 
 def advice(use: JobUse) -> list[str]:
-    """What ends a run comes before what slows it."""
+    """What to try, with what would end a run before what only slows it."""
     lines = []
-    if use.host and is_leaking(use):
-        lines.append(_WORKER_LEAK if grows_in_workers(use.host) else _TRAINER_LEAK)
+    if use.host and verdict.is_leaking(use):
+        lines.append(_WORKER_LEAK if verdict.grows_in_workers(use.host) else _TRAINER_LEAK)
         lines.append("A program that is still reading its data into RAM looks the same.")
-    elif is_out_of_ram(use):
+    elif verdict.is_out_of_ram(use):
         lines.append(_LESS_RAM)
-    lines += _ADVICE[job_bottleneck(use)]
+    lines += _ADVICE[verdict.program_bottleneck(use)]
     if use.client in ("docker", "docker-compose", "podman", "nerdctl"):
         engine = use.client.removesuffix("-compose")
         lines.append(
@@ -70,7 +64,7 @@ def advice(use: JobUse) -> list[str]:
 
 
 def lesser_causes(use: JobUse) -> dict[str, str]:
-    """Those beside the bottleneck, by kind, each with what to do about it."""
+    """The causes beside the bottleneck, keyed by kind, each with what to do about it."""
     if (host := use.host) is None:
         return {}
     found = {}
@@ -79,10 +73,9 @@ def lesser_causes(use: JobUse) -> dict[str, str]:
             f"Its workers last only {format_duration(life_s)}. persistent_workers=True saves "
             "starting them for every epoch."
         )
-    if is_crowded(host):
-        found["cpu_shared"] = (
-            f"Other programs take {host.others_cpu:.1f} of its cores. Run it alone."
-        )
+    if verdict.is_crowded(host):
+        taken = f"{host.others_cpu:.1f}"
+        found["cpu_shared"] = f"Other programs take {taken} of its cores. Run it alone."
     if use.has_unused_gpu:
         found["gpu_unused"] = (
             "It has not used this machine's GPU. If it is past start-up, check its device."
@@ -92,6 +85,7 @@ def lesser_causes(use: JobUse) -> dict[str, str]:
 
 def _short_worker_life_s(use: JobUse, host: HostUse) -> float | None:
     lives_s = [it.seen_s for it in host.processes if it.is_worker]
-    if len(lives_s) < _MANY_SETS * max(1, host.workers) or job_bottleneck(use) == "compute":
+    are_restarted = len(lives_s) >= _MANY_SETS * max(1, host.workers)
+    if not are_restarted or verdict.program_bottleneck(use) == "compute":
         return None
     return max(lives_s) if max(lives_s) < _SHORT_LIFE_S else None

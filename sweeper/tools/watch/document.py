@@ -1,19 +1,90 @@
-"""The diagnosis of a watched program as plain data, under the keys of a task's where it can be."""
+"""The document of `sweeper diagnose --json` for a watched program. See docs/json.md."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Never, TypedDict
 
+from sweeper.report.outputs.diagnosis import DiagnosisDocument
 from sweeper.tools.watch.advice import advice
-from sweeper.tools.watch.use import GpuUse, HostUse, JobUse, RamUse, Watch, present_processes
-from sweeper.tools.watch.verdict import LOADER_BOUND, job_bottleneck
+from sweeper.tools.watch.use import (
+    Ending,
+    GpuUse,
+    HostUse,
+    JobUse,
+    RamLimit,
+    RamUse,
+    present_processes,
+)
+from sweeper.tools.watch.verdict import LOADER_BOUND, program_bottleneck
 from sweeper.tools.watch.words import causes, unknowns, verdict_lines
 
 
-def job_document(use: JobUse) -> dict[str, Any]:
-    """What is unknown is null. No epoch and no change can be timed from outside."""
-    host, watch = use.host, use.watch
-    ram = host.ram if host else None
+class RamDocument(TypedDict):
+    """Host RAM against its nearest limit."""
+
+    held_bytes: int
+    room_bytes: int
+    limit_bytes: int | None
+    limited_by: RamLimit
+    growth_bytes_per_s: float | None
+    runs_out_in_s: float | None
+
+
+class CpuDocument(TypedDict):
+    """Who keeps the cores busy."""
+
+    cores: float
+    busy_cores: float
+    worker_cores: float
+    queued_cores: float
+    others_cores: float
+    workers: int
+
+
+class GpuDocument(TypedDict):
+    """One GPU that the program uses, or may use."""
+
+    name: str
+    uuid: str
+    gpu_utilization: float | None
+    peak_vram_bytes: int | None
+    is_certain: bool
+    has_others: bool
+
+
+class ProcessDocument(TypedDict):
+    """A trainer or a loader's worker."""
+
+    pid: int
+    name: str
+    is_worker: bool
+    busy_fraction: float
+    held_bytes: int | None
+    growth_bytes_per_s: float | None
+
+
+class ProgramDiagnosisDocument(DiagnosisDocument):
+    """The diagnosis of a watched program. No epoch and no remedy can be timed from outside."""
+
+    command: str
+    remedies: list[Never]
+    unknown: list[str]
+    ram: RamDocument | None
+    cpu: CpuDocument | None
+    gpus: list[GpuDocument]
+    read_bytes_per_s: float | None
+    written_bytes_per_s: float | None
+    processes: list[ProcessDocument]
+    watched_s: float
+    steady_s: float
+    ended_by: Ending
+    exit_code: int | None
+
+
+def job_document(use: JobUse, notes: Sequence[str] = ()) -> ProgramDiagnosisDocument:
+    """The diagnosis as plain data. `notes` are what the user was told on the way."""
+    host, ram, recording = use.host, use.ram, use.recording
     return {
-        "command": watch.command,
+        "command": recording.command,
         "bottleneck": _bottleneck(use),
         "verdict": " ".join(verdict_lines(use)),
         "epoch_time_s": None,
@@ -22,36 +93,37 @@ def job_document(use: JobUse) -> dict[str, Any]:
         "remedies": [],
         "advice": advice(use),
         "unknown": unknowns(use),
-        "cpu_utilization": host and min(1.0, host.cpu / host.cores),
+        "cpu_utilization": min(1.0, host.cpu / host.cores) if host else None,
         "gpu_utilization": _utilization(use.gpu_idle_share),
-        "peak_ram_bytes": ram and ram.peak_bytes,
+        "peak_ram_bytes": ram.peak_bytes if ram else None,
         "peak_vram_bytes": max((it.peak_bytes for it in use.gpus if it.peak_bytes), default=None),
-        "ram": ram and _ram(ram, watch),
-        "cpu": host and _cpu(host),
+        "ram": _ram(ram, recording.max_ram_bytes) if ram else None,
+        "cpu": _cpu(host) if host else None,
         "gpus": [_gpu(it) for it in use.gpus],
-        "read_bytes_per_s": host and host.read_bytes_per_s,
-        "written_bytes_per_s": host and host.written_bytes_per_s,
+        "read_bytes_per_s": host.read_bytes_per_s if host else None,
+        "written_bytes_per_s": host.written_bytes_per_s if host else None,
         "processes": [
             {
-                "pid": it.pid,
-                "name": it.name,
-                "is_worker": it.is_worker,
-                "busy_fraction": it.busy_share,
-                "held_bytes": it.ram_bytes,
-                "growth_bytes_per_s": it.growth_bytes_per_s,
+                "pid": process.pid,
+                "name": process.name,
+                "is_worker": process.is_worker,
+                "busy_fraction": process.busy_share,
+                "held_bytes": process.ram_bytes,
+                "growth_bytes_per_s": process.growth_bytes_per_s,
             }
-            for it in present_processes(use)
+            for process in present_processes(use)
         ],
-        "watched_s": watch.readings[-1].time_s,
+        "watched_s": recording.readings[-1].time_s,
         "steady_s": use.steady_s,
-        "ended_by": watch.ending,
-        "exit_code": watch.exit_code,
+        "ended_by": recording.ending,
+        "exit_code": recording.exit_code,
+        "notes": list(notes),
     }
 
 
 def _bottleneck(use: JobUse) -> str | None:
-    """As a command's trial names it. Why the loader is slow is among the causes."""
-    found = job_bottleneck(use)
+    """The bottleneck as a command's trial names it. Why a loader is slow is among the causes."""
+    found = program_bottleneck(use)
     return "loader" if found in LOADER_BOUND else None if found == "unknown" else found
 
 
@@ -59,19 +131,18 @@ def _utilization(idle_share: float | None) -> float | None:
     return None if idle_share is None else 1 - idle_share
 
 
-def _ram(ram: RamUse, watch: Watch) -> dict[str, Any]:
-    is_given = ram.limit == "max_ram"
+def _ram(ram: RamUse, max_ram_bytes: int | None) -> RamDocument:
     return {
         "held_bytes": ram.held_bytes,
         "room_bytes": ram.room_bytes,
-        "limit_bytes": watch.max_ram_bytes if is_given else ram.held_bytes + ram.room_bytes,
+        "limit_bytes": max_ram_bytes if ram.limit == "max_ram" else ram.held_bytes + ram.room_bytes,
         "limited_by": ram.limit,
         "growth_bytes_per_s": ram.growth_bytes_per_s,
         "runs_out_in_s": ram.runs_out_in_s,
     }
 
 
-def _cpu(host: HostUse) -> dict[str, float]:
+def _cpu(host: HostUse) -> CpuDocument:
     return {
         "cores": host.cores,
         "busy_cores": host.cpu,
@@ -82,7 +153,7 @@ def _cpu(host: HostUse) -> dict[str, float]:
     }
 
 
-def _gpu(gpu: GpuUse) -> dict[str, Any]:
+def _gpu(gpu: GpuUse) -> GpuDocument:
     return {
         "name": gpu.name,
         "uuid": gpu.uuid,

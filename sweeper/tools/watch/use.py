@@ -1,4 +1,4 @@
-"""What a watched program used once it had started up, from its readings alone."""
+"""Sums up the readings of a watched program into what it used after start-up."""
 
 import itertools
 import statistics
@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from sweeper.base.trend import growth_of
-from sweeper.system.job_readings import JobReading, ProcessReading
+from sweeper.system.job_readings import GpuReading, JobReading, ProcessReading
 
 LEAST_STEADY_S, _FEWEST_READINGS = 2.0, 4
 _LEAST_GROWTH_S = 5.0
 _WINDING_DOWN_S = 1.5
 _LARGE_LIBRARY = 1.1  # times what was loaded before
 _ACTIVE, _AT_WORK = 0.05, 0.25  # shares of the time
-_STARTING_AGE_S = 600.0
+_STARTING_AGE_S = 600.0  # an older program is past its start-up
 
 Ending = Literal["budget", "interrupted", "ended"]
 RamLimit = Literal["machine", "container", "max_ram"]
@@ -22,7 +22,7 @@ RamLimit = Literal["machine", "container", "max_ram"]
 
 @dataclass(frozen=True)
 class Watch:
-    """All that was seen."""
+    """The readings that were taken of a program, and how the watching ended."""
 
     command: str
     readings: tuple[JobReading, ...]
@@ -36,6 +36,8 @@ class Watch:
 
 @dataclass(frozen=True)
 class ProcessUse:
+    """What one process did. It is busy while it runs or is queued for a core."""
+
     pid: int
     name: str
     is_worker: bool
@@ -43,7 +45,7 @@ class ProcessUse:
     cpu_s: float
     queued_s: float
     busy_s: float
-    blocked_share: float
+    blocked_share: float  # of readings, in which it waited for a disk
     ram_bytes: int | None
     growth_bytes_per_s: float | None
 
@@ -54,16 +56,20 @@ class ProcessUse:
 
 @dataclass(frozen=True)
 class GpuUse:
+    """The load on one GPU that the program uses, or may use."""
+
     name: str
     uuid: str
     idle_share: float | None
     peak_bytes: int | None
-    is_certain: bool  # that the job is what uses it
+    is_certain: bool  # that the program is what uses it
     has_others: bool
 
 
 @dataclass(frozen=True)
 class RamUse:
+    """The program's host RAM, and the room that is left under the nearest limit."""
+
     held_bytes: int
     peak_bytes: int
     growth_bytes_per_s: float | None  # zero if level
@@ -77,7 +83,7 @@ class RamUse:
 
 @dataclass(frozen=True)
 class HostUse:
-    """CPU figures are in cores: 1.5 is one and a half kept busy."""
+    """What the program took of CPU, disk and RAM. CPU is in cores: 1.5 is one and a half busy."""
 
     cores: float
     cpu: float
@@ -93,12 +99,14 @@ class HostUse:
 
 @dataclass(frozen=True)
 class JobUse:
-    watch: Watch
+    """What a program used in its steady state, which is all that its diagnosis rests on."""
+
+    recording: Watch
     steady_s: float
     gpus: tuple[GpuUse, ...]
     host: HostUse | None  # None if the work is done outside the process tree
-    client: str | None
-    is_private: bool
+    client: str | None  # such as `docker`, which has that work done
+    is_private: bool  # another user's
 
     @property
     def gpu_idle_share(self) -> float | None:
@@ -106,21 +114,29 @@ class JobUse:
         return statistics.fmean(shares) if shares else None
 
     @property
+    def ram(self) -> RamUse | None:
+        return self.host.ram if self.host else None
+
+    @property
+    def shares_gpu(self) -> bool:
+        return any(gpu.has_others for gpu in self.gpus)
+
+    @property
     def has_unused_gpu(self) -> bool:
-        return not self.gpus and bool(self.watch.readings[-1].gpus)
+        return not self.gpus and bool(self.recording.readings[-1].gpus)
 
 
-def job_use(watch: Watch) -> JobUse | None:
-    """None if too little was seen after start-up."""
-    steady = _steady(watch)
+def job_use(recording: Watch) -> JobUse | None:
+    """Sums up a recording. None if too little was seen after start-up."""
+    steady = _steady(recording)
     if len(steady) < _FEWEST_READINGS or steady[-1].time_s - steady[0].time_s < LEAST_STEADY_S:
         return None
-    steady_s, host = steady[-1].time_s - steady[0].time_s, _host(watch, steady)
+    steady_s, host = steady[-1].time_s - steady[0].time_s, _host(recording, steady)
     client = statistics.mode(it.client for it in steady)
     if any(it.name != client and it.busy_s >= _AT_WORK * steady_s for it in host.processes):
         client = None  # such as a tunnel, beside a training that does run here
     return JobUse(
-        watch=watch,
+        recording=recording,
         steady_s=steady_s,
         gpus=_gpus(steady),
         host=None if client else host,
@@ -130,42 +146,34 @@ def job_use(watch: Watch) -> JobUse | None:
 
 
 def present_processes(use: JobUse) -> list[ProcessUse]:
-    """The trainers that were there for long, and the latest set of workers."""
+    """The processes worth listing: trainers that lasted, and the latest full set of workers."""
     if use.host is None:
         return []
     measured = [it for it in use.host.processes if it.ram_bytes is not None]
     known = {it.pid for it in measured if it.is_worker}
-    sets = [
-        {it.pid for it in reading.processes} & known
-        for reading in reversed(use.watch.readings)
-        if reading.held_bytes is not None
-    ]
+    with_ram = [it for it in reversed(use.recording.readings) if it.held_bytes is not None]
+    sets = [{it.pid for it in reading.processes} & known for reading in with_ram]
     workers = max(sets, key=len, default=set())
-    return [
-        it
-        for it in measured
-        if it.pid in workers or (not it.is_worker and it.seen_s >= use.steady_s / 10)
-    ]
+    trainers = {it.pid for it in measured if not it.is_worker and it.seen_s >= use.steady_s / 10}
+    return [it for it in measured if it.pid in workers | trainers]
 
 
-def _steady(watch: Watch) -> list[JobReading]:
-    """Start-up lasts until the libraries are loaded, and workers and GPU have had work."""
-    readings = watch.readings
+def _steady(recording: Watch) -> list[JobReading]:
+    """The readings after start-up: once libraries are loaded, and workers and GPU have had work."""
+    readings = recording.readings
     if not readings:
         return []
-    end_s = readings[-1].time_s - _WINDING_DOWN_S * (watch.ending == "ended")
+    end_s = readings[-1].time_s - (_WINDING_DOWN_S if recording.ending == "ended" else 0)
     start_s = 0.0
     if min(it.age_s for it in _trainers(readings[0]) or readings[0].processes) < _STARTING_AGE_S:
-        with_workers = (it for it in readings if any(p.is_worker for p in it.processes))
-        with_gpu = (
-            it for it in readings if any(g.utilization and g.is_ours is not False for g in it.gpus)
-        )
+        with_workers = (it for it in readings if len(_trainers(it)) < len(it.processes))
+        with_gpu = filter(_has_busy_gpu, readings)
         marks = [next((it.time_s for it in found), 0.0) for found in (with_workers, with_gpu)]
         for earlier, later in itertools.pairwise(readings):
             before, after = _library_bytes(earlier), _library_bytes(later)
             if after > before * (1 if later.time_s < end_s / 2 else _LARGE_LIBRARY):
                 marks.append(later.time_s)
-        start_s = max(end_s / 5 * watch.was_started, *marks)
+        start_s = max(end_s / 5 if recording.was_started else 0.0, *marks)
     return [it for it in readings if start_s <= it.time_s <= end_s]
 
 
@@ -173,29 +181,33 @@ def _trainers(reading: JobReading) -> list[ProcessReading]:
     return [it for it in reading.processes if not it.is_worker]
 
 
+def _has_busy_gpu(reading: JobReading) -> bool:
+    return any(gpu.utilization and gpu.is_ours is not False for gpu in reading.gpus)
+
+
 def _library_bytes(reading: JobReading) -> int:
     return max((it.library_bytes for it in _trainers(reading)), default=0)
 
 
 def _gpus(steady: Sequence[JobReading]) -> tuple[GpuUse, ...]:
-    found = []
-    for card in zip(*(it.gpus for it in steady), strict=True):
-        if any(it.is_ours is not False for it in card):
-            busy = [it.utilization for it in card if it.utilization is not None]
-            found.append(
-                GpuUse(
-                    name=card[0].name,
-                    uuid=card[0].uuid,
-                    idle_share=1 - statistics.fmean(busy) if busy else None,
-                    peak_bytes=max((it.used_bytes for it in card if it.used_bytes), default=None),
-                    is_certain=any(it.is_ours for it in card),
-                    has_others=statistics.mode(it.has_others for it in card),
-                )
-            )
-    return tuple([it for it in found if it.is_certain] or found)
+    cards = zip(*(reading.gpus for reading in steady), strict=True)
+    found = [_gpu(card) for card in cards if any(it.is_ours is not False for it in card)]
+    return tuple([gpu for gpu in found if gpu.is_certain] or found)
 
 
-def _host(watch: Watch, steady: Sequence[JobReading]) -> HostUse:
+def _gpu(card: Sequence[GpuReading]) -> GpuUse:
+    busy = [it.utilization for it in card if it.utilization is not None]
+    return GpuUse(
+        name=card[0].name,
+        uuid=card[0].uuid,
+        idle_share=1 - statistics.fmean(busy) if busy else None,
+        peak_bytes=max((it.used_bytes for it in card if it.used_bytes), default=None),
+        is_certain=any(it.is_ours for it in card),
+        has_others=statistics.mode(it.has_others for it in card),
+    )
+
+
+def _host(recording: Watch, steady: Sequence[JobReading]) -> HostUse:
     first, last = steady[0], steady[-1]
     span_s = last.time_s - first.time_s
     lives: dict[int, list[tuple[float, ProcessReading]]] = {}
@@ -208,6 +220,7 @@ def _host(watch: Watch, steady: Sequence[JobReading]) -> HostUse:
     cpu_s = max(0.0, last.cpu_s - first.cpu_s)
     # By difference, since a worker does much of its work after it was last seen.
     worker_cpu_s = cpu_s - sum(it.cpu_s for it in processes if not it.is_worker)
+    has_workers = any(it.is_worker for it in processes)
 
     def rate(before: int | None, after: int | None) -> float | None:
         return None if before is None or after is None else max(0, after - before) / span_s
@@ -217,11 +230,11 @@ def _host(watch: Watch, steady: Sequence[JobReading]) -> HostUse:
         cpu=cpu_s / span_s,
         queued=sum(it.queued_s for it in processes) / span_s,
         others_cpu=max(0.0, last.all_cpu_s - first.all_cpu_s - cpu_s) / span_s,
-        worker_cpu=max(0.0, worker_cpu_s) / span_s * any(it.is_worker for it in processes),
+        worker_cpu=max(0.0, worker_cpu_s) / span_s if has_workers else 0.0,
         workers=statistics.median_high([it for it in counts if it] or [0]),
         read_bytes_per_s=rate(first.read_bytes, last.read_bytes),
         written_bytes_per_s=rate(first.written_bytes, last.written_bytes),
-        ram=_ram(watch, steady, processes),
+        ram=_ram(recording, steady, processes),
         processes=tuple(processes),
     )
 
@@ -249,7 +262,7 @@ def _process(life: Sequence[tuple[float, ProcessReading]], start_s: float) -> Pr
 
 
 def _ram(
-    watch: Watch, steady: Sequence[JobReading], processes: Sequence[ProcessUse]
+    recording: Watch, steady: Sequence[JobReading], processes: list[ProcessUse]
 ) -> RamUse | None:
     held = [(it.time_s, it.held_bytes) for it in steady if it.held_bytes is not None]
     if not held:
@@ -262,10 +275,10 @@ def _ram(
     rooms: dict[RamLimit, int] = {"machine": last.machine_room_bytes}
     if last.container_room_bytes is not None:
         rooms["container"] = last.container_room_bytes
-    if watch.max_ram_bytes is not None:
-        rooms["max_ram"] = max(0, watch.max_ram_bytes - held[-1][1])
+    if recording.max_ram_bytes is not None:
+        rooms["max_ram"] = max(0, recording.max_ram_bytes - held[-1][1])
     limit = min(rooms, key=rooms.__getitem__)
-    peak_bytes = max(it.held_bytes or 0 for it in watch.readings)
+    peak_bytes = max(it.held_bytes or 0 for it in recording.readings)
     return RamUse(held[-1][1], peak_bytes, growth, rooms[limit], limit)
 
 

@@ -9,12 +9,12 @@ from typing import Literal
 
 from sweeper.tools.watch.use import HostUse, JobUse, ProcessUse
 
-JobBottleneck = Literal[
+ProgramBottleneck = Literal[
     "busy_cores", "idle_cores", "storage", "main_process", "compute", "waiting", "unknown"
 ]
 
 LOADER_BOUND = ("busy_cores", "idle_cores")
-_STARVED_GPU = 0.25  # idle
+_STARVED_GPU = 0.25  # idle for this share of the time
 _BUSY, _BLOCKED, _FULL = 0.6, 0.3, 0.85
 _MOSTLY_LOADING = 2 / 3
 _CROWDED = 0.2
@@ -22,26 +22,28 @@ _SOON_S = 7 * 86400.0
 
 
 def is_leaking(use: JobUse) -> bool:
-    ram = use.host.ram if use.host else None
-    return ram is not None and ram.runs_out_in_s is not None and ram.runs_out_in_s < _SOON_S
+    """Whether host RAM grows fast enough to run out within a week."""
+    left_s = use.ram.runs_out_in_s if use.ram else None
+    return left_s is not None and left_s < _SOON_S
 
 
 def is_out_of_ram(use: JobUse) -> bool:
-    ram = use.host.ram if use.host else None
-    return use.watch.was_oom_killed or (ram is not None and not ram.room_bytes)
+    """Whether the program was killed for want of host RAM, or has no room left."""
+    return use.recording.was_oom_killed or (use.ram is not None and not use.ram.room_bytes)
 
 
 def grows_in_workers(host: HostUse) -> bool:
+    """Whether most of the growth in RAM is in the loader's workers."""
     own = sum(it.growth_bytes_per_s or 0 for it in host.processes if not it.is_worker)
     whole = (host.ram and host.ram.growth_bytes_per_s) or 0
     return any(it.is_worker for it in host.processes) and own < whole / 2
 
 
-def job_bottleneck(use: JobUse) -> JobBottleneck:
+def program_bottleneck(use: JobUse) -> ProgramBottleneck:
+    """Tells the bottleneck from how busy the GPU, the trainer and the loader's workers are."""
     host, idle_share = use.host, use.gpu_idle_share
     # A card that is busy with another program's work says nothing of this one.
-    is_alone = not any(gpu.has_others for gpu in use.gpus)
-    if idle_share is not None and idle_share < _STARVED_GPU and is_alone:
+    if idle_share is not None and idle_share < _STARVED_GPU and not use.shares_gpu:
         return "compute"
     if host is None:
         return "unknown"
@@ -70,25 +72,25 @@ def job_bottleneck(use: JobUse) -> JobBottleneck:
 
 
 def is_crowded(host: HostUse) -> bool:
-    """Whether other programs keep it from the cores."""
+    """Whether other programs keep this one from the cores."""
     return host.others_cpu >= _CROWDED * host.cores and host.queued >= _CROWDED * max(1, host.cpu)
 
 
 def _wanted_cores(host: HostUse, workers: Sequence[ProcessUse]) -> float:
-    """What the workers used, and what they queued for at the rate seen."""
+    """The cores that the workers used, and those that they queued for at the rate seen."""
     seen_cpu_s = sum(it.cpu_s for it in workers)
     queued_s = sum(it.queued_s for it in workers)
     return host.worker_cpu * (1 + queued_s / seen_cpu_s) if seen_cpu_s else host.worker_cpu
 
 
 def _busy_share(processes: Sequence[ProcessUse]) -> float:
-    """Weighted by work, so that validation's idle workers do not count."""
+    """The mean busy share, weighted by work so that validation's idle workers do not count."""
     busy_s = sum(it.busy_s for it in processes)
     return sum(it.busy_share * it.busy_s for it in processes) / busy_s if busy_s else 0.0
 
 
 def _blocked_share(loaders: Sequence[ProcessUse]) -> float:
-    """Likewise, with waiting for the disk as work."""
+    """The mean share spent waiting for a disk, weighted by work with that wait included."""
     weights = [it.busy_s + it.blocked_share * it.seen_s for it in loaders]
     blocked = sum(it.blocked_share * weight for it, weight in zip(loaders, weights, strict=True))
     return blocked / sum(weights) if any(weights) else 0.0

@@ -4,9 +4,9 @@ import signal
 
 from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
+from sweeper.tools.watch import verdict
 from sweeper.tools.watch.advice import lesser_causes
 from sweeper.tools.watch.use import JobUse, RamUse, Watch, present_processes
-from sweeper.tools.watch.verdict import LOADER_BOUND, grows_in_workers, is_leaking, job_bottleneck
 
 _MOST_ROWS = 12
 _LIMITS = {
@@ -17,22 +17,24 @@ _LIMITS = {
 
 
 def verdict_lines(use: JobUse) -> list[str]:
+    """The answer: any trouble with RAM, then the bottleneck."""
     idle = use.gpu_idle_share
     also = "" if idle is None else f" The GPU is idle {idle:.0%} of the time."
     return [*_ram_causes(use).values(), _bottleneck(use) + also]
 
 
 def causes(use: JobUse) -> dict[str, str]:
-    """By kind, which is that of a task's diagnosis where it has the same."""
+    """A sentence for each cause, keyed by kind. A task's diagnosis has some of the same kinds."""
     found = _ram_causes(use)
-    if (bottleneck := job_bottleneck(use)) in LOADER_BOUND:
+    if (bottleneck := verdict.program_bottleneck(use)) in verdict.LOADER_BOUND:
         found[bottleneck] = _bottleneck(use)
-    if any(gpu.has_others for gpu in use.gpus):
+    if use.shares_gpu:
         found["gpu_shared"] = "Another program uses its GPU too."
     return found | lesser_causes(use)
 
 
 def unknowns(use: JobUse) -> list[str]:
+    """What could not be seen from outside, and why."""
     lines = []
     if use.client:
         lines.append(f"CPU, disk and RAM: `{use.client}` has the work done outside its processes.")
@@ -43,27 +45,28 @@ def unknowns(use: JobUse) -> list[str]:
         )
     if use.gpu_idle_share is None and not use.has_unused_gpu:
         why = "the card does not report it" if use.gpus else "no NVIDIA GPU was found"
-        lines.append(f"GPU use: {use.watch.gpu_problem or why}.")
+        lines.append(f"GPU use: {use.recording.gpu_problem or why}.")
     if not all(gpu.is_certain for gpu in use.gpus):
         lines.append(
             "Which GPU is its own: the driver lists none of its processes, as in a container. "
             "Every card that is in use is counted."
         )
-    if any(gpu.has_others for gpu in use.gpus):
+    if use.shares_gpu:
         lines.append("Its own share of the GPU: another program uses the card too.")
-    if use.host and (use.host.ram is None or use.host.ram.growth_bytes_per_s is None):
+    if use.host and (use.ram is None or use.ram.growth_bytes_per_s is None):
         lines.append("Whether RAM grows: too little was seen after start-up. Raise --budget.")
     return lines
 
 
 def use_lines(use: JobUse) -> list[str]:
+    """A line each for what the program used of GPU, CPU, disk and RAM."""
     lines = []
     for gpu in use.gpus:
         idle = "use unknown" if gpu.idle_share is None else f"idle {gpu.idle_share:.0%} of the time"
         memory = f", {format_bytes(gpu.peak_bytes)} taken" if gpu.peak_bytes else ""
         lines.append(f"GPU   {gpu.name}: {idle}{memory}")
     if host := use.host:
-        workers = f", {host.worker_cpu:.1f} of them by workers" * bool(host.workers)
+        workers = f", {host.worker_cpu:.1f} of them by workers" if host.workers else ""
         lines.append(
             f"CPU   {host.cpu:.1f} of {host.cores:g} cores busy{workers}; "
             f"it queued for {host.queued:.1f} more"
@@ -71,62 +74,61 @@ def use_lines(use: JobUse) -> list[str]:
         if host.read_bytes_per_s is not None and host.written_bytes_per_s is not None:
             read, written = map(format_bytes, (host.read_bytes_per_s, host.written_bytes_per_s))
             lines.append(f"Disk  reads {read}/s, writes {written}/s")
-        if ram := host.ram:
-            trend = _climb(ram) if ram.growth_bytes_per_s else "It is level."
-            lines.append(
-                f"RAM   {format_bytes(ram.held_bytes)}, and {format_bytes(ram.peak_bytes)} at its "
-                f"peak, with room for {format_bytes(ram.room_bytes)} more."
-                + f" {trend}"
-                * (ram.growth_bytes_per_s is not None and not is_leaking(use))
-            )
+    if ram := use.ram:
+        trend = ""  # a leak is told in the verdict
+        if ram.growth_bytes_per_s is not None and not verdict.is_leaking(use):
+            trend = f" {_climb(ram)}" if ram.growth_bytes_per_s else " It is level."
+        lines.append(
+            f"RAM   {format_bytes(ram.held_bytes)}, and {format_bytes(ram.peak_bytes)} at its "
+            f"peak, with room for {format_bytes(ram.room_bytes)} more.{trend}"
+        )
     return lines
 
 
 def process_rows(use: JobUse) -> list[tuple[str, ...]]:
-    """The first holds the headings."""
+    """The table of processes, headings first, then trainers and workers by their RAM."""
     processes = sorted(present_processes(use), key=lambda it: (it.is_worker, -(it.ram_bytes or 0)))
-    rows: list[tuple[str, ...]] = [
-        (
-            str(it.pid),
-            "loader worker" if it.is_worker else it.name,
-            f"{it.busy_share:.0%}",
-            "?" if it.ram_bytes is None else format_bytes(it.ram_bytes),
-            _trend(it.growth_bytes_per_s),
-        )
-        for it in processes[:_MOST_ROWS]
-    ]
+    rows: list[tuple[str, ...]] = [("Process", "Name", "Busy", "RAM", "Growth")]
+    for process in processes[:_MOST_ROWS]:
+        name = "loader worker" if process.is_worker else process.name
+        size = "?" if process.ram_bytes is None else format_bytes(process.ram_bytes)
+        trend = _trend(process.growth_bytes_per_s)
+        rows.append((str(process.pid), name, f"{process.busy_share:.0%}", size, trend))
     if rest := processes[_MOST_ROWS:]:
         size = format_bytes(sum(it.ram_bytes or 0 for it in rest))
         rows.append(("", f"{len(rest)} more", "", size, ""))
-    return [("Process", "Name", "Busy", "RAM", "Growth"), *rows]
+    return rows
 
 
-def ending(watch: Watch) -> str:
-    if watch.ending != "ended":
-        if not watch.was_started:
+def ending(recording: Watch) -> str:
+    """Says what has become of the program."""
+    if recording.ending != "ended":
+        if not recording.was_started:
             return "It is still running."
-        if client := next((it.client for it in watch.readings[-1:]), None):
+        if client := next((it.client for it in recording.readings[-1:]), None):
             return f"`{client}` was stopped; check that what it started has stopped too."
         return "The command was stopped."
-    if watch.exit_code is None:
+    if (code := recording.exit_code) is None:
         return "It ended."
-    if watch.exit_code < 0:
-        return f"It was ended by signal {-watch.exit_code} ({signal.strsignal(-watch.exit_code)})."
-    return f"It ended with exit code {watch.exit_code}."
+    if code < 0:
+        return f"It was ended by signal {-code} ({signal.strsignal(-code)})."
+    return f"It ended with exit code {code}."
 
 
 def watched_line(use: JobUse) -> str:
-    watched, steady = map(format_duration, (use.watch.readings[-1].time_s, use.steady_s))
-    return f"Watched for {watched}, of which {steady} was steady and counts. {ending(use.watch)}"
+    """Says for how long the program was watched, and how that ended."""
+    watched, steady = map(format_duration, (use.recording.readings[-1].time_s, use.steady_s))
+    end = ending(use.recording)
+    return f"Watched for {watched}, of which {steady} was steady and counts. {end}"
 
 
 def _ram_causes(use: JobUse) -> dict[str, str]:
     found, host = dict[str, str](), use.host
-    if use.watch.was_oom_killed:
+    if use.recording.was_oom_killed:
         found["too_much_ram"] = "The kernel killed it for want of host RAM."
     if host and (ram := host.ram):
-        if is_leaking(use):
-            who = ", most of it in the loader's workers" * grows_in_workers(host)
+        if verdict.is_leaking(use):
+            who = ", most of it in the loader's workers" if verdict.grows_in_workers(host) else ""
             found["ram_leak"] = f"It leaks host RAM{who}. {_climb(ram)}"
         elif not ram.room_bytes:
             held = f"It holds {format_bytes(ram.held_bytes)} of host RAM, and has no more."
@@ -135,16 +137,14 @@ def _ram_causes(use: JobUse) -> dict[str, str]:
 
 
 def _bottleneck(use: JobUse) -> str:
-    found, host = job_bottleneck(use), use.host
+    found, host = verdict.program_bottleneck(use), use.host
     if found == "compute":
-        return f"The bottleneck is the model{', on the CPU' * (not use.gpus)}."
+        return f"The bottleneck is the model{'' if use.gpus else ', on the CPU'}."
     if found == "unknown" or host is None:
         return "The bottleneck cannot be told from what can be seen."
-    workers, cores = (
-        counted(host.workers, "worker"),
-        f"{host.cores:g} core{'s' * (host.cores != 1)}",
-    )
-    both = " From outside, its loading cannot be told from its model." * (not use.gpus)
+    workers = counted(host.workers, "worker")
+    cores = "1 core" if host.cores == 1 else f"{host.cores:g} cores"
+    both = "" if use.gpus else " From outside, its loading cannot be told from its model."
     return {
         "busy_cores": f"The bottleneck is the loader, saturating the CPU: {workers} on {cores}.",
         "idle_cores": f"The bottleneck is the loader, which has only {workers} for {cores}.",

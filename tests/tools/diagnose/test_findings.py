@@ -14,7 +14,7 @@ from sweeper.tools.diagnose import remedies, words
 from sweeper.tools.diagnose.causes import causes
 from sweeper.tools.diagnose.document import diagnosis_document
 from sweeper.tools.diagnose.findings import Attempt, Change, Findings, Machine, Trace
-from sweeper.tools.diagnose.ram import RamModel, ram_facts
+from sweeper.tools.diagnose.ram import RamModel, ram_forecast
 from sweeper.tools.watch.document import job_document
 from sweeper.training.knobs import LOOP_KNOBS
 from sweeper.training.task import Variations
@@ -26,7 +26,7 @@ LOAD = LoadCost(
 )
 
 
-def parts(samples, loader_s, floor_s):
+def stage_times(samples, loader_s, floor_s):
     return StageTimes(samples=samples, load=LOAD, loader_s=loader_s, floor_s=floor_s, transfer_s=0)
 
 
@@ -47,8 +47,8 @@ def long_clips():
         list_bytes=0,
     )
     profile = Profile(
-        train=parts(10_000, loader_s=1900, floor_s=40),
-        val=parts(1000, loader_s=190, floor_s=2),
+        train=stage_times(10_000, loader_s=1900, floor_s=40),
+        val=stage_times(1000, loader_s=190, floor_s=2),
         loader_cpu_share=0.99,
         warm_loader_s=1900,
         cold_loader_s=2000,
@@ -89,9 +89,8 @@ def long_clips():
 def test_a_starved_gpu_is_explained(long_clips):
     document = diagnosis_document(long_clips)
     assert (document["bottleneck"], document["floor_epoch_time_s"]) == ("decode", 40)
-    ranked = [
-        (it["knobs"], it["speedup"], it["may_change_accuracy"]) for it in document["remedies"]
-    ]
+    helpful = document["remedies"]
+    ranked = [(it["knobs"], it["speedup"], it["may_change_accuracy"]) for it in helpful]
     assert ranked == [({"cache": True}, 40, False), ({"rgb_seq_length": 16}, 2, True)]
     assert list(causes(long_clips)) == ["large_source", "repeated_decoding", "amp_off"]
     assert "32 times the pixels" in causes(long_clips)["large_source"]
@@ -123,7 +122,7 @@ def test_what_is_wrong_with_the_machine_is_named(long_clips, machine, kind, figu
 
 
 def test_a_fed_gpu_is_not_blamed_on_its_files(long_clips):
-    profile = updated(long_clips.profile, train=parts(10_000, 100, 1950), cold_loader_s=110)
+    profile = updated(long_clips.profile, train=stage_times(10_000, 100, 1950), cold_loader_s=110)
     fed = replace(long_clips, profile=profile, attempts=[])
     assert diagnosis_document(fed)["bottleneck"] == "compute"
     assert (list(causes(fed)), words.other_advice(fed)) == (["amp_off"], [])
@@ -137,7 +136,7 @@ def test_only_harmless_changes_that_helped_are_combined(long_clips):
 
 
 def test_the_largest_settings_that_fit_are_at_the_edge(long_clips):
-    facts, model = ram_facts(long_clips), RamModel.of(long_clips)
+    facts, model = ram_forecast(long_clips), RamModel.of(long_clips)
     assert facts["bytes_per_worker"] == (3 * 32 * 5 + 2 * 16) * MIB
     assert (facts["most_workers"], facts["most_ranks"]) == (52, 4)
     assert "further GPU needs nearly as much again, so at least 4 fit" in " ".join(
@@ -175,8 +174,10 @@ def test_a_leak_is_told_from_warm_up_noise_and_a_single_jump(held_mib, expected)
     ("workers", "shared_cores", "expected_s"),
     [(0, 4, 1550 + 400), (0, None, 1550 + 4), (4, None, 1550 + 4), (4, 4, 1550 + 400)],
 )
-def test_parts_overlap_only_where_they_can(workers, shared_cores, expected_s):
-    assert joined_s(parts(1000, 1550, 400), 10, workers, shared_cores) == pytest.approx(expected_s)
+def test_stages_overlap_only_where_they_can(workers, shared_cores, expected_s):
+    assert joined_s(stage_times(1000, 1550, 400), 10, workers, shared_cores) == pytest.approx(
+        expected_s
+    )
 
 
 def test_on_a_noisy_machine_a_small_gain_is_no_remedy(long_clips):
@@ -194,7 +195,7 @@ def test_a_task_and_a_watched_program_answer_under_the_same_keys(long_clips):
     assert task.keys() & program.keys() == {
         *("bottleneck", "verdict", "causes", "remedies", "advice", "ram"),
         *("epoch_time_s", "floor_epoch_time_s", "cpu_utilization", "gpu_utilization"),
-        *("peak_ram_bytes", "peak_vram_bytes"),
+        *("peak_ram_bytes", "peak_vram_bytes", "notes"),
     }
     assert task["verdict"].startswith("The bottleneck is decoding")
     assert program["verdict"] == "The bottleneck is the model, on the CPU."

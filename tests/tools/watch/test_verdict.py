@@ -8,11 +8,11 @@ import pytest
 
 from sweeper.base.trend import growth_of
 from sweeper.system.job_readings import GpuReading, JobReading, ProcessReading
-from sweeper.tools.watch import words as job_words
+from sweeper.tools.watch import words
 from sweeper.tools.watch.advice import advice
 from sweeper.tools.watch.document import job_document
 from sweeper.tools.watch.use import Watch, job_use
-from sweeper.tools.watch.verdict import job_bottleneck
+from sweeper.tools.watch.verdict import program_bottleneck
 
 MIB, GIB = 2**20, 2**30
 
@@ -73,7 +73,7 @@ def watched(
 @pytest.mark.parametrize("granted", [1.0, 0.2])
 @pytest.mark.parametrize("epoch_s", [1000.0, 1.1])
 @pytest.mark.parametrize(
-    ("expected", "job"),
+    ("expected", "program"),
     [
         ("busy_cores", {"trainer": 0.1, "worker": 0.95}),
         ("busy_cores", {"trainer": 1.0, "worker": 0.95, "gpu": 0.05}),
@@ -88,9 +88,9 @@ def watched(
     ],
 )
 def test_the_verdict_holds_on_a_crowded_machine_and_with_brief_workers(
-    expected, job, granted, epoch_s
+    expected, program, granted, epoch_s
 ):
-    use = watched(granted=granted, epoch_s=epoch_s, **job)
+    use = watched(granted=granted, epoch_s=epoch_s, **program)
     document = json.loads(json.dumps(job_document(use)))
     kinds = {it["kind"] for it in document["causes"]} - {"short_lived_workers", "cpu_shared"}
     is_loader = expected.endswith("_cores")
@@ -101,7 +101,7 @@ def test_the_verdict_holds_on_a_crowded_machine_and_with_brief_workers(
     is_crowded = granted < 1 and expected != "waiting"  # which wants no core
     assert any("Other programs" in it for it in document["advice"]) == is_crowded
     assert document["cpu"]["worker_cores"] == pytest.approx(
-        job.get("worker", 0.1) * job.get("workers", 4) * granted
+        program.get("worker", 0.1) * program.get("workers", 4) * granted
     )
 
 
@@ -132,12 +132,12 @@ def test_a_small_leak_shows_through_workers_that_come_and_go():
 
 def test_growth_in_the_workers_is_told_from_the_trainers():
     use = watched(worker_ram=lambda age_s: MIB * age_s)
-    assert "in the loader's workers" in job_words.verdict_lines(use)[0]
+    assert "in the loader's workers" in words.verdict_lines(use)[0]
     assert "NumPy arrays" in advice(use)[0]
 
 
 @pytest.mark.parametrize(
-    "job",
+    "program",
     [
         {"ram": lambda time_s: 100 * MIB * min(time_s, 20)},
         {"ram": lambda time_s: 100 * MIB * min(time_s, 50)},
@@ -146,9 +146,9 @@ def test_growth_in_the_workers_is_told_from_the_trainers():
         {"ram": lambda time_s: 10 * MIB * min(time_s, 56), "libraries": lambda it: 1 + (it > 52)},
     ],
 )
-def test_start_up_and_sawteeth_are_no_leak(job):
-    use = watched(**job)
-    assert (job_bottleneck(use), job_words.causes(use)) == ("compute", {})
+def test_start_up_and_sawteeth_are_no_leak(program):
+    use = watched(**program)
+    assert (program_bottleneck(use), words.causes(use)) == ("compute", {})
 
 
 def test_noise_neither_makes_nor_hides_a_leak():
@@ -164,13 +164,13 @@ def test_what_is_freed_on_the_way_out_does_not_hide_a_leak():
     use = watched(
         ram=lambda time_s: 10 * MIB * time_s * (time_s < 59), ending="ended", exit_code=-9
     )
-    assert list(job_words.causes(use)) == ["ram_leak"]
-    assert "signal 9" in job_words.watched_line(use)
+    assert list(words.causes(use)) == ["ram_leak"]
+    assert "signal 9" in words.watched_line(use)
 
 
 def test_a_kill_by_the_kernel_comes_first():
     use = watched(ending="ended", exit_code=-9, was_oom_killed=True)
-    assert (list(job_words.causes(use)), job_bottleneck(use)) == (["too_much_ram"], "compute")
+    assert (list(words.causes(use)), program_bottleneck(use)) == (["too_much_ram"], "compute")
 
 
 def test_a_program_that_is_still_importing_gets_no_verdict():
@@ -180,8 +180,8 @@ def test_a_program_that_is_still_importing_gets_no_verdict():
 def test_a_gpu_that_others_keep_busy_does_not_clear_the_loader():
     shared = GpuReading("GPU-a", "V100", 0.99, GIB, is_ours=True, has_others=True)
     use = watched(trainer=0.1, worker=0.95, reading={"gpus": (shared,)})
-    assert list(job_words.causes(use)) == ["busy_cores", "gpu_shared"]
-    assert "another program uses the card" in job_words.unknowns(use)[0]
+    assert list(words.causes(use)) == ["busy_cores", "gpu_shared"]
+    assert "another program uses the card" in words.unknowns(use)[0]
 
 
 def test_a_client_hides_all_but_the_gpu():
