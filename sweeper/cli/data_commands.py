@@ -1,19 +1,20 @@
-"""`prepare` and `cache`."""
+"""The options and output of `sweeper prepare` and `sweeper cache`."""
 
-import dataclasses
 import shlex
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sweeper.base.errors import BadInputError, unknown_name
+from sweeper.base.errors import unknown_name
+from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.cli import options
 
 if TYPE_CHECKING:
-    from sweeper.data.cache.store import Partition
+    from sweeper.tools.cache.run import PartitionDocument
 
 
 def prepare(
@@ -40,7 +41,6 @@ def prepare(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a resized copy of a data set, for any trainer. Run it again to go on."""
-    from sweeper.base.text import counted
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.tools.prepare.run import prepare_copy
@@ -66,8 +66,8 @@ def prepare(
             except KeyboardInterrupt:
                 screen.line("Stopped. The same command goes on from here.")
                 raise
-        paths = {"source": copy.source, "data": copy.data, "spec": copy.spec}
-        screen.json(dataclasses.asdict(copy) | {name: it and str(it) for name, it in paths.items()})
+        fields = asdict(copy).items()
+        screen.json({name: str(it) if isinstance(it, Path) else it for name, it in fields})
         if copy.written_files is None or copy.copy_bytes is None:
             screen.line("Nothing was written. Leave out --dry-run to start.")
             return
@@ -77,9 +77,8 @@ def prepare(
         )
         if copy.spec:
             screen.line(f"The spec for the copy:  {copy.spec}")
-        screen.line(
-            f"Use it, with the same data options if any:  --data {shlex.quote(str(copy.data))}"
-        )
+        path = shlex.quote(str(copy.data))
+        screen.line(f"Use it, with the same data options if any:  --data {path}")
 
 
 def cache(
@@ -94,54 +93,25 @@ def cache(
 ) -> None:
     """List or clear the cache of decoded frames."""
     from sweeper.cli.terminal import terminal
-    from sweeper.config.loading import CacheSettings
-    from sweeper.data.cache.store import CacheStore
+    from sweeper.tools.cache.run import list_cache
 
     if action not in ("list", "clear"):
         raise unknown_name("action", action, ("list", "clear"))
-    if cache_dir and not cache_dir.is_dir():
-        raise BadInputError(f"--cache-dir {cache_dir} is not a folder.")
-    store = CacheStore(CacheSettings(folder=cache_dir))
-    partitions = [it for it in store.partitions() if data is None or it.data == str(data.resolve())]
-    if data and not partitions:
-        raise BadInputError(f"nothing is cached for {data}. `sweeper cache` lists what is.")
-    removed = store.remove(partitions) if action == "clear" else []
-    kept = [partition for partition in reversed(partitions) if partition not in removed]
-    used_bytes, freed_bytes = (sum(it.used_bytes for it in group) for group in (kept, removed))
+    listing = list_cache(cache_dir, data, clear=action == "clear")
+    rows = [_row(partition) for partition in listing["sets"]]
     with terminal(as_json) as out:
-        shown = [
-            {
-                name: getattr(it, name)
-                for name in ("data", "size", "entries", "used_bytes", "used_at")
-            }
-            for it in kept
-        ]
-        out.json(
-            {
-                "folder": str(store.folder),
-                "used_bytes": used_bytes,
-                "freed_bytes": freed_bytes,
-                "sets": shown,
-            }
-        )
+        out.json(listing)
         if action == "clear":
-            out.line(
-                f"Freed {format_bytes(freed_bytes)}." + " These are in use, and stay:" * bool(kept)
-            )
-        if kept:
-            out.table(("Size", "Items", "On disk", "Last used", "Data"), [_row(it) for it in kept])
+            staying = " These are in use, and stay:" if rows else ""
+            out.line(f"Freed {format_bytes(listing['freed_bytes'])}.{staying}")
+        if rows:
+            out.table(("Size", "Items", "On disk", "Last used", "Data"), rows)
         if action == "list":
-            out.line(
-                f"{format_bytes(used_bytes) if kept else 'Nothing'} is cached in {store.folder}"
-            )
+            used = format_bytes(listing["used_bytes"]) if rows else "Nothing"
+            out.line(f"{used} is cached in {listing['folder']}")
 
 
-def _row(partition: "Partition") -> tuple[str, ...]:
-    age = f"{format_duration(max(1.0, time.time() - partition.used_at))} ago"
-    return (
-        partition.size,
-        f"{partition.entries:,}",
-        format_bytes(partition.used_bytes),
-        age,
-        partition.data,
-    )
+def _row(partition: "PartitionDocument") -> tuple[str, ...]:
+    age = format_duration(max(1.0, time.time() - partition["used_at"]))
+    entries, used = f"{partition['entries']:,}", format_bytes(partition["used_bytes"])
+    return partition["size"], entries, used, f"{age} ago", partition["data"]

@@ -1,7 +1,7 @@
-"""`inspect`."""
+"""The options and output of `sweeper inspect`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -31,6 +31,7 @@ def inspect(
     """Check what is read from a data set, and draw a contact sheet."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
+    from sweeper.tools.inspect.document import inspection_document
     from sweeper.tools.inspect.run import inspect_data
     from sweeper.workload.request import SweepRequest
 
@@ -39,28 +40,9 @@ def inspect(
         with progress_on(out) as observer:
             found = inspect_data(request, output, observer)
         if as_json:
-            out.json(_document(found))
+            out.json(inspection_document(found))
         else:
             _print(out, found)
-
-
-def _document(found: "Inspection") -> dict[str, Any]:
-    data = found.data
-    train, val = data.class_counts("train"), data.class_counts("val")
-    return {
-        "layout": data.layout,
-        "demo_data": found.path is None,
-        "classes": data.classes,
-        "train": len(data.train),
-        "val": len(data.val),
-        "counted": data.counted,
-        "per_class": {it: {"train": train[it], "val": val[it]} for it in data.classes},
-        "reading": list(data.reading),
-        "problems": list(data.problems),
-        "skipped": dict(data.skipped),
-        "contact_sheet": found.sheet and str(found.sheet),
-        "fingerprint": data.fingerprint(),
-    }
 
 
 def _print(out: "Terminal", found: "Inspection") -> None:

@@ -1,4 +1,4 @@
-"""`scale`."""
+"""The options and output of `sweeper scale`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def scale(
-    subjects: Annotated[
+    names: Annotated[
         list[str],
         typer.Argument(
             metavar="TASK|CONFIG", help="A task, a sweep file or a config; with --logs, log files."
@@ -69,7 +69,7 @@ def scale(
 
     request = ScaleRequest(
         WorkloadRequest(
-            subjects[0],
+            names[0],
             data,
             tuple(assignments or ()),
             options.limits(max_ram, max_vram, stall_timeout),
@@ -92,13 +92,13 @@ def scale(
         raise BadInputError(
             "--logs trains nothing. It takes --ranks, --pattern, --price and --epochs."
         )
-    if not logs and (patterns or len(subjects) > 1):
+    if not logs and (patterns or len(names) > 1):
         raise BadInputError("name one task or config, or pass --logs to compare log files.")
     plot = plot_path(output)
     with terminal(as_json) as out:
         with progress_on(out) as observer:
             if logs:
-                scaling = scaling_of_logs([*map(Path, subjects)], patterns or [], request, observer)
+                scaling = scaling_of_logs([*map(Path, names)], patterns or [], request, observer)
             else:
                 scaling = time_scaling(request, observer)
             saved = save_plot(scaling, plot, observer)
@@ -107,10 +107,11 @@ def scale(
 
 def _print(out: "Terminal", scaling: "Scaling", plot: Path | None, said: list[str]) -> None:
     from sweeper.config.spec import DEMO_NOTICE
-    from sweeper.tools.scale.words import notes, scaling_document, table, verdict_lines
+    from sweeper.tools.scale.document import scaling_document
+    from sweeper.tools.scale.words import notes, table, verdict_lines
 
     if out.as_json:
-        out.json(scaling_document(scaling) | {"plot": plot and str(plot), "notes": said})
+        out.json(scaling_document(scaling, plot, said))
         return
     headings, *rows = table(scaling)
     out.line()

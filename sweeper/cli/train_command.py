@@ -1,4 +1,4 @@
-"""`train`."""
+"""The options of `sweeper train`."""
 
 import signal
 from pathlib import Path
@@ -65,7 +65,7 @@ def train(
         options.cache(cache_dir, cache_size),
         tuple(assignments or ()),
     )
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # training outlives a dropped SSH connection
     with terminal(as_json) as screen:
         with progress_on(screen) as observer:
             training = train_config(request, observer)

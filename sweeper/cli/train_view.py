@@ -9,6 +9,7 @@ from sweeper.tools.train.run import Training
 
 
 def print_training(out: Terminal, training: Training, as_trial: bool) -> None:
+    """Prints the training's own result, beside what its sweep measured."""
     result = training.as_json()
     if out.as_json:
         out.json(result)
@@ -30,14 +31,14 @@ def print_training(out: Terminal, training: Training, as_trial: bool) -> None:
 
 def _own_result(training: Training) -> str:
     result, seeds = training.as_json(), len(training.curves)
-    pace = _pace(result["epoch_time_s"], result["epoch_time_estimated"])
+    speed = _epoch_time(result["epoch_time_s"], result["epoch_time_estimated"])
     fidelity = _fidelity(training.train_share, training.config.epochs)
     scores = {training.metric_name: result["metric"], **result["other_metrics"]}
     listed = ", ".join(
         f"{name} {format_metric(score)}" for name, score in scores.items() if score is not None
     )
     mean = f" (the mean of {seeds} seeds)" if seeds > 1 else ""
-    return f"{listed or 'Trained'}{mean} {fidelity}, {pace}."
+    return f"{listed or 'Trained'}{mean} {fidelity}, {speed}."
 
 
 def _sweep_results(training: Training, as_trial: bool) -> list[str]:
@@ -51,8 +52,8 @@ def _sweep_results(training: Training, as_trial: bool) -> list[str]:
     elif as_trial and metric == measured.metric:
         outcome = "scored the same"
     fidelity = _fidelity(in_sweep.data_fraction, measured.epochs)
-    pace = _pace(measured.epoch_time_s, measured.epoch_time_estimated)
-    lines = [f"In the sweep, trial {measured.trial} {outcome} {fidelity}, {pace}."]
+    speed = _epoch_time(measured.epoch_time_s, measured.epoch_time_estimated)
+    lines = [f"In the sweep, trial {measured.trial} {outcome} {fidelity}, {speed}."]
     if (higher := measured.higher_fidelity) and metric is not None:
         fidelity = _fidelity(higher.data_fraction, higher.epochs)
         lines.append(f"As a finalist, it scored {format_metric(higher.metric)} {fidelity}.")
@@ -67,5 +68,5 @@ def _fidelity(data_fraction: float, epochs: int) -> str:
     return f"on {share} the data for {counted(epochs, 'epoch')}"
 
 
-def _pace(epoch_time_s: float, is_estimated: bool) -> str:
+def _epoch_time(epoch_time_s: float, is_estimated: bool) -> str:
     return f"{'~' if is_estimated else ''}{format_duration(epoch_time_s)} an epoch"

@@ -1,6 +1,5 @@
 """One picture of many items with their labels, so that a misreading is seen at a glance."""
 
-import itertools
 from collections import Counter
 from typing import Any
 
@@ -22,6 +21,7 @@ _CANDIDATES = 2000
 
 
 def contact_sheet(task: AnyTask, data: DataIndex[Any], knobs: KnobValues) -> Image.Image:
+    """Draws a varied sample of both splits, with each item's labels and a caption."""
     chosen = [(split, item) for split in _TILES for item in _varied(data, split)]
     sources = [task.media(item, knobs, split)[0].source for split, item in chosen]
     aspect = float(np.clip(np.median([it.size[0] / it.size[1] for it in sources]), 0.75, 5))
@@ -30,9 +30,8 @@ def contact_sheet(task: AnyTask, data: DataIndex[Any], knobs: KnobValues) -> Ima
     height = round(width / aspect)
     legend = _legend(data, [item for _, item in chosen])
     row_height = height + 2 * _LINE + _GAP
-    sheet = Image.new(
-        "RGB", (_SHEET_WIDTH, legend.height + -(-len(chosen) // columns) * row_height), "white"
-    )
+    rows = -(-len(chosen) // columns)
+    sheet = Image.new("RGB", (_SHEET_WIDTH, legend.height + rows * row_height), "white")
     sheet.paste(legend)
     pen = ImageDraw.Draw(sheet)
     for place, ((split, item), source) in enumerate(zip(chosen, sources, strict=True)):
@@ -40,54 +39,44 @@ def contact_sheet(task: AnyTask, data: DataIndex[Any], knobs: KnobValues) -> Ima
         top = legend.height + place // columns * row_height
         scale = min(width / source.size[0], height / source.size[1])
         size = max(1, round(source.size[0] * scale)), max(1, round(source.size[1] * scale))
-        facts = [
-            split,
-            f"{source.size[0]}×{source.size[1]}",
-            *[item.label] * (data.counted == "items"),
-        ]
+        facts = [split, f"{source.size[0]}×{source.size[1]}"]
+        if data.counted == "items":
+            facts.append(item.label)
         try:
-            picture = Image.fromarray(
-                PixelReader().read(MediaSpec(source, size), [source.frames // 2])[0]
-            )
+            [middle_frame] = PixelReader().read(MediaSpec(source, size), [source.frames // 2])
+            picture = Image.fromarray(middle_frame)
             task.draw_labels(data, item, picture)
             sheet.paste(picture, (left, top))
         except UnreadableError:
             facts.append("cannot be decoded")
         for line, text in enumerate((", ".join(facts), item.name)):
-            pen.text(
-                (left, top + size[1] + 2 + line * (_LINE - 2)),
-                _fitted(text, width),
-                "black",
-                font(13),
-            )
+            corner = left, top + size[1] + 2 + line * (_LINE - 2)
+            pen.text(corner, _fitted(text, width), "black", font(13))
     return sheet
 
 
 def _varied(data: DataIndex[Any], split: Split) -> list[Item]:
-    """From all over the split, each next one with the classes that have been shown least."""
+    """Picks items from all over the split, each with the classes that have been shown least."""
     items, classes, shown = data.items(split), data.classes, Counter[str]()
     order = np.random.default_rng(0).permutation(len(items))[:_CANDIDATES]
     left = {int(it): list(items[int(it)].class_counts(classes)) for it in order}
     chosen = []
     for turn in range(min(len(left), _TILES[split])):
-        # Some as they come, or only the most crowded pictures would be seen.
-        is_free = turn % 2 and data.counted != "items"
-        best = (
-            next(iter(left))
-            if is_free
-            else max(left, key=lambda it: sum(4.0 ** -shown[name] for name in left[it]))
-        )
+        if turn % 2 and data.counted != "items":
+            best = next(iter(left))  # as it comes, or only the most crowded pictures would be seen
+        else:
+            best = max(left, key=lambda it: sum(4.0 ** -shown[name] for name in left[it]))
         shown.update(left.pop(best))
         chosen.append(best)
     return [items[it] for it in sorted(chosen)]
 
 
 def _legend(data: DataIndex[Any], items: list[Item]) -> Image.Image:
-    """Empty where each item has one class, which its caption gives."""
+    """The classes' colours. Empty where each item has one class, which its caption gives."""
     if data.counted == "items":
         return Image.new("RGB", (_SHEET_WIDTH, _GAP), "white")
     classes = data.classes
-    seen = set(itertools.chain.from_iterable(item.class_counts(classes) for item in items))
+    seen = {name for item in items for name in item.class_counts(classes)}
     tags = [(name, class_colour(index)) for index, name in enumerate(classes) if name in seen]
     legend = Image.new("RGB", (_SHEET_WIDTH, (len(tags) + 2) * (_LINE + _GAP)), "white")
     pen, left, top = ImageDraw.Draw(legend), float(_GAP), _GAP
@@ -100,7 +89,7 @@ def _legend(data: DataIndex[Any], items: list[Item]) -> Image.Image:
 
 
 def _fitted(text: str, width: int) -> str:
-    """The end of a name says most."""
+    """Shortens a text to `width` pixels from the left, since the end of a name says most."""
     text = printable(text).replace("\n", " ")[-200:]
     while font(13).getlength(text) > width:
         text = "…" + text[2:]

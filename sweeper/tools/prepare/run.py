@@ -28,13 +28,15 @@ from sweeper.workload.request import PrepareRequest
 from sweeper.workload.space import Canonicaliser
 
 _LOCK_NAME = ".sweeper-prepare.lock"
+_OWN_FILES = (_LOCK_NAME, f".{MARKER_NAME}")  # that a copy which was killed early may have left
 
-
-_Sources = dict[str, Source]  # each item's picture, by name
+_Sources = dict[str, Source]  # each item's image or clip, by its name
 
 
 @dataclass(frozen=True)
 class PreparedCopy:
+    """A copy that was written or planned. Its fields are the keys of `sweeper prepare --json`."""
+
     source: Path
     data: Path  # what to pass as --data
     shorter_side: int
@@ -49,6 +51,7 @@ class PreparedCopy:
 
 
 def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
+    """Writes the copy, or the rest of an unfinished one, and checks that it reads the same."""
     workload = read_workload(request.workload, observer, trains=False)
     task, out = workload.task, request.out.absolute()
     if workload.config.data is None:
@@ -72,7 +75,7 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
 
     observer.working("Estimating the copy's size")
     data_path = out / workload.config.data.absolute().relative_to(root)
-    source_bytes = sum(it.stat().st_size for it in files)
+    source_bytes = sum(file.stat().st_size for file in files)
     planned = PreparedCopy(source, data_path, side, len(files), source_bytes, copy.estimate_bytes())
     _announce(planned, len(copy.due), out, observer)
     if request.is_dry_run:
@@ -91,12 +94,11 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
             write_marker(out, updated(marker, is_finished=True))
     except LockHeldError:
         raise BadInputError(f"another process is preparing {out}.") from None
-    copy_bytes = sum(copy.target_of(file).stat().st_size for file in files)
     return replace(
         planned,
         written_files=len(copy.due),
         resized_files=resized,
-        copy_bytes=copy_bytes,
+        copy_bytes=sum(copy.target_of(file).stat().st_size for file in files),
         spec=write_spec(workload, root, out, observer),
     )
 
@@ -118,18 +120,16 @@ def _shorter_side(
 
 
 def _needed_side(workload: Workload) -> int:
-    """For the largest input that a sweep would try, with the task's room for cropping."""
+    """The shorter side for the largest input that a sweep would try, with room for cropping."""
     task, data, knobs = workload.task, workload.data, workload.config.knobs
-    others = (
-        knobs | {name: it} for name, domain in workload.swept.items() for it in grid_values(domain)
-    )
-    settled = filter(
-        None, map(Canonicaliser(task, data, "cpu").canonicalise_or_none, (knobs, *others))
-    )
-    return max(side_for(task, data, it) for it in settled)
+    swept = workload.swept.items()
+    others = (knobs | {name: value} for name, domain in swept for value in grid_values(domain))
+    canonical = map(Canonicaliser(task, data, "cpu").canonicalise_or_none, (knobs, *others))
+    return max(side_for(task, data, config) for config in canonical if config)
 
 
 def _check_target(out: Path, source: Path, marker: CopyMarker, copied: list[Path]) -> None:
+    """Refuses a target that overlaps the data, or holds anything but this same copy."""
     is_inside = any(out.resolve().is_relative_to(it.resolve()) for it in copied)
     if is_inside or source.resolve().is_relative_to(out.resolve()):
         raise BadInputError(
@@ -144,37 +144,32 @@ def _check_target(out: Path, source: Path, marker: CopyMarker, copied: list[Path
                 f"{before.shorter_side}. Name another folder, or ask for the same copy to go on "
                 "with it."
             )
-    elif out.exists() and any(
-        not it.name.startswith((_LOCK_NAME, f".{MARKER_NAME}")) for it in out.iterdir()
-    ):
+    elif out.exists() and any(not it.name.startswith(_OWN_FILES) for it in out.iterdir()):
         raise BadInputError(f"--out {out} is not empty. Name a new or empty folder.")
 
 
 def _files_of(
     workload: Workload, sources: _Sources, source: Path, root: Path, observer: Observer
 ) -> list[Path]:
-    """All of a folder; of a list, only itself and what it names."""
-    paths = set()
+    """The files to copy: all of a folder; of a list, only itself and what it names."""
     if absolute := [name for name, it in workload.config.data_options.items() if _leads_out(it)]:
         raise BadInputError(
             f"the data option {absolute[0]} names a path outside {root}, so the copy would still "
             "read the original. Pass a folder above it as --data, and a path from there."
         )
-    for name, it in sources.items():
-        if _leads_out(name) or not it.path.is_relative_to(root):
+    for name, media in sources.items():
+        if _leads_out(name) or not media.path.is_relative_to(root):
             raise BadInputError(
                 f"{name} is not listed by a path below {root}, so a copy of the list would still "
                 "name the original. Put the list above its files, with relative paths."
             )
-        paths.add(it.path)
+    paths = {media.path for media in sources.values()}
     files: list[Path] = []
     unreadable: list[Path] = []
     for path in spec_places(workload, source) if source.is_dir() else [source, *sorted(paths)]:
         files += visible_files(path, unreadable) if path.is_dir() else [path]
     if unreadable:
-        observer.note(
-            f"Cannot be read, and so left out: {some_of([str(it) for it in unreadable])}."
-        )
+        observer.note(f"Cannot be read, and so left out: {some_of([*map(str, unreadable)])}.")
     items = (*workload.data.train, *workload.data.val)
     labels = {file for item in items if (file := item.label_file())}
     stale = other_labels(root, paths, labels).intersection(files) if labels else set()
@@ -189,7 +184,7 @@ def _leads_out(path: object) -> bool:
 
 
 def _refuse_leftovers(out: Path, root: Path, files: list[Path]) -> None:
-    """They would be read as part of the copy, and may be the only ones left."""
+    """Files gone from the data would be read as part of the copy, and may be the last copies."""
     wanted, kinds = {file.relative_to(root) for file in files}, {file.suffix for file in files}
     there = (it.relative_to(out) for it in (visible_files(out, []) if out.exists() else ()))
     there = (it for it in there if it.parts[0] != SPEC_FOLDER)
@@ -202,9 +197,8 @@ def _refuse_leftovers(out: Path, root: Path, files: list[Path]) -> None:
 
 def _announce(planned: PreparedCopy, due: int, out: Path, observer: Observer) -> None:
     free = shutil.disk_usage(next(it for it in (out, *out.parents) if it.exists())).free
-    what = (
-        "The copy" if due == planned.source_files else f"The {counted(due, 'file')} still to write"
-    )
+    is_new = due == planned.source_files
+    what = "The copy" if is_new else f"The {counted(due, 'file')} still to write"
     observer.note(
         f"The data is {counted(planned.source_files, 'file')} "
         f"({format_bytes(planned.source_bytes)}). {what}, with a shorter side of "
@@ -218,21 +212,11 @@ def _announce(planned: PreparedCopy, due: int, out: Path, observer: Observer) ->
 def _check_copy(
     workload: Workload, sources: _Sources, path: Path, side: int, observer: Observer
 ) -> None:
-    """It must read as the same items, with the same labels, split and lengths."""
-    config = workload.config
-    copied = workload.task.read_data(
-        DataRequest(
-            path, config.split_seed, DataOptions(config.data_options), observer.reading_data
-        )
-    )
+    """Checks that the copy reads as the same items, with the same labels, split and lengths."""
+    seed, options = workload.config.split_seed, DataOptions(workload.config.data_options)
+    copied = workload.task.read_data(DataRequest(path, seed, options, observer.reading_data))
     copies = _sources(workload, copied)
-    before, now = (
-        {
-            name: [split, "", str(found[name].frames)]
-            for name, (split, *_) in data.manifest().items()
-        }
-        for data, found in ((workload.data, sources), (copied, copies))
-    )
+    before, now = _outline(workload.data, sources), _outline(copied, copies)
     originals = {item.name: item for item in (*workload.data.train, *workload.data.val)}
     for item in (*copied.train, *copied.val):
         if item.name in originals and not originals[item.name].is_labelled_as(item):
@@ -246,6 +230,11 @@ def _check_copy(
         observer.note(f"The copy has other classes: {some_of(copied.classes, 20)}.")
     if large := [name for name, it in copies.items() if min(it.size) > side + 2]:
         observer.note(f"Could not be resized, and so copied as they are: {some_of(large)}.")
+
+
+def _outline(data: DataIndex[Any], sources: _Sources) -> dict[str, list[str]]:
+    """A manifest of what resizing keeps: each item's split and length, with its label blank."""
+    return {name: [row[0], "", str(sources[name].frames)] for name, row in data.manifest().items()}
 
 
 def _sources(workload: Workload, data: DataIndex[Any]) -> _Sources:

@@ -13,7 +13,7 @@ from sweeper.workload.observer import Observer
 
 
 def spec_places(workload: Workload, source: Path) -> list[Path]:
-    """The folder above a spec's paths often holds much else, such as results."""
+    """The paths to copy: a spec's own, since the folder above often holds results and more."""
     options = workload.config.data_options
     named = {name: source / str(it) for name, it in options.items() if name.endswith(PLACE_OPTIONS)}
     kinds = {name.rpartition("_")[2] for name in named}
@@ -24,21 +24,22 @@ def spec_places(workload: Workload, source: Path) -> list[Path]:
 
 
 def write_spec(workload: Workload, source: Path, target: Path, observer: Observer) -> Path | None:
+    """With --spec, writes a spec that names the copy, and returns its path."""
     if workload.tao_spec is None:
         return None
     knobs = workload.task.canonicalise(workload.data, workload.config.knobs)
     files: dict[tuple[Split, Kind], list[Path]] = {}
     folders: dict[tuple[Split, Kind], Path] = {}
-    sides: tuple[Split, Split] = ("train", "val")
-    for side in sides:
-        items = workload.data.items(side)
+    splits: tuple[Split, Split] = ("train", "val")
+    for split in splits:
+        items = workload.data.items(split)
         images = [workload.task.media(it, knobs, "train")[0].source.path for it in items]
         labels = [file for it in items if (file := it.label_file())] or images
-        files |= {(side, "image_list"): images, (side, "mask_list"): labels}
-        folders[side, "images"] = common_folder(it.parent for it in images)
-        folders[side, "videos"] = folders[side, "images"]
-        folders[side, "labels"] = common_folder(it.parent for it in labels)
-        folders[side, "root"] = common_folder([folders[side, "images"], folders[side, "labels"]])
+        files |= {(split, "image_list"): images, (split, "mask_list"): labels}
+        folders[split, "images"] = common_folder(it.parent for it in images)
+        folders[split, "videos"] = folders[split, "images"]
+        folders[split, "labels"] = common_folder(it.parent for it in labels)
+        folders[split, "root"] = common_folder([folders[split, "images"], folders[split, "labels"]])
     copy = Copy(source, target, folders, files)
     result = relocated(read_spec(workload.tao_spec), read_mounts(), copy)
     for path, content in result.files.items():

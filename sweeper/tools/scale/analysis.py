@@ -10,14 +10,16 @@ from sweeper.config.price import Prices
 from sweeper.state.throughput import Throughput, steady_s
 
 WORTHWHILE_EFFICIENCY = 0.7
-_NEARLY_PERFECT = 0.9
-_FASTER = 1.05
+_NEARLY_PERFECT = 0.9  # efficiency
+_FASTER = 1.05  # the least speed-up over fewer ranks that counts
 
 Limit = Literal["loader", "sync", "contention", "host_ram", "gpu_memory", "unknown"]
 
 
 @dataclass(frozen=True)
 class Run:
+    """One timed training at some number of ranks."""
+
     throughput: Throughput
     peak_ram_bytes: int | None = None
     peak_vram_bytes: int | None = None
@@ -25,7 +27,7 @@ class Run:
 
 @dataclass(frozen=True)
 class ScalingRow:
-    """Speed-up and efficiency are against the fewest ranks that were timed."""
+    """The figures for one number of ranks. Speed-up and efficiency are against the fewest timed."""
 
     ranks: int
     samples_per_s: float | None
@@ -41,32 +43,35 @@ class ScalingRow:
     peak_vram_bytes: int | None  # of the fullest GPU
 
     def whole_run_s(self, epochs: int) -> float:
+        """The time of a run of that many epochs, with start-up and validation."""
         return self.startup_s + epochs * (self.epoch_time_s + (self.val_time_s or 0))
 
 
 @dataclass(frozen=True)
 class Untimed:
+    """A number of ranks that failed or would not fit, and why."""
+
     ranks: int
     limit: Limit
     cause: str
 
 
 @dataclass(frozen=True)
-class Verdict:
-    worthwhile: ScalingRow
-    telling: ScalingRow  # the first that is not worth it, or else the widest
+class ScalingVerdict:
+    """How many ranks to use, and what keeps more from paying."""
+
+    recommended: ScalingRow
+    explained: ScalingRow  # the first count that is not worth it, or else the largest
     limit: Limit | None  # None if nothing holds the scaling back yet
 
 
 def scaling_rows(runs: Mapping[int, Sequence[Run]]) -> list[ScalingRow]:
-    """Each count's figures are those of its median run; of two, the less disturbed."""
+    """A row for each number of ranks, from its median run; of two, the less disturbed."""
     rows: list[ScalingRow] = []
     for ranks, repeats in sorted(runs.items()):
-        by_time = sorted(
-            repeats,
-            key=lambda it: steady_s(it.throughput.epoch_times_s) / (it.throughput.samples or 1),
-        )
-        found = by_time[(len(by_time) - 1) // 2].throughput
+        throughputs = [run.throughput for run in repeats]
+        throughputs.sort(key=lambda it: steady_s(it.epoch_times_s) / (it.samples or 1))
+        found = throughputs[(len(throughputs) - 1) // 2]
         epoch_s = steady_s(found.epoch_times_s)
         rate = found.samples / epoch_s if found.samples else None
         speedup = rows[0].epoch_time_s / epoch_s if rows else 1.0
@@ -91,23 +96,8 @@ def scaling_rows(runs: Mapping[int, Sequence[Run]]) -> list[ScalingRow]:
     return rows
 
 
-def verdict_of(rows: Sequence[ScalingRow], untimed: Sequence[Untimed] = ()) -> Verdict:
-    worthwhile = rows[0]
-    for row in rows[1:]:
-        if row.efficiency >= WORTHWHILE_EFFICIENCY and row.speedup > _FASTER * worthwhile.speedup:
-            worthwhile = row
-    telling = next((row for row in rows if row.ranks > worthwhile.ranks), worthwhile)
-    beyond = [it for it in untimed if it.ranks > telling.ranks]
-    if telling is worthwhile and beyond:
-        return Verdict(worthwhile, telling, beyond[0].limit)
-    if telling.efficiency >= _NEARLY_PERFECT and telling is worthwhile:
-        return Verdict(worthwhile, telling, None)
-    losses = losses_of(telling, rows[0])
-    return Verdict(worthwhile, telling, max(losses, key=losses.__getitem__))
-
-
 def losses_of(row: ScalingRow, first: ScalingRow) -> dict[Limit, float]:
-    """Shares of `row`'s epoch that perfect scaling from `first` would not have spent."""
+    """By cause, the shares of `row`'s epoch that perfect scaling from `first` would save."""
     lost = max(0.0, 1 - row.efficiency)
     if row.data_wait_fraction is None or row.sync_fraction is None:
         return {"unknown": lost}
@@ -118,6 +108,8 @@ def losses_of(row: ScalingRow, first: ScalingRow) -> dict[Limit, float]:
 
 @dataclass(frozen=True)
 class RamGrowth:
+    """Host RAM as a straight line in the number of ranks."""
+
     fixed_bytes: float
     bytes_per_rank: float
 
@@ -129,11 +121,9 @@ class RamGrowth:
 
 
 def ram_growth(rows: Sequence[ScalingRow], shared_bytes: int) -> RamGrowth | None:
-    """Through the last two counts; from only one, all but `shared_bytes` is taken to repeat."""
-    peaks = [
-        (0, shared_bytes),
-        *((it.ranks, it.peak_ram_bytes) for it in rows if it.peak_ram_bytes),
-    ]
+    """Fits a line to the last two counts. With one, all but `shared_bytes` is taken to repeat."""
+    peaks = [(0, shared_bytes)]
+    peaks += [(row.ranks, row.peak_ram_bytes) for row in rows if row.peak_ram_bytes]
     for (fewer, less), (more, peak) in reversed(list(itertools.pairwise(peaks))):
         if peak > less:
             each = (peak - less) / (more - fewer)
@@ -143,8 +133,10 @@ def ram_growth(rows: Sequence[ScalingRow], shared_bytes: int) -> RamGrowth | Non
 
 @dataclass(frozen=True)
 class Scaling:
+    """The result of `sweeper scale`, whether it was timed here or read from logs."""
+
     rows: list[ScalingRow]
-    noun: str  # what a rank runs on
+    noun: str  # what a rank runs on, such as "GPU"
     title: str
     untimed: Sequence[Untimed] = ()
     ram: RamGrowth | None = None
@@ -157,10 +149,23 @@ class Scaling:
     knows_epochs: bool = True  # else only the rates mean anything
 
     @property
-    def verdict(self) -> Verdict:
-        return verdict_of(self.rows, self.untimed)
+    def verdict(self) -> ScalingVerdict:
+        """Recommends the most ranks that are efficient enough, and faster than fewer."""
+        best = self.rows[0]
+        for row in self.rows[1:]:
+            if row.efficiency >= WORTHWHILE_EFFICIENCY and row.speedup > _FASTER * best.speedup:
+                best = row
+        explained = next((row for row in self.rows if row.ranks > best.ranks), best)
+        if explained is best:
+            if beyond := [count for count in self.untimed if count.ranks > best.ranks]:
+                return ScalingVerdict(best, best, beyond[0].limit)
+            if best.efficiency >= _NEARLY_PERFECT:
+                return ScalingVerdict(best, best, None)
+        losses = losses_of(explained, self.rows[0])
+        return ScalingVerdict(best, explained, max(losses, key=losses.__getitem__))
 
     def whole_run_price(self, row: ScalingRow) -> float | None:
+        """What the user's whole run would cost, if its length and the prices are known."""
         if self.prices is None or self.epochs is None:
             return None
         return self.prices.of(row.ranks, row.whole_run_s(self.epochs))

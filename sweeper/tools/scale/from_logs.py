@@ -16,17 +16,8 @@ from sweeper.tools.scale.analysis import Run, Scaling, scaling_rows
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import ScaleRequest
 
-_WORDS = {
-    "single": 1,
-    "one": 1,
-    "two": 2,
-    "dual": 2,
-    "three": 3,
-    "four": 4,
-    "six": 6,
-    "eight": 8,
-    "sixteen": 16,
-}
+_WORDS = {"one": 1, "two": 2, "three": 3, "four": 4, "six": 6, "eight": 8, "sixteen": 16}
+_WORDS |= {"single": 1, "dual": 2}
 _IN_A_NAME = re.compile(
     r"(?<![a-z\d])(\d{1,3})(?:[-_ ]?(?:gpu|rank)"  # 8gpu
     r"|x(?=[a-z]|[-_ ](?:[avhptl]|[rg]tx[-_ ]?)\d))"  # 8xV100, but not the schedule of `fpn_3x`
@@ -36,19 +27,17 @@ _WARM_UP_SHARE = 0.2  # of the rates in a log
 
 
 def scaling_of_logs(
-    paths: Sequence[Path], written: Sequence[str], request: ScaleRequest, observer: Observer
+    paths: Sequence[Path], regexes: Sequence[str], request: ScaleRequest, observer: Observer
 ) -> Scaling:
-    """The request's ranks are in the order of `paths`; without them, the files' names must tell."""
+    """Compares the logs. The request's ranks are in their order, or else their names must tell."""
     ranks, prices, epochs = list(request.ranks), request.prices, request.epochs
-    patterns = tuple(parse_pattern(YamlNode(text, f"--pattern {text}", text)) for text in written)
+    patterns = tuple(parse_pattern(YamlNode(text, f"--pattern {text}", text)) for text in regexes)
     if len(paths) < 2:
         raise BadInputError("--logs compares two or more logs: --logs one.log eight.log.")
     if ranks and len(ranks) != len(paths):
         raise BadInputError(f"--ranks needs a count for each of the {len(paths)} logs, in order.")
-    logs, ranks = (
-        [read_old_log(path, patterns) for path in paths],
-        ranks or [*map(_ranks_in, paths)],
-    )
+    logs = [read_old_log(path, patterns) for path in paths]
+    ranks = ranks or [_ranks_in(path) for path in paths]
     if len(set(ranks)) < 2:
         raise BadInputError(
             "these logs are all for one number of GPUs. Say otherwise with --ranks."
@@ -95,11 +84,11 @@ def _throughput(log: OldLog, knows_epochs: bool, knows_rates: bool) -> Throughpu
 
 
 def _ranks_named(path: Path) -> int | None:
+    """The number of GPUs that the name of the file, or else of its folder, gives."""
     for name in (path.stem.lower(), path.parent.name.lower()):
         found = {int("".join(groups)) for groups in _IN_A_NAME.findall(name)}
-        found |= {
-            _WORDS[it] for it in re.findall(r"[a-z]+", name.replace("gpu", " ")) if it in _WORDS
-        }
+        words = re.findall(r"[a-z]+", name.replace("gpu", " "))
+        found |= {_WORDS[word] for word in words if word in _WORDS}
         if len(found) == 1 and 0 not in found:
             return found.pop()
     return None

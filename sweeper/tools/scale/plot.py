@@ -12,9 +12,10 @@ _SKY = "#56B4E9"
 
 
 def draw_scaling(scaling: Scaling) -> bytes:
+    """The plot as a PNG. The second panel is drawn only if the time's split is known."""
     has_split = all(None not in (row.data_wait_fraction, row.sync_fraction) for row in scaling.rows)
     figure = Figure(figsize=(10 if has_split else 6.5, 4.6), dpi=120, layout="constrained")
-    panels = figure.subplots(1, 1 + has_split, squeeze=False)[0]
+    panels = figure.subplots(1, 2 if has_split else 1, squeeze=False)[0]
     _draw_speedup(panels[0], scaling)
     if has_split:
         _draw_split(panels[1], scaling)
@@ -27,7 +28,7 @@ def draw_scaling(scaling: Scaling) -> bytes:
 
 
 def _draw_speedup(axes: Axes, scaling: Scaling) -> None:
-    rows, best = scaling.rows, scaling.verdict.worthwhile
+    rows, best = scaling.rows, scaling.verdict.recommended
     ranks = [row.ranks for row in rows]
     perfect = [it / ranks[0] for it in ranks]
     axes.plot(ranks, perfect, ":", color=pareto.OTHER_COLOUR, label="Perfect")
@@ -46,20 +47,19 @@ def _draw_speedup(axes: Axes, scaling: Scaling) -> None:
 
 
 def _draw_split(axes: Axes, scaling: Scaling) -> None:
-    """In ranks × seconds, so that perfect scaling gives bars of one height."""
+    """Stacks the time in ranks × seconds, so that perfect scaling gives bars of one height."""
     rows = scaling.rows
     waiting = [row.data_wait_fraction or 0.0 for row in rows]
     syncing = [row.sync_fraction or 0.0 for row in rows]
     working = [1 - wait - sync for wait, sync in zip(waiting, syncing, strict=True)]
+    totals = [row.ranks * row.epoch_time_s for row in rows]
     names, bottoms = [str(row.ranks) for row in rows], [0.0] * len(rows)
     for label, shares, colour in (
         ("Model", working, pareto.FRONT_COLOUR),
         ("Loader wait", waiting, pareto.PICK_COLOUR),
         ("Gradient sync", syncing, _SKY),
     ):
-        seconds = [
-            it.ranks * it.epoch_time_s * share for it, share in zip(rows, shares, strict=True)
-        ]
+        seconds = [total * share for total, share in zip(totals, shares, strict=True)]
         axes.bar(names, seconds, 0.6, bottom=bottoms, color=colour, label=label)
         bottoms = [below + own for below, own in zip(bottoms, seconds, strict=True)]
     axes.set_ylim(0, 1.05 * max(bottoms))

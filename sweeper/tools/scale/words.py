@@ -1,14 +1,11 @@
-"""`sweeper scale`'s result as sentences, a table and plain data."""
-
-import dataclasses
-from typing import Any
+"""`sweeper scale`'s result as sentences and a table."""
 
 from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.config.ranks import RANKS_KNOB, step_facts
 from sweeper.tools.scale.analysis import WORTHWHILE_EFFICIENCY, Scaling, ScalingRow, losses_of
 
-_STARVED = 0.25
+_STARVED = 0.25  # of the time, spent waiting for data
 _FEWEST_STEPS = 8
 _AMPLE_RANKS = 32
 _LIMITS = {
@@ -28,26 +25,27 @@ _LIMITS = {
 
 
 def verdict_lines(scaling: Scaling) -> list[str]:
-    """The answer first."""
+    """The answer, then its reasons and what a whole run would take."""
     verdict, first, noun = scaling.verdict, scaling.rows[0], scaling.noun
-    best, telling = verdict.worthwhile, verdict.telling
+    best, explained = verdict.recommended, verdict.explained
     if len(scaling.rows) == 1:
         lines = [f"Only {counted(first.ranks, noun)} was timed, so there is nothing to compare."]
     elif best is first:
-        lines = [f"Stay with {counted(first.ranks, noun)}: {_gain(scaling, telling)}."]
+        lines = [f"Stay with {counted(first.ranks, noun)}: {_gain(scaling, explained)}."]
     else:
         lines = [f"{counted(best.ranks, noun)} are worth it: {_gain(scaling, best)}."]
-        lines += [f"More are not: {_gain(scaling, telling)}."] * (telling is not best)
-    if telling is not best:
+        if explained is not best:
+            lines.append(f"More are not: {_gain(scaling, explained)}.")
+    if explained is not best:
         lines[-1] += f" Worth it means faster, at {WORTHWHILE_EFFICIENCY:.0%} efficiency or more."
     found = _limit(scaling), _starving(first), _whole_run(scaling), _ram(scaling), _vram(scaling)
     return lines + [line for line in found if line]
 
 
 def notes(scaling: Scaling) -> list[str]:
-    found = [
-        f"{counted(it.ranks, scaling.noun)}: not timed, as {it.cause}." for it in scaling.untimed
-    ]
+    """The footnotes of the table: counts that were not timed, and what may mislead."""
+    noun = scaling.noun
+    found = [f"{counted(it.ranks, noun)}: not timed, as {it.cause}." for it in scaling.untimed]
     if any(row.epoch_time_estimated for row in scaling.rows):
         found.append("~ marks an epoch time that is scaled up from steady steps.")
     if scaling.knobs and step_facts(scaling.knobs) and len(scaling.rows) > 1:
@@ -74,48 +72,15 @@ def table(scaling: Scaling) -> list[tuple[str, ...]]:
     return [tuple(headings), *(tuple(row[name] for name in headings) for row in rows)]
 
 
-def scaling_document(scaling: Scaling) -> dict[str, Any]:
-    verdict, ram, limit_bytes = scaling.verdict, scaling.ram, scaling.ram_limit_bytes
-    prices, epochs = scaling.prices, scaling.epochs
-    return {
-        "demo_data": scaling.is_demo,
-        "knobs": scaling.knobs,
-        "hardware": scaling.hardware,
-        "epochs": epochs,
-        "rows": [
-            dataclasses.asdict(row)
-            | step_facts({**(scaling.knobs or {}), RANKS_KNOB: row.ranks})
-            | {
-                "gpu_seconds": row.ranks * row.epoch_time_s,
-                "epoch_price": prices.of(row.ranks, row.epoch_time_s) if prices else None,
-                "run_time_s": row.whole_run_s(epochs) if epochs else None,
-                "run_price": scaling.whole_run_price(row),
-            }
-            | ({} if scaling.knows_epochs else {"epoch_time_s": None, "gpu_seconds": None})
-            for row in scaling.rows
-        ],
-        "untimed": [dataclasses.asdict(it) for it in scaling.untimed],
-        "recommended_ranks": verdict.worthwhile.ranks,
-        "limit": verdict.limit,
-        "ram": ram
-        and {
-            "bytes_per_rank": round(ram.bytes_per_rank),
-            "limit_bytes": limit_bytes,
-            "most_ranks": ram.most_ranks(limit_bytes) if limit_bytes else None,
-        },
-        "verdict": " ".join(verdict_lines(scaling)),
-    }
-
-
 def _cells(scaling: Scaling, row: ScalingRow) -> dict[str, str]:
     def share(fraction: float | None) -> str:
         return "" if fraction is None else f"{fraction:.0%}"
 
+    epoch = ("~" if row.epoch_time_estimated else "") + format_duration(row.epoch_time_s)
     cells = {
         f"{scaling.noun}s": str(row.ranks),
-        "Samples/s": format_rate(row.samples_per_s) if row.samples_per_s else "",
-        "Epoch": ("~" * row.epoch_time_estimated + format_duration(row.epoch_time_s))
-        * scaling.knows_epochs,
+        "Samples/s": _format_rate(row.samples_per_s) if row.samples_per_s else "",
+        "Epoch": epoch if scaling.knows_epochs else "",
         "Speed-up": f"{row.speedup:.1f}×",
         "Efficiency": share(row.efficiency),
         "Loader wait": share(row.data_wait_fraction),
@@ -132,7 +97,7 @@ def _cells(scaling: Scaling, row: ScalingRow) -> dict[str, str]:
     return cells
 
 
-def format_rate(per_s: float) -> str:
+def _format_rate(per_s: float) -> str:
     return f"{per_s:,.0f}" if per_s >= 99.5 else f"{per_s:.3g}"
 
 
@@ -153,10 +118,10 @@ def _limit(scaling: Scaling) -> str | None:
     if verdict.limit is None:
         return "Nothing holds the scaling back yet."
     what, advice = _LIMITS[verdict.limit]
-    share = losses_of(verdict.telling, scaling.rows[0])[verdict.limit]
+    share = losses_of(verdict.explained, scaling.rows[0])[verdict.limit]
     return (
         f"What holds the scaling back most is {what}, which adds {share:.0%} of the epoch with "
-        f"{counted(verdict.telling.ranks, scaling.noun)}. {advice}"
+        f"{counted(verdict.explained.ranks, scaling.noun)}. {advice}"
     )
 
 
@@ -173,7 +138,7 @@ def _whole_run(scaling: Scaling) -> str | None:
     if scaling.epochs is None:
         return None
     parts, verdict = [], scaling.verdict
-    for row in dict.fromkeys((scaling.rows[0], verdict.worthwhile, verdict.telling)):
+    for row in dict.fromkeys((scaling.rows[0], verdict.recommended, verdict.explained)):
         price = scaling.whole_run_price(row)
         cost = f" and costs {scaling.prices.format(price)}" if scaling.prices and price else ""
         parts.append(f"{format_duration(row.whole_run_s(scaling.epochs))}{cost} on {row.ranks}")
@@ -190,8 +155,6 @@ def _ram(scaling: Scaling) -> str | None:
 
 
 def _vram(scaling: Scaling) -> str | None:
-    if peak_bytes := max(row.peak_vram_bytes or 0 for row in scaling.rows):
-        return (
-            f"GPU memory does not add up like that: it peaks at {format_bytes(peak_bytes)} a GPU."
-        )
-    return None
+    if not (peak_bytes := max(row.peak_vram_bytes or 0 for row in scaling.rows)):
+        return None
+    return f"GPU memory does not add up like that: it peaks at {format_bytes(peak_bytes)} a GPU."

@@ -1,10 +1,13 @@
+"""The verdict of `sweeper scale`, from throughputs that are made up."""
+
 import pytest
 
 from sweeper.config.price import parse_prices
 from sweeper.state.throughput import Throughput
 from sweeper.tools.scale.analysis import Run, Scaling, Untimed, ram_growth, scaling_rows
+from sweeper.tools.scale.document import scaling_document
 from sweeper.tools.scale.plot import draw_scaling
-from sweeper.tools.scale.words import scaling_document, table
+from sweeper.tools.scale.words import table
 
 SAMPLES, GIB = 7344, 2**30
 

@@ -1,0 +1,54 @@
+"""Lists the cache's partitions, and removes them if asked."""
+
+from pathlib import Path
+from typing import TypedDict
+
+from sweeper.base.errors import BadInputError
+from sweeper.config.loading import CacheSettings
+from sweeper.data.cache.store import CacheStore
+
+
+class PartitionDocument(TypedDict):
+    """One data set, cached at one size."""
+
+    data: str
+    size: str
+    entries: int
+    used_bytes: int
+    used_at: float  # Unix time
+
+
+class CacheDocument(TypedDict):
+    """What is in the cache afterwards, as `sweeper cache --json` gives it."""
+
+    folder: str
+    used_bytes: int
+    freed_bytes: int
+    sets: list[PartitionDocument]  # the last used first
+
+
+def list_cache(folder: Path | None, data: Path | None, *, clear: bool) -> CacheDocument:
+    """Lists one data set's partitions, or all. `clear` first removes those that are not in use."""
+    if folder and not folder.is_dir():
+        raise BadInputError(f"--cache-dir {folder} is not a folder.")
+    store = CacheStore(CacheSettings(folder=folder))
+    partitions = [it for it in store.partitions() if data is None or it.data == str(data.resolve())]
+    if data and not partitions:
+        raise BadInputError(f"nothing is cached for {data}. `sweeper cache` lists what is.")
+    removed = store.remove(partitions) if clear else []
+    kept = [partition for partition in reversed(partitions) if partition not in removed]
+    return {
+        "folder": str(store.folder),
+        "used_bytes": sum(partition.used_bytes for partition in kept),
+        "freed_bytes": sum(partition.used_bytes for partition in removed),
+        "sets": [
+            {
+                "data": partition.data,
+                "size": partition.size,
+                "entries": partition.entries,
+                "used_bytes": partition.used_bytes,
+                "used_at": partition.used_at,
+            }
+            for partition in kept
+        ],
+    }
