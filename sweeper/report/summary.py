@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 
 from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_duration
-from sweeper.config.command import NOTHING_READ
 from sweeper.config.knobs import format_knobs, format_value
 from sweeper.config.secrets import shown_arguments
 from sweeper.config.space import Choice
@@ -42,7 +41,7 @@ def progress(state: SweepState) -> str:
     ended = state.ended
     detail = ended.detail if ended else ""
     why = f"trial after trial failed alike ({detail})"
-    if detail.startswith(NOTHING_READ):
+    if ended and ended.reason == "no_result":
         why = "no result was found in the command's output"
     headline = {
         None: "Running" if state.phase == "running" else "Interrupted",

@@ -22,8 +22,9 @@ from sweeper.report.trial_table import (
     trial_facts,
 )
 from sweeper.script.invocation import Invocation
+from sweeper.state.facts import Phase
 from sweeper.state.front import default_pick, shown_front
-from sweeper.state.sweep import Phase, SweepState
+from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
 
 # Named one by one, so that a new field of the record does not become public by accident.
