@@ -20,7 +20,7 @@ from sweeper.data.media.source import Size
 
 ENTRY_SUFFIX, PARTIAL_SUFFIX = ".rgb", ".partial"
 _FORMAT_FOLDER = "pixels-1"
-_LABEL = "shelf.json"
+_LABEL = "shelf.json"  # describes a partition, and is its lock
 _SPARE_SHARE, _MOST_SPARE_BYTES = 0.1, 5 * 2**30  # of the disk, left for checkpoints and others
 
 

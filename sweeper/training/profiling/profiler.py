@@ -25,8 +25,8 @@ from sweeper.training.profiling.stages import (
     sample_costs,
     step_s,
     time_loader,
-    time_training_parts,
-    time_validation_parts,
+    time_training_stages,
+    time_validation_stages,
     timed_batch_size,
     worker_bytes,
 )
@@ -76,11 +76,13 @@ class Profiler:
 
         batch_size = timed_batch_size(trainer, self._sample, slice_s)
         half_peak_bytes = self._peak_after_steps(batch_size // 2)
-        train = time_training_parts(trainer, self._sample, batch_size, load, steady.pass_s, slice_s)
+        train = time_training_stages(
+            trainer, self._sample, batch_size, load, steady.pass_s, slice_s
+        )
         ram = self._ram_facts(batch_size, half_peak_bytes, a_worker_bytes)
         return Profile(
             train=train,
-            val=time_validation_parts(trainer, train, batch_size, slice_s),
+            val=time_validation_stages(trainer, train, batch_size, slice_s),
             loader_cpu_share=steady.cpu_share,
             warm_loader_s=warm.pass_s,
             cold_loader_s=cold.pass_s if cold else None,
@@ -111,8 +113,8 @@ class Profiler:
         if needed_s <= _OVERRUN * measure_s:
             return self._for_real(needed_s, warm_samples)
         alone = time_loader(trainer, load, self._cores, measure_s / 3, self._workers, warm_samples)
-        train = time_training_parts(trainer, sample, batch_size, load, alone.pass_s, measure_s / 4)
-        val = time_validation_parts(trainer, train, batch_size, measure_s / 4)
+        train = time_training_stages(trainer, sample, batch_size, load, alone.pass_s, measure_s / 4)
+        val = time_validation_stages(trainer, train, batch_size, measure_s / 4)
         return self._from_stages(train, val)
 
     def _needed_s(self, sample_s: float, model_s: float) -> float:

@@ -118,7 +118,7 @@ def step_s(trainer: Trainer, sample: Batch, batch_size: int) -> float:
     return time.perf_counter() - started
 
 
-def time_training_parts(
+def time_training_stages(
     trainer: Trainer,
     sample: Batch,
     batch_size: int,
@@ -144,7 +144,7 @@ def time_training_parts(
     )
 
 
-def time_validation_parts(
+def time_validation_stages(
     trainer: Trainer, train: StageTimes, batch_size: int, measure_s: float
 ) -> StageTimes:
     """Time validation's stages. Its workers are taken to share the cores as training's do."""
