@@ -29,8 +29,8 @@ class Collator:
         self._pixels: Tensor | None = None
 
     def add(self, inputs: Any, target: Any) -> None:
-        """Inputs that are an array, or a tuple that starts with one, are copied in at once."""
-        first, *others = inputs if isinstance(inputs, tuple) else (inputs,)
+        """Inputs that are an array, or a plain tuple that starts with one, are copied at once."""
+        first, *others = inputs if type(inputs) is tuple else (inputs,)
         if not self._rest and isinstance(first, np.ndarray):
             self._pixels, self._is_tuple = self._block_for(first), isinstance(inputs, tuple)
         if self._pixels is None:

@@ -185,5 +185,6 @@ def _mapped(tensors: Any, change: Callable[[Tensor], object]) -> Any:
     if isinstance(tensors, dict):
         return {name: _mapped(it, change) for name, it in tensors.items()}
     if isinstance(tensors, list | tuple):
-        return [_mapped(it, change) for it in tensors]
+        parts = [_mapped(it, change) for it in tensors]
+        return tensors._make(parts) if hasattr(tensors, "_make") else parts
     return change(tensors) if isinstance(tensors, Tensor) else tensors
