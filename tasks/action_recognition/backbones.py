@@ -18,30 +18,29 @@ VIDEO_RESNETS = ("mc3_18", "r2plus1d_18", "r3d_18")
 
 
 def canonicalise_backbone(backbone: str, input_type: str) -> str:
-    """The backbone's usual name, if it can take this input."""
+    """The backbone's usual name. Refuses one that cannot take this `input_type`."""
     name = usual_name(backbone)
     if input_type == "2d" and name in VIDEO_RESNETS:
         raise BadInputError(f"backbone {name} is a video network and needs input_type=3d.")
-    if (
-        input_type == "3d"
-        and name.partition(".")[0] not in INFLATABLE
-        and name not in VIDEO_RESNETS
-    ):
+    has_3d_form = name.partition(".")[0] in INFLATABLE or name in VIDEO_RESNETS
+    if input_type == "3d" and not has_3d_form:
         choices = ", ".join([*INFLATABLE, *VIDEO_RESNETS])
         raise BadInputError(f"backbone {name} has no 3d form. With input_type=3d use {choices}.")
     return name
 
 
 def check_backbone(backbone: str) -> None:
+    """Refuses a name that is neither timm's nor a video ResNet's."""
     from sweeper.training.vision.backbones import check_timm_name
 
-    name = canonicalise_backbone(backbone, input_type="either")
+    name = usual_name(backbone)
     if name not in VIDEO_RESNETS:
         check_timm_name(name, also_known=VIDEO_RESNETS)
 
 
 @functools.cache
 def weights_source(backbone: str) -> WeightsSource:
+    """Where to fetch a backbone's pretrained weights."""
     from torchvision.models import get_model_weights
 
     from sweeper.training.vision.backbones import timm_weights

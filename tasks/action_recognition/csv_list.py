@@ -1,4 +1,4 @@
-"""Clips listed in CSV files."""
+"""The CSV layout: a row for each clip, which may be a span of a longer video."""
 
 import re
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ _SECOND_UNITS = ("s", "sec", "secs", "second", "seconds", "time", "time_s", "tim
 
 
 def _span_columns(end: str, *words: str) -> dict[str, list[str]]:
+    """The headings that may give one end of a span: in frames, in seconds or without a unit."""
+
     def headings(units: Sequence[str]) -> list[str]:
         pairs = [(word, unit) for word in words for unit in units]
         return [glue.join(it) for pair in pairs for it in (pair, pair[::-1]) for glue in ("_", "")]
@@ -42,22 +44,23 @@ _COLUMNS = {
 
 
 def read_clip_table(path: Path) -> Table:
+    """Reads one CSV list. Refuses one that gives only the start, or only the end, of its clips."""
     table = read_table(path, _COLUMNS, required=("path", "label"))
-    sides = {column.partition("_")[0] for column in table.columns} & {"start", "end"}
-    if len(sides) == 1:
+    ends = {column.partition("_")[0] for column in table.columns} & {"start", "end"}
+    if len(ends) == 1:
         # Else a column such as `duration` is ignored, and each clip runs on into other actions.
-        (lacking,) = {"start", "end"} - sides
-        unused = f" Not understood: {some_of(table.unused_headings, 6)}." * bool(
-            table.unused_headings
-        )
+        (lacking,) = {"start", "end"} - ends
+        headings = some_of(table.unused_headings, 6)
+        unused = f" Not understood: {headings}." if table.unused_headings else ""
         raise BadInputError(
-            f"{path} gives the {sides.pop()} of each clip but not its {lacking}. "
+            f"{path} gives the {ends.pop()} of each clip but not its {lacking}. "
             f"Add `{lacking}_frame` or `{lacking}_s`.{unused}"
         )
     return table
 
 
 def list_tables(tables: Sequence[Table], notes: Notes) -> Listing:
+    """Lists the clips in the rows of these tables."""
     clips = list_rows(tables, _with_span, notes)
     if any(clip.span for clip in clips):
         notes.reading.append("Spans count from 0; the start is included and the end is not.")
@@ -71,9 +74,9 @@ def _with_span(listed: Listed, table: Table, row: CsvRow) -> ListedClip:
 
 def _span(row: CsvRow, has_decimal_commas: bool) -> Span | None:
     cells = row.cells
-    if "start_frame" in cells or "end_frame" in cells:
-        start, end = (_frame(row, column) for column in ("start_frame", "end_frame"))
-        in_seconds = False
+    in_seconds = "start_frame" not in cells and "end_frame" not in cells
+    if not in_seconds:
+        start, end = _frame(row, "start_frame"), _frame(row, "end_frame")
     else:
         bare = [cells[column] for column in ("start", "end") if column in cells]
         if bare and not any(re.search("[:s]", text) for text in bare):
@@ -82,12 +85,11 @@ def _span(row: CsvRow, has_decimal_commas: bool) -> Span | None:
                 "`end_frame`, or `start_s` and `end_s`."
             )
         start, end = (
-            _seconds(row, cells.get(f"{side}_s", cells.get(side)), has_decimal_commas)
-            for side in ("start", "end")
+            _seconds(row, cells.get(f"{edge}_s", cells.get(edge)), has_decimal_commas)
+            for edge in ("start", "end")
         )
-        in_seconds = True
-    for side, value in (("start", start), ("end", end)):
-        if value is None and (side in cells or f"{side}_s" in cells):
+    for edge, value in (("start", start), ("end", end)):
+        if value is None and (edge in cells or f"{edge}_s" in cells):
             raise row.error("give the start and the end in the same unit, frames or seconds.")
     if end is not None and end <= (start or 0):
         raise row.error(f"the end {end:g} is not after the start {start or 0:g}.")

@@ -20,16 +20,18 @@ _CLASSES = ("drift_down", "drift_sideways", "drift_up", "shake_quickly", "shake_
 
 
 def write_demo_clips(folder: Path) -> None:
+    """Writes the demo data: videos in class folders, for training and for validation."""
     rng = np.random.default_rng(0)
     for split, count in _VIDEOS.items():
         for label in _CLASSES:
             (folder / split / label).mkdir(parents=True)
             for number in range(count):
                 path = folder / split / label / f"{number:03d}.mp4"
-                write_video(path, _moving_texture(_path_of(label, rng), rng))
+                write_video(path, _moving_texture(_motion_of(label, rng), rng))
 
 
 def write_video(path: Path, frames: Pixels) -> None:
+    """Encodes uint8 [frames, height, width, 3] as MPEG-4."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=25, options={"qmax": "3", "threads": "1"})
         stream.height, stream.width = frames.shape[1:3]
@@ -38,7 +40,7 @@ def write_video(path: Path, frames: Pixels) -> None:
         container.mux(stream.encode())
 
 
-def _path_of(label: str, rng: np.random.Generator) -> NDArray[np.int64]:
+def _motion_of(label: str, rng: np.random.Generator) -> NDArray[np.int64]:
     """How far the texture has moved down and right at each frame. A flip keeps the class."""
     time = np.arange(_FRAMES, dtype=np.float64)
     if label.startswith("shake"):

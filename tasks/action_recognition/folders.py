@@ -1,10 +1,9 @@
-"""Clips kept in class folders, with or without train and val folders."""
+"""The folder layout: videos or frame folders in class folders, perhaps under train and val."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.text import counted
 from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
 from sweeper.data.layouts.names import storable
 from sweeper.data.layouts.notes import Notes
@@ -12,14 +11,19 @@ from sweeper.data.layouts.tree import SYSTEM_NAMES
 from sweeper.data.media.images import is_image
 from sweeper.data.media.video import VIDEO_SUFFIXES
 
+from ..classes import note_nested_folders
 from .listing import ListedClip, Listing
 
 _MAX_DEPTH = 8
 
 
 def list_folders(root: Path, notes: Notes) -> Listing:
+    """Lists the clips under `root`, each with the class and split that its folders give it."""
     ignored: list[Path] = []
-    found = [(path, _places(path.relative_to(root))) for path in _find_clips(root, ignored, ())]
+    found = [
+        (path, _split_and_folders(path.relative_to(root)))
+        for path in _find_clips(root, ignored, ())
+    ]
     if not found:
         raise BadInputError(
             f"{root} holds no videos. Expected <class>/<video>.mp4, <class>/<video>/0001.png "
@@ -45,24 +49,19 @@ def list_folders(root: Path, notes: Notes) -> Listing:
         )
 
     kinds = sorted({"frame folders" if path.is_dir() else "video files" for path, *_ in usable})
-    clips = [
-        ListedClip(
-            path, storable(str(path.relative_to(root))), storable(folders[level]), split=split
-        )
-        for path, split, folders in usable
-    ]
-    if deeper := [path for path, _, folders in usable if len(folders) > level + 1]:
-        example = next(clip for clip in clips if clip.path == deeper[0])
-        notes.problem(
-            f"{counted(len(deeper), 'video')} in subfolders of a class: {example.name} is read "
-            f"as class {example.label!r}. If that is wrong, use a CSV list."
-        )
+    clips, deeper = [], []
+    for path, split, folders in usable:
+        name = storable(str(path.relative_to(root)))
+        clips.append(ListedClip(path, name, storable(folders[level]), split=split))
+        if len(folders) > level + 1:
+            deeper.append(clips[-1])
+    note_nested_folders(deeper, notes)
     for path in ignored:
         notes.case("stray file", "ignored", storable(str(path.relative_to(root))))
     return Listing(f"class folders of {' and '.join(kinds)}", clips)
 
 
-def _places(relative: Path) -> tuple[GivenSplit | None, list[str]]:
+def _split_and_folders(relative: Path) -> tuple[GivenSplit | None, list[str]]:
     """The split folder that a clip lies in, and the other folders above it."""
     folders = list(relative.parts[:-1])
     for index, name in enumerate(folders):
@@ -72,7 +71,7 @@ def _places(relative: Path) -> tuple[GivenSplit | None, list[str]]:
 
 
 def _find_clips(folder: Path, ignored: list[Path], above: tuple[Path, ...]) -> Iterator[Path]:
-    """Video files, and folders of frames."""
+    """Yields video files and folders of frames, and adds other files to `ignored`."""
     if folder.resolve() in above or len(above) > _MAX_DEPTH:
         return  # a link that leads back up
     try:

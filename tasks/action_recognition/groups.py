@@ -1,4 +1,4 @@
-"""Which clips show the same subject or source, and so belong on one side of a split."""
+"""Finds the clips that show the same subject or source, and so belong in the same split."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ _BARE_NUMBER = re.compile(r"[ _-]\d+$")
 
 
 def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
-    """Each clip's group, and in words where the groups came from."""
+    """Each clip's group, and a phrase for the user that says where the groups came from."""
     if any(clip.group for clip in clips):
         return _joined_by_file(clips), "the `group` column"
     stems = [PurePosixPath(clip.path.name).stem for clip in clips]
@@ -27,13 +27,13 @@ def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
         sources = [_PART_SUFFIX.sub("", stem) for stem in stems]
         if sources != stems and _are_groups(sources, clips):
             return sources, f"the file name without its part number, such as {sources[0]!r}"
-        subjects = [_workload(stem, clip.label) for stem, clip in zip(stems, clips, strict=True)]
+        subjects = [_subject(stem, clip.label) for stem, clip in zip(stems, clips, strict=True)]
         known = sorted(set(filter(None, subjects)), key=lambda name: (-len(name), name))
         if sum(map(bool, subjects)) > len(clips) / 2:
             # An oddly named file joins the subject that it starts with, or else stands alone.
             groups = [
-                workload or next((it for it in known if stem.lower().startswith(it)), clip.name)
-                for workload, stem, clip in zip(subjects, stems, clips, strict=True)
+                subject or next((it for it in known if stem.lower().startswith(it)), clip.name)
+                for subject, stem, clip in zip(subjects, stems, clips, strict=True)
             ]
             if _are_groups(groups, clips):
                 return groups, f"the file name without its class, such as {known[0]!r}"
@@ -44,6 +44,7 @@ def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
 
 
 def files_of(clips: Sequence[ListedClip]) -> list[str]:
+    """The name of each clip's video, without its span."""
     return [clip.name.removesuffix(str(clip.span or "")) for clip in clips]
 
 
@@ -61,7 +62,7 @@ def _source(stem: str, clip: ListedClip) -> str:
     return source if is_telling and source != stem else clip.name
 
 
-def _workload(stem: str, label: str) -> str:
+def _subject(stem: str, label: str) -> str:
     """`daria` from `daria_bend`, `person01` from `person01_boxing_d1`."""
     before, found, _ = stem.lower().partition(label.lower())
     return before.strip("_- ") if found else ""
@@ -70,7 +71,7 @@ def _workload(stem: str, label: str) -> str:
 def _are_groups(
     names: Sequence[str], clips: Sequence[ListedClip], largest_share: float = 1
 ) -> bool:
-    """Names that recur, yet leave most classes at least two groups to split."""
+    """Whether these names recur, yet leave most classes at least two groups to split."""
     by_class = defaultdict[str, Counter[str]](Counter)
     for name, clip in zip(names, clips, strict=True):
         by_class[clip.label][name] += 1

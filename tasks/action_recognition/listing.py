@@ -1,4 +1,4 @@
-"""Clips as a data set lists them, before any file is opened."""
+"""What a data layout returns: clips as the data set lists them, before any file is opened."""
 
 from dataclasses import dataclass
 
@@ -20,10 +20,14 @@ class Span:
 
 @dataclass(frozen=True)
 class ListedClip(Listed):
+    """A listed video, or a span of one."""
+
     span: Span | None = None
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A data set's clips, with the name of its layout for the user."""
+
     layout: str
     clips: list[ListedClip]

@@ -19,7 +19,7 @@ _MOTION_FREQUENCIES = 4
 
 
 class ClipClassifier(nn.Module):
-    """Takes uint8 [B, T, H, W, 3], so that batches stay small until they reach the device."""
+    """Scores each class, from [B, T, H, W, 3]: uint8, so that batches reach the device small."""
 
     mean: Tensor
     std: Tensor
@@ -54,6 +54,7 @@ class ClipClassifier(nn.Module):
 def _stacked_network(
     knobs: KnobValues, classes: int, weights: Path | None
 ) -> tuple[nn.Module, tuple[float, float, float], tuple[float, float, float]]:
+    """A timm model that takes the frames as channels, with its mean and deviation of pixels."""
     frames = int(knobs["rgb_seq_length"])
 
     def over_frames(kernel: Tensor) -> Tensor:

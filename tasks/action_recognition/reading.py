@@ -1,4 +1,8 @@
-"""From a folder or CSV list to checked clips, split into training and validation."""
+"""Reads a folder or CSV list into checked clips, split into training and validation.
+
+A layout is a function like `folders.list_folders` that returns a `Listing`. To add one, have
+`read_clips` choose it; opening, checking and splitting are the same for all.
+"""
 
 import statistics
 from collections import Counter, defaultdict
@@ -25,7 +29,7 @@ from sweeper.data.media.source import Source, UnreadableError
 from sweeper.data.media.video import VideoFile
 from sweeper.data.media.video_index import open_video
 
-from ..spec_classes import SPEC_CLASSES, note_unfit, present_classes
+from ..classes import SPEC_CLASSES, note_unfit, present_classes, require_two_classes
 from .csv_list import list_tables, read_clip_table
 from .folders import list_folders
 from .groups import files_of, find_groups
@@ -36,13 +40,9 @@ _FOLDERS: dict[str, GivenSplit | None] = {
     "train_videos": "train",
     "val_videos": "val",
 }
+_FOLDER_HELP = "a folder of class folders, from the data's folder"
 DATA_OPTIONS = (
-    *(
-        DataOption(
-            name, f"The {name.replace('_', ' ')}: a folder of class folders, from the data's folder"
-        )
-        for name in _FOLDERS
-    ),
+    *(DataOption(name, f"The {name.replace('_', ' ')}: {_FOLDER_HELP}") for name in _FOLDERS),
     SPEC_CLASSES,
     GROUP_OPTION,
 )
@@ -50,10 +50,13 @@ DATA_OPTIONS = (
 
 @dataclass(frozen=True)
 class Clip(Item):
+    """A labelled video, or span of one, that has been opened and can be read."""
+
     source: Source
 
 
 def read_clips(request: DataRequest) -> DataIndex[Clip]:
+    """Indexes the clips at `request.path`, in whichever layout they are."""
     path, notes = request.path, Notes("video")
     listing = _named_folders(request, notes) or from_lists_or_folders(
         path,
@@ -64,18 +67,15 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     )
     if not listing.clips:
         raise BadInputError(f"{path} lists no videos.")
-    # Sorted, so that the order of rows changes nothing.
-    listed = sorted(
-        _of_spec(listing.clips, request.options, notes), key=lambda clip: natural_key(clip.name)
-    )
-    sides = sides_of({clip.name: clip.split for clip in listed}, notes)
-    opened = _open_all([it for it in listed if it.name in sides], request.on_progress, notes)
+    listed = _with_spec_classes(listing.clips, request.options, notes)
+    listed.sort(key=lambda clip: natural_key(clip.name))  # so that the rows' order changes nothing
+    splits = sides_of({clip.name: clip.split for clip in listed}, notes)
+    opened = _open_all([it for it in listed if it.name in splits], request.on_progress, notes)
     listed = [it for it in listed if it.name in opened]
-    if len(labels := {it.label for it in listed}) < 2:
-        raise BadInputError(f"{path} has only the class {labels.pop()!r}. At least two are needed.")
+    require_two_classes({it.label for it in listed}, path)
     clips = _with_common_white([opened[it.name] for it in listed], notes)
     groups = asked_groups(request, files_of(listed)) or Groups(*find_groups(listed))
-    train, val = divide(request, clips, sides, groups, _contents(clips), notes)
+    train, val = divide(request, clips, splits, groups, _content_digests(clips), notes)
     note_missing_classes({it.label for it in train}, {it.label for it in val}, notes)
     notes.reading.append(_describe_sizes(clips))
     return DataIndex(
@@ -83,7 +83,7 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     )
 
 
-def _contents(clips: Sequence[Clip]) -> list[str]:
+def _content_digests(clips: Sequence[Clip]) -> list[str]:
     """A frame folder's checksum covers only the files' ends, so those that share one are read."""
     counts = Counter(clip.checksum for clip in clips)
     return [
@@ -95,6 +95,7 @@ def _contents(clips: Sequence[Clip]) -> list[str]:
 
 
 def _with_common_white(clips: list[Clip], notes: Notes) -> list[Clip]:
+    """Scales all frames of more than 8 bits by one white level."""
     deep = {
         clip.name: clip.source
         for clip in clips
@@ -111,6 +112,7 @@ def _with_common_white(clips: list[Clip], notes: Notes) -> list[Clip]:
 
 
 def _named_folders(request: DataRequest, notes: Notes) -> Listing | None:
+    """The clips in the folders that data options name, if they name any."""
     named = {name: text for name in _FOLDERS if (text := request.options.text(name))}
     if named and list(named) not in (["videos"], ["train_videos", "val_videos"]):
         raise BadInputError("give `videos`, or else `train_videos` and `val_videos`.")
@@ -121,13 +123,15 @@ def _named_folders(request: DataRequest, notes: Notes) -> Listing | None:
         listing = list_folders(folder, notes)
         layout = layout or listing.layout
         clips += [
-            replace(it, name=f"{Path(text)}/{it.name}", split=_FOLDERS[name] or it.split)
-            for it in listing.clips
+            replace(clip, name=f"{Path(text)}/{clip.name}", split=_FOLDERS[name] or clip.split)
+            for clip in listing.clips
         ]
     return Listing(layout, clips) if named else None
 
 
-def _of_spec(clips: list[ListedClip], options: DataOptions, notes: Notes) -> list[ListedClip]:
+def _with_spec_classes(
+    clips: list[ListedClip], options: DataOptions, notes: Notes
+) -> list[ListedClip]:
     labels = {it.label for it in clips}
     present = present_classes(labels, options, notes)
     if len({*present.values()}) < 2:
@@ -149,6 +153,7 @@ def _open_all(listed: list[ListedClip], on_progress: OnProgress, notes: Notes) -
 
 
 def _open(same_source: list[ListedClip]) -> dict[str, Clip | UnreadableError]:
+    """Opens one video once, for all the clips that are spans of it."""
     path = same_source[0].path
     source: VideoFile | FrameFolder
     try:

@@ -1,24 +1,22 @@
-"""Which frames of a video make a clip, with the meanings that NVIDIA TAO gives these names."""
+"""Loads clips from videos. The sampling knobs have the meanings that NVIDIA TAO gives them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sweeper.config.knobs import KnobValues
-from sweeper.data.cache.reader import PixelReader, Window
-from sweeper.data.index import DataIndex, Split
+from sweeper.data.cache.reader import Window
 from sweeper.data.media.geometry import CROP_HEADROOM
 from sweeper.data.media.source import MediaSpec
-from sweeper.training.vision.colour import draw_colour_jitter
 
+from ..samples import SplitSamples
 from .reading import Clip
 
 
 def frame_indices(
     frames: int, length: int, strategy: str, rate: int, rng: np.random.Generator | None
 ) -> list[int]:
-    """`length` of a video's `frames`: random ones given `rng`, else those for validation."""
+    """Chooses `length` of a video's `frames`: at random given `rng`, else as for validation."""
     steps = np.arange(length)
     if strategy == "consecutive":
         last_start = frames - length * rate + 1
@@ -37,26 +35,19 @@ def frame_indices(
 
 
 def media_of(clip: Clip, knobs: KnobValues) -> MediaSpec:
+    """The frames as they are decoded and cached: square, and a little larger than the crop."""
     side = round(int(knobs["input_size"]) * CROP_HEADROOM)
     return MediaSpec(clip.source, (side, side))
 
 
-class ClipSamples:
+class ClipSamples(SplitSamples[Clip]):
     """Clips as uint8 [T, H, W, 3] with their class numbers; one crop, flip and tint a clip."""
 
-    def __init__(
-        self, data: DataIndex[Clip], knobs: KnobValues, split: Split, reader: PixelReader
-    ) -> None:
-        self._clips: Sequence[Clip] = data.items(split)
-        self._class_numbers = {label: number for number, label in enumerate(data.classes)}
-        self._knobs, self._reader = knobs, reader
-        self._is_training = split == "train"
-
     def __len__(self) -> int:
-        return len(self._clips) * (int(self._knobs["clips_per_video"]) if self._is_training else 1)
+        return len(self._items) * (int(self._knobs["clips_per_video"]) if self._is_training else 1)
 
     def load(self, index: int, rng: np.random.Generator) -> tuple[Any, int]:
-        clip, knobs = self._clips[index % len(self._clips)], self._knobs
+        clip, knobs = self._items[index % len(self._items)], self._knobs
         indices = frame_indices(
             clip.source.frames,
             int(knobs["rgb_seq_length"]),
@@ -69,7 +60,4 @@ class ClipSamples:
         top, left = rng.integers(margin + 1, size=2) if self._is_training else (margin // 2,) * 2
         is_mirrored = self._is_training and rng.random() < float(knobs["horizontal_flip_prob"])
         pixels = self._reader.read(media, indices, Window(top, left, size, size, is_mirrored))
-        if self._is_training and (jitter := float(knobs["color_jitter"])):
-            change = draw_colour_jitter(rng, jitter)
-            return (pixels, change), self._class_numbers[clip.label]
-        return pixels, self._class_numbers[clip.label]
+        return self._with_colour_jitter(pixels, rng), self._class_numbers[clip.label]

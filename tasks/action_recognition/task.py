@@ -1,4 +1,4 @@
-"""The action-recognition task. It imports torch only when a model is needed."""
+"""The action-recognition task: its knobs, and how it plugs into the training loop."""
 
 from __future__ import annotations
 
@@ -17,17 +17,11 @@ from sweeper.data.media.source import MediaSpec
 from sweeper.data.resize.shrink import shrink_media
 from sweeper.data.resize.tree_copy import Shrink
 from sweeper.training.task import ClassificationTask, Samples, Variations
+from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import jittered
-from sweeper.training.vision.timm_task import (
-    COLOR_JITTER,
-    HORIZONTAL_FLIP,
-    PRETRAINED,
-    QUICK_KNOBS,
-    backbone_cost,
-    larger_backbone,
-)
 from sweeper.training.weights import WeightsSource
 
+from ..demo import small_sweep
 from .backbones import canonicalise_backbone, check_backbone, weights_source
 from .demo import write_demo_clips
 from .reading import DATA_OPTIONS, Clip, read_clips
@@ -43,6 +37,8 @@ _TRUNK_COST, _STEM_COST_A_FRAME, _VIDEO_COST_A_FRAME = 1.7, 0.12, 10.2
 
 
 class ActionRecognition(ClassificationTask[Clip]):
+    """Gives each clip one class, with a 2D network on stacked frames or with a 3D one."""
+
     space_file = Path(str(files("sweeper_spaces") / "action_recognition.yaml"))
     knobs = (
         Knob("rgb_seq_length", 3, "Frames in a clip", minimum=1, maximum=1024, cost="grows"),
@@ -57,25 +53,19 @@ class ActionRecognition(ClassificationTask[Clip]):
         Knob("input_type", "2d", "Frames as channels, or 3D convolutions", choices=("2d", "3d")),
         Knob("input_size", 112, "Width and height", minimum=16, maximum=4096, cost="grows"),
         Knob("backbone", "resnet18", "A timm model, or for 3d a ResNet or video ResNet"),
-        PRETRAINED,
+        shared.PRETRAINED,
         Knob("subtract_mean_frame", False, "Take away what does not move", cost="none"),
-        HORIZONTAL_FLIP,
-        COLOR_JITTER,
+        shared.HORIZONTAL_FLIP,
+        shared.COLOR_JITTER,
     )
     data_options = DATA_OPTIONS
     quick_knobs = MappingProxyType(
-        {"rgb_seq_length": 16, "input_size": 32, "subtract_mean_frame": True} | QUICK_KNOBS
+        {"rgb_seq_length": 16, "input_size": 32, "subtract_mean_frame": True} | shared.QUICK_KNOBS
     )
-    demo_sweep = MappingProxyType(
-        {
-            "epochs": 6,
-            "baseline": quick_knobs | {"rgb_seq_length": 32, "input_size": 48, "workers": 0},
-            "knobs": {
-                "rgb_seq_length": [3, 8, 16, 32],
-                "input_size": [32, 48],
-                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
-            },
-        }
+    demo_sweep = small_sweep(
+        quick_knobs | {"rgb_seq_length": 32, "input_size": 48},
+        rgb_seq_length=[3, 8, 16, 32],
+        input_size=[32, 48],
     )
 
     def read_data(self, request: DataRequest) -> DataIndex[Clip]:
@@ -92,18 +82,17 @@ class ActionRecognition(ClassificationTask[Clip]):
             check_backbone(str(value))
 
     def canonicalise(self, data: DataIndex[Clip], knobs: KnobValues) -> KnobValues:
-        settled = knobs | {
-            "backbone": canonicalise_backbone(str(knobs["backbone"]), str(knobs["input_type"]))
-        }
+        backbone = canonicalise_backbone(str(knobs["backbone"]), str(knobs["input_type"]))
+        canonical = knobs | {"backbone": backbone}
         if knobs["sample_strategy"] != "consecutive":
-            settled["sample_rate"] = 1
+            canonical["sample_rate"] = 1
         if knobs["rgb_seq_length"] == 1:
-            settled["subtract_mean_frame"] = False  # nothing would be left
-        return settled
+            canonical["subtract_mean_frame"] = False  # nothing would be left
+        return canonical
 
     def relative_cost(self, knobs: KnobValues) -> float:
         frames = int(knobs["rgb_seq_length"])
-        depth = backbone_cost(knobs)
+        depth = shared.backbone_cost(knobs)
         network = depth * _TRUNK_COST + min(depth, 1) * _STEM_COST_A_FRAME * frames
         if knobs["input_type"] == "3d":
             network = depth * _VIDEO_COST_A_FRAME * frames
@@ -120,7 +109,7 @@ class ActionRecognition(ClassificationTask[Clip]):
             {"sample_strategy": "consecutive"},  # which decodes only part of a video file
             {"color_jitter": 0.0},
         ]
-        return Variations(lighter, larger_backbone(knobs))
+        return Variations(lighter, shared.larger_backbone(knobs))
 
     def media(self, item: Clip, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
         return [media_of(item, knobs)]

@@ -10,7 +10,7 @@ from sweeper.training.vision.encoder import Normalise
 
 
 class ImageClassifier(nn.Module):
-    """Takes RGB of 0 to 255, [batch, height, width, 3]."""
+    """Scores each class, from RGB of 0 to 255 as [batch, height, width, 3]."""
 
     def __init__(self, knobs: KnobValues, classes: int, weights: Path | None) -> None:
         super().__init__()

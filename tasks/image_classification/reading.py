@@ -1,4 +1,8 @@
-"""From class folders or a CSV list to checked images, split into training and validation."""
+"""Reads class folders or a CSV list into checked images, split into training and validation.
+
+A layout is a function like `_from_folders` that returns a `Listed` for each image. To add one, have
+`read_images` choose it; opening, checking and splitting are the same for all.
+"""
 
 import functools
 import os
@@ -8,20 +12,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.text import counted, some_of
+from sweeper.base.text import some_of
 from sweeper.data.index import DataIndex, DataRequest, natural_key
 from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.image_groups import GROUP_OPTION
 from sweeper.data.layouts.image_set import ImageItem, index_images, open_all
 from sweeper.data.layouts.lists import LIST_COLUMNS, Listed, from_lists_or_folders, list_rows
 from sweeper.data.layouts.make_split import GivenSplit
 from sweeper.data.layouts.names import common_start, plain, split_named
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.split_lists import listed_splits
+from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
 from sweeper.data.layouts.splits import sides_of
 from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table, read_table
-from sweeper.data.layouts.tree import Found, Tree
+from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
 from sweeper.data.media.image_file import open_image
 
+from ..classes import note_nested_folders, require_two_classes
+
+_IMAGE_PATH_OPTIONS = [it for it in PATH_OPTIONS if it.name.endswith("images")]
+DATA_OPTIONS = (*_IMAGE_PATH_OPTIONS, *LIST_OPTIONS, GROUP_OPTION)
 _COLUMNS = {
     **LIST_COLUMNS,
     "path": (
@@ -36,6 +45,7 @@ _EXPECTED = "<class>/<image>.jpg, or a CSV list with the columns `path` and `lab
 
 
 def read_images(request: DataRequest) -> DataIndex[ImageItem]:
+    """Indexes the images at `request.path`, in whichever layout they are."""
     notes = Notes("image")
     layout, rows = from_lists_or_folders(
         request.path,
@@ -47,18 +57,15 @@ def read_images(request: DataRequest) -> DataIndex[ImageItem]:
     if not rows:
         raise BadInputError(f"{request.path} lists no images.")
     listed = {it.name: it for it in rows}
-    sides = sides_of({it.name: it.split for it in rows}, notes)
+    splits = sides_of({it.name: it.split for it in rows}, notes)
     images = open_all(
-        lambda it: open_image(listed[it].path), list(sides), request.on_progress, notes
+        lambda name: open_image(listed[name].path), list(splits), request.on_progress, notes
     )
     items = [ImageItem(name, listed[name].label, it.checksum, it) for name, it in images.items()]
     classes = sorted({item.label for item in items}, key=natural_key)
-    if len(classes) < 2:
-        raise BadInputError(
-            f"{request.path} has only the class {classes[0]!r}. At least two are needed."
-        )
+    require_two_classes(classes, request.path)
     groups = {it.name: it.group for it in rows if it.group}
-    return index_images(request, layout, items, sides, classes, notes, groups)
+    return index_images(request, layout, items, splits, classes, notes, groups)
 
 
 def _read_table(path: Path) -> Table:
@@ -76,13 +83,12 @@ def _from_lists(request: DataRequest, tables: Sequence[Table], notes: Notes) -> 
         return ImageFinder([it for it in images if it.is_image])
 
     def located(listed: Listed, table: Table, row: CsvRow) -> Listed:
-        """Lists often leave out the folder and the extension."""
+        """Finds a row's file, since lists often leave out the folder and the extension."""
         if "images" not in request.options and os.access(listed.path, os.F_OK):
             return listed
-        origin = Found(
-            str(table.path), table.path.name, (), table.path.stem, table.path.suffix, None
-        )
-        found = finder().named(listed.name, origin, listed.split or split_named(table.path.stem))
+        path = table.path
+        origin = Found(str(path), path.name, (), path.stem, path.suffix, None)
+        found = finder().named(listed.name, origin, listed.split or split_named(path.stem))
         if len(found) > 1:
             raise row.error(
                 f"{listed.name} could be {some_of([it.name for it in found])}. "
@@ -111,18 +117,15 @@ def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
             notes.leave_out(image.name, "in no split")
         elif folders := below[image.split].get(image.folders):
             rows.append(Listed(image.path, image.name, folders[0], split=splits[image.name]))
-            deeper += rows[-1:] * (len(folders) > 1)
+            if len(folders) > 1:
+                deeper.append(rows[-1])
         else:
             notes.leave_out(image.name, "in no class folder")
     if not rows:
         raise BadInputError(
             f"the images in {request.path} are not in class folders. Expected {_EXPECTED}."
         )
-    if deeper:
-        notes.problem(
-            f"{counted(len(deeper), 'image')} in subfolders of a class: {deeper[0].name} is read "
-            f"as class {deeper[0].label!r}. If that is wrong, use a CSV list."
-        )
+    note_nested_folders(deeper, notes)
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(row.label for row in rows):
         if (first := spellings.setdefault(plain(label), label)) != label:
@@ -135,7 +138,7 @@ def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
 def _class_folders(
     images: list[Found],
 ) -> dict[GivenSplit | None, dict[tuple[str, ...], tuple[str, ...]]]:
-    """By split, each folder from its class on: without those that hold everything, or `images`."""
+    """For each split, each folder's path from its class on: without wrappers or `images`."""
     by_split: dict[GivenSplit | None, set[tuple[str, ...]]] = defaultdict(set)
     for image in images:
         by_split[image.split].add(image.folders)

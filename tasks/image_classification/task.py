@@ -1,4 +1,4 @@
-"""The image-classification task. It imports torch only when a model is needed."""
+"""The image-classification task: its knobs, and how it plugs into the training loop."""
 
 from __future__ import annotations
 
@@ -12,10 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sweeper.config.knobs import Knob, KnobValues
 from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, DataRequest, Split
-from sweeper.data.layouts.image_groups import GROUP_OPTION
 from sweeper.data.layouts.image_set import ImageItem
-from sweeper.data.layouts.split_lists import LIST_OPTIONS
-from sweeper.data.layouts.tree import PATH_OPTIONS
 from sweeper.data.media.source import MediaSpec
 from sweeper.data.resize.shrink import shrink_media
 from sweeper.data.resize.tree_copy import Shrink
@@ -23,8 +20,8 @@ from sweeper.training.task import ClassificationTask, Samples, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import jittered
 
-from ..shapes import scenes
-from .reading import read_images
+from ..demo import small_sweep, write_demo_images
+from .reading import DATA_OPTIONS, read_images
 from .samples import ImageSamples, media_of
 
 if TYPE_CHECKING:
@@ -32,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageItem]):
+    """Gives each image one class, with any timm model."""
+
     space_file = Path(str(files("sweeper_spaces") / "image_classification.yaml"))
     knobs = (
         Knob("input_size", 224, "Width and height", minimum=16, maximum=4096, cost="grows"),
@@ -40,39 +39,22 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
         shared.VERTICAL_FLIP,
         shared.COLOR_JITTER,
     )
-    data_options = (
-        *(it for it in PATH_OPTIONS if it.name.endswith("images")),
-        *LIST_OPTIONS,
-        GROUP_OPTION,
-    )
+    data_options = DATA_OPTIONS
     quick_knobs = MappingProxyType({"input_size": 32} | shared.QUICK_KNOBS)
-    demo_sweep = MappingProxyType(
-        {
-            "epochs": 6,
-            "baseline": quick_knobs | {"input_size": 96, "workers": 0},
-            "knobs": {
-                "input_size": [32, 48, 64, 96],
-                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
-            },
-        }
-    )
+    demo_sweep = small_sweep(quick_knobs | {"input_size": 96}, input_size=[32, 48, 64, 96])
 
     def read_data(self, request: DataRequest) -> DataIndex[ImageItem]:
         return read_images(request)
 
     def write_demo_data(self, folder: Path) -> None:
-        for split, stem, scene in scenes({"train": 300, "val": 120}, (128, 128), 1, (40, 90)):
-            (place := folder / split / scene.boxes[0][0]).mkdir(parents=True, exist_ok=True)
-            scene.picture.save(place / f"{stem}.jpg")
+        write_demo_images(folder)
 
     def relative_cost(self, knobs: KnobValues) -> float:
         return shared.backbone_cost(knobs) * int(knobs["input_size"]) ** 2
 
     def variations(self, knobs: KnobValues) -> Variations:
-        lighter: list[KnobValues] = [
-            {"input_size": max(16, int(knobs["input_size"]) // 2)},
-            {"color_jitter": 0.0},
-        ]
+        halved = max(16, int(knobs["input_size"]) // 2)
+        lighter: list[KnobValues] = [{"input_size": halved}, {"color_jitter": 0.0}]
         return Variations(lighter, shared.larger_backbone(knobs))
 
     def media(self, item: ImageItem, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:

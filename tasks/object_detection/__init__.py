@@ -1,4 +1,9 @@
-"""Find objects in images. The score is mAP@0.5 on held-out images."""
+"""Find objects in images. The score is mAP@0.5 on held-out images.
+
+- Data: `reading.py` lists the steps. Each label format has a module in `formats/`, whose
+  `__init__.py` says how to add one.
+- Models: `models.py`, with `anchor_head.py` and `grid_head.py` for each detector's loss.
+"""
 
 from .task import ObjectDetection
 

@@ -1,4 +1,4 @@
-"""Anchor shapes fitted to a data set."""
+"""Fits the `anchor` detector's box shapes to a data set."""
 
 from collections.abc import Sequence
 

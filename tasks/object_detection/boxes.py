@@ -1,4 +1,4 @@
-"""From what labels say to boxes that can be trained on, with every repair reported."""
+"""Turns what label files say into boxes that can be trained on, and reports every repair."""
 
 import math
 import zlib
@@ -12,11 +12,7 @@ from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOptions
 from sweeper.data.index import natural_key
-from sweeper.data.layouts.class_choice import (
-    ClassChoice,
-    choose_classes,
-    known,
-)
+from sweeper.data.layouts.class_choice import ClassChoice, choose_classes, known
 from sweeper.data.layouts.image_set import rarest
 from sweeper.data.layouts.names import plain
 from sweeper.data.layouts.notes import Notes
@@ -24,10 +20,9 @@ from sweeper.data.layouts.tree import Found
 from sweeper.data.media.image_file import ImageFile, open_image
 from sweeper.data.media.source import Size, UnreadableError
 
-from ..spec_classes import present_classes
-from .annotations import FORMATS, Annotations
-from .formats import kitti
-from .formats.labels import Labels
+from ..classes import present_classes
+from .formats import FORMATS, kitti
+from .formats.labels import Annotations, Labels
 from .items import ANY_CLASS, CLASS, IGNORED, MOST_DETECTIONS, OBJECT, ROLE, BoxedImage, Origin
 
 _SLACK_PIXELS = 1.01  # VOC counts from 1, and many tools round
@@ -36,15 +31,17 @@ _CUT = "partly outside the image, cut to it"
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class LabelledImage:
+    """An opened image, with its labels as they are written."""
+
     image: ImageFile
     labels: Labels
 
 
 def boxed_images(
-    opened: dict[str, Opened], found: Annotations, options: DataOptions, notes: Notes
+    opened: dict[str, LabelledImage], found: Annotations, options: DataOptions, notes: Notes
 ) -> tuple[list[BoxedImage], list[str]]:
-    """Also the classes."""
+    """The items to train on, with checked boxes, and the classes that those are numbered by."""
     in_pixels = (it.labels for it in opened.values() if not it.labels.is_relative)
     if max((max(box) for it in in_pixels for box in it.corners), default=math.inf) <= 1.01:
         raise BadInputError(
@@ -55,23 +52,23 @@ def boxed_images(
     return _items(opened, found, choice, ignored, notes), choice.classes
 
 
-def open_labelled(file: Found, found: Annotations) -> Opened:
+def open_labelled(file: Found, found: Annotations) -> LabelledImage:
+    """Opens an image and reads its labels, which are empty if it has no label file."""
     image, entry = open_image(file.path), found.entries.get(file.name)
     labels = Labels()
     if entry:
         labels = found.read_file(entry.file.path) if found.read_file else entry.labels or labels
     is_turned = labels.size == image.size[::-1] != image.size and image.orientation < 5
-    if is_turned and any(
-        it[2] > image.size[0] + 2 or it[3] > image.size[1] + 2 for it in labels.corners
-    ):
+    width, height = image.size
+    if is_turned and any(box[2] > width + 2 or box[3] > height + 2 for box in labels.corners):
         raise UnreadableError("its labels are for the image turned on its side")
-    return Opened(image, labels)
+    return LabelledImage(image, labels)
 
 
 def _classes(
-    found: Annotations, opened: dict[str, Opened], options: DataOptions, notes: Notes
+    found: Annotations, opened: dict[str, LabelledImage], options: DataOptions, notes: Notes
 ) -> tuple[ClassChoice, set[str]]:
-    """Also the names of regions to ignore."""
+    """The classes to train, and the names that mark regions to ignore."""
     seen = {name for it in opened.values() for name in it.labels.names}
     written = list(dict.fromkeys([*found.classes, *sorted(seen, key=natural_key)]))
     spelt = {plain(name): name for name in written}
@@ -85,23 +82,23 @@ def _classes(
 
 
 def _items(
-    opened: dict[str, Opened],
+    opened: dict[str, LabelledImage],
     found: Annotations,
     choice: ClassChoice,
     ignored: set[str],
     notes: Notes,
 ) -> list[BoxedImage]:
     made, present, unusable, total, regions, crowds = [], [], 0, 0, 0, 0
-    for name, it in opened.items():
-        image, frame = _in_frame(name, it, notes)
-        rows = []
+    for name, labelled in opened.items():
+        image, frame = _in_frame(name, labelled, notes)
+        labels, rows = labelled.labels, []
         for label, corners, is_ignored in zip(
-            it.labels.names, it.labels.corners, it.labels.is_ignored, strict=True
+            labels.names, labels.corners, labels.is_ignored, strict=True
         ):
             if label not in ignored and label not in choice.numbers:
                 continue
             total += 1
-            if (box := _checked(name, corners, frame, it.labels.is_relative, notes)) is None:
+            if (box := _checked(name, corners, frame, labels.is_relative, notes)) is None:
                 unusable += 1
             elif label in ignored:
                 rows.append((*box, ANY_CLASS, IGNORED))
@@ -111,50 +108,38 @@ def _items(
                 crowds += is_ignored
         present.append([choice.classes[int(row[CLASS])] for row in rows if row[ROLE] == OBJECT])
         if len(present[-1]) > MOST_DETECTIONS:
-            notes.case(
-                "image",
-                f"with more boxes than the {MOST_DETECTIONS} detections that are scored",
-                name,
-            )
+            what = f"with more boxes than the {MOST_DETECTIONS} detections that are scored"
+            notes.case("image", what, name)
         packed = np.array(rows, np.float32).tobytes()
         checksum = f"{image.checksum}:{zlib.crc32(packed):08x}"
-        made.append(BoxedImage(name, "", checksum, image, packed, _origin(found, name, frame)))
+        source = found.entries.get(name)
+        origin = Origin(found.format, source.file.location, source.key, frame) if source else None
+        made.append(BoxedImage(name, "", checksum, image, packed, origin))
+    title = FORMATS[found.format]
     if unusable > _MOSTLY_BROKEN * total:
         raise BadInputError(
             f"{unusable:,} of {total:,} boxes are empty or outside their image, so these labels "
-            f"are not {FORMATS[found.format]} for these images. " + " ".join(notes.problems[-2:])
+            f"are not {title} for these images. " + " ".join(notes.problems[-2:])
         )
     if (cut := notes.count("box", _CUT)) > _MOSTLY_BROKEN * total:
-        meant = (
-            "the centre and size"
-            if found.format == "yolo"
-            else f"as {FORMATS[found.format]} has them"
-        )
+        meant = "the centre and size" if found.format == "yolo" else f"as {title} has them"
         notes.problem(
             f"Most boxes ({cut:,} of {total:,}) reach out of their image. Are their numbers "
             f"{meant}?"
         )
+    neither = "Ignored, as neither object nor background"
     if regions:
-        notes.reading.append(
-            f"Ignored, as neither object nor background: {counted(regions, 'region')} "
-            f"({some_of(sorted(ignored))})."
-        )
+        names = some_of(sorted(ignored))
+        notes.reading.append(f"{neither}: {counted(regions, 'region')} ({names}).")
     if crowds:
         kind = "crowds" if found.format == "coco" else "difficult"
-        notes.reading.append(
-            f"Ignored, as neither object nor background: {crowds:,} marked as {kind}."
-        )
+        notes.reading.append(f"{neither}: {crowds:,} marked as {kind}.")
     if empty := sum(not names for names in present):
         notes.reading.append(f"Images without any object: {empty:,}.")
     return [replace(item, label=label) for item, label in zip(made, rarest(present), strict=True)]
 
 
-def _origin(found: Annotations, name: str, frame: Size) -> Origin | None:
-    entry = found.entries.get(name)
-    return Origin(found.format, entry.file.location, entry.key, frame) if entry else None
-
-
-def _in_frame(name: str, opened: Opened, notes: Notes) -> tuple[ImageFile, Size]:
+def _in_frame(name: str, opened: LabelledImage, notes: Notes) -> tuple[ImageFile, Size]:
     """The image as its labeller saw it, and the size that the coordinates count in."""
     image, stated = opened.image, opened.labels.size
     if stated is None or stated == image.size:
@@ -175,7 +160,7 @@ def _in_frame(name: str, opened: Opened, notes: Notes) -> tuple[ImageFile, Size]
 def _checked(
     name: str, corners: Sequence[float], frame: Size, is_relative: bool, notes: Notes
 ) -> tuple[float, ...] | None:
-    """As shares of the image; None for a box that is empty."""
+    """A box put right and cut to the image, as shares of it; None for one that is empty."""
     width, height = frame
     left, top, right, bottom = corners
     if is_relative:

@@ -1,4 +1,4 @@
-"""Which format a data set's labels are in, and which of them belong to which image."""
+"""Finds which format a data set's labels are in, and which of them belong to which image."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,18 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.text import counted, read_text, some_of
+from sweeper.base.text import counted, some_of
 from sweeper.config.data_options import DataOptions
 from sweeper.data.layouts.finder import ImageFinder
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.pairing import one_each
 from sweeper.data.layouts.tree import Found
 
-from .annotations import FORMATS, Annotations, Entry
-from .coco_set import coco_files, from_coco
-from .formats import kitti, labelme, voc, yolo
-from .formats.labels import MAX_BYTES
-from .yolo_set import from_yolo
+from .formats import FORMATS, PER_IMAGE, coco, kitti, yolo
+from .formats.labels import Annotations, LabelSource, text_rows
 
 _SNIFFED_FILES = 20  # of each folder
 
@@ -32,14 +29,17 @@ def find_annotations(
     yaml: Path | None,
     notes: Notes,
 ) -> Annotations:
-    """Among `files`. Of several formats, the one that labels most images is read."""
+    """Matches the label `files` to `images`. Of several formats, it reads the most used.
+
+    `everything` also holds files that are not labels, and `yaml` is a YOLO file given as `--data`.
+    """
     finder, wanted = ImageFinder(images), options.text("format")
     matches = {
         suffix: [(it, finder.labelled_by(it)) for it in files if it.suffix == suffix]
         for suffix in (".xml", ".txt", ".json")
     }
     lone = [file for file, found in matches[".json"] if not found]
-    cocos = coco_files(lone, notes) if wanted in (None, "coco") else []
+    cocos = coco.read_all(lone, notes) if wanted in (None, "coco") else []
     text, matches[".txt"] = _text_labels(matches[".txt"])
     text = wanted if wanted in ("kitti", "yolo") else text
     by_format = {"voc": matches[".xml"], text: matches[".txt"], "labelme": matches[".json"]}
@@ -54,22 +54,21 @@ def find_annotations(
             f"To read those: --data-option format={others[0]}."
         )
     if chosen == "coco":
-        return from_coco(cocos, finder, options, notes)
+        return coco.match_images(cocos, finder, options, notes)
     homes = {file.folders for file, found in by_format[chosen] if found}
     pairs = [
         (file, found)
         for file, found in by_format[chosen]
         if found or (file.folders in homes and file.folders and not yolo.is_name_file(file))
     ]
-    entries = {name: Entry(it) for name, it in one_each(pairs, "label file", notes).items()}
+    entries = {name: LabelSource(it) for name, it in one_each(pairs, "label file", notes).items()}
     if chosen == "yolo":
-        return from_yolo(entries, images, everything, options, yaml, notes)
-    readers = {"voc": voc.read, "kitti": kitti.read, "labelme": labelme.read}
-    return Annotations(chosen, entries, readers[chosen])
+        return yolo.annotations(entries, images, everything, options, yaml, notes)
+    return Annotations(chosen, entries, PER_IMAGE[chosen].read)
 
 
 def _text_labels(matches: Matches) -> tuple[str, Matches]:
-    """Their format, and those of them that are labels: KITTI also has `calib` and `planes`."""
+    """The text files' format, and which are labels: KITTI also has `calib` and `planes`."""
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for file, found in matches:
         if found and (own := votes[file.name.rpartition("/")[0]]).total() < _SNIFFED_FILES:
@@ -82,13 +81,12 @@ def _text_labels(matches: Matches) -> tuple[str, Matches]:
 
 
 def _format_of(file: Found) -> list[str]:
-    """By its first line; nothing for an empty file."""
+    """A file's vote for a format, by its first line; none from an empty file."""
     with suppress(BadInputError):
-        for fields in map(str.split, read_text(file.path, MAX_BYTES).split("\n")):
-            if fields and (len(fields) < 5 or fields[0].endswith(":")) and fields[0][0] != "#":
+        for fields, _ in text_rows(file.path):
+            if len(fields) < 5 or fields[0].endswith(":"):
                 return ["other"]
-            if fields and fields[0][0] != "#":
-                return ["kitti" if kitti.looks_like(fields) else "yolo"]
+            return ["kitti" if kitti.looks_like(fields) else "yolo"]
     return []
 
 
@@ -97,9 +95,9 @@ def _no_labels(
 ) -> BadInputError:
     kinds = FORMATS[wanted] if wanted else ", ".join(FORMATS.values())
     seen = [it.name for it in files if it.suffix in (".xml", ".txt", ".json", ".csv")]
+    examples = f"; there is {some_of(seen)}" if seen else ""
     return BadInputError(
         f"found {counted(len(images), 'image')}, such as {images[0].name}, but no labels for them "
-        f"({kinds}). A label file has its image's "
-        f"stem{f'; there is {some_of(seen)}' * bool(seen)}. "
+        f"({kinds}). A label file has its image's stem{examples}. "
         "If they are elsewhere: --data-option labels=FOLDER."
     )

@@ -1,4 +1,4 @@
-"""An image with its boxes."""
+"""The detection task's item, an image with its boxes, and the layout of a row of boxes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -33,6 +33,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class BoxedImage(ImageItem):
+    """An image with its checked boxes. `origin` is None if it has no label file."""
+
     packed_boxes: bytes  # an array would take longer to unpickle
     origin: Origin | None
 

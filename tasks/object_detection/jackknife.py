@@ -1,4 +1,4 @@
-"""mAP at IoU 0.5 without each group of images, from one matching of detections to objects."""
+"""The jackknife behind mAP's confidence interval, from one matching of detections to objects."""
 
 from collections.abc import Sequence
 
@@ -14,10 +14,10 @@ _MATCH_IOU = 0.5
 
 
 def leave_out_map50(images: Sequence[tuple[Rows, Rows]], groups: int) -> list[float]:
-    """`images` holds each image's detections and boxes. Image `i` is in group `i % groups`.
+    """mAP@0.5 without each group in turn, from each image's detections and boxes.
 
-    It takes the area under the whole precision-recall curve: COCO's 101 samples of the curve
-    move in steps, which a jackknife would take for variance.
+    Image `i` is in group `i % groups`. It takes the area under the whole precision-recall curve:
+    COCO's 101 samples of the curve move in steps, which a jackknife would take for variance.
     """
     detections, objects = [], []
     for number, (found, boxes) in enumerate(images):

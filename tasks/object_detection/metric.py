@@ -17,7 +17,7 @@ _LEAST_SCORE, _MOST_CANDIDATES, _SAME_OBJECT_IOU = 0.001, 1000, 0.5
 
 
 def detect(outputs: Outputs, on_cpu: bool = False) -> list[Tensor]:
-    """For each image a row a detection: corners as shares of the image, class and score."""
+    """Each image's detections after NMS, as rows of corners (shares of the image), class, score."""
     boxes, scores = outputs.candidates()
     classes = scores.shape[2]
     best, places = scores.flatten(1).topk(min(_MOST_CANDIDATES, scores[0].numel()))
@@ -32,7 +32,7 @@ def detect(outputs: Outputs, on_cpu: bool = False) -> list[Tensor]:
 
 
 class MeanAveragePrecision:
-    """COCO's, in the pixels of the original images, over the classes that have an object."""
+    """Gathers COCO's mAP, in the original images' pixels, over the classes that have an object."""
 
     def __init__(self, classes: int, nms_on_cpu: bool) -> None:
         self._classes, self._nms_on_cpu = classes, nms_on_cpu
@@ -40,12 +40,12 @@ class MeanAveragePrecision:
 
     def update(self, outputs: Outputs, targets: list[Tensor]) -> None:
         boxes, sizes = (it.cpu().numpy() for it in targets)
-        for found, wanted, size in zip(
-            detect(outputs, self._nms_on_cpu), boxes, sizes, strict=True
-        ):
+        detections = detect(outputs, self._nms_on_cpu)
+        for found, wanted, size in zip(detections, boxes, sizes, strict=True):
             self.add(found.cpu().numpy(), wanted[wanted[:, ROLE] != PADDING], size)
 
     def add(self, detections: Rows, boxes: Rows, size: Any) -> None:
+        """Takes one image's detections and target boxes, with its width and height."""
         scale = np.array([*size, *size, 1, 1], np.float32)
         self._images.append((np.nan_to_num(detections) * scale, boxes * scale))
 
@@ -58,10 +58,9 @@ class MeanAveragePrecision:
             for *corners, kind, score in found.tolist():
                 detections.append(_annotation(image, kind, corners) | {"score": score})
             for *corners, kind, role in wanted.tolist():
-                for each in np.unique(found[:, 4]) if kind == ANY_CLASS else [kind]:
-                    truths.append(
-                        _annotation(image, each, corners) | {"iscrowd": int(role == IGNORED)}
-                    )
+                crowd = {"iscrowd": int(role == IGNORED)}
+                kinds = np.unique(found[:, 4]) if kind == ANY_CLASS else [kind]
+                truths += [_annotation(image, each, corners) | crowd for each in kinds]
         evaluator = COCOeval_faster(self._coco(truths), self._coco(detections), "bbox")
         evaluator.params.areaRng = [[0, math.inf]]  # no figures by size
         evaluator.params.maxDets = [MOST_DETECTIONS]

@@ -18,11 +18,11 @@ ANCHOR_COUNT = ANCHORS_A_CELL * len(STRIDES)
 Outputs = AnchorOutputs | GridOutputs
 
 _NARROWEST, _WIDEST = 48, 128
-_RARELY = -4.0  # the first logit of there being an object
+_PRIOR_LOGIT = -4.0  # of there being an object, before training
 
 
 class Detector(Encoded):
-    """Takes RGB of 0 to 255, [batch, height, width, 3]. Saved weights bring their own anchors."""
+    """Finds boxes in RGB of 0 to 255, [batch, height, width, 3]. Saved weights hold the anchors."""
 
     anchors: Tensor
 
@@ -39,22 +39,20 @@ class Detector(Encoded):
         self.entries = nn.ModuleList(convolution(self.channels[it], width, 1) for it in STRIDES)
         self.mixers = nn.ModuleList(convolution(width, width) for _ in STRIDES)
         if self._has_anchors:
-            first = (
-                [0.0] * OBJECTNESS + [_RARELY] + [-float(np.log(max(classes - 1, 0.1)))] * classes
-            )
+            class_logit = -float(np.log(max(classes - 1, 0.1)))
+            first = [0.0] * OBJECTNESS + [_PRIOR_LOGIT] + [class_logit] * classes
             self.heads = nn.ModuleList(_head(width, first * ANCHORS_A_CELL) for _ in STRIDES)
         else:
-            self.heads = nn.ModuleList([_head(width, [0.0] * BOX_DEPTH + [_RARELY] * classes)])
+            self.heads = nn.ModuleList([_head(width, [0.0] * BOX_DEPTH + [_PRIOR_LOGIT] * classes)])
         shapes = torch.ones(ANCHOR_COUNT, 2) if anchors is None else torch.from_numpy(anchors)
         self.register_buffer("anchors", shapes.view(len(STRIDES), ANCHORS_A_CELL, 2))
 
     def forward(self, pixels: Tensor) -> Outputs:
         maps = self.encode(pixels)
         levels: list[Tensor] = []
-        for stride, entry, mixer in reversed(
-            list(zip(STRIDES, self.entries, self.mixers, strict=True))
-        ):
-            merged = entry(maps[stride])
+        stages = list(zip(STRIDES, self.entries, self.mixers, strict=True))
+        for stride, lateral, mixer in reversed(stages):
+            merged = lateral(maps[stride])
             if levels:
                 merged = merged + interpolate(levels[0], merged.shape[2:])
             levels.insert(0, mixer(merged))

@@ -1,4 +1,4 @@
-"""What both detectors' losses are made of. Nothing here makes the host wait for the device."""
+"""Box geometry and loss terms for both detectors. None makes the host wait for the device."""
 
 import math
 
@@ -12,11 +12,13 @@ _TINY = 1e-7
 
 
 def corners(centres: Tensor, sizes: Tensor) -> Tensor:
+    """Boxes as left, top, right and bottom."""
     return torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
 
 
-def centres_and_sizes(boxes: Tensor, input_size: Tensor) -> tuple[Tensor, Tensor]:
-    """In input pixels. Padding gets a size too, so that no logarithm of it is infinite."""
+def centres_and_sizes(boxes: Tensor, width: int, height: int) -> tuple[Tensor, Tensor]:
+    """Target boxes in input pixels. Padding gets a size too, so that its logarithm is finite."""
+    input_size = pair(width, height, boxes.device)
     start, end = boxes[..., :2] * input_size, boxes[..., 2:4] * input_size
     return (start + end) / 2, (end - start).clamp(min=1)
 
@@ -24,10 +26,8 @@ def centres_and_sizes(boxes: Tensor, input_size: Tensor) -> tuple[Tensor, Tensor
 def complete_iou(one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     """CIoU (Zheng et al., 2020), and the plain IoU. torchvision's indexes by mask, which waits."""
     sizes = [it[..., 2:] - it[..., :2] for it in (one, other)]
-    shared = (
-        torch.minimum(one[..., 2:], other[..., 2:]) - torch.maximum(one[..., :2], other[..., :2])
-    ).clamp(min=0)
-    overlap = _area(shared)
+    start = torch.maximum(one[..., :2], other[..., :2])
+    overlap = _area((torch.minimum(one[..., 2:], other[..., 2:]) - start).clamp(min=0))
     iou = overlap / (_area(sizes[0]) + _area(sizes[1]) - overlap + _TINY)
     hull = torch.maximum(one[..., 2:], other[..., 2:]) - torch.minimum(one[..., :2], other[..., :2])
     offset = (one[..., :2] + one[..., 2:] - other[..., :2] - other[..., 2:]) / 2
@@ -39,13 +39,13 @@ def complete_iou(one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def quality_focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """For targets between 0 and 1, nearly all of them 0 (Li et al., 2020)."""
+    """Focal loss for targets between 0 and 1, nearly all of them 0 (Li et al., 2020)."""
     loss = binary_cross_entropy_with_logits(logits, targets, reduction="none")
     return loss * (logits.sigmoid() - targets).square()
 
 
 def ignored_cells(boxes: Tensor, rows: int, columns: int) -> Tensor:
-    """[batch, rows, columns]: those whose centre, or nearest centre, is in a region to ignore."""
+    """Whether a cell's centre is in, or nearest to, a region to ignore: [batch, rows, columns]."""
 
     def covered(axis: int, count: int) -> Tensor:
         cells = torch.arange(count, device=boxes.device) + 0.5
@@ -63,7 +63,7 @@ def cell_grid(rows: int, columns: int, device: torch.device) -> Tensor:
 
 
 def pair(x: int, y: int, device: torch.device) -> Tensor:
-    """Filled on the device, since a copy from the host would wait for it."""
+    """The tensor [x, y], filled on the device, since a copy from the host would wait for it."""
     return torch.stack([torch.full((), float(it), device=device) for it in (x, y)])
 
 

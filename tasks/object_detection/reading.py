@@ -1,4 +1,8 @@
-"""From a folder of images and labels to checked boxes, split into training and validation."""
+"""Reads a folder of images and labels into checked boxes, split into training and validation.
+
+`finding.py` detects the label format and matches its files to images, `formats/` parses them (add a
+format there), and `boxes.py` checks the boxes and numbers their classes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,12 +10,10 @@ from dataclasses import replace
 from sweeper.base.errors import BadInputError
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest
-from sweeper.data.layouts.class_choice import (
-    CLASS_OPTIONS,
-    NAMES_OPTION,
-)
+from sweeper.data.layouts.class_choice import CLASS_OPTIONS, NAMES_OPTION
 from sweeper.data.layouts.image_groups import GROUP_OPTION
 from sweeper.data.layouts.image_set import index_images, open_all
+from sweeper.data.layouts.make_split import GivenSplit
 from sweeper.data.layouts.names import common_start, says_mask
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.pairing import leave_out_unlabelled
@@ -19,10 +21,11 @@ from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
 from sweeper.data.layouts.splits import sides_of
 from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
 
-from ..spec_classes import SPEC_CLASSES
-from .annotations import FORMATS, Annotations
+from ..classes import SPEC_CLASSES
 from .boxes import boxed_images, open_labelled
 from .finding import find_annotations
+from .formats import FORMATS
+from .formats.labels import Annotations
 from .items import BoxedImage
 
 DATA_OPTIONS = (
@@ -41,6 +44,7 @@ DATA_OPTIONS = (
 
 
 def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
+    """Indexes the images and boxes at `request.path`: a folder, or a YOLO data set's YAML file."""
     notes, options, yaml = Notes("image"), request.options, None
     if request.path.is_file():
         if request.path.suffix.lower() not in (".yaml", ".yml"):
@@ -64,25 +68,21 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
             f"`names` is for YOLO's numbers. To rename classes of {FORMATS[found.format]}, use "
             "`class_map`."
         )
-    images = [
-        it if it.split and "train_images" in options else _with_split(it, found) for it in images
-    ]
+    images = [_with_split(image, found, options) for image in images]
     splits = listed_splits(tree, images, options, "Main", notes, found.lists)
-    images = [
-        replace(it, split=splits[it.name]) if it.split != splits[it.name] else it for it in images
-    ]
+    images = [_in_split(image, splits[image.name]) for image in images]
     used = _used_images(images, found, options, notes)
-    sides = sides_of({name: image.split for name, image in used.items()}, notes)
+    used_splits = sides_of({name: image.split for name, image in used.items()}, notes)
     opened = open_all(
-        lambda name: open_labelled(used[name], found), list(sides), request.on_progress, notes
+        lambda name: open_labelled(used[name], found), list(used_splits), request.on_progress, notes
     )
     items, classes = boxed_images(opened, found, options, notes)
-    data = index_images(request, FORMATS[found.format], items, sides, classes, notes)
+    data = index_images(request, FORMATS[found.format], items, used_splits, classes, notes)
     return replace(data, counted="boxes", folder=request.path)
 
 
 def _without_masks(images: Sequence[Found], files: Sequence[Found]) -> list[Found]:
-    """VOC has masks too, under the images' stems. A folder about face masks has labels in it."""
+    """Drops masks, which VOC has under the images' stems. A folder about face masks has labels."""
     start = common_start(it.folders for it in images)
     masked = {it for it in {image.folders for image in images} if says_mask(it[start:])}
     masked -= {it.folders for it in files if it.suffix in (".xml", ".txt", ".json")}
@@ -90,32 +90,35 @@ def _without_masks(images: Sequence[Found], files: Sequence[Found]) -> list[Foun
     return [it for it in images if not (it.folders in masked and it.stem in stems)]
 
 
-def _with_split(image: Found, found: Annotations) -> Found:
+def _with_split(image: Found, found: Annotations, options: DataOptions) -> Found:
+    """A data option's split wins, then the labels', then the folders' of the image and its file."""
+    if image.split and "train_images" in options:
+        return image
     entry = found.entries.get(image.name)
     split = found.splits.get(image.name) or image.split or (entry.file.split if entry else None)
+    return _in_split(image, split)
+
+
+def _in_split(image: Found, split: GivenSplit | None) -> Found:
     return image if split == image.split else replace(image, split=split)
 
 
 def _used_images(
     images: Sequence[Found], found: Annotations, options: DataOptions, notes: Notes
 ) -> dict[str, Found]:
-    """In YOLO's format alone, an image without a label file has nothing in it."""
-    wish = options.text("unlabelled")
+    """The labelled images, and those taken as empty: by default only in YOLO's format."""
+    unlabelled = options.text("unlabelled")
     homes = {it.name.rpartition("/")[0] for it in images if it.name in found.entries}
 
     def is_background(image: Found) -> bool:
         if image.name.rpartition("/")[0] in homes:
-            return wish == "background" or (wish is None and found.format == "yolo")
-        return wish == "background" and image.split != "test"
+            return unlabelled == "background" or (unlabelled is None and found.format == "yolo")
+        return unlabelled == "background" and image.split != "test"
 
     used = {it.name: it for it in images if it.name in found.entries or is_background(it)}
-    for name in used.keys() - found.entries.keys() if wish is None else ():
-        notes.case(
-            "image",
-            "without a label file, taken to be empty (or pass --data-option unlabelled=skip)",
-            name,
-        )
-    leave_out_unlabelled(
-        images, used, "labels; --data-option unlabelled=background takes them as empty", notes
-    )
+    taken = "without a label file, taken to be empty (or pass --data-option unlabelled=skip)"
+    for name in used.keys() - found.entries.keys() if unlabelled is None else ():
+        notes.case("image", taken, name)
+    lacking = "labels; --data-option unlabelled=background takes them as empty"
+    leave_out_unlabelled(images, used, lacking, notes)
     return used

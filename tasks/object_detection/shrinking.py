@@ -1,4 +1,4 @@
-"""A smaller copy's images and labels. What was not read keeps its size, and so its labels."""
+"""For `sweeper prepare`: writes smaller images, and their label files to match."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -7,14 +7,13 @@ from sweeper.data.index import DataIndex
 from sweeper.data.resize.shrink import shrink_media, shrunk_size
 from sweeper.data.resize.tree_copy import Shrink
 
-from .formats import coco, kitti, labelme, voc
+from .formats import PER_IMAGE, coco
 from .formats.labels import Resize
 from .items import BoxedImage
 
-_REWRITERS = {"voc": voc.resized, "kitti": kitti.resized, "labelme": labelme.resized}
-
 
 def box_shrinker(data: DataIndex[BoxedImage], shorter_side: int) -> Shrink:
+    """The task's `shrinker`. What was not read keeps its size, and so its labels."""
     images, formats = set(), {}
     resizes: dict[str, dict[str, Resize]] = defaultdict(dict)
     for item in (*data.train, *data.val):
@@ -30,7 +29,7 @@ def box_shrinker(data: DataIndex[BoxedImage], shorter_side: int) -> Shrink:
         if formats.get(location) == "coco":
             target.write_bytes(coco.resized(source, resizes[location]))
         elif location in formats:
-            target.write_bytes(_REWRITERS[formats[location]](source, resizes[location][""]))
+            target.write_bytes(PER_IMAGE[formats[location]].resized(source, resizes[location][""]))
         return location in formats
 
     return shrink

@@ -1,4 +1,4 @@
-"""The object-detection task. It imports torch only when a model is needed."""
+"""The object-detection task: its knobs, and how it plugs into the training loop."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from sweeper.training.task import Metric, Samples, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import change_colours
 
+from ..demo import small_sweep, write_demo_boxes
 from .anchors import fit_anchors
-from .demo import write_demo_boxes
 from .items import OBJECT, BoxedImage
 from .reading import DATA_OPTIONS, read_boxes
 from .samples import BoxSamples, changes_colour
@@ -41,6 +41,8 @@ _NECK_COST = 0.08  # against ResNet-18
 
 
 class ObjectDetection(shared.PyramidTask[BoxedImage]):
+    """Finds boxes with one of two detectors, like TAO's YOLOv4-tiny or its DetectNet_v2."""
+
     metric_name = "map50"
     space_file = Path(str(files("sweeper_spaces") / "object_detection.yaml"))
     knobs = (
@@ -74,16 +76,10 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
     )
     data_options = DATA_OPTIONS
     quick_knobs = MappingProxyType({"input_size": 96} | shared.QUICK_KNOBS)
-    demo_sweep = MappingProxyType(
-        {
-            "epochs": 6,
-            "baseline": quick_knobs | {"input_size": 128, "mosaic_prob": 0.0, "workers": 0},
-            "knobs": {
-                "input_size": [64, 96, 128],
-                "model": ["anchor", "grid"],
-                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
-            },
-        }
+    demo_sweep = small_sweep(
+        quick_knobs | {"input_size": 128, "mosaic_prob": 0.0},
+        input_size=[64, 96, 128],
+        model=["anchor", "grid"],
     )
 
     def read_data(self, request: DataRequest) -> DataIndex[BoxedImage]:
@@ -125,13 +121,9 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
         for *shares, kind, role in item.boxes.tolist():
             box = [it * side for it, side in zip(shares, picture.size * 2, strict=True)]
             if role == OBJECT:
-                pen.rectangle(box, outline=class_colour(int(kind)), width=2)
-                draw_tag(
-                    pen,
-                    (box[0], max(0, box[1] - 12)),
-                    data.all_classes[int(kind)],
-                    class_colour(int(kind)),
-                )
+                name, colour = data.all_classes[int(kind)], class_colour(int(kind))
+                pen.rectangle(box, outline=colour, width=2)
+                draw_tag(pen, (box[0], max(0, box[1] - 12)), name, colour)
             else:
                 pen.rectangle(box, outline="white", width=3)
                 pen.rectangle(box, outline=IGNORED_COLOUR, width=2)
@@ -149,10 +141,8 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
             turn = (_FIRST_TURN + step // period * _GOLDEN_STEP) % 1
             scale = _SMALLEST_SCALE + turn * (_LARGEST_SCALE - _SMALLEST_SCALE)
             width, height = (nearest_step(scale * side) for side in input_size(knobs))
-            planes = interpolate(
-                pixels.permute(0, 3, 1, 2).float(), (height, width), mode="bilinear"
-            )
-            pixels = planes.permute(0, 2, 3, 1)
+            planes = pixels.permute(0, 3, 1, 2).float()
+            pixels = interpolate(planes, (height, width), mode="bilinear").permute(0, 2, 3, 1)
         return pixels, targets
 
     def build_model(

@@ -1,4 +1,4 @@
-"""Telling masks from images, and which belongs to which."""
+"""Tells masks from images, and pairs them."""
 
 from collections.abc import Sequence
 
@@ -17,11 +17,13 @@ _NOT_CLASSES = frozenset(
 # Of several masks of one image, the first of these: as in Cityscapes, VOC and SBD.
 _PREFERRED = ("labeltrainids", "labelids", "segmentationclass/")
 
+_Matches = list[tuple[Found, list[Found]]]  # masks, each with the images that it fits
+
 
 def find_pairs(
     tree: Tree, options: DataOptions, notes: Notes
 ) -> tuple[list[Found], dict[str, Found]]:
-    """The images, and the mask of each by its name."""
+    """The data set's images, and the mask for each image's name."""
     pictures = [it for it in tree.files if it.is_image]
     images, masks = (
         given and [it for it in given if it.is_image]
@@ -48,25 +50,26 @@ def find_pairs(
             "suffix (export polygons as masks). Name the folders: --data-option images=FOLDER "
             "--data-option labels=FOLDER."
         )
-    return images, one_each(matches if is_chosen else _best(matches, notes), "mask", notes)
+    chosen = matches if is_chosen else _preferred_masks(matches, notes)
+    return images, one_each(chosen, "mask", notes)
 
 
 def _masks_among(pictures: Sequence[Found]) -> list[Found]:
-    """By the word nearest to the file; else a PNG beside a JPEG of the same stem."""
+    """Guesses the masks: by folder names, else by file names, else a PNG beside a JPEG."""
     start = common_start(it.folders for it in pictures)
     by_folder = {it: says_mask(it[start:]) for it in {picture.folders for picture in pictures}}
     if len(set(by_folder.values())) > 1:
         return [it for it in pictures if by_folder[it.folders]]
     # `target1` is an image if there is a `target1_mask`.
     masked = {
-        (it.folders, it.stem.rpartition("_")[0])
-        for it in pictures
-        if says_mask(it.stem.split("_")[-1:])
+        (file.folders, file.stem.rpartition("_")[0])
+        for file in pictures
+        if says_mask(file.stem.split("_")[-1:])
     }
     named = [
-        it
-        for it in pictures
-        if MASK_WORDS.intersection(words_of(it.stem)) and (it.folders, it.stem) not in masked
+        file
+        for file in pictures
+        if MASK_WORDS.intersection(words_of(file.stem)) and (file.folders, file.stem) not in masked
     ]
     if 0 < len(named) < len(pictures):
         return named
@@ -74,28 +77,26 @@ def _masks_among(pictures: Sequence[Found]) -> list[Found]:
     return [it for it in pictures if it.suffix == ".png" and (it.folders, it.stem) in photos]
 
 
-def _best(
-    matches: Sequence[tuple[Found, list[Found]]], notes: Notes
-) -> list[tuple[Found, list[Found]]]:
-    """Without the other kinds of mask that many data sets have for each image."""
+def _preferred_masks(matches: _Matches, notes: Notes) -> _Matches:
+    """Keeps one kind of mask for each image, since many data sets have several."""
 
     def rank(mask: Found) -> int:
         words = {word for name in (*mask.folders, mask.stem) for word in words_of(name)}
         name = mask.name.lower()
         preferred = next((at for at, it in enumerate(_PREFERRED) if it in name), len(_PREFERRED))
-        return preferred + 10 * bool(words & _NOT_CLASSES)
+        return preferred + (10 if words & _NOT_CLASSES else 0)
 
     ranks = [rank(mask) for mask, _ in matches]
     if len(set(ranks)) == 1:
-        return list(matches)
+        return matches
     best, least = dict[str, int](), min(ranks)
-    for (_, found), own in zip(matches, ranks, strict=True):
+    for (_, found), mask_rank in zip(matches, ranks, strict=True):
         for image in found:
-            best[image.name] = min(best.get(image.name, own), own)
+            best[image.name] = min(best.get(image.name, mask_rank), mask_rank)
     kept = [
-        it
-        for it, own in zip(matches, ranks, strict=True)
-        if own == (best[it[1][0].name] if it[1] else least)
+        (mask, found)
+        for (mask, found), mask_rank in zip(matches, ranks, strict=True)
+        if mask_rank == (best[found[0].name] if found else least)
     ]
     if len(kept) < len(matches):
         notes.reading.append(

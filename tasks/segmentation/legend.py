@@ -1,7 +1,8 @@
-"""The file that names a data set's classes, as labelling tools and public sets write it."""
+"""Reads the file that names a data set's classes, as labelling tools and public sets write it."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,8 +24,8 @@ _COLUMNS = {
 }
 _COLOUR = r"(?P<r>\d+)[ ,\t]+(?P<g>\d+)[ ,\t]+(?P<b>\d+)"
 _LINES = tuple(
-    re.compile(it)
-    for it in (
+    re.compile(pattern)
+    for pattern in (
         rf"(?P<name>[^:]+): ?{_COLOUR}(:.*)?",  # CVAT
         rf"{_COLOUR}[ ,\t]+(?P<name>.+)",  # CamVid
         rf"(?P<name>.+?)[ ,\t]+{_COLOUR}",
@@ -36,12 +37,15 @@ _LINES = tuple(
 
 @dataclass(frozen=True)
 class Legend:
+    """Class names by mask value and by colour (0xRRGGBB), and where they come from."""
+
     origin: str
     numbers: dict[int, str]  # a list of colours numbers its classes too, by line
     colours: dict[int, str]
 
 
 def find_legend(files: Sequence[Found]) -> Legend | None:
+    """The legend among files with the usual names. Refuses several that disagree."""
     candidates = [it for it in files if it.stem.lower() in _STEMS and it.suffix in (".txt", ".csv")]
     found = [legend for it in candidates if (legend := read_legend(it))]
     if any((it.numbers, it.colours) != (found[0].numbers, found[0].colours) for it in found):
@@ -53,18 +57,17 @@ def find_legend(files: Sequence[Found]) -> Legend | None:
 
 
 def read_legend(file: Found) -> Legend | None:
-    """None for a table that is about something else."""
+    """Reads a CSV or text legend; None for a table that is about something else."""
     rows = _table_rows(file.path) if file.suffix == ".csv" else _text_rows(file.path)
     if not rows:
         return None
     legend = Legend(file.name, {}, {})
     for at, row in enumerate(rows):
-        number = _whole(row, "value", 2**16 - 1) if "value" in row.cells else at
+        number = _integer(row, "value", 2**16 - 1) if "value" in row.cells else at
         entries = [(legend.numbers, number)]
         if {*"rgb"} & {*row.cells}:
-            entries.append(
-                (legend.colours, int.from_bytes(bytes(_whole(row, it, 255) for it in "rgb")))
-            )
+            colour = int.from_bytes(bytes(_integer(row, band, 255) for band in "rgb"))
+            entries.append((legend.colours, colour))
         for names, key in entries:
             if names.setdefault(key, row.cells["name"]) != row.cells["name"]:
                 raise row.error(f"{names[key]} already has this value. Give each class its own.")
@@ -73,10 +76,8 @@ def read_legend(file: Found) -> Legend | None:
 
 def _table_rows(path: Path) -> list[CsvRow]:
     for required in (("name", "r", "g", "b"), ("name", "value")):
-        try:
+        with suppress(NoHeaderError):
             return read_table(path, _COLUMNS, required).rows
-        except NoHeaderError:
-            continue
     return []
 
 
@@ -97,7 +98,7 @@ def _text_rows(path: Path) -> list[CsvRow]:
     return [CsvRow(str(path), {"name": name}) for name in names]
 
 
-def _whole(row: CsvRow, column: str, most: int) -> int:
+def _integer(row: CsvRow, column: str, most: int) -> int:
     try:
         return parse_integer(row.cells.get(column, "").removesuffix(",0"), f"`{column}`", 0, most)
     except BadInputError as error:

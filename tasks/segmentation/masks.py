@@ -1,4 +1,4 @@
-"""A mask on disk: which values it holds, and decoding it to class numbers."""
+"""Mask files: counting the values that one holds, and decoding it to class numbers."""
 
 import io
 from collections import Counter
@@ -24,11 +24,13 @@ _MOST_VALUES = 4096
 
 @dataclass(frozen=True)
 class MaskFile(ImageFile):
+    """A mask that decodes to class numbers, with VOID for unlabelled pixels."""
+
     channels: ClassVar[int] = 1
 
     channel: Channel = "number"
-    values: tuple[int, ...] = ()  # that it holds, rising
-    classes: bytes = b""  # of each of them
+    values: tuple[int, ...] = ()  # that the file holds, ascending
+    classes: bytes = b""  # the class number for each of `values`
 
     def _decoded(self, content: bytes, size: Size) -> Pixels:
         with Image.open(io.BytesIO(content)) as image:
@@ -44,8 +46,8 @@ class MaskFile(ImageFile):
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
-    """How many pixels have each value, in the file's own terms."""
+class MaskHistogram:
+    """How many pixels of a mask have each value, as the file stores them."""
 
     file: ImageFile
     channel: Channel
@@ -54,7 +56,8 @@ class Census:
     is_lossy: bool
 
 
-def take_census(path: Path) -> Census:
+def read_histogram(path: Path) -> MaskHistogram:
+    """Opens a mask, finds the channel that holds its classes, and counts the values there."""
     with opened_image(path) as (image, file, _):
         image.load()
         is_lossy, channel = image.format in ("JPEG", "MPO"), _channel_of(image)
@@ -64,7 +67,7 @@ def take_census(path: Path) -> Census:
         if image.mode == "P":
             entries = [*(image.getpalette() or ()), *[0] * 768]
             palette = {it: int.from_bytes(bytes(entries[3 * it : 3 * it + 3])) for it in counts}
-        return Census(file, channel, counts, palette, is_lossy)
+        return MaskHistogram(file, channel, counts, palette, is_lossy)
 
 
 def _channel_of(image: Image.Image) -> Channel:
@@ -105,9 +108,9 @@ def _values(image: Image.Image, channel: Channel) -> NDArray[np.integer]:
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    """What is wholly transparent counts as black, whatever colour it hides."""
+    """As RGB, in which what is wholly transparent is black, whatever colour it hides."""
     image.info.pop("transparency", None)
     if "A" not in image.getbands():
         return image.convert("RGB")
-    shown = image.getchannel("A").point(lambda it: 255 * (it > 0))
+    shown = image.getchannel("A").point(lambda it: 255 if it else 0)
     return Image.composite(image.convert("RGB"), Image.new("RGB", image.size), shown)

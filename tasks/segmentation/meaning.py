@@ -1,4 +1,4 @@
-"""What the values of a data set's masks stand for: classes, or void."""
+"""Decides which class, or void, each value in a data set's masks stands for."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,29 +12,32 @@ from sweeper.data.index import DataRequest
 from sweeper.data.layouts.class_choice import choose_classes
 from sweeper.data.layouts.notes import Notes
 
-from ..spec_classes import SPEC_CLASSES, note_unfit
+from ..classes import SPEC_CLASSES, note_unfit
 from .legend import Legend
-from .masks import VOID, Census
-from .values import Kind, are_indices, common_values, kind_of, spelt, threshold_of
+from .masks import VOID, MaskHistogram
+from .values import MaskKind, are_indices, common_values, kind_of, threshold_of, value_text
 from .void import void_values
 
 _RARE_COLOUR = 2e-5
 
 
 @dataclass(frozen=True)
-class Meaning:
-    kind: Kind
+class MaskClasses:
+    """A data set's classes, and the mask values that stand for each."""
+
+    kind: MaskKind
     classes: list[str]
     numbers: dict[int, int]  # each value's class, or VOID
 
-    def numbers_in(self, mask: Census) -> dict[int, int]:
-        """By the file's own values."""
+    def numbers_in(self, mask: MaskHistogram) -> dict[int, int]:
+        """The class number for each value that this file stores."""
         return {own: self.numbers[it] for own, it in common_values(mask, self.kind).items()}
 
 
 def interpret(
-    masks: Sequence[Census], legend: Legend | None, request: DataRequest, notes: Notes
-) -> Meaning:
+    masks: Sequence[MaskHistogram], legend: Legend | None, request: DataRequest, notes: Notes
+) -> MaskClasses:
+    """Works out the classes from the masks' values, the legend and the data options."""
     options = request.options
     kind, counts = kind_of(masks, legend), Counter[int]()
     for mask in masks:
@@ -50,30 +53,30 @@ def interpret(
         counts = Counter({0: 1, 1: 1})
     elif kind == "grey-level" and are_indices(counts):
         kind = "index"
-    if listed := _as_in_spec(kind, counts, options, notes):
+    if listed := _spec_classes(kind, counts, options, notes):
         classes = list(dict.fromkeys(options.mapping(SPEC_CLASSES.name).values()))
-        return Meaning(
-            kind, classes, {own: classes.index(listed[it]) for own, it in merged.items()}
-        )
-    names = _names(kind, counts, legend, options, notes)
+        numbers = {own: classes.index(listed[value]) for own, value in merged.items()}
+        return MaskClasses(kind, classes, numbers)
+    names = _class_names(kind, counts, legend, options, notes)
     void = void_values(masks, kind, counts, names, request, notes)
-    written = {value: names.get(value) or spelt(value, kind) for value in [*names, *sorted(counts)]}
+    written = {
+        value: names.get(value) or value_text(value, kind) for value in [*names, *sorted(counts)]
+    }
     if len(written) - len(void) > VOID and "classes" not in options:
         raise BadInputError(
             f"the masks hold {len(written):,} values, and up to {VOID} classes are read. If their "
             "edges are blended, name the real colours in a legend (--data-option legend=FILE), or "
             "for two classes pass --data-option threshold=128."
         )
-    choice = choose_classes(
-        [name for value, name in written.items() if value not in void], (), options, notes
-    )
+    labelled = [name for value, name in written.items() if value not in void]
+    choice = choose_classes(labelled, (), options, notes)
     numbers = {
         value: VOID if value in void else choice.numbers.get(name, VOID)
         for value, name in written.items()
     }
     seen = {numbers[value] for value in counts} - {VOID}
     if not 2 <= len(seen) <= len(choice.classes) <= VOID:
-        values = some_of([spelt(it, kind) for it in sorted(counts)], 8)
+        values = some_of([value_text(it, kind) for it in sorted(counts)], 8)
         raise BadInputError(
             f"the masks hold {values}. Without what is void or not in `classes`, that leaves "
             f"{counted(len(seen), 'class')}, and 2 to {VOID} are needed. To merge some into a "
@@ -82,18 +85,18 @@ def interpret(
     few = _RARE_COLOUR * counts.total()
     rare = [value for value, count in counts.items() if count < few]
     if kind in ("RGB", "grey-level") and not names and len(rare) > 2:
+        examples = some_of([value_text(it, kind) for it in rare])
         notes.problem(
-            f"{len(rare)} classes have hardly any pixels, as blended edges would: "
-            f"{some_of([spelt(it, kind) for it in rare])}. --data-option classes=... keeps only "
-            "some."
+            f"{len(rare)} classes have hardly any pixels, as blended edges would: {examples}. "
+            "--data-option classes=... keeps only some."
         )
-    return Meaning(kind, choice.classes, {value: numbers[it] for value, it in merged.items()})
+    return MaskClasses(kind, choice.classes, {value: numbers[it] for value, it in merged.items()})
 
 
-def _as_in_spec(
-    kind: Kind, counts: Counter[int], options: DataOptions, notes: Notes
+def _spec_classes(
+    kind: MaskKind, counts: Counter[int], options: DataOptions, notes: Notes
 ) -> dict[int, str]:
-    """Each value's class as TAO's UNet takes it: nothing is void, and the unlisted is the first."""
+    """Each value's class as in TAO's UNet: none is void, and the unlisted are the first."""
     if not (given := options.mapping(SPEC_CLASSES.name)):
         return {}
     table = {parse_integer(value, "a mask's value", 0): name for value, name in given.items()}
@@ -114,28 +117,25 @@ def _as_in_spec(
     return listed
 
 
-def _names(
-    kind: Kind, counts: Counter[int], legend: Legend | None, options: DataOptions, notes: Notes
+def _class_names(
+    kind: MaskKind, counts: Counter[int], legend: Legend | None, options: DataOptions, notes: Notes
 ) -> dict[int, str]:
-    """By value, in the order of the classes."""
+    """Each value's name, from the option `names` or else the legend, in the order of classes."""
     if given := options.names("names"):
         legend = Legend("the data option `names`", dict(enumerate(given)), {})
     if legend is None:
         return {}
     names = legend.colours if kind == "RGB" else dict(sorted(legend.numbers.items()))
     if kind == "grey-level" and not {*counts} <= {*names}:  # named in rising order
-        names = (
-            dict(zip(sorted(counts), names.values(), strict=False))
-            if len(names) == len(counts)
-            else {}
-        )
+        fits = len(names) == len(counts)
+        names = dict(zip(sorted(counts), names.values(), strict=True)) if fits else {}
     if not names:
         what = "colours" if kind == "RGB" else f"{len(counts)} levels"
         unfit = f"{legend.origin} does not name the masks' {what}."
         if given or "legend" in options:
             raise BadInputError(
                 f"{unfit} Name them one by one: --data-option "
-                f"'class_map={{{spelt(max(counts), kind)}: road}}'."
+                f"'class_map={{{value_text(max(counts), kind)}: road}}'."
             )
         notes.problem(unfit)
     else:

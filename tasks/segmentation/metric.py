@@ -10,7 +10,7 @@ _SCORES_AT_ONCE = 2**26  # a large mask with many classes would otherwise take g
 
 
 class MeanIoU:
-    """Over all pixels that are not void, and the classes that some mask has."""
+    """Gathers mIoU over all pixels that are not void, and the classes that some mask has."""
 
     def __init__(self, classes: int) -> None:
         self._classes = classes
@@ -47,7 +47,7 @@ class MeanIoU:
 
 
 def _mean_iou(pixels: Tensor) -> Tensor:
-    """From counts whose last two dimensions are (right, true, predicted) and the classes."""
+    """mIoU from counts whose last two dimensions are (right, true, predicted) and the classes."""
     right, true, found = pixels.unbind(-2)
     ious = right / (true + found - right).clamp(min=1)
     return ious.sum(-1) / (true > 0).sum(-1).clamp(min=1)
@@ -57,17 +57,14 @@ def predicted(scores: Tensor, height: int, width: int) -> Tensor:
     """Each pixel's class, from one image's scores stretched to this size."""
     step, best = max(1, _SCORES_AT_ONCE // (height * width)), None
     for start in range(0, len(scores), step):
-        part = (
-            scores[None, start : start + step].float().contiguous(memory_format=torch.channels_last)
-        )
-        top, classes = (
-            interpolate(part, (height, width), mode="bilinear")[0].permute(1, 2, 0).max(2)
-        )
+        part = scores[None, start : start + step].float()
+        part = part.contiguous(memory_format=torch.channels_last)
+        stretched = interpolate(part, (height, width), mode="bilinear")[0]
+        top, classes = stretched.permute(1, 2, 0).max(2)
+        del stretched  # before the next part is made
         if best is not None:
-            top, classes = (
-                torch.maximum(top, best[0]),
-                torch.where(top > best[0], classes + start, best[1]),
-            )
+            classes = torch.where(top > best[0], classes + start, best[1])
+            top = torch.maximum(top, best[0])
         best = top, classes
     assert best is not None
     return best[1]

@@ -15,7 +15,7 @@ _SMOOTHING = 1.0  # pixels
 
 
 class UNet(Encoded):
-    """From RGB of 0 to 255, [batch, height, width, 3], to [batch, classes, height, width]."""
+    """Scores each pixel: from RGB of 0 to 255, [B, H, W, 3], to [B, classes, H, W]."""
 
     def __init__(self, knobs: KnobValues, classes: int, weights: Path | None) -> None:
         super().__init__(str(knobs["backbone"]), weights, float(knobs["frozen_fraction"]))
@@ -23,11 +23,8 @@ class UNet(Encoded):
         self.blocks, width = nn.ModuleList(), self.channels[deepest]
         for stride in reversed(self._skipped):
             before, width = width, int(knobs["decoder_width"]) * max(1, min(stride, 16) // 2)
-            self.blocks.append(
-                nn.Sequential(
-                    convolution(before + self.channels[stride], width), convolution(width, width)
-                )
-            )
+            merge = convolution(before + self.channels[stride], width)
+            self.blocks.append(nn.Sequential(merge, convolution(width, width)))
         self.head = nn.Conv2d(width, classes, 1)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -42,14 +39,12 @@ class UNet(Encoded):
 
 def mask_loss(scores: Tensor, masks: Tensor) -> Tensor:
     """Cross-entropy, and Dice over the classes in the batch, which gives small ones their due."""
-    log_chances, is_labelled = scores.float().log_softmax(dim=1), masks != VOID
+    log_probs, is_labelled = scores.float().log_softmax(dim=1), masks != VOID
     classes = torch.arange(scores.shape[1], device=masks.device)
-    entropy = nll_loss(log_chances, masks.long(), ignore_index=VOID, reduction="sum")
-    chances, wanted = (
-        log_chances.exp() * is_labelled[:, None],
-        masks[:, None] == classes[:, None, None],
-    )
-    shared, found, true = (it.sum((0, 2, 3)) for it in (chances * wanted, chances, wanted))
+    entropy = nll_loss(log_probs, masks.long(), ignore_index=VOID, reduction="sum")
+    probs = log_probs.exp() * is_labelled[:, None]
+    wanted = masks[:, None] == classes[:, None, None]
+    shared, found, true = (it.sum((0, 2, 3)) for it in (probs * wanted, probs, wanted))
     dice = (2 * shared + _SMOOTHING) / (found + true + _SMOOTHING)
     dice_loss = ((1 - dice) * (true > 0)).sum() / (true > 0).sum().clamp(min=1)
     return entropy / is_labelled.sum().clamp(min=1) + dice_loss

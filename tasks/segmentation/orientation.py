@@ -1,4 +1,4 @@
-"""Whether masks were drawn on images as stored, or as turned by their EXIF orientation."""
+"""Decides whether masks were drawn on images as stored, or as turned by their EXIF orientation."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ _SAMPLE, _THUMBNAIL = 24, (48, 48)
 
 
 def has_same_shape(image: ImageFile, mask: ImageFile) -> bool:
+    """Whether the two have the same aspect ratio, allowing for rounding."""
     ratio = image.size[0] * mask.size[1] / (image.size[1] * mask.size[0])
     return abs(math.log(ratio)) <= _SAME_SHAPE + 1 / min(*mask.size, *image.size)
 
@@ -26,8 +27,8 @@ def is_ambiguous(image: ImageFile, mask: ImageFile) -> bool:
 
 
 def are_masked_as_stored(pairs: Sequence[tuple[ImageFile, ImageFile]]) -> bool:
-    """For the ambiguous images of a data set, which one tool has labelled: the reading wins
-    under which the masks explain more of the images' colours."""
+    """Whether the ambiguous images were labelled without their rotation. One tool labelled them
+    all, so the orientation wins under which the masks explain more of the images' colours."""
     ambiguous = [pair for pair in pairs if is_ambiguous(*pair)]
     lead = 0.0
     for image, mask in ambiguous[:: 1 + len(ambiguous) // _SAMPLE]:

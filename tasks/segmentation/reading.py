@@ -1,4 +1,9 @@
-"""From a folder of images and masks to checked pairs, split into training and validation."""
+"""Reads a folder of images and masks into checked pairs, split into training and validation.
+
+To support a new layout, extend the step that it trips: `finding.py` pairs images with masks,
+`masks.py` decodes a mask file, `legend.py` reads class names, and `meaning.py` maps mask values to
+classes, with `values.py` and `void.py`.
+"""
 
 import math
 import zlib
@@ -23,11 +28,11 @@ from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
 from sweeper.data.media.image_file import ImageFile, open_image
 from sweeper.data.media.source import UnreadableError
 
-from ..spec_classes import SPEC_CLASSES
+from ..classes import SPEC_CLASSES
 from .finding import find_pairs
 from .legend import Legend, find_legend, read_legend
-from .masks import VOID, Census, MaskFile, take_census
-from .meaning import Meaning, interpret
+from .masks import VOID, MaskFile, MaskHistogram, read_histogram
+from .meaning import MaskClasses, interpret
 from .orientation import are_masked_as_stored, has_same_shape, is_ambiguous
 
 DATA_OPTIONS = (
@@ -43,11 +48,15 @@ DATA_OPTIONS = (
 )
 _SAME_SHARE = 0.1  # of an image, that resizing may move between classes
 
+_Pair = tuple[ImageFile, MaskHistogram]
+
 
 @dataclass(frozen=True)
 class MaskedImage(ImageItem):
+    """An image with its mask."""
+
     mask: MaskFile
-    pixels: tuple[tuple[int, int], ...]  # of each class that it has, by number
+    pixels: tuple[tuple[int, int], ...]  # (class number, count) for each class that it has
 
     def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
         return {classes[number]: count for number, count in self.pixels}
@@ -56,15 +65,16 @@ class MaskedImage(ImageItem):
         return self.mask.path
 
     def is_labelled_as(self, copy: Self) -> bool:
-        """By shares, in order of size, since a copy that lacks a tiny class numbers them anew."""
+        """Compares class shares by size, since a copy that lacks a tiny class numbers them anew."""
         own, other = (
-            sorted((count / math.prod(it.mask.size) for _, count in it.pixels), reverse=True)
-            for it in (self, copy)
+            sorted((count / math.prod(item.mask.size) for _, count in item.pixels), reverse=True)
+            for item in (self, copy)
         )
         return all(abs(one - two) <= _SAME_SHARE for one, two in zip(own, other, strict=False))
 
 
 def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
+    """Indexes the images and masks at `request.path`."""
     if request.path.is_file():
         raise BadInputError(
             f"{request.path} is a file. Pass the folder that holds images and masks."
@@ -72,43 +82,33 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
     notes, options, tree = Notes("image"), request.options, Tree(request)
     images, masks = find_pairs(tree, options, notes)
     images = [
-        replace(it, split=masks[it.name].split) if not it.split and it.name in masks else it
-        for it in images
+        replace(image, split=masks[image.name].split)
+        if not image.split and image.name in masks
+        else image
+        for image in images
     ]
     splits = listed_splits(tree, images, options, "Segmentation", notes)
-    leave_out_unlabelled(
-        [replace(it, split=splits[it.name]) for it in images if it.name not in masks],
-        masks,
-        "mask",
-        notes,
-    )
+    unmasked = [replace(it, split=splits[it.name]) for it in images if it.name not in masks]
+    leave_out_unlabelled(unmasked, masks, "mask", notes)
     used = {it.name: it for it in images if it.name in masks}
-    sides = sides_of({name: splits[name] for name in used}, notes)
+    used_splits = sides_of({name: splits[name] for name in used}, notes)
     opened = open_all(
-        lambda name: _open(used[name], masks[name]), list(sides), request.on_progress, notes
+        lambda name: _open(used[name], masks[name]), list(used_splits), request.on_progress, notes
     )
     first = next(iter(opened))
     notes.reading.append(f"Images and masks are paired as {first} and {masks[first].name} are.")
-    if alphas := sum(census.channel == "alpha" for _, census in opened.values()):
+    if alphas := sum(histogram.channel == "alpha" for _, histogram in opened.values()):
         notes.reading.append(f"Masks that are read from their alpha channel: {alphas:,}.")
-    censuses = [census for _, census in opened.values()]
-    meaning = interpret(censuses, _legend(request, tree), request, notes)
-    as_stored = are_masked_as_stored([(image, census.file) for image, census in opened.values()])
-    items = [
-        _item(name, image, census, meaning, as_stored, notes)
-        for name, (image, census) in opened.items()
-    ]
+    histograms = [histogram for _, histogram in opened.values()]
+    meaning = interpret(histograms, _legend(request, tree), request, notes)
+    as_stored = are_masked_as_stored([(image, mask.file) for image, mask in opened.values()])
+    items = [_item(name, pair, meaning, as_stored, notes) for name, pair in opened.items()]
     labels = rarest([list(it.class_counts(meaning.classes)) for it in items])
     items = [replace(item, label=label) for item, label in zip(items, labels, strict=True)]
+    layout = f"images with {meaning.kind} masks"
     # Not by class: a resized copy may lose a few pixels of one, and must get the same split.
     data = index_images(
-        request,
-        f"images with {meaning.kind} masks",
-        items,
-        sides,
-        meaning.classes,
-        notes,
-        is_stratified=False,
+        request, layout, items, used_splits, meaning.classes, notes, is_stratified=False
     )
     return replace(data, counted="pixels")
 
@@ -123,38 +123,39 @@ def _legend(request: DataRequest, tree: Tree) -> Legend | None:
     return None if "names" in request.options else find_legend(tree.files)
 
 
-def _open(image_file: Found, mask_file: Found) -> tuple[ImageFile, Census]:
+def _open(image_file: Found, mask_file: Found) -> _Pair:
     image = open_image(image_file.path)
     try:
-        census = take_census(mask_file.path)
+        histogram = read_histogram(mask_file.path)
     except UnreadableError as error:
         raise UnreadableError(f"{mask_file.name}: {error}") from None
-    if not any(has_same_shape(it, census.file) for it in (image, image.as_stored())):
-        sizes = format_size(image.size), format_size(census.file.size)
+    if not any(has_same_shape(it, histogram.file) for it in (image, image.as_stored())):
+        sizes = format_size(image.size), format_size(histogram.file.size)
         raise UnreadableError(f"it is {sizes[0]}, and {mask_file.name} is {sizes[1]}")
-    return image, census
+    return image, histogram
 
 
 def _item(
-    name: str, image: ImageFile, census: Census, meaning: Meaning, as_stored: bool, notes: Notes
+    name: str, pair: _Pair, meaning: MaskClasses, as_stored: bool, notes: Notes
 ) -> MaskedImage:
-    """`as_stored` settles the EXIF orientations that the mask's shape leaves open."""
-    if not has_same_shape(image, census.file) or (as_stored and is_ambiguous(image, census.file)):
+    """Builds one pair. `as_stored` decides an EXIF orientation that the shapes leave open."""
+    image, read = pair
+    if not has_same_shape(image, read.file) or (as_stored and is_ambiguous(image, read.file)):
         notes.case("image", "masked without its EXIF rotation, and so read without it", name)
         image = image.as_stored()
-    if image.size != census.file.size:
+    if image.size != read.file.size:
         notes.case("image", "with a mask of another size, which is scaled to it", name)
-    numbers = dict(sorted(meaning.numbers_in(census).items()))
+    numbers = dict(sorted(meaning.numbers_in(read).items()))
     pixels = Counter[int]()
     for value, number in numbers.items():
-        pixels[number] += census.counts[value]
+        pixels[number] += read.counts[value]
     pixels.pop(VOID, None)
     if not pixels:
         notes.case("image", "whose mask is all void", name)
-    reading = f"{zlib.crc32(ascii(numbers).encode()):08x}"
-    facts = vars(replace(census.file, stamp=f"{census.file.stamp} {reading}"))
+    digest = f"{zlib.crc32(ascii(numbers).encode()):08x}"  # other classes make it another mask
+    facts = vars(replace(read.file, stamp=f"{read.file.stamp} {digest}"))
     mask = MaskFile(
-        **facts, channel=census.channel, values=tuple(numbers), classes=bytes(numbers.values())
+        **facts, channel=read.channel, values=tuple(numbers), classes=bytes(numbers.values())
     )
-    checksum = f"{image.checksum}:{mask.checksum}:{reading}"
+    checksum = f"{image.checksum}:{mask.checksum}:{digest}"
     return MaskedImage(name, "", checksum, image, mask, tuple(sorted(pixels.items())))

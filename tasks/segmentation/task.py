@@ -1,4 +1,4 @@
-"""The segmentation task. It imports torch only when a model is needed."""
+"""The segmentation task: its knobs, and how it plugs into the training loop."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from sweeper.training.task import Metric, Samples, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import jittered
 
-from ..shapes import CLASSES, scenes
+from ..demo import small_sweep, write_demo_masks
 from .masks import VOID
 from .reading import DATA_OPTIONS, MaskedImage, read_masks
 from .samples import MaskSamples, media_of
@@ -35,6 +35,8 @@ _MASK_OPACITY = 0.55
 
 
 class Segmentation(shared.PyramidTask[MaskedImage]):
+    """Gives each pixel a class, with a UNet on a timm encoder."""
+
     metric_name = "miou"
     space_file = Path(str(files("sweeper_spaces") / "segmentation.yaml"))
     knobs = (
@@ -56,30 +58,17 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
     )
     data_options = DATA_OPTIONS
     quick_knobs = MappingProxyType({"input_size": 64, "decoder_width": 8} | shared.QUICK_KNOBS)
-    demo_sweep = MappingProxyType(
-        {
-            "epochs": 6,
-            "baseline": quick_knobs | {"input_size": 96, "decoder_width": 16, "workers": 0},
-            "knobs": {
-                "input_size": [64, 96],
-                "decoder_width": [8, 16],
-                "lr": {"low": 3e-3, "high": 2e-2, "log": True},
-            },
-        }
+    demo_sweep = small_sweep(
+        quick_knobs | {"input_size": 96, "decoder_width": 16},
+        input_size=[64, 96],
+        decoder_width=[8, 16],
     )
 
     def read_data(self, request: DataRequest) -> DataIndex[MaskedImage]:
         return read_masks(request)
 
     def write_demo_data(self, folder: Path) -> None:
-        (folder / "classes.txt").write_text("\n".join(("ground", *CLASSES)))
-        for split, stem, scene in scenes({"train": 200, "val": 40}, (192, 192), 5, (36, 96)):
-            for kind, image, suffix in (
-                ("images", scene.picture, "jpg"),
-                ("masks", scene.mask, "png"),
-            ):
-                (place := folder / split / kind).mkdir(parents=True, exist_ok=True)
-                image.save(place / f"{stem}.{suffix}")
+        write_demo_masks(folder)
 
     def relative_cost(self, knobs: KnobValues) -> float:
         decoder = _DECODER_COST * int(knobs["decoder_width"])
@@ -94,7 +83,7 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
         return Variations(lighter, shared.larger_backbone(knobs))
 
     def media(self, item: MaskedImage, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
-        return media_of(item, knobs, split)
+        return media_of(item, knobs, is_training=split == "train")
 
     def shrinker(self, data: DataIndex[MaskedImage], shorter_side: int) -> Shrink:
         """What was not read keeps its size: it could be an image or a mask."""

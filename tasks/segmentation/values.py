@@ -1,4 +1,4 @@
-"""What kind of values a data set's masks hold, whatever the mode of each file."""
+"""Brings a data set's masks to one kind of value, whatever the image mode of each file."""
 
 import itertools
 import statistics
@@ -11,15 +11,16 @@ from sweeper.config.data_options import DataOptions
 from sweeper.config.knobs import parse_integer
 
 from .legend import Legend
-from .masks import GREY, Census
+from .masks import GREY, MaskHistogram
 
-Kind = Literal["index", "palette", "grey-level", "RGB"]
+MaskKind = Literal["index", "palette", "grey-level", "RGB"]
 
 _NOISE = 12  # levels from black or white
 
 
-def kind_of(masks: Sequence[Census], legend: Legend | None) -> Kind:
-    """A palette's numbers count only if all files agree: optimisers give each its own."""
+def kind_of(masks: Sequence[MaskHistogram], legend: Legend | None) -> MaskKind:
+    """Whether the masks are read by palette number, grey level or colour. A palette's numbers count
+    only if all files agree, since optimisers give each file its own."""
     pairs = {pair for it in masks for pair in (it.palette or {}).items()}
     numbers = {number for number, _ in pairs}
     coloured = {value for it in masks if it.channel == "colour" for value in it.counts}
@@ -27,18 +28,14 @@ def kind_of(masks: Sequence[Census], legend: Legend | None) -> Kind:
     if legend and len(colours & {*legend.colours}) > 1:
         return "RGB"
     is_grey = all(it == (it & 0xFF) * GREY for it in colours)
-    if (
-        pairs
-        and len(pairs) == len(numbers)
-        and not coloured
-        and not (is_grey and len(colours) == len(pairs))
-    ):
+    palettes_agree = bool(pairs) and len(pairs) == len(numbers)
+    if palettes_agree and not coloured and not (is_grey and len(colours) == len(pairs)):
         return "palette"
     return "grey-level" if is_grey else "RGB"
 
 
-def common_values(mask: Census, kind: Kind) -> dict[int, int]:
-    """From a file's own values to those of the whole data set."""
+def common_values(mask: MaskHistogram, kind: MaskKind) -> dict[int, int]:
+    """Maps the values that a file stores to those of the whole data set."""
     if kind == "palette":
         return {it: it for it in mask.counts}
     if mask.palette is None and mask.channel != "colour":
@@ -48,9 +45,9 @@ def common_values(mask: Census, kind: Kind) -> dict[int, int]:
 
 
 def threshold_of(
-    kind: Kind, counts: Counter[int], is_lossy: bool, options: DataOptions
+    kind: MaskKind, counts: Counter[int], is_lossy: bool, options: DataOptions
 ) -> int | None:
-    """For black and white that compression or resizing has blurred."""
+    """The level that splits masks in two: the user's, or 128 for blurred black and white."""
     if (text := options.text("threshold")) is not None:
         if kind == "RGB":
             raise BadInputError("`threshold` is for grey masks, and these are in colour.")
@@ -72,12 +69,13 @@ def threshold_of(
 
 
 def are_indices(counts: Counter[int]) -> bool:
-    """As opposed to levels that were spread out to be seen, such as 0, 128 and 255."""
+    """Whether values are class numbers, and not levels spread out to be seen (0, 128, 255)."""
     values = sorted(it for it in counts if it not in (255, 2**16 - 1))
     return len(values) > 1 and (
         values[-1] < 32 or min(b - a for a, b in itertools.pairwise(values)) <= 2
     )
 
 
-def spelt(value: int, kind: Kind) -> str:
+def value_text(value: int, kind: MaskKind) -> str:
+    """A mask value as users write it: `#e0e0c0` or `11`."""
     return f"#{value:06x}" if kind == "RGB" else str(value)

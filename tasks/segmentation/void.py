@@ -1,4 +1,4 @@
-"""Which mask values mark pixels that nobody labelled."""
+"""Finds the void: the mask values that mark pixels which nobody labelled."""
 
 import re
 from collections import Counter
@@ -10,8 +10,8 @@ from sweeper.data.index import DataRequest
 from sweeper.data.layouts.names import plain
 from sweeper.data.layouts.notes import Notes
 
-from .masks import Census
-from .values import Kind, common_values, spelt
+from .masks import MaskHistogram
+from .values import MaskKind, common_values, value_text
 
 _VOID_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled", "__ignore__")
 _VOC_VOID = 0xE0E0C0
@@ -24,31 +24,34 @@ _MOST_UNNAMED = 0.05  # of all pixels, in colours that the legend lacks
 
 
 def void_values(
-    masks: Sequence[Census],
-    kind: Kind,
+    masks: Sequence[MaskHistogram],
+    kind: MaskKind,
     counts: Counter[int],
     names: dict[int, str],
     request: DataRequest,
     notes: Notes,
 ) -> set[int]:
+    """The void values: those that the user or a class's name says, or a convention does.
+
+    Where a wrong guess is likely and would spoil the score, it refuses the data and asks.
+    """
+
     def described(values: set[int]) -> str:
-        listed = some_of([names.get(it) or spelt(it, kind) for it in sorted(values)], 8)
+        listed = some_of([names.get(it) or value_text(it, kind) for it in sorted(values)], 8)
         return f"{listed} ({_share(values, counts):.1%} of pixels)"
 
     options = request.options
-    asked, found = options.names("void"), dict[str, set[int]]()
-    found["as you set it"] = {
-        it for text in asked if text != "none" for it in _called(text, kind, names)
-    }
-    if absent := found["as you set it"] - {*counts} - {*names}:
+    asked = options.names("void")
+    given = {it for text in asked if text != "none" for it in _values_named(text, kind, names)}
+    found = {"as you set it": given}  # by the reason that the user is told
+    if absent := given - {*counts} - {*names}:
         notes.problem(f"No mask has the void value {described(absent)}.")
     if "none" not in asked:
         named = {value for value, name in names.items() if plain(name) in _VOID_NAMES}
         found["by its name"] = named if len(names) - len(named) > 1 else set()
         meant = {*options.mapping("class_map"), *options.names("classes")}
-        usual = {
-            it for it in _usual(masks, kind, counts) - {*names} if spelt(it, kind) not in meant
-        }
+        unnamed = _conventional(masks, kind, counts) - {*names}
+        usual = {value for value in unnamed if value_text(value, kind) not in meant}
         found["by convention (--data-option void=none for no void)"] = usual
         if usual and not asked:
             _refuse_two_whites(masks, kind, counts)
@@ -66,7 +69,7 @@ def void_values(
     elif not void:
         if request.settled_split is None and not ("classes" in options or "class_map" in options):
             _refuse_likely_void(masks, kind, counts)
-        lowest, highest = (spelt(end(counts), kind) for end in (min, max))
+        lowest, highest = (value_text(end(counts), kind) for end in (min, max))
         likely = (
             f"black: --data-option void={lowest[1:]}"
             if kind == "RGB"
@@ -91,7 +94,7 @@ def _share(values: set[int], counts: Counter[int]) -> float:
     return sum(counts[it] for it in values) / counts.total()
 
 
-def _usual(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> set[int]:
+def _conventional(masks: Sequence[MaskHistogram], kind: MaskKind, counts: Counter[int]) -> set[int]:
     if len(counts) <= 2:
         return set()
     name = masks[0].file.path.name
@@ -102,16 +105,18 @@ def _usual(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> set[int
     return usual & {*counts}
 
 
-def _refuse_likely_void(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> None:
-    """Void is usually black or the highest value, and is set apart from the others or fills the
-    small gaps of nearly every mask. So may a class be, which only the user knows."""
+def _refuse_likely_void(
+    masks: Sequence[MaskHistogram], kind: MaskKind, counts: Counter[int]
+) -> None:
+    """Asks about a value that looks void: black or the highest, and either set apart from the
+    others or filling small gaps in nearly every mask. So may a class; only the user knows."""
     suspect = 0 if kind == "RGB" else max(counts)
     present = sum(suspect in common_values(mask, kind).values() for mask in masks) / len(masks)
     fills_gaps = len(counts) >= 6 and present >= 0.9 and _share({suspect}, counts) <= 0.1
     others = set(counts) - {suspect}
     is_apart = kind != "RGB" and others == set(range(len(others))) and suspect > len(others)
     if fills_gaps or is_apart:
-        written = spelt(suspect, kind).removeprefix("#")
+        written = value_text(suspect, kind).removeprefix("#")
         raise BadInputError(
             f"the mask value {written} ({_share({suspect}, counts):.1%} of pixels, in "
             f"{present:.0%} of masks) may mark unlabelled pixels. If so, pass --data-option "
@@ -129,9 +134,11 @@ def _refuse_if_shifted(names: dict[int, str]) -> None:
         )
 
 
-def _refuse_two_whites(masks: Sequence[Census], kind: Kind, counts: Counter[int]) -> None:
+def _refuse_two_whites(
+    masks: Sequence[MaskHistogram], kind: MaskKind, counts: Counter[int]
+) -> None:
     if {*counts} == {0, 1, 255} and not any(
-        {1, 255} <= {*common_values(it, kind).values()} for it in masks
+        {1, 255} <= {*common_values(mask, kind).values()} for mask in masks
     ):
         raise BadInputError(
             "some masks hold 1 and others 255. If both mean the same, pass --data-option "
@@ -139,7 +146,7 @@ def _refuse_two_whites(masks: Sequence[Census], kind: Kind, counts: Counter[int]
         )
 
 
-def _called(text: str, kind: Kind, names: dict[int, str]) -> list[int]:
+def _values_named(text: str, kind: MaskKind, names: dict[int, str]) -> list[int]:
     if named := [value for value, name in names.items() if plain(name) == plain(text)]:
         return named
     if kind == "RGB" and (colour := re.fullmatch("#?([0-9a-fA-F]{6})", text)):

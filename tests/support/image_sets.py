@@ -61,8 +61,8 @@ def coco(names, **more):
     """Cats and dogs in turn."""
     return {
         "images": [
-            {"id": 3 * at, "file_name": it, "width": 40, "height": 20}
-            for at, it in enumerate(names)
+            {"id": 3 * at, "file_name": name, "width": 40, "height": 20}
+            for at, name in enumerate(names)
         ],
         "categories": [{"id": 1, "name": "cat"}, {"id": 7, "name": "dog"}],
         "annotations": [

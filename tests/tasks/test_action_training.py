@@ -77,8 +77,8 @@ def test_the_cache_leaves_the_weights_unchanged(demo):
 @pytest.mark.parametrize("input_type", ["2d", "3d"])
 def test_channels_last_changes_the_layout_and_not_the_result(demo, input_type):
     trainers = [
-        new_trainer(demo, SMALL | {"input_type": input_type, "channels_last": it}, 1)
-        for it in (False, True)
+        new_trainer(demo, SMALL | {"input_type": input_type, "channels_last": flag}, 1)
+        for flag in (False, True)
     ]
     batch = trainers[0].train_loader.one_sample(0).resized(2)
     for trainer in trainers:

@@ -30,13 +30,13 @@ def lay_out(root, images, labels, val="val"):
     """The patterns take the split, the stem, and a number that both splits use."""
     for split, stems in STEMS.items():
         fields = [
-            {"split": val if split == "val" else split, "stem": it, "number": at}
-            for at, it in enumerate(stems)
+            {"split": val if split == "val" else split, "stem": stem, "number": at}
+            for at, stem in enumerate(stems)
         ]
-        for at, it in enumerate(fields):
-            picture(root / images.format(**it))
+        for at, field in enumerate(fields):
+            picture(root / images.format(**field))
             if isinstance(labels, str):
-                path = root / labels.format(**it)
+                path = root / labels.format(**field)
                 write(
                     path.with_suffix(path.suffix.replace("kitti", "txt")),
                     WRITERS[path.suffix](at % 2),

@@ -1,1 +1,18 @@
-"""A file a label format: how it is read, and how it is written for a resized image."""
+"""The label formats: how each is read, and how it is rewritten for a resized image.
+
+To add a format with a label file for each image, write a module like `labelme.py` and list it in
+both tables below. Then give it its files in `by_format` of `finding.find_annotations`.
+"""
+
+from . import kitti, labelme, voc
+
+# The name to show, for each value of the data option `format`.
+FORMATS = {
+    "coco": "COCO JSON",
+    "voc": "Pascal VOC",
+    "kitti": "KITTI",
+    "yolo": "YOLO text",
+    "labelme": "LabelMe JSON",
+}
+# Those whose files stand alone, each with `read(path)` and `resized(path, resize)`.
+PER_IMAGE = {"voc": voc, "kitti": kitti, "labelme": labelme}

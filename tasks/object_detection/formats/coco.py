@@ -12,13 +12,29 @@ import numpy as np
 from PIL import Image
 
 from sweeper.base.errors import BadInputError
+from sweeper.base.text import some_of
+from sweeper.config.data_options import DataOptions
 from sweeper.data.index import natural_key
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import split_named
 from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.pairing import several_images, two_labels
 from sweeper.data.layouts.tree import Found
 from sweeper.data.media.source import Size
 
-from .json_file import read_json, records
-from .labels import Labels, Resize, around, number, scaled, stated_size
+from .labels import (
+    Annotations,
+    Labels,
+    LabelSource,
+    Resize,
+    around,
+    number,
+    read_json,
+    records,
+    scaled,
+    stated_size,
+)
 
 _OTHER_KINDS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info", "densepose")
 _UNUSED = ("keypoints", "area", "license", "coco_url", "flickr_url", "date_captured", "attributes")
@@ -26,15 +42,26 @@ _UNUSED = ("keypoints", "area", "license", "coco_url", "flickr_url", "date_captu
 
 @dataclass(frozen=True)
 class CocoFile:
+    """One COCO file's labels, not yet matched to image files."""
+
     file: Found
     classes: list[str]  # in the order of their ids
     images: list[tuple[str, Labels]]  # with their `file_name`
 
 
 def read_all(files: Sequence[Found], notes: Notes) -> list[CocoFile]:
-    """Those of the files that are COCO's. Its download also has captions and keypoints."""
+    """Reads those of the files that hold COCO's boxes, and not its captions or keypoints."""
+    files = list(filter(_may_hold_labels, files))
     wanted = [it for it in files if not it.stem.startswith(_OTHER_KINDS)] or files
     return [found for file in wanted if (found := _read(file, notes))]
+
+
+def _may_hold_labels(file: Found) -> bool:
+    """Judged without parsing, so that a broken file about something else is no error."""
+    with suppress(OSError), file.path.open("rb") as opened:
+        start = opened.read(2**16).replace(b"\0", b"")
+        return len(start) > 2**14 or b'"images"' in start or b'"annotations"' in start
+    return True
 
 
 def _read(file: Found, notes: Notes) -> CocoFile | None:
@@ -45,21 +72,21 @@ def _read(file: Found, notes: Notes) -> CocoFile | None:
     categories = _by_id(content, "categories", "name", path)
     images = _by_id(content, "images", "file_name", path)
     labels = {
-        key: Labels(stated_size(it.get("width"), it.get("height"))) for key, it in images.items()
+        key: Labels(stated_size(entry.get("width"), entry.get("height")))
+        for key, entry in images.items()
     }
     used = set()
     annotations = records(content, "annotations", path)
     if annotations and not any(it.get("bbox") for it in annotations):
         return None
     for count, found in enumerate(annotations, start=1):
-        where = f"{path.name}, annotation {found.get('id', count)}"
+        annotation_id = str(found.get("id", count))
+        where = f"{path.name}, annotation {annotation_id}"
         image, category = str(found.get("image_id")), str(found.get("category_id"))
         if category not in categories:
             raise BadInputError(f"{where}: no category has the id {category}.")
         if not found.get("bbox"):
-            notes.case(
-                "annotation", f"of {file.name} without a box, dropped", str(found.get("id", count))
-            )
+            notes.case("annotation", f"of {file.name} without a box, dropped", annotation_id)
             continue
         if not isinstance(box := found["bbox"], list) or len(box) != 4:
             raise BadInputError(f"{where}: `bbox` must be [left, top, width, height].")
@@ -74,22 +101,21 @@ def _read(file: Found, notes: Notes) -> CocoFile | None:
         used.add(category)
     # Roboflow lists the project's own name as a category.
     parents = {
-        str(it.get("supercategory"))
-        for it in categories.values()
-        if it.get("supercategory") != it["name"]
+        str(entry.get("supercategory"))
+        for entry in categories.values()
+        if entry.get("supercategory") != entry["name"]
     }
     classes = [
         str(categories[key]["name"]).strip()
         for key in sorted(categories, key=natural_key)
         if key in used or str(categories[key]["name"]) not in parents
     ]
-    return CocoFile(
-        file, classes, [(str(images[key]["file_name"]), it) for key, it in labels.items()]
-    )
+    named = [(str(images[key]["file_name"]), boxes) for key, boxes in labels.items()]
+    return CocoFile(file, classes, named)
 
 
 def _trimmed(entry: dict[str, Any]) -> dict[str, Any]:
-    """As it is parsed, since outlines take many times the memory of boxes."""
+    """Drops all but the box during parsing, since outlines take many times the memory."""
     outline = entry.pop("segmentation", None)
     if not entry.get("bbox") and isinstance(outline, list) and outline:
         with suppress(TypeError, ValueError):
@@ -111,7 +137,7 @@ def _by_id(content: Any, key: str, needed: str, path: Path) -> dict[str, dict[st
 
 
 def resized(path: Path, resizes: Mapping[str, Resize]) -> bytes:
-    """`resizes` is by `file_name`. Outlines, areas and keypoints follow their boxes."""
+    """The file's content for images resized by `file_name`, outlines, areas and keypoints too."""
     content, by_id = read_json(path), {}
     for image in content["images"]:
         if resize := resizes.get(str(image["file_name"])):
@@ -134,16 +160,14 @@ def _resize_annotation(found: dict[str, Any], resize: Resize, where: str) -> Non
     for at in range(0, len(found.get("keypoints") or ()), 3):
         found["keypoints"][at : at + 2] = moved(found["keypoints"][at : at + 2])
     if isinstance(outline := found.get("segmentation"), list):
-        found["segmentation"] = (
-            [moved(it) for it in outline]
-            if all(isinstance(it, list) for it in outline)
-            else moved(outline)
-        )
+        is_nested = all(isinstance(part, list) for part in outline)
+        found["segmentation"] = [moved(part) for part in outline] if is_nested else moved(outline)
     elif isinstance(outline, dict) and outline.get("counts"):
         found["segmentation"] = _resized_runs(outline, resize[1])
 
 
 def _resized_runs(runs: dict[str, Any], size: Size) -> dict[str, Any]:
+    """Resizes a run-length encoded mask."""
     from faster_coco_eval import mask
 
     if isinstance(runs["counts"], list):
@@ -151,3 +175,48 @@ def _resized_runs(runs: dict[str, Any], size: Size) -> dict[str, Any]:
     small = Image.fromarray(mask.decode(runs)).resize(size, Image.Resampling.NEAREST)
     counts = mask.encode(np.asfortranarray(small))["counts"]
     return {"size": [size[1], size[0]], "counts": counts.decode()}
+
+
+def match_images(
+    files: Sequence[CocoFile], finder: ImageFinder, options: DataOptions, notes: Notes
+) -> Annotations:
+    """Finds the image file for each entry of these files, and the split that their names give."""
+    entries: dict[str, LabelSource] = {}
+    splits: dict[str, GivenSplit] = {}
+    by_option = "train_labels" in options  # then the option gives the split, not the file's name
+    named = [
+        (read, read.file.split if by_option else split_named(read.file.stem) or read.file.split)
+        for read in files
+    ]
+    # Validation last: an image that is also listed for training must not be trained on.
+    for read, split in sorted(named, key=lambda it: it[1] == "val"):
+        if split is None and {"train", "val"} <= {it for _, it in named}:
+            notes.problem(f"{read.file.name} is not read, as its name gives no split.")
+            continue
+        for written, labels in read.images:
+            found = finder.named(written, read.file, split, may_resplit=False)
+            if len(found) > 1:
+                raise several_images(f"{written} in {read.file.name}", found)
+            if not found:
+                notes.case("image", f"listed in {read.file.name} but not found", written)
+                continue
+            if before := entries.get((image := found[0]).name):
+                if before.file == read.file:
+                    raise BadInputError(
+                        f"{read.file.name} lists {image.name} twice. Keep one entry."
+                    )
+                if (splits.get(image.name), split) != ("train", "val"):
+                    raise two_labels(image, before.file, read.file)
+                notes.listed_for_both(image.name)
+            entries[image.name] = LabelSource(read.file, labels, written)
+            if split:
+                splits[image.name] = split
+    if not entries:
+        first = next(it for it in files if it.images)
+        raise BadInputError(
+            f"none of the images that {first.file.name} lists is there, such as "
+            f"{first.images[0][0]}. Name their folder: --data-option images=FOLDER."
+        )
+    notes.reading.append(f"Read {some_of(sorted({it.file.name for it in entries.values()}), 4)}.")
+    classes = list(dict.fromkeys(name for it in files for name in it.classes))
+    return Annotations("coco", entries, None, classes, splits)

@@ -4,9 +4,8 @@ import re
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.text import read_text
 
-from .labels import MAX_BYTES, Labels, Resize, each_line, number, scaled
+from .labels import Labels, Resize, number, scaled, text_rows
 
 IGNORED_NAME = "dontcare"
 _NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
@@ -14,43 +13,39 @@ _BEFORE_BOX, _NUMBERS = 3, 14  # truncation, occlusion and alpha; in all, withou
 
 
 def looks_like(fields: list[str]) -> bool:
-    """A YOLO polygon has as many numbers, but none of them is over one."""
+    """Whether a line is KITTI's. A YOLO polygon has as many numbers, but none over one."""
     if len(fields) < 8:
         return False
     if not _NUMBER.fullmatch(fields[0]):
         return True
     return any(
-        _NUMBER.fullmatch(it) and float(re.split("[.,eE]", it)[0].strip("+-") or 0) > 2
-        for it in fields[4:8]
+        _NUMBER.fullmatch(field) and float(re.split("[.,eE]", field)[0].strip("+-") or 0) > 2
+        for field in fields[4:8]
     ) and len(fields) in (15, 16)
 
 
 def read(path: Path) -> Labels:
+    """Reads one image's boxes."""
     labels = Labels()
-
-    def add(fields: list[str], where: str) -> None:
+    for fields, where in text_rows(path):
         start = _box_start(fields, where)
         left, top, right, bottom = (number(it, where) for it in fields[start : start + 4])
         labels.add(" ".join(fields[: start - _BEFORE_BOX]), (left, top, right, bottom))
-
-    each_line(read_text(path, MAX_BYTES), path.name, add)
     return labels
 
 
 def resized(path: Path, resize: Resize) -> bytes:
+    """The file's content for the resized image."""
     lines = []
-
-    def add(fields: list[str], where: str) -> None:
+    for fields, where in text_rows(path):
         start = _box_start(fields, where)
         box = scaled([number(it, where) for it in fields[start : start + 4]], resize)
         lines.append(" ".join([*fields[:start], *map(str, box), *fields[start + 4 :]]) + "\n")
-
-    each_line(read_text(path, MAX_BYTES), path.name, add)
     return "".join(lines).encode()
 
 
 def _box_start(fields: list[str], where: str) -> int:
-    """A class may have spaces in it."""
+    """The index of the box's first field, which varies as a class may have spaces in it."""
     words = next((at for at in range(1, len(fields)) if _NUMBER.fullmatch(fields[at])), len(fields))
     count = len(fields) - words
     if count not in (_BEFORE_BOX + 4, _NUMBERS, _NUMBERS + 1):

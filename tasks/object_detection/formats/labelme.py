@@ -7,12 +7,11 @@ from typing import Any
 
 from sweeper.base.errors import BadInputError
 
-from .json_file import read_json, records
-from .labels import Labels, Resize, around, number, scaled, stated_size
+from .labels import Labels, Resize, around, number, read_json, records, scaled, stated_size
 
 
 def read(path: Path) -> Labels:
-    """Each shape gives the box around it; a point or a level line gives an empty one."""
+    """Reads the box around each shape; a point or a level line gives an empty one."""
     content = read_json(path)
     if not isinstance(content, dict) or "shapes" not in content:
         raise BadInputError(f"{path.name} is not LabelMe's: it has no `shapes`.")
@@ -27,6 +26,7 @@ def read(path: Path) -> Labels:
 
 
 def resized(path: Path, resize: Resize) -> bytes:
+    """The file's content for the resized image, without any embedded copy of the image."""
     content = read_json(path)
     for shape in content["shapes"] or ():
         points = scaled(_points(shape, path.name), resize)
@@ -37,9 +37,7 @@ def resized(path: Path, resize: Resize) -> bytes:
 
 def _points(shape: dict[str, Any], where: str) -> list[float]:
     pairs = shape.get("points")
-    is_sound = isinstance(pairs, list) and all(
-        isinstance(it, list) and len(it) == 2 for it in pairs
-    )
+    is_sound = isinstance(pairs, list) and all(isinstance(p, list) and len(p) == 2 for p in pairs)
     if not pairs or not is_sound or not shape.get("label"):
         raise BadInputError(f"{where} needs a `label`, and `points` in pairs.")
     return [number(it, where) for pair in pairs for it in pair]

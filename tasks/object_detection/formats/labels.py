@@ -1,21 +1,30 @@
-"""What a label file says of one image, before classes are settled."""
+"""What every format is read into, and the parsing that the formats share."""
 
+import json
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text
+from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.tree import Found
 from sweeper.data.media.source import Size
 
 MAX_BYTES = 64 * 2**20  # of one image's labels
 Corners = tuple[float, float, float, float]
 Resize = tuple[Size, Size]  # what coordinates count in, before and after
+_MAX_JSON_BYTES = 2 * 2**30
 
 
 @dataclass(slots=True)
 class Labels:
-    size: Size | None = None  # that the file states
+    """One image's boxes as its label file has them: unchecked, and with classes by name."""
+
+    size: Size | None = None  # of the image, if the file states it
     is_relative: bool = False  # whether corners are shares of the image
     names: list[str] = field(default_factory=list)
     corners: list[Corners] = field(default_factory=list)
@@ -28,18 +37,19 @@ class Labels:
 
 
 def number(value: object, where: str) -> float:
+    """Parses a coordinate. `where` starts the message if it is none."""
     try:
         found = float(value) if isinstance(value, str | int | float) else math.nan
     except (ValueError, OverflowError):
         found = math.nan
     if not abs(found) < 1e9:
-        hint = " Write decimals with a point." * (isinstance(value, str) and "," in value)
+        hint = " Write decimals with a point." if isinstance(value, str) and "," in value else ""
         raise BadInputError(f"{where}: {str(value)[:40]!r} is not a number.{hint}")
     return found
 
 
 def stated_size(width: object, height: object) -> Size | None:
-    """Many tools write zeros, or nothing."""
+    """The image size that a label file states; None for the zeros or blanks of many tools."""
     try:
         size = round(number(width, "")), round(number(height, ""))
     except BadInputError:
@@ -48,16 +58,61 @@ def stated_size(width: object, height: object) -> Size | None:
 
 
 def around(points: Sequence[float]) -> Corners:
-    """Of x, y, x, y and so on."""
+    """The box around points given as x, y, x, y and so on."""
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
 
 
 def scaled(points: Sequence[float], resize: Resize) -> list[float]:
+    """Points given as x, y, x, y and so on, moved to the resized image."""
     before, after = resize
     return [round(it * after[at % 2] / before[at % 2], 4) for at, it in enumerate(points)]
 
 
-def each_line(text: str, where: str, read: Callable[[list[str], str], None]) -> None:
-    for line_number, line in enumerate(text.split("\n"), start=1):
+def text_rows(path: Path) -> Iterator[tuple[list[str], str]]:
+    """Each line's fields, and its place for messages. Blank lines and comments are skipped."""
+    for line_number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), start=1):
         if (fields := line.split()) and not fields[0].startswith("#"):
-            read(fields, f"{where}, line {line_number}")
+            yield fields, f"{path.name}, line {line_number}"
+
+
+@dataclass(frozen=True, slots=True)
+class LabelSource:
+    """The file that labels an image. A file for one image alone is not read yet."""
+
+    file: Found
+    labels: Labels | None = None
+    key: str = ""  # the image's name within a file that labels many
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """A data set's label files, matched to its images."""
+
+    format: str
+    entries: dict[str, LabelSource]  # by the image's name
+    read_file: Callable[[Path], Labels] | None = None
+    classes: Sequence[str] = ()  # if they are declared
+    splits: dict[str, GivenSplit] = field(default_factory=dict)  # by the image's name
+    lists: Sequence[Found] = ()  # files that list a split's images
+
+
+def read_json(path: Path, trim: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    """Parses a label file. `trim` is applied to each object as it is parsed."""
+    try:
+        return json.loads(read_text(path, _MAX_JSON_BYTES) or "{}", object_hook=trim)
+    except json.JSONDecodeError as error:
+        raise BadInputError(
+            f"{path.name}, line {error.lineno}: this is not valid JSON: {error.msg}."
+        ) from None
+    except (RecursionError, ValueError):
+        raise BadInputError(
+            f"{path.name} is nested too deeply, or holds a number too long."
+        ) from None
+
+
+def records(content: Any, key: str, path: Path) -> list[dict[str, Any]]:
+    """The list of objects under `key`. Refuses anything else."""
+    found = (content.get(key) or []) if isinstance(content, dict) else None
+    if not isinstance(found, list) or not all(isinstance(it, dict) for it in found):
+        raise BadInputError(f"{path.name}: `{key}` must be a list of objects.")
+    return found

@@ -15,7 +15,7 @@ _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read(path: Path) -> Labels:
-    """A `difficult` object becomes a region to ignore, like a crowd."""
+    """Reads one image's boxes. A `difficult` object becomes a region to ignore, like a crowd."""
     if (root := _parse(path)) is None:
         return Labels()
     labels = Labels(stated_size(root.findtext("size/width"), root.findtext("size/height")))
@@ -24,7 +24,7 @@ def read(path: Path) -> Labels:
         if not name or found.find("bndbox") is None:
             raise BadInputError(f"{where} has no <{'bndbox' if name else 'name'}>.")
         left, top, right, bottom = (
-            number(found.findtext(f"bndbox/{it}"), f"{where}, {it}") for it in _EDGES
+            number(found.findtext(f"bndbox/{edge}"), f"{where}, {edge}") for edge in _EDGES
         )
         is_difficult = (found.findtext("difficult") or "").strip().lower() in ("1", "true")
         labels.add(name, (left, top, right, bottom), is_difficult)
@@ -32,7 +32,10 @@ def read(path: Path) -> Labels:
 
 
 def resized(path: Path, resize: Resize) -> bytes:
-    """In whole pixels, which other readers insist on. No box shrinks to nothing."""
+    """The file's content for the resized image.
+
+    Boxes are in whole pixels, which other readers insist on, and none shrinks to nothing.
+    """
     if (root := _parse(path)) is None:
         return b""
     for name, side in zip(("width", "height"), resize[1], strict=True):
