@@ -1,4 +1,4 @@
-"""`init`."""
+"""The arguments and output of `init`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,11 +25,11 @@ def init(
 ) -> None:
     """Write a sweep file, or a task of your own, to start from."""
     from sweeper.cli.terminal import terminal
-    from sweeper.tools.init.run import write_starter
+    from sweeper.tools.init.run import InitDocument, write_starter
 
     with terminal(as_json) as out:
         starter = write_starter(words or [], data, output)
-        out.json({"output": str(starter.path), "run": starter.command, "notes": starter.notes})
+        out.json(InitDocument(output=str(starter.path), run=starter.command, notes=starter.notes))
         out.line(f"Wrote {starter.path}.")
         for note in starter.notes:
             out.prose(note)

@@ -1,6 +1,5 @@
-"""`tao show`, `tao apply` and `tao sweep`."""
+"""The arguments and output of `tao show`, `tao apply` and `tao sweep`."""
 
-import dataclasses
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -33,21 +32,21 @@ def show(path: _Spec, as_json: options.AsJson = False) -> None:
         if as_json:
             out.json(document)
             return
-        version = f", TAO {spec.network.version}" * bool(spec.network.version)
+        version = f", TAO {spec.network.version}" if spec.network.version else ""
         epochs = f", {counted(spec.epochs, 'epoch')}" if spec.epochs else ""
         out.line(f"{spec.network.name}{version}{epochs}", "bold")
         out.line()
         out.table(("Knob", "Value", "Line", "Key"), knob_rows(spec))
         out.line()
         out.prose(f"Classes: {some_of(document['classes'], 12) or 'none'}")
-        for it in document["data"]:
-            here = f"  (here: {it['host_path']})" * (it["host_path"] != it["path"])
-            out.line(f"{it['split']} {it['kind'].replace('_', ' ')}: {it['path']}{here}")
+        for data in document["data"]:
+            here = "" if data["host_path"] == data["path"] else f"  (here: {data['host_path']})"
+            out.line(f"{data['split']} {data['kind'].replace('_', ' ')}: {data['path']}{here}")
         if document["traps"]:
             out.line()
             out.line("Traps", "bold")
-        for it in document["traps"]:
-            out.prose(f"- {f'Line {line}: ' if (line := it['line']) else ''}{it['text']}")
+        for trap in document["traps"]:
+            out.prose(f"- {f'Line {line}: ' if (line := trap['line']) else ''}{trap['text']}")
         out.line()
         command = ["sweeper", "diagnose", spec.network.task, "--spec", str(path)]
         out.line(f"Why it is slow:  {shlex.join(command)}")
@@ -77,26 +76,25 @@ def apply(
     from sweeper.base.text import counted
     from sweeper.cli.terminal import terminal
     from sweeper.config.knobs import format_knobs
-    from sweeper.tools.tao.run import apply_to_spec
+    from sweeper.tools.tao.run import ApplyDocument, apply_to_spec
 
     applied = apply_to_spec(path, origin, assignments or (), epochs, with_lr, output)
+    document: ApplyDocument = {
+        "output": str(output),
+        "network": applied.spec.network.name,
+        "knobs": applied.spec.knobs,
+        "changes": applied.changes,
+        "flags": applied.flags,
+        "no_setting": applied.no_setting,
+        "notes": applied.notes,
+    }
     with terminal(as_json) as out:
         if as_json:
-            out.json(
-                {
-                    "output": str(output),
-                    "network": applied.spec.network.name,
-                    "knobs": applied.spec.knobs,
-                    "changes": [dataclasses.asdict(it) for it in applied.changes],
-                    "flags": applied.flags,
-                    "no_setting": applied.no_setting,
-                    "notes": applied.notes,
-                }
-            )
+            out.json(document)
             return
         out.line(f"Wrote {output}, with {counted(len(applied.changes), 'change')}.", "bold")
-        for it in applied.changes:
-            out.line(f"  {it.key}: {it.old or '(absent)'} -> {it.new}")
+        for edit in applied.changes:
+            out.line(f"  {edit['key']}: {edit['old'] or '(absent)'} -> {edit['new']}")
         if applied.flags:
             out.line(f"Add to TAO's command line:  {' '.join(applied.flags)}")
         if applied.no_setting:
@@ -115,21 +113,13 @@ def sweep(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a sweep file that runs TAO itself, in Docker, on this spec."""
-    from sweeper.base.errors import BadInputError
     from sweeper.cli.terminal import terminal
-    from sweeper.tao.mounts import read_mounts
-    from sweeper.tao.spec import read_spec
-    from sweeper.tao.sweep_files import sweep_file_for
-    from sweeper.tools.tao.run import write_output
+    from sweeper.tools.tao.run import write_sweep_file
 
-    spec = read_spec(path)
-    if output.exists():
-        raise BadInputError(f"-o {output} exists. Name a new file.")
-    text, notes = sweep_file_for(spec, read_mounts(), image)
-    write_output(output, text.encode())
+    document = write_sweep_file(path, image, output)
     with terminal(as_json) as out:
-        out.json({"output": str(output), "network": spec.network.name, "notes": notes})
-        for note in notes:
+        out.json(document)
+        for note in document["notes"]:
             out.prose(note, "yellow")
         command = shlex.join(["sweeper", "run", str(output), "--budget", "8h"])
         out.line(f"Look it over, then:  {command}")

@@ -1,4 +1,4 @@
-"""TAO's backbones, under timm's names where timm has them."""
+"""Translates between TAO's names for backbones and ours, which are timm's where it has them."""
 
 import re
 
@@ -27,11 +27,12 @@ _IN_TIMM = (*_RESNETS[1:], "resnet152", "darknet53", "cspdarknet53", "efficientn
 
 
 def offered(network: Network) -> list[str]:
+    """The backbones that TAO has for this network, under our names."""
     return [_TIMM_NAMES.get(it, it) for it in _OFFERED[network.name]]
 
 
 def our_name(arch: str, depth: int | None = None) -> str:
-    """From `resnet` and 18, `resnet_18` or `resnet18.a1_in1k`."""
+    """Our name for a backbone written as `resnet` and 18, `resnet_18` or `resnet18.a1_in1k`."""
     name = arch.lower().partition(".")[0]
     if found := _WITH_DEPTH.fullmatch(name):
         name = f"{found[1]}{found[2] or depth or ''}"
@@ -39,17 +40,17 @@ def our_name(arch: str, depth: int | None = None) -> str:
 
 
 def tao_name(network: Network, name: str) -> tuple[str, int | None]:
-    """The backbone and, where it has a key of its own, the depth."""
+    """TAO's name for a backbone and, where that has a key of its own, the depth."""
     name = next((tao for tao, ours in _TIMM_NAMES.items() if ours == name), name)
     if (found := _WITH_DEPTH.fullmatch(name)) is None:
         return name, None
     if network.depth_key:
         return found[1], int(found[2])
-    return f"{found[1]}{'_' * (network.version == '5/6')}{found[2]}", None
+    return f"{found[1]}{'_' if network.version == '5/6' else ''}{found[2]}", None
 
 
 def stand_in(name: str) -> str:
-    """What our task trains for it."""
+    """The backbone that our task trains in place of this one: itself, if timm has it."""
     if name in _IN_TIMM or name in _TIMM_NAMES.values():
         return name
     is_small = name.startswith(("cspdarknet_tiny", "squeezenet", "shufflenet"))

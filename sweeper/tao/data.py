@@ -1,4 +1,4 @@
-"""A spec's data paths and classes, as our tasks' `--data` and data options."""
+"""Translates a spec's data paths and classes into our tasks' `--data` and data options."""
 
 import os
 from collections.abc import Iterable
@@ -11,112 +11,119 @@ from sweeper.base.text import read_text
 from sweeper.config.data_options import OptionValues
 from sweeper.config.knobs import parse_integer
 from sweeper.data.index import Split
-from sweeper.tao.entry import Entry
+from sweeper.tao.entry import SpecEntry
 from sweeper.tao.mounts import MOUNTS_FILE, Mounts
 from sweeper.tao.spec import Spec
 
 # A `root` holds both the images and the labels that TFRecords were made from.
 Kind = Literal["videos", "images", "labels", "root", "tfrecords", "image_list", "mask_list"]
+Role = tuple[Split, Kind]  # what a path is for
 
 PLACE_OPTIONS = ("images", "labels", "videos", "list")  # how the names of such data options end
 _LIST_BYTES = 2**28
-_SIDES: tuple[Split, Split] = ("train", "val")
+_SPLITS: tuple[Split, Split] = ("train", "val")
 
 
 @dataclass(frozen=True)
 class DataPath:
+    """A path to data that a spec names, with the entry that holds it."""
+
     key: str
-    entry: Entry
-    side: Split
+    entry: SpecEntry
+    split: Split
     kind: Kind
     written: str  # as the container sees it
 
 
 @dataclass(frozen=True)
 class SpecData:
+    """Where a spec's data is on this machine, as `--data` and data options, with cautions."""
+
     root: Path
     options: OptionValues
     notes: list[str]
 
 
 def data_paths(spec: Spec) -> list[DataPath]:
+    """Every data path that the spec gives a value."""
     keys: list[tuple[str, Split, Kind]] = []
     data = spec.network.section("dataset") if spec.network.is_action else "dataset_config"
-    for side in _SIDES:
+    for split in _SPLITS:
         if spec.network.is_action:
-            keys.append((f"{side}_dataset_dir", side, "videos"))
+            keys.append((f"{split}_dataset_dir", split, "videos"))
         elif spec.network.name == "unet":
             keys += [
-                (f"{side}_images_path", side, "images"),
-                (f"{side}_masks_path", side, "labels"),
-                (f"{side}_data_sources.data_source.image_path", side, "image_list"),
-                (f"{side}_data_sources.data_source.masks_path", side, "mask_list"),
+                (f"{split}_images_path", split, "images"),
+                (f"{split}_masks_path", split, "labels"),
+                (f"{split}_data_sources.data_source.image_path", split, "image_list"),
+                (f"{split}_data_sources.data_source.masks_path", split, "mask_list"),
             ]
         else:
             own = "validation_data_sources" if spec.network.is_yolo else "validation_data_source"
-            source = "data_sources" if side == "train" else own
+            source = "data_sources" if split == "train" else own
             has_records = spec.document.all(f"{data}.{source}.tfrecords_path")
             keys += [
-                (f"{source}.image_directory_path", side, "root" if has_records else "images"),
-                (f"{source}.label_directory_path", side, "labels"),
-                (f"{source}.tfrecords_path", side, "tfrecords"),
+                (f"{source}.image_directory_path", split, "root" if has_records else "images"),
+                (f"{source}.label_directory_path", split, "labels"),
+                (f"{source}.tfrecords_path", split, "tfrecords"),
             ]
     return [
-        DataPath(f"{data}.{key}", entry, side, kind, entry.text)
-        for key, side, kind in keys
+        DataPath(f"{data}.{key}", entry, split, kind, entry.text)
+        for key, split, kind in keys
         for entry in spec.document.all(f"{data}.{key}")
         if entry.text and entry.text.strip("?")
     ]
 
 
 def class_table(spec: Spec) -> dict[str, str]:
-    """From a class's name in the labels, or its value in the masks, to the class trained."""
+    """The class to train for each name in the labels, or each value in the masks."""
     document = spec.document
     if spec.network.is_action:
         entries = document.all(f"{spec.network.section('dataset')}.label_map")
         return {it.name: it.name for entry in entries for it in entry.children}
     if spec.network.name != "unet":
         pairs = [
-            (document.value("key", str, it), document.value("value", str, it))
-            for it in document.all("dataset_config.target_class_mapping")
+            (document.value("key", str, block), document.value("value", str, block))
+            for block in document.all("dataset_config.target_class_mapping")
         ]
         return {key.lower(): value.lower() for key, value in pairs if key and value}
     rows = sorted(
         (
-            document.value("label_id", lambda text: parse_integer(text, "label_id", 0), it) or 0,
-            document.value("name", str, it) or "",
-            document.value("mapping_class", str, it) or "",
+            document.value("label_id", lambda text: parse_integer(text, "label_id", 0), block) or 0,
+            document.value("name", str, block) or "",
+            document.value("mapping_class", str, block) or "",
         )
-        for it in document.all("dataset_config.data_class_config.target_classes")
+        for block in document.all("dataset_config.data_class_config.target_classes")
     )
     return {str(value): merged or name or str(value) for value, name, merged in rows}
 
 
 def trained_classes(spec: Spec) -> list[str]:
+    """The spec's classes, in the order that its model numbers them."""
     names = list(dict.fromkeys(class_table(spec).values()))
     return sorted(names) if spec.network.task == "object_detection" else names
 
 
-def listed_in(file: Path) -> list[str]:
-    return [it for line in read_text(file, _LIST_BYTES).split("\n") if (it := line.strip())]
-
-
 def common_folder(paths: Iterable[Path]) -> Path:
+    """The innermost folder that holds all of these."""
     return Path(os.path.commonpath(list(paths)))
 
 
 def locate(spec: Spec, mounts: Mounts, given: Path | None) -> SpecData:
-    """`given` is `--data`. If it has the spec's folders, they still say which split is which."""
-    used: dict[tuple[Split, Kind], DataPath] = {}
+    """Finds a spec's data on this machine: through the mounts, or under `--data` if `given`.
+
+    If `given` has the spec's folders, they still say which split is which.
+    """
+    used: dict[Role, DataPath] = {}
     notes = []
     for path in data_paths(spec):
-        if path.kind != "tfrecords" and used.setdefault((path.side, path.kind), path) != path:
+        if path.kind != "tfrecords" and used.setdefault((path.split, path.kind), path) != path:
             notes.append(f"Only the first data source is read, so not {path.written}.")
     if given:
         moved = moved_to(given, list(used.values()))
         places = {role: moved[it.written] for role, it in used.items()} if moved else {}
-        return SpecData(given, _options(given, _folders(places, mounts)), notes * bool(moved))
-    if not any(side == "train" for side, _ in used):
+        return SpecData(given, _options(given, _folders(places, mounts)), notes if moved else [])
+    if not any(split == "train" for split, _ in used):
         raise BadInputError(f"{spec.document.path} names no training data. Pass --data.")
     places = {role: _existing(spec, it, mounts) for role, it in used.items()}
     folders = _folders(places, mounts)
@@ -132,44 +139,40 @@ def locate(spec: Spec, mounts: Mounts, given: Path | None) -> SpecData:
 
 
 def moved_to(root: Path, paths: list[DataPath]) -> dict[str, Path]:
-    """Where `root` has these paths' ends; empty unless it has them all."""
-    written = [Path("/", it.written) for it in paths if it.kind != "tfrecords"]
-    if not written or any(it.kind.endswith("_list") for it in paths):
+    """Finds each written path under `root`, by its ending; empty unless all of them are there."""
+    rooted = {it.written: Path("/", it.written) for it in paths if it.kind != "tfrecords"}
+    if not rooted or any(it.kind.endswith("_list") for it in paths):
         return {}
-    shared = common_folder(written)
+    shared = common_folder(rooted.values())
     for base in (shared, *shared.parents):
-        if all((root / it.relative_to(base)).is_dir() for it in written):
-            return {
-                it.written: root / Path("/", it.written).relative_to(base)
-                for it in paths
-                if it.kind != "tfrecords"
-            }
+        moved = {written: root / path.relative_to(base) for written, path in rooted.items()}
+        if all(it.is_dir() for it in moved.values()):
+            return moved
     return {}
 
 
 def _existing(spec: Spec, path: DataPath, mounts: Mounts) -> Path:
     if not (found := mounts.on_host(path.written)).exists():
-        where = f" ({found}, by {MOUNTS_FILE})" * (found != Path(path.written).absolute())
-        raise spec.document.error(
-            path.entry,
-            f"{path.written}{where} does not exist. Pass --data, or map it in {MOUNTS_FILE}.",
-        )
+        where = f" ({found}, by {MOUNTS_FILE})" if found != Path(path.written).absolute() else ""
+        advice = f"Pass --data, or map it in {MOUNTS_FILE}."
+        raise spec.document.error(path.entry, f"{path.written}{where} does not exist. {advice}")
     return Path(os.path.normpath(found))
 
 
-def _folders(places: dict[tuple[Split, Kind], Path], mounts: Mounts) -> dict[str, Path]:
-    """By data option."""
+def _folders(places: dict[Role, Path], mounts: Mounts) -> dict[str, Path]:
+    """The path for each data option."""
     found = {}
-    for (side, kind), path in places.items():
+    for (split, kind), path in places.items():
         if kind in ("image_list", "mask_list"):
-            if not (files := [mounts.on_host(it) for it in listed_in(path)]):
+            lines = map(str.strip, read_text(path, _LIST_BYTES).split("\n"))
+            if not (files := [mounts.on_host(line) for line in lines if line]):
                 raise BadInputError(f"{path} lists no files.")
             name = "images" if kind == "image_list" else "labels"
-            found[f"{side}_{name}"] = common_folder(it.parent for it in files)
-            found |= {f"{side}_list": path} if kind == "image_list" else {}
+            found[f"{split}_{name}"] = common_folder(it.parent for it in files)
+            found |= {f"{split}_list": path} if kind == "image_list" else {}
         else:
             names = ("images", "labels") if kind == "root" else (kind,)
-            found |= {f"{side}_{name}": path for name in names}
+            found |= {f"{split}_{name}": path for name in names}
     return found
 
 

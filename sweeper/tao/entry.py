@@ -18,13 +18,15 @@ Value = bool | int | float | str | list[int]
 
 
 @dataclass(frozen=True)
-class Entry:
+class SpecEntry:
+    """A key with its value or its children, and their offsets in the text."""
+
     name: str  # an item of a list is named by its index
     name_start: int
     start: int  # of the value
     end: int
     text: str | None = None  # None for a block, a list or an empty value
-    children: tuple["Entry", ...] = ()
+    children: tuple["SpecEntry", ...] = ()
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, str]]:
         """Every value below, by its dotted key."""
@@ -35,7 +37,7 @@ class Entry:
 
 
 class Lines:
-    """From offsets in a text to its lines."""
+    """Finds the line, indentation and line end at an offset in a text."""
 
     def __init__(self, path: Path, text: str) -> None:
         self._path, self._text = path, text
@@ -60,6 +62,6 @@ class Lines:
         return BadInputError(f"{self._path}, line {self.number(offset)}: {message}")
 
 
-def spelt_switch(value: bool, old: str) -> str:
-    """In the letter case of what it replaces."""
+def bool_text(value: bool, old: str) -> str:
+    """`true` or `false`, in the letter case of the text that it replaces."""
     return str(value) if old[:1].isupper() else str(value).lower()

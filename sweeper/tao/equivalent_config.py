@@ -1,4 +1,4 @@
-"""The configuration of our own task that is most like a spec, and where the two differ."""
+"""A spec's equivalent config: the nearest knobs of our own task, and where the two differ."""
 
 from sweeper.config.knobs import KnobValue, KnobValues, format_value
 from sweeper.config.ranks import RANKS_KNOB
@@ -18,7 +18,7 @@ _SMALLEST_SIDE = 64
 
 
 def our_knobs(spec: Spec) -> KnobValues:
-    """Without `workers` where the spec leaves them to the machine."""
+    """The spec's equivalent config; without `workers` where it leaves them to the machine."""
     network, knobs = spec.network, dict(spec.knobs)
     for name in ("use_multiprocessing", "max_queue_size"):
         knobs.pop(name, None)
@@ -51,11 +51,12 @@ def our_knobs(spec: Spec) -> KnobValues:
 
 
 def has_workers(spec: Spec) -> bool:
+    """Whether TAO's loader for this spec takes a number of workers."""
     return spec.network.is_action or (spec.network.is_yolo and not spec.reads_tfrecords)
 
 
 def expressible_domains(spec: Spec) -> dict[str, Domain]:
-    """Around the spec's own values, and only what can be written back."""
+    """A search space around the spec's own values, of only what can be written back."""
     network, ours = spec.network, our_knobs(spec)
 
     def around(name: str, *others: KnobValue) -> Choice:
@@ -71,10 +72,8 @@ def expressible_domains(spec: Spec) -> dict[str, Domain]:
         domains["input_size"] = around("input_size", *widths)
         domains |= {} if network.is_action else {"input_height": fixed(0)}
     if ours["backbone"] == spec.knobs["backbone"]:  # else the comparison would be with a stand-in
-        offered = backbones.offered(network)
-        domains["backbone"] = around(
-            "backbone", *(it for it in ("resnet10t", "resnet18", "resnet50") if it in offered)
-        )
+        usual = {"resnet10t", "resnet18", "resnet50"}
+        domains["backbone"] = around("backbone", *usual.intersection(backbones.offered(network)))
     if has_workers(spec):
         domains["workers"] = Choice(values=(0 if network.is_action else 1, 2, 4, 8, 16))
     if network.is_action:

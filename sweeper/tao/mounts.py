@@ -14,11 +14,13 @@ _MAX_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Mounts:
+    """Translates paths between this machine and TAO's container."""
+
     pairs: tuple[tuple[Path, Path], ...] = ()  # on the host, and in the container
     user: str | None = None
 
     def on_host(self, written: str) -> Path:
-        """A path that no mount covers is taken as it is, which is right inside the container."""
+        """Where a container's path is here. One without a mount stays, as inside a container."""
         path = Path(written)
         return (_moved(path, [it[::-1] for it in self.pairs]) or path).absolute()
 
@@ -26,18 +28,20 @@ class Mounts:
         return any(Path(written).is_relative_to(inner) for _, inner in self.pairs)
 
     def in_container(self, path: Path) -> Path | None:
+        """Where the container sees this path; None if no mount covers it."""
         return _moved(path.resolve(), [(host.resolve(), inner) for host, inner in self.pairs])
 
 
 def read_mounts() -> Mounts:
+    """The user's mounts; none if there is no such file."""
     path = Path(MOUNTS_FILE).expanduser()
     if not path.exists():
         return Mounts()
     try:
         content = json.loads(read_text(path, _MAX_BYTES))
         pairs = tuple(
-            (Path(os.path.expandvars(it["source"])).expanduser(), Path(it["destination"]))
-            for it in content.get("Mounts", ())
+            (Path(os.path.expandvars(mount["source"])).expanduser(), Path(mount["destination"]))
+            for mount in content.get("Mounts", ())
         )
         user = content.get("DockerOptions", {}).get("user")
     except json.JSONDecodeError as error:
@@ -50,7 +54,7 @@ def read_mounts() -> Mounts:
 
 
 def _moved(path: Path, pairs: list[tuple[Path, Path]]) -> Path | None:
-    """The innermost mount hides the others."""
+    """Maps a path through the innermost mount that covers it, which hides the others."""
     covering = [it for it in pairs if path.is_relative_to(it[0])]
     if not covering:
         return None

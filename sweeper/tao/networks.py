@@ -1,4 +1,4 @@
-"""Where each network's spec keeps what we call a knob."""
+"""The TAO networks that sweeper reads, and the key in which each one's spec keeps a knob."""
 
 from dataclasses import dataclass, replace
 
@@ -9,17 +9,23 @@ NETWORKS = ("action_recognition", "yolo_v4", "yolo_v4_tiny", "detectnet_v2", "un
 EPOCHS = Knob("epochs", 1, "", minimum=1)
 AMP = Knob("amp", False, "")
 RANKS = Knob(RANKS_KNOB, 1, "", minimum=1, maximum=MOST_RANKS)
-SCHEDULES = tuple(
-    f"training_config.learning_rate.soft_start_{it}annealing_schedule" for it in ("cosine_", "")
+SCHEDULES = (
+    "training_config.learning_rate.soft_start_cosine_annealing_schedule",
+    "training_config.learning_rate.soft_start_annealing_schedule",
 )
 ANCHOR_KEYS = tuple(f"yolov4_config.{it}_anchor_shape" for it in ("big", "mid", "small"))
 AUTO_RESIZE = "augmentation_config.preprocessing.enable_auto_resize"
 SIZES = ("input_size", "input_height")
+FLIPS = ("horizontal_flip_prob", "vertical_flip_prob")
 LOADER_KNOBS = ("workers", "use_multiprocessing", "max_queue_size")
+# The inputs of each `model_type` of action recognition; `of` is optical flow.
+STREAMS = {"rgb": ("rgb",), "of": ("of",), "joint": ("rgb", "of")}
 
 
 @dataclass(frozen=True)
 class Setting:
+    """A knob, and the key that holds it in a spec."""
+
     knob: Knob  # its name, type and bounds
     key: str
     absent: KnobValue | None = None  # what TAO takes without the key; None if no one value
@@ -27,6 +33,8 @@ class Setting:
 
 @dataclass(frozen=True)
 class Network:
+    """The layout of one network's spec."""
+
     name: str
     task: str  # ours that is most like it
     settings: tuple[Setting, ...]
@@ -37,8 +45,19 @@ class Network:
     weights_key: str | None
     version: str = ""  # of TAO, where the spec shows it
 
-    def setting(self, name: str) -> Setting | None:
-        return next((it for it in self.settings if it.knob.name == name), None)
+    def key(self, knob: str) -> str:
+        """The key that holds a knob; empty if there is none."""
+        return next((it.key for it in self.settings if it.knob.name == knob), "")
+
+    @property
+    def gpu_ids_key(self) -> str:
+        return "gpu_ids" if self.version == "3/4" else "train.gpu_ids"
+
+    @property
+    def min_lr_key(self) -> str | None:
+        """The key of the schedule's lowest rate, where `lr` is its highest."""
+        key = self.key("lr")
+        return key.replace("max_learning", "min_learning") if "max_learning" in key else None
 
     @property
     def is_yolo(self) -> bool:
@@ -70,18 +89,16 @@ def _rate(key: str, absent: float | None = None) -> Setting:
 
 
 def action(is_old: bool, model_type: str = "rgb") -> Network:
-    """`model_type` is `rgb`, `of` for optical flow, or `joint` for both."""
-    streams = {"of": ("of",), "joint": ("rgb", "of")}.get(model_type, ("rgb",))
-    model, train, data = (it + "_config" * is_old for it in ("model", "train", "dataset"))
-    height, width = (
-        (f"{data}.output_shape.0", f"{data}.output_shape.1")
-        if is_old
-        else ("model.input_height", "model.input_width")
-    )
+    """Action recognition's layout; `is_old` for that of TAO 3 and 4."""
+    streams, suffix = STREAMS[model_type], "_config" if is_old else ""
+    model, train, data = (name + suffix for name in ("model", "train", "dataset"))
+    height, width = "model.input_height", "model.input_width"
+    if is_old:
+        height, width = f"{data}.output_shape.0", f"{data}.output_shape.1"
     settings = (
         *(
-            _whole(f"{it}_seq_length", f"{model}.{it}_seq_length", 3 if it == "rgb" else 10)
-            for it in streams
+            _whole(f"{name}_seq_length", f"{model}.{name}_seq_length", 3 if name == "rgb" else 10)
+            for name in streams
         ),
         _choice("sample_strategy", f"{model}.sample_strategy", "random_interval", "consecutive"),
         _whole("sample_rate", f"{model}.sample_rate", 1),
@@ -108,6 +125,7 @@ def action(is_old: bool, model_type: str = "rgb") -> Network:
 
 
 def yolo(is_tiny: bool, schedule: str) -> Network:
+    """YOLOv4's layout. `schedule` is the one of `SCHEDULES` that the spec has."""
     augment, train = "augmentation_config", "training_config"
     period = "randomize_input_shape_period"
     settings = (
@@ -115,10 +133,8 @@ def yolo(is_tiny: bool, schedule: str) -> Network:
         _whole("input_height", f"{augment}.output_height"),
         _share("mosaic_prob", f"{augment}.mosaic_prob"),
         _share("hue", f"{augment}.hue"),
-        *(
-            Setting(Knob(name, 1.0, "", minimum=1), f"{augment}.{name}")
-            for name in ("saturation", "exposure")
-        ),
+        Setting(Knob("saturation", 1.0, "", minimum=1), f"{augment}.saturation"),
+        Setting(Knob("exposure", 1.0, "", minimum=1), f"{augment}.exposure"),
         _share("jitter", f"{augment}.jitter"),
         _share("horizontal_flip_prob", f"{augment}.horizontal_flip"),
         _share("vertical_flip_prob", f"{augment}.vertical_flip"),
@@ -175,4 +191,3 @@ UNET = replace(
     epochs=Setting(EPOCHS, "training_config.epochs"),
     weights_key=None,
 )
-FLIPS = ("horizontal_flip_prob", "vertical_flip_prob")

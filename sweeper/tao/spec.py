@@ -1,4 +1,4 @@
-"""Which network a spec is for, and its knobs under our names."""
+"""Reads a TAO spec: which network it is for, and its knobs under our names."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +8,8 @@ from sweeper.config.knobs import KnobValue, KnobValues, parse_integer, parse_num
 from sweeper.config.ranks import RANKS_KNOB
 from sweeper.tao import backbones, networks
 from sweeper.tao.document import Document, read_document
-from sweeper.tao.networks import FLIPS, SCHEDULES, SIZES, Network, Setting
+from sweeper.tao.networks import FLIPS, SCHEDULES, SIZES, STREAMS, Network, Setting
 
-_MODEL_TYPES = "rgb", "of", "joint"
 _ACTION_SIGNS = (
     *("model_type", "rgb_seq_length", "of_seq_length", "input_type"),
     *("label_map", "clips_per_video"),
@@ -24,6 +23,8 @@ _TOP_BLOCKS = (
 
 @dataclass(frozen=True)
 class Spec:
+    """A TAO training spec. `text`, `number` and `is_on` read any of its dotted keys."""
+
     document: Document
     network: Network
     knobs: KnobValues  # without those that it leaves to the machine or to a flag
@@ -42,24 +43,25 @@ class Spec:
         return self.document.value(key, str)
 
     def number(self, key: str) -> float | None:
-        return self.document.value(key, lambda it: parse_number(_plain(it), key))
+        return self.document.value(key, lambda it: parse_number(_bare(it), key))
 
     def is_on(self, key: str) -> bool:
         return bool(self.document.value(key, lambda it: parse_switch(it, key)))
 
 
 def read_spec(path: Path) -> Spec:
+    """Reads the spec in a file."""
     return spec_of(read_document(path))
 
 
 def spec_of(document: Document) -> Spec:
+    """Recognises a document's network and reads its knobs. Refuses what TAO could not run."""
     network = _action_network(document) if document.is_yaml else _proto_network(document)
     values = {it.knob.name: _read(document, it) for it in network.settings}
+    for name, value in values.items():
+        if value is None and name in (*SIZES, "batch_size"):
+            raise _missing(document, network.key(name))
     knobs = {name: value for name, value in values.items() if value is not None}
-    for setting in network.settings:
-        name = setting.knob.name
-        if name not in knobs and name in (*SIZES, "batch_size"):
-            raise _missing(document, setting.key)
     knobs = {"backbone": _backbone(document, network)} | knobs
     epochs = _read(document, network.epochs)
     spec = Spec(document, network, knobs, int(epochs) if epochs else None)
@@ -68,21 +70,22 @@ def spec_of(document: Document) -> Spec:
 
 def _read(document: Document, setting: Setting) -> KnobValue | None:
     knob = setting.knob
-    value = document.value(setting.key, lambda it: knob.parse(_plain(it) if knob.is_number else it))
+    value = document.value(setting.key, lambda it: knob.parse(_bare(it) if knob.is_number else it))
     return setting.absent if value is None else value
 
 
-def _plain(number: str) -> str:
-    """Protobuf allows `0.5f`."""
+def _bare(number: str) -> str:
+    """A number without the suffix that protobuf allows, as in `0.5f`."""
     return number[:-1] if number[-1:] in ("f", "F") and number[-2:-1].isdigit() else number
 
 
 def _as_tao_reads(spec: Spec) -> KnobValues:
+    """The knobs as they take effect, where TAO gives a written value another meaning."""
     knobs, network = dict(spec.knobs), spec.network
     if network.is_action:
         if knobs["input_height"] == knobs["input_size"]:
             del knobs["input_height"]
-        ids = spec.document.find("gpu_ids" if network.version == "3/4" else "train.gpu_ids")
+        ids = spec.document.find(network.gpu_ids_key)
         count = spec.document.value("train.num_gpus", lambda it: parse_integer(it, "num_gpus", 1))
         knobs[RANKS_KNOB] = max(len(ids.children) if ids else 1, count or 1)
     elif network.is_yolo:
@@ -136,8 +139,8 @@ def _action_network(document: Document) -> Network:
 
 
 def _model_type(text: str) -> str:
-    if text.lower() not in _MODEL_TYPES:
-        raise unknown_name("model_type", text, _MODEL_TYPES)
+    if text.lower() not in STREAMS:
+        raise unknown_name("model_type", text, STREAMS)
     return text.lower()
 
 

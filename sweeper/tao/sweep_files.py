@@ -1,4 +1,4 @@
-"""The ready-made sweep files that run TAO itself, and filling one in for a spec."""
+"""Writes a sweep file that runs TAO itself: its Docker command, and how to read its logs."""
 
 import json
 from importlib.resources import files
@@ -41,13 +41,13 @@ _RESUME_KEYS = ("resume_training_checkpoint_path", "training_config.resume_model
 
 
 def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tuple[str, list[str]]:
-    """Its text, and what to mend before it is run."""
+    """The network's template in `sweeps/` filled in for a spec, and what to mend before a run."""
     network, domains, baseline = spec.network, _domains(spec), _baseline(spec)
     _refuse_resuming(spec)
     is_tao_5 = network.version == "5/6" and ":5." in (image or "")
     volumes = [f"-v, {_word(f'{host}:{inner}')}" for host, inner in mounts.pairs]
     volumes += [f"--user, {_word(mounts.user)}"] if mounts.user else []
-    given = [*domains, *[RANKS_KNOB] * network.is_action]
+    given = [*domains, RANKS_KNOB] if network.is_action else list(domains)
     template = (_FOLDER / f"{network.name}.yaml").read_text(encoding="utf-8")
     text = Template(template).substitute(
         spec=_word(str(spec.document.path.absolute())),
@@ -69,9 +69,8 @@ def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tupl
 def _refuse_resuming(spec: Spec) -> None:
     for key in _RESUME_KEYS:
         if (entry := spec.document.find(key)) and spec.text(key):
-            raise spec.document.error(
-                entry, f"`{entry.name}` would make every trial resume that run. Remove it."
-            )
+            message = f"`{entry.name}` would make every trial resume that run. Remove it."
+            raise spec.document.error(entry, message)
 
 
 def _baseline(spec: Spec) -> KnobValues:
@@ -79,7 +78,7 @@ def _baseline(spec: Spec) -> KnobValues:
 
 
 def _domains(spec: Spec) -> dict[str, str]:
-    """As YAML, around the spec's own values."""
+    """Each knob's values to search, as YAML, around the spec's own."""
     network, own = spec.network, _baseline(spec)
 
     def around(name: str, *others: KnobValue) -> dict[str, str]:
@@ -124,7 +123,7 @@ def _notes(spec: Spec, mounts: Mounts) -> list[str]:
 
 
 def _word(text: str) -> str:
-    """One argument, in which nothing is taken for a placeholder."""
+    """Quotes one argument, so that nothing in it is taken for a placeholder."""
     if not text.isprintable():
         raise BadInputError(f"{text!a} cannot be written in a sweep file. Rename it.")
     return json.dumps(as_template(text), ensure_ascii=False)

@@ -26,8 +26,10 @@ ENDINGS = st.sampled_from(["\n", "\r\n"])
 
 def flat(tree, prefix=""):
     found = {}
-    for name, it in tree.items():
-        found |= flat(it, f"{prefix}{name}.") if isinstance(it, dict) else {prefix + name: it}
+    for name, value in tree.items():
+        found |= (
+            flat(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+        )
     return found
 
 
@@ -40,15 +42,15 @@ def proto_of(tree, draw, ending):
         return draw(st.sampled_from([" ", ending, f"{ending}\t ", f' # a "{{ note: 1{ending}']))
 
     text = ""
-    for name, it in tree.items():
-        if isinstance(it, dict):
+    for name, value in tree.items():
+        if isinstance(value, dict):
             opener = draw(st.sampled_from(["{", " {", ": {"]))
-            text += f"{name}{opener}{gap()}{proto_of(it, draw, ending)}}}{gap()}"
+            text += f"{name}{opener}{gap()}{proto_of(value, draw, ending)}}}{gap()}"
             continue
-        word = as_read({name: it})[name]
-        if isinstance(it, str):
+        word = as_read({name: value})[name]
+        if isinstance(value, str):
             quote = draw(st.sampled_from("'\""))
-            word = quote + it.replace("\\", "\\\\").replace(quote, f"\\{quote}") + quote
+            word = quote + value.replace("\\", "\\\\").replace(quote, f"\\{quote}") + quote
         text += f"{name}{draw(st.sampled_from([':', ': ', ' : ']))}{word}{gap()}"
     return text
 

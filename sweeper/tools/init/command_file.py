@@ -1,4 +1,4 @@
-"""A sweep file for a command as it is typed today, with its familiar settings turned into knobs."""
+"""Writes a sweep file for a command as it is typed today, with familiar settings as knobs."""
 
 import json
 import re
@@ -31,10 +31,8 @@ metric: accuracy
 """
 
 
-def command_file(
-    words: Sequence[str], data: Path | None, settings: str
-) -> tuple[str, tuple[str, ...]]:
-    """The text, and what the user has yet to do."""
+def command_file(words: Sequence[str], data: Path | None, settings: str) -> tuple[str, list[str]]:
+    """The sweep file's text, with `settings` in it, and what the user has yet to do."""
     command, found = _with_placeholders([as_template(it) for it in words])
     if data:
         command = _with_data_dir(command, data)
@@ -59,7 +57,7 @@ def command_file(
         )
         text += '# With --batch-size, "{batch_size}" in the command:\n'
         text += "# baseline: {batch_size: 32}\n# knobs: {batch_size: [16, 32, 64]}\n"
-        return text, tuple(notes)
+        return text, notes
     text += "# What you run today, and the values to try.\nbaseline:\n"
     text += "".join(f"  {name}: {value}\n" for name, value in found.items())
     text += "knobs:\n" + "".join(f"  {name}: {_around(name, it)}\n" for name, it in found.items())
@@ -69,7 +67,7 @@ def command_file(
     )
     if "workers" in found:
         text += "speed_knobs: [workers] # these cannot change the score\n"
-    return text, tuple(notes)
+    return text, notes
 
 
 def _with_data_dir(command: list[str], data: Path) -> list[str]:
@@ -81,20 +79,18 @@ def _with_data_dir(command: list[str], data: Path) -> list[str]:
 
 
 def _with_placeholders(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The command with a placeholder for each familiar setting, and the values that those had."""
     command, found = list(words), dict[str, str]()
     for at, word in enumerate(words[1:], start=1):
         name, equals, value = word.partition("=")
         if not equals:
             name, value = words[at - 1] if words[at - 1].startswith("--") else "", word
         knob = _KNOBS.get(name.lstrip("-+").rpartition(".")[2].replace("-", "_").lower())
-        if (
-            knob is None
-            or knob in found
-            or not (_NUMBER if knob == "lr" else _WHOLE).fullmatch(value)
-        ):
+        is_number = (_NUMBER if knob == "lr" else _WHOLE).fullmatch(value)
+        if knob is None or knob in found or not is_number:
             continue
         if float(value) or knob in ("workers", "seed"):
-            command[at], found[knob] = f"{name}=" * bool(equals) + f"{{{knob}}}", value
+            command[at], found[knob] = f"{name}={{{knob}}}" if equals else f"{{{knob}}}", value
     return command, found
 
 

@@ -1,4 +1,4 @@
-"""`sweeper init`: a file to start from."""
+"""`sweeper init`: writes a sweep file for a task or a command, or a task in Python."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 
 import yaml
 
@@ -23,13 +24,23 @@ _BUDGET = "budget: 10m # for the whole sweep; a real one wants hours\n"
 
 @dataclass(frozen=True)
 class Starter:
+    """A file that `init` wrote, the command that runs it, and what the user has yet to do."""
+
     path: Path
-    command: str  # that runs it
-    notes: tuple[str, ...] = ()
+    command: str
+    notes: Sequence[str] = ()
+
+
+class InitDocument(TypedDict):
+    """The JSON of `init`."""
+
+    output: str
+    run: str
+    notes: Sequence[str]
 
 
 def write_starter(words: Sequence[str], data: Path | None, output: Path | None) -> Starter:
-    """`words` are a task, a command, or nothing for a task in Python."""
+    """Writes a new file for `words`: a task's name, a command, or none for a task in Python."""
     if data and not data.exists():
         raise BadInputError(f"the data path {data} does not exist.")
     path = output or Path("sweep.yaml" if words else "my_task.py")
@@ -44,16 +55,15 @@ def write_starter(words: Sequence[str], data: Path | None, output: Path | None) 
         return Starter(path, shlex.join(run + (["--data", str(data)] if data else [])))
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise BadInputError(f"-o {path}: a sweep file ends in .yaml.")
-    settings = _BUDGET + (f"data: {_quoted(_from(path.parent, data))}\n" if data else "")
-    notes: tuple[str, ...]
+    settings = _BUDGET + (f"data: {_quoted(_path_from(path.parent, data))}\n" if data else "")
     if _is_command(words):
         if path.parent.resolve() != Path.cwd():
-            settings += f"folder: {_quoted(_from(path.parent, Path()))} # where it runs\n"
+            settings += f"folder: {_quoted(_path_from(path.parent, Path()))} # where it runs\n"
         text, notes = command_file(words, data, settings)
     else:
         task = load_task(words[0])
-        text = _task_file(task, words[0], path.parent, settings)
-        notes = () if data or own_data(task) else ("It runs on demo data until you add `data:`.",)
+        text = _task_sweep_file(task, words[0], path.parent, settings)
+        notes = [] if data or own_data(task) else ["It runs on demo data until you add `data:`."]
     _create(path, text)
     return Starter(path, shlex.join(["sweeper", "run", str(path)]), notes)
 
@@ -64,9 +74,9 @@ def _is_command(words: Sequence[str]) -> bool:
     return len(words) > 1 or (words[0] not in task_names() and bool(shutil.which(words[0])))
 
 
-def _task_file(task: AnyTask, reference: str, folder: Path, settings: str) -> str:
+def _task_sweep_file(task: AnyTask, reference: str, folder: Path, settings: str) -> str:
     file, _, class_name = reference.rpartition(":")
-    written = f"{_from(folder, Path(file))}:{class_name}" if file else reference
+    written = f"{_path_from(folder, Path(file))}:{class_name}" if file else reference
     heading = f"# Run this with: sweeper run THIS_FILE\ntask: {_quoted(written)}\n{settings}"
     if task.space_file:  # with its comments, but for those that introduce it
         lines = task.space_file.read_text("utf-8").splitlines(keepends=True)
@@ -81,8 +91,8 @@ def _task_file(task: AnyTask, reference: str, folder: Path, settings: str) -> st
     return heading + yaml.safe_dump(given, sort_keys=False, default_flow_style=None)
 
 
-def _from(folder: Path, path: Path) -> str:
-    """Relative, so that the project can move, unless the path leads out of it."""
+def _path_from(folder: Path, path: Path) -> str:
+    """A path as seen from `folder`: relative, so that the project can move, unless outside it."""
     if not Path(os.path.abspath(path)).is_relative_to(Path.cwd()):  # noqa: PTH100  (keeps links)
         return str(path.resolve())
     return os.path.relpath(path, folder.resolve())
@@ -100,7 +110,6 @@ def _create(path: Path, text: str) -> None:
             file.write(text)
     except OSError as error:
         if os.path.lexists(path):
-            raise BadInputError(
-                f"{path} exists, and is left alone. Name another with -o."
-            ) from None
+            message = f"{path} exists, and is left alone. Name another with -o."
+            raise BadInputError(message) from None
         raise BadInputError(f"cannot write {path}: {error.strerror}.") from None

@@ -1,1 +1,1 @@
-"""`sweeper tao`: showing a TAO spec, and writing a pick into it. Start at `run.py`."""
+"""`sweeper tao`: `overview.py` is `show`; `run.py` is `apply` and `sweep`."""

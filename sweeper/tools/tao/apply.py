@@ -1,32 +1,37 @@
-"""Writing knobs into a spec, with whatever else must change for TAO to accept them."""
+"""Writes knobs into a spec, with whatever else must change for TAO to accept them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.knobs import Knob, KnobValues, format_value
 from sweeper.config.ranks import RANKS_KNOB
-from sweeper.tao import anchors, backbones
-from sweeper.tao.editor import Change, Editor
+from sweeper.tao import backbones
+from sweeper.tao.editor import Editor, SpecEdit
 from sweeper.tao.entry import Value
 from sweeper.tao.networks import AMP, ANCHOR_KEYS, AUTO_RESIZE, FLIPS, LOADER_KNOBS, RANKS, SIZES
 from sweeper.tao.spec import Spec
 from sweeper.tao.traps import traps_of, traps_of_text
 
 VALIDATION = "validation_interval"
+_NUMBER = r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)"
+_PAIR = re.compile(rf"([(\[]\s*){_NUMBER}(\s*,\s*){_NUMBER}(\s*[)\]])")
 
 
 @dataclass(frozen=True)
 class Applied:
+    """A changed spec, and what to tell the user about it."""
+
     spec: Spec
-    changes: list[Change]
+    changes: list[SpecEdit]
     flags: list[str]  # for TAO's command line
-    no_setting: KnobValues
+    no_setting: KnobValues  # that TAO has neither a key nor a flag for
     notes: list[str]
 
 
 def settable_knobs(spec: Spec) -> dict[str, Knob]:
-    """Those that a key or a flag of this network takes."""
+    """The knobs that a key or a flag of this network takes."""
     knobs = [it.knob for it in spec.network.settings if it.knob.name not in SIZES]
     knobs += [Knob(name, 1, "", minimum=name != "input_height", maximum=2**16) for name in SIZES]
     knobs += [Knob("backbone", "", ""), RANKS, *([] if spec.network.is_action else [AMP])]
@@ -40,19 +45,16 @@ def apply_knobs(
     epochs: int | None = None,
     keys: Mapping[str, Value] | None = None,
 ) -> Applied:
-    """`keys` are the spec's own dotted keys, which are written last and as they are."""
+    """Writes knobs and epochs into a spec, and last its own dotted `keys`, as they are given."""
     editor, network, settable = Editor(spec), spec.network, settable_knobs(spec)
     no_setting = {name: value for name, value in knobs.items() if name not in settable}
     if "backbone" in knobs:
         _set_backbone(editor, str(knobs["backbone"]))
     _set_size(editor, knobs)
     for name, value in knobs.items():
-        setting = network.setting(name)
         is_special = name in SIZES or (name in FLIPS and network.name == "unet")
-        if setting and not is_special and value != spec.knobs.get(name):
-            editor.set(
-                setting.key, 1 if network.is_yolo and (name, value) == ("workers", 0) else value
-            )
+        if (key := network.key(name)) and not is_special and value != spec.knobs.get(name):
+            editor.set(key, 1 if network.is_yolo and (name, value) == ("workers", 0) else value)
     if network.name == "unet":
         no_setting |= _set_unet_flips(editor, knobs)
     if network.is_action and knobs.get(RANKS_KNOB, 0) not in (0, spec.knobs[RANKS_KNOB]):
@@ -65,11 +67,8 @@ def apply_knobs(
     for key, written in (keys or {}).items():
         editor.set(key, written)
     changed = editor.spec
-    if (
-        changed.knobs["backbone"] == "i3d"
-        and changed.knobs["input_type"] != "3d"
-        and editor.changes
-    ):
+    is_i3d = changed.knobs["backbone"] == "i3d"
+    if is_i3d and changed.knobs["input_type"] != "3d" and editor.changes:
         raise BadInputError("TAO's i3d needs input_type=3d. Set that, or another backbone.")
     notes = editor.notes + _cautions(spec, changed, knobs)
     known = {it.kind for it in traps_of(spec)} - {it.kind for it in traps_of_text(changed)}
@@ -103,7 +102,7 @@ def _set_backbone(editor: Editor, given: str) -> None:
 
 
 def _set_size(editor: Editor, knobs: KnobValues) -> None:
-    """`input_size` alone, or a height of 0, keeps the spec's shape."""
+    """Writes the size and rescales the anchors. Without a height, the aspect ratio stays."""
     spec, network = editor.original, editor.original.network
     old_width, old_height = spec.size
     width, height = int(knobs.get("input_size", old_width)), int(knobs.get("input_height", 0))
@@ -123,20 +122,18 @@ def _set_size(editor: Editor, knobs: KnobValues) -> None:
         return
     if network.version == "3/4" and not spec.document.find("dataset_config.output_shape"):
         editor.set("dataset_config.output_shape", [height, width])
-    for name, side in zip(SIZES, (width, height), strict=True):
-        setting = network.setting(name)
-        assert setting is not None
-        editor.set(setting.key, side)
+    editor.set(network.key("input_size"), width)
+    editor.set(network.key("input_height"), height)
     factors = width / old_width, height / old_height
     for key in ANCHOR_KEYS:
-        if scaled := spec.document.value(key, lambda it: it and anchors.rescaled(it, *factors)):
+        if scaled := spec.document.value(key, lambda it: it and _scale_anchors(it, *factors)):
             editor.set(key, scaled)
     if network.name == "detectnet_v2":
         editor.set(AUTO_RESIZE, True)  # else images would be cropped or padded to the new size
 
 
 def _set_unet_flips(editor: Editor, knobs: KnobValues) -> KnobValues:
-    """Returns what cannot be said: one switch covers all augmentation, and TAO reads 0 as 0.5."""
+    """Returns the flips that TAO cannot do: one switch covers all, and it reads 0 as 0.5."""
     spec = editor.original
     wanted = {name: knobs.get(name, spec.knobs[name]) for name in FLIPS}
     differing = {name: it for name, it in wanted.items() if it != spec.knobs[name]}
@@ -153,18 +150,16 @@ def _set_unet_flips(editor: Editor, knobs: KnobValues) -> KnobValues:
         if not any(spec.knobs[name] for name in FLIPS):
             editor.notes.append("That turns on all the rest of augmentation_config too.")
         editor.set("dataset_config.augment", True)
-        for setting in spec.network.settings:
-            if setting.knob.name in differing:
-                editor.set(setting.key, differing[setting.knob.name])
+        for name, value in differing.items():
+            editor.set(spec.network.key(name), value)
     return {}
 
 
 def _set_gpus(editor: Editor, count: int) -> None:
-    if editor.original.network.version == "3/4":
-        editor.set("gpu_ids", list(range(count)))
-        return
-    editor.set("train.gpu_ids", list(range(count)))
-    editor.set("train.num_gpus", count)
+    network = editor.original.network
+    editor.set(network.gpu_ids_key, list(range(count)))
+    if network.version != "3/4":
+        editor.set("train.num_gpus", count)
 
 
 def _set_validation(editor: Editor, period: int) -> None:
@@ -189,20 +184,18 @@ def _set_epochs(editor: Editor, epochs: int) -> None:
 
 def _keep_rates_in_order(editor: Editor) -> None:
     """A schedule's lowest rate must stay below its highest."""
-    spec, setting = editor.original, editor.original.network.setting("lr")
+    spec, key = editor.original, editor.original.network.min_lr_key
     old, new = spec.knobs.get("lr"), editor.spec.knobs.get("lr")
-    if setting and setting.key.endswith("max_learning_rate") and old and new and old != new:
-        key = setting.key.replace("max_learning", "min_learning")
-        if (lowest := spec.number(key) or 0) >= float(new):
-            editor.set(key, float(f"{float(new) * min(0.5, lowest / float(old)):.3g}"))
+    if key and old and new and old != new and (lowest := spec.number(key) or 0) >= float(new):
+        editor.set(key, float(f"{float(new) * min(0.5, lowest / float(old)):.3g}"))
 
 
 def _flags(spec: Spec, knobs: KnobValues) -> list[str]:
     if spec.network.is_action:
         return []
     ranks = int(knobs.get(RANKS_KNOB, 1))
-    has_amp = knobs.get("amp", spec.knobs.get("amp"))
-    return ["--use_amp"] * bool(has_amp) + ["--gpus", str(ranks)] * (ranks > 1)
+    flags = ["--use_amp"] if knobs.get("amp", spec.knobs.get("amp")) else []
+    return [*flags, "--gpus", str(ranks)] if ranks > 1 else flags
 
 
 def _cautions(old: Spec, new: Spec, knobs: KnobValues) -> list[str]:
@@ -227,3 +220,15 @@ def _cautions(old: Spec, new: Spec, knobs: KnobValues) -> list[str]:
     if "batch_size" in changed and "lr" not in changed and "lr" in new.knobs:
         found.append(f"The batch has changed, and lr is still {format_value(new.knobs['lr'])}.")
     return found
+
+
+def _scale_anchors(text: str, across: float, down: float) -> str:
+    """Scales YOLO's anchors, which are text such as `[(30.8, 71.4), (39, 26.9)]` in pixels of the
+    input. Spaces stay as they are, and so does an axis that does not change."""
+    if not _PAIR.search(text) or _PAIR.sub("", text).strip("[], \t"):
+        raise BadInputError('write anchors as "[(width, height), (width, height)]".')
+
+    def scaled(number: str, factor: float) -> str:
+        return number if factor == 1 else f"{max(0.01, float(number) * factor):.2f}"
+
+    return _PAIR.sub(lambda m: m[1] + scaled(m[2], across) + m[3] + scaled(m[4], down) + m[5], text)

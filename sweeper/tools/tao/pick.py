@@ -1,20 +1,32 @@
-"""Which of a pick's knobs go into a spec."""
+"""`tao apply --from`: reads a sweep's pick, and decides which of its knobs go into a spec."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 
+from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.yaml_tree import read_yaml
 from sweeper.config.knobs import KnobValue, KnobValues, format_value
+from sweeper.config.sweep_file import parse_values
+from sweeper.state.front import default_pick
 from sweeper.tao import backbones
 from sweeper.tao.equivalent_config import has_workers, our_knobs
 from sweeper.tao.networks import SIZES
 from sweeper.tao.spec import Spec
 from sweeper.tools.tao.apply import settable_knobs
+from sweeper.training.registry import absolute_reference, load_task
 
 _ALL_CORES = 2**16  # a spec without a count takes what its machine has
+
+# A pick's task (None for a command), whether that command is TAO, and its knobs.
+_Pick = tuple[str | None, bool, KnobValues]
 
 
 @dataclass(frozen=True)
 class Carried:
+    """A pick's knobs to write, those that TAO has no setting for, and what to tell the user."""
+
     knobs: KnobValues
     no_setting: KnobValues
     notes: list[str]
@@ -23,10 +35,10 @@ class Carried:
 def carried_over(
     spec: Spec, pick: KnobValues, defaults: Mapping[str, KnobValue], with_lr: bool
 ) -> Carried:
-    """From a sweep of another model than TAO's. `defaults` are its task's."""
-    like, settable = our_knobs(spec), settable_knobs(spec)
+    """What holds for TAO of a pick made on another model. `defaults` are that model's task's."""
+    equivalent, settable = our_knobs(spec), settable_knobs(spec)
     # What only stood in for the spec's own value, such as a rounded size, is no change.
-    knobs = {name: it for name, it in pick.items() if it != like.get(name)}
+    knobs = {name: it for name, it in pick.items() if it != equivalent.get(name)}
     sizes = {name: pick[name] for name in SIZES if name in pick}
     if knobs.keys() & sizes.keys():
         knobs |= sizes
@@ -44,20 +56,81 @@ def carried_over(
         if name not in backbones.offered(spec.network):
             no_setting["backbone"] = knobs.pop("backbone")
     if spec.knobs["backbone"] == "i3d" and "backbone" not in knobs and "input_type" in knobs:
-        knobs["backbone"] = like["backbone"]  # what was measured; i3d has no 2d form
+        knobs["backbone"] = equivalent["backbone"]  # what was measured; i3d has no 2d form
     notes = []
     if not with_lr and knobs.get("lr", spec.knobs.get("lr")) != spec.knobs.get("lr"):
         notes.append(
             f"lr={format_value(knobs.pop('lr'))} is not carried over, as it was tuned on another "
             "model than TAO's. --with-lr writes it."
         )
-    if "workers" in knobs and int(knobs["workers"]) < int(like.get("workers", _ALL_CORES)):
+    if "workers" in knobs and int(knobs["workers"]) < int(equivalent.get("workers", _ALL_CORES)):
         notes.append(
             f"workers={knobs['workers']} suited our loader and the sweep's cores. Where TAO has "
             "more cores, give it more with --set workers=N."
         )
+    if pick.get("workers") == 0:
+        no_setting.pop("persistent_workers", None)
     listed = {
-        name: it for name, it in no_setting.items() if name in like or it != defaults.get(name)
+        name: value
+        for name, value in no_setting.items()
+        if name in equivalent or value != defaults.get(name)
     }
-    listed.pop("persistent_workers" if pick.get("workers") == 0 else "", None)
     return Carried(knobs, listed, notes)
+
+
+def read_pick(spec: Spec, origin: Path, with_lr: bool) -> Carried:
+    """What to write into a spec from a sweep's folder, or from a config that holds its pick."""
+    task_name, is_tao, pick = (
+        _read_config(spec, origin) if origin.is_file() else _read_sweep(origin)
+    )
+    if is_tao:  # tuned on TAO itself, so all of it holds
+        return Carried(pick, {}, [])
+    defaults: KnobValues = {}
+    if task_name:
+        task = load_task(absolute_reference(task_name, origin.parent))
+        if not isinstance(task, type(load_task(spec.network.task))):
+            raise BadInputError(
+                f"{origin} is a pick for {task_name}, and a {spec.network.name} spec takes one "
+                f"for {spec.network.task}."
+            )
+        defaults = {name: it.default for name, it in task.all_knobs.items()}
+    carried = carried_over(spec, pick, defaults, with_lr)
+    if task_name is None:
+        carried.notes.insert(0, f"{origin} is the pick of a command that is not TAO.")
+    return carried
+
+
+def _read_sweep(origin: Path) -> _Pick:
+    from sweeper.store.folder import find_sweep
+
+    state = find_sweep(origin).read_state()
+    if (pick := default_pick(state)) is None:
+        raise SweeperError(f"no trial of {origin} has finished training, so there is no pick.")
+    if command := state.spec.command:
+        return None, _renders_spec(command.setup), pick.trial.knobs
+    return state.spec.task, False, pick.trial.knobs
+
+
+def _read_config(spec: Spec, path: Path) -> _Pick:
+    entries = read_yaml(path).mapping()
+    if "knobs" not in entries or "baseline" in entries:
+        raise BadInputError(
+            f"{path} is not a pick. Give --from a sweep's folder, or a config that "
+            "`sweeper recommend -o FILE` wrote."
+        )
+    if "command" not in entries and "task" in entries:
+        name = entries["task"].parse(str)
+        knobs = load_task(absolute_reference(name, path.parent)).all_knobs
+        return name, False, parse_values(entries["knobs"], knobs)
+    known, setup = settable_knobs(spec), entries["setup"].value if "setup" in entries else None
+    pick = {
+        name: node.parse(known[name].parse if name in known else str)
+        for name, node in entries["knobs"].mapping().items()
+    }
+    words = [it.parse(str) for it in setup] if isinstance(setup, list) else []
+    return None, _renders_spec(words), pick
+
+
+def _renders_spec(setup: Sequence[str]) -> bool:
+    """Whether a command's setup writes a spec, as those from `tao sweep` do."""
+    return ("tao", "apply") in pairwise(setup)

@@ -1,18 +1,39 @@
-"""`tao apply`: from a pick and the command line to a new spec."""
+"""`tao apply` and `tao sweep`: from their arguments to the file that each writes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
+from typing import TypedDict
 
-from sweeper.base.errors import BadInputError, SweeperError
+from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.files import write_file
-from sweeper.base.yaml_tree import read_yaml
-from sweeper.config.knobs import KnobValues
-from sweeper.config.sweep_file import parse_values
+from sweeper.config.knobs import KnobValues, parse_integer, parse_number, parse_switch
+from sweeper.config.sweep_file import parse_assignments, parse_values
+from sweeper.tao.editor import SpecEdit
+from sweeper.tao.entry import Value
+from sweeper.tao.mounts import read_mounts
 from sweeper.tao.spec import Spec, read_spec
 from sweeper.tools.tao.apply import Applied, apply_knobs, settable_knobs
-from sweeper.tools.tao.assignments import parse_given
+
+
+class ApplyDocument(TypedDict):
+    """The JSON of `tao apply`."""
+
+    output: str
+    network: str
+    knobs: KnobValues
+    changes: list[SpecEdit]
+    flags: list[str]
+    no_setting: KnobValues
+    notes: list[str]
+
+
+class SweepFileDocument(TypedDict):
+    """The JSON of `tao sweep`."""
+
+    output: str
+    network: str
+    notes: list[str]
 
 
 def apply_to_spec(
@@ -23,23 +44,41 @@ def apply_to_spec(
     with_lr: bool,
     output: Path,
 ) -> Applied:
-    """`--set` wins over the pick."""
+    """Writes the spec at `path` to `output`, changed by a pick and then by `--set`."""
     if with_lr and origin is None:
         raise BadInputError("--with-lr is for a pick. Add --from, or use --set lr=VALUE.")
     spec = read_spec(path)
-    given, keys = parse_given(spec, assignments)
-    picked, no_setting, notes = (
-        _picked(spec, origin, with_lr or "lr" in given) if origin else ({}, {}, [])
-    )
-    if "input_size" in given:  # the pick's height belongs to its own width
-        picked = {name: it for name, it in picked.items() if name != "input_height"}
-    applied = apply_knobs(spec, picked | given, epochs, keys)
-    write_output(output, applied.spec.document.to_bytes())
-    no_setting = {name: it for name, it in no_setting.items() if name not in given}
-    return replace(applied, no_setting=no_setting | applied.no_setting, notes=notes + applied.notes)
+    given, keys = _parse_set(spec, assignments)
+    if origin is None:
+        applied = apply_knobs(spec, given, epochs, keys)
+    else:
+        from sweeper.tools.tao.pick import read_pick  # slow, and each trial's setup comes here
+
+        pick = read_pick(spec, origin, with_lr or "lr" in given)
+        knobs = dict(pick.knobs)
+        if "input_size" in given:  # the pick's height belongs to its own width
+            knobs.pop("input_height", None)
+        applied = apply_knobs(spec, knobs | given, epochs, keys)
+        left = {name: value for name, value in pick.no_setting.items() if name not in given}
+        notes = pick.notes + applied.notes
+        applied = replace(applied, no_setting=left | applied.no_setting, notes=notes)
+    _write_output(output, applied.spec.document.to_bytes())
+    return applied
 
 
-def write_output(output: Path, content: bytes) -> None:
+def write_sweep_file(path: Path, image: str | None, output: Path) -> SweepFileDocument:
+    """Writes a new sweep file that runs TAO itself on the spec at `path`."""
+    from sweeper.tao.sweep_files import sweep_file_for  # slow, as above
+
+    spec = read_spec(path)
+    if output.exists():
+        raise BadInputError(f"-o {output} exists. Name a new file.")
+    text, notes = sweep_file_for(spec, read_mounts(), image)
+    _write_output(output, text.encode())
+    return {"output": str(output), "network": spec.network.name, "notes": notes}
+
+
+def _write_output(output: Path, content: bytes) -> None:
     try:
         if output.exists() and not output.is_file():
             raise BadInputError(f"-o {output}: name a file.")
@@ -49,64 +88,38 @@ def write_output(output: Path, content: bytes) -> None:
         raise BadInputError(f"cannot write {output}: {error.strerror}.") from None
 
 
-def _picked(spec: Spec, origin: Path, with_lr: bool) -> tuple[KnobValues, KnobValues, list[str]]:
-    """What to write, what TAO has no setting for, and what to say."""
-    from sweeper.tools.tao.pick import carried_over
-    from sweeper.training.registry import absolute_reference, load_task
+def _parse_set(spec: Spec, assignments: Sequence[str]) -> tuple[KnobValues, dict[str, Value]]:
+    """Divides `--set` into our knobs and the spec's own dotted keys."""
+    dotted = [it for it in assignments if "." in it.partition("=")[0] and "=" in it]
+    node = parse_assignments("--set", [it for it in assignments if it not in dotted])
+    knobs = settable_knobs(spec)
+    if not set(node.mapping()) <= set(knobs):
+        from sweeper.training.registry import load_task  # slow, and each trial's setup comes here
 
-    task_name, is_tao, pick = _read_pick(spec, origin)
-    if is_tao:  # tuned on TAO itself, so all of it holds
-        return pick, {}, []
-    defaults: KnobValues = {}
-    if task_name:
-        task = load_task(absolute_reference(task_name, origin.parent))
-        if not isinstance(task, type(load_task(spec.network.task))):
-            raise BadInputError(
-                f"{origin} is a pick for {task_name}, and a {spec.network.name} spec takes one "
-                f"for {spec.network.task}."
-            )
-        defaults = {name: it.default for name, it in task.all_knobs.items()}
-    carried = carried_over(spec, pick, defaults, with_lr)
-    doubts = [f"{origin} is the pick of a command that is not TAO."] * (task_name is None)
-    return carried.knobs, carried.no_setting, doubts + carried.notes
+        knobs = load_task(spec.network.task).all_knobs | knobs
+    return parse_values(node, knobs), dict(_own_key(spec, it) for it in dotted)
 
 
-def _read_pick(spec: Spec, origin: Path) -> tuple[str | None, bool, KnobValues]:
-    """Its task (None for a command), whether that command is TAO, and its knobs."""
-    if origin.is_file():
-        return _read_config(spec, origin)
-    from sweeper.report.recommendation import default_pick
-    from sweeper.store.folder import find_sweep
-
-    state = find_sweep(origin).read_state()
-    if (pick := default_pick(state)) is None:
-        raise SweeperError(f"no trial of {origin} has finished training, so there is no pick.")
-    if command := state.spec.command:
-        return None, _renders_spec(command.setup), pick.trial.knobs
-    return state.spec.task, False, pick.trial.knobs
-
-
-def _read_config(spec: Spec, path: Path) -> tuple[str | None, bool, KnobValues]:
-    from sweeper.training.registry import absolute_reference, load_task
-
-    entries = read_yaml(path).mapping()
-    if "knobs" not in entries or "baseline" in entries:
-        raise BadInputError(
-            f"{path} is not a pick. Give --from a sweep's folder, or a config that "
-            "`sweeper recommend -o FILE` wrote."
-        )
-    if "command" not in entries and "task" in entries:
-        name = entries["task"].parse(str)
-        knobs = load_task(absolute_reference(name, path.parent)).all_knobs
-        return name, False, parse_values(entries["knobs"], knobs)
-    known, setup = settable_knobs(spec), entries["setup"].value if "setup" in entries else None
-    pick = {
-        name: it.parse(known[name].parse if name in known else str)
-        for name, it in entries["knobs"].mapping().items()
-    }
-    words = [it.parse(str) for it in setup] if isinstance(setup, list) else []
-    return None, _renders_spec(words), pick
+def _own_key(spec: Spec, assignment: str) -> tuple[str, Value]:
+    """Parses a value for a key that is there. Without TAO's schema, a new key could be a typo."""
+    key, _, text = (part.strip() for part in assignment.partition("="))
+    try:
+        if (entry := spec.document.find(key)) is None or (old := entry.text) is None:
+            raise unknown_name("key in this spec", key, dict(spec.document.root.leaves()))
+        if not text.isprintable():
+            raise BadInputError("give the value on one line.")
+        if old.lower() in ("true", "false"):
+            return key, parse_switch(text, key)
+        if not _is_number(spec.document.text[entry.start : entry.end]):
+            return key, text
+        return key, parse_integer(text, key) if text.isdigit() else parse_number(text, key)
+    except BadInputError as error:
+        raise BadInputError(f"--set {assignment}: {error}") from None
 
 
-def _renders_spec(setup: Sequence[str]) -> bool:
-    return ("tao", "apply") in pairwise(setup)
+def _is_number(text: str) -> bool:
+    try:
+        parse_number(text, "")
+    except BadInputError:
+        return False
+    return True
