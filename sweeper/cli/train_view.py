@@ -31,6 +31,7 @@ def print_training(out: Terminal, training: Training, as_trial: bool) -> None:
 
 def _own_result(training: Training) -> str:
     result, seeds = training.as_json(), len(training.curves)
+    assert result["epoch_time_s"] is not None  # as the training has finished
     speed = _epoch_time(result["epoch_time_s"], result["epoch_time_estimated"])
     fidelity = _fidelity(training.train_share, training.config.epochs)
     scores = {training.metric_name: result["metric"], **result["other_metrics"]}

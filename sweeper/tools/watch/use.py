@@ -159,14 +159,14 @@ def present_processes(use: JobUse) -> list[ProcessUse]:
 
 
 def _steady(recording: Watch) -> list[JobReading]:
-    """The readings after start-up: once libraries are loaded, and workers and GPU have had work."""
+    """Leaves out start-up, until libraries are loaded and workers and GPU have had work."""
     readings = recording.readings
     if not readings:
         return []
     end_s = readings[-1].time_s - (_WINDING_DOWN_S if recording.ending == "ended" else 0)
     start_s = 0.0
     if min(it.age_s for it in _trainers(readings[0]) or readings[0].processes) < _STARTING_AGE_S:
-        with_workers = (it for it in readings if len(_trainers(it)) < len(it.processes))
+        with_workers = (it for it in readings if any(p.is_worker for p in it.processes))
         with_gpu = filter(_has_busy_gpu, readings)
         marks = [next((it.time_s for it in found), 0.0) for found in (with_workers, with_gpu)]
         for earlier, later in itertools.pairwise(readings):
@@ -262,7 +262,7 @@ def _process(life: Sequence[tuple[float, ProcessReading]], start_s: float) -> Pr
 
 
 def _ram(
-    recording: Watch, steady: Sequence[JobReading], processes: list[ProcessUse]
+    recording: Watch, steady: Sequence[JobReading], processes: Sequence[ProcessUse]
 ) -> RamUse | None:
     held = [(it.time_s, it.held_bytes) for it in steady if it.held_bytes is not None]
     if not held:
