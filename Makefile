@@ -3,9 +3,12 @@ VENV ?= .venv
 # Which torch to install; the README says how to choose for your GPU.
 TORCH ?= torch torchvision
 TORCH_INDEX ?=
+# Tests that run at once. They wait for their processes much of the time, so more than the cores.
+WORKERS ?= 3
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PYTEST := $(BIN)/pytest --durations=15
 
 .PHONY: install install-bench demo test test-slow test-gpu lint bench
 
@@ -24,10 +27,11 @@ demo: $(INSTALLED)
 	$(BIN)/sweeper run action_recognition --budget 3m
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m 'not slow and not gpu'
+	$(PYTEST) -n $(WORKERS) -m 'not slow and not gpu'
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(PYTEST) -n $(WORKERS) -m 'slow and not alone'
+	$(PYTEST) -m alone
 
 # Writes results/gpu-tests.json.
 test-gpu: $(INSTALLED)

@@ -1,17 +1,17 @@
 """The callback, in real trainers."""
 
 import json
-import sys
 
 import pytest
 
+from tests.support import warm
 from tests.support.commands import PATIENCE_S, SUPPORT, finish, start
 
 pytestmark = pytest.mark.slow
 
 
 def fit(package, *fits, **options):
-    launcher = [sys.executable, SUPPORT / "lightning_fit.py"]
+    launcher = [*warm.PYTHON, SUPPORT / "lightning_fit.py"]
     return start(package, json.dumps(fits), launcher=launcher, **options)
 
 

@@ -16,7 +16,7 @@ import pytest
 import sweeper
 from sweeper.api.sent_task import reference_to
 from sweeper.state import events
-from tests.support import commands
+from tests.support import commands, stand_ins, warm
 from tests.support.dataset_tasks import ByLoss
 
 TESTS = Path(__file__).parents[1]
@@ -122,6 +122,7 @@ def test_a_fault_shows_the_cells_line_before_any_sweep(method, step, line, tmp_p
 @pytest.mark.slow
 def test_a_cells_task_is_swept_and_its_pick_trains_later(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(stand_ins.REAL, "ray mlflow")
     task, before = defined_in_a_cell(CELL, monkeypatch), process_state()
     results = sweeper.run(task, trials=2, budget="5m", options=["--fresh-seeds", "0"])
     assert process_state() == before
@@ -149,7 +150,7 @@ def test_the_sweep_stops_cleanly_with_an_unguarded_script(blow, tmp_path):
             print(sweeper.load("sweep").state)
     """
     (tmp_path / "script.py").write_text(CELL + textwrap.dedent(ending))
-    script = commands.start(cwd=tmp_path, launcher=[sys.executable, "script.py"])
+    script = commands.start(cwd=tmp_path, launcher=[*warm.PYTHON, "script.py"])
     commands.wait_for(lambda: commands.events_of(tmp_path / "sweep", events.JobTimed), "a probe")
     script.send_signal(blow)
     if blow == signal.SIGINT:
@@ -163,7 +164,7 @@ def test_the_sweep_stops_cleanly_with_an_unguarded_script(blow, tmp_path):
 @pytest.mark.slow
 def test_the_example_learns_its_digits(tmp_path):
     script = TESTS.parent / "examples" / "python_task" / "sweep_digits.py"
-    printed = commands.sweeper(cwd=tmp_path, launcher=[sys.executable, script]).stdout
+    printed = commands.sweeper(cwd=tmp_path, launcher=[*warm.PYTHON, script]).stdout
     results = sweeper.load(tmp_path / "results")
     assert f"Trial {results.pick.number} is the pick" in printed
     assert results.pick.metric > 0.85

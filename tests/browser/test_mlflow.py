@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.commands import EXAMPLE, finish, start, sweeper_json
+from tests.support.commands import EXAMPLE, REAL_MLFLOW, finish, start, sweeper_json, unused_port
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -18,7 +18,7 @@ expect.set_options(timeout=60_000)
 def ui(tmp_path_factory):
     cwd = tmp_path_factory.mktemp("ui")
     shutil.copytree(EXAMPLE, cwd / "results" / "example")
-    process = start("ui", "--json", cwd=cwd)
+    process = start("ui", "--json", "--port", unused_port(), cwd=cwd, env=REAL_MLFLOW)
     try:
         links = json.loads("".join(iter(process.stdout.readline, "}\n")) + "}")
         yield SimpleNamespace(**links, shown=sweeper_json("show", cwd=cwd))

@@ -8,7 +8,14 @@ import yaml
 from PIL import Image
 
 from sweeper.training.registry import load_task
-from tests.support.commands import assert_nothing_left, mlflow_runs, sets, sweeper, sweeper_json
+from tests.support.commands import (
+    REAL_MLFLOW,
+    assert_nothing_left,
+    mlflow_runs,
+    sets,
+    sweeper,
+    sweeper_json,
+)
 
 
 def demo_folder(name, folder):
@@ -68,7 +75,7 @@ def test_a_detection_sweep_ends_in_a_config_that_repeats_its_trial(tmp_path):
         0,
     )
     shown = sweeper_json(
-        "run", "object_detection", *options, *space, "--out", "sweep", cwd=tmp_path
+        "run", "object_detection", *options, *space, "--out", "sweep", cwd=tmp_path, env=REAL_MLFLOW
     )
     assert {it["knobs"]["model"] for it in shown["trials"] if it["metric"] is not None} == {
         "anchor",

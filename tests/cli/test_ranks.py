@@ -5,7 +5,9 @@ import sys
 import pytest
 
 from tests.support.commands import (
+    ALL_REAL,
     PATIENCE_S,
+    REAL_RAY,
     SUPPORT,
     TOY,
     assert_nothing_left,
@@ -57,7 +59,9 @@ def test_scale_warns_of_a_count_that_would_exhaust_ram_and_needs_no_ray(tmp_path
     for name in ("ray", "optuna", "mlflow"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     options = (*QUICK, *sets(ballast_mb=1000, sample_ms=3), "--max-ram", "2GiB")
-    done = sweeper("scale", TOY, *options, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    done = sweeper(
+        "scale", TOY, *options, cwd=tmp_path, env=ALL_REAL | {"PYTHONPATH": str(tmp_path)}
+    )
     assert "Warning: 2 CPU ranks are left out, as they would take about" in done.stdout
     assert "What stops the scaling is host RAM." in done.stdout
 
@@ -83,7 +87,7 @@ def test_what_cannot_run_is_refused_before_anything_starts(tmp_path, arguments, 
 def test_a_sweep_over_the_number_of_ranks_and_its_picks(tmp_path):
     knobs = sets(gpus_per_trial="[1,2]", lr_scaling="linear", lr=0.02, batch_size=4, sample_ms=6)
     options = ("--epochs", 3, "--fresh-seeds", 0, "--within", 1, "--cpu-slots", 2, "--out", "sweep")
-    shown = sweeper_json("run", TOY, *knobs, *options, cwd=tmp_path)
+    shown = sweeper_json("run", TOY, *knobs, *options, cwd=tmp_path, env=REAL_RAY)
     narrow, wide = shown["trials"]
     assert (narrow["status"], wide["status"]) == ("complete", "complete")
     assert (wide["global_batch_size"], wide["effective_lr"]) == (8, 0.04)

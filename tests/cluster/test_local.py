@@ -1,11 +1,11 @@
 import subprocess
-import sys
 
 import pytest
 
 from sweeper.base.errors import SweeperError
 from sweeper.cluster.local import local_ray
-from tests.support.commands import TOY, assert_nothing_left, finish, start
+from tests.support import warm
+from tests.support.commands import REAL_RAY, TOY, assert_nothing_left, finish, start
 
 # Ray's own limit of 30 seconds cannot be set, and no test should load a machine that hard.
 RAY_TIMES_OUT = """
@@ -25,9 +25,16 @@ sweeper.cli.main()
 
 
 def test_a_ray_that_does_not_start_gives_one_line_and_a_log(tmp_path):
-    launcher = [sys.executable, "-c", RAY_TIMES_OUT]
+    launcher = [*warm.PYTHON, "-c", RAY_TIMES_OUT]
     process = start(
-        "run", TOY, "--out", "sweep", cwd=tmp_path, launcher=launcher, stdout=subprocess.DEVNULL
+        "run",
+        TOY,
+        "--out",
+        "sweep",
+        cwd=tmp_path,
+        env=REAL_RAY,
+        launcher=launcher,
+        stdout=subprocess.DEVNULL,
     )
     assert "timed out during startup" in finish(process, expect=1).stderr
     assert "Traceback" in (tmp_path / "sweep/logs/ray.log").read_text()

@@ -17,6 +17,7 @@ from sweeper.state.events import EpochFinished, JobEnded, JobStarted, NodeLost
 from tests.support import commands
 from tests.support.commands import (
     PROGRAM,
+    REAL_RAY,
     SUPPORT,
     TOY,
     VARIANTS,
@@ -33,7 +34,7 @@ LABELS = " ".join(str(index % 3) for index in range(96))
 @pytest.fixture
 def cluster(monkeypatch):
     with scratch_folder() as scratch:
-        for name, value in (TOKEN | {"RAY_TMPDIR": str(scratch)}).items():
+        for name, value in (TOKEN | REAL_RAY | {"RAY_TMPDIR": str(scratch)}).items():
             monkeypatch.setenv(name, value)
         process = subprocess.Popen(
             [sys.executable, "-P", SUPPORT / "two_nodes.py", scratch],

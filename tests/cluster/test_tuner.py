@@ -1,9 +1,8 @@
-import sys
-
 import pytest
 
 from sweeper.state.events import EpochFinished, JobEnded
-from tests.support.commands import TOY, assert_nothing_left, events_of, sets, sweeper_json
+from tests.support import warm
+from tests.support.commands import REAL_RAY, TOY, assert_nothing_left, events_of, sets, sweeper_json
 
 # As when Ray's memory monitor strikes: an error leaves Tune's own loop.
 TUNE_FAILS = """
@@ -34,7 +33,8 @@ def test_a_new_tuner_goes_on_where_one_has_failed(tmp_path):
     result = sweeper_json(
         *("run", TOY, "--out", "sweep", "--epochs", 12, "--fresh-seeds", 0, *sets(sample_ms=5)),
         cwd=tmp_path,
-        launcher=[sys.executable, "-c", TUNE_FAILS],
+        launcher=[*warm.PYTHON, "-c", TUNE_FAILS],
+        env=REAL_RAY,
     )
     folder = tmp_path / "sweep"
     assert (result["state"], result["trials"][0]["status"]) == ("finished", "complete")

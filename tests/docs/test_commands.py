@@ -9,7 +9,7 @@ from sweeper.workload.request import SweepRequest
 from sweeper.workload.settings import read_settings
 from tests.docs.manual import PAGES, commands, name_of, parse
 from tests.docs.workplace import add_sweeps, write_workplace
-from tests.support.commands import SWEEPER, finish, start
+from tests.support.commands import SWEEPER, sweeper
 
 WITH_COMMANDS = [page for page in PAGES if commands(page)]
 QUICK = {
@@ -24,12 +24,14 @@ def is_quick(words):
     return name in QUICK and not trains
 
 
-def run_in_bash(words, folder):
+def output_of(words, folder):
+    home = {"HOME": str(folder), "XDG_CACHE_HOME": str(folder / ".cache")}
+    options = {"cwd": folder, "env": home, "stderr": subprocess.STDOUT}
+    if "--install-completion" not in words:
+        return sweeper(*words, **options).stdout
     # The `exit` keeps bash as the parent, which is how the shell to complete for is found.
     script = f"{shlex.join([*SWEEPER, *words])}; exit $?"
-    home = {"HOME": str(folder), "XDG_CACHE_HOME": str(folder / ".cache")}
-    process = start(script, launcher=["bash", "-c"], cwd=folder, env=home, stderr=subprocess.STDOUT)
-    return finish(process).stdout
+    return sweeper(script, launcher=["bash", "-c"], **options).stdout
 
 
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=name_of)
@@ -68,4 +70,4 @@ def test_the_quick_commands_run_as_written(page: Path, tmp_path):
     write_workplace(tmp_path)
     add_sweeps(tmp_path)
     for words in filter(is_quick, commands(page)):
-        assert run_in_bash(words, tmp_path).strip(), shlex.join(words)
+        assert output_of(words, tmp_path).strip(), shlex.join(words)

@@ -8,6 +8,7 @@ import pytest
 from sweeper.store.folder import SweepFolder
 from tests.support.commands import (
     EXAMPLE,
+    REAL_MLFLOW,
     TOY,
     assert_nothing_left,
     finish,
@@ -38,13 +39,14 @@ def test_options_that_would_do_nothing_are_refused(tmp_path, options, complaint)
 
 
 @pytest.mark.slow
-def test_a_ladder_settles_what_one_trial_could_not(tmp_path):
+def test_an_ablation_settles_what_one_trial_could_not(tmp_path):
     options = ("--trials", 1, "--epochs", 2, "--fresh-seeds", 2, "--baseline", "sample_ms=1")
     sweeper("run", TOY, *options, *sets(sample_ms="[1,8]"), "--out", "s", cwd=tmp_path)
     asked = ("explain", "s", "--knob", "sample_ms", "--values", "8,1")
     assert sweeper_json(*asked, cwd=tmp_path)["effects"][0]["change"]["speedup_basis"] == "too_few"
 
-    change = sweeper_json(*asked, "--measure", cwd=tmp_path)["effects"][0]["change"]
+    measured = sweeper_json(*asked, "--measure", cwd=tmp_path, env=REAL_MLFLOW)
+    change = measured["effects"][0]["change"]
     assert (change["speedup_basis"], change["metric_gain_basis"]) == ("measured", "measured")
     assert change["metric_gain"] == 0  # waiting for a sample changes no weight
     shown = sweeper_json("show", "s", cwd=tmp_path)
@@ -64,7 +66,7 @@ def test_the_report_is_in_the_folder_and_in_mlflow_while_the_sweep_runs(tmp_path
         return [("The pick so far." in it.read_text()) for it in pages] == [True, True]
 
     space = sets(dropout="{low: 0, high: 0.5}", sample_ms=5)
-    process = start("run", TOY, *space, "--epochs", 2, "--out", "s", cwd=tmp_path)
+    process = start("run", TOY, *space, "--epochs", 2, "--out", "s", cwd=tmp_path, env=REAL_MLFLOW)
     try:
         wait_for(shows_a_pick, "a report with a pick")
         assert folder.is_running

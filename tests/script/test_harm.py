@@ -17,7 +17,7 @@ from sweeper.sweep.code import code_digests
 from sweeper.tools.init.run import write_starter
 from sweeper.workload.request import SweepRequest
 from sweeper.workload.settings import read_settings
-from tests.support.commands import sweeper
+from tests.support.commands import REAL_MLFLOW, sweeper
 from tests.support.scripted import Scripted
 from tests.support.simulation import Simulation, Truth
 
@@ -138,7 +138,9 @@ def test_an_edit_to_an_imported_module_shows_and_a_comment_does_not(project):
 
 @pytest.mark.slow
 def test_a_whole_sweep(project):
-    ran = sweeper("run", "sweep.yaml", "--out", "results/a", "--trials", 2, cwd=project)
+    ran = sweeper(
+        "run", "sweep.yaml", "--out", "results/a", "--trials", 2, cwd=project, env=REAL_MLFLOW
+    )
     assert (project / "best.pt").read_text() == "mine"
     shown = sweeper("recommend", "--json", cwd=project)
     assert "654321" not in ran.stdout + ran.stderr + shown.stdout

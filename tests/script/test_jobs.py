@@ -210,7 +210,7 @@ def test_the_cleanup_runs_even_if_sweeper_is_killed(cgroups, tmp_path):
     (cgroups / "removed").unlink(missing_ok=True)
     job = new_job(tmp_path, *contained("1", "--fault", "time.sleep(600)"))
     script = (
-        "import sys, time; from sweeper.trial import job, launcher, supervisor;"
+        "import sys, time; from sweeper.worker import job, launcher, supervisor;"
         "supervisor.Supervisor(job.Job.model_validate_json(sys.argv[1]), launcher.Launcher(True));"
         "time.sleep(600)"
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import psutil
 
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal
+from tests.support import stand_ins, warm
 
 SUPPORT = Path(__file__).parent
 EXAMPLE = SUPPORT.parents[1] / "results" / "example"
@@ -21,8 +23,18 @@ VARIANTS = SUPPORT / "variant_tasks.py"
 SWEEPER = [sys.executable, "-P", "-m", "sweeper"]
 PATIENCE_S = 240
 
+REAL_RAY = {stand_ins.REAL: "ray"}
+REAL_MLFLOW = {stand_ins.REAL: "mlflow"}
+REAL_RAY_AND_MLFLOW = {stand_ins.REAL: "ray mlflow"}
+ALL_REAL = {warm.FRESH: "1"}  # a new interpreter for every process, and no stand-in
+TWO_GPUS = {  # options for `start`
+    "launcher": [*warm.PYTHON, "-c", "import tests.support.two_gpus"],
+    "env": {"PYTHONPATH": str(SUPPORT / "fake_nvml")},
+}
+
 
 def start(*arguments, cwd, env=None, launcher=SWEEPER, **options):
+    """By default a warm fork with stand-ins for Ray and MLflow. An `env` above says otherwise."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.Popen(
         [*launcher, *map(str, arguments)],
@@ -65,6 +77,12 @@ def wait_for(condition, what, patience_s=PATIENCE_S):
     return result
 
 
+def unused_port():
+    """Not a usual one, which a test on another worker might choose at the same time."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
 def events_of(folder, kind):
     journal = SweepFolder(folder).journal
     entries = Journal(journal).read_new() if journal.exists() else []
@@ -75,14 +93,14 @@ def live_descendants():
     found = []
     for process in psutil.Process().children(recursive=True):
         try:
-            if process.status() != psutil.STATUS_ZOMBIE:
+            if process.pid != warm.interpreter.pid and process.status() != psutil.STATUS_ZOMBIE:
                 found.append((process.pid, " ".join(process.cmdline())[:120]))
         except psutil.Error:
             continue
     return found
 
 
-def assert_nothing_left(patience_s=5):
+def assert_nothing_left(patience_s=20):
     deadline = time.monotonic() + patience_s
     while live_descendants() and time.monotonic() < deadline:
         time.sleep(0.1)

@@ -13,8 +13,11 @@ import pytest
 
 from sweeper.state.events import EpochFinished, JobStarted, RunStarted
 from sweeper.store.folder import SweepFolder
-from sweeper.tracking import ui
 from tests.support.commands import (
+    ALL_REAL,
+    REAL_MLFLOW,
+    REAL_RAY,
+    REAL_RAY_AND_MLFLOW,
     SWEEPER,
     TOY,
     assert_nothing_left,
@@ -25,6 +28,7 @@ from tests.support.commands import (
     start,
     sweeper,
     sweeper_json,
+    unused_port,
     wait_for,
 )
 
@@ -63,7 +67,7 @@ def test_a_sweep_outlives_every_fault(tmp_path):
     # The hog fills its RAM within one step, which takes over 5 s where a VM's pages are fresh.
     limits = ("--max-ram", "1.5G", "--stall-timeout", "30s")
     space = sets(fault=f"[{','.join(expected)}]", workers=1)
-    result = sweeper_json(*RUN, "--epochs", 3, *limits, *space, cwd=tmp_path)
+    result = sweeper_json(*RUN, "--epochs", 3, *limits, *space, cwd=tmp_path, env=ALL_REAL)
     assert_nothing_left()
     assert result["state"] == "finished"
     by_fault = {trial["knobs"]["fault"]: trial for trial in result["trials"]}
@@ -95,7 +99,7 @@ def test_a_sweep_survives_every_kind_of_ending(tmp_path):
     def next_epochs():
         wait_for_epochs(folder, len(events_of(folder, EpochFinished)) + 2)
 
-    process = start(*SLOW_SWEEP, cwd=tmp_path)
+    process = start(*SLOW_SWEEP, cwd=tmp_path, env=REAL_RAY_AND_MLFLOW)
     next_epochs()
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
     assert "sweeper resume sweep" in finish(process, expect=130).stdout
@@ -105,23 +109,24 @@ def test_a_sweep_survives_every_kind_of_ending(tmp_path):
     # A server that never answers makes this stop as slow as one can be.
     with socket.create_server(("127.0.0.1", 0)) as mute:
         uri = f"http://127.0.0.1:{mute.getsockname()[1]}"
-        process = start("resume", "--tracking-uri", uri, cwd=tmp_path)
+        process = start("resume", "--tracking-uri", uri, cwd=tmp_path, env=REAL_RAY_AND_MLFLOW)
         next_epochs()
         process.terminate()
         assert "did not answer in time" in finish(process, expect=130).stdout
     assert_nothing_left()
 
-    process = start("resume", cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = start("resume", cwd=tmp_path, env=REAL_RAY_AND_MLFLOW, **silent)
     next_epochs()
     process.kill()
     process.wait()
-    assert_nothing_left(patience_s=25)
+    assert_nothing_left(patience_s=45)
     killed = sweeper_json("show", cwd=tmp_path)
     assert killed["state"] == "interrupted"
     assert "running" not in {trial["status"] for trial in killed["trials"]}
 
     folder = folder.rename(tmp_path / "moved")
-    result = sweeper_json("resume", "moved", cwd=tmp_path)
+    result = sweeper_json("resume", "moved", cwd=tmp_path, env=REAL_MLFLOW)
     assert result["budget_s"] == killed["budget_s"]
     assert result["elapsed_s"] > killed["elapsed_s"]
     assert_each_epoch_ran_once(folder)
@@ -131,7 +136,8 @@ def test_a_sweep_survives_every_kind_of_ending(tmp_path):
 
 def test_a_dropped_terminal_does_not_end_a_sweep_but_stop_does(tmp_path):
     folder = tmp_path / "sweep"
-    process = start("run", TOY, "--out", "sweep", *sets(width="{low: 8, high: 999}"), cwd=tmp_path)
+    space = sets(width="{low: 8, high: 999}")
+    process = start("run", TOY, "--out", "sweep", *space, cwd=tmp_path, env=REAL_RAY)
     wait_for_epochs(folder, 7)
     process.stdout.close()
     process.stderr.close()
@@ -177,7 +183,7 @@ def test_resume_refuses_changes_and_extends_a_finished_sweep(tmp_path):
 
 def test_the_budget_ends_a_sweep(tmp_path):
     space = sets(width="{low: 8, high: 999}", sample_ms=2)
-    result = sweeper_json("run", TOY, "--budget", "75s", "--epochs", 2, *space, cwd=tmp_path)
+    result = sweeper_json("run", TOY, "--budget", "25s", "--epochs", 2, *space, cwd=tmp_path)
     assert (result["state"], result["ended_by"]) == ("finished", "budget")
     assert not {"running", "paused"} & {trial["status"] for trial in result["trials"]}
     assert "used its budget" in sweeper("resume", cwd=tmp_path, expect=2).stderr
@@ -209,10 +215,10 @@ def tracking_server(folder, port):
 
 
 def test_a_tracking_server_that_freezes_and_goes_away_is_filled_in_later(tmp_path):
-    port = ui.choose_port(None)
+    port = unused_port()
     uri, folder = f"http://ann:hunter2@127.0.0.1:{port}", tmp_path / "sweep"
     with tracking_server(tmp_path / "server", port) as server:
-        process = start(*SLOW_SWEEP, "--tracking-uri", uri, cwd=tmp_path)
+        process = start(*SLOW_SWEEP, "--tracking-uri", uri, cwd=tmp_path, env=REAL_MLFLOW)
         wait_for(lambda: mlflow_runs(uri)[2], "a live trial run")
         os.killpg(server.pid, signal.SIGSTOP)
         wait_for_epochs(folder, len(events_of(folder, EpochFinished)) + 6)
@@ -223,7 +229,7 @@ def test_a_tracking_server_that_freezes_and_goes_away_is_filled_in_later(tmp_pat
 
     assert "credentials were not stored" in sweeper("report", cwd=tmp_path, expect=2).stderr
     with tracking_server(tmp_path / "server", port):
-        sweeper("report", cwd=tmp_path, env={"MLFLOW_TRACKING_URI": uri})
+        sweeper("report", cwd=tmp_path, env=REAL_MLFLOW | {"MLFLOW_TRACKING_URI": uri})
         client, parents, trials = mlflow_runs(uri)
         assert [run.info.status for run in [*parents, *trials]] == ["FINISHED"] * 4
         assert [len(client.get_metric_history(it.info.run_id, "top1")) for it in trials] == [12] * 3

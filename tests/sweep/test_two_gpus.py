@@ -1,11 +1,15 @@
 import json
 import os
-import sys
 
 import pytest
 
 from sweeper.state.events import EpochFinished, JobStarted
-from tests.support.commands import SUPPORT, TOY, events_of, sets, sweeper_json
+from tests.support.commands import REAL_RAY, TOY, TWO_GPUS, events_of, sets, sweeper_json
+
+
+def on_two_gpus(folder):
+    environment = TWO_GPUS["env"] | REAL_RAY | {"TOY_WITNESS": str(folder / "witness")}
+    return TWO_GPUS | {"cwd": folder, "env": environment}
 
 
 @pytest.mark.slow
@@ -13,9 +17,7 @@ def test_trials_run_side_by_side_on_different_gpus(tmp_path):
     result = sweeper_json(
         *("run", TOY, "--epochs", 30, "--out", "sweep", "--fresh-seeds", 0),
         *sets(width="[8,16]", sample_ms=8),
-        cwd=tmp_path,
-        launcher=[sys.executable, SUPPORT / "two_gpus.py"],
-        env={"PYTHONPATH": str(SUPPORT / "fake_nvml"), "TOY_WITNESS": str(tmp_path / "witness")},
+        **on_two_gpus(tmp_path),
     )
     folder = tmp_path / "sweep"
     jobs = events_of(folder, JobStarted)
@@ -43,9 +45,7 @@ def test_trials_run_side_by_side_on_different_gpus(tmp_path):
 def test_ray_gives_a_wide_trial_both_gpus_and_each_rank_its_own_core(tmp_path):
     result = sweeper_json(
         *("run", TOY, "--epochs", 2, "--fresh-seeds", 0, *sets(gpus_per_trial=2, sample_ms=20)),
-        cwd=tmp_path,
-        launcher=[sys.executable, SUPPORT / "two_gpus.py"],
-        env={"PYTHONPATH": str(SUPPORT / "fake_nvml"), "TOY_WITNESS": str(tmp_path / "witness")},
+        **on_two_gpus(tmp_path),
     )
     assert result["trials"][0]["status"] == "complete"
     assert result["trials"][0]["gpu_utilization"] == pytest.approx((0.3 + 0.9) / 2)

@@ -23,6 +23,8 @@ from sweeper.store.folder import SweepFolder
 from sweeper.workload.request import SweepRequest
 from sweeper.workload.settings import read_settings
 from tests.support.commands import (
+    ALL_REAL,
+    REAL_MLFLOW,
     TOY,
     assert_nothing_left,
     finish,
@@ -79,7 +81,7 @@ def sweep(tmp_path_factory):
         "--baseline",
         "workers=1",
     )
-    process = start("run", "action_recognition", *options, *SPACE, cwd=cwd)
+    process = start("run", "action_recognition", *options, *SPACE, cwd=cwd, env=ALL_REAL)
     watched, addresses, commands = psutil.Process(process.pid), set(), set()
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -166,7 +168,7 @@ def test_every_output_says_that_it_is_demo_data(sweep):
 def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
     moved = shutil.copytree(sweep.folder.parent, tmp_path / "moved")
     shutil.rmtree(moved / "mlflow-artifacts")
-    sweeper("report", moved / sweep.folder.name, cwd=tmp_path)
+    sweeper("report", moved / sweep.folder.name, cwd=tmp_path, env=REAL_MLFLOW)
     client, (parent,), trials = mlflow_runs(moved / "mlflow.db")
     assert (parent.info.status, parent.info.run_name) == ("FINISHED", "first #1 (demo data)")
     assert {"pareto.png", "report.html", "front.json", "recommended.yaml"} <= {
@@ -192,7 +194,7 @@ def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
 
 
 def test_ui_serves_the_sweep_on_loopback_and_ends_cleanly(sweep):
-    environment = {"SSH_CONNECTION": "192.0.2.1 50000 gpu-box 2222"}
+    environment = REAL_MLFLOW | {"SSH_CONNECTION": "192.0.2.1 50000 gpu-box 2222"}
     process = start("ui", FOLDER, cwd=sweep.cwd, env=environment)
     try:
         _, front, _, tunnel = (process.stdout.readline() for _ in range(4))

@@ -17,6 +17,7 @@ from sweeper.training.registry import load_task
 from sweeper.workload.data import read_data
 from sweeper.workload.space import default_values
 from tests.support.commands import (
+    REAL_MLFLOW,
     events_of,
     finish,
     mlflow_runs,
@@ -142,7 +143,7 @@ def test_a_sweep_tells_of_bad_data_a_busy_machine_and_a_cache_it_cannot_write(
     (work := tmp_path_factory.mktemp("work")).joinpath("a file").touch()
     knobs = sets(backbone="test_resnet", pretrained="false", input_size=32, workers=0)
     options = "--data", with_copies, "--out", "sweep", "--trials", 2, "--epochs", 1, *knobs
-    env = {"XDG_CACHE_HOME": str(work / "a file")}
+    env = REAL_MLFLOW | {"XDG_CACHE_HOME": str(work / "a file")}
     with ExitStack() as stack:
         for _ in os.sched_getaffinity(0):
             busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: 0"]))

@@ -12,7 +12,7 @@ from sweeper.worker.job import Job, Progress
 from sweeper.worker.launcher import Launcher
 from sweeper.workload.cache import cache_access
 from sweeper.workload.data import save_for_jobs
-from tests.support.commands import TOY, assert_nothing_left, live_descendants
+from tests.support.commands import TOY, assert_nothing_left, live_descendants, wait_for
 
 GIB = 2**30
 
@@ -47,7 +47,9 @@ def run(launcher, tmp_path):
         while not reports or not isinstance(reports[-1], JobEnded):
             reports += [it for it in watcher.reports(1) if not isinstance(it, Progress)]
         assert [pid for pid, _ in live_descendants()] == [launcher.server.pid]
-        assert set(Path("/dev/shm").glob("torch_*")) <= shared_files
+        # Those of a test on another worker are gone in a moment.
+        new_files = set(Path("/dev/shm").glob("torch_*")) - shared_files
+        wait_for(lambda: not any(map(Path.exists, new_files)), "/dev/shm to be cleared", 30)
         return reports
 
     return run

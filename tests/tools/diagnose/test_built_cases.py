@@ -17,6 +17,7 @@ from tests.support.bottlenecks import CASES
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 @pytest.mark.parametrize("expected", CASES)
 def test_both_the_diagnosis_and_a_plain_epoch_name_the_bottleneck(expected, tmp_path):
     case = CASES[expected]

@@ -1,15 +1,14 @@
 """`diagnose`, `train` and `cache`, as a user follows one from the other."""
 
 import json
-import sys
 
 import pytest
 
 from tests.support.bottlenecks import CASES
 from tests.support.commands import (
     STAGED,
-    SUPPORT,
     TOY,
+    TWO_GPUS,
     assert_nothing_left,
     sets,
     sweeper,
@@ -86,8 +85,7 @@ def test_a_gpu_is_watched_and_its_other_user_is_named(tmp_path):
     found = sweeper_json(
         *("diagnose", TOY, "--budget", "40s", *sets(sample_ms=40, batch_size=2)),
         cwd=tmp_path,
-        launcher=[sys.executable, SUPPORT / "two_gpus.py"],
-        env={"PYTHONPATH": str(SUPPORT / "fake_nvml")},
+        **TWO_GPUS,
     )
     assert (found["bottleneck"], found["peak_vram_bytes"]) == ("decode", 2**30)
     assert set(found["trace"]["gpu_utilization"]) == {0.3}

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,7 @@ from tests.support.commands import (
 )
 
 SLEEP = [sys.executable, "-c", "import time; time.sleep(600)"]
+WATCHED_S = 14  # from the end of its first epoch, however long its imports took
 
 
 def diagnosed(*arguments, **options):
@@ -48,7 +50,14 @@ def running():
 def test_the_verdict_on_an_unmodified_script(tmp_path, fault, kinds):
     cores = ",".join(map(str, psutil.Process().cpu_affinity()[:2]))
     script = ["taskset", "-c", cores, sys.executable, SUPPORT / "watched_training.py", fault]
-    found = diagnosed("--budget", "35s", "--max-ram", "4GiB", "--", *script, cwd=tmp_path)
+    options = ("--json", "--budget", "4m", "--max-ram", "4GiB")
+    watcher = start("diagnose", *options, "--", *script, cwd=tmp_path)
+    try:
+        assert any(line.startswith("loss") for line in watcher.stderr), "it never trained"
+        time.sleep(WATCHED_S)
+    finally:
+        watcher.send_signal(signal.SIGINT)
+    found = json.loads(finish(watcher, expect=130).stdout)
     assert {it["kind"] for it in found["causes"]} & {"ram_leak", "busy_cores"} == kinds
     assert fault == "leak" or found["bottleneck"] == ("loader" if kinds else "compute")
     assert (found["ram"]["runs_out_in_s"] is not None) == (fault == "leak")
