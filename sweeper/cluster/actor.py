@@ -23,7 +23,7 @@ _IDLE_INTERVALS_S = 0.01, 0.25  # from the first to the longest, as a next job m
 
 @dataclass(frozen=True, repr=False)
 class Assignment:
-    """A Tune trial's whole config. As a class of ours, Tune neither flattens nor prints it."""
+    """The job and slots of one Tune trial. Unlike a dict, Tune neither flattens nor prints it."""
 
     node: Node
     slots: int
@@ -32,31 +32,32 @@ class Assignment:
     route: Route | None = None  # in a cluster
 
     def resources(self) -> tune.PlacementGroupFactory:
+        """What Ray must reserve for these slots, on their node."""
         node = self.node
         bundle = {"CPU": float(self.slots * len(node.slots[0]))}
         bundle |= {"GPU": float(self.slots)} if node.gpus else {}
         if not node.ray_id:
             return tune.PlacementGroupFactory([bundle])
-        return tune.PlacementGroupFactory(
-            [bundle], bundle_label_selector=[{"ray.io/node-id": node.ray_id}]
-        )
+        selector = {"ray.io/node-id": node.ray_id}
+        return tune.PlacementGroupFactory([bundle], bundle_label_selector=[selector])
 
     def __repr__(self) -> str:
         return f"job{self.job.id}" if self.job else "idle"
 
 
 class JobActor(tune.Trainable):
+    """Runs its trial's job under a `Supervisor`. Each `step` returns the reports since the last."""
+
     def setup(self, config: dict[str, Any]) -> None:
-        self._runs_commands = config["assignment"].runs_commands
-        self._launcher = Launcher(self._runs_commands)
+        self._launcher = Launcher(config["assignment"].runs_commands)
         self._gpus: tuple[Gpu, ...] | None = None
         self._file_client: FileClient | None = None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        if not self._launcher.is_alive:
-            self._launcher = Launcher(self._runs_commands)
         self._assignment: Assignment = new_config["assignment"]
+        if not self._launcher.is_alive:
+            self._launcher = Launcher(self._assignment.runs_commands)
         self._job, self._idle_s = self._assignment.job, _IDLE_INTERVALS_S[0]
         self._supervisor: Supervisor | None = None
         return True
@@ -68,7 +69,7 @@ class JobActor(tune.Trainable):
             return {"reports": "", "node_fault": ""}
         try:
             reports = self._advance(job)
-        except OSError as error:  # in carrying its files
+        except OSError as error:  # in transferring its files
             if self._supervisor:
                 self._supervisor.stop()
             reports = [ending_for(error, job.id)]
@@ -82,6 +83,7 @@ class JobActor(tune.Trainable):
         return {"reports": lines, "node_fault": fault}
 
     def end_job(self, job: int) -> None:
+        """Interrupts that job, if it is still the one that runs here."""
         if self._supervisor and self._job and self._job.id == job:
             self._supervisor.stop()
 
@@ -108,7 +110,7 @@ class JobActor(tune.Trainable):
         return reports
 
     def _reserved_gpus(self) -> tuple[Gpu, ...]:
-        """Those that Ray gave this actor. In a shared cluster they may have come free since."""
+        """The GPUs that Ray gave this actor. In a shared cluster they may be newly free ones."""
         if self._gpus is None:
             known = {gpu.visible_as: gpu for gpu in self._assignment.node.gpus}
             names = os.environ["CUDA_VISIBLE_DEVICES"].split(",") if known else []

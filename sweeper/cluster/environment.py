@@ -25,11 +25,12 @@ LOOPBACK_ENVIRONMENT = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 def first_sentence(error: BaseException) -> str:
+    """Shortens one of Ray's long errors, for a one-line message."""
     return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
 
 
 def patch_ray() -> None:
-    """Private names, which is why Ray is pinned. Each read fails loudly if one is gone."""
+    """Keeps Ray off the network and off SIGTERM, by private names: hence its pinned version."""
     import ray._private.node
     import ray._private.utils
 
@@ -39,7 +40,7 @@ def patch_ray() -> None:
         # Ray would turn SIGTERM into an immediate exit.
         (ray._private.utils, "set_sigterm_handler"),
     ):
-        getattr(owner, name)
+        getattr(owner, name)  # fails loudly if the name is gone
         setattr(owner, name, lambda *arguments, **options: None)
     # It would complain once a job that the result files we turned off are missing.
     logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
@@ -47,6 +48,7 @@ def patch_ray() -> None:
 
 @contextmanager
 def environment(values: dict[str, str]) -> Iterator[None]:
+    """Sets environment variables for the length of the block."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
@@ -61,7 +63,7 @@ def environment(values: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def output_to(log: Path) -> Iterator[None]:
-    """By descriptor, since Ray's C++ and its daemons write past `sys.stdout`."""
+    """Sends all output to `log`. By descriptor, since Ray's C++ and daemons bypass `sys.stdout`."""
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     with log.open("ab") as file:
         for descriptor in saved:

@@ -1,4 +1,4 @@
-"""Carrying a job's files between its node and the driver's, which need share no disk."""
+"""Transfers a job's files between its node and the driver's, which need share no disk."""
 
 import hashlib
 import os
@@ -13,6 +13,7 @@ from typing import Any
 import ray
 
 from sweeper.base.files import atomic_write
+from sweeper.base.record import updated
 from sweeper.cluster.remote import on_node
 from sweeper.worker.job import Job
 
@@ -21,12 +22,14 @@ _CHUNK_BYTES = 8 * 2**20  # far below Ray's smallest object store
 
 @dataclass(frozen=True)
 class Route:
+    """How a job on any node reaches the driver's files."""
+
     file_server: str  # its actor's name
     shares_checkpoints: bool  # every node sees them at the driver's path
 
 
 class _FileServer:
-    """The driver's files, for the other nodes."""
+    """An actor on the driver's node that reads and writes files there for the other nodes."""
 
     def read(self, path: Path, offset: int) -> bytes | None:
         try:
@@ -48,6 +51,7 @@ class _FileServer:
 
 @contextmanager
 def file_server(shares_checkpoints: bool) -> Iterator[Route]:
+    """Serves the driver's files for the length of the block."""
     name, here = f"sweeper-{uuid.uuid4().hex}", ray.get_runtime_context().get_node_id()
     remote: Any = ray.remote(_FileServer)
     actor = remote.options(**on_node(here), name=name, max_concurrency=4, max_restarts=-1).remote()
@@ -58,7 +62,7 @@ def file_server(shares_checkpoints: bool) -> Iterator[Route]:
 
 
 class FileClient:
-    """For one job, on its node. A full disk at either end raises OSError."""
+    """Fetches and sends back one job's files. A full disk at either end raises OSError."""
 
     def __init__(self, job: Job, route: Route) -> None:
         self._job, self._route, self._file_server = job, route, ray.get_actor(route.file_server)
@@ -67,22 +71,23 @@ class FileClient:
         self._sent_log_bytes, self._sent_checkpoint = 0, (0, 0)
 
     def fetch(self) -> Job:
-        """The job, with paths on this node."""
-        job, own = self._job, {"log": self._log}
+        """Downloads the job's weights and checkpoint, and returns it with paths on this node."""
+        job = updated(self._job, log=self._log)
         self._folder.mkdir(exist_ok=True)
         if job.weights:
             name = hashlib.sha256(os.fsencode(job.weights)).hexdigest()[:16]
-            own["weights"] = job.scratch / f"weights-{name}" / job.weights.name
-            own["weights"].parent.mkdir(exist_ok=True)
-            if not (own["weights"].exists() or self._download(job.weights, own["weights"])):
+            weights = job.scratch / f"weights-{name}" / job.weights.name
+            weights.parent.mkdir(exist_ok=True)
+            if not (weights.exists() or self._download(job.weights, weights)):
                 raise FileNotFoundError(f"the driver no longer has {job.weights}")
+            job = updated(job, weights=weights)
         if not self._route.shares_checkpoints and job.kind in ("train", "retrain"):
-            own["checkpoint"] = self._checkpoint
             self._download(job.checkpoint, self._checkpoint)
-        return job.model_copy(update=own)
+            job = updated(job, checkpoint=self._checkpoint)
+        return job
 
     def send_checkpoint(self) -> None:
-        """Before its epoch is reported, so that the node's loss cannot undo a recorded epoch."""
+        """Uploads a new checkpoint before its epoch is reported, so a lost node cannot undo it."""
         if not self._checkpoint.exists():
             return
         target = self._job.checkpoint
@@ -97,6 +102,7 @@ class FileClient:
         self._sent_checkpoint = version
 
     def send_log(self) -> None:
+        """Uploads what the job has added to its log."""
         with suppress(OSError), self._log.open("rb") as file:
             file.seek(self._sent_log_bytes)
             while chunk := file.read(_CHUNK_BYTES):
@@ -109,7 +115,7 @@ class FileClient:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _download(self, source: Path, target: Path) -> bool:
-        """Whether there was such a file."""
+        """Copies one of the driver's files here. False if it has no such file."""
         if (chunk := self._call("read", source, 0)) is None:
             return False
         with atomic_write(target) as file:

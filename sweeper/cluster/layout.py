@@ -15,6 +15,8 @@ from sweeper.worker.hardware import refuse_cpu_slots_with_gpus, usual_cpu_slots
 
 @dataclass(frozen=True)
 class NodeFacts:
+    """What a node reports about itself before a sweep starts."""
+
     host: str
     cpu_name: str
     cores: tuple[int, ...]
@@ -23,7 +25,7 @@ class NodeFacts:
 
 
 def working_members(members: list[Member], gpus: int | None) -> dict[Member, int]:
-    """Those that get trials, each with how many of its GPUs to use. `gpus` is for all together."""
+    """The nodes that get trials, each with how many of its GPUs to use, `gpus` in all."""
     usable = [it for it in members if it.cpus]
     free = sum(min(it.gpus, it.cpus) for it in usable)
     if not usable:
@@ -47,7 +49,7 @@ def lay_out(
     cpu_slots: int | None,
     most_ranks: int,
 ) -> Hardware:
-    """Slots of one kind get equally many cores on every node, so that their times compare."""
+    """Divides the nodes into slots. Those of one kind get equally many cores, so times compare."""
     refuse_cpu_slots_with_gpus(cpu_slots, bool(gpus))
     nodes, taken = [], defaultdict[str, Counter[int]](Counter)
     for member, found in facts.items():
@@ -60,6 +62,7 @@ def lay_out(
                 f"{counted(len(cores), 'core')}. It counts for each node."
             )
         own = gpus.get(member, ())
+        count = len(own) or cpu_slots or usual_cpu_slots(len(cores), most_ranks)
         nodes.append(
             Node(
                 name=member.name,
@@ -67,9 +70,7 @@ def lay_out(
                 host=found.host,
                 cpu_name=found.cpu_name,
                 gpus=own,
-                slots=share_out(
-                    cores, len(own) or cpu_slots or usual_cpu_slots(len(cores), most_ranks)
-                ),
+                slots=share_out(cores, count),
             )
         )
     nodes = [_evened(node, nodes) for node in nodes]

@@ -37,7 +37,7 @@ _NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_fir
 
 @contextmanager
 def local_ray(hardware: Hardware, scratch: Path, log: Path) -> Iterator[None]:
-    """`scratch` must have a short path. Whatever Ray prints goes to `log`."""
+    """Runs Ray for the length of the block, printing to `log`. `scratch` must be a short path."""
     _allow_open_files()
     values = PRIVATE_ENVIRONMENT | {
         "RAY_AUTH_TOKEN": _TOKEN,  # else Ray writes one to ~/.ray
@@ -57,7 +57,7 @@ def local_ray(hardware: Hardware, scratch: Path, log: Path) -> Iterator[None]:
 
 
 def _allow_open_files() -> None:
-    """Short of them, Ray aborts this process without a word."""
+    """Raises the limit on open files. Short of them, Ray aborts this process without a word."""
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if most < _FEWEST_OPEN_FILES:
         raise SweeperError(
@@ -85,7 +85,6 @@ def _start(hardware: Hardware, scratch: Path, log: Path) -> None:
     except Exception as error:  # Ray raises the plain class when its 30 seconds are up
         traceback.print_exc()
         raise SweeperError(
-            f"Ray did not start ({first_sentence(error)}); the machine may be overloaded. See "
-            f"{log}. "
-            "Nothing is lost: `sweeper resume` tries again."
+            f"Ray did not start ({first_sentence(error)}); the machine may be overloaded. "
+            f"See {log}. Nothing is lost: `sweeper resume` tries again."
         ) from None

@@ -1,6 +1,6 @@
 """A small process that clears up after the driver, even one that was killed.
 
-Ray's agents outlive their driver by a minute. The janitor keeps a list of the processes that
+Ray's agents outlive their driver by a minute. The reaper keeps a list of the processes that
 the driver starts, and ends those that remain when the driver lets go of its pipe.
 """
 
@@ -16,7 +16,7 @@ import psutil
 
 from sweeper.system.processes import descendants, kill_all, module_command
 
-_SURVEY_INTERVAL_S = 0.5
+_POLL_S = 0.5
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def _watch(scratch: Path, driver_pid: int, spared_pids: set[int]) -> None:
     spared_pids.add(psutil.Process().pid)
     is_over = False
     while not is_over:
-        is_over = bool(select.select([sys.stdin], [], [], _SURVEY_INTERVAL_S)[0])
+        is_over = bool(select.select([sys.stdin], [], [], _POLL_S)[0])
         everything = {process for root in roots for process in descendants(root)}
         spared = {process for process in everything if process.pid in spared_pids}
         spared |= {process for root in spared for process in descendants(root)}

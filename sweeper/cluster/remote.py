@@ -39,7 +39,7 @@ class Member:
 
 @contextmanager
 def joined(address: str, log: Path) -> Iterator[list[Member]]:
-    """The cluster is left as it was: all that we start on it ends with the block."""
+    """Joins the cluster and yields its nodes. All that we start on it ends with the block."""
     values = dict(DRIVER_ENVIRONMENT)
     if address != "auto":
         host, port = _reachable(address)
@@ -68,13 +68,13 @@ def on_node(ray_id: str) -> dict[str, Any]:
 def call_with_gpus(
     function: Callable[[], T], members: list[Member], on_wait: Callable[[], None]
 ) -> dict[Member, T]:
-    """In a process that sees each node's free GPUs."""
+    """Calls `function` on each node, in a process that sees that node's free GPUs."""
     import ray
 
     remote = ray.remote(function)
     calls = {
-        it: remote.options(**on_node(it.ray_id), num_gpus=it.gpus, max_retries=0).remote()
-        for it in members
+        node: remote.options(**on_node(node.ray_id), num_gpus=node.gpus, max_retries=0).remote()
+        for node in members
     }
     return _results(calls, on_wait)
 
@@ -91,6 +91,7 @@ class Agents:
     def call(
         self, method: Callable[..., T], *arguments: object, on_wait: Callable[[], None]
     ) -> dict[Member, T]:
+        """Calls `method` on every node at once, and `on_wait` while any has not answered."""
         calls = {
             member: getattr(actor, method.__name__).remote(*arguments)
             for member, actor in self._actors.items()
@@ -99,7 +100,7 @@ class Agents:
 
 
 class Ping:
-    """A node that is alive answers. Of a dead one, `live_node_ids` tells in the end."""
+    """Asks whether a node is alive. A dead one never answers, and leaves `live_node_ids` later."""
 
     def __init__(self, ray_id: str) -> None:
         self._ray_id = ray_id
@@ -124,6 +125,7 @@ class Ping:
 
 
 def live_node_ids() -> set[str]:
+    """The nodes that Ray has not yet given up for dead."""
     import ray
 
     return {node["NodeID"] for node in ray.nodes() if node["Alive"]}
@@ -143,12 +145,12 @@ def _results(calls: Mapping[Member, Any], on_wait: Callable[[], None]) -> dict[M
                 ping = Ping(member.ray_id)
                 while member.ray_id in live_node_ids():
                     if isinstance(error, ray.exceptions.RayTaskError) or ping.is_answered(_POLL_S):
-                        raise _on(member, error) from None
+                        raise _error_on(member, error) from None
                     on_wait()
     return {member: results[member] for member in calls if member in results}
 
 
-def _on(member: Member, error: Exception) -> SweeperError:
+def _error_on(member: Member, error: Exception) -> SweeperError:
     if isinstance(cause := getattr(error, "cause", None), SweeperError):
         return type(cause)(f"on node {member.name}: {cause}")
     last_line = str(error).strip().splitlines()[-1]
@@ -161,7 +163,7 @@ def _on(member: Member, error: Exception) -> SweeperError:
 
 
 def _reachable(address: str) -> tuple[str, int]:
-    """Ray itself would keep trying for many minutes."""
+    """The address's host and port, if something listens there. Ray would try for many minutes."""
     try:
         parts = urlsplit(f"//{address}")
         host, port = parts.hostname, parts.port or _USUAL_PORT
@@ -204,7 +206,7 @@ def _connect(address: str) -> None:
 
 
 def _members() -> list[Member]:
-    """The driver's own node comes first."""
+    """The live nodes, with the driver's own first."""
     import ray
     from ray._private.state import available_resources_per_node
 
@@ -218,5 +220,6 @@ def _members() -> list[Member]:
         ray_id, name = node["NodeID"], node["NodeManagerHostname"]
         seen[name] += 1
         cpus, gpus = (int(free.get(ray_id, {}).get(it, 0)) for it in ("CPU", "GPU"))
-        members.append(Member(ray_id, name + f"-{seen[name]}" * (seen[name] > 1), cpus, gpus))
+        unique_name = f"{name}-{seen[name]}" if seen[name] > 1 else name
+        members.append(Member(ray_id, unique_name, cpus, gpus))
     return members

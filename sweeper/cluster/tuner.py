@@ -24,7 +24,7 @@ _MOST_FAILURES = 3  # in a row, with no job done in between
 def run_jobs(
     source: JobSource, hardware: Hardware, scratch: Path, route: Route | None = None
 ) -> None:
-    """Returns when the source says that it is over.
+    """Runs the source's jobs on Ray until it says that it is over.
 
     Tune keeps nothing that matters, so when it fails a new Tuner simply goes on.
     """
@@ -92,6 +92,8 @@ class _JobSearcher(Searcher):
 
 
 class _Receiver(tune.Callback):
+    """Passes each actor's reports on, and ends jobs that are no longer wanted."""
+
     def __init__(self, dispatch: RayDispatch) -> None:
         self._dispatch = dispatch
 
@@ -111,6 +113,8 @@ class _Receiver(tune.Callback):
 
 
 class _Stopper(tune.Stopper):
+    """Ends idle trials whose slots are needed, and all of them once the sweep is over."""
+
     def __init__(self, dispatch: RayDispatch) -> None:
         self._dispatch = dispatch
 
