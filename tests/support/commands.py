@@ -21,7 +21,7 @@ STAGED, REMOTE = (f"{SUPPORT / 'staged_task.py'}:{it}" for it in ("StagedTask", 
 PROGRAM = ("{python}", str(SUPPORT / "program.py"))
 VARIANTS = SUPPORT / "variant_tasks.py"
 SWEEPER = [sys.executable, "-P", "-m", "sweeper"]
-PATIENCE_S = 240
+PATIENCE_S = 420  # only ever ends a test that hangs
 
 REAL_RAY = {stand_ins.REAL: "ray"}
 REAL_MLFLOW = {stand_ins.REAL: "mlflow"}

@@ -33,11 +33,13 @@ _MODULE = [sys.executable, "-P", "-m"]
 _PROGRAMS = (
     "sweeper",
     "sweeper.api.child",
+    "sweeper.script.cleanup",
     "sweeper.tracking.sync_process",
     "sweeper.worker.fork_server",
 )
 _LIBRARIES = (
     "timm",
+    "sklearn.datasets",
     "typer",
     "matplotlib.backends.backend_agg",
     "mlflow.store.tracking.sqlalchemy_store",
@@ -222,6 +224,7 @@ def _become(request, streams, prepare):
 def _run(words):
     sys.argv = words[3:]
     if words[:3] == _MODULE:
+        sys.modules.pop(sys.argv[0], None)  # or runpy warns that it was imported before
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
     elif sys.argv[0] == "-c":
         exec(sys.argv.pop(1), {"__name__": "__main__"})

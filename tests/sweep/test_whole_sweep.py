@@ -51,16 +51,18 @@ SPACE = sets(
     workers="[0,1]",
 )
 FOLDER = "my résults 100%?/first #1"
+RUN = (
+    *("run", "action_recognition", "--epochs", 5, "--out", FOLDER, *SPACE),
+    *("--fresh-seeds", 2, "--data-fraction", "80%"),
+    *("--baseline", "rgb_seq_length=8", "--baseline", "workers=1"),
+)
 
 
 def addresses_used_by(process):
     """Every IP address that the process tree listens on or talks to."""
-    found = set()
-    for member in [process, *process.children(recursive=True)]:
-        with suppress(psutil.Error):
-            for socket in member.net_connections("inet"):
-                found |= {end.ip for end in (socket.laddr, socket.raddr) if end}
-    return found
+    pids = {member.pid for member in [process, *process.children(recursive=True)]}
+    sockets = [socket for socket in psutil.net_connections("inet") if socket.pid in pids]
+    return {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
 
 
 def is_loopback(address):
@@ -72,16 +74,7 @@ def is_loopback(address):
 def sweep(tmp_path_factory):
     cwd = tmp_path_factory.mktemp("work")
     (cwd / "random.py").write_text("raise SystemExit('a user file shadowed the standard library')")
-    options = (
-        "--epochs",
-        5,
-        *("--out", FOLDER, "--fresh-seeds", 2, "--data-fraction", "80%"),
-        "--baseline",
-        "rgb_seq_length=8",
-        "--baseline",
-        "workers=1",
-    )
-    process = start("run", "action_recognition", *options, *SPACE, cwd=cwd, env=ALL_REAL)
+    process = start(*RUN, cwd=cwd, env=ALL_REAL)
     watched, addresses, commands = psutil.Process(process.pid), set(), set()
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -228,15 +221,16 @@ def test_recommend_follows_the_users_limits(sweep):
 
 
 @pytest.mark.slow
-def test_train_repeats_the_trial_exactly_across_an_interruption(sweep, tmp_path):
-    config = shutil.copy(sweep.folder / "recommended.yaml", tmp_path)
+def test_train_repeats_the_trial_exactly_across_an_interruption(tmp_path):
+    shown = sweeper_json(*RUN, cwd=tmp_path)
+    config = shutil.copy(tmp_path / FOLDER / "recommended.yaml", tmp_path)
     process = start("train", config, "--as-trial", cwd=tmp_path)
     wait_for(lambda: list(tmp_path.glob("train-*/checkpoint.pt")), "the first checkpoint")
     process.send_signal(signal.SIGINT)
     assert "The same command goes on" in finish(process, expect=130).stdout
 
     done = sweeper("train", config, "--as-trial", "--json", cwd=tmp_path)
-    result, pick = json.loads(done.stdout), sweep.shown["trials"][sweep.shown["recommended"]]
+    result, pick = json.loads(done.stdout), shown["trials"][shown["recommended"]]
     assert "Going on from" in done.stderr
     assert (result["metric"], result["metric_by_seed"]) == (
         pick["metric"],
