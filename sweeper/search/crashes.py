@@ -1,8 +1,5 @@
-"""Telling configurations that crash from a sweep in which everything does."""
+"""Tells configurations that crash from a sweep in which everything does."""
 
-import errno
-
-from sweeper.config.command import NOTHING_READ
 from sweeper.state.endings import fingerprint
 from sweeper.state.events import RunEnded
 from sweeper.state.sweep import SweepState
@@ -14,34 +11,31 @@ _HOPELESS = 30
 
 def ending_from_crashes(state: SweepState) -> RunEnded | None:
     """Gives up on the sweep if its latest crashes make going on pointless."""
-    if not (cause := common_crash(state)):
+    if not state.crashes:
         return None
-    return RunEnded(ending="failing", detail=cause, reason=state.crashes[-1].reason)
+    crash = state.crashes[-1]
+    if _is_data_file(state, crash.missing_file):
+        detail = f"a file of the data is gone ({crash.cause}). Put it back, and `sweeper resume`"
+        return RunEnded(ending="failing", detail=detail)
+    is_unread = crash.reason == "no_result" and crash.trial == BASELINE
+    # Other knobs will not mend a pattern that has never matched.
+    if (is_unread and not any(trial.curve for trial in state.trials)) or _is_hopeless(state):
+        return RunEnded(ending="failing", detail=crash.cause, reason=crash.reason)
+    return None
 
 
-def common_crash(state: SweepState) -> str | None:
-    """The error that makes going on pointless, if there is one."""
-    is_unread = state.crashes and state.crashes[-1].cause.startswith(NOTHING_READ)
-    if (
-        is_unread
-        and state.crashes[-1].trial == BASELINE
-        and not any(trial.curve for trial in state.trials)
-    ):
-        return state.crashes[-1].cause  # other knobs will not mend a pattern
-    if state.crashes and _lacks_a_data_file(state, cause := state.crashes[-1].cause):
-        return f"a file of the data is gone ({cause}). Put it back, and `sweeper resume`"
+def _is_hopeless(state: SweepState) -> bool:
     if not _latest_are_alike(state):
-        return None
+        return False
     latest = state.crashes[-_ALIKE:]
     if len(state.crashes) >= _HOPELESS or any(crash.had_worked for crash in latest):
-        return latest[-1].cause
+        return True
     # Crashes come back in seconds and epochs in minutes, so wait for those that began earlier.
-    if any(trial.curve for trial in state.trials) or any(
-        job.trial < latest[-1].trial for job in state.jobs.values()
-    ):
-        return None
+    has_earlier_job = any(job.trial < latest[-1].trial for job in state.jobs.values())
+    if has_earlier_job or any(trial.curve for trial in state.trials):
+        return False
     are_probes = any(crash.kind in ("probe", "timing") for crash in latest)
-    return None if are_probes and _sound_trials(state) else latest[-1].cause
+    return not (are_probes and _sound_trials(state))
 
 
 def trial_to_recheck(state: SweepState) -> Trial | None:
@@ -55,23 +49,19 @@ def trial_to_recheck(state: SweepState) -> Trial | None:
     return min(idle, key=lambda trial: trial.epoch_time_s or 0, default=None)
 
 
-def _lacks_a_data_file(state: SweepState, cause: str) -> bool:
+def _is_data_file(state: SweepState, path: str) -> bool:
     """Probes read few items and so still pass, while every training would crash."""
     data = state.spec.data
     folders = [it.parent if it.suffix else it for it in (data.path, data.named_as) if it]
-    is_of_the_data = any(f"'{folder}/" in cause for folder in folders)
-    return state.spec.command is None and is_of_the_data and f"[Errno {errno.ENOENT}]" in cause
+    return state.spec.command is None and any(path.startswith(f"{it}/") for it in folders)
 
 
 def _latest_are_alike(state: SweepState) -> bool:
     latest = state.crashes[-_ALIKE:]
-    kinds = {fingerprint(crash.cause) for crash in latest}
+    kinds = {(crash.reason, fingerprint(crash.cause)) for crash in latest}
     return len(latest) == _ALIKE and len(kinds) == 1
 
 
 def _sound_trials(state: SweepState) -> list[Trial]:
-    return [
-        trial
-        for trial in state.trials
-        if trial.readings and not (trial.has_failed or trial.cannot_be_timed or trial.was_dropped)
-    ]
+    timed = (trial for trial in state.trials if trial.readings)
+    return [it for it in timed if not (it.has_failed or it.cannot_be_timed or it.was_dropped)]

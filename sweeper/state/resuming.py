@@ -18,8 +18,8 @@ class Crash:
     kind: JobKind
     cause: str
     had_worked: bool  # the same job on the same trial
-    reason: Reason | None = None
-    missing_file: str = ""
+    reason: Reason | None
+    missing_file: str
 
 
 @dataclass(frozen=True)

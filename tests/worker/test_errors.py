@@ -1,10 +1,8 @@
 import errno
-import json
 
 import pytest
 from torch._utils import ExceptionWrapper
 
-from sweeper.state.events import Entry, JobEnded
 from sweeper.worker.errors import ending_for, ending_for_output
 
 
@@ -68,30 +66,3 @@ def test_a_missing_file_is_named(place):
 )
 def test_a_programs_crash_carries_its_reason(exit_code, line, reason):
     assert ending_for_output(exit_code, 0, [line], "the command").reason == reason
-
-
-def loaded(**event):
-    return Entry.model_validate_json(json.dumps({"at": 0, "elapsed_s": 0, "event": event})).event
-
-
-@pytest.mark.parametrize(
-    ("cause", "reason", "missing_file"),
-    [
-        ("it gave no metric when evaluated. Expected a line", "no_result", ""),
-        ("a loader worker died (killed by signal: Killed) (rank 1)", "worker_died", ""),
-        ("rank 1 was killed by SIGKILL", "killed", ""),
-        ("FileNotFoundError: [Errno 2] No such file or directory: '/v/a.mp4'", None, "/v/a.mp4"),
-        ("ValueError: it gave no answer", None, ""),
-    ],
-)
-def test_an_ending_stored_without_a_reason_gets_it_from_its_wording(cause, reason, missing_file):
-    ended = loaded(type="job_ended", job=0, outcome="crashed", cause=cause)
-    assert (ended.cause, ended.reason, ended.missing_file) == (cause, reason, missing_file)
-    assert loaded(type="run_ended", ending="failing", detail=cause).reason == reason
-
-
-def test_the_wording_of_a_new_ending_decides_nothing():
-    event = JobEnded(job=0, outcome="crashed", cause="it gave no result")
-    entry = Entry(at=0, elapsed_s=0, event=event)
-    assert entry.event.reason is None
-    assert Entry.model_validate_json(entry.model_dump_json()) == entry
