@@ -122,8 +122,10 @@ class _Interpreter:
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             listener.bind(self.known_address)
             listener.listen()
+            code = f"from {__name__} import serve; serve({listener.fileno()})"
             self._process = _REAL_POPEN(
-                [sys.executable, "-c", f"import {__name__} as it; it.serve({listener.fileno()})"],
+                # Forks keep this command line, in which sweeper knows its own by such a word.
+                [sys.executable, "-c", code, "sweeper.forks"],
                 cwd=Path(__file__).parents[2],
                 env=self.environment,
                 stdin=subprocess.PIPE,
