@@ -49,7 +49,13 @@ def cost_facts(state: SweepState, trial: Trial) -> CostFacts:
     return facts | cast(CostFacts, step_facts(trial.knobs))
 
 
-class TrialFacts(CostFacts, SplitFacts):
+class _GpuFacts(TypedDict, total=False):
+    peak_vram_bytes: int
+    gpu_utilization: float
+    gpu_power_w: float
+
+
+class TrialFacts(CostFacts, SplitFacts, _GpuFacts):
     """A trial as one flat row, without its knobs. docs/json.md explains the keys."""
 
     number: int
@@ -68,9 +74,6 @@ class TrialFacts(CostFacts, SplitFacts):
     compile_s: float
     precision: str | None
     peak_ram_bytes: int | None
-    peak_vram_bytes: NotRequired[int]
-    gpu_utilization: NotRequired[float]
-    gpu_power_w: NotRequired[float]
     metric_from_trial: int | None
     cause: str | None
 
@@ -100,7 +103,7 @@ def trial_facts(state: SweepState, trial: Trial) -> TrialFacts:
         "compile_s": trial.last_timing.compile_s if trial.last_timing else 0.0,
         "precision": trial.curve[-1].precision if trial.curve else None,
         "peak_ram_bytes": trial.usage.peak_ram_bytes,
-        **cast(TrialFacts, trial.usage.model_dump(exclude_none=True)),
+        **cast(_GpuFacts, trial.usage.model_dump(exclude_none=True)),
         "metric_from_trial": trial.curve_from,
         "cause": trial.cause or None,
     }

@@ -88,7 +88,7 @@ class SweepFolder:
         return state
 
     def write_manifest(self, items: dict[str, list[str]]) -> None:
-        """Record the items of each split, so that a resume can say how the data has changed."""
+        """Record each item of the data, so that a resume can say how the data has changed."""
         write_file(self._manifest, json.dumps({"format": FORMAT, "items": items}, indent=0))
 
     def read_manifest(self) -> dict[str, list[str]] | None:
