@@ -82,10 +82,8 @@ def class_table(spec: Spec) -> dict[str, str]:
         entries = document.all(f"{spec.network.section('dataset')}.label_map")
         return {it.name: it.name for entry in entries for it in entry.children}
     if spec.network.name != "unet":
-        pairs = [
-            (document.value("key", str, block), document.value("value", str, block))
-            for block in document.all("dataset_config.target_class_mapping")
-        ]
+        blocks = document.all("dataset_config.target_class_mapping")
+        pairs = [[document.value(name, str, it) for name in ("key", "value")] for it in blocks]
         return {key.lower(): value.lower() for key, value in pairs if key and value}
     rows = sorted(
         (

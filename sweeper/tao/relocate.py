@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sweeper.tao.data import DataPath, Role, data_paths, moved_to
-from sweeper.tao.editor import Editor
 from sweeper.tao.mounts import MOUNTS_FILE, Mounts
 from sweeper.tao.networks import AUTO_RESIZE
-from sweeper.tao.spec import Spec
+from sweeper.tao.spec import Spec, SpecEditor
 
 SPEC_FOLDER = "tao-spec"  # in the copy
 
@@ -34,7 +33,7 @@ class Copy:
 
 def relocated(spec: Spec, mounts: Mounts, copy: Copy) -> Relocated:
     """The spec with its data paths pointing into the copy."""
-    editor, home, paths = Editor(spec), copy.target / SPEC_FOLDER, data_paths(spec)
+    editor, home, paths = SpecEditor(spec), copy.target / SPEC_FOLDER, data_paths(spec)
     moved, lists, notes = moved_to(copy.source, paths), dict[Path, bytes](), []
     if len(set(moved.values())) < 2:  # a single path fits any folder
         moved = {}

@@ -42,7 +42,8 @@ _RESUME_KEYS = ("resume_training_checkpoint_path", "training_config.resume_model
 
 def sweep_file_for(spec: Spec, mounts: Mounts, image: str | None = None) -> tuple[str, list[str]]:
     """The network's template in `sweeps/` filled in for a spec, and what to mend before a run."""
-    network, domains, baseline = spec.network, _domains(spec), _baseline(spec)
+    baseline: KnobValues = {"workers": 8} | spec.knobs
+    network, domains = spec.network, _domains(spec, baseline)
     _refuse_resuming(spec)
     is_tao_5 = network.version == "5/6" and ":5." in (image or "")
     volumes = [f"-v, {_word(f'{host}:{inner}')}" for host, inner in mounts.pairs]
@@ -73,13 +74,9 @@ def _refuse_resuming(spec: Spec) -> None:
             raise spec.document.error(entry, message)
 
 
-def _baseline(spec: Spec) -> KnobValues:
-    return {"workers": 8} | spec.knobs
-
-
-def _domains(spec: Spec) -> dict[str, str]:
+def _domains(spec: Spec, own: KnobValues) -> dict[str, str]:
     """Each knob's values to search, as YAML, around the spec's own."""
-    network, own = spec.network, _baseline(spec)
+    network = spec.network
 
     def around(name: str, *others: KnobValue) -> dict[str, str]:
         return {name: json.dumps(sorted({own[name], *others}))}

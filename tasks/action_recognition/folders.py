@@ -83,7 +83,7 @@ def _find_clips(folder: Path, ignored: list[Path], above: tuple[Path, ...]) -> I
     except OSError as error:
         raise BadInputError(f"cannot read {folder}: {error.strerror}.") from None
     images = [path for path in entries if is_image(path.name)]
-    subfolders = [path for path in entries if not is_image(path.name) and path.is_dir()]
+    subfolders = {path for path in entries if not is_image(path.name) and path.is_dir()}
     videos = [path for path in entries if path.suffix.lower() in VIDEO_SUFFIXES]
     is_tao_video = (folder / "rgb") in subfolders and any(
         is_image(path.name) for path in (folder / "rgb").iterdir()
@@ -91,9 +91,8 @@ def _find_clips(folder: Path, ignored: list[Path], above: tuple[Path, ...]) -> I
     if above and (is_tao_video or (images and not videos and not subfolders)):
         yield folder
         return
-    folders = set(subfolders)
     for path in entries:
-        if path in folders:
+        if path in subfolders:
             yield from _find_clips(path, ignored, (*above, folder.resolve()))
         elif path.suffix.lower() in VIDEO_SUFFIXES:
             yield path

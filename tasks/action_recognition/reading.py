@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
+from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, natural_key
 from sweeper.data.layouts.image_groups import GROUP_OPTION, asked_groups
@@ -162,16 +163,15 @@ def _open(same_source: list[ListedClip]) -> dict[str, Clip | UnreadableError]:
         return {it.name: UnreadableError(str(error.strerror).lower()) for it in same_source}
     except UnreadableError as error:
         return {it.name: error for it in same_source}
-    results: dict[str, Clip | UnreadableError] = {}
-    for listed in same_source:
+
+    def cut(listed: ListedClip) -> Clip | UnreadableError:
         try:
-            first, end = _frame_range(listed.span, source.frames, times_s)
+            part = source.part(*_frame_range(listed.span, source.frames, times_s))
         except UnreadableError as error:
-            results[listed.name] = error
-        else:
-            part = source.part(first, end)
-            results[listed.name] = Clip(listed.name, listed.label, part.checksum, part)
-    return results
+            return error
+        return Clip(listed.name, listed.label, part.checksum, part)
+
+    return {listed.name: cut(listed) for listed in same_source}
 
 
 def _frame_range(
@@ -199,9 +199,8 @@ def _frame_range(
 def _describe_sizes(clips: Sequence[Clip]) -> str:
     lengths = [clip.source.frames for clip in clips]
     sizes = [clip.source.size for clip in clips]
-    width, height = statistics.mode(sizes)
     return (
         f"Videos have {min(lengths)} to {max(lengths)} frames (median "
         f"{statistics.median(lengths):.0f}), {'all' if len(set(sizes)) == 1 else 'most'} "
-        f"at {width}×{height}."
+        f"at {format_size(statistics.mode(sizes))}."
     )

@@ -11,12 +11,11 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from sweeper.config.knobs import Knob, KnobValue, KnobValues
-from sweeper.data.cache.reader import PixelReader
-from sweeper.data.index import DataIndex, DataRequest, Split
+from sweeper.data.index import DataIndex, Split
 from sweeper.data.media.source import MediaSpec
 from sweeper.data.resize.shrink import shrink_media
 from sweeper.data.resize.tree_copy import Shrink
-from sweeper.training.task import ClassificationTask, Samples, Variations
+from sweeper.training.task import ClassificationTask, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import jittered
 from sweeper.training.weights import WeightsSource
@@ -59,6 +58,9 @@ class ActionRecognition(ClassificationTask[Clip]):
         shared.COLOR_JITTER,
     )
     data_options = DATA_OPTIONS
+    read_data = staticmethod(read_clips)
+    write_demo_data = staticmethod(write_demo_clips)
+    samples = staticmethod(ClipSamples)
     quick_knobs = MappingProxyType(
         {"rgb_seq_length": 16, "input_size": 32, "subtract_mean_frame": True} | shared.QUICK_KNOBS
     )
@@ -67,12 +69,6 @@ class ActionRecognition(ClassificationTask[Clip]):
         rgb_seq_length=[3, 8, 16, 32],
         input_size=[32, 48],
     )
-
-    def read_data(self, request: DataRequest) -> DataIndex[Clip]:
-        return read_clips(request)
-
-    def write_demo_data(self, folder: Path) -> None:
-        write_demo_clips(folder)
 
     def defaults_for(self, data: DataIndex[Clip]) -> KnobValues:
         return {"clips_per_video": math.ceil(_FEWEST_CLIPS_AN_EPOCH / len(data.train))}
@@ -116,11 +112,6 @@ class ActionRecognition(ClassificationTask[Clip]):
 
     def shrinker(self, data: DataIndex[Clip], shorter_side: int) -> Shrink:
         return partial(shrink_media, shorter_side=shorter_side)  # lists count frames and seconds
-
-    def samples(
-        self, data: DataIndex[Clip], knobs: KnobValues, split: Split, reader: PixelReader
-    ) -> Samples:
-        return ClipSamples(data, knobs, split, reader)
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
         return jittered(inputs, knobs), targets

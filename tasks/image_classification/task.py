@@ -10,13 +10,12 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from sweeper.config.knobs import Knob, KnobValues
-from sweeper.data.cache.reader import PixelReader
-from sweeper.data.index import DataIndex, DataRequest, Split
+from sweeper.data.index import DataIndex, Split
 from sweeper.data.layouts.image_set import ImageItem
 from sweeper.data.media.source import MediaSpec
 from sweeper.data.resize.shrink import shrink_media
 from sweeper.data.resize.tree_copy import Shrink
-from sweeper.training.task import ClassificationTask, Samples, Variations
+from sweeper.training.task import ClassificationTask, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import jittered
 
@@ -40,14 +39,11 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
         shared.COLOR_JITTER,
     )
     data_options = DATA_OPTIONS
+    read_data = staticmethod(read_images)
+    write_demo_data = staticmethod(write_demo_images)
+    samples = staticmethod(ImageSamples)
     quick_knobs = MappingProxyType({"input_size": 32} | shared.QUICK_KNOBS)
     demo_sweep = small_sweep(quick_knobs | {"input_size": 96}, input_size=[32, 48, 64, 96])
-
-    def read_data(self, request: DataRequest) -> DataIndex[ImageItem]:
-        return read_images(request)
-
-    def write_demo_data(self, folder: Path) -> None:
-        write_demo_images(folder)
 
     def relative_cost(self, knobs: KnobValues) -> float:
         return shared.backbone_cost(knobs) * int(knobs["input_size"]) ** 2
@@ -62,11 +58,6 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
 
     def shrinker(self, data: DataIndex[ImageItem], shorter_side: int) -> Shrink:
         return partial(shrink_media, shorter_side=shorter_side)
-
-    def samples(
-        self, data: DataIndex[ImageItem], knobs: KnobValues, split: Split, reader: PixelReader
-    ) -> Samples:
-        return ImageSamples(data, knobs, split, reader)
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
         return jittered(inputs, knobs), targets

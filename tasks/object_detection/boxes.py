@@ -148,9 +148,8 @@ def _in_frame(name: str, opened: LabelledImage, notes: Notes) -> tuple[ImageFile
         notes.case("image", "labelled without its EXIF rotation, and so read without it", name)
         return image.as_stored(), stated
     if stated[::-1] == image.size:  # a common slip of converters, as the boxes fit
-        notes.case(
-            "image", "whose labels state width and height swapped; the image's own are used", name
-        )
+        what = "whose labels state width and height swapped; the image's own are used"
+        notes.case("image", what, name)
         return image, image.size
     sizes = f"{name} ({format_size(stated)} for {format_size(image.size)})"
     notes.case("image", "whose labels state another size; the boxes are scaled to fit", sizes)

@@ -43,9 +43,8 @@ class BoxedImage(ImageItem):
         return np.frombuffer(self.packed_boxes, np.float32).reshape(-1, 6)
 
     def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
-        return Counter(
-            classes[int(row[CLASS])] for row in self.boxes.tolist() if row[ROLE] == OBJECT
-        )
+        rows = self.boxes.tolist()
+        return Counter(classes[int(row[CLASS])] for row in rows if row[ROLE] == OBJECT)
 
     def label_file(self) -> Path | None:
         return Path(self.origin.location) if self.origin else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -12,22 +13,23 @@ from PIL import Image, ImageDraw
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.knobs import Knob, KnobValues
-from sweeper.data.cache.reader import PixelReader
-from sweeper.data.index import DataIndex, DataRequest, Split
+from sweeper.data.index import DataIndex, Split
 from sweeper.data.media.drawing import IGNORED_COLOUR, class_colour, draw_tag
 from sweeper.data.media.geometry import input_size, nearest_step
 from sweeper.data.media.source import MediaSpec
+from sweeper.data.resize.shrink import shrink_media, shrunk_size
 from sweeper.data.resize.tree_copy import Shrink
-from sweeper.training.task import Metric, Samples, Variations
+from sweeper.training.task import Metric, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import change_colours
 
 from ..demo import small_sweep, write_demo_boxes
 from .anchors import fit_anchors
+from .formats import PER_IMAGE, coco
+from .formats.labels import Resize
 from .items import OBJECT, BoxedImage
 from .reading import DATA_OPTIONS, read_boxes
 from .samples import BoxSamples, changes_colour
-from .shrinking import box_shrinker
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -75,18 +77,15 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
         ),
     )
     data_options = DATA_OPTIONS
+    read_data = staticmethod(read_boxes)
+    write_demo_data = staticmethod(write_demo_boxes)
+    samples = staticmethod(BoxSamples)
     quick_knobs = MappingProxyType({"input_size": 96} | shared.QUICK_KNOBS)
     demo_sweep = small_sweep(
         quick_knobs | {"input_size": 128, "mosaic_prob": 0.0},
         input_size=[64, 96, 128],
         model=["anchor", "grid"],
     )
-
-    def read_data(self, request: DataRequest) -> DataIndex[BoxedImage]:
-        return read_boxes(request)
-
-    def write_demo_data(self, folder: Path) -> None:
-        write_demo_boxes(folder)
 
     def canonicalise(self, data: DataIndex[BoxedImage], knobs: KnobValues) -> KnobValues:
         if knobs["compile"] and knobs["randomize_input_shape_period"]:
@@ -112,7 +111,26 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
         return [MediaSpec(item.image, input_size(knobs))]
 
     def shrinker(self, data: DataIndex[BoxedImage], shorter_side: int) -> Shrink:
-        return box_shrinker(data, shorter_side)
+        """What was not read keeps its size, and so its labels."""
+        images, formats = set(), {}
+        resizes: dict[str, dict[str, Resize]] = defaultdict(dict)
+        for item in (*data.train, *data.val):
+            if size := shrunk_size(item.image.size, shorter_side):
+                images.add(str(item.image.path))
+                if (origin := item.origin) and origin.format != "yolo":  # which counts in shares
+                    formats[origin.location] = origin.format
+                    resizes[origin.location][origin.key] = origin.frame, size
+
+        def shrink(source: Path, target: Path) -> bool:
+            if (path := str(source)) in images:
+                return shrink_media(source, target, shorter_side)
+            if formats.get(path) == "coco":
+                target.write_bytes(coco.resized(source, resizes[path]))
+            elif path in formats:
+                target.write_bytes(PER_IMAGE[formats[path]].resized(source, resizes[path][""]))
+            return path in formats
+
+        return shrink
 
     def draw_labels(
         self, data: DataIndex[BoxedImage], item: BoxedImage, picture: Image.Image
@@ -127,11 +145,6 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
             else:
                 pen.rectangle(box, outline="white", width=3)
                 pen.rectangle(box, outline=IGNORED_COLOUR, width=2)
-
-    def samples(
-        self, data: DataIndex[BoxedImage], knobs: KnobValues, split: Split, reader: PixelReader
-    ) -> Samples:
-        return BoxSamples(data, knobs, split, reader)
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
         from torch.nn.functional import interpolate

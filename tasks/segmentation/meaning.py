@@ -14,8 +14,16 @@ from sweeper.data.layouts.notes import Notes
 
 from ..classes import SPEC_CLASSES, note_unfit
 from .legend import Legend
-from .masks import VOID, MaskHistogram
-from .values import MaskKind, are_indices, common_values, kind_of, threshold_of, value_text
+from .masks import (
+    VOID,
+    MaskHistogram,
+    MaskKind,
+    are_indices,
+    common_values,
+    kind_of,
+    threshold_of,
+    value_text,
+)
 from .void import void_values
 
 _RARE_COLOUR = 2e-5

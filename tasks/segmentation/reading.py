@@ -1,8 +1,7 @@
 """Reads a folder of images and masks into checked pairs, split into training and validation.
 
 To support a new layout, extend the step that it trips: `finding.py` pairs images with masks,
-`masks.py` decodes a mask file, `legend.py` reads class names, and `meaning.py` maps mask values to
-classes, with `values.py` and `void.py`.
+`masks.py` decodes a mask, `legend.py` reads class names, and `meaning.py` maps values to classes.
 """
 
 import math

@@ -13,12 +13,12 @@ from PIL import Image
 
 from sweeper.config.knobs import Knob, KnobValues
 from sweeper.data.cache.reader import PixelReader
-from sweeper.data.index import DataIndex, DataRequest, Split
+from sweeper.data.index import DataIndex, Split
 from sweeper.data.media.drawing import IGNORED_COLOUR, class_colour
 from sweeper.data.media.source import MediaSpec
 from sweeper.data.resize.shrink import shrink_image, shrink_media
 from sweeper.data.resize.tree_copy import Shrink
-from sweeper.training.task import Metric, Samples, Variations
+from sweeper.training.task import Metric, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import jittered
 
@@ -57,18 +57,15 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
         shared.COLOR_JITTER,
     )
     data_options = DATA_OPTIONS
+    read_data = staticmethod(read_masks)
+    write_demo_data = staticmethod(write_demo_masks)
+    samples = staticmethod(MaskSamples)
     quick_knobs = MappingProxyType({"input_size": 64, "decoder_width": 8} | shared.QUICK_KNOBS)
     demo_sweep = small_sweep(
         quick_knobs | {"input_size": 96, "decoder_width": 16},
         input_size=[64, 96],
         decoder_width=[8, 16],
     )
-
-    def read_data(self, request: DataRequest) -> DataIndex[MaskedImage]:
-        return read_masks(request)
-
-    def write_demo_data(self, folder: Path) -> None:
-        write_demo_masks(folder)
 
     def relative_cost(self, knobs: KnobValues) -> float:
         decoder = _DECODER_COST * int(knobs["decoder_width"])
@@ -104,11 +101,6 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
         colours = np.array([*map(class_colour, range(VOID)), IGNORED_COLOUR], np.uint8)
         opacity = np.where(mask == VOID, 255, round(255 * _MASK_OPACITY)).astype(np.uint8)
         picture.paste(Image.fromarray(colours[mask]), mask=Image.fromarray(opacity))
-
-    def samples(
-        self, data: DataIndex[MaskedImage], knobs: KnobValues, split: Split, reader: PixelReader
-    ) -> Samples:
-        return MaskSamples(data, knobs, split, reader)
 
     def augment(self, inputs: Any, targets: Any, knobs: KnobValues, step: int) -> tuple[Any, Any]:
         return jittered(inputs, knobs), targets

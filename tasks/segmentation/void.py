@@ -10,8 +10,7 @@ from sweeper.data.index import DataRequest
 from sweeper.data.layouts.names import plain
 from sweeper.data.layouts.notes import Notes
 
-from .masks import MaskHistogram
-from .values import MaskKind, common_values, value_text
+from .masks import MaskHistogram, MaskKind, common_values, value_text
 
 _VOID_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled", "__ignore__")
 _VOC_VOID = 0xE0E0C0

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from sweeper_tasks.object_detection.items import ANY_CLASS, IGNORED, OBJECT
+from sweeper_tasks.object_detection.metric import MeanAveragePrecision, leave_out_map50
+from sweeper_tasks.segmentation.metric import MeanIoU
 
 from sweeper.training.process_group import ALONE
 from sweeper.training.scoring import global_score
-from tasks.object_detection.items import ANY_CLASS, IGNORED, OBJECT
-from tasks.object_detection.jackknife import leave_out_map50
-from tasks.object_detection.metric import MeanAveragePrecision
-from tasks.segmentation.metric import MeanIoU
 
 CLASSES = 3
 

@@ -8,10 +8,9 @@ from sweeper.base.errors import BadInputError
 from sweeper.config.knobs import Knob, KnobValues, format_value
 from sweeper.config.ranks import RANKS_KNOB
 from sweeper.tao import backbones
-from sweeper.tao.editor import Editor, SpecEdit
 from sweeper.tao.entry import Value
 from sweeper.tao.networks import AMP, ANCHOR_KEYS, AUTO_RESIZE, FLIPS, LOADER_KNOBS, RANKS, SIZES
-from sweeper.tao.spec import Spec
+from sweeper.tao.spec import Spec, SpecEdit, SpecEditor
 from sweeper.tao.traps import traps_of, traps_of_text
 
 VALIDATION = "validation_interval"
@@ -46,7 +45,7 @@ def apply_knobs(
     keys: Mapping[str, Value] | None = None,
 ) -> Applied:
     """Writes knobs and epochs into a spec, and last its own dotted `keys`, as they are given."""
-    editor, network, settable = Editor(spec), spec.network, settable_knobs(spec)
+    editor, network, settable = SpecEditor(spec), spec.network, settable_knobs(spec)
     no_setting = {name: value for name, value in knobs.items() if name not in settable}
     if "backbone" in knobs:
         _set_backbone(editor, str(knobs["backbone"]))
@@ -76,7 +75,7 @@ def apply_knobs(
     return Applied(changed, editor.changes, _flags(changed, knobs), no_setting, notes)
 
 
-def _set_backbone(editor: Editor, given: str) -> None:
+def _set_backbone(editor: SpecEditor, given: str) -> None:
     spec, name = editor.original, backbones.our_name(given)
     network = spec.network
     if name == spec.knobs["backbone"]:
@@ -101,7 +100,7 @@ def _set_backbone(editor: Editor, given: str) -> None:
     )
 
 
-def _set_size(editor: Editor, knobs: KnobValues) -> None:
+def _set_size(editor: SpecEditor, knobs: KnobValues) -> None:
     """Writes the size and rescales the anchors. Without a height, the aspect ratio stays."""
     spec, network = editor.original, editor.original.network
     old_width, old_height = spec.size
@@ -132,7 +131,7 @@ def _set_size(editor: Editor, knobs: KnobValues) -> None:
         editor.set(AUTO_RESIZE, True)  # else images would be cropped or padded to the new size
 
 
-def _set_unet_flips(editor: Editor, knobs: KnobValues) -> KnobValues:
+def _set_unet_flips(editor: SpecEditor, knobs: KnobValues) -> KnobValues:
     """Returns the flips that TAO cannot do: one switch covers all, and it reads 0 as 0.5."""
     spec = editor.original
     wanted = {name: knobs.get(name, spec.knobs[name]) for name in FLIPS}
@@ -155,14 +154,14 @@ def _set_unet_flips(editor: Editor, knobs: KnobValues) -> KnobValues:
     return {}
 
 
-def _set_gpus(editor: Editor, count: int) -> None:
+def _set_gpus(editor: SpecEditor, count: int) -> None:
     network = editor.original.network
     editor.set(network.gpu_ids_key, list(range(count)))
     if network.version != "3/4":
         editor.set("train.num_gpus", count)
 
 
-def _set_validation(editor: Editor, period: int) -> None:
+def _set_validation(editor: SpecEditor, period: int) -> None:
     network = editor.original.network
     if network.name == "detectnet_v2":
         editor.set("evaluation_config.first_validation_epoch", period)
@@ -175,14 +174,14 @@ def _set_validation(editor: Editor, period: int) -> None:
         editor.set(f"{network.section('train')}.checkpoint_interval", period)
 
 
-def _set_epochs(editor: Editor, epochs: int) -> None:
+def _set_epochs(editor: SpecEditor, epochs: int) -> None:
     editor.set(editor.original.network.epochs.key, epochs)
     for key in ("train.checkpoint_interval", f"train.{VALIDATION}"):  # TAO 6 rejects a longer one
         if (editor.spec.number(key) or 0) > epochs:
             editor.set(key, epochs)
 
 
-def _keep_rates_in_order(editor: Editor) -> None:
+def _keep_rates_in_order(editor: SpecEditor) -> None:
     """A schedule's lowest rate must stay below its highest."""
     spec, key = editor.original, editor.original.network.min_lr_key
     old, new = spec.knobs.get("lr"), editor.spec.knobs.get("lr")

@@ -67,10 +67,9 @@ def _find_info(files: Sequence[Found], named: Path | None, has_names: bool) -> D
     """Reads the YAML file that the user `named`, or else all that name classes. Those must agree,
     unless the user gave names of their own."""
     yamls = [it for it in files if it.suffix in (".yaml", ".yml") and named in (None, it.path)]
-    found = [_from_yaml(it) for it in yamls if "names" in read_text(it.path, MAX_BYTES)]
-    found = [file for file in found if file.names] or [
-        DatasetInfo(file.name, read_names(file.path)) for file in files if is_name_file(file)
-    ]
+    described = [_from_yaml(it) for it in yamls if "names" in read_text(it.path, MAX_BYTES)]
+    found = [info for info in described if info.names]
+    found = found or [DatasetInfo(it.name, read_names(it.path)) for it in files if is_name_file(it)]
     if len({tuple(it.names) for it in found}) > 1 and not has_names:
         raise BadInputError(
             f"{some_of([str(it.origin) for it in found])} name the classes differently. Pass the "
