@@ -148,10 +148,8 @@ class Planner:
         # Without an anchor that works, the plan goes by a trial that does.
         timed = [it for it in (anchor, *state.trials) if it.last_timing and not it.has_failed]
         model = next(iter(timed), anchor)
-        chooser, baseline = (
-            AnchorChooser(state, self._schema, scheduler, left_s),
-            state.trials[BASELINE],
-        )
+        chooser = AnchorChooser(state, self._schema, scheduler, left_s)
+        baseline = state.trials[BASELINE]
         plan = plan_budget(state, anchor, chooser.cost_of(model), times_s.tolist(), left_s, ranks)
         if baseline.has_failed or baseline.last_timing is None or not state.spec.has_metric:
             return plan

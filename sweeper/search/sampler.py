@@ -60,7 +60,7 @@ class GainSampler(BaseSampler):
 
     Constraints set with `trial.set_constraint` are kept, failed trials are avoided, and running
     ones are not repeated. `offers` replaces how candidates are drawn and rated: a sweep's own
-    also know probes, paused curves and the task's rules.
+    also know probes, paused curves and the task's schema.
     """
 
     def __init__(
@@ -128,9 +128,8 @@ class _StudyOffers:
         parents = [it.knobs for it in scored[-_BEST_TRIALS:]]
         parents += [observations[number].knobs for number in surrogate.leaders]
         points = [space.draw(rng) for _ in range(_SAMPLED)]
-        points += [
-            space.near(space.draw(rng) | dict(rng.choice(parents)), rng) for _ in range(_NEIGHBOURS)
-        ]
+        for _ in range(_NEIGHBOURS):
+            points.append(space.near(space.draw(rng) | dict(rng.choice(parents)), rng))
         conditions = _Conditions(space, asked)
         rows = surrogate.encode([conditions.active(point) for point in points])
         log_time = surrogate.log_times(rows, np.zeros(len(rows)))

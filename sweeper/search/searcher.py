@@ -63,7 +63,7 @@ class Searcher:
                 if self._is_owed(state, trial, left_s):
                     return self._training(state, trial, state.epochs)
             elif trial.owed_epoch and costs.to_finish_s(trial) <= left_s:
-                # A command may have trained on past the end of its segment.
+                # Unless we control its epochs, it may have trained on past its segment's end.
                 least = 0 if state.spec.traits.controls_epochs else len(trial.curve) + 1
                 return self._training(state, trial, max(trial.owed_epoch, least))
         references = [trial for trial in waiting if self._is_reference(state, trial)]

@@ -1,4 +1,4 @@
-"""What `sweeper diagnose` measures. Times are for a whole pass unless they say otherwise."""
+"""What `sweeper diagnose` and `scale` measure. Times are for a whole pass unless they say so."""
 
 from typing import Literal
 

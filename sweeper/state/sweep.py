@@ -174,9 +174,8 @@ class SweepState(SweepFacts):
             self.search_ending = None
             self.stage = "plan"  # which is kept, so the search starts again at once
         self.crashes, self.crashes_when_timed = [], 0
-        has_moved = bool(self.trials) and (
-            event.hardware.slot_description != self.hardware.slot_description
-        )
+        slot = event.hardware.slot_description
+        has_moved = bool(self.trials) and slot != self.hardware.slot_description
         self.stage = "plan" if has_moved else self.stage
         self.trials = [
             resumed_trial(trial, event, trial.number in reopened, has_moved)
@@ -200,17 +199,16 @@ class SweepState(SweepFacts):
     def _start_job(self, event: events.JobStarted) -> None:
         trial, node = self.trials[event.trial], self.hardware.by_name[event.node]
         fidelity = self.fidelity_of(event.seed)
-        epochs = trial.epochs_to_train(event.kind, event.last_epoch or fidelity.epochs)
         job = self.jobs[event.job] = OpenJob(
-            event.trial,
-            event.kind,
-            self.stage,
-            node,
-            trial.ranks,
-            self.elapsed_s,
-            epochs,
-            self.sitting,
-            fidelity.train_items / self.spec.data.train,
+            trial=event.trial,
+            kind=event.kind,
+            stage=self.stage,
+            node=node,
+            ranks=trial.ranks,
+            started_s=self.elapsed_s,
+            epochs=trial.epochs_to_train(event.kind, event.last_epoch or fidelity.epochs),
+            sitting=self.sitting,
+            train_share=fidelity.train_items / self.spec.data.train,
         )
         job.speed, job.seed, job.sets_pace = event.speed, event.seed, event.sets_pace
         for other in self._neighbours(job):
@@ -251,7 +249,7 @@ class SweepState(SweepFacts):
             most = Quality.ON_A_SUBSET if job.train_share < 1 else Quality.ALONE_WHOLE_PASS
             time_s = epoch.train_time_s / job.train_share
             readings += (job.measurement(time_s, event.device_name, self.hardware, True, most),)
-        # A command's epochs without a score arrive together, with the next that has one.
+        # Where we do not control validation, unscored epochs arrive with the next scored one.
         if epoch.is_scored or self.spec.traits.controls_validation or not self.spec.has_metric:
             job.has_neighbour = bool(self._neighbours(job))
         self._update(job.trial, readings=readings, usage=_merged(trial.usage, event.usage))
@@ -276,10 +274,8 @@ class SweepState(SweepFacts):
         self._update(event.trial, knobs=trial.knobs | event.speed, has_chosen_speed=True)
         for probe in trial.speed_probes:
             if probe.speed == event.speed and probe.timing:
-                readings = (probe.measurement,)
-                self._update(
-                    event.trial, readings=readings, last_timing=probe.timing, usage=probe.usage
-                )
+                self._update(event.trial, last_timing=probe.timing, usage=probe.usage)
+                self._update(event.trial, readings=(probe.measurement,))
 
     def _end_job(self, event: events.JobEnded) -> None:
         job = self.jobs.pop(event.job)

@@ -34,10 +34,8 @@ class AnchorChooser:
     ) -> None:
         self._state, self._schema, self._left_s = state, schema, left_s
         self._times_s = functools.partial(scheduler.epoch_times_s, state)
-        self._variants, self._baseline = (
-            schema.loader_variants(state.trials),
-            state.trials[BASELINE],
-        )
+        self._variants = schema.loader_variants(state.trials)
+        self._baseline = state.trials[BASELINE]
 
     def choose(self) -> Trial | Proposal:
         """The anchor, or a version that must be probed first."""

@@ -94,10 +94,8 @@ class FreezeThawScheduler:
 
     def __init__(self, state: SweepState, schema: Rules) -> None:
         self._schema = schema
-        self._surrogate, self._candidates = (
-            new_surrogate(state, schema),
-            CandidatePool(state, schema),
-        )
+        self._surrogate = new_surrogate(state, schema)
+        self._candidates = CandidatePool(state, schema)
         self._proposer = Proposer(self._candidates.space, self._surrogate)
         self._caps = DiversityCaps(state, schema)
         self._observed: dict[int, tuple[Trial, Observation]] = {}
@@ -125,7 +123,7 @@ class FreezeThawScheduler:
         log_time = self._log_times(untried)
         untried_s = np.array([costs.training_s(it) for it in np.exp(log_time.mean).tolist()])
         waiting_s = [costs.to_finish_s(trial) for trial in waiting]
-        entrants = [
+        runnable = [
             trial
             for trial, cost_s in zip(waiting, waiting_s, strict=True)
             if placement.wait_s(trial.ranks) + cost_s <= left_s
@@ -136,67 +134,54 @@ class FreezeThawScheduler:
         is_blind = sum(trial.epoch_time_s is not None for trial in state.trials) < _FREE_PROBES
         margin = np.exp(-log_time.std) if is_blind else _FORECAST_MARGIN
         fits = np.flatnonzero(waits_s + untried_s * margin <= left_s)
-        if not entrants and not len(fits):
+        if not runnable and not len(fits):
             return NoCandidate(min([*untried_s.tolist(), *waiting_s], default=None))
 
         to_come = min(allowed, len(untried) if self._candidates.is_everything else math.inf)
         needed_s = _ranks(waiting) @ waiting_s
         needed_s += to_come * np.mean(_ranks(untried) * untried_s) if untried else 0
         is_ample = _AMPLE * needed_s <= left_s * state.slot_count
-        if entrants and is_ample:
-            return _within(entrants[0], state.epochs, placement, costs)
+        if runnable and is_ample:
+            return _within(runnable[0], state.epochs, placement, costs)
 
         offered = [untried[index] for index in fits]
         rows = self._surrogate.encode([candidate.knobs for candidate in offered])
-        old = self._trial_options(entrants, costs)
+        old = self._trial_options(runnable, costs)
         new = self._untried_options(rows, log_time[fits], costs, can_probe=not is_ample)
-        target, incumbent = self._target(state, entrants, old, new, left_s)
-        values = gain_rates(
-            target, old.posterior, _on_slots(old.seconds, state, entrants, placement)
-        )
+        target, incumbent = self._target(state, runnable, old, new, left_s)
+        old_s = _on_slots(old.seconds, state, runnable, placement)
         # With time for everything it is trials that are scarce, not seconds.
         one_each = Work.whole(np.ones(len(rows)))
-        seconds = one_each if is_ample else _on_slots(new.seconds, state, offered, placement)
-        new_values = gain_rates(target, new.posterior, seconds)
+        new_s = one_each if is_ample else _on_slots(new.seconds, state, offered, placement)
+        new_values = gain_rates(target, new.posterior, new_s)
         new_values = self._surrogate.weighted(rows, new_values) if offered else new_values
+        values = np.concatenate([gain_rates(target, old.posterior, old_s), new_values])
 
-        # The lowest tier goes first, whatever its values: the caps broken, or inf if ruled out.
-        caps_broken = self._caps.counter(state)
-        tiers = np.array([caps_broken(it.knobs, bool(it.curve)) for it in entrants], np.float64)
-        new_tiers = np.array([caps_broken(it.knobs, False) for it in offered], np.float64)
-        new_tiers[new_values < 0] = math.inf
-        spent_s = state.probing_s + state.training_s
-        if len(entrants) >= _FREE_PROBES and state.probing_s >= _PROBING_SHARE * spent_s:
-            new_tiers[:] = math.inf
+        tiers = np.where(values < 0, math.inf, self._tiers(state, runnable, offered))
         if incumbent is not None:
-            reserve_s = costs.to_finish_s(entrants[incumbent])
-            tiers[_time_needed_s(old.seconds, reserve_s) > left_s] = math.inf
-            new_tiers[_time_needed_s(new.seconds, reserve_s) > left_s] = math.inf
-            tiers[incumbent] = math.inf
-        tier = min(tiers.min(initial=math.inf), new_tiers.min(initial=math.inf))
-        if incumbent is not None:
-            if tier == math.inf:
-                return _within(entrants[incumbent], state.epochs, placement, costs)
+            reserve_s = costs.to_finish_s(runnable[incumbent])
+            tiers[_time_needed_s(old, new, reserve_s) > left_s] = tiers[incumbent] = math.inf
+            if tiers.min() == math.inf:
+                return _within(runnable[incumbent], state.epochs, placement, costs)
             # Finished early, it would leave the last seconds with nothing worth finishing.
-            is_known = _KNOWN_SHARE * state.epochs <= len(entrants[incumbent].curve)
+            is_known = _KNOWN_SHARE * state.epochs <= len(runnable[incumbent].curve)
             if not is_known or _trials_left(state, old, new, left_s) >= _OPTIMISM_TRIALS:
-                tiers[incumbent] = tier  # no cap holds the incumbent back
-        values = np.where(tiers == tier, values, -1)
-        new_values = np.where(new_tiers == tier, new_values, -1)
-        if entrants and not new_values.max(initial=-1) > values.max():
-            best = int(values.argmax())
-            return _within(entrants[best], int(old.last_epochs[best]), placement, costs)
+                tiers[incumbent] = tiers.min()  # no cap holds the incumbent back
+        values = np.where(tiers == tiers.min(), values, -1)
+        if (best := int(values.argmax())) < len(runnable):
+            return _within(runnable[best], int(old.last_epochs[best]), placement, costs)
 
         def accept(drawn: KnobValues) -> Candidate | None:
             """Not even a probe goes to what clearly cannot fit the budget or the limits."""
             found = None if self._schema.listed else self._candidates.usable(drawn)
-            if found is None or caps_broken(found.knobs, False) > tier:
+            if found is None or caps_broken(found.knobs, False) > tiers.min():
                 return None
             cost_s = costs.training_s(math.exp(self._log_times([found]).mean[0]))
             cost_s += placement.wait_s(found.ranks)
             chance = self._surrogate.chance_feasible(self._surrogate.encode([found.knobs]))[0]
             return found if cost_s <= left_s and chance > _CLEARLY_INFEASIBLE else None
 
+        caps_broken, new_values = self._caps.counter(state), values[len(runnable) :]
         likely = np.flatnonzero(new_values >= 0)
         question = Question(state, [offered[it] for it in likely], new_values[likely], accept)
         return self._proposer.propose(question)
@@ -232,6 +217,13 @@ class FreezeThawScheduler:
         if incumbent is not None:
             values[incumbent] = math.inf
         return paused[int(values.argmin())]
+
+    def _tiers(self, state: SweepState, old: list[Trial], new: list[Candidate]) -> list[float]:
+        """The caps that each would break, or inf to rule it out. Fewer beat any higher value."""
+        caps_broken, spent_s = self._caps.counter(state), state.probing_s + state.training_s
+        may_probe = len(old) < _FREE_PROBES or state.probing_s < _PROBING_SHARE * spent_s
+        new_tiers = [caps_broken(it.knobs, False) if may_probe else math.inf for it in new]
+        return [caps_broken(trial.knobs, bool(trial.curve)) for trial in old] + new_tiers
 
     def _trial_options(self, trials: Sequence[Trial], costs: Costs) -> _Options:
         times_s = np.array([costs.paid_epoch_s(trial) for trial in trials], np.float64)
@@ -271,13 +263,13 @@ class FreezeThawScheduler:
         pick = int(np.where(scores >= best - margin, times, math.inf).argmin())
 
         std = float(np.median(np.concatenate([it.posterior.score.std for it in options])))
-        plenty = min(1.0, _trials_left(state, old, new, left_s) / _OPTIMISM_TRIALS)
-        maturity = min(1.0, state.training_s / (_FRONT_TRIALS * _mean_trial_s(old, new))) ** 2
+        optimism = min(1.0, _trials_left(state, old, new, left_s) / _OPTIMISM_TRIALS)
+        ramp = min(1.0, state.training_s / (_FRONT_TRIALS * _mean_trial_s(old, new))) ** 2
         span = front.edges[-1] - min(log_times.min(), times.min())
         target = Target(
             front,
-            front_weight=_FRONT_WEIGHT * maturity / span,
-            bar=best + _OPTIMISM * std * plenty,
+            front_weight=_FRONT_WEIGHT * ramp / span,
+            bar=best + _OPTIMISM * std * optimism,
             least_score=best - margin,
             pick_log_time=float(times[pick]),
             speed_weight=_SPEED_WEIGHT * std,
@@ -316,8 +308,8 @@ class FreezeThawScheduler:
         self._surrogate.learn(observations, time_error(state), sampling_error(state))
 
 
-def _ranks(entrants: Sequence[Trial | Candidate]) -> Array:
-    return np.array([it.ranks for it in entrants], np.float64)
+def _ranks(runnable: Sequence[Trial | Candidate]) -> Array:
+    return np.array([it.ranks for it in runnable], np.float64)
 
 
 def _mean_trial_s(*options: _Options) -> float:
@@ -328,20 +320,20 @@ def _trials_left(state: SweepState, old: _Options, new: _Options, left_s: float)
     return left_s * state.slot_count / _mean_trial_s(old, new)
 
 
-def _time_needed_s(seconds: Work, reserve_s: float) -> Array:
-    """For the next segment, and then for finishing either that trial or the incumbent."""
-    return _FINISH_MARGIN * (
-        seconds.probe_s + seconds.next_s + np.maximum(seconds.rest_s, reserve_s)
-    )
+def _time_needed_s(old: _Options, new: _Options, reserve_s: float) -> Array:
+    """For each one's next segment, and then for finishing either it or the incumbent."""
+    both = (old.seconds, new.seconds)
+    needed_s = [it.probe_s + it.next_s + np.maximum(it.rest_s, reserve_s) for it in both]
+    return _FINISH_MARGIN * np.concatenate(needed_s)
 
 
 def _on_slots(
-    seconds: Work, state: SweepState, entrants: Sequence[Trial | Candidate], placement: Placement
+    seconds: Work, state: SweepState, runnable: Sequence[Trial | Candidate], placement: Placement
 ) -> Work:
-    ranks, domain = _ranks(entrants), state.spec.space.domains.get(RANKS_KNOB)
+    ranks, domain = _ranks(runnable), state.spec.space.domains.get(RANKS_KNOB)
     reshaping_s = _RESHAPING_S if domain and domain.size > 1 else 0.0
     # While a wide job waits, its slots come free one by one, and stand idle for half that time.
-    idle_s = np.array([placement.wait_s(it.ranks) / 2 for it in entrants], np.float64)
+    idle_s = np.array([placement.wait_s(it.ranks) / 2 for it in runnable], np.float64)
     return seconds.on_slots(ranks, idle_s + np.where(ranks != state.latest_ranks, reshaping_s, 0))
 
 

@@ -157,9 +157,8 @@ class GaussianProcess:
 
     def _sum(self, kernels: dict[KnobKernel, Array], first: Array, second: Array) -> Array:
         factors: dict[KnobKernel, Array | float] = dict.fromkeys(kernels, 0.0)
-        for term, weight in zip(
-            self._terms, np.exp(self._log_params[self._group_count :]), strict=True
-        ):
+        weights = np.exp(self._log_params[self._group_count :])
+        for term, weight in zip(self._terms, weights, strict=True):
             factors[term.over_knobs] += weight * term.over_progress(first, second)
         return np.asarray(sum(kernels[name] * factors[name] for name in kernels))
 

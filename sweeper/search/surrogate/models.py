@@ -13,7 +13,7 @@ s = log(epoch) / log(last epoch) runs from 0 to 1, and x includes the log epoch 
           + noise of the epoch
 
 with a prior mean that rises with t, and W of covariance min(s, s'). It learns only from epochs
-that were validated.
+that were validated. Acquisition is given its std as std² / √(std² + validation noise²).
 
 Feasibility is the product, over the constraints c, of P(c(x) ≤ 0).
 """
@@ -35,14 +35,13 @@ from sweeper.search.surrogate.gaussian_process import (
 
 UNTRIED = 2**40  # run numbers from here on belong to no trial
 _GUESS_POWER = 0.8  # fixed costs make time grow slower than work
-_WIDENING = 1.0
 _TIME_SLOPE = 0.5  # until trials show otherwise, a slower configuration is expected to score more
 _LEAST_SCALE = 0.2  # of the mean score: that the first trials score alike says little of the rest
 
 
 def _widening(first: Array, second: Array) -> Array:
     """A lead after the first epoch widens as training goes on."""
-    return (1 + _WIDENING * first) / (1 + _WIDENING) ** 2 * (1 + _WIDENING * second)
+    return (1 + first) / 4 * (1 + second)
 
 
 # In units of the variance of the scores seen. `np.minimum` is the kernel of Brownian motion.
@@ -116,11 +115,8 @@ class ScoreModel:
         self._centre, self._noise = float(scores.mean()), noise
         self._scale = max(float(scores.std()), noise, _LEAST_SCALE * abs(self._centre)) or 1.0
         inputs = self._inputs(rows[indices], runs[indices], epochs)
-        self._process.observe(
-            inputs,
-            (scores - self._centre) / self._scale - _TIME_SLOPE * inputs.rows[:, -1],
-            noise=(noise / self._scale) ** 2,
-        )
+        targets = (scores - self._centre) / self._scale - _TIME_SLOPE * inputs.rows[:, -1]
+        self._process.observe(inputs, targets, noise=(noise / self._scale) ** 2)
 
     def assume(self, rows: Array, runs: Indices) -> None:
         self._process.assume(self._inputs(rows, runs))

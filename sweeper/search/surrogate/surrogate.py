@@ -108,7 +108,8 @@ class Surrogate:
     def weighted(self, rows: Array, values: Array) -> Array:
         """Untried rows' acquisition values, times their chance of being feasible and a prior.
 
-        A row that is likely to break a constraint gets -1.
+        The prior is exp(-pull · mean squared distance from the ranges' middles), and
+        fades as trials are scored. A row that is likely to break a constraint gets -1.
         """
         tried = self._trial_rows[-_MOST_TIMES:]
         distance = squared_distances(rows, tried).min(axis=1, initial=1)
