@@ -122,12 +122,12 @@ class World:
             score=lambda *run: self._run(knobs, *run),
         )
 
-    def best_speedup(self, rules):
+    def best_speedup(self, schema):
         """Over the whole space, among the configurations that lose at most MOST_LOSS."""
         names = [name for name in self.space.swept if name not in ("lr", "sample_rate")]
         rows = itertools.product(*(self.space.domains[name].values for name in names))
         found = (
-            rules.canonicalise(self.baseline | dict(zip(names, row, strict=True))) for row in rows
+            schema.canonicalise(self.baseline | dict(zip(names, row, strict=True))) for row in rows
         )
         good = [it for it in found if it and BASELINE_SCORE - self.score(it) <= MOST_LOSS]
         return EPOCH_S / min(self.epoch_time_s(knobs)[0] for knobs in good)

@@ -22,6 +22,7 @@ stopping rule continues in the best so many of them.
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -48,7 +49,7 @@ class Staircase:
     levels: Array
 
     @classmethod
-    def of(cls, log_times: Array, scores: Array, floor: float, slowest: float) -> "Staircase":
+    def of(cls, log_times: Array, scores: Array, floor: float, slowest: float) -> Self:
         """The front of some points, up to the hypervolume's reference (`slowest`, `floor`)."""
         order = np.argsort(log_times)
         levels = np.maximum.accumulate([floor, *scores[order]])
@@ -90,13 +91,14 @@ class Work:
     rest_s: Array  # from there to the last epoch
 
     @classmethod
-    def whole(cls, cost_s: Array) -> "Work":
+    def whole(cls, cost_s: Array) -> Self:
         """The costs of a run that cannot be stopped half-way."""
         return cls(np.zeros_like(cost_s), cost_s, np.zeros_like(cost_s))
 
-    def on_slots(self, slots: Array, extra_s: Array) -> "Work":
+    def on_slots(self, slots: Array, extra_s: Array) -> Self:
         """In seconds of one slot, with `extra_s` before the next segment."""
-        return Work(slots * self.probe_s, slots * (self.next_s + extra_s), slots * self.rest_s)
+        next_s = self.next_s + extra_s
+        return type(self)(slots * self.probe_s, slots * next_s, slots * self.rest_s)
 
 
 def gain_rates(target: Target, posterior: Prospects, seconds: Work) -> Array:
