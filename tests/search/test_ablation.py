@@ -5,11 +5,11 @@ import pytest
 from sweeper.base.record import updated
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.outputs.repeat import repeating_file
-from sweeper.report.recommendation import default_pick
 from sweeper.report.summary import progress
 from sweeper.results.explain import explain_knobs
 from sweeper.state import events
 from sweeper.state.ablation import Ablation, Variant
+from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.sweep.ablation import anchor_for, usual_values
 from tests.support.made_up import SPACE, listed_sweep, noisy_truth

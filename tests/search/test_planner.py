@@ -10,12 +10,11 @@ import pytest
 from sweeper.base.record import updated
 from sweeper.config.knobs import identity
 from sweeper.config.spec import Limits
-from sweeper.report.recommendation import default_pick
 from sweeper.search.crashes import ending_from_crashes
 from sweeper.search.rules import Rules
 from sweeper.search.study import StudyCopy
 from sweeper.state import events
-from sweeper.state.front import front_of, points_of
+from sweeper.state.front import default_pick, front_of, points_of
 from tests.support.simulation import KNOBS, Simulation, Truth, hardware, usual_truth
 
 WIDE = "{frames: [1, 2, 4, 8, 16], size: [1, 4, 16, 64], lr: {low: 1e-4, high: 1, log: true}}"
