@@ -19,12 +19,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.plan import Plan
 from sweeper.config.space import Range, Space
 from sweeper.config.spec import DataSummary, SweepSpec
 from sweeper.report.statistics.headline import Estimate, Headline
 from sweeper.state import events
-from sweeper.state.front import DEFAULT_WITHIN, default_criteria, default_pick
+from sweeper.state.front import default_criteria, default_pick
 from sweeper.state.hardware import Hardware
 from sweeper.state.sweep import SweepState
 

@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.commands import answer
 from benchmarks.pil_loader import pil_loader
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings
 from sweeper.data.index import DataRequest
 from sweeper.system.cores import usable_cores
 from sweeper.training.cache_plan import CachePlan
@@ -20,7 +20,7 @@ from sweeper.training.loop import Trainer
 from sweeper.training.profiling.timing import probe
 from sweeper.training.registry import load_task
 from sweeper.workload.cache import cache_access
-from sweeper.workload.space import default_values
+from sweeper.workload.loop_runner import default_values
 from tests.support.commands import STAGED
 from tests.support.frame_sets import write_frame_set
 

@@ -22,11 +22,12 @@ from sweeper_tasks.action_recognition import ActionRecognition
 from threadpoolctl import threadpool_limits
 
 from sweeper.base.errors import BadInputError
+from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.space import Space, fixed
 from sweeper.config.sweep_file import read_sweep_file
 from sweeper.search.rules import Rules
 from sweeper.state.events import Score
-from sweeper.state.front import DEFAULT_WITHIN, default_pick, points_of
+from sweeper.state.front import default_pick, points_of
 from sweeper.training.knobs import canonicalise_loop_knobs
 from sweeper.training.scoring import group_means
 from tests.support.simulation import Simulation, Truth

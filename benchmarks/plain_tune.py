@@ -13,7 +13,7 @@ from sweeper.config.space import Choice
 from sweeper.data.index import DataRequest
 from sweeper.store.folder import SweepFolder
 from sweeper.training.registry import load_task
-from sweeper.workload.space import Canonicaliser
+from sweeper.workload.loop_runner import LoopRunner
 from sweeper.workload.weights import gather_weights
 
 
@@ -24,7 +24,7 @@ def train(drawn, spec, data, results, started_at):
 
     task = load_task(spec.task)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
-    knobs = Canonicaliser(task, data, "cpu", missing).canonicalise_or_none(drawn)
+    knobs = LoopRunner(task, data).canonicalise_or_none(drawn, "cpu", missing)
     if knobs is None:
         tune.report({"metric": 0.0, "log_time": 10.0})
         return

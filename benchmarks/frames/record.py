@@ -26,7 +26,7 @@ from benchmarks.frames.table import (
     read_runs,
 )
 from sweeper.config.knobs import KnobValues
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings
 from sweeper.config.plan import Portions
 from sweeper.data.index import DataIndex
 from sweeper.data.subset import search_part

@@ -21,12 +21,13 @@ from benchmarks.frames.table import (
     Table,
 )
 from sweeper.config.knobs import KnobValues
+from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.plan import Fidelity
 from sweeper.config.space import Choice, Space
 from sweeper.report.effects.evidence import Evidence
 from sweeper.search.rules import Rules
 from sweeper.state.events import Score
-from sweeper.state.front import DEFAULT_WITHIN, default_criteria, default_pick
+from sweeper.state.front import default_criteria, default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.training.registry import load_task
 from tests.support.simulation import Simulation, Truth

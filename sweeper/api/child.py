@@ -11,6 +11,7 @@ from sweeper.cli.app import app
 
 
 def main(refusal_file: str, *words: str) -> None:
+    """Run the command line, and stop when the caller does."""
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number in (signal.SIGINT, signal.SIGTERM):  # the caller may have been ignoring them

@@ -1,11 +1,13 @@
 """A task's class from the caller's process, as a `file.py:Class` that any process can load.
 
 A class from a script or a notebook is pickled by value: importing the script would run it again,
-and a notebook has no file.
+and a notebook has no file. Sweeper's own classes are stored by their public names, since a stored
+task must load after they have moved.
 """
 
 import base64
 import hashlib
+import importlib
 import io
 import linecache
 import marshal
@@ -18,10 +20,11 @@ from typing import Any
 
 import cloudpickle
 
+import sweeper
 from sweeper.base.errors import BadInputError
 from sweeper.base.files import write_file
 from sweeper.base.units import format_bytes
-from sweeper.training.custom.dataset_task import DatasetTask
+from sweeper.training.custom.dataset_task import DatasetTask, _FollowingLoss
 from sweeper.training.registry import import_from
 from sweeper.training.task import Task
 
@@ -37,7 +40,7 @@ from sweeper.api.sent_task import received
 
 
 def reference_to(task: object, parent: Path) -> str:
-    """`parent` is the folder that holds sweeps. A pickled class is kept there."""
+    """A `file.py:Class` for a task's class. One that needs pickling is kept under `parent`."""
     if isinstance(task, Task):
         raise BadInputError(
             f"pass the class, {type(task).__name__}, since each trial makes its own."
@@ -62,13 +65,13 @@ def reference_to(task: object, parent: Path) -> str:
 
 
 def received(file: str, python: str, folders: list[str], packed: str) -> type:
-    """Stored files call this, so its name and arguments must stay."""
+    """Load a pickled class. Stored files call this, so its home, name and arguments must stay."""
     if python != _PYTHON:
         raise BadInputError(f"{file} holds code of Python {python}, and this is {_PYTHON}.")
     for folder in folders:
         import_from(folder)
     stream = io.BytesIO(base64.b64decode(packed))
-    task: type = pickle.load(stream)
+    task: type = _Unpickler(stream).load()
     for name, lines in pickle.load(stream).items():  # so that a traceback shows a cell's lines
         linecache.cache[name] = (0, None, lines, name)
     if issubclass(task, DatasetTask):
@@ -76,7 +79,36 @@ def received(file: str, python: str, folders: list[str], packed: str) -> type:
     return task
 
 
+def stored_class(name: str) -> Any:
+    """One of sweeper's classes that a task can hold, or None. Stored pickles call this too."""
+    if name == "_FollowingLoss":  # what a loss module is wrapped in
+        return _FollowingLoss
+    return getattr(sweeper, name) if name in sweeper.__all__ else None
+
+
+class _Unpickler(pickle.Unpickler):
+    """Also reads format 1, which names our classes by the modules that held them."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = stored_class(name) if module.startswith("sweeper.") else None
+        if name == "subimport" and module.startswith("cloudpickle"):
+            found = _import_if_there
+        return found or super().find_class(module, name)
+
+
+def _import_if_there(name: str) -> types.ModuleType:
+    """cloudpickle lists each of our modules that a function's attribute names happen to spell."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        if name.startswith("sweeper."):
+            return sweeper
+        raise
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Also collects the source lines of the code that it pickles."""
+
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream)
         self.sources: dict[str, list[str]] = {}
@@ -85,6 +117,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, types.CodeType):
             self.sources[value.co_filename] = linecache.getlines(value.co_filename)
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle's own drops the file's name
+        if isinstance(value, type) and stored_class(value.__name__) is value:
+            return stored_class, (value.__name__,)
         torch = sys.modules.get("torch")
         if torch and isinstance(value, torch.Tensor) and value.is_cuda:
             raise pickle.PicklingError("a tensor on a GPU")

@@ -6,6 +6,7 @@ STARTED_AT = time.monotonic()  # the budget covers the imports too
 
 
 def main() -> None:
+    """The `sweeper` program."""
     from sweeper.cli.app import run_app
 
     run_app()

@@ -23,7 +23,7 @@ from sweeper.cli import (
     tao_command,
     train_command,
 )
-from sweeper.cli.model_options import RunCommand
+from sweeper.cli.model_options import taking
 from sweeper.cli.takes_command import TakesCommand
 
 app = typer.Typer(
@@ -35,20 +35,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(cls=RunCommand)(sweep_commands.run)
+app.command(cls=taking())(sweep_commands.run)
 app.command()(sweep_commands.stop)
 app.command()(sweep_commands.resume)
 app.command("list")(reading_commands.list_)
 app.command()(reading_commands.show)
 app.command()(reading_commands.recommend)
 app.command()(explain_command.explain)
-app.command()(train_command.train)
+app.command(cls=train_command.FLAGS)(train_command.train)
 app.command()(reading_commands.ui)
 app.command()(reading_commands.report)
-app.command()(inspect_command.inspect)
-app.command(cls=TakesCommand)(diagnose_command.diagnose)
-app.command()(scale_command.scale)
-app.command()(data_commands.prepare)
+app.command(cls=inspect_command.FLAGS)(inspect_command.inspect)
+app.command(cls=diagnose_command.FLAGS)(diagnose_command.diagnose)
+app.command(cls=scale_command.FLAGS)(scale_command.scale)
+app.command(cls=data_commands.PREPARE_FLAGS)(data_commands.prepare)
 app.command()(data_commands.cache)
 app.command(cls=TakesCommand)(init_command.init)
 app.add_typer(tao_command.app, name="tao")
@@ -70,6 +70,7 @@ def _options(
 
 
 def run_app() -> None:
+    """Run the command that was typed, and turn our errors into one line and an exit code."""
     # A closed standard stream would otherwise be given to the next file that is opened.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)

@@ -10,6 +10,7 @@ from typing import get_args
 
 
 def tasks(incomplete: str) -> list[str]:
+    """Task names, and files that begin as one of them does."""
     from sweeper.training.registry import task_names
 
     names = [it for it in task_names() if it.startswith(incomplete)]
@@ -19,6 +20,7 @@ def tasks(incomplete: str) -> list[str]:
 
 
 def sweeps(incomplete: str) -> list[str]:
+    """Sweep folders, in results/ or in the folder that is typed."""
     from sweeper.store.folder import sweeps_in
 
     typed, slash, _ = incomplete.rpartition("/")
@@ -30,6 +32,7 @@ def sweeps(incomplete: str) -> list[str]:
 
 
 def costs() -> list[str]:
+    """What a pick can be cheapest in."""
     from sweeper.state.front import Thrift
 
     return [it.replace("_", "-") for it in get_args(Thrift)]

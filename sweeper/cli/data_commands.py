@@ -12,20 +12,18 @@ from sweeper.base.errors import unknown_name
 from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.cli import options
+from sweeper.cli.model_options import DATA, ONE_VALUE, request_for, taking
 
 if TYPE_CHECKING:
     from sweeper.tools.cache.run import PartitionDocument
 
+PREPARE_FLAGS = taking(*DATA, data="A data folder or CSV list.", set=ONE_VALUE)
+
 
 def prepare(
+    context: typer.Context,
     workload: options.Workload,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The copy's folder: new or empty.")],
-    data: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="A data folder or CSV list.")
-    ] = None,
-    data_options: options.DataOptions = None,
-    tao_spec: options.TaoSpec = None,
-    assignments: options.Values = None,
     shorter_side: Annotated[
         int | None,
         typer.Option(
@@ -44,21 +42,9 @@ def prepare(
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.tools.prepare.run import prepare_copy
-    from sweeper.workload.request import PrepareRequest, WorkloadRequest
+    from sweeper.workload.request import PrepareRequest
 
-    request = PrepareRequest(
-        WorkloadRequest(
-            workload,
-            data,
-            tuple(assignments or ()),
-            data_options=tuple(data_options or ()),
-            tao_spec=tao_spec,
-        ),
-        out,
-        shorter_side,
-        workers,
-        dry_run,
-    )
+    request = PrepareRequest(request_for(workload, context), out, shorter_side, workers, dry_run)
     with terminal(as_json) as screen:
         with progress_on(screen) as observer:
             try:
@@ -88,7 +74,9 @@ def cache(
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Only this data set's part.")
     ] = None,
-    cache_dir: options.CacheDir = None,
+    cache_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The cache's folder (~/.cache/sweeper).")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List or clear the cache of decoded frames."""

@@ -10,14 +10,19 @@ import typer
 from sweeper.base.errors import BadInputError
 from sweeper.base.units import parse_bytes, parse_duration
 from sweeper.cli import options
+from sweeper.cli.model_options import DATA, MACHINE, ONE_VALUE, request_for, taking, typed_flags
+from sweeper.cli.takes_command import TakesCommand
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.tools.diagnose.findings import Findings
     from sweeper.tools.watch.use import JobUse
 
+FLAGS = taking(*DATA, *MACHINE, base=TakesCommand, set=ONE_VALUE)
+
 
 def diagnose(
+    context: typer.Context,
     words: Annotated[
         list[str] | None,
         typer.Argument(
@@ -29,10 +34,6 @@ def diagnose(
         int | None,
         typer.Option(metavar="N", min=1, help="Watch this running process, and leave it running."),
     ] = None,
-    data: options.Data = None,
-    data_options: options.DataOptions = None,
-    tao_spec: options.TaoSpec = None,
-    assignments: options.Values = None,
     tries: Annotated[
         list[str] | None,
         typer.Option(
@@ -54,33 +55,15 @@ def diagnose(
             help="Write it as a config, with its best harmless remedy.",
         ),
     ] = None,
-    gpus: options.Gpus = None,
-    max_ram: options.MaxRam = None,
-    max_vram: options.MaxVram = None,
-    stall_timeout: options.StallTimeout = None,
-    cache_dir: options.CacheDir = None,
-    cache_size: options.CacheSize = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Say why one configuration is slow, and time what would help. Or watch any program."""
     workload, command = _workload_or_command(words or [], pid)
     budget_s = options.parsed("--budget", budget, parse_duration)
     if workload is None:
-        for_tasks = {
-            "--data": data,
-            "--data-option": data_options,
-            "--set": assignments,
-            "--try": tries,
-            "--spec": tao_spec,
-            "--cores": cores,
-            "-o": output,
-            "--gpus": gpus,
-            "--max-vram": max_vram,
-            "--stall-timeout": stall_timeout,
-            "--cache-dir": cache_dir,
-            "--cache-size": cache_size,
-        }
-        if given := [name for name, value in for_tasks.items() if value not in (None, [])]:
+        typed = typed_flags(context) | {"--try": tries, "--cores": cores, "-o": output}
+        max_ram = typed.pop("--max-ram", None)
+        if given := [flag for flag, value in typed.items() if value not in (None, [])]:
             raise BadInputError(
                 f"{given[0]} is for a task or config. A program is watched as it is, with only "
                 "--budget, --max-ram and --json."
@@ -94,24 +77,10 @@ def diagnose(
     from sweeper.tools.diagnose.run import diagnose as carry_out
     from sweeper.tools.watch.from_file import watch_file
     from sweeper.workload.loading import has_command
-    from sweeper.workload.request import DiagnoseRequest, WorkloadRequest
+    from sweeper.workload.request import DiagnoseRequest
 
-    request = DiagnoseRequest(
-        WorkloadRequest(
-            workload,
-            data,
-            tuple(assignments or ()),
-            options.limits(max_ram, max_vram, stall_timeout),
-            options.cache(cache_dir, cache_size),
-            tuple(data_options or ()),
-            tao_spec,
-        ),
-        budget_s,
-        tuple(tries or ()),
-        cores,
-        gpus,
-        output,
-    )
+    asked = request_for(workload, context)
+    request = DiagnoseRequest(asked, budget_s, tuple(tries or ()), cores, output)
     with terminal(as_json) as out:
         if has_command(workload):
             display = Display(out, None)

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sweeper.cli import options
+from sweeper.cli.model_options import request_for, taking
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.tools.inspect.run import Inspection
 
+FLAGS = taking("data", "data_option", "seed")
+
 
 def inspect(
+    context: typer.Context,
     task: options.TaskArgument,
-    data: options.Data = None,
-    data_options: options.DataOptions = None,
-    seed: options.Seed = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -33,9 +34,8 @@ def inspect(
     from sweeper.cli.terminal import terminal
     from sweeper.tools.inspect.document import inspection_document
     from sweeper.tools.inspect.run import inspect_data
-    from sweeper.workload.request import SweepRequest
 
-    request = SweepRequest(task, data, seed=seed, data_options=tuple(data_options or ()))
+    request = request_for(task, context)
     with terminal(as_json) as out:
         with progress_on(out) as observer:
             found = inspect_data(request, output, observer)

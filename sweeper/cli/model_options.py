@@ -1,4 +1,4 @@
-"""Flags that come from the fields of a request's model."""
+"""Flags that come from the fields of `SweepRequest`: all for `run`, and some for other commands."""
 
 from functools import cached_property
 from inspect import Parameter, Signature
@@ -10,51 +10,73 @@ from typer.core import TyperCommand
 from sweeper.cli.options import parsed
 
 if TYPE_CHECKING:
-    from sweeper.config.option import Option, RecordT
+    from sweeper.config.option import Option
+    from sweeper.config.options import SweepRequest
+
+DATA = ("data", "data_option", "spec")
+MACHINE = ("gpus", "max_ram", "max_vram", "stall_timeout", "cache_dir", "cache_size")
+ONE_VALUE = "A knob of your configuration."  # what `--set` gives outside a sweep
 
 
-class RunCommand(TyperCommand):
-    """Takes every option of `SweepRequest`, but only loads it, and so pydantic, when it is used."""
+def taking(*keys: str, base: type[TyperCommand] = TyperCommand, **helps: str) -> type[TyperCommand]:
+    """A command class with these options, or with all. Keywords name more, each with its help."""
 
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        self._declared = vars(self).pop("params")
+    class Command(base):  # type: ignore[valid-type, misc]
+        """Makes its flags only when it is used, so that other commands need not load pydantic."""
 
-    @cached_property
-    def params(self) -> list[Any]:  # type: ignore[override]
-        from sweeper.config.option import options_of
-        from sweeper.config.options import SweepRequest
+        def __init__(self, *arguments: Any, **settings: Any) -> None:
+            super().__init__(*arguments, **settings)
+            self._declared = vars(self).pop("params")
 
-        def takes_flags() -> None: ...
+        @cached_property
+        def params(self) -> list[Any]:
+            from sweeper.config.option import options_of
+            from sweeper.config.options import SweepRequest
 
-        # Typer makes flags from a function's signature, and in no other public way.
-        vars(takes_flags)["__signature__"] = Signature([*map(_flag, options_of(SweepRequest))])
-        (app := typer.Typer(add_completion=False, rich_markup_mode=None)).command()(takes_flags)
-        return [*typer.main.get_command(app).params, *self._declared]
+            wanted = {*keys, *helps}
+            options = [it for it in options_of(SweepRequest) if it.key in wanted or not wanted]
+            flags = [_flag(option, helps.get(option.key, option.help)) for option in options]
+
+            def takes_flags() -> None: ...
+
+            # Typer makes flags from a function's signature, and in no other public way.
+            vars(takes_flags)["__signature__"] = Signature(flags)
+            (app := typer.Typer(add_completion=False, rich_markup_mode=None)).command()(takes_flags)
+            return [*typer.main.get_command(app).params, *self._declared]
+
+    return Command
 
 
-def with_flags(request: "RecordT", context: typer.Context) -> "RecordT":
-    """`request`, with the values of the flags that were typed."""
+def request_for(task: str, context: typer.Context) -> "SweepRequest":
+    """A request with the values of the flags that were typed."""
     from sweeper.config.option import filled
+    from sweeper.config.options import SweepRequest
 
-    def value_of(option: "Option") -> object:
-        typed = context.meta.get(option.key)
-        if option.repeats:
-            return tuple(typed) if typed else None
-        return parsed(option.flag, typed, option.parse)
+    def value_of(option: "Option") -> Any:
+        typed = typed_flags(context).get(option.flag)
+        return (
+            typed and tuple(typed) if option.repeats else parsed(option.flag, typed, option.parse)
+        )
 
-    return filled(request, value_of)
+    return filled(SweepRequest(task=task), value_of)
 
 
-def _flag(option: "Option") -> Parameter:
+def typed_flags(context: typer.Context) -> dict[str, Any]:
+    """What was typed after each of the flags from `taking`, by flag."""
+    typed: dict[str, Any] = context.meta.setdefault(__name__, {})
+    return typed
+
+
+def _flag(option: "Option", help: str) -> Parameter:
     def keep(context: typer.Context, value: object) -> None:
-        context.meta[option.key] = value
+        if value not in (None, [], ()):
+            typed_flags(context)[option.flag] = value
 
     flag = typer.Option(
         None,
         option.flag,
         metavar=option.metavar,
-        help=option.help,
+        help=help,
         expose_value=False,
         callback=keep,
         autocompletion=(lambda: list(option.choices)) if option.choices else None,

@@ -8,13 +8,17 @@ import typer
 from sweeper.base.errors import BadInputError
 from sweeper.base.units import parse_duration
 from sweeper.cli import options
+from sweeper.cli.model_options import DATA, MACHINE, ONE_VALUE, request_for, taking, typed_flags
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.tools.scale.analysis import Scaling
 
+FLAGS = taking(*DATA, *MACHINE, "price", set=ONE_VALUE)
+
 
 def scale(
+    context: typer.Context,
     names: Annotated[
         list[str],
         typer.Argument(
@@ -28,15 +32,10 @@ def scale(
         list[str] | None,
         typer.Option("--pattern", metavar="REGEX", help="For logs in a format of your own."),
     ] = None,
-    data: options.Data = None,
-    data_options: options.DataOptions = None,
-    tao_spec: options.TaoSpec = None,
-    assignments: options.Values = None,
     ranks: Annotated[
         str | None,
         typer.Option(metavar="N,N", help="The counts to time (1, 2, 4 and so on, up to all)."),
     ] = None,
-    price: options.Price = None,
     epochs: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=100_000, help="Of your whole run.")
     ] = None,
@@ -51,12 +50,6 @@ def scale(
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="The plot, a .png (in results/)."),
     ] = None,
-    gpus: options.Gpus = None,
-    max_ram: options.MaxRam = None,
-    max_vram: options.MaxVram = None,
-    stall_timeout: options.StallTimeout = None,
-    cache_dir: options.CacheDir = None,
-    cache_size: options.CacheSize = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Time a config on more GPUs, and say how many are worth it."""
@@ -65,30 +58,16 @@ def scale(
     from sweeper.config.ranks import parse_rank_counts
     from sweeper.tools.scale.from_logs import scaling_of_logs
     from sweeper.tools.scale.run import plot_path, save_plot, time_scaling
-    from sweeper.workload.request import ScaleRequest, WorkloadRequest
+    from sweeper.workload.request import ScaleRequest
 
     request = ScaleRequest(
-        WorkloadRequest(
-            names[0],
-            data,
-            tuple(assignments or ()),
-            options.limits(max_ram, max_vram, stall_timeout),
-            options.cache(cache_dir, cache_size),
-            tuple(data_options or ()),
-            tao_spec,
-        ),
+        request_for(names[0], context),
         options.parsed("--ranks", ranks, parse_rank_counts) or (),
         options.parsed("--budget", budget, parse_duration),
-        options.prices(price),
         epochs,
         cores,
-        gpus,
     )
-    for_training = (
-        *(tao_spec, data, data_options, assignments, budget, cores, gpus),
-        *(max_ram, max_vram, stall_timeout, cache_dir, cache_size),
-    )
-    if logs and any(option is not None for option in for_training):
+    if logs and (typed_flags(context).keys() - {"--price"} or budget or cores):
         raise BadInputError(
             "--logs trains nothing. It takes --ranks, --pattern, --price and --epochs."
         )

@@ -8,7 +8,7 @@ import typer
 
 from sweeper.base.units import parse_duration
 from sweeper.cli import STARTED_AT, options
-from sweeper.cli.model_options import with_flags
+from sweeper.cli.model_options import request_for
 
 if TYPE_CHECKING:
     from sweeper.config.options import SweepRequest
@@ -25,10 +25,9 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Search accuracy against epoch time, and recommend a config."""
-    from sweeper.config.options import SweepRequest
     from sweeper.sweep.run import run_sweep
 
-    request = with_flags(SweepRequest(task=task), context)
+    request = request_for(task, context)
     if dry_run:
         _plan(request, as_json)
     else:
@@ -86,7 +85,7 @@ def _drive(carry_out: Callable[["Observer"], "Sweep"], as_json: bool) -> None:
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_outcome
-    from sweeper.report.recommendation import default_pick
+    from sweeper.state.front import default_pick
 
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with terminal(as_json) as out:

@@ -126,7 +126,7 @@ class JobActor(tune.Trainable):
 
 def _node_fault(job: Job) -> str:
     """Why no job can work here any more, though Ray still lists the node."""
-    if not job.data_index.exists():
+    if not (job.data_index or job.scratch).exists():
         return "its index of the data is gone"
     data = Path(job.cache.data)
     try:

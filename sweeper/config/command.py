@@ -9,7 +9,6 @@ from sweeper.base.record import Record, updated
 from sweeper.config.goal import Goal
 from sweeper.config.placeholders import names_in
 
-NOTHING_READ = "it gave no"  # how the cause begins if a run had no result, or no metric
 _LABEL = re.compile(r"([A-Za-z][\w/]*)[^A-Za-z()]*\(\?P<metric>")
 _OF_A_SHARE = re.compile(
     r"(?<![a-z])(acc(uracy)?|top|prec(ision)?|recall|m?ap|m?iou|dice|f1|auc|auroc)(?![a-z])", re.I
@@ -21,7 +20,7 @@ FIELDS = (
 
 
 class ResultSource(Record):
-    """Where its figures are, beside `sweeper:` lines, which are always read."""
+    """Where a program's metrics are read, besides `sweeper:` lines, which always are."""
 
     patterns: tuple[str, ...] = ()
     file: str | None = None
@@ -36,6 +35,8 @@ class ResultSource(Record):
 
 
 class Command(Record):
+    """A user's program: how to start it, and where its metrics are."""
+
     folder: Path
     arguments: tuple[str, ...]
     setup: tuple[str, ...] = ()
@@ -55,7 +56,7 @@ class Command(Record):
 
     @property
     def placeholders(self) -> set[str]:
-        """Those that can reach the training."""
+        """The names in braces that can reach the training."""
         texts = *self.setup, *self.arguments, *self.evaluate, *self.env.values(), self.config_text
         return {name for text in texts for name in names_in(text)}
 

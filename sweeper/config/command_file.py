@@ -25,12 +25,15 @@ OF_A_LOSS = re.compile(
 
 
 def parse_command(file: SweepFile) -> Command | None:
+    """The file's command, or None for a file about a task."""
     entries = file.entries
     if "command" not in entries:
         if stray := [key for key in COMMAND_KEYS if key in entries]:
             raise entries[stray[0]].error(f"`{stray[0]}` goes with a `command`, and there is none.")
         return None
-    lists = {key: _arguments(entries.get(key)) for key in ("setup", "evaluate", "cleanup")}
+    setup, evaluate, cleanup = (
+        _arguments(entries.get(it)) for it in ("setup", "evaluate", "cleanup")
+    )
     if not (arguments := _arguments(entries["command"])):
         raise entries["command"].error("the command is empty.")
     name, goal = _metric(file)
@@ -40,6 +43,9 @@ def parse_command(file: SweepFile) -> Command | None:
     command = Command(
         folder=(file.value("folder", file.path_to) or file.path.parent).absolute(),
         arguments=arguments,
+        setup=setup,
+        evaluate=evaluate,
+        cleanup=cleanup,
         env=_environment(entries.get("env", YamlNode(None, ""))),
         config=config and config.absolute(),
         config_text=read_text(config, MAX_BYTES) if config else "",
@@ -50,17 +56,17 @@ def parse_command(file: SweepFile) -> Command | None:
         metric_name=name,
         goal=goal,
         speed_knobs=_texts(entries.get("speed_knobs")),
-        is_container=_starts_container(arguments, lists["evaluate"])
+        is_container=_starts_container(arguments, evaluate)
         if is_container is None
         else is_container,
-    ).model_copy(update=lists)
+    )
     if "goal" not in entries and goal != "none":
         _refuse_unsaid_goal(file, command)
     return command
 
 
 def command_entries(command: Command) -> dict[str, Any]:
-    """As `parse_command` reads them, and fit to be shared."""
+    """A command as a file holds it, without its secrets."""
     command = without_secrets(command)
     entries = {
         "command": list(command.arguments),
@@ -158,6 +164,7 @@ def _results(node: YamlNode, goal: Goal) -> ResultSource:
 
 
 def parse_pattern(node: YamlNode) -> str:
+    """A regular expression whose named groups are all fields that we read."""
     text = re.sub(r"\(\?<(?=[A-Za-z_])", "(?P<", _text(node))  # as other languages write a group
     try:
         groups = re.compile(text).groupindex

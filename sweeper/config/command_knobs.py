@@ -18,7 +18,7 @@ _DECIMAL = re.compile(r"-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
 
 def command_knobs(command: Command, sections: Sequence[YamlNode]) -> tuple[Knob, ...]:
-    """`sections` map names to values or domains. A knob's default is from the first that has it."""
+    """The knobs that `sections` give values or domains. A default is from the first that has it."""
     given = defaultdict[str, list[YamlNode]](list)
     for section in sections:
         for name, node in section.mapping().items():
@@ -42,6 +42,7 @@ class _ListedNumber(Knob):
 
 
 def knob_like(name: str, default: KnobValue, speed_only: bool, has_range: bool = False) -> Knob:
+    """A command's knob that has the type of `default`."""
     if name == RANKS_KNOB:
         return RANKS
     is_count = speed_only and type(default) is int  # as of workers, of which more take more RAM

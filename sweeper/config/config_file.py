@@ -54,6 +54,8 @@ class Measured(Record):
 
 
 class Config(Record):
+    """One training, whole: what to train, on which data, with every knob."""
+
     task: str
     command: Command | None = None
     data: Path | None  # None for demo data
@@ -73,6 +75,7 @@ class Config(Record):
 
 
 def format_config(config: Config) -> str:
+    """The YAML that `parse_config` reads back."""
     heading = "# Train this with: sweeper train THIS_FILE\n"
     if config.is_demo:
         heading += f"# {DEMO_NOTICE}\n"
@@ -90,14 +93,14 @@ def format_config(config: Config) -> str:
 
 
 def is_config(path: Path) -> bool:
-    """As opposed to a sweep file. One with none of these keys means the same read either way."""
+    """Whether a file is a config and not a sweep file. A doubtful one means the same as either."""
     entries = read_yaml(path).mapping()
     has_one_file = "weights" in entries and isinstance(entries["weights"].value, str)
     return has_one_file or bool({"measured", "cores", "split_seed"} & set(entries))
 
 
 def open_config(path: Path) -> SweepFile:
-    """The file's entries, of which `task` or `command` is certain to be one."""
+    """Read a config's entries, of which `task` or `command` is certain to be one."""
     root = read_yaml(path)
     refuse_newer_format(root, FORMAT)
     if "baseline" in root.mapping():
@@ -115,6 +118,7 @@ def open_config(path: Path) -> SweepFile:
 def parse_config(
     file: SweepFile, task: str, knobs: Mapping[str, Knob], options: Sequence[DataOption] = ()
 ) -> Config:
+    """A config from an opened file, once its task's knobs and data options are known."""
     seed = file.value("seed", SEED.parse) or 0
     split_seed = file.value("split_seed", SEED.parse)
     epochs = file.entries["epochs"].parse(EPOCHS.parse)
@@ -140,6 +144,7 @@ def _parse_measured(file: SweepFile, config_epochs: int) -> Measured | None:
         return None
     entries = _section(file.entries["measured"], "measured", Measured, optional={"epochs"})
     section, higher = SweepFile(file.path, entries), entries.get("higher_fidelity")
+    seeds = entries["seeds"].items() if "seeds" in entries else []
     return Measured(
         sweep=entries["sweep"].parse(str),
         trial=entries["trial"].parse(lambda text: parse_integer(text, "trial")),
@@ -152,7 +157,7 @@ def _parse_measured(file: SweepFile, config_epochs: int) -> Measured | None:
         hardware=entries["hardware"].parse(str),
         data_fingerprint=entries["data_fingerprint"].parse(str),
         weights_sha256=section.value("weights_sha256", str),
-        seeds=_parse_seeds(entries["seeds"]) if "seeds" in entries else (),
+        seeds=tuple(seed.parse(SEED.parse) for seed in seeds),
         portions=_parse_portions(entries["portions"]) if "portions" in entries else Portions(),
         higher_fidelity=_parse_higher_score(higher) if higher else None,
     )
@@ -176,12 +181,6 @@ def _section(
         if field.is_required() and key not in entries and key not in optional:
             raise node.error(f"`{name}` has no `{key}`. Restore it, or remove the section.")
     return entries
-
-
-def _parse_seeds(node: YamlNode) -> tuple[int, ...]:
-    return tuple(
-        it.parse(SEED.parse) for it in (node.value if isinstance(node.value, list) else [node])
-    )
 
 
 def _parse_portions(node: YamlNode) -> Portions:

@@ -13,6 +13,8 @@ OptionValues = dict[str, OptionValue]
 
 @dataclass(frozen=True)
 class DataOption:
+    """A choice in reading the data, which a task offers as `--data-option NAME=VALUE`."""
+
     name: str
     help: str
     kind: Literal["text", "list", "mapping"] = "text"
@@ -28,9 +30,7 @@ class DataOption:
                 raise node.error(f"write {self.name} as {{from: to, other: to}}.")
             return {key: it.parse(str) for key, it in node.value.items()}
         if self.kind == "list":
-            return [
-                it.parse(str) for it in (node.value if isinstance(node.value, list) else [node])
-            ]
+            return [item.parse(str) for item in node.items()]
         return node.parse(self._chosen)
 
     def _chosen(self, text: str) -> str:
@@ -65,6 +65,7 @@ class DataOptions:
 
 
 def parse_options(node: YamlNode, known: Sequence[DataOption]) -> OptionValues:
+    """The `data_options` of a file, each checked against what the task offers."""
     if node.value and not known:
         raise node.error("this task has no data options.")
     by_name = {option.name: option for option in known}

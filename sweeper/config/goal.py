@@ -8,11 +8,12 @@ Goal = Literal["maximize", "minimize", "none"]  # "none" is for a sweep that onl
 
 
 def sign_of(goal: Goal) -> float:
-    """A metric times this is its merit, of which more is always better."""
+    """What a metric is multiplied by to give its objective value, of which more is better."""
     return -1.0 if goal == "minimize" else 1.0
 
 
 def parse_goal(text: str) -> Goal:
+    """`maximize` or `minimize`, in any of their usual spellings."""
     goals: tuple[Goal, ...] = get_args(Goal)[:2]
     for goal in goals:
         if text.lower() in (goal, goal[:3], goal.replace("z", "s")):
@@ -21,9 +22,10 @@ def parse_goal(text: str) -> Goal:
 
 
 def format_metric(value: float) -> str:
-    """A loss can be tiny."""
+    """Three decimals, or three digits of a tiny loss."""
     return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
 
 
 def format_gain(value: float) -> str:
+    """A difference of two scores, with its sign."""
     return f"{value:+.3f}" if abs(value) >= 0.001 or abs(value) < 1e-12 else f"{value:+.2g}"

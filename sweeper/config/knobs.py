@@ -52,6 +52,7 @@ class Knob:
 
 
 def parse_switch(text: str, name: str) -> bool:
+    """True or false as people type it. `name` is for the error."""
     if text.lower() not in _SWITCHES:
         raise BadInputError(f"{name} must be true or false, not {text!r}.")
     return _SWITCHES[text.lower()]
@@ -60,6 +61,7 @@ def parse_switch(text: str, name: str) -> bool:
 def parse_number(
     text: str, name: str, minimum: float = -math.inf, maximum: float = math.inf
 ) -> float:
+    """A finite number within bounds. `name` is for the error."""
     if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
         hint = " Write decimals with a point, and a list in [brackets]." if "," in text else ""
         raise BadInputError(f"{name} must be a number, not {text!r}.{hint}")
@@ -73,6 +75,7 @@ def parse_number(
 def parse_integer(
     text: str, name: str, minimum: float = -math.inf, maximum: float = math.inf
 ) -> int:
+    """A whole number within bounds, which may be written as `1e3`."""
     number = parse_number(text, name, max(minimum, -(2**53)), min(maximum, 2**53))
     if not number.is_integer():
         raise BadInputError(f"{name} must be a whole number, not {text}.")
@@ -87,6 +90,7 @@ def format_value(value: KnobValue) -> str:
 
 
 def format_knobs(values: Mapping[str, KnobValue], names: Iterable[str] | None = None) -> str:
+    """`name=value` for the `names` given, or else for all."""
     return " ".join(
         f"{name}={format_value(values[name])}" for name in (values if names is None else names)
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from sweeper.base.record import Record
-from sweeper.config.options import CacheSettings as CacheSettings
+from sweeper.config.options import CacheSettings
 
 # "loader" is for a command, whose stages cannot be told apart.
 Bottleneck = Literal["loader", "storage", "decode", "augment", "transfer", "compute", "validation"]

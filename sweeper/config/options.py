@@ -15,7 +15,7 @@ from sweeper.config.knobs import parse_number
 from sweeper.config.option import Option, count_option, write_bytes, write_duration
 from sweeper.config.price import Prices, parse_prices
 
-# search/ has the table that builds each of them.
+# Each has a row in SAMPLERS, in search/proposer.py.
 SamplerName = Literal["gain", "tpe", "gp", "random", "grid"]
 DEFAULT_BUDGET_S = 3600.0
 DEFAULT_WITHIN = 0.01
@@ -197,7 +197,3 @@ class SweepRequest(SweepOptions):
         Path | None,
         _flag_only("storage", "DIR", "For checkpoints, if all of a cluster's nodes see it.", Path),
     ] = None
-
-    def __init__(self, task: str, data: Path | None = None, **options: Any) -> None:
-        given = {"task": task, "data": data, **options}
-        super().__init__(**{name: it for name, it in given.items() if it is not None})

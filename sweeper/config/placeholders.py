@@ -17,20 +17,22 @@ BUILT_IN = (
 
 
 def names_in(template: str) -> Iterator[str]:
+    """The placeholders of a template, in order."""
     return (match[2] for match in _TOKEN.finditer(template) if match[2])
 
 
 def fill(template: str, values: Mapping[str, KnobValue]) -> str:
-    """In one pass, so that braces in a value stay as they are."""
+    """Put values in a template's placeholders. Braces within a value stay as they are."""
     return _TOKEN.sub(lambda it: as_text(values[it[2]]) if it[2] else it[1] or it[0], template)
 
 
 def as_template(text: str) -> str:
-    """One that `fill` turns back into `text`."""
+    """Escape a text, so that `fill` gives it back unchanged."""
     return _TOKEN.sub(lambda it: f"{{{it[0]}}}" if it[1] or it[2] else it[0], text)
 
 
 def as_text(value: KnobValue) -> str:
+    """A value as both a command line and a YAML file will read it."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):  # YAML 1.1 takes 1e-05 for a word

@@ -8,7 +8,7 @@ from sweeper.base.record import Record
 
 
 class Portions(Record):
-    """Shares of each class. Validation's held-out samples follow those that the search uses."""
+    """A subset, as shares of each class. Held-out items follow those that the search uses."""
 
     train: float = 1.0
     train_floor: int = 1  # items of a class
@@ -53,4 +53,5 @@ def kept(count: int, share: float, floor: int = 1) -> int:
 
 
 def kept_in_all(counts: Iterable[int], share: float, floor: int = 1) -> int:
+    """How many items a share holds, of classes with these `counts`."""
     return sum(classes * kept(count, share, floor) for count, classes in Counter(counts).items())

@@ -15,7 +15,7 @@ _FORMS = "Write an hour's price for one GPU, such as 3.06, or for each count: 1=
 
 
 class Prices(Record):
-    """For an hour: of each GPU, or else of whole machines by their number of GPUs."""
+    """The price of an hour: of each GPU, or else of whole machines by their number of GPUs."""
 
     per_gpu: float | None = None
     by_count: dict[int, float] = Field(default_factory=dict)
@@ -43,6 +43,7 @@ class Prices(Record):
 
 
 def parse_prices(text: str) -> Prices:
+    """Read `--price`: `3.06`, or by count as `1=3.06,8=24.48`."""
     currencies = set[str]()
 
     def amount(written: str) -> float:

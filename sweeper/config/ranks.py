@@ -13,11 +13,12 @@ LR_POWERS = {"none": 0.0, "sqrt": 0.5, "linear": 1.0}
 
 
 def ranks_of(knobs: Mapping[str, KnobValue]) -> int:
+    """How many processes train a configuration."""
     return int(knobs.get(RANKS_KNOB, 1))
 
 
 def rank_counts(domain: Domain | None, baseline: Mapping[str, KnobValue]) -> set[int]:
-    """Those that a sweep may use."""
+    """The numbers of ranks that a sweep may use."""
     values: Iterable[KnobValue] = domain.values if isinstance(domain, Choice) else ()
     if isinstance(domain, Range):
         values = range(int(domain.low), int(domain.high) + 1)
@@ -25,10 +26,12 @@ def rank_counts(domain: Domain | None, baseline: Mapping[str, KnobValue]) -> set
 
 
 def global_batch_size(knobs: Mapping[str, KnobValue]) -> int:
+    """The samples in one optimizer step, over all ranks."""
     return int(knobs["batch_size"]) * ranks_of(knobs)
 
 
 def effective_lr(knobs: Mapping[str, KnobValue]) -> float:
+    """The learning rate after `lr_scaling`."""
     power = LR_POWERS[str(knobs.get("lr_scaling", "none"))]
     return float(knobs["lr"]) * float(ranks_of(knobs) ** power)
 
@@ -41,6 +44,7 @@ def step_facts(knobs: Mapping[str, KnobValue]) -> dict[str, float]:
 
 
 def describe_step(knobs: Mapping[str, KnobValue]) -> str | None:
+    """A sentence on the global batch and learning rate, if there are several ranks."""
     if ranks_of(knobs) == 1 or not step_facts(knobs):
         return None
     scaling = knobs["lr_scaling"]
@@ -52,5 +56,6 @@ def describe_step(knobs: Mapping[str, KnobValue]) -> str | None:
 
 
 def parse_rank_counts(text: str) -> tuple[int, ...]:
+    """Read `--ranks 1,2,4`."""
     words = re.split(r"[,\s]+", text.strip(" []").rstrip(","))
     return tuple(parse_integer(word, "a count of ranks", 1, MOST_RANKS) for word in words)

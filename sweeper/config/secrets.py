@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 
+from sweeper.base.record import updated
 from sweeper.config.command import Command
 from sweeper.config.placeholders import names_in
 
@@ -47,10 +48,15 @@ class SecretFinder:
 
     def in_command(self, command: Command) -> Command:
         env = {name: self._in_value(name, text) for name, text in command.env.items()}
-        steps = ("arguments", "setup", "evaluate", "cleanup")
-        hidden = {step: self.in_arguments(getattr(command, step)) for step in steps}
-        config_text = self._in_text(command.config_text)
-        return command.model_copy(update=hidden | {"env": env, "config_text": config_text})
+        return updated(
+            command,
+            env=env,
+            arguments=self.in_arguments(command.arguments),
+            setup=self.in_arguments(command.setup),
+            evaluate=self.in_arguments(command.evaluate),
+            cleanup=self.in_arguments(command.cleanup),
+            config_text=self._in_text(command.config_text),
+        )
 
     def in_arguments(self, arguments: Sequence[str]) -> tuple[str, ...]:
         runs_tao = any(map(_RUNS_TAO.search, arguments))
@@ -90,11 +96,12 @@ class SecretFinder:
 
 
 def without_secrets(command: Command) -> Command:
+    """The command with placeholders for its secrets, fit to be shared."""
     return SecretFinder().in_command(command)
 
 
 def secrets_of(command: Command | None) -> dict[str, str]:
-    """Those that are written in it, by the variable that stands for each."""
+    """The secrets that are written in a command, by the variable that stands for each."""
     finder = SecretFinder()
     if command:
         finder.in_command(command)
@@ -108,14 +115,17 @@ def secret_variables(command: Command) -> set[str]:
 
 
 def holds_secrets(command: Command | None) -> bool:
+    """Whether a command has a secret, written in it or taken from the environment."""
     return bool(command and (secrets_of(command) or secret_variables(command)))
 
 
 def shown_arguments(arguments: Sequence[str]) -> str:
+    """A command line for display, without its secrets."""
     return shlex.join(SecretFinder().in_arguments(arguments))
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
+    """A text with `***` for each secret."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_MASKED:
             text = text.replace(secret, "***")
@@ -123,6 +133,7 @@ def masked(text: str, secrets: Iterable[str]) -> str:
 
 
 def is_secret_name(name: str) -> bool:
+    """Whether a variable or option is named like a password, token or key."""
     return _SECRET_NAME.fullmatch(_words(name)) is not None
 
 

@@ -136,7 +136,7 @@ class Space(Record):
         moved = rng.sample(self.swept, min(rng.randint(1, 4), len(self.swept)))
         return values | {name: self.domains[name].near(values[name], rng) for name in moved}
 
-    def profile(self, most: int, rng: random.Random) -> Iterator[KnobValues]:
+    def sample(self, most: int, rng: random.Random) -> Iterator[KnobValues]:
         """Every configuration if there are at most `most`, else that many random ones."""
         if self.size > most:
             return (self.draw(rng) for _ in range(most))
@@ -150,11 +150,12 @@ class Space(Record):
 
 
 def fixed(value: KnobValue) -> Choice:
+    """The domain of a knob that is not swept."""
     return Choice(values=(value,))
 
 
 def parse_domain(knob: Knob, node: YamlNode) -> Domain:
-    """A list is a choice, `{low, high, log}` a range, and a scalar is fixed."""
+    """Read a knob's domain: a list is a choice, `{low, high, log}` a range, a scalar fixed."""
     if isinstance(node.value, dict):
         return _parse_range(knob, node)
     if not isinstance(node.value, list):
@@ -194,7 +195,7 @@ def _in_steps(knob: Knob, low: float, high: float, written: str) -> Choice:
 
 
 def grid_values(domain: Domain) -> tuple[KnobValue, ...]:
-    """A range gives its ends and a few values evenly between them."""
+    """The values for a grid search. A range gives its ends and a few evenly between them."""
     if isinstance(domain, Choice):
         return domain.values
     return tuple(sorted({domain.at(step / (_GRID_STEPS - 1)) for step in range(_GRID_STEPS)}))

@@ -9,9 +9,6 @@ from sweeper.config.command import Command
 from sweeper.config.data_options import OptionValues
 from sweeper.config.goal import Goal
 from sweeper.config.knobs import KnobValues
-from sweeper.config.options import DEFAULT_FRESH_SEEDS as DEFAULT_FRESH_SEEDS
-from sweeper.config.options import Limits as Limits
-from sweeper.config.options import SamplerName as SamplerName
 from sweeper.config.options import SweepOptions
 from sweeper.config.space import Domain, Space
 from sweeper.config.traits import Traits, traits_of
@@ -21,6 +18,8 @@ DEMO_NOTICE = "Demo data: these figures come from generated samples. Pass --data
 
 
 class DataSummary(Record):
+    """What a sweep keeps of its data set, for planning, reporting and noticing changes."""
+
     path: Path | None  # None for demo data
     named_as: Path | None = None  # with its links unresolved, as other nodes may know it
     options: OptionValues = Field(default_factory=dict)
@@ -101,13 +100,9 @@ class SweepSpec(SweepOptions):
     def traits(self) -> Traits:
         return traits_of(self.command, has_data=self.data.path is not None)
 
-    @property
-    def can_pause(self) -> bool:
-        return self.traits.can_pause
-
 
 def open_knobs(space: Space, baseline: KnobValues) -> list[str]:
-    """Those that are swept, or fixed at another value than the baseline's."""
+    """The knobs that are swept, or fixed at another value than the baseline's."""
     return [
         name
         for name, domain in space.domains.items()

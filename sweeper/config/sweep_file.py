@@ -65,6 +65,7 @@ class SweepFile:
 
 
 def read_sweep_file(path: Path) -> SweepFile:
+    """Read a sweep file's top-level entries, refusing unknown ones."""
     root = read_yaml(path)
     if root.value is None:
         raise BadInputError(f"{path} is empty. It needs at least a `knobs:` section.")
@@ -75,6 +76,7 @@ def read_sweep_file(path: Path) -> SweepFile:
 
 
 def refuse_newer_format(root: YamlNode, newest: int) -> None:
+    """Refuse a file that a later release wrote."""
     node = root.mapping().get("format")
     if node and (found := node.parse(lambda text: parse_integer(text, "format", 1))) > newest:
         raise node.error(
@@ -83,11 +85,13 @@ def refuse_newer_format(root: YamlNode, newest: int) -> None:
 
 
 def parse_domains(node: YamlNode, knobs: Mapping[str, Knob]) -> dict[str, Domain]:
+    """The domain of each knob in a `knobs` section."""
     entries = _knob_entries(node, knobs)
     return {name: parse_domain(knobs[name], value) for name, value in entries.items()}
 
 
 def parse_values(node: YamlNode, knobs: Mapping[str, Knob]) -> KnobValues:
+    """The single value of each knob in a `baseline` section or a config."""
     entries = _knob_entries(node, knobs)
     return {name: value.parse(knobs[name].parse) for name, value in entries.items()}
 

@@ -22,8 +22,8 @@ class Traits:
     reports_steps: bool = True
     can_pause: bool = True
     takes_data_fraction: bool = True
-    # The metric's scale is known. Else an accuracy may arrive as a percentage.
-    knows_metric_scale: bool = True
+    # The metric is named like an accuracy, and may arrive as a percentage.
+    may_report_percent: bool = False
 
 
 def traits_of(command: Command | None, has_data: bool) -> Traits:
@@ -37,5 +37,5 @@ def traits_of(command: Command | None, has_data: bool) -> Traits:
         reports_steps=False,
         can_pause=command.can_pause,
         takes_data_fraction=has_data or "data_fraction" in command.placeholders,
-        knows_metric_scale=False,
+        may_report_percent=command.has_share_metric,
     )

@@ -13,6 +13,7 @@ from typing import Generic, Literal, Self, TypeVar, overload
 from sweeper.config.data_options import DataOptions
 
 Split = Literal["train", "val"]
+Manifest = dict[str, list[str]]  # each item's split, label and checksum, by name
 OnProgress = Callable[[int, int], None]  # files done, and files in all (0 until that is known)
 
 
@@ -101,8 +102,7 @@ class DataIndex(Generic[ItemT]):
             counts.update(item.class_counts(classes))
         return counts
 
-    def manifest(self) -> dict[str, list[str]]:
-        """Each item's split, label and checksum, by name."""
+    def manifest(self) -> Manifest:
         return {
             item.name: [split, item.label, item.checksum]
             for split, items in (("train", self.train), ("val", self.val))
@@ -111,7 +111,12 @@ class DataIndex(Generic[ItemT]):
 
     def fingerprint(self) -> str:
         """A digest that changes with any item's content, label or split."""
-        return hashlib.sha256(json.dumps(self.manifest()).encode()).hexdigest()[:16]
+        return fingerprint_of(self.manifest())
+
+
+def fingerprint_of(manifest: Manifest) -> str:
+    """A short digest of a data set's manifest."""
+    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()[:16]
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:

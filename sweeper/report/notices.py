@@ -1,9 +1,9 @@
 """Warnings about a sweep as a whole."""
 
 from sweeper.base.text import some_of
+from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.spec import DEMO_NOTICE
 from sweeper.report.plan import too_few_trials
-from sweeper.state.front import DEFAULT_WITHIN
 from sweeper.state.sweep import SweepState
 
 

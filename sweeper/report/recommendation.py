@@ -31,13 +31,13 @@ from sweeper.state.front import (
     Thrift,
     beats_chance,
     default_criteria,
+    default_pick,
     front_of,
     pick_from,
     points_of,
     shown_front,
     standing_points,
 )
-from sweeper.state.front import default_pick as default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import SAME_TIME, Trial
 

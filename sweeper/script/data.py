@@ -19,11 +19,13 @@ _STREAMS = ("rgb", "u", "v")  # of one video's frames
 
 @dataclass(frozen=True)
 class Entry(Item):
+    """One training item of a command's data folder."""
+
     paths: tuple[Path, ...]  # from the data's folder: a file or folder, with its labels
 
 
 def read_entries(root: Path, pattern: str | None) -> DataIndex[Entry]:
-    """The items for training. All else goes into every part."""
+    """Find the items for training. All else goes into every part."""
     files = [path.relative_to(root) for path in visible_files(root, [])]
     files = [path for path in files if not _is_held_back(path)]
     if pattern:
@@ -42,7 +44,7 @@ def read_entries(root: Path, pattern: str | None) -> DataIndex[Entry]:
 
 
 def link_part(whole: DataIndex[Entry], part: DataIndex[Entry], target: Path) -> None:
-    """A folder that loses nothing is one link."""
+    """Build a subset at `target` as a tree of links. A folder that loses nothing is one link."""
     assert whole.folder is not None
     kept = {item.name for item in part.train}
     left_out = {path for item in whole.train if item.name not in kept for path in item.paths}

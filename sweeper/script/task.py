@@ -9,25 +9,25 @@ from sweeper.base.errors import BadInputError
 from sweeper.config.command import Command
 from sweeper.config.command_knobs import knob_like
 from sweeper.config.knobs import Knob
+from sweeper.config.options import Limits
 from sweeper.config.placeholders import names_in
 from sweeper.config.secrets import secret_variables
 from sweeper.config.space import Range
-from sweeper.config.spec import Limits, SweepSpec
-from sweeper.data.index import DataIndex, DataRequest
-from sweeper.script.data import Entry, read_entries
+from sweeper.config.spec import SweepSpec
 from sweeper.state.hardware import Hardware
 from sweeper.training.sweepable import Sweepable
 
-NO_DATA = DataIndex[Entry]("its own", [], [])
 
+class CommandTask(Sweepable):
+    """A command's knobs and metric."""
 
-class CommandTask(Sweepable[Entry]):
     def __init__(self, command: Command, knobs: tuple[Knob, ...]) -> None:
         self.command, self.knobs = command, knobs
         self.metric_name, self.goal = command.metric_name, command.goal
 
     @classmethod
     def of(cls, spec: SweepSpec) -> Self:
+        """The task of a stored sweep. Its knobs take their types from the stored values."""
         command = spec.command
         assert command is not None
         spaces = spec.space.domains, spec.space_file.domains if spec.space_file else {}
@@ -38,17 +38,9 @@ class CommandTask(Sweepable[Entry]):
         )
         return cls(command, tuple(knobs))
 
-    def read_data(self, request: DataRequest) -> DataIndex[Entry]:
-        """Only for the sake of subsets, so not if the command makes those itself."""
-        if request.path.is_dir() and "data_fraction" not in self.command.placeholders:
-            return read_entries(request.path, self.command.data_items)
-        return NO_DATA
-
-    def takes_parts(self, data: DataIndex[Entry]) -> bool:
-        return bool(data.train) or "data_fraction" in self.command.placeholders
-
 
 def check_command(command: Command, has_data: bool) -> None:
+    """Refuse a command whose placeholders do not go with the rest of its file."""
     used = command.placeholders
     if has_data != ("data_dir" in used):
         raise BadInputError(
@@ -81,7 +73,7 @@ def check_command(command: Command, has_data: bool) -> None:
 
 
 def check_limits(command: Command, limits: Limits, hardware: Hardware) -> list[str]:
-    """Refuses what cannot be enforced, and says what cannot be seen."""
+    """Refuse limits that cannot be enforced in a container, and say what cannot be seen there."""
     if not command.is_container:
         return []
     used, slots = command.placeholders, sum(len(it.slots) for it in hardware.by_name.values())
@@ -103,7 +95,7 @@ def check_limits(command: Command, limits: Limits, hardware: Hardware) -> list[s
 
 
 def find_programs(command: Command) -> None:
-    """On this machine."""
+    """Refuse unless the command's folder, programs and secrets are on this machine."""
     if not command.folder.is_dir():
         raise BadInputError(f"the command's folder {command.folder} does not exist.")
     if unset := sorted(secret_variables(command) - set(os.environ)):
@@ -115,8 +107,9 @@ def find_programs(command: Command) -> None:
     for program, *arguments in filter(None, (command.setup or command.arguments, command.cleanup)):
         found = str(command.folder / program) if "/" in program else program
         if not any(names_in(program)) and not shutil.which(found, path=path):
-            hint = ' "{python}" is the one that runs sweeper.' * program.startswith("python")
-            hint += " Variables go under `env`." * ("=" in program)
+            hint = " Variables go under `env`." if "=" in program else ""
+            if program.startswith("python"):
+                hint = ' "{python}" is the one that runs sweeper.' + hint
             raise BadInputError(
                 f"there is no program {program!r} to run from {command.folder}.{hint}"
             )

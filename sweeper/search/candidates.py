@@ -89,8 +89,8 @@ class CandidatePool:
         speed = {name: space.draw(rng)[name] for name in self._schema.speed_of(space.draw(rng))}
         parents = [point for it in leaders if space.holds(point := it.drawn | speed)]
         neighbours = (space.near(rng.choice(parents), rng) for _ in range(_NEIGHBOURS) if parents)
-        found = self._distinct([*space.profile(_SAMPLED, rng), *neighbours])
-        return found or self._distinct(space.profile(_LISTED, rng))
+        found = self._distinct([*space.sample(_SAMPLED, rng), *neighbours])
+        return found or self._distinct(space.sample(_LISTED, rng))
 
     def _distinct(self, points: Iterable[KnobValues]) -> list[Candidate]:
         return list({it.training: it for it in map(self.usable, points) if it}.values())

@@ -14,8 +14,8 @@ import optuna
 from optuna.samplers import BaseSampler, GPSampler, GridSampler, RandomSampler, TPESampler
 
 from sweeper.config.knobs import KnobValues
+from sweeper.config.options import SamplerName
 from sweeper.config.space import Range, Space, grid_values
-from sweeper.config.spec import SamplerName
 from sweeper.search.candidates import Candidate
 from sweeper.search.sampler import GainSampler, Offers
 from sweeper.search.study import DIRECTIONS, distributions_of, frozen_trials

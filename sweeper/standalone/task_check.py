@@ -1,25 +1,20 @@
-"""Trying a step of a user's task in a child, so that the driver starts no CUDA."""
+"""Trying a step of a user's task in a child, so that a fault in their code is told as theirs."""
 
 import time
-from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.files import scratch_folder
 from sweeper.config.config_file import Config
 from sweeper.config.knobs import KnobValues, format_knobs
-from sweeper.config.loading import CacheAccess
 from sweeper.config.ranks import RANKS_KNOB
 from sweeper.config.spec import SweepSpec
-from sweeper.data.index import DataIndex
-from sweeper.standalone.lone_job import lone_job
-from sweeper.standalone.prober import Probed, Prober
+from sweeper.standalone.lone_jobs import JobResult, LoneJobs, lone_jobs
 from sweeper.state.hardware import Hardware
 from sweeper.training.custom.dataset_task import DatasetTask
-from sweeper.training.sweepable import AnySweepable
+from sweeper.workload.loading import own_loop
+from sweeper.workload.loop_runner import LoopRunner
 from sweeper.workload.observer import Observer
-from sweeper.workload.space import Canonicaliser
+from sweeper.workload.runner import Runner
 
 _BUDGET_SHARE = 0.25
 _LEAST_PATIENCE_S = 60.0
@@ -29,18 +24,12 @@ _IN_ONE_PROCESS = {"workers": 0, "compile": False, RANKS_KNOB: 1}
 
 
 def check_task(
-    task: AnySweepable,
-    spec: SweepSpec,
-    data: DataIndex[Any],
-    hardware: Hardware,
-    cache: CacheAccess,
-    budget_left_s: float,
-    observer: Observer,
+    runner: Runner, spec: SweepSpec, hardware: Hardware, budget_left_s: float, observer: Observer
 ) -> None:
-    """Refuses a baseline that crashes. One that is short of memory, or slow, is a result."""
-    if not isinstance(task, DatasetTask):
+    """Refuse a user's baseline that crashes. One that is short of memory, or slow, is a result."""
+    if not isinstance(runner.task, DatasetTask):
         return
-    knobs = Canonicaliser(task, data, hardware.device).canonicalise(spec.baseline | _IN_ONE_PROCESS)
+    knobs = runner.canonicalise(spec.baseline | _IN_ONE_PROCESS, hardware.device)
     config = Config(
         task=spec.task,
         data=spec.data.path,
@@ -48,34 +37,30 @@ def check_task(
         seed=spec.seed,
         split_seed=spec.seed,
         cores=None,
+        cache=spec.cache,
         knobs=knobs,
     )
+    data = own_loop(runner).data
     # From all over the set: a sorted set's first batch would hold a single class.
     val = data.val[:: max(1, len(data.val) // max(int(knobs["batch_size"]), 8))]
     few = replace(data, train=data.train[:: max(1, len(data.train) // _ROWS)], val=val)
-    with scratch_folder() as scratch:
-        job = lone_job(config, few, hardware, cache, spec.limits, scratch)
-        with closing(Prober(job, observer)) as prober:
-            patience_s = max(_LEAST_PATIENCE_S, _BUDGET_SHARE * budget_left_s)
-            _refuse_crash(task, knobs, "the baseline", prober, patience_s)
+    with lone_jobs(LoopRunner(runner.task, few), config, hardware, spec.limits, observer) as jobs:
+        patience_s = max(_LEAST_PATIENCE_S, _BUDGET_SHARE * budget_left_s)
+        _refuse_crash(jobs, knobs, "the baseline", patience_s)
 
 
-def refuse_if_broken(task: AnySweepable, knobs: KnobValues, failed: Probed, prober: Prober) -> None:
-    """After a job has failed: if a fault in the user's code is why, that is bad input."""
-    if isinstance(task, DatasetTask) and failed.ended.outcome == "crashed":
-        _refuse_crash(task, knobs | _IN_ONE_PROCESS, "this configuration", prober)
+def refuse_if_broken(jobs: LoneJobs, knobs: KnobValues, failed: JobResult) -> None:
+    """After a job has failed, raise bad input if a fault in the user's code is why."""
+    if isinstance(jobs.runner.task, DatasetTask) and failed.ended.outcome == "crashed":
+        _refuse_crash(jobs, knobs | _IN_ONE_PROCESS, "this configuration", _LEAST_PATIENCE_S)
 
 
-def _refuse_crash(
-    task: DatasetTask,
-    knobs: KnobValues,
-    name: str,
-    prober: Prober,
-    patience_s: float = _LEAST_PATIENCE_S,
-) -> None:
+def _refuse_crash(jobs: LoneJobs, knobs: KnobValues, name: str, patience_s: float) -> None:
     deadline = time.monotonic() + patience_s
-    ended = prober.run("check", knobs, f"Trying a step of {name}", deadline).ended
+    ended = jobs.measure("check", knobs, f"Trying a step of {name}", deadline).ended
     if ended.outcome == "crashed" and not ended.may_be_transient:
-        shown = format_knobs(knobs, [it.name for it in task.knobs] or ["batch_size"])
-        told = prober.complaint() or f"the first step failed: {ended.cause}.{prober.last_lines()}"
+        shown = format_knobs(knobs, [it.name for it in jobs.runner.task.knobs] or ["batch_size"])
+        told = f"the first step failed: {ended.cause}.{jobs.last_lines()}"
+        if jobs.job.complaint.exists():
+            told = jobs.job.complaint.read_text("utf-8") or told
         raise BadInputError(f"with {name} ({shown}), {told}")

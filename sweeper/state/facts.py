@@ -101,7 +101,7 @@ class SweepFacts:
     def within(self) -> float:
         """The score that the pick may give up. The default is one point of a percentage too."""
         spec = self.spec
-        may_be_percent = spec.noise_allowance and spec.command and spec.command.has_share_metric
+        may_be_percent = spec.noise_allowance and spec.traits.may_report_percent
         is_percent = may_be_percent and any((trial.metric or 0) > 1 for trial in self.trials)
         return 100 * spec.within if is_percent else spec.within
 

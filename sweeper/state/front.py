@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from sweeper.base.errors import unknown_name
+from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.price import Prices
 from sweeper.config.variation import is_batch_size
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import SAME_TIME, Trial
 
 Thrift = Literal["time", "gpu_seconds", "price"]
-DEFAULT_WITHIN = 0.01
 _DECISIVE_RUNS = 3
 _TIED_TIME = 1.02
 _FALSE_POSITIVE_RATE = 0.025

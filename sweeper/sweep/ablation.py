@@ -1,4 +1,4 @@
-"""From what the user asks to have measured to the variants of a ladder."""
+"""From what the user asks to have measured to the variants of an ablation."""
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.knobs import KnobValue, format_value, identity
@@ -16,7 +16,7 @@ _MOST_VARIANTS = 12
 
 
 def usual_values(state: SweepState, knob: str) -> tuple[KnobValue, ...]:
-    """The space's values, and the baseline's."""
+    """The values to measure if the user names none: the space's, and the baseline's."""
     domain = state.spec.space.domains[knob]
     listed = grid_values(domain)
     if not is_continuous(domain):
@@ -27,7 +27,7 @@ def usual_values(state: SweepState, knob: str) -> tuple[KnobValue, ...]:
 
 
 def anchor_for(state: SweepState, knob: str) -> Trial:
-    """An unfinished ladder goes on where it stood, though it may have changed the pick."""
+    """The trial to vary: the pick, or the one that an unfinished ablation began with."""
     around = state.ablations.unfinished_around(knob)
     if around is not None and state.trials[around].status == "complete":
         return state.trials[around]
@@ -41,14 +41,14 @@ def ablation_around(
 
     Speed knobs are kept too, so that the times differ by this knob alone.
     """
-    known, space = prepared.task.all_knobs, prepared.spec.space
+    known, space = prepared.runner.task.all_knobs, prepared.spec.space
     own = prepared.spec.baseline | pick.knobs  # the task may have gained knobs since
     base = own | pick.drawn | {name: it for name, it in own.items() if known[name].speed_only}
     variants, seen, left_out = [], {identity(own)}, []
     for value in (it for it in values if it != own[knob]):
         drawn, setting = varied(space, base, knob, value), f"{knob}={format_value(value)}"
         try:
-            knobs = prepared.canonicaliser.canonicalise(drawn)
+            knobs = prepared.canonicalise(drawn)
         except BadInputError as error:
             left_out.append(f"{setting} does not go with the pick's other knobs: {error}")
             continue

@@ -12,11 +12,12 @@ from sweeper.config.spec import SpaceFile, SweepSpec
 from sweeper.config.sweep_file import read_sweep_file
 from sweeper.state.sweep import SweepState
 from sweeper.sweep.code import code_digests
-from sweeper.training.sweepable import AnySweepable
-from sweeper.workload.settings import describe_space_file
+from sweeper.training.sweepable import Sweepable
+from sweeper.workload.read_settings import describe_space_file
 
 
-def refuse_edited_file(spec: SweepSpec, task: AnySweepable) -> None:
+def refuse_edited_file(spec: SweepSpec, task: Sweepable) -> None:
+    """Refuse if the sweep file's command or space is no longer the stored one."""
     if spec.space_file and spec.space_file.path.exists():
         file = read_sweep_file(spec.space_file.path)
         if spec.command and _without_folder(parse_command(file)) != _without_folder(spec.command):
@@ -27,7 +28,7 @@ def refuse_edited_file(spec: SweepSpec, task: AnySweepable) -> None:
 
 
 def refuse_edited_code(state: SweepState) -> None:
-    """Until a trial has trained, a broken script may be mended."""
+    """Refuse if the user's code has changed. Until a trial has trained, it may be mended."""
     now = code_digests(state.spec)
     edited = [path for path, digest in state.code.items() if now.get(path, digest) != digest]
     if edited and any(trial.curve for trial in state.trials):
@@ -35,6 +36,7 @@ def refuse_edited_code(state: SweepState) -> None:
 
 
 def changed(what: str, how: str | None) -> BadInputError:
+    """The refusal for something that has changed since the sweep began."""
     return BadInputError(
         f"{what} changed since this sweep began{f': {how}' if how else ''}. "
         "Undo that to resume, or start a new sweep."

@@ -9,6 +9,8 @@ _WRAP_UP_SHARE = 0.005
 
 @dataclass(frozen=True)
 class BudgetClock:
+    """How much of a sweep's budget is spent, and how much is left."""
+
     budget_s: float
     started_at: float  # on time.monotonic()
     spent_before_s: float = 0.0  # by earlier runs of the same sweep

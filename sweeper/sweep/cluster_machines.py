@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.base.text import some_of
@@ -17,7 +16,6 @@ from sweeper.cluster.source import JobSource
 from sweeper.config.knobs import KnobValues
 from sweeper.config.plan import Portions
 from sweeper.config.spec import SweepSpec
-from sweeper.data.index import DataIndex
 from sweeper.state.hardware import Hardware
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.clock import BudgetClock
@@ -25,10 +23,10 @@ from sweeper.sweep.machines import Machines
 from sweeper.sweep.node_agent import NodeAgent, versions_here
 from sweeper.sweep.node_data import NodePaths
 from sweeper.sweep.task_files import pack_task
-from sweeper.training.sweepable import AnySweepable
 from sweeper.worker.hardware import usable_gpus
 from sweeper.workload.data import describe_changes
 from sweeper.workload.observer import Observer
+from sweeper.workload.runner import JobData, Runner
 
 _QUICK_S, _PARTING_S = 300.0, 5.0
 
@@ -37,6 +35,7 @@ _QUICK_S, _PARTING_S = 300.0, 5.0
 def cluster_at(
     address: str, scratch: Path, clock: BudgetClock, observer: Observer
 ) -> Iterator[Machines]:
+    """Join the Ray cluster at `address` for as long as the block lasts."""
     with joined(address, scratch / "ray.log") as members:
         cluster = _Cluster(address, members, scratch, clock, observer)
         try:
@@ -46,6 +45,8 @@ def cluster_at(
 
 
 class _Cluster(Machines):
+    """The nodes of a cluster, each reached through its `NodeAgent`."""
+
     def __init__(
         self,
         address: str,
@@ -78,22 +79,20 @@ class _Cluster(Machines):
             raise SweeperError("the cluster's nodes were lost before the sweep began.")
         return lay_out(facts, {it: found[it][: chosen[it]] for it in found}, cpu_slots, most_ranks)
 
-    def take_data(
-        self, spec: SweepSpec, task: AnySweepable, data: DataIndex[Any]
-    ) -> dict[str, NodePaths]:
+    def take_data(self, spec: SweepSpec, runner: Runner) -> dict[str, NodePaths]:
         waiting = self._waiting("reading the data on each node", self._clock.left_s)
         taken = self._agents.call(
-            NodeAgent.take_data, spec, pack_task(spec.task), data.manifest(), on_wait=waiting
+            NodeAgent.take_data, spec, pack_task(spec.task), runner.manifest(), on_wait=waiting
         )
         for member, (_, fingerprint) in taken.items():
             if fingerprint != spec.data.fingerprint:
                 manifest = self._agents.call(NodeAgent.manifest, on_wait=waiting)[member]
-                changes = describe_changes(data.manifest(), manifest) or "another order"
+                changes = describe_changes(runner.manifest(), manifest) or "another order"
                 raise BadInputError(
                     f"node {member.name} has other data at {spec.data.path or 'the demo folder'} "
                     f"than this machine: {changes}. Copy it there again, or share one folder."
                 )
-        return {member.name: site for member, (site, _) in taken.items()}
+        return {member.name: paths for member, (paths, _) in taken.items()}
 
     def check_storage(self, folder: Path) -> None:
         with tempfile.NamedTemporaryFile(dir=folder, prefix=".sweeper-") as marker:
@@ -106,10 +105,10 @@ class _Cluster(Machines):
         notices = self._agents.call(NodeAgent.ready_cache, configurations, cores, on_wait=waiting)
         return "\n".join(f"{it.name}: {text}" for it, text in notices.items() if text) or None
 
-    def save_parts(self, portions: Portions) -> dict[str, tuple[Path, Path]]:
+    def save_part(self, portions: Portions) -> dict[str, JobData]:
         waiting = self._waiting("choosing the trials' part of the data")
-        parts = self._agents.call(NodeAgent.save_parts, portions, on_wait=waiting)
-        return {member.name: paths for member, paths in parts.items()}
+        parts = self._agents.call(NodeAgent.save_part, portions, on_wait=waiting)
+        return {member.name: part for member, part in parts.items()}
 
     def run_jobs(self, source: JobSource, hardware: Hardware, folder: SweepFolder) -> None:
         with output_to(folder.logs / "ray.log"):
@@ -120,7 +119,7 @@ class _Cluster(Machines):
                 run_jobs(source, hardware, self._scratch, route)
 
     def close(self) -> None:
-        with suppress(SweeperError):  # each node's janitor does the same
+        with suppress(SweeperError):  # each node's reaper does the same
             self._agents.call(NodeAgent.close, on_wait=_deadline("", _PARTING_S))
 
     def _check(self, facts: dict[Member, NodeFacts]) -> None:

@@ -12,8 +12,8 @@ _MOST_FILES = 500
 
 
 def code_digests(spec: SweepSpec) -> dict[str, str]:
-    """By path: the task's file or the files that the command names, and the modules that they
-    import from the same project. Python's comments and layout do not count."""
+    """A digest of each file that the task or command names, and of the project's modules that they
+    import. Python's comments and layout do not count."""
     if command := spec.command:
         folder = command.folder
         waiting = list(

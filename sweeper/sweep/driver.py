@@ -2,7 +2,6 @@
 
 import threading
 import time
-from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
@@ -20,15 +19,17 @@ from sweeper.state.throughput import Throughput
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal, JournalWriteError
 from sweeper.sweep.clock import BudgetClock
-from sweeper.sweep.node_data import NodePaths
 from sweeper.sweep.preparation import Prepared
 from sweeper.worker.job import CommandRun, Job, Progress, Remark, Report
 from sweeper.workload.observer import Observer
+from sweeper.workload.runner import JobData
 
 _TICK_INTERVAL_S = 5.0
 
 
 class Driver:
+    """The source of a sweep's jobs: asks the planner what is next, and records what they report."""
+
     def __init__(
         self,
         prepared: Prepared,
@@ -42,15 +43,15 @@ class Driver:
         self._only_plan, self.runs_commands = only_plan, state.spec.command is not None
         self._prepared, self._folder, self._state = prepared, folder, state
         self._clock, self._stop, self._observer = clock, stop, observer
-        task = prepared.task
+        task = prepared.runner.task
         self._planner = Planner(
             state,
-            Rules(task.all_knobs, prepared.canonicaliser.canonicalise_or_none, task.relative_cost),
+            Rules(task.all_knobs, prepared.canonicalise_or_none, task.relative_cost),
         )
         self._threads = ThreadpoolController()
         self._journal = Journal(folder.journal)
         self._study = StudyCopy(folder.study)
-        self._parts: dict[Portions, dict[str, tuple[Path, Path]]] = {}  # then by node
+        self._parts: dict[Portions, dict[str, JobData]] = {}  # then by node
         self._slots: dict[int, list[int]] = {}  # of its node, by job
         self._progress: dict[int, Progress] = {}
         self._remarks: set[str] = set()
@@ -103,7 +104,7 @@ class Driver:
         return running is not None and self._state.trials[running.trial].was_dropped
 
     def lose_node(self, name: str) -> None:
-        """No trial is to blame. Each goes on elsewhere, from its last recorded epoch."""
+        """Record a lost node. Its trials are not to blame, and go on from their last epochs."""
         state = self._state
         if state.ended:
             return
@@ -134,7 +135,7 @@ class Driver:
         return state.ended is not None
 
     def close(self) -> None:
-        """Once no job runs any more."""
+        """Tidy up, once no job runs any more."""
         for trial in self._state.trials:
             self._drop_spent_checkpoint(trial.number)
         self._study.update(self._state)
@@ -146,67 +147,62 @@ class Driver:
             if dropped:
                 self._record(dropped)
 
-    def _start(self, order: JobRequest) -> Job:
+    def _start(self, request: JobRequest) -> Job:
         state, prepared = self._state, self._prepared
-        trial, node = state.trials[order.trial], state.hardware.by_name[order.node]
-        site, slots = prepared.sites[node.name], self._free_slots(node)[: trial.ranks]
+        trial, node = state.trials[request.trial], state.hardware.by_name[request.node]
+        paths, slots = prepared.node_paths[node.name], self._free_slots(node)[: trial.ranks]
         sharing = sum(len(it.slots) for it in state.nodes if it.host == node.host)
         has_ram_limit = state.spec.limits.max_ram_bytes is not None
-        seed = state.spec.seed if order.seed is None else order.seed
-        recorded = next((it.epochs for it in trial.later_runs if it.seed == order.seed), 0)
-        fidelity = state.fidelity_of(order.seed)
+        seed = state.spec.seed if request.seed is None else request.seed
+        recorded = next((it.epochs for it in trial.later_runs if it.seed == request.seed), 0)
+        fidelity = state.fidelity_of(request.seed)
         # Probes and timings draw from all the data: a part that fits the page cache loads faster.
-        data_index, score_index = site.data_index, None
-        if order.kind in ("train", "retrain"):
-            data_index, score_index = self._saved_parts(fidelity.portions).get(
-                node.name, (data_index, None)
-            )
+        data = paths.data
+        if request.kind in ("train", "retrain"):
+            data = self._saved_part(fidelity.portions).get(node.name, data)
         job = Job(
             id=state.job_count,
-            kind=order.kind,
-            task=site.task,
-            run=self._command_run(order, site, data_index),
-            data_index=data_index,
-            score_index=score_index if order.wants_score else None,
-            cache=site.cache,
-            knobs=trial.knobs | (order.speed or {}),
-            weights=prepared.weights.file_for(prepared.task, trial.knobs),
+            kind=request.kind,
+            task=paths.task,
+            run=self._command_run(request, data),
+            data_index=data.index,
+            score_index=data.confirming_index if request.wants_score else None,
+            cache=paths.cache,
+            knobs=trial.knobs | (request.speed or {}),
+            weights=prepared.runner.weights_file(prepared.weights, trial.knobs),
             epochs=fidelity.epochs,
             seed=seed,
-            checkpoint=self._folder.checkpoint(trial.number, order.seed).absolute(),
-            epochs_recorded=recorded if order.kind == "retrain" else len(trial.curve),
-            last_epoch=order.last_epoch,
-            validated_epochs=order.validated_epochs(state),
-            measure_s=order.measure_s,
-            is_whole_pass=order.is_whole_pass,
-            checks_memory=order.kind == "probe" or (not trial.readings and has_ram_limit),
-            give_up_s=order.give_up_s,
+            checkpoint=self._folder.checkpoint(trial.number, request.seed).absolute(),
+            epochs_recorded=recorded if request.kind == "retrain" else len(trial.curve),
+            last_epoch=request.last_epoch,
+            validated_epochs=request.validated_epochs(state),
+            measure_s=request.measure_s,
+            is_whole_pass=request.is_whole_pass,
+            checks_memory=request.kind == "probe" or (not trial.readings and has_ram_limit),
+            give_up_s=request.give_up_s,
             device=state.hardware.device,
             device_name=node.device_name,
             node=node.name,
             cores=tuple(core for slot in slots for core in node.slots[slot]),
             threads=len(node.slots[0]),
             limits=state.spec.limits,
-            ram_share_bytes=site.ram_bytes * trial.ranks // sharing,
+            ram_share_bytes=paths.ram_bytes * trial.ranks // sharing,
             log=self._folder.log(trial.number).absolute(),
-            scratch=site.scratch,
+            scratch=paths.scratch,
         )
         self._slots[job.id] = slots
-        self._record(order.started_as(job.id))
+        self._record(request.started_as(job.id))
         return job
 
-    def _command_run(self, order: JobRequest, site: NodePaths, part: Path) -> CommandRun | None:
-        state = self._state
-        if (command := state.spec.command) is None:
-            return None
-        if order.kind in ("probe", "timing"):
-            return CommandRun(command=command, data_dir=site.data, has_steps=not state.needs_epochs)
-        return CommandRun(
-            command=command,
-            trial_dir=self._folder.trial_dir(order.trial, order.seed).absolute(),
-            data_dir=part if part.is_dir() else site.data,
-            data_fraction=state.fidelity_of(order.seed).train_items / state.spec.data.train,
-            wants_timing=state.trials[order.trial].last_timing is None,
+    def _command_run(self, request: JobRequest, data: JobData) -> CommandRun | None:
+        state, runner = self._state, self._prepared.runner
+        if request.kind in ("probe", "timing"):
+            return runner.command_run(data, has_steps=not state.needs_epochs)
+        return runner.command_run(
+            data,
+            trial_dir=self._folder.trial_dir(request.trial, request.seed).absolute(),
+            data_fraction=state.fidelity_of(request.seed).train_items / state.spec.data.train,
+            wants_timing=state.trials[request.trial].last_timing is None,
         )
 
     def _free_slots(self, node: Node) -> list[int]:
@@ -214,10 +210,10 @@ class Driver:
         taken = {slot for job in jobs for slot in self._slots[job]}
         return [slot for slot in range(len(node.slots)) if slot not in taken]
 
-    def _saved_parts(self, portions: Portions) -> dict[str, tuple[Path, Path]]:
+    def _saved_part(self, portions: Portions) -> dict[str, JobData]:
         """A node is missing only if it has just died, and then its job never starts."""
         if portions not in self._parts:
-            self._parts[portions] = self._prepared.machines.save_parts(portions)
+            self._parts[portions] = self._prepared.machines.save_part(portions)
         return self._parts[portions]
 
     def _end(self, ended: events.RunEnded) -> None:

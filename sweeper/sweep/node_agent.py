@@ -14,16 +14,18 @@ from sweeper.cluster.reaper import reaper
 from sweeper.config.knobs import KnobValues
 from sweeper.config.plan import Portions
 from sweeper.config.spec import SweepSpec
-from sweeper.script.task import CommandTask, find_programs
+from sweeper.data.index import Manifest
 from sweeper.state.resuming import resumed_spec
 from sweeper.sweep.node_data import NodeData, NodePaths
 from sweeper.sweep.task_files import TaskFiles
 from sweeper.system.cores import cpu_name, usable_cores
-from sweeper.training.registry import load_task
-from sweeper.workload.data import read_data
+from sweeper.workload.loading import open_runner, stored_task
+from sweeper.workload.runner import JobData
 
 
 class NodeAgent:
+    """A Ray actor that does for its node what `ThisMachine` does for a lone machine."""
+
     def __init__(self) -> None:
         self._held = ExitStack()
         self._scratch = self._held.enter_context(scratch_folder())
@@ -39,24 +41,23 @@ class NodeAgent:
         )
 
     def take_data(
-        self, spec: SweepSpec, files: TaskFiles | None, manifest: dict[str, list[str]]
+        self, spec: SweepSpec, files: TaskFiles | None, manifest: Manifest
     ) -> tuple[NodePaths, str]:
-        """Also the fingerprint of what was read."""
+        """Read the data here. Returns its paths, and the fingerprint of what was read."""
         if files:
             spec = updated(spec, task=files.unpack(self._scratch / "task"))
         if (named := spec.data.named_as) and named.exists():
             spec = resumed_spec(spec, str(named), {})
-        if spec.command:
-            find_programs(spec.command)
-        task = CommandTask.of(spec) if spec.command else load_task(spec.task)
-        self._data = read_data(
-            task, spec.data.path, spec.seed, lambda *_: None, spec.data.options, manifest
+        path, options = spec.data.path, spec.data.options
+        self._runner = open_runner(
+            stored_task(spec), path, spec.seed, lambda *_: None, options, manifest
         )
-        self._node_data = NodeData(spec, task, self._data, self._scratch)
-        return self._node_data.site, self._data.fingerprint()
+        self._runner.check_installed()
+        self._node_data = NodeData(spec, self._runner, self._scratch)
+        return self._node_data.paths, self._runner.summary.fingerprint
 
-    def manifest(self) -> dict[str, list[str]]:
-        return self._data.manifest()
+    def manifest(self) -> Manifest:
+        return self._runner.manifest()
 
     def check_storage(self, marker: Path) -> None:
         if not marker.exists() or not os.access(marker.parent, os.W_OK):
@@ -68,12 +69,13 @@ class NodeAgent:
     def ready_cache(self, configurations: list[KnobValues], cores: int) -> str | None:
         return self._node_data.ready_cache(configurations, cores)
 
-    def save_parts(self, portions: Portions) -> tuple[Path, Path]:
-        return self._node_data.save_parts(portions)
+    def save_part(self, portions: Portions) -> JobData:
+        return self._node_data.save_part(portions)
 
     def close(self) -> None:
         self._held.close()
 
 
 def versions_here() -> dict[str, str]:
+    """The versions that must, or should, be the same on every node."""
     return {"sweeper": __version__} | {name: version(name) for name in ("torch", "timm")}

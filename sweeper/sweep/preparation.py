@@ -5,19 +5,19 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
 
 from sweeper import __version__
 from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.base.record import updated
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.config.knobs import KnobValues
+from sweeper.config.options import Limits
 from sweeper.config.ranks import RANKS_KNOB, rank_counts
 from sweeper.config.space import Space, fixed
-from sweeper.config.spec import NO_AMP_NOTICE, Limits, SweepSpec, open_knobs
+from sweeper.config.spec import NO_AMP_NOTICE, SweepSpec, open_knobs
 from sweeper.data.cache.store import CacheStore
-from sweeper.data.index import DataIndex, OnProgress
-from sweeper.script.task import CommandTask
+from sweeper.data.index import OnProgress
 from sweeper.standalone.task_check import check_task
 from sweeper.state.hardware import Hardware
 from sweeper.state.resuming import resumed_spec
@@ -27,128 +27,97 @@ from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.machines import Machines
 from sweeper.sweep.node_data import NodePaths
 from sweeper.tracking.uri import redacted
-from sweeper.training.registry import load_task
-from sweeper.training.sweepable import AnySweepable
-from sweeper.training.task import Task
 from sweeper.worker.hardware import refuse_too_many_ranks
-from sweeper.workload.command_settings import command_notes, data_fraction_for
-from sweeper.workload.data import describe_changes, read_data, summarise
+from sweeper.workload.data import describe_changes
+from sweeper.workload.loading import open_runner, stored_task
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import ResumeRequest, SweepRequest
-from sweeper.workload.settings import Settings, for_demo_data
+from sweeper.workload.read_settings import for_demo_data
+from sweeper.workload.request import ResumeRequest
+from sweeper.workload.runner import Runner
+from sweeper.workload.settings import Settings
 from sweeper.workload.space import (
-    Canonicaliser,
     build_space,
-    default_values,
     fixed_values,
     workable_configurations,
 )
-from sweeper.workload.weights import Weights, gather_weights
+from sweeper.workload.weights import Weights
 
 _DOWNLOAD_SHARE = 0.25  # of the budget
 _TAO_CACHE_NOTE = (
     "The search has no cache, since TAO has none. `sweeper diagnose --spec` measures what "
     "`sweeper prepare` or our own trainer would gain."
 )
+_NO_CACHE_NOTE = (
+    "The cache's folder cannot be written to, so every trial runs with cache=false. "
+    "--cache-dir names another."
+)
 _LIBRARIES = ("torch", "torchvision", "timm", "av", "ray", "optuna")
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A sweep that is ready for its first job."""
+
     spec: SweepSpec
-    task: AnySweepable
-    data: DataIndex[Any]
+    runner: Runner
     hardware: Hardware
     weights: Weights
     machines: Machines
-    sites: dict[str, NodePaths]  # by node
+    node_paths: dict[str, NodePaths]  # by node
 
     @property
     def slot_ram_bytes(self) -> int:
+        """A slot's share of the free RAM, on the node where that is least."""
         nodes = self.hardware.by_name.values()
-        return min(self.sites[node.name].ram_bytes // len(node.slots) for node in nodes)
+        return min(self.node_paths[node.name].ram_bytes // len(node.slots) for node in nodes)
 
-    @property
-    def canonicaliser(self) -> Canonicaliser:
-        return Canonicaliser(self.task, self.data, self.hardware.device, self.weights.missing)
+    def canonicalise(self, drawn: KnobValues) -> KnobValues:
+        """What a point of the space really trains, on this hardware and with these weights."""
+        return self.runner.canonicalise(drawn, self.hardware.device, self.weights.missing)
+
+    def canonicalise_or_none(self, drawn: KnobValues) -> KnobValues | None:
+        return self.runner.canonicalise_or_none(drawn, self.hardware.device, self.weights.missing)
 
     def ready_cache(self) -> str | None:
-        configurations = _configurations(self.task, self.data, self.spec.space, self.spec.baseline)
-        cores = len(self.hardware.slots[0])
-        return self.machines.ready_cache(configurations, cores)
+        configurations = _configurations(self.runner, self.spec.space, self.spec.baseline)
+        return self.machines.ready_cache(configurations, len(self.hardware.slots[0]))
 
 
 def prepare_new(
-    request: SweepRequest,
     settings: Settings,
+    storage: Path | None,
     tracking_uri: str | None,
     machines: Machines,
     clock: BudgetClock,
     observer: Observer,
 ) -> Prepared:
+    """Find the hardware, read the data, fix the space and fetch the weights of a new sweep."""
     task, counts = settings.task, _rank_counts(settings)
-    hardware = _hardware_for(counts, machines, request.gpus, request.cpu_slots)
-    command = task.command if isinstance(task, CommandTask) else None
-    notes = command_notes(command, settings.limits, hardware, request.storage) if command else []
+    hardware = _hardware_for(counts, machines, settings.gpus, settings.cpu_slots)
     if settings.prices:
         settings.prices.refuse_gaps(counts)
-    data = read_data(
-        task, settings.data, settings.seed, _within_budget(clock, observer), settings.data_options
-    )
-    settings, space, baseline = _settings_and_space(settings, data, hardware)
+    on_progress = _within_budget(clock, observer)
+    runner = open_runner(task, settings.data, settings.seed, on_progress, settings.data_options)
+    notes = _check_runner(runner, settings.limits, hardware, machines, storage)
+    settings, space, baseline = _settings_and_space(settings, runner, hardware)
     if task.has_media and not hardware.nodes and not _can_cache(settings):
-        notes.append(
-            "The cache's folder cannot be written to, so every trial runs with cache=false. "
-            "--cache-dir names another."
-        )
+        notes.append(_NO_CACHE_NOTE)
         space = Space(domains=space.domains | {"cache": fixed(False)})
         baseline |= {"cache": False}
-    weights = gather_weights(
-        task,
-        data,
-        _configurations(task, data, space, baseline),
-        settings.weights,
-        _download_s(clock),
-    )
+    configurations = _configurations(runner, space, baseline)
+    weights = runner.gather_weights(configurations, settings.weights, _download_s(clock))
+    notes += [*settings.model_notes, *settings.data_notes]
+    notes += [_TAO_CACHE_NOTE] if settings.tao_spec else []
+    notes += [*_weights_notes(weights), *_amp_notes(runner, space, baseline, hardware)]
     stored = updated(
         settings,
-        data_fraction=data_fraction_for(task, data, settings.data_fraction),
+        data_fraction=runner.data_fraction(settings.data_fraction),
         tracking_uri=tracking_uri and redacted(tracking_uri),
     )
-    spec = SweepSpec(
-        **stored.option_values(),
-        id=uuid.uuid4().hex,
-        task=settings.task_reference,
-        command=command,
-        metric_name=task.metric_name,
-        goal=task.goal,
-        data=summarise(task, settings.data, settings.data_options, data),
-        space=space,
-        space_file=settings.space_file,
-        baseline=baseline,
-        baseline_is_default=not (
-            settings.baseline or settings.tao_spec or getattr(task, "baseline", None)
-        ),
-        epochs_are_given=settings.epochs_are_given,
-        noise_allowance=settings.noise_allowance,
-        speed_knobs=tuple(
-            it for it in open_knobs(space, baseline) if task.all_knobs[it].speed_only
-        ),
-        weights=weights.origins,
-        versions={"sweeper": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
-        notes=(
-            *notes,
-            *settings.model_notes,
-            *settings.data_notes,
-            *([_TAO_CACHE_NOTE] if settings.tao_spec else []),
-            *_weights_notes(weights),
-            *_hardware_notes(task, data, space, baseline, hardware),
-        ),
-    )
-    prepared = _stocked(spec, task, data, hardware, weights, machines, observer)
+    spec = _new_spec(stored, runner, space, baseline, weights, notes)
+    prepared = _on_every_node(spec, runner, hardware, weights, machines, observer)
     if not machines.address:
-        check_task(task, spec, data, hardware, prepared.sites[""].cache, clock.left_s, observer)
+        check_task(runner, spec, hardware, clock.left_s, observer)
     return prepared
 
 
@@ -160,15 +129,13 @@ def prepare_again(
     clock: BudgetClock,
     observer: Observer,
 ) -> Prepared:
-    """Refuses unless new results would be comparable with the old."""
-    task = CommandTask.of(spec) if spec.command else load_task(spec.task)
+    """Prepare a stored sweep to go on. Refuses unless new results would compare with the old."""
+    task = stored_task(spec)
     if removed := sorted(set(spec.space.domains) - set(task.all_knobs)):
         raise changed("the task's knobs have", f"it no longer has {', '.join(removed)}")
     gpus = spec.gpus if request.gpus is None else request.gpus
     counts = rank_counts(spec.space.domains.get(RANKS_KNOB), spec.baseline)
     hardware = _hardware_for(counts, machines, gpus, None if gpus else spec.cpu_slots)
-    if spec.command:
-        command_notes(spec.command, spec.limits, hardware, folder.storage)
     refuse_edited_file(spec, task)
     path = request.data or spec.data.path
     if request.data and spec.is_demo:
@@ -176,36 +143,86 @@ def prepare_again(
     if path and not request.data and not path.exists():
         raise BadInputError(f"the data is no longer at {path}. Pass its new place as --data.")
     before, on_progress = folder.read_manifest(), _within_budget(clock, observer)
-    data = read_data(task, path, spec.seed, on_progress, spec.data.options, before)
-    if data.fingerprint() != spec.data.fingerprint:
-        raise changed("the data has", describe_changes(before, data.manifest()) if before else None)
-
-    added = {
-        name: it for name, it in default_values(task, data).items() if name not in spec.baseline
-    }
+    runner = open_runner(task, path, spec.seed, on_progress, spec.data.options, before)
+    _check_runner(runner, spec.limits, hardware, machines, folder.storage)
+    if runner.summary.fingerprint != spec.data.fingerprint:
+        how = describe_changes(before, runner.manifest()) if before else None
+        raise changed("the data has", how)
+    added = {name: it for name, it in runner.default_knobs().items() if name not in spec.baseline}
     spec = resumed_spec(spec, str(request.data.absolute()) if request.data else None, added)
+    weights = _same_weights(spec, runner, hardware, _download_s(clock))
+    return _on_every_node(spec, runner, hardware, weights, machines, observer)
+
+
+def _new_spec(
+    settings: Settings,
+    runner: Runner,
+    space: Space,
+    baseline: KnobValues,
+    weights: Weights,
+    notes: list[str],
+) -> SweepSpec:
+    task = runner.task
+    has_own_baseline = settings.baseline or settings.tao_spec or getattr(task, "baseline", None)
+    speed_knobs = (it for it in open_knobs(space, baseline) if task.all_knobs[it].speed_only)
+    return SweepSpec(
+        **settings.option_values(),
+        id=uuid.uuid4().hex,
+        task=settings.task_reference,
+        command=runner.command,
+        metric_name=task.metric_name,
+        goal=task.goal,
+        data=runner.summary,
+        space=space,
+        space_file=settings.space_file,
+        baseline=baseline,
+        baseline_is_default=not has_own_baseline,
+        epochs_are_given=settings.epochs_are_given,
+        noise_allowance=settings.noise_allowance,
+        speed_knobs=tuple(speed_knobs),
+        weights=weights.origins,
+        versions={"sweeper": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in _LIBRARIES},
+        notes=tuple(notes),
+    )
+
+
+def _same_weights(spec: SweepSpec, runner: Runner, hardware: Hardware, timeout_s: float) -> Weights:
+    """The weights that the sweep began with, fetched again."""
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
-    canonicaliser = Canonicaliser(task, data, hardware.device, missing)
-    configurations = map(
-        canonicaliser.canonicalise, _configurations(task, data, spec.space, spec.baseline)
+    configurations = (
+        runner.canonicalise(knobs, hardware.device, missing)
+        for knobs in _configurations(runner, spec.space, spec.baseline)
     )
     named = {name: origin.file for name, origin in spec.weights.items() if origin.file}
-    weights = gather_weights(task, data, configurations, named, _download_s(clock))
+    weights = runner.gather_weights(configurations, named, timeout_s)
     for name, origin in weights.origins.items():
         if origin.sha256 != spec.weights[name].sha256:
             raise changed(f"the weights of {name} have", origin.missing_because or origin.source)
-    weights = Weights(spec.weights, weights.files)
-    return _stocked(spec, task, data, hardware, weights, machines, observer)
+    return Weights(spec.weights, weights.files)
+
+
+def _check_runner(
+    runner: Runner, limits: Limits, hardware: Hardware, machines: Machines, storage: Path | None
+) -> list[str]:
+    """Refuses what cannot run, and returns notes. A cluster's nodes check their own programs."""
+    if hardware.nodes:
+        runner.check_cluster(storage)
+    else:
+        runner.check_installed()
+    if storage:
+        machines.check_storage(storage)
+    return runner.check_limits(limits, hardware)
 
 
 def _settings_and_space(
-    settings: Settings, data: DataIndex[Any], hardware: Hardware
+    settings: Settings, runner: Runner, hardware: Hardware
 ) -> tuple[Settings, Space, KnobValues]:
     """The demo's narrow space gives way to the default one if the user's values do not fit it."""
     if (demo := for_demo_data(settings)) is not settings:
         with suppress(BadInputError):
-            return demo, *build_space(demo, data, hardware)
-    return settings, *build_space(settings, data, hardware)
+            return demo, *build_space(demo, runner, hardware)
+    return settings, *build_space(settings, runner, hardware)
 
 
 def _can_cache(settings: Settings) -> bool:
@@ -213,19 +230,18 @@ def _can_cache(settings: Settings) -> bool:
     return settings.cache.folder is not None or CacheStore(settings.cache).is_usable()
 
 
-def _stocked(
+def _on_every_node(
     spec: SweepSpec,
-    task: AnySweepable,
-    data: DataIndex[Any],
+    runner: Runner,
     hardware: Hardware,
     weights: Weights,
     machines: Machines,
     observer: Observer,
 ) -> Prepared:
-    sites = machines.take_data(spec, task, data)
-    if lost := [name for name in hardware.by_name if name not in sites]:
+    node_paths = machines.take_data(spec, runner)
+    if lost := [name for name in hardware.by_name if name not in node_paths]:
         raise SweeperError(f"node {lost[0]} was lost before the sweep began. Start it again.")
-    prepared = Prepared(spec, task, data, hardware, weights, machines, sites)
+    prepared = Prepared(spec, runner, hardware, weights, machines, node_paths)
     _warn_of_limits(spec.limits, hardware, prepared.slot_ram_bytes, observer)
     return prepared
 
@@ -244,13 +260,8 @@ def _hardware_for(
     return hardware
 
 
-def _configurations(
-    task: AnySweepable, data: DataIndex[Any], space: Space, baseline: KnobValues
-) -> list[KnobValues]:
-    return [
-        task.canonicalise(data, drawn)
-        for drawn in (baseline, *workable_configurations(task, data, space))
-    ]
+def _configurations(runner: Runner, space: Space, baseline: KnobValues) -> list[KnobValues]:
+    return [runner.canonicalise(it) for it in (baseline, *workable_configurations(runner, space))]
 
 
 def _download_s(clock: BudgetClock) -> float:
@@ -277,14 +288,13 @@ def _weights_notes(weights: Weights) -> list[str]:
     ]
 
 
-def _hardware_notes(
-    task: AnySweepable, data: DataIndex[Any], space: Space, baseline: KnobValues, hardware: Hardware
-) -> list[str]:
-    notes = []
-    wants_amp = isinstance(task, Task) and (baseline["amp"] or True in space.domains["amp"])
-    if wants_amp and not Canonicaliser(task, data, hardware.device).has_amp:
-        notes.append(NO_AMP_NOTICE)
-    return notes
+def _amp_notes(runner: Runner, space: Space, baseline: KnobValues, hardware: Hardware) -> list[str]:
+    amp = space.domains.get("amp")
+    wants_amp = amp is not None and (baseline["amp"] or True in amp)
+    is_turned_off = (
+        wants_amp and not runner.canonicalise(baseline | {"amp": True}, hardware.device)["amp"]
+    )
+    return [NO_AMP_NOTICE] if is_turned_off else []
 
 
 def _warn_of_limits(limits: Limits, hardware: Hardware, share: int, observer: Observer) -> None:

@@ -15,11 +15,13 @@ _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".txt")
 
 @dataclass(frozen=True)
 class TaskFiles:
+    """The contents of a task's files, by their paths from its folder."""
+
     reference: str  # from their folder
     contents: dict[Path, bytes]
 
     def unpack(self, folder: Path) -> str:
-        """The task's reference on this machine."""
+        """Write the files, and return the task's reference on this machine."""
         for name, content in self.contents.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
@@ -27,7 +29,7 @@ class TaskFiles:
 
 
 def pack_task(reference: str) -> TaskFiles | None:
-    """None for a task that is installed. Call it once the task is loaded."""
+    """Pack a loaded task's files. None for an installed task, which every node has."""
     file, _, class_name = reference.rpartition(":")
     if not file.endswith(".py"):
         return None

@@ -8,7 +8,8 @@ from typing import Any
 
 from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
-from sweeper.config.loading import CacheAccess, CacheForecast, CacheSettings
+from sweeper.config.loading import CacheAccess, CacheForecast
+from sweeper.config.options import CacheSettings
 from sweeper.data.cache.forecast import forecast_cache, sample_of
 from sweeper.data.cache.pixel_cache import OnFill, PixelCache
 from sweeper.data.cache.probe_reader import ProbeReader, kind_of

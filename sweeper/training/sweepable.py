@@ -1,18 +1,17 @@
-"""What a sweep needs to know of a training, whether sweeper's loop runs it or a command."""
+"""What a sweep knows of a training before it reads any data: its knobs and its metric."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
-from sweeper.base.errors import BadInputError
 from sweeper.config.data_options import DataOption
 from sweeper.config.goal import Goal
 from sweeper.config.knobs import Knob, KnobValue, KnobValues
-from sweeper.data.index import DataIndex, DataRequest, ItemT
 
 
-class Sweepable(ABC, Generic[ItemT]):
+class Sweepable:
+    """The base of `Task`, for sweeper's own loop, and of `CommandTask`, for a user's program."""
+
     metric_name: str
     goal: Goal = "maximize"
     knobs: tuple[Knob, ...] = ()
@@ -28,39 +27,12 @@ class Sweepable(ABC, Generic[ItemT]):
 
     @property
     def has_media(self) -> bool:
+        """Whether sweeper decodes its pixels, and so can cache them."""
         return False
-
-    @abstractmethod
-    def read_data(self, request: DataRequest) -> DataIndex[ItemT]:
-        """Index the data set once for all trials."""
-
-    def write_demo_data(self, folder: Path) -> None:
-        """Fill `folder` with what `read_data` reads when the user gives no data."""
-        raise BadInputError("this task has no demo data. Pass --data.")
-
-    def chance(self, data: DataIndex[ItemT]) -> float | None:
-        """The accuracy of guessing, where the metric is an accuracy."""
-        return None
-
-    def defaults_for(self, data: DataIndex[ItemT]) -> KnobValues:
-        """Knob defaults that depend on the data set."""
-        return {}
 
     def check_value(self, name: str, value: KnobValue) -> None:
         """Raise BadInputError for a value that can never work, such as a misspelt backbone."""
-        return
-
-    def canonicalise(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
-        """Give knobs that have no effect here one fixed value, so equal trainings look equal,
-        and work out those that follow from others.
-
-        Raise BadInputError for values that cannot go together; the search then leaves them out.
-        """
-        return knobs
 
     def relative_cost(self, knobs: KnobValues) -> float:
         """A rough guess, in any unit, at an epoch's work. Probes soon overrule it."""
         return 1.0
-
-
-AnySweepable = Sweepable[Any]

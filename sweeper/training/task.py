@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, runtime_checkable
 
+from sweeper.base.errors import BadInputError
 from sweeper.config.knobs import Knob, KnobValue, KnobValues
-from sweeper.data.index import DataIndex, ItemT, Split
+from sweeper.data.index import DataIndex, DataRequest, ItemT, Split
 from sweeper.training.knobs import LOOP_KNOBS
 from sweeper.training.sweepable import Sweepable
 from sweeper.training.weights import WeightsSource
@@ -79,7 +80,7 @@ class Variations:
     larger_model: KnobValues | None = None  # may be free while the loader is the bottleneck
 
 
-class Task(Sweepable[ItemT]):
+class Task(Sweepable, ABC, Generic[ItemT]):
     """A kind of training: its data, model, loss and metric. sweeper supplies the loop.
 
     Set `metric_name`, `knobs` and `space_file` (see `Sweepable`), and define five methods:
@@ -99,6 +100,10 @@ class Task(Sweepable[ItemT]):
     def all_knobs(self) -> dict[str, Knob]:
         own = {knob.name: knob for knob in self.knobs}
         return own | {knob.name: knob for knob in LOOP_KNOBS if knob.name not in own}
+
+    @abstractmethod
+    def read_data(self, request: DataRequest) -> DataIndex[ItemT]:
+        """Index the data set, once for all trials."""
 
     @abstractmethod
     def samples(
@@ -123,6 +128,24 @@ class Task(Sweepable[ItemT]):
     @abstractmethod
     def new_metric(self, data: DataIndex[ItemT], knobs: KnobValues) -> Metric:
         """Return an empty metric. It is called before each validation."""
+
+    def write_demo_data(self, folder: Path) -> None:
+        """Fill `folder` with what `read_data` reads when the user gives no data."""
+        raise BadInputError("this task has no demo data. Pass --data.")
+
+    def chance(self, data: DataIndex[ItemT]) -> float | None:
+        """Return the score of guessing, where the metric is an accuracy."""
+        return None
+
+    def defaults_for(self, data: DataIndex[ItemT]) -> KnobValues:
+        """Return the knob defaults that depend on the data set."""
+        return {}
+
+    def canonicalise(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
+        """Fix the knobs that have no effect here, so that equal trainings look equal, and work out
+        those that follow from others. Raise BadInputError for values that cannot go together.
+        """
+        return knobs
 
     def media(self, item: ItemT, knobs: KnobValues, split: Split) -> Sequence[MediaSpec]:
         """Return what `samples` reads of an item: the picture first, and as many for every item.

@@ -11,8 +11,8 @@ from sweeper.base.text import printable
 from sweeper.config.command import Command
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import CacheAccess
+from sweeper.config.options import Limits
 from sweeper.config.ranks import ranks_of
-from sweeper.config.spec import Limits
 from sweeper.script.invocation import Invocation
 from sweeper.state.events import EpochFinished, JobEnded, JobKind, JobTimed, Outcome
 from sweeper.state.hardware import Gpu, Hardware, name_of
@@ -44,7 +44,7 @@ class Job(Record):
     kind: JobKind | Literal["profile", "pace", "throughput", "check"]  # these are outside sweeps
     task: str
     run: CommandRun | None = None
-    data_index: Path  # stored by the process that made this job
+    data_index: Path | None  # stored by the process that made this job; a command has none
     score_index: Path | None = None  # data to score on after the last epoch
     cache: CacheAccess
     knobs: KnobValues

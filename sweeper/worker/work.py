@@ -53,6 +53,7 @@ class _Work:
         self._beat = Heartbeat(job.id, channel, process_group.is_rank_zero)
         self._cores = job.cores_per_rank
         started = time.perf_counter()
+        assert job.data_index is not None
         self._task, self._data = load_task(job.task), load_index(job.data_index)
         self._cache_plan = CachePlan(self._task, self._data, job.knobs, job.cache, self._cores)
         self._startup_s, self._compile_s = time.perf_counter() - started, 0.0

@@ -1,4 +1,4 @@
-"""A command's use of the cache: checking its folder, and saying beforehand what it will take."""
+"""Getting the cache ready: checking its folder, and saying beforehand what it will take."""
 
 import time
 from collections.abc import Iterable
@@ -7,19 +7,19 @@ from typing import Any
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.knobs import KnobValues
-from sweeper.config.loading import CacheAccess, CacheSettings
+from sweeper.config.loading import CacheAccess
+from sweeper.config.options import CacheSettings
 from sweeper.data.cache.store import CacheStore
 from sweeper.data.index import DataIndex
 from sweeper.report.cache import describe_cache
 from sweeper.training.cache_plan import CachePlan
-from sweeper.training.sweepable import AnySweepable
-from sweeper.training.task import Task
+from sweeper.training.task import AnyTask
 
 DEMO_NAME = "demo data"
 
 
 def cache_access(settings: CacheSettings, data: Path | None) -> CacheAccess:
-    """A folder that the user named must work. If the default one does not, all is decoded."""
+    """Check the cache's folder. A named one must work; without the default, all is decoded."""
     if folder := settings.folder:
         if data and data.is_dir() and folder.is_relative_to(data.resolve()):
             raise BadInputError(f"the cache folder {folder} is inside the data. Put it elsewhere.")
@@ -32,19 +32,19 @@ def cache_access(settings: CacheSettings, data: Path | None) -> CacheAccess:
 
 
 def ready_cache(
-    task: AnySweepable,
+    task: AnyTask,
     data: DataIndex[Any],
     configurations: Iterable[KnobValues],
     access: CacheAccess,
     cores: int,
 ) -> str | None:
     """Clears out stale entries, and describes the largest size that `configurations` cache."""
-    if not (isinstance(task, Task) and task.has_media):
+    if not task.has_media:
         return None
     by_size = {
-        task.media(data.train[0], it, "train")[0].partition: it
-        for it in configurations
-        if it["cache"]
+        task.media(data.train[0], knobs, "train")[0].partition: knobs
+        for knobs in configurations
+        if knobs["cache"]
     }
     if not by_size:
         return None

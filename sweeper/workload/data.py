@@ -13,96 +13,69 @@ from sweeper.base.text import counted, some_of
 from sweeper.config.data_options import DataOptions, OptionValues
 from sweeper.config.plan import Portions
 from sweeper.config.spec import DataSummary
-from sweeper.data.index import DataIndex, DataRequest, OnProgress
+from sweeper.data.index import DataIndex, DataRequest, Manifest, OnProgress
 from sweeper.data.resize.copy_marker import marker_above
 from sweeper.data.stored_index import store_index
-from sweeper.data.subset import confirming_part, search_part
-from sweeper.script.data import Entry, link_part
-from sweeper.script.task import NO_DATA, CommandTask
 from sweeper.training.custom.dataset_task import is_own_data
-from sweeper.training.sweepable import AnySweepable
-
-_NOMINAL_ITEMS = 2000  # so that the plan's floor of 200 items is a tenth
+from sweeper.training.task import AnyTask
 
 
 def read_data(
-    task: AnySweepable,
+    task: AnyTask,
     path: Path | None,
     seed: int,
     on_progress: OnProgress,
     options: OptionValues | None = None,
-    manifest: dict[str, list[str]] | None = None,
+    manifest: Manifest | None = None,
 ) -> DataIndex[Any]:
-    """Demo data if `path` is None. A sweep that has begun keeps the split of its `manifest`."""
-    split = {name: side for name, (side, *_) in manifest.items()} if manifest else None
+    """Index a task's data, or its demo data without a `path`. A `manifest` fixes the split."""
+    split = {name: split for name, (split, *_) in manifest.items()} if manifest else None
     if path is None:
         if options:
             raise BadInputError("data options say how your own data is read. Pass --data too.")
-        if isinstance(task, CommandTask):
-            return NO_DATA
         return task.read_data(DataRequest(_demo_folder(task), seed, settled_split=split))
     if is_own_data(task, path):
         return task.read_data(DataRequest(path, seed, DataOptions(options)))
-    if not path.exists():
-        raise BadInputError(f"the data path {path} does not exist.")
-    if path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir()):
-        raise BadInputError(f"the data folder {path} is empty.")
-    marker = marker_above(path)
-    if marker and not marker.is_finished:
-        raise BadInputError(f"{path} is an unfinished copy. Run the same `sweeper prepare` again.")
+    notes = check_data_path(path)
     request = DataRequest(path.absolute(), seed, DataOptions(options), on_progress, split)
     data = task.read_data(request)
-    if marker is None:
-        return data
-    shrunk = f"This is a copy that was shrunk to a shorter side of {marker.shorter_side} pixels."
-    return replace(data, reading=[*data.reading, shrunk])
+    return replace(data, reading=[*data.reading, *notes]) if notes else data
 
 
 def summarise(
-    task: AnySweepable, path: Path | None, options: OptionValues, data: DataIndex[Any]
+    data: DataIndex[Any],
+    path: Path | None,
+    options: OptionValues | None = None,
+    chance: float | None = None,
 ) -> DataSummary:
-    summary = DataSummary(
-        path=path.resolve() if path else None,
-        named_as=path.absolute() if path else None,
-        options=options,
+    """What a sweep stores of its data."""
+    return DataSummary(
+        path=path and path.resolve(),
+        named_as=path and path.absolute(),
+        options=options or {},
         layout=data.layout,
         classes=tuple(data.classes),
         train=len(data.train),
         val=len(data.val),
         train_by_class=tuple(data.label_counts("train").values()),
         val_by_class=tuple(data.label_counts("val").values()),
-        chance=task.chance(data),
+        chance=chance,
         fingerprint=data.fingerprint(),
         problems=tuple(data.problems),
     )
-    if not isinstance(task, CommandTask):
-        return summary
-    # A command validates as it likes, and may not show how much it trains on either.
-    unseen: dict[str, object] = {"val": 1, "val_by_class": (1,), "is_counted": False}
-    if not data.train:
-        unseen |= {"train": _NOMINAL_ITEMS, "train_by_class": (_NOMINAL_ITEMS,)}
-    return summary.model_copy(update=unseen)
 
 
 def save_for_jobs(data: DataIndex[Any], scratch: Path, name: str = "data") -> Path:
+    """Store an index in the file that jobs map."""
     return store_index(data, scratch / f"{name}.pickle")
 
 
-def save_parts(
-    data: DataIndex[Any], portions: Portions, seed: int, scratch: Path
-) -> tuple[Path, Path]:
-    """What trials train on, and what confirms their scores. For a command, a folder."""
-    name = f"{portions.train:g}-{portions.train_floor}"  # a sweep's fidelities differ in these
-    if data.train and isinstance(data.train[0], Entry) and portions.train < 1:
-        link_part(data, search_part(data, portions, seed), folder := scratch / f"part-{name}")
-        return folder, folder
-    return (
-        save_for_jobs(search_part(data, portions, seed), scratch, f"search-{name}"),
-        save_for_jobs(confirming_part(data, portions, seed), scratch, f"confirming-{name}"),
-    )
+def part_name(portions: Portions) -> str:
+    """A name that tells apart the subsets of one sweep's fidelities."""
+    return f"{portions.train:g}-{portions.train_floor}"
 
 
-def describe_changes(before: dict[str, list[str]], now: dict[str, list[str]]) -> str:
+def describe_changes(before: Manifest, now: Manifest) -> str:
     """The differences between two manifests, in words."""
     kept = [name for name in before if name in now]
     changes = {
@@ -119,7 +92,20 @@ def describe_changes(before: dict[str, list[str]], now: dict[str, list[str]]) ->
     )
 
 
-def _demo_folder(task: AnySweepable) -> Path:
+def check_data_path(path: Path) -> list[str]:
+    """Refuse a path without usable data, and return a note if it is a resized copy."""
+    if not path.exists():
+        raise BadInputError(f"the data path {path} does not exist.")
+    if path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir()):
+        raise BadInputError(f"the data folder {path} is empty.")
+    if (marker := marker_above(path)) is None:
+        return []
+    if not marker.is_finished:
+        raise BadInputError(f"{path} is an unfinished copy. Run the same `sweeper prepare` again.")
+    return [f"This is a copy that was shrunk to a shorter side of {marker.shorter_side} pixels."]
+
+
+def _demo_folder(task: AnyTask) -> Path:
     folder = cache_folder() / "demo" / f"{type(task).__name__}-{__version__}"
     if not folder.is_dir():
         partial = folder.with_name(f".{folder.name}.{os.getpid()}")

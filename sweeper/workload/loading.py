@@ -1,61 +1,93 @@
-"""The one configuration that `diagnose`, `scale` or `prepare` is about, with its data."""
+"""From a task, a sweep file or a config to a `Runner` with its data read, and one configuration."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
 from sweeper.base.yaml_tree import YamlNode, read_yaml
 from sweeper.config.config_file import Config, is_config, open_config, parse_config
-from sweeper.config.data_options import parse_given_options
+from sweeper.config.data_options import OptionValues, parse_given_options
 from sweeper.config.knobs import KnobValues
-from sweeper.config.loading import CacheSettings, needed_side
+from sweeper.config.loading import needed_side
+from sweeper.config.options import CacheSettings, Limits, SweepRequest
 from sweeper.config.space import Domain
-from sweeper.config.spec import Limits
+from sweeper.config.spec import SweepSpec
 from sweeper.config.sweep_file import parse_assignments, parse_values
-from sweeper.data.index import DataIndex
+from sweeper.data.index import DataIndex, Manifest, OnProgress
+from sweeper.script.task import CommandTask
 from sweeper.training.custom.dataset_task import own_data
 from sweeper.training.registry import absolute_reference, load_task
-from sweeper.training.sweepable import AnySweepable
+from sweeper.training.sweepable import Sweepable
 from sweeper.training.task import AnyTask, Task
-from sweeper.workload.command_settings import command_reference, command_task, own_task
+from sweeper.workload.command_runner import CommandRunner
+from sweeper.workload.command_settings import command_reference, command_task
 from sweeper.workload.data import read_data
+from sweeper.workload.loop_runner import LoopRunner
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import SweepRequest, WorkloadRequest
-from sweeper.workload.settings import read_settings
-from sweeper.workload.space import Canonicaliser, baseline_of, default_values
-
-TaskT = TypeVar("TaskT", bound=AnySweepable)
+from sweeper.workload.read_settings import read_settings
+from sweeper.workload.runner import Runner
+from sweeper.workload.space import baseline_of
 
 _SIZED_ITEMS = 500
 
 
 @dataclass(frozen=True)
-class WorkloadOf(Generic[TaskT]):
-    task: TaskT
+class Workload:
+    """The one configuration that `diagnose`, `scale` or `prepare` is about."""
+
+    runner: Runner
     config: Config  # with every knob
-    data: DataIndex[Any]
     limits: Limits
     swept: dict[str, Domain]  # what a sweep would vary; empty for a config
     tao_spec: Path | None = None
 
+    @property
+    def task(self) -> AnyTask:
+        """For the tools that work only with sweeper's own loop. Refuses a command."""
+        return own_loop(self.runner).task
 
-Workload = WorkloadOf[AnyTask]
+    @property
+    def data(self) -> DataIndex[Any]:
+        """Likewise, the index of the task's data."""
+        return own_loop(self.runner).data
 
 
-def read_workload(request: WorkloadRequest, observer: Observer, trains: bool = True) -> Workload:
-    found = read_any_workload(request, observer, trains)
-    return WorkloadOf(
-        own_task(found.task), found.config, found.data, found.limits, found.swept, found.tao_spec
+def open_runner(
+    task: Sweepable,
+    path: Path | None,
+    seed: int,
+    on_progress: OnProgress,
+    options: OptionValues,
+    manifest: Manifest | None = None,
+) -> Runner:
+    """Read the data, and pair it with what trains on it. The arguments are `read_data`'s."""
+    if isinstance(task, CommandTask):
+        return CommandRunner(task, path)
+    assert isinstance(task, Task)
+    return LoopRunner(
+        task, read_data(task, path, seed, on_progress, options, manifest), path, options
     )
 
 
-def read_any_workload(
-    request: WorkloadRequest, observer: Observer, trains: bool = True
-) -> WorkloadOf[AnySweepable]:
-    """A task or a sweep file stands for its baseline."""
-    path, assignments = Path(request.reference), parse_assignments("--set", request.assignments)
+def stored_task(spec: SweepSpec) -> Sweepable:
+    """The task or command of a sweep that has begun."""
+    return CommandTask.of(spec) if spec.command else load_task(spec.task)
+
+
+def own_loop(runner: Runner) -> LoopRunner:
+    """Refuse a user's command, for what only sweeper's own loop can do."""
+    if not isinstance(runner, LoopRunner):
+        raise BadInputError(
+            "this needs a task of sweeper's own loop, and the file has a `command`."
+        )
+    return runner
+
+
+def read_workload(request: SweepRequest, observer: Observer, trains: bool = True) -> Workload:
+    """Resolve a config or a sweep's pick. A task or a sweep file stands for its baseline."""
+    path, assignments = Path(request.task), parse_assignments("--set", request.assignments)
     if (path / "journal.db").exists() or (
         path.suffix != ".py" and path.is_file() and is_config(path)
     ):
@@ -65,52 +97,48 @@ def read_any_workload(
         assigned = parse_values(assignments, task.all_knobs)
         place = request.data or config.data
         options = config.data_options | parse_given_options(request.data_options, task.data_options)
-        data = read_data(task, place, config.split_seed, observer.reading_data, options)
-        knobs = default_values(task, data) | config.knobs | assigned
-        return WorkloadOf(
-            task,
-            updated(config, data=place, data_options=options, knobs=knobs),
-            data,
-            request.limits,
-            {},
-        )
+        runner = open_runner(task, place, config.split_seed, observer.reading_data, options)
+        knobs = runner.default_knobs() | config.knobs | assigned
+        config = updated(config, data=place, data_options=options, knobs=knobs)
+        return Workload(runner, config, request.limits, {})
 
-    settings = read_settings(
-        SweepRequest(
-            request.reference,
-            data=request.data,
-            limits=request.limits,
-            cache=request.cache,
-            data_options=request.data_options,
-            # A command's knobs take their types from all the values that are given.
-            baseline=request.assignments if has_command(request.reference) else (),
-            tao_spec=request.tao_spec,
-        )
-    )
-    for note in settings.model_notes * trains + settings.data_notes:
+    # A command's knobs take their types from all the values that are given.
+    baseline = request.assignments if has_command(request.task) else ()
+    settings = read_settings(updated(request, assignments=(), baseline=baseline))
+    for note in (*(settings.model_notes if trains else ()), *settings.data_notes):
         observer.note(note)
     assigned = parse_values(assignments, settings.task.all_knobs)
-    data = read_data(
+    runner = open_runner(
         settings.task, settings.data, settings.seed, observer.reading_data, settings.data_options
     )
-    config = settings.config(baseline_of(settings, data, with_cache=True) | assigned)
+    config = Config(
+        task=settings.task_reference,
+        command=runner.command,
+        data=settings.data,
+        data_options=settings.data_options,
+        epochs=settings.epochs,
+        seed=settings.seed,
+        split_seed=settings.seed,
+        cores=None,
+        cache=settings.cache,
+        knobs=baseline_of(settings, runner, with_cache=True) | assigned,
+    )
     domains = settings.default_domains | settings.domains
     swept = {name: domain for name, domain in domains.items() if name not in assigned}
-    return WorkloadOf(settings.task, config, data, settings.limits, swept, settings.tao_spec)
+    return Workload(runner, config, settings.limits, swept, settings.tao_spec)
 
 
-def read_config(path: Path, cache: CacheSettings, given: YamlNode) -> tuple[AnySweepable, Config]:
-    """From a config or a sweep's folder. `cache` and the `given` knobs are the command line's."""
+def read_config(path: Path, cache: CacheSettings, given: YamlNode) -> tuple[Sweepable, Config]:
+    """Read a config, or a sweep folder's. `cache` and the `given` knobs are the command line's."""
     if path.is_dir():
         if not (path / "recommended.yaml").exists():
             raise BadInputError(f"{path} is a folder without a recommended.yaml.")
         path /= "recommended.yaml"
     file = open_config(path)
     reference = absolute_reference(file.value("task", str) or command_reference(file), path.parent)
-    task: AnySweepable = command_task(file, [given], has_data=False) or load_task(reference)
+    task: Sweepable = command_task(file, [given], has_data=False) or load_task(reference)
     config = parse_config(file, reference, task.all_knobs, task.data_options)
-    data = config.data or own_data(task)
-    return task, updated(config, cache=file.cache(cache), data=data)
+    return task, updated(config, cache=file.cache(cache), data=config.data or own_data(task))
 
 
 def has_command(reference: str) -> bool:
@@ -118,15 +146,6 @@ def has_command(reference: str) -> bool:
     path = Path(reference)
     path = path / "recommended.yaml" if path.is_dir() else path
     return path.suffix != ".py" and path.is_file() and "command" in read_yaml(path).mapping()
-
-
-def without_weights(
-    task: AnySweepable, canonicaliser: Canonicaliser, knobs: KnobValues
-) -> KnobValues:
-    """Starting weights do not change the time, so none are fetched."""
-    knobs = canonicaliser.canonicalise(knobs)
-    has_weights = isinstance(task, Task) and task.weights_for(knobs)
-    return knobs | {"pretrained": False} if has_weights else knobs
 
 
 def side_for(task: AnyTask, data: DataIndex[Any], knobs: KnobValues) -> int:

@@ -9,7 +9,7 @@ from sweeper.worker.job import Progress
 
 
 class Observer:
-    """Ignores everything; override what you want to hear. No method may block."""
+    """Hears what a command is doing. This one ignores it all. No method may block."""
 
     def note(self, text: str) -> None:
         """Something the user should know."""

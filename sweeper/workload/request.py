@@ -1,16 +1,19 @@
-"""What a user can ask of a sweep. None means: as the file says, or else the default."""
+"""What the commands other than `run` can be asked. None means: as the file says, or the default.
 
-from dataclasses import dataclass, field
+The options that a command shares with `run` are in its `workload`, whose `task` may also name a
+config or a sweep's folder.
+"""
+
+from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.config.loading import CacheSettings
-from sweeper.config.options import SweepRequest as SweepRequest
-from sweeper.config.price import Prices
-from sweeper.config.spec import Limits
+from sweeper.config.options import SweepRequest
 
 
 @dataclass(frozen=True)
 class ResumeRequest:
+    """`sweeper resume`: which sweep, what to add to it, and where it now runs."""
+
     sweep: Path | None = None
     added_budget_s: float = 0.0
     added_trials: int = 0
@@ -22,6 +25,8 @@ class ResumeRequest:
 
 @dataclass(frozen=True)
 class AblationRequest:
+    """`sweeper explain --measure`: the knob to vary around the pick."""
+
     place: ResumeRequest  # the sweep and where it runs; its additions are not used
     knob: str
     values: str | None = None  # --values
@@ -30,57 +35,41 @@ class AblationRequest:
 
 @dataclass(frozen=True)
 class TrainRequest:
-    config: Path
-    data: Path | None = None
+    """`sweeper train`: a config, and what to change in it."""
+
+    workload: SweepRequest
     weights: Path | None = None
-    epochs: int | None = None
-    seed: int | None = None
     cores: int | None = None
-    out: Path | None = None
-    gpus: int | None = None
-    limits: Limits = field(default_factory=Limits)
     as_trial: bool = False
-    cache: CacheSettings = field(default_factory=CacheSettings)
-    assignments: tuple[str, ...] = ()  # --set
-
-
-@dataclass(frozen=True)
-class WorkloadRequest:
-    """One configuration, however it is named."""
-
-    reference: str  # a task, a sweep file (for its baseline), a config, or a sweep's folder
-    data: Path | None = None
-    assignments: tuple[str, ...] = ()  # --set
-    limits: Limits = field(default_factory=Limits)
-    cache: CacheSettings = field(default_factory=CacheSettings)
-    data_options: tuple[str, ...] = ()
-    tao_spec: Path | None = None
 
 
 @dataclass(frozen=True)
 class DiagnoseRequest:
-    workload: WorkloadRequest
+    """`sweeper diagnose`: the configuration, and the changes to try on it."""
+
+    workload: SweepRequest
     budget_s: float | None = None
     tries: tuple[str, ...] = ()  # --try
     cores: int | None = None
-    gpus: int | None = None
     output: Path | None = None
 
 
 @dataclass(frozen=True)
 class ScaleRequest:
-    workload: WorkloadRequest
+    """`sweeper scale`: the configuration, and the numbers of ranks to time."""
+
+    workload: SweepRequest
     ranks: tuple[int, ...] = ()
     budget_s: float | None = None
-    prices: Prices | None = None
     epochs: int | None = None
     cores: int | None = None
-    gpus: int | None = None
 
 
 @dataclass(frozen=True)
 class PrepareRequest:
-    workload: WorkloadRequest
+    """`sweeper prepare`: the data, and where its resized copy goes."""
+
+    workload: SweepRequest
     out: Path
     shorter_side: int | None = None
     workers: int | None = None

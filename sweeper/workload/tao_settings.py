@@ -1,7 +1,6 @@
 """`--spec`: a TAO spec as the baseline, the data and the default space of one of our tasks."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
@@ -14,15 +13,13 @@ from sweeper.tao.data import PLACE_OPTIONS, class_table, locate
 from sweeper.tao.mounts import Mounts, read_mounts
 from sweeper.tao.spec import Spec, read_spec
 from sweeper.training.registry import load_task
-
-if TYPE_CHECKING:
-    from sweeper.workload.settings import Settings
+from sweeper.workload.settings import Settings
 
 _CLASS_OPTIONS = {"classes", "class_map", "names", "legend", "void", "threshold", "spec_classes"}
 
 
-def with_spec(settings: "Settings", path: Path | None) -> "Settings":
-    """Whatever the user has said, on the command line or in a file, wins over the spec."""
+def with_spec(settings: Settings, path: Path | None) -> Settings:
+    """Take defaults from a TAO spec. Whatever the user has said wins over it."""
     if path is None:
         return settings
     spec, task = read_spec(path), settings.task
@@ -47,7 +44,7 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
     domains: dict[str, Domain] = equivalent_config.expressible_domains(spec)
     if not settings.default_domains:
         domains = {"cache": domains["cache"]}
-    lr = {"lr": it} if (it := settings.default_baseline.get("lr")) else {}
+    lr = {"lr": rate} if (rate := settings.default_baseline.get("lr")) else {}
     notes = (
         equivalent_config.OWN_FIGURES,
         f"From {path.name} ({spec.network.name}): {format_knobs(baseline)}",
@@ -66,7 +63,7 @@ def with_spec(settings: "Settings", path: Path | None) -> "Settings":
     )
 
 
-def _baseline(spec: Spec, settings: "Settings") -> KnobValues:
+def _baseline(spec: Spec, settings: Settings) -> KnobValues:
     knobs = equivalent_config.our_knobs(spec)
     knobs.setdefault("workers", max(1, len(usable_cores()) - 1))  # as TAO does, or near its tuning
     try:

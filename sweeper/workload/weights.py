@@ -12,8 +12,7 @@ from sweeper.base.units import format_duration
 from sweeper.config.knobs import KnobValues
 from sweeper.config.spec import WeightsOrigin
 from sweeper.data.index import DataIndex
-from sweeper.training.sweepable import AnySweepable
-from sweeper.training.task import Task
+from sweeper.training.task import AnyTask
 from sweeper.training.weights import (
     WeightsSource,
     WeightsUnavailableError,
@@ -24,32 +23,25 @@ from sweeper.training.weights import (
 
 @dataclass(frozen=True)
 class Weights:
-    """By backbone."""
+    """The starting weights of each backbone: where they came from, and the file if there is one."""
 
     origins: dict[str, WeightsOrigin]
     files: dict[str, Path]
 
     @property
     def missing(self) -> set[str]:
+        """The backbones that must start from scratch."""
         return set(self.origins) - set(self.files)
-
-    def file_for(self, task: AnySweepable, knobs: KnobValues) -> Path | None:
-        source = task.weights_for(knobs) if isinstance(task, Task) else None
-        return self.files[source.backbone] if source else None
 
 
 def gather_weights(
-    task: AnySweepable,
+    task: AnyTask,
     data: DataIndex[Any],
     configurations: Iterable[KnobValues],
     named: Mapping[str, Path],
     timeout_s: float,
 ) -> Weights:
-    """`named` files come first; the rest are downloaded, or recorded as missing."""
-    if not isinstance(task, Task):
-        if named:
-            raise BadInputError("a command loads its own weights. Leave out `weights`.")
-        return Weights({}, {})
+    """Take the `named` files, and download the other backbones' or record them as missing."""
     users: dict[WeightsSource, KnobValues] = {}
     for knobs in configurations:
         if source := task.weights_for(knobs):

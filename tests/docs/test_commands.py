@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from sweeper.config.options import SweepRequest
 from sweeper.training.registry import task_names
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.read_settings import read_settings
 from tests.docs.manual import PAGES, commands, name_of, parse
 from tests.docs.workplace import add_sweeps, write_workplace
 from tests.support.commands import SWEEPER, sweeper
@@ -42,7 +42,7 @@ def test_every_command_parses_and_its_knobs_exist(page, tmp_path, monkeypatch):
         assert words[: len(name.split())] == name.split()
         if len(words) > 1 and words[1] in task_names():
             request = SweepRequest(
-                words[1],
+                task=words[1],
                 assignments=tuple(given.get("assignments") or ()),
                 baseline=tuple(given.get("baseline") or ()),
                 data_options=tuple(given.get("data_options") or ()),

@@ -1,11 +1,10 @@
 import pytest
 import yaml
 
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings, SweepRequest
 from sweeper.config.sweep_file import parse_assignments
 from sweeper.tools.train.setup import read_config
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.read_settings import read_settings
 from tests.docs.manual import PAGES, blocks, name_of
 
 SHOWN = [pytest.param(text, id=name_of(page)) for page in PAGES for text in blocks(page, "yaml")]
@@ -20,7 +19,7 @@ def test_every_yaml_block_is_read_by_the_real_reader(text, tmp_path):
         _, config = read_config(path, CacheSettings(), parse_assignments("--set", ()))
         assert config.knobs.keys() == knobs.keys()
     else:
-        settings = read_settings(SweepRequest(str(path)))
+        settings = read_settings(SweepRequest(task=str(path)))
         assert settings.domains.keys() == knobs.keys()
         assert settings.baseline.keys() == entries.get("baseline", {}).keys()
         assert settings.data_options.keys() == entries.get("data_options", {}).keys()

@@ -9,7 +9,7 @@ from sweeper.system.nvml import GpuSampler
 from sweeper.training import loop
 from sweeper.training.profiling.timing import probe, time_pass
 from sweeper.training.registry import load_task, task_names
-from sweeper.workload.space import default_values
+from sweeper.workload.loop_runner import default_values
 from tests.support.commands import TOY, sets, sweeper, sweeper_json
 
 pytestmark = pytest.mark.gpu

@@ -9,6 +9,7 @@ import yaml
 from sweeper.base.errors import BadInputError
 from sweeper.cli.train_view import print_training
 from sweeper.config.config_file import format_config, open_config, parse_config
+from sweeper.config.options import SweepRequest
 from sweeper.config.plan import Fidelity, Plan, Portions
 from sweeper.report.outputs.repeat import repeating_file
 from sweeper.report.outputs.trial_config import config_of
@@ -70,11 +71,20 @@ def test_a_trial_is_repeated_for_the_epochs_it_ran(tmp_path, measured_epochs, re
         "epoch_time_s": 1,
         "epoch_time_estimated": False,
         "hardware": "a CPU",
-        "data_fingerprint": set_up_training(TrainRequest(path), Observer()).data.fingerprint(),
+        "data_fingerprint": set_up_training(
+            TrainRequest(SweepRequest(task=str(path))), Observer()
+        ).runner.summary.fingerprint,
     }
     path.write_text(yaml.safe_dump(body))
-    assert set_up_training(TrainRequest(path), Observer()).config.epochs == 40
-    assert set_up_training(TrainRequest(path, as_trial=True), Observer()).config.epochs == repeated
+    assert (
+        set_up_training(TrainRequest(SweepRequest(task=str(path))), Observer()).config.epochs == 40
+    )
+    assert (
+        set_up_training(
+            TrainRequest(SweepRequest(task=str(path)), as_trial=True), Observer()
+        ).config.epochs
+        == repeated
+    )
 
 
 def test_a_command_that_sets_its_own_length_is_not_trained_for_another(tmp_path):
@@ -82,7 +92,7 @@ def test_a_command_that_sets_its_own_length_is_not_trained_for_another(tmp_path)
         'command: [echo, "{x}"]\nepochs: 3\nknobs: {x: 1}'
     )
     with pytest.raises(BadInputError, match="sets its own length"):
-        set_up_training(TrainRequest(path, epochs=30), Observer())
+        set_up_training(TrainRequest(SweepRequest(task=str(path), epochs=30)), Observer())
 
 
 def test_a_trainings_result_stands_beside_the_sweeps(config, tmp_path):

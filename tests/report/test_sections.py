@@ -8,8 +8,8 @@ import yaml
 from optuna._hypervolume import compute_hypervolume
 
 from sweeper.config.config_file import open_config, parse_config
+from sweeper.config.options import Limits
 from sweeper.config.price import parse_prices
-from sweeper.config.spec import Limits
 from sweeper.report.commands import resume_command
 from sweeper.report.failures import failure_groups
 from sweeper.report.full_run import full_run

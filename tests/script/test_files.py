@@ -4,16 +4,17 @@ import pytest
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
+from sweeper.config.options import Limits, SweepRequest
 from sweeper.config.placeholders import fill
 from sweeper.config.plan import Portions
-from sweeper.config.spec import Limits, SweepSpec
+from sweeper.config.spec import SweepSpec
 from sweeper.config.sweep_file import read_sweep_file
 from sweeper.data.subset import search_part
 from sweeper.script.data import link_part, read_entries
-from sweeper.script.task import NO_DATA, CommandTask, check_limits
+from sweeper.script.task import CommandTask, check_limits
 from sweeper.state.hardware import Gpu, Hardware
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import describe_space_file, read_settings
+from sweeper.workload.command_runner import CommandRunner
+from sweeper.workload.read_settings import describe_space_file, read_settings
 from sweeper.workload.space import build_space
 from tests.support.simulation import Simulation
 
@@ -22,7 +23,7 @@ USUAL = 'command: [train, "{epochs}", "{x}"]\n'
 
 def settings(tmp_path, text, **request):
     (path := tmp_path / "sweep.yaml").write_text(text)
-    return read_settings(SweepRequest(str(path), **request))
+    return read_settings(SweepRequest(task=str(path), **request))
 
 
 def test_placeholders_are_filled_once_and_hydra_keeps_its_own():
@@ -60,7 +61,9 @@ def test_a_stored_sweep_reads_its_file_and_fills_its_command_as_at_first(
     tmp_path, written, baseline
 ):
     found = settings(tmp_path, f"{USUAL}knobs: {{x: {written}}}")
-    space, knobs = build_space(found, NO_DATA, Hardware(device="cpu", cpu_name="", slots=((0,),)))
+    space, knobs = build_space(
+        found, CommandRunner(found.task), Hardware(device="cpu", cpu_name="", slots=((0,),))
+    )
     spec = updated(Simulation().state.spec, space=space, baseline=knobs)
     spec = updated(spec, command=found.task.command, space_file=found.space_file)
     stored = SweepSpec.model_validate_json(spec.model_dump_json())
@@ -156,4 +159,4 @@ def test_null_among_a_knobs_values_is_passed_as_written(tmp_path):
     (file := tmp_path / "a.yaml").write_text(
         'command: [a, "{x}"]\nepochs: 1\nknobs: {x: [1, null]}'
     )
-    assert read_settings(SweepRequest(str(file))).domains["x"].values == ("1", "null")
+    assert read_settings(SweepRequest(task=str(file))).domains["x"].values == ("1", "null")

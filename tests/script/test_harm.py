@@ -10,13 +10,13 @@ import pytest
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
+from sweeper.config.options import SweepRequest
 from sweeper.script.kept_files import keeping_files
 from sweeper.script.outputs import fixed_outputs
 from sweeper.state.front import default_pick
 from sweeper.sweep.code import code_digests
 from sweeper.tools.init.run import write_starter
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.read_settings import read_settings
 from tests.support.commands import REAL_MLFLOW, sweeper
 from tests.support.scripted import Scripted
 from tests.support.simulation import Simulation, Truth
@@ -62,10 +62,10 @@ def test_init_points_outputs_at_the_trials_folder_and_a_used_one_is_refused(
     (project / "runs/exp1").mkdir(parents=True)
     (project / "runs/exp1/best.pt").touch()
     file = write_starter(["python", "train.py", *typed], None, project / "new.yaml").path
-    assert read_settings(SweepRequest(str(file))).task.command.arguments[2:] == written
+    assert read_settings(SweepRequest(task=str(file))).task.command.arguments[2:] == written
     file.write_text(f"epochs: 1\ncommand: {['python', 'train.py', *typed]}")
     with pytest.raises(BadInputError, match=r"line 2: .* which exists.*\{trial_dir\}"):
-        read_settings(SweepRequest(str(file)))
+        read_settings(SweepRequest(task=str(file)))
 
 
 def test_init_keeps_a_secret_out_of_the_file(project):
@@ -78,7 +78,7 @@ def test_inputs_and_words_are_not_taken_for_outputs(project):
     typed = "uv run --project ../p train.py -o adam --pretrained-ckpt-dir a/ --hold-out val.csv"
     assert not list(fixed_outputs(typed.split(), project))
     (project / "a.yaml").write_text("command: [a, --out, best.pt]\nepochs: 1\ninputs: [best.pt]")
-    assert read_settings(SweepRequest("a.yaml")).task.command.arguments[2] == "best.pt"
+    assert read_settings(SweepRequest(task="a.yaml")).task.command.arguments[2] == "best.pt"
 
 
 def test_weights_that_are_written_over_come_back_and_no_version_is_lost(project):
@@ -108,7 +108,7 @@ def test_results_that_are_written_over_are_kept_and_a_log_that_grew_is_no_loss(p
 def test_the_default_margin_is_one_point_of_a_percentage_too(project, label, scale, frames):
     pattern = f"results: {{patterns: ['{label}: (?P<metric>.+)']}}"
     (project / "sweep.yaml").write_text(FILE + pattern)
-    command = read_settings(SweepRequest("sweep.yaml")).task.command
+    command = read_settings(SweepRequest(task="sweep.yaml")).task.command
     sweep = Simulation("{frames: [8, 32]}", baseline={"frames": 32}, noise_allowance=0.01)
     state = sweep.run(lambda it: Truth(it["frames"], scale * (0.7 + it["frames"] / 8000)))
     state.spec = updated(state.spec, command=command)
@@ -127,7 +127,7 @@ def test_weights_that_another_training_may_have_written_stay(project):
 
 
 def test_an_edit_to_an_imported_module_shows_and_a_comment_does_not(project):
-    command = read_settings(SweepRequest("sweep.yaml")).task.command
+    command = read_settings(SweepRequest(task="sweep.yaml")).task.command
     spec = updated(Scripted().state.spec, command=command)
     before = code_digests(spec)
     (project / "model.py").write_text("SCORE = 0.5  # tuned")

@@ -10,8 +10,7 @@ import time
 import pytest
 
 from sweeper.config.command import Command, ResultSource
-from sweeper.config.loading import CacheSettings
-from sweeper.config.spec import Limits
+from sweeper.config.options import CacheSettings, Limits
 from sweeper.state.events import EpochFinished, JobEnded, JobTimed
 from sweeper.worker.job import CommandRun, Job, Progress, Remark
 from sweeper.worker.launcher import Launcher

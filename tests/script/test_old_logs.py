@@ -3,10 +3,11 @@ from pathlib import Path
 import pytest
 
 from sweeper.base.errors import BadInputError
+from sweeper.config.options import SweepRequest
 from sweeper.script.old_logs import read_old_log
 from sweeper.tools.scale.from_logs import scaling_of_logs
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import ScaleRequest, WorkloadRequest
+from sweeper.workload.request import ScaleRequest
 from tests.support.commands import sweeper, sweeper_json
 
 
@@ -57,7 +58,7 @@ def test_rates_alone_a_pattern_and_what_is_refused(tmp_path):
             (tmp_path / name).write_text(text)
         paths = [tmp_path / name for name in texts]
         return scaling_of_logs(
-            paths, patterns, ScaleRequest(WorkloadRequest(""), **request), Observer()
+            paths, patterns, ScaleRequest(SweepRequest(task=""), **request), Observer()
         )
 
     rates = {"8xV100.txt": "9 img/s\n1,306.0 img/s\n", "run_1gpu.txt": "1 img/s\n653 img/s\n"}
@@ -77,4 +78,4 @@ def test_a_schedule_in_a_name_is_no_count_of_gpus(tmp_path):
     for path in paths:
         path.write_text(log(48, 400))
     with pytest.raises(BadInputError, match=r"3x\.log does not say on how many GPUs"):
-        scaling_of_logs(paths, (), ScaleRequest(WorkloadRequest("")), Observer())
+        scaling_of_logs(paths, (), ScaleRequest(SweepRequest(task="")), Observer())

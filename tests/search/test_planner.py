@@ -9,7 +9,7 @@ import pytest
 
 from sweeper.base.record import updated
 from sweeper.config.knobs import identity
-from sweeper.config.spec import Limits
+from sweeper.config.options import Limits
 from sweeper.search.crashes import ending_from_crashes
 from sweeper.search.rules import Rules
 from sweeper.search.study import StudyCopy

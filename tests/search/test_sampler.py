@@ -8,7 +8,7 @@ from typing import get_args
 import optuna
 import pytest
 
-from sweeper.config.spec import SamplerName
+from sweeper.config.options import SamplerName
 from sweeper.search.proposer import SAMPLERS
 from sweeper.search.sampler import GainSampler
 

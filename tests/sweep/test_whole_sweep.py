@@ -18,10 +18,10 @@ import torch
 import yaml
 
 from sweeper.config.loading import Bottleneck
+from sweeper.config.options import SweepRequest
 from sweeper.report.outputs.repeat import repeating_file
 from sweeper.store.folder import SweepFolder
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.read_settings import read_settings
 from tests.support.commands import (
     ALL_REAL,
     REAL_MLFLOW,
@@ -246,7 +246,7 @@ def test_train_repeats_the_trial_exactly_across_an_interruption(tmp_path):
 def test_the_reports_own_sweep_file_asks_for_the_same_sweep(sweep, tmp_path):
     state = SweepFolder(sweep.folder).read_state()
     (path := tmp_path / "again.yaml").write_text(repeating_file(state))
-    again, spec = read_settings(SweepRequest(str(path))), state.spec
+    again, spec = read_settings(SweepRequest(task=str(path))), state.spec
     assert (again.domains, again.baseline) == (spec.space.domains, spec.baseline)
     assert (again.epochs, again.seed, again.fresh_seeds, again.data_fraction) == (5, 0, 2, 0.8)
 

@@ -3,15 +3,18 @@ import pytest
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
+from sweeper.config.options import SweepRequest
 from sweeper.data.stored_index import load_index
+from sweeper.standalone.hardware import hardware_for
+from sweeper.standalone.lone_jobs import LoneJobs
 from sweeper.tao.data import data_paths
 from sweeper.tao.spec import read_spec
 from sweeper.tools.diagnose import tao_gains
 from sweeper.tools.prepare.run import prepare_copy
 from sweeper.workload.loading import read_workload
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import PrepareRequest, SweepRequest, WorkloadRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.read_settings import read_settings
+from sweeper.workload.request import PrepareRequest
 from tests.support.commands import sets, sweeper, sweeper_json
 from tests.support.image_sets import kitti, picture, save, write
 from tests.tao.specs import ACTION, DETECTNET, TINY, UNET, spec_at
@@ -77,7 +80,7 @@ CASES = {
 
 
 def request_for(spec, **more):
-    return WorkloadRequest(spec.network.task, tao_spec=spec.document.path, **more)
+    return SweepRequest(task=spec.network.task, tao_spec=spec.document.path, **more)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -126,14 +129,14 @@ def test_data_overrides_the_paths(tmp_path):
 def test_the_default_search_is_what_the_spec_can_say(tmp_path, mounted):
     write_boxes(mounted)
     path = spec_at(tmp_path, DETECTNET.replace("80", "256")).document.path
-    settings = read_settings(SweepRequest("object_detection", tao_spec=path))
+    settings = read_settings(SweepRequest(task="object_detection", tao_spec=path))
     swept = {name for name, it in settings.default_domains.items() if it.size > 1}
     assert swept == {"batch_size", "input_size", "backbone", "amp"}
     assert settings.default_domains["cache"].values == (False,)
     assert settings.default_baseline["model"] == "grid"
     assert settings.target_epochs == read_spec(path).epochs is not None
     with pytest.raises(BadInputError, match="goes with the task object_detection, not segm"):
-        read_settings(SweepRequest("segmentation", tao_spec=path))
+        read_settings(SweepRequest(task="segmentation", tao_spec=path))
 
 
 @pytest.mark.slow
@@ -141,15 +144,18 @@ def test_only_the_resized_timing_reads_the_resized_sample(tmp_path, mounted, mon
     write_videos(mounted)
     workload, is_original = read_workload(request_for(spec_at(tmp_path, ACTION)), Observer()), []
 
-    class Noting(tao_gains.Prober):
-        def run(self, *args):
-            is_original.append(load_index(self._job.data_index).train[0] in workload.data.train)
-            return super().run(*args)
+    measure = LoneJobs.measure
 
-    monkeypatch.setattr(tao_gains, "Prober", Noting)
+    def noting(jobs, *arguments):
+        is_original.append(load_index(jobs.job.data_index).train[0] in workload.data.train)
+        return measure(jobs, *arguments)
+
+    monkeypatch.setattr(LoneJobs, "measure", noting)
     small = {"backbone": "test_resnet", "pretrained": False, "input_type": "2d", "workers": 0}
     config = updated(workload.config, knobs=workload.config.knobs | small)
-    tao_gains.note_gains(workload, config, None, listener := Listener())
+    tao_gains.note_gains(
+        workload, config, hardware_for(1, 0, None, Observer()), listener := Listener()
+    )
     assert "items in RAM" in listener.told and "not timed" not in listener.told
     assert is_original == [True, True, False, True]
 

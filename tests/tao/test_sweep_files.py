@@ -9,6 +9,7 @@ import pytest
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
+from sweeper.config.options import SweepRequest
 from sweeper.state.events import EpochFinished, JobEnded
 from sweeper.tao.mounts import Mounts, read_mounts
 from sweeper.tao.networks import NETWORKS
@@ -17,8 +18,7 @@ from sweeper.tao.sweep_files import sweep_file_for
 from sweeper.worker.job import CommandRun
 from sweeper.worker.launcher import Launcher
 from sweeper.worker.supervisor import Supervisor
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.read_settings import read_settings
 from tests.script.test_jobs import new_job
 from tests.support.commands import sweeper, sweeper_json
 from tests.tao.specs import BY_NETWORK, DETECTNET, OLD_ACTION, spec_at
@@ -44,7 +44,7 @@ def launcher(docker):
 
 def settings_for(spec, folder, image=None):
     (file := folder / "sweep.yaml").write_text(sweep_file_for(spec, read_mounts(), image)[0])
-    return read_settings(SweepRequest(str(file)))
+    return read_settings(SweepRequest(task=str(file)))
 
 
 def test_each_network_has_one():

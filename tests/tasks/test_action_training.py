@@ -8,7 +8,7 @@ from sweeper_tasks.action_recognition.samples import frame_indices
 from torchvision.models import get_model
 
 from sweeper.base.errors import BadInputError
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task

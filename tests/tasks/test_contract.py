@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from sweeper.base.record import updated
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings, SweepRequest
 from sweeper.tools.inspect.contact_sheet import contact_sheet
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
@@ -16,9 +16,9 @@ from sweeper.training.registry import load_task, task_names
 from sweeper.worker.hardware import find_hardware
 from sweeper.workload.cache import cache_access
 from sweeper.workload.data import read_data
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
-from sweeper.workload.space import build_space, default_values
+from sweeper.workload.loop_runner import LoopRunner, default_values
+from sweeper.workload.read_settings import read_settings
+from sweeper.workload.space import build_space
 
 pytestmark = pytest.mark.parametrize("name", task_names())
 RANDOM_KNOBS = {
@@ -111,7 +111,9 @@ def test_a_probe_reads_every_part_from_the_cache_and_trains_on_it(name, tmp_path
 
 def test_its_default_space_and_its_remedies_can_be_trained(name):
     task, data, knobs, _ = set_up(name)
-    space, baseline = build_space(read_settings(SweepRequest(name)), data, find_hardware(0))
+    space, baseline = build_space(
+        read_settings(SweepRequest(task=name)), LoopRunner(task, data), find_hardware(0)
+    )
     assert set(space.domains) == set(baseline) == set(task.all_knobs)
     variations = task.variations(knobs)
     for change in (*variations.lighter, variations.larger_model):

@@ -6,9 +6,10 @@ import pytest
 from PIL import Image
 
 from sweeper.base.errors import BadInputError
+from sweeper.config.options import SweepRequest
 from sweeper.tools.prepare.run import prepare_copy
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import PrepareRequest, WorkloadRequest
+from sweeper.workload.request import PrepareRequest
 from tests.support import image_sets
 from tests.support.image_sets import BOX, SHARES, coco, kitti, picture, told, voc, write
 
@@ -370,7 +371,9 @@ def test_two_sets_of_labels_are_never_chosen_between_silently(yolo):
 
 
 def prepare(root, out, side):
-    prepare_copy(PrepareRequest(WorkloadRequest("object_detection", root), out, side), Observer())
+    prepare_copy(
+        PrepareRequest(SweepRequest(task="object_detection", data=root), out, side), Observer()
+    )
     return read(out)
 
 

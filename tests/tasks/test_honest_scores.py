@@ -15,7 +15,7 @@ from sweeper.data.index import DataIndex
 from sweeper.state.events import JobStarted
 from sweeper.training.registry import load_task
 from sweeper.workload.data import read_data
-from sweeper.workload.space import default_values
+from sweeper.workload.loop_runner import default_values
 from tests.support.commands import (
     REAL_MLFLOW,
     events_of,

@@ -9,12 +9,13 @@ from sweeper_tasks.segmentation import metric
 from sweeper_tasks.segmentation.models import UNet, mask_loss
 
 from sweeper.base.errors import BadInputError
+from sweeper.config.options import SweepRequest
 from sweeper.data.cache.reader import PixelReader
 from sweeper.tools.prepare.run import prepare_copy
 from sweeper.training.collation import Collator
 from sweeper.training.task import Padded
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import PrepareRequest, WorkloadRequest
+from sweeper.workload.request import PrepareRequest
 from tests.support import image_sets
 from tests.support.frame_sets import decoded
 from tests.support.image_sets import picture, save, told, write
@@ -237,7 +238,8 @@ def test_what_does_not_pair_is_told(tmp_path):
 def test_a_prepared_copy_has_the_same_classes_in_the_same_places(tmp_path, mask):
     data = read(root := lay_out(tmp_path / "data", mask))
     prepare_copy(
-        PrepareRequest(WorkloadRequest("segmentation", root), tmp_path / "small", 6), Observer()
+        PrepareRequest(SweepRequest(task="segmentation", data=root), tmp_path / "small", 6),
+        Observer(),
     )
     copy = read(tmp_path / "small")
     assert (copy.classes, copy.val[0].mask.size, copy.val[0].image.size) == (

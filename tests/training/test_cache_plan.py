@@ -3,13 +3,13 @@ from dataclasses import replace
 import pytest
 
 from sweeper.base.record import updated
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings
 from sweeper.data.cache.store import CacheStore
 from sweeper.data.index import DataRequest
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.registry import load_task
 from sweeper.workload.cache import cache_access
-from sweeper.workload.space import default_values
+from sweeper.workload.loop_runner import default_values
 from tests.support.frame_sets import write_frame_set
 
 TASK = load_task("action_recognition")

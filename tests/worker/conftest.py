@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings
 from sweeper.data.index import DataRequest
 from sweeper.state.events import JobEnded
 from sweeper.training.registry import load_task

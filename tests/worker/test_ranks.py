@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 
-from sweeper.config.spec import Limits
+from sweeper.config.options import Limits
 from sweeper.data.index import DataRequest
 from sweeper.state.events import JobTimed
 from sweeper.state.throughput import Throughput
@@ -106,7 +106,7 @@ def test_ranks_stop_timing_at_the_same_step(run, kind):
 def test_every_task_scores_the_same_on_two_ranks_from_one_cache(run, tmp_path, name):
     """Validation alone can be compared, as batch norm sees other batches in training."""
     from sweeper.training.loop import Trainer
-    from sweeper.workload.space import default_values
+    from sweeper.workload.loop_runner import default_values
 
     task, folder = load_task(name), tmp_path / "data"
     folder.mkdir()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sweeper.config.spec import Limits
+from sweeper.config.options import Limits
 from sweeper.state.events import EpochFinished, JobTimed
 from sweeper.worker import supervisor
 

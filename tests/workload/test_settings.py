@@ -1,12 +1,13 @@
 import pytest
 
 from sweeper.base.errors import BadInputError
+from sweeper.config.options import SweepRequest
 from sweeper.config.space import Choice, fixed
 from sweeper.data.index import DataIndex, Item
 from sweeper.state.hardware import Hardware
 from sweeper.training.registry import task_names
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import for_demo_data, read_settings
+from sweeper.workload.loop_runner import LoopRunner
+from sweeper.workload.read_settings import for_demo_data, read_settings
 from sweeper.workload.space import build_space
 
 DATA = DataIndex("", [Item(str(number), "a", "") for number in range(60)], [])
@@ -24,9 +25,14 @@ knobs:
 """
 
 
+def given(**options):
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def built(task="action_recognition", cores=1, **request):
     hardware = Hardware(device="cpu", cpu_name="", slots=(tuple(range(cores)),))
-    return build_space(read_settings(SweepRequest(str(task), **request)), DATA, hardware)
+    settings = read_settings(SweepRequest(task=str(task), **request))
+    return build_space(settings, LoopRunner(settings.task, DATA), hardware)
 
 
 @pytest.fixture
@@ -36,7 +42,7 @@ def file(tmp_path):
 
 
 def test_options_beat_the_file_and_paths_start_from_it(file):
-    settings = read_settings(SweepRequest(str(file), epochs=2, seed=0))
+    settings = read_settings(SweepRequest(task=str(file), epochs=2, seed=0))
     assert (settings.epochs, settings.seed, settings.budget_s) == (2, 0, 5400)
     assert settings.data == file.parent / "../clips"
     assert settings.limits.max_ram_bytes == 28 << 30
@@ -83,34 +89,34 @@ def test_values_that_can_never_train_are_refused(assignments, complaint):
 
 
 def test_only_epochs_that_the_user_gave_are_fixed(file):
-    assert not read_settings(SweepRequest("action_recognition")).epochs_are_given
-    assert read_settings(SweepRequest("action_recognition", epochs=12)).epochs_are_given
-    assert read_settings(SweepRequest(str(file))).epochs_are_given
+    assert not read_settings(SweepRequest(task="action_recognition")).epochs_are_given
+    assert read_settings(SweepRequest(task="action_recognition", epochs=12)).epochs_are_given
+    assert read_settings(SweepRequest(task=str(file))).epochs_are_given
 
 
 def test_the_real_runs_length_comes_from_the_option_or_the_file(file):
-    assert read_settings(SweepRequest(str(file))).target_epochs is None
+    assert read_settings(SweepRequest(task=str(file))).target_epochs is None
     file.write_text(f"{FILE}target_epochs: 50\n")
-    assert read_settings(SweepRequest(str(file))).target_epochs == 50
-    assert read_settings(SweepRequest(str(file), target_epochs=80)).target_epochs == 80
+    assert read_settings(SweepRequest(task=str(file))).target_epochs == 50
+    assert read_settings(SweepRequest(task=str(file), target_epochs=80)).target_epochs == 80
 
 
 @pytest.mark.parametrize(
     ("epochs", "target", "expected"), [(None, 5, 5), (None, 50, 12), (9, 5, 9)]
 )
 def test_trials_are_no_longer_than_the_real_run_unless_asked(epochs, target, expected):
-    request = SweepRequest("action_recognition", epochs=epochs, target_epochs=target)
+    request = SweepRequest(task="action_recognition", target_epochs=target, **given(epochs=epochs))
     assert read_settings(request).epochs == expected
 
 
 @pytest.mark.parametrize(("within", "allowance"), [(None, 0.01), (0.01, 0), (0, 0)])
 def test_only_the_default_margin_allows_for_noise(within, allowance):
-    settings = read_settings(SweepRequest("action_recognition", within=within))
+    settings = read_settings(SweepRequest(task="action_recognition", **given(within=within)))
     assert settings.noise_allowance == allowance
 
 
 def test_the_demo_keeps_every_clip_length_below_a_small_baseline():
-    demo = for_demo_data(read_settings(SweepRequest("action_recognition")))
+    demo = for_demo_data(read_settings(SweepRequest(task="action_recognition")))
     assert demo.default_domains["rgb_seq_length"].values == (3, 8, 16, 32)
     baseline = demo.default_baseline
     assert (baseline["rgb_seq_length"], baseline["backbone"]) == (32, "test_resnet")
@@ -119,10 +125,10 @@ def test_the_demo_keeps_every_clip_length_below_a_small_baseline():
 
 @pytest.mark.parametrize("name", task_names())
 def test_every_demo_sweep_is_for_demo_data_only(name, tmp_path):
-    usual = read_settings(SweepRequest(name, epochs=2))
+    usual = read_settings(SweepRequest(task=name, epochs=2))
     demo = for_demo_data(usual)
     assert (demo.epochs, demo.default_baseline["pretrained"]) == (2, False)
     (space := tmp_path / "space.yaml").write_text("knobs: {batch_size: [8, 16]}")
     for own in ({"data": tmp_path}, {"space": space}, {"weights": ("resnet18=file",)}):
-        settings = read_settings(SweepRequest(name, **own))
+        settings = read_settings(SweepRequest(task=name, **own))
         assert for_demo_data(settings) is settings

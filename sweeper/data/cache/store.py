@@ -15,7 +15,8 @@ from pathlib import Path
 
 from sweeper.base.files import cache_folder
 from sweeper.base.units import format_size
-from sweeper.config.loading import DEFAULT_CACHE_BYTES, CacheSettings
+from sweeper.config.loading import DEFAULT_CACHE_BYTES
+from sweeper.config.options import CacheSettings
 from sweeper.data.media.source import Size
 
 ENTRY_SUFFIX, PARTIAL_SUFFIX = ".rgb", ".partial"

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from sweeper.base.errors import BadInputError
-from sweeper.config.loading import CacheSettings
+from sweeper.config.options import CacheSettings
 from sweeper.data.cache.store import CacheStore
 
 

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import Bottleneck, LoadCost
-from sweeper.standalone.prober import Trace
+from sweeper.standalone.tracer import Trace
 from sweeper.state.events import Usage
 from sweeper.state.profile import EpochTiming, Profile, StageTimes
 from sweeper.system.nvml import OtherUse

@@ -3,20 +3,15 @@
 import random
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import fields, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sweeper.base.files import scratch_folder
-from sweeper.base.record import updated
 from sweeper.base.text import counted
 from sweeper.base.units import format_duration
 from sweeper.config.config_file import Config
 from sweeper.config.knobs import KnobValues
-from sweeper.config.ranks import RANKS_KNOB
-from sweeper.config.spec import Limits
 from sweeper.data.index import DataIndex
 from sweeper.data.media.frames import FrameFolder, open_frame_folder
 from sweeper.data.media.image_file import ImageFile
@@ -24,78 +19,57 @@ from sweeper.data.media.source import Source
 from sweeper.data.media.video_index import open_video
 from sweeper.data.resize.shrink import shrunk_size
 from sweeper.data.resize.tree_copy import Shrink
-from sweeper.standalone.lone_job import completed, hardware_for, lone_job
-from sweeper.standalone.prober import Prober
+from sweeper.standalone.lone_jobs import lone_jobs
+from sweeper.state.hardware import Hardware
 from sweeper.state.profile import EpochTiming
 from sweeper.tools.diagnose.remedies import LEAST_NOISE
 from sweeper.training.task import AnyTask
-from sweeper.workload.cache import cache_access
 from sweeper.workload.data import save_for_jobs
-from sweeper.workload.loading import Workload, side_for, without_weights
+from sweeper.workload.loading import Workload, side_for
 from sweeper.workload.observer import Observer
-from sweeper.workload.space import Canonicaliser
 
 _LONGEST_S = 600.0
-_MEASURE_SHARE, _LONGEST_MEASURE_S = 1 / 15, 4.0
+_MEASURE_S = 4.0
 _LONGEST_COPY_S = 15.0
 _MOST_COPIED = 64  # items; the timed epoch goes round them
 _OUR_TRAINER: KnobValues = {"cache": True, "persistent_workers": True}
-_UNMEASURED = "`sweeper diagnose --spec` measures it"
 
 
-def note_gains(workload: Workload, config: Config, gpus: int | None, observer: Observer) -> float:
-    """For a diagnosis. The seconds that it took, which the remedies should not go short of."""
+def note_gains(workload: Workload, config: Config, hardware: Hardware, observer: Observer) -> float:
+    """With `--spec`, time and report both. Returns the seconds that this adds to the budget."""
     if workload.tao_spec is None:
         return 0.0
-    started, task, data = time.monotonic(), workload.task, workload.data
-    observer.note(_gains(task, config, data, workload.limits, gpus, _LONGEST_S, observer))
+    started = time.monotonic()
+    observer.note(_gains(workload, config, hardware, observer))
     observer.note("`sweeper tao apply --set` writes a remedy into the spec, if TAO has it.")
     return time.monotonic() - started
 
 
-def _gains(
-    task: AnyTask,
-    config: Config,
-    data: DataIndex[Any],
-    limits: Limits,
-    gpus: int | None,
-    allowed_s: float,
-    observer: Observer,
-) -> str:
-    deadline = time.monotonic() + allowed_s
-    config = updated(config, knobs=config.knobs | {RANKS_KNOB: 1, "cache": False})
-    hardware = hardware_for(1, gpus and 1, config, observer)
-    config = completed(task, config, data, hardware, Observer())
-    canonicaliser = Canonicaliser(task, data, hardware.device)
-    with scratch_folder() as scratch:
-        job = lone_job(
-            config, data, hardware, cache_access(config.cache, config.data), limits, scratch
-        )
-        job = updated(job, measure_s=min(_MEASURE_SHARE * allowed_s, _LONGEST_MEASURE_S))
-        with closing(Prober(job, observer)) as prober:
+def _gains(workload: Workload, config: Config, hardware: Hardware, observer: Observer) -> str:
+    runner, task, data = workload.runner, workload.task, workload.data
+    deadline, knobs = time.monotonic() + _LONGEST_S, config.knobs | {"cache": False}
+    with lone_jobs(runner, config, hardware, workload.limits, observer, _MEASURE_S) as jobs:
 
-            def timed(what: str, change: KnobValues) -> EpochTiming | str:
-                knobs = without_weights(task, canonicaliser, config.knobs | change)
-                probed = prober.run("pace", knobs, f"Timing {what}", deadline)
-                if probed.ended.outcome == "interrupted" and not probed.pace:
-                    return f"not timed ({_UNMEASURED})"
-                return probed.pace or f"not timed ({probed.failure})"
+        def timed(what: str, change: KnobValues) -> EpochTiming | str:
+            changed = runner.for_timing(knobs | change, hardware.device)
+            result = jobs.measure("pace", changed, f"Timing {what}", deadline)
+            return result.measured(EpochTiming) or f"not timed ({result.failure})"
 
-            if isinstance(present := timed("the spec's configuration", {}), str):
-                return f"What `sweeper prepare` or our own trainer would gain is {present}."
-            cached = timed("it with our cache", _OUR_TRAINER)
-            side = side_for(task, data, config.knobs)
-            observer.working("Resizing a sample")
-            until = time.monotonic() + min(_LONGEST_COPY_S, (deadline - time.monotonic()) / 3)
-            resized: EpochTiming | str = "no gain, as the files are no larger than the input needs"
-            sample = ""
-            if copy := _resized_sample(task, data, side, scratch / "copy", until):
-                save_for_jobs(copy, scratch)  # in place of the index that the job names
-                resized = timed("it on a resized sample", {})
-                save_for_jobs(data, scratch)
-                count = len({it.name for it in copy.train})
-                sample = f" to {side} pixels, timed on {counted(count, 'item')} in RAM"
-            again = timed("the spec's configuration again", {})  # every ratio rests on it
+        if isinstance(present := timed("the spec's configuration", {}), str):
+            return f"What `sweeper prepare` or our own trainer would gain is {present}."
+        cached = timed("it with our cache", _OUR_TRAINER)
+        side, scratch = side_for(task, data, knobs), jobs.job.scratch
+        observer.working("Resizing a sample")
+        until = time.monotonic() + min(_LONGEST_COPY_S, (deadline - time.monotonic()) / 3)
+        resized: EpochTiming | str = "no gain, as the files are no larger than the input needs"
+        sample = ""
+        if copy := _resized_sample(task, data, side, scratch / "copy", until):
+            save_for_jobs(copy, scratch)  # in place of the index that the job names
+            resized = timed("it on a resized sample", {})
+            save_for_jobs(data, scratch)
+            count = len({it.name for it in copy.train})
+            sample = f" to {side} pixels, timed on {counted(count, 'item')} in RAM"
+        again = timed("the spec's configuration again", {})  # every ratio rests on it
     times_s = [it.epoch_time_s for it in (present, again) if isinstance(it, EpochTiming)]
     return (
         f"Beyond the spec's settings, as measured on {hardware.slot_description}: the spec's "
@@ -127,9 +101,9 @@ def _resized_sample(
         if copies and time.monotonic() > until:
             break
         sources = {
-            it.name: _resized(source, shrink, side, folder / f"{len(copies)}-{it.name}")
-            for it in fields(item)
-            if isinstance(source := getattr(item, it.name), Source)
+            field.name: _resized(source, shrink, side, folder / f"{len(copies)}-{field.name}")
+            for field in fields(item)
+            if isinstance(source := getattr(item, field.name), Source)
         }
         copies.append(replace(item, **sources))
     if copies == chosen[: len(copies)]:

@@ -8,22 +8,22 @@ from typing import Any
 from sweeper.base.errors import BadInputError
 from sweeper.base.files import is_private, write_file
 from sweeper.config.data_options import DataOption
+from sweeper.config.options import SweepRequest
 from sweeper.data.index import DataIndex
 from sweeper.data.layouts.tree import SHEET_SUFFIX
 from sweeper.store.folder import DEFAULT_PARENT
 from sweeper.tools.inspect.contact_sheet import contact_sheet
-from sweeper.workload.command_settings import own_task
-from sweeper.workload.data import read_data
+from sweeper.workload.loading import open_runner, own_loop
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
-from sweeper.workload.space import default_values
+from sweeper.workload.read_settings import read_settings
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """What was read, and where its contact sheet is."""
+
     path: Path | None  # None for demo data
     data: DataIndex[Any]
     sheet: Path | None
@@ -31,18 +31,20 @@ class Inspection:
 
 
 def inspect_data(request: SweepRequest, output: Path | None, observer: Observer) -> Inspection:
+    """Read the data as a sweep would, and draw its contact sheet."""
     if output and output.suffix.lower() not in _FORMATS:
         raise BadInputError(f"-o {output}: name a .png or .jpg file.")
     settings = read_settings(request)
-    task, path = own_task(settings.task), settings.data
-    data = read_data(task, path, settings.seed, observer.reading_data, settings.data_options)
+    path, options = settings.data, settings.data_options
+    loop = own_loop(open_runner(settings.task, path, settings.seed, observer.reading_data, options))
+    task, data = loop.task, loop.data
     if not task.has_media:
         return Inspection(path, data, None, task.data_options)
     if output and output.exists() and path and output.resolve().is_relative_to(path.resolve()):
         raise BadInputError(f"-o {output} is a file of the data, which is never touched.")
     name = path.resolve().stem if path else f"demo-{type(task).__name__}"
     sheet = output or DEFAULT_PARENT / f"{name}{SHEET_SUFFIX}"
-    knobs = task.canonicalise(data, default_values(task, data))
+    knobs = loop.canonicalise(loop.default_knobs())
     drawn = contact_sheet(task, data, knobs)
     sources = (task.media(item, knobs, "train")[0].source.path for item in data.train)
     mode = 0o600 if is_private(sources) else 0o666

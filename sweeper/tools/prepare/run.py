@@ -25,7 +25,6 @@ from sweeper.workload.data import describe_changes
 from sweeper.workload.loading import Workload, read_workload, side_for
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import PrepareRequest
-from sweeper.workload.space import Canonicaliser
 
 _LOCK_NAME = ".sweeper-prepare.lock"
 _OWN_FILES = (_LOCK_NAME, f".{MARKER_NAME}")  # that a copy which was killed early may have left
@@ -124,7 +123,7 @@ def _needed_side(workload: Workload) -> int:
     task, data, knobs = workload.task, workload.data, workload.config.knobs
     swept = workload.swept.items()
     others = (knobs | {name: value} for name, domain in swept for value in grid_values(domain))
-    canonical = map(Canonicaliser(task, data, "cpu").canonicalise_or_none, (knobs, *others))
+    canonical = (workload.runner.canonicalise_or_none(it, "cpu") for it in (knobs, *others))
     return max(side_for(task, data, config) for config in canonical if config)
 
 

@@ -30,7 +30,7 @@ def scaling_of_logs(
     paths: Sequence[Path], regexes: Sequence[str], request: ScaleRequest, observer: Observer
 ) -> Scaling:
     """Compares the logs. The request's ranks are in their order, or else their names must tell."""
-    ranks, prices, epochs = list(request.ranks), request.prices, request.epochs
+    ranks, prices, epochs = list(request.ranks), request.workload.prices, request.epochs
     patterns = tuple(parse_pattern(YamlNode(text, f"--pattern {text}", text)) for text in regexes)
     if len(paths) < 2:
         raise BadInputError("--logs compares two or more logs: --logs one.log eight.log.")

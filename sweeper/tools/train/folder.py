@@ -14,6 +14,8 @@ FORMAT = 1
 
 
 class TrainingFolder:
+    """The files of one training: its config, checkpoints, weights, log and result."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
@@ -67,7 +69,7 @@ class TrainingFolder:
 
 
 def default_training_folder(config_path: Path, identity: str) -> TrainingFolder:
-    """Beside the config: the unfinished run of this training if there is one, else a new one."""
+    """A folder beside the config: that of this training if it is unfinished, else a new one."""
     parent = config_path if config_path.is_dir() else config_path.parent
     suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     folders = (TrainingFolder(parent / f"train-{identity}{suffix}") for suffix in suffixes)

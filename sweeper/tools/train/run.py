@@ -7,28 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.base.errors import SweeperError
-from sweeper.base.files import scratch_folder, write_file
+from sweeper.base.files import write_file
 from sweeper.base.record import updated
 from sweeper.base.text import counted
 from sweeper.config.config_file import Config, Measured, format_config
 from sweeper.config.ranks import describe_step, ranks_of, step_facts
 from sweeper.config.secrets import holds_secrets
-from sweeper.config.spec import DEMO_NOTICE, Limits
-from sweeper.data.subset import search_part
-from sweeper.standalone.lone_job import lone_job
-from sweeper.state.events import Epoch, EpochFinished, JobEnded
+from sweeper.config.spec import DEMO_NOTICE
+from sweeper.standalone.lone_jobs import JobResult, LoneJobs, lone_jobs
+from sweeper.state.events import Epoch
 from sweeper.state.trial import mean_metrics
 from sweeper.system.signals import stop_requests
 from sweeper.tools.train.folder import TrainingFolder, default_training_folder
 from sweeper.tools.train.setup import TrainSetup, set_up_training
-from sweeper.worker.job import Job, Progress, Remark, describe_activity
-from sweeper.worker.launcher import Launcher
-from sweeper.worker.supervisor import Supervisor
-from sweeper.workload.cache import ready_cache
-from sweeper.workload.command_settings import guarding_files
-from sweeper.workload.data import save_parts
+from sweeper.worker.job import Progress, describe_activity
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import TrainRequest
+from sweeper.workload.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -55,8 +50,11 @@ class SweepResult:
 
 @dataclass(frozen=True)
 class Training:
+    """What one `sweeper train` did, whether it finished or was stopped."""
+
     config: Config
     metric_name: str
+    has_metric: bool
     folder: TrainingFolder
     seeds: tuple[int, ...]  # several where a trial's confirming runs are repeated
     curves: list[list[Epoch]]
@@ -74,8 +72,7 @@ class Training:
         steady = [epoch for epoch in epochs if epoch.is_steady]
         times_s = [epoch.train_time_s / self.train_share for epoch in steady or epochs]
         last = [curve[-1] for curve in self.curves if self.is_finished]
-        command = self.config.command
-        has_metric = command is None or command.goal != "none"
+        command, has_metric = self.config.command, self.has_metric
         metrics = [(epoch.score or epoch).metric for epoch in last if has_metric]
         return {
             "state": "finished" if self.is_finished else "stopped",
@@ -108,114 +105,104 @@ class Training:
 
 
 def train_config(request: TrainRequest, observer: Observer) -> Training:
-    """Run again after an interruption, this goes on from the last finished epoch."""
+    """Train a config. After an interruption, the same call goes on from the last whole epoch."""
     setup = set_up_training(request, observer)
-    config, place = setup.config, setup.hardware.describe_ranks(ranks_of(setup.config.knobs))
-    folder = default_training_folder(request.config, setup.identity)
-    folder = TrainingFolder(request.out) if request.out else folder
-    with folder.claimed(setup.identity), stop_requests() as stop, scratch_folder() as scratch:
-        for note in [DEMO_NOTICE] * config.is_demo + list(setup.data.problems):
-            observer.note(note)
-        observer.note(f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}")
-        if step := describe_step(config.knobs):
-            observer.note(step)
-        cores = len(setup.hardware.slots[0])
-        if notice := ready_cache(setup.task, setup.data, [config.knobs], setup.cache, cores):
-            observer.note(notice)
+    runner, config, hardware = setup.runner, setup.config, setup.hardware
+    asked = request.workload
+    folder = default_training_folder(Path(asked.task), setup.identity)
+    folder = TrainingFolder(asked.out) if asked.out else folder
+    with folder.claimed(setup.identity), stop_requests() as stop:
+        _announce(setup, folder, observer)
         if holds_secrets(config.command):  # trainers often save their arguments
             folder.path.chmod(0o700)
         write_file(folder.config, format_config(config))
-        with guarding_files(config.command, observer, puts_back=False):
-            job = _job(setup, folder, request.limits, scratch)
-            training = _train(setup, folder, job, stop, observer)
+        with (
+            runner.guarding_files(observer, puts_back=False),
+            lone_jobs(runner, config, hardware, asked.limits, observer) as jobs,
+        ):
+            training = _train(setup, folder, jobs, stop, observer)
         if training.is_finished:
-            folder.finish(training.as_json() | {"classes": setup.data.classes})
+            folder.finish({**training.as_json(), "classes": list(runner.summary.classes)})
         return training
 
 
+def _announce(setup: TrainSetup, folder: TrainingFolder, observer: Observer) -> None:
+    runner, config = setup.runner, setup.config
+    place = setup.hardware.describe_ranks(ranks_of(config.knobs))
+    notes = (
+        DEMO_NOTICE if config.is_demo else None,
+        *runner.summary.problems,
+        f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}",
+        describe_step(config.knobs),
+        runner.ready_cache([config.knobs], setup.cache, len(setup.hardware.slots[0])),
+    )
+    for note in filter(None, notes):
+        observer.note(note)
+
+
 def _train(
-    setup: TrainSetup, folder: TrainingFolder, job: Job, stop: threading.Event, observer: Observer
+    setup: TrainSetup,
+    folder: TrainingFolder,
+    jobs: LoneJobs,
+    stop: threading.Event,
+    observer: Observer,
 ) -> Training:
-    """The weights that are saved are the first seed's."""
-    config, repeats, share = setup.config, setup.repeats, 1.0
+    """One job for each seed. The weights that are saved are the first's."""
+    runner, config, repeats = setup.runner, setup.config, setup.repeats
     seeds = (repeats.seeds if repeats else ()) or (config.seed,)
+    data, share = jobs.data, 1.0
     if repeats:
-        search, confirming = save_parts(
-            setup.data, repeats.portions, config.split_seed, job.scratch
+        data = runner.part_of_data(repeats.portions, config.split_seed, jobs.job.scratch)
+        share = runner.share_of(repeats.portions, config.split_seed)
+
+    def describe(progress: Progress, done: int) -> str:
+        doing = describe_activity(progress) or f"{progress.share or 0:.0%}"
+        return f"epoch {min(done + 1, config.epochs)}/{config.epochs}: {doing}"
+
+    results: list[JobResult] = []
+    for run, seed in enumerate(seeds):
+        if len(seeds) > 1:
+            observer.note(f"Confirming run {run + 1} of {len(seeds)}, with seed {seed}")
+        if folder.checkpoint(run).exists():
+            observer.note("Going on from the last finished epoch.")
+        job = updated(
+            jobs.job,
+            run=runner.command_run(data, folder.outputs(run).absolute(), share),
+            data_index=data.index,
+            score_index=data.confirming_index if repeats and repeats.seeds else None,
+            weights=setup.weights,
+            seed=seed,
+            checkpoint=folder.checkpoint(run),
+            save_weights_to=None if run else folder.weights,
+            threads=setup.threads,
+            log=folder.log,
         )
-        job = updated(job, data_index=search, score_index=confirming if repeats.seeds else None)
-        share = _trial_share(setup, repeats)
-        job = _with_run(
-            job, data_fraction=share, **({"data_dir": search} if search.is_dir() else {})
-        )
-    curves, peaks = [], []
-    launcher = Launcher(runs_commands=job.run is not None)
-    try:
-        for run, seed in enumerate(seeds):
-            if len(seeds) > 1:
-                observer.note(f"Confirming run {run + 1} of {len(seeds)}, with seed {seed}")
-            own: dict[str, object] = {"seed": seed, "checkpoint": folder.checkpoint(run)}
-            own |= {"save_weights_to": None} if run else {}
-            one = _with_run(job.model_copy(update=own), trial_dir=folder.outputs(run).absolute())
-            curve, ended = _supervise(one, launcher, stop, observer)
-            curves.append(curve)
-            peaks.append(ended.usage.peak_ram_bytes or 0)
-            if ended.outcome == "interrupted":
-                break
-            if ended.outcome != "done":
-                raise SweeperError(
-                    f"training ended as {ended.outcome}: {ended.cause}. See {folder.log}; "
-                    "the same command goes on from the last checkpoint."
-                )
-    finally:
-        launcher.close()
-    place, name = setup.hardware.slot_description, setup.task.metric_name
-    peak_bytes, in_sweep = max(peaks) or None, _sweep_result(setup)
-    return Training(config, name, folder, seeds, curves, place, peak_bytes, share, in_sweep)
+        results.append(result := jobs.run(job, describe, stop.is_set))
+        if result.ended.outcome == "interrupted":
+            break
+        if result.ended.outcome != "done":
+            raise SweeperError(
+                f"training ended as {result.failure}. See {folder.log}; "
+                "the same command goes on from the last checkpoint."
+            )
+    return Training(
+        config=config,
+        metric_name=runner.task.metric_name,
+        has_metric=runner.task.goal != "none",
+        folder=folder,
+        seeds=seeds,
+        curves=[result.curve for result in results],
+        hardware=setup.hardware.slot_description,
+        peak_ram_bytes=max(result.ended.usage.peak_ram_bytes or 0 for result in results) or None,
+        train_share=share,
+        in_sweep=_sweep_result(runner, config),
+    )
 
 
-def _trial_share(setup: TrainSetup, measured: Measured) -> float:
-    """The share of the training set that the trial saw. Each class's part is rounded up."""
-    part = search_part(setup.data, measured.portions, setup.config.split_seed)
-    return len(part.train) / len(setup.data.train) if part.train else measured.portions.train
-
-
-def _sweep_result(setup: TrainSetup) -> SweepResult | None:
-    if (measured := setup.config.measured) is None:
+def _sweep_result(runner: Runner, config: Config) -> SweepResult | None:
+    if (measured := config.measured) is None:
         return None
-    is_same_data = measured.data_fingerprint == setup.data.fingerprint()
-    share = _trial_share(setup, measured) if is_same_data else measured.portions.train
-    return SweepResult(measured, share, is_same_data)
-
-
-def _with_run(job: Job, **changes: object) -> Job:
-    return updated(job, run=job.run and job.run.model_copy(update=changes))
-
-
-def _job(setup: TrainSetup, folder: TrainingFolder, limits: Limits, scratch: Path) -> Job:
-    job = lone_job(setup.config, setup.data, setup.hardware, setup.cache, limits, scratch)
-    own = {"weights": setup.weights, "threads": setup.threads, "log": folder.log}
-    return job.model_copy(update=own | {"save_weights_to": folder.weights})
-
-
-def _supervise(
-    job: Job, launcher: Launcher, stop: threading.Event, observer: Observer
-) -> tuple[list[Epoch], JobEnded]:
-    curve: list[Epoch] = []
-    if job.checkpoint.exists():
-        observer.note("Going on from the last finished epoch.")
-    supervisor = Supervisor(job, launcher)
-    while True:
-        if stop.is_set():
-            supervisor.stop()
-        for report in supervisor.reports(timeout_s=0.2):
-            if isinstance(report, EpochFinished):
-                curve.append(report.epoch)
-                observer.epoch_trained(report.epoch, job.epochs)
-            elif isinstance(report, Progress):
-                doing = describe_activity(report) or f"{report.share or 0:.0%}"
-                observer.working(f"epoch {len(curve) + 1}/{job.epochs}: {doing}")
-            elif isinstance(report, Remark):
-                observer.note(report.text)
-            elif isinstance(report, JobEnded):
-                return curve, report
+    if measured.data_fingerprint != runner.summary.fingerprint:
+        return SweepResult(measured, measured.portions.train, is_same_data=False)
+    share = runner.share_of(measured.portions, config.split_seed)
+    return SweepResult(measured, share, is_same_data=True)

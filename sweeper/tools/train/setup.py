@@ -4,7 +4,6 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
@@ -12,31 +11,31 @@ from sweeper.base.text import counted
 from sweeper.config.command import Command
 from sweeper.config.config_file import Config, Measured
 from sweeper.config.loading import CacheAccess
+from sweeper.config.option import is_given
 from sweeper.config.plan import Portions
 from sweeper.config.ranks import RANKS_KNOB, ranks_of
 from sweeper.config.sweep_file import parse_assignments, parse_values
-from sweeper.data.index import DataIndex
-from sweeper.script.task import check_limits
-from sweeper.standalone.lone_job import completed, hardware_for
+from sweeper.standalone.hardware import hardware_for
+from sweeper.standalone.lone_jobs import completed
 from sweeper.state.hardware import Hardware
 from sweeper.training.registry import task_names
-from sweeper.training.sweepable import AnySweepable
+from sweeper.training.sweepable import Sweepable
 from sweeper.workload.cache import cache_access
 from sweeper.workload.command_settings import takes_epochs
-from sweeper.workload.data import read_data
-from sweeper.workload.loading import read_config
+from sweeper.workload.loading import open_runner, read_config
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import TrainRequest
-from sweeper.workload.weights import gather_weights
+from sweeper.workload.runner import Runner
 
 _DOWNLOAD_S = 3600.0
 
 
 @dataclass(frozen=True)
 class TrainSetup:
-    task: AnySweepable
+    """A training that is ready to start."""
+
+    runner: Runner
     config: Config
-    data: DataIndex[Any]
     hardware: Hardware
     threads: int
     weights: Path | None
@@ -46,31 +45,33 @@ class TrainSetup:
 
 
 def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
+    """Read the config and its data, find the hardware and fetch the weights."""
     task, config = _requested_config(request)
+    asked = request.workload
     cache, ranks = cache_access(config.cache, config.data), ranks_of(config.knobs)
-    if request.gpus and request.gpus > ranks:
+    if asked.gpus and asked.gpus > ranks:
         raise BadInputError(
-            f"the config trains on {counted(ranks, 'GPU')}. To use {request.gpus}, pass "
-            f"--set {RANKS_KNOB}={request.gpus}, which also enlarges the global batch."
+            f"the config trains on {counted(ranks, 'GPU')}. To use {asked.gpus}, pass "
+            f"--set {RANKS_KNOB}={asked.gpus}, which also enlarges the global batch."
         )
-    hardware = hardware_for(ranks, request.gpus, config, observer)
-    data = read_data(
+    hardware = hardware_for(ranks, asked.gpus, config.cores, observer)
+    runner = open_runner(
         task, config.data, config.split_seed, observer.reading_data, config.data_options
     )
-    config = completed(task, config, data, hardware, observer)
-    for note in check_limits(config.command, request.limits, hardware) if config.command else ():
+    config, fingerprint = completed(runner, config, hardware, observer), runner.summary.fingerprint
+    for note in runner.check_limits(asked.limits, hardware):
         observer.note(note)
-    weights, sha256 = _starting_weights(task, config, data)
+    weights, sha256 = _starting_weights(runner, config)
     threads = len(hardware.slots[0])
     if request.as_trial:
-        _refuse_if_not_repeatable(config, data, sha256, hardware, observer)
+        _refuse_if_not_repeatable(config, fingerprint, sha256, hardware, observer)
         threads = config.cores or threads  # it decides the order of sums, and so the weights
     facts: list[object] = [
         config.task,
         config.knobs,
         config.epochs,
         config.seed,
-        data.fingerprint(),
+        fingerprint,
         sha256,
     ]
     repeats = config.measured if request.as_trial else None
@@ -81,34 +82,42 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
             config.command.model_dump_json(exclude={"inputs": True, "results": {"best_epoch"}})
         )
     identity = hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:8]
-    return TrainSetup(task, config, data, hardware, threads, weights, cache, repeats, identity)
+    return TrainSetup(runner, config, hardware, threads, weights, cache, repeats, identity)
 
 
-def _requested_config(request: TrainRequest) -> tuple[AnySweepable, Config]:
-    is_task = str(request.config) in task_names() or ".py:" in request.config.name
-    if is_task and not request.config.exists():
+def _requested_config(request: TrainRequest) -> tuple[Sweepable, Config]:
+    asked, path = request.workload, Path(request.workload.task)
+    is_task = asked.task in task_names() or ".py:" in path.name
+    if is_task and not path.exists():
         raise BadInputError(
-            f"`train` takes a config, not a task. `sweeper diagnose {request.config} -o FILE` "
+            f"`train` takes a config, not a task. `sweeper diagnose {path} -o FILE` "
             "writes one, and so does a sweep."
         )
-    given = parse_assignments("--set", request.assignments)
-    task, config = read_config(request.config, request.cache, given)
-    if request.assignments:
+    given = parse_assignments("--set", asked.assignments)
+    task, config = read_config(path, asked.cache, given)
+    if asked.assignments:
         if request.as_trial:
             raise BadInputError("--as-trial repeats the trial exactly. Leave out --set.")
         assigned = parse_values(given, task.all_knobs)
         config = updated(config, knobs=config.knobs | assigned, measured=None)
-    changes = {"epochs": request.epochs, "seed": request.seed, "cores": request.cores}
-    changes = {name: value for name, value in changes.items() if value is not None}
-    if request.as_trial and changes:
-        raise BadInputError(f"--as-trial repeats the trial exactly. Leave out --{min(changes)}.")
+    changed = [name for name in ("epochs", "seed") if is_given(asked, name)]
+    if request.as_trial and (request.cores or changed):
+        flag = "cores" if request.cores else changed[0]
+        raise BadInputError(f"--as-trial repeats the trial exactly. Leave out --{flag}.")
+    epochs = asked.epochs if "epochs" in changed else config.epochs
     if request.as_trial and config.measured:
-        changes["epochs"] = config.measured.epochs
-    elif config.command and request.epochs not in (None, config.epochs):
+        epochs = config.measured.epochs
+    elif config.command and epochs != config.epochs:
         _refuse_if_length_is_fixed(config.command)
-    paths = {"data": request.data or config.data, "weights": request.weights or config.weights}
-    resolved = {name: path.resolve() for name, path in paths.items() if path}
-    return task, config.model_copy(update={**changes, **resolved})
+    data, weights = asked.data or config.data, request.weights or config.weights
+    return task, updated(
+        config,
+        epochs=epochs,
+        seed=asked.seed if "seed" in changed else config.seed,
+        cores=request.cores or config.cores,
+        data=data and data.resolve(),
+        weights=weights and weights.resolve(),
+    )
 
 
 def _refuse_if_length_is_fixed(command: Command) -> None:
@@ -118,11 +127,9 @@ def _refuse_if_length_is_fixed(command: Command) -> None:
         )
 
 
-def _starting_weights(
-    task: AnySweepable, config: Config, data: DataIndex[Any]
-) -> tuple[Path | None, str | None]:
+def _starting_weights(runner: Runner, config: Config) -> tuple[Path | None, str | None]:
     named = {"": config.weights} if config.weights else {}
-    weights = gather_weights(task, data, [config.knobs], named, _DOWNLOAD_S)
+    weights = runner.gather_weights([config.knobs], named, _DOWNLOAD_S)
     for backbone, origin in weights.origins.items():
         if origin.missing_because:
             raise BadInputError(
@@ -134,12 +141,12 @@ def _starting_weights(
 
 
 def _refuse_if_not_repeatable(
-    config: Config, data: DataIndex[Any], sha256: str | None, hardware: Hardware, observer: Observer
+    config: Config, fingerprint: str, sha256: str | None, hardware: Hardware, observer: Observer
 ) -> None:
     measured = config.measured
     if measured is None:
         raise BadInputError("--as-trial needs a config from a sweep, with its `measured` section.")
-    if measured.data_fingerprint != data.fingerprint():
+    if measured.data_fingerprint != fingerprint:
         raise BadInputError("the data is not what the trial ran on. Leave out --as-trial.")
     if measured.weights_sha256 != sha256:
         raise BadInputError("the starting weights are not the trial's. Leave out --as-trial.")

@@ -7,33 +7,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError, SweeperError
-from sweeper.base.files import scratch_folder
-from sweeper.base.record import updated
 from sweeper.config.ranks import ranks_of
 from sweeper.script.cleanup import CleanupGuard
 from sweeper.script.invocation import Invocation
-from sweeper.standalone.lone_job import completed, hardware_for, lone_job
+from sweeper.standalone.hardware import hardware_for
+from sweeper.standalone.lone_jobs import completed, lone_jobs
 from sweeper.tools.watch.run import watch_command
 from sweeper.tools.watch.use import JobUse
 from sweeper.worker.supervisor import with_own_names
-from sweeper.workload.cache import cache_access
-from sweeper.workload.loading import read_any_workload
+from sweeper.workload.loading import read_workload
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import DiagnoseRequest
 
 
 def watch_file(request: DiagnoseRequest, observer: Observer) -> JobUse:
+    """Run the file's command once, as a trial would be, and watch it."""
     if request.tries or request.output:
         raise BadInputError("a command is only watched, so leave out --try and -o. --set works.")
-    workload = read_any_workload(request.workload, observer)
-    config = updated(workload.config, cores=request.cores or workload.config.cores)
-    hardware = hardware_for(ranks_of(config.knobs), request.gpus, config, observer)
-    config = completed(workload.task, config, workload.data, hardware, observer)
-    with scratch_folder() as scratch:
-        cache = cache_access(config.cache, config.data)
-        job = with_own_names(
-            lone_job(config, workload.data, hardware, cache, workload.limits, scratch)
-        )
+    workload = read_workload(request.workload, observer)
+    cores = request.cores or workload.config.cores
+    hardware = hardware_for(ranks_of(workload.config.knobs), request.workload.gpus, cores, observer)
+    config = completed(workload.runner, workload.config, hardware, observer)
+    with lone_jobs(workload.runner, config, hardware, workload.limits, observer) as jobs:
+        job = with_own_names(jobs.job)
         invocation = job.invocation()
         with _on_cores(job.cores), _set_up(invocation, job.log):
             return watch_command(

@@ -16,7 +16,7 @@ from sweeper.config.command_file import OF_A_LOSS
 from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.sweep_file import SweepFile, read_sweep_file
 from sweeper.data.index import DataIndex, DataRequest, Item, Split
-from sweeper.training.sweepable import AnySweepable
+from sweeper.training.sweepable import Sweepable
 from sweeper.training.task import Metric, Samples, Task
 from sweeper.training.user_errors import user_code
 
@@ -232,7 +232,7 @@ class _FollowingLoss:
         return self._module.to(first_tensor([outputs, targets]).device)(outputs, targets)
 
 
-def default_space(task: AnySweepable) -> SweepFile:
+def default_space(task: Sweepable) -> SweepFile:
     """The search space that the task itself suggests, as a sweep file."""
     if task.space_file:
         return read_sweep_file(task.space_file)
@@ -248,14 +248,14 @@ def default_space(task: AnySweepable) -> SweepFile:
     return SweepFile(Path(), entries)
 
 
-def own_data(task: AnySweepable) -> Path | None:
+def own_data(task: Sweepable) -> Path | None:
     """For a `DatasetTask`, the task's file, which stands in for --data. None means demo data."""
     if not isinstance(task, DatasetTask):
         return None
     return task._source or Path(sys.modules[type(task).__module__].__file__ or "").resolve()
 
 
-def is_own_data(task: AnySweepable, path: Path) -> bool:
+def is_own_data(task: Sweepable, path: Path) -> bool:
     """Whether `path` is from `own_data`. By suffix, as it lies elsewhere on a cluster's nodes."""
     return isinstance(task, DatasetTask) and path.suffix == ".py" and not path.is_dir()
 

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sweeper.config.loading import CacheAccess, CacheSettings
+from sweeper.config.loading import CacheAccess
+from sweeper.config.options import CacheSettings
 from sweeper.data.cache.forecast import forecast_cache
 from sweeper.data.cache.pixel_cache import PixelCache
 from sweeper.data.cache.probe_reader import ProbeReader

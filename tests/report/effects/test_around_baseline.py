@@ -119,9 +119,9 @@ def test_an_ablation_moves_the_stride_with_the_frames():
     state = new_sweep(sample_strategy="consecutive", rgb_seq_length=8, sample_rate=4)
     knobs = {name: Knob(name, value, "") for name, value in state.spec.baseline.items()}
     prepared = SimpleNamespace(
-        task=SimpleNamespace(all_knobs=knobs),
+        runner=SimpleNamespace(task=SimpleNamespace(all_knobs=knobs)),
         spec=state.spec,
-        canonicaliser=SimpleNamespace(canonicalise=dict),
+        canonicalise=dict,
     )
     ablation = ablation_around(add(state, 80, 8), FRAMES, (3, 16, 32), prepared, Observer())
     strides = {variant.knobs[FRAMES]: variant.knobs["sample_rate"] for variant in ablation.variants}

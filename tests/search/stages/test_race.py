@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from sweeper.base.record import updated
+from sweeper.config.options import Limits
 from sweeper.config.space import Choice
-from sweeper.config.spec import Limits
 from sweeper.search.job_request import JobRequest
 from sweeper.search.searcher import Searcher
 from sweeper.search.surrogate.acquisition import Prospects, Staircase, Target, Work, gain_rates

@@ -1,6 +1,6 @@
 import pytest
 
-from sweeper.config.spec import Limits
+from sweeper.config.options import Limits
 from sweeper.state import events
 from sweeper.state.front import front_of, points_of
 from tests.support.simulation import Simulation, Truth, cache_forecast

@@ -4,7 +4,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from sweeper.config.loading import CacheSettings, bottleneck_of
+from sweeper.config.loading import bottleneck_of
+from sweeper.config.options import CacheSettings
 from sweeper.data.index import DataRequest
 from sweeper.tools.diagnose.verdict import bottleneck
 from sweeper.training.cache_plan import CachePlan
@@ -12,7 +13,7 @@ from sweeper.training.loop import Trainer
 from sweeper.training.profiling.profiler import Profiler
 from sweeper.training.registry import load_task
 from sweeper.workload.cache import cache_access
-from sweeper.workload.space import default_values
+from sweeper.workload.loop_runner import default_values
 from tests.support.bottlenecks import CASES
 
 

@@ -5,13 +5,14 @@ import yaml
 from PIL import Image
 
 from sweeper import BadInputError
+from sweeper.config.options import SweepRequest
 from sweeper.config.placeholders import fill
 from sweeper.tools.init.run import write_starter
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import task_names
 from sweeper.workload.data import read_data
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.loop_runner import LoopRunner
+from sweeper.workload.read_settings import read_settings
 from sweeper.workload.space import baseline_of
 from tests.support.commands import SUPPORT, sweeper_json
 
@@ -25,16 +26,16 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 def test_a_tasks_sweep_file_asks_for_what_the_task_would_do(task, tmp_path):
     (data := Path("my #1: data")).mkdir()
     starter = write_starter([task], data, Path("sweeps/one.yaml"))
-    written, usual = (read_settings(SweepRequest(it)) for it in (str(starter.path), task))
+    written, usual = (read_settings(SweepRequest(task=it)) for it in (str(starter.path), task))
     assert (written.domains, written.baseline) == (usual.default_domains, usual.default_baseline)
     assert (written.epochs, written.data.resolve()) == (usual.epochs, tmp_path / data)
 
 
 def test_the_task_file_learns_as_it_is_and_reads_class_folders(tmp_path):
     assert sweeper_json("init", cwd=tmp_path)["run"] == "sweeper run my_task.py:MyTask --budget 2m"
-    settings = read_settings(SweepRequest("my_task.py:MyTask"))
+    settings = read_settings(SweepRequest(task="my_task.py:MyTask"))
     data = read_data(settings.task, settings.data, 0, lambda *_: None)
-    knobs = baseline_of(settings, data) | {"width": 8}
+    knobs = baseline_of(settings, LoopRunner(settings.task, data)) | {"width": 8}
     trainer = Trainer(settings.task, data, knobs, epochs=3, seed=0)
     assert [trainer.run_epoch(it) for it in (1, 2, 3)][-1].metric > 0.8
     for number in range(30):
@@ -72,7 +73,7 @@ def test_a_commands_baseline_is_the_command_as_typed(knob, tmp_path):
         *knob,
     ]
     starter = write_starter(typed, Path("pictures"), Path("sweeps/one.yaml"))
-    settings = read_settings(SweepRequest(str(starter.path)))
+    settings = read_settings(SweepRequest(task=str(starter.path)))
     command, values = settings.task.command, settings.baseline | {"data_dir": "pictures"}
     assert [fill(it, values) for it in command.arguments] == typed
     assert (command.folder.resolve(), settings.data.resolve()) == (tmp_path, tmp_path / "pictures")

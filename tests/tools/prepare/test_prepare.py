@@ -9,13 +9,14 @@ from PIL import Image
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.files import is_private
+from sweeper.config.options import SweepRequest
 from sweeper.data.media.video_index import open_video
 from sweeper.data.resize.shrink import shrink_media
 from sweeper.tools.prepare.run import prepare_copy
 from sweeper.training.registry import load_task
 from sweeper.workload.data import read_data
 from sweeper.workload.observer import Observer
-from sweeper.workload.request import PrepareRequest, WorkloadRequest
+from sweeper.workload.request import PrepareRequest
 from tests.data.media.test_video import FRAMES, numbered_video, numbers_in
 from tests.support.commands import sweeper_json
 from tests.support.frame_sets import decoded, write_frame_set
@@ -25,7 +26,9 @@ TASK = load_task("action_recognition")
 
 def prepare(data, out, observer=None, **options):
     request = PrepareRequest(
-        WorkloadRequest("action_recognition", data, ("input_size=28",)), out, **options
+        SweepRequest(task="action_recognition", data=data, assignments=("input_size=28",)),
+        out,
+        **options,
     )
     return prepare_copy(request, observer or Observer())
 
@@ -62,7 +65,7 @@ def test_a_copy_has_the_same_layout_with_room_to_crop_and_the_source_is_untouche
 def test_by_default_it_serves_the_largest_input_of_the_space_if_that_gains(frames, tmp_path):
     with pytest.raises(BadInputError, match="over 90 pixels, so a copy at 256 would gain nothing"):
         prepare_copy(
-            PrepareRequest(WorkloadRequest("action_recognition", frames), tmp_path / "out"),
+            PrepareRequest(SweepRequest(task="action_recognition", data=frames), tmp_path / "out"),
             Observer(),
         )
 

@@ -9,6 +9,7 @@ from torch import nn
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 
 from sweeper import BadInputError, DatasetTask
+from sweeper.config.options import SweepRequest
 from sweeper.config.plan import Portions
 from sweeper.data.index import DataRequest
 from sweeper.data.subset import search_part
@@ -18,8 +19,7 @@ from sweeper.training.custom.datasets import known_labels
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task
 from sweeper.workload.data import read_data
-from sweeper.workload.request import SweepRequest
-from sweeper.workload.settings import read_settings
+from sweeper.workload.read_settings import read_settings
 from tests.support.commands import SUPPORT
 from tests.support.dataset_tasks import ByCollection, ByLoss, BySample, ByWhole, Points
 
@@ -157,7 +157,7 @@ def test_a_knob_may_not_change_which_samples_there_are():
 
 
 def test_the_class_gives_the_space_and_its_file_stands_for_the_data(tmp_path):
-    settings = read_settings(SweepRequest(f"{SUPPORT}/dataset_tasks.py:ByLoss"))
+    settings = read_settings(SweepRequest(task=f"{SUPPORT}/dataset_tasks.py:ByLoss"))
     assert settings.default_domains["width"].values == (4, 8)
     assert (settings.epochs, settings.default_baseline["lr"]) == (2, 0.05)
     assert settings.data == SUPPORT.resolve() / "dataset_tasks.py"
@@ -188,7 +188,7 @@ def test_a_package_offers_a_task_by_its_entry_point(tmp_path, monkeypatch):
     )
     (tmp_path / "broken_one.py").write_text("import not_installed\n")
     monkeypatch.syspath_prepend(tmp_path)
-    assert len(index_of(read_settings(SweepRequest("points")).task).train) == 70
+    assert len(index_of(read_settings(SweepRequest(task="points")).task).train) == 70
     with pytest.raises(BadInputError, match=r'last\):\n  File ".*broken_one.py", line 1'):
         load_task("broken")
 
