@@ -61,8 +61,8 @@ def diagnose(
     workload, command = _workload_or_command(words or [], pid)
     budget_s = options.parsed("--budget", budget, parse_duration)
     if workload is None:
-        typed = typed_flags(context) | {"--try": tries, "--cores": cores, "-o": output}
-        max_ram = typed.pop("--max-ram", None)
+        typed = typed_flags(context) | {"--try": tries, "--cores": cores, "-o": output, "--max-ram": None}
+        max_ram = typed_flags(context).get("--max-ram")
         if given := [flag for flag, value in typed.items() if value not in (None, [])]:
             raise BadInputError(
                 f"{given[0]} is for a task or config. A program is watched as it is, with only "

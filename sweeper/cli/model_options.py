@@ -26,7 +26,7 @@ def taking(*keys: str, base: type[TyperCommand] = TyperCommand, **helps: str) ->
 
         def __init__(self, *arguments: Any, **settings: Any) -> None:
             super().__init__(*arguments, **settings)
-            self._declared = vars(self).pop("params")
+            self._declared = self.__dict__.pop("params")
 
         @cached_property
         def params(self) -> list[Any]:

@@ -54,7 +54,9 @@ def recommend(
     max_epoch_time: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only trials at least this fast.")
     ] = None,
-    max_ram: options.MaxRam = None,
+    max_ram: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Host RAM for one trial, such as 28GiB.")
+    ] = None,
     by: Annotated[
         str | None,
         typer.Option(

@@ -53,7 +53,7 @@ def _is_data_file(state: SweepState, path: str) -> bool:
     """Probes read few items and so still pass, while every training would crash."""
     data = state.spec.data
     folders = [it.parent if it.suffix else it for it in (data.path, data.named_as) if it]
-    return state.spec.command is None and any(path.startswith(f"{it}/") for it in folders)
+    return state.spec.traits.controls_loader and any(path.startswith(f"{it}/") for it in folders)
 
 
 def _latest_are_alike(state: SweepState) -> bool:

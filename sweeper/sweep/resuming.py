@@ -30,7 +30,7 @@ def taken_over(path: Path | None) -> Iterator[Sweep]:
 
 
 @contextmanager
-def invoked_again(
+def launched_again(
     sweep: Sweep, request: ResumeRequest, clock: BudgetClock, observer: Observer
 ) -> Iterator[SweepInvocation]:
     """Prepare a sweep to go on, on the machines that it ran on unless others are named."""

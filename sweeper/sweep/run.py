@@ -44,9 +44,9 @@ def run_sweep(request: SweepRequest, observer: Observer, started_at: float) -> S
         with stop_requests() as stop, folder.driving(checkpoints):
             refuse_if_used(folder)
             folder.write_manifest(prepared.runner.manifest())
-            invocation = SweepInvocation(folder, prepared, clock, tracking_uri, observer)
-            state = invocation.create_journal(settings.max_trials)
-            return _carry_out(invocation, state, stop)
+            launch = SweepInvocation(folder, prepared, clock, tracking_uri, observer)
+            state = launch.create_journal(settings.max_trials)
+            return _carry_out(launch, state, stop)
 
 
 def plan_sweep(request: SweepRequest, observer: Observer, started_at: float) -> SweepState:
@@ -58,10 +58,10 @@ def plan_sweep(request: SweepRequest, observer: Observer, started_at: float) -> 
         prepared = prepare_new(settings, storage, None, machines, clock, observer)
         folder = SweepFolder(scratch / "sweep")
         with stop_requests() as stop, folder.driving():
-            invocation = SweepInvocation(folder, prepared, clock, None, observer, only_plan=True)
-            state = invocation.create_journal(settings.max_trials)
-            invocation.announce(state)
-            invocation.run_trials(state, stop)
+            launch = SweepInvocation(folder, prepared, clock, None, observer, only_plan=True)
+            state = launch.create_journal(settings.max_trials)
+            launch.announce(state)
+            launch.run_trials(state, stop)
     return state
 
 
@@ -72,11 +72,11 @@ def resume_sweep(request: ResumeRequest, observer: Observer, started_at: float) 
         resuming.refuse_if_nothing_to_do(request, state)
         clock = BudgetClock(state.budget_s + request.added_budget_s, started_at, state.elapsed_s)
         with (
-            resuming.invoked_again(sweep, request, clock, observer) as invocation,
+            resuming.launched_again(sweep, request, clock, observer) as launch,
             stop_requests() as stop,
         ):
-            invocation.continue_journal(state, request.data, resuming.trial_limit(request, state))
-            return _carry_out(invocation, state, stop)
+            launch.continue_journal(state, request.data, resuming.trial_limit(request, state))
+            return _carry_out(launch, state, stop)
 
 
 def measure_ablation(request: AblationRequest, observer: Observer, started_at: float) -> Sweep:
@@ -88,23 +88,23 @@ def measure_ablation(request: AblationRequest, observer: Observer, started_at: f
         budget_s = state.elapsed_s + (request.budget_s or DEFAULT_BUDGET_S)
         clock = BudgetClock(budget_s, started_at, state.elapsed_s)
         with (
-            resuming.invoked_again(sweep, request.place, clock, observer) as invocation,
+            resuming.launched_again(sweep, request.place, clock, observer) as launch,
             stop_requests() as stop,
         ):
-            resuming.refuse_other_slots(state, invocation.prepared.hardware)
-            ablation = ablation_around(anchor, knob, values, invocation.prepared, observer)
-            invocation.continue_journal(state, request.place.data, state.max_trials, ablation)
-            return _carry_out(invocation, state, stop)
+            resuming.refuse_other_slots(state, launch.prepared.hardware)
+            ablation = ablation_around(anchor, knob, values, launch.prepared, observer)
+            launch.continue_journal(state, request.place.data, state.max_trials, ablation)
+            return _carry_out(launch, state, stop)
 
 
-def _carry_out(invocation: SweepInvocation, state: SweepState, stop: threading.Event) -> Sweep:
-    folder, observer = invocation.folder, invocation.observer
-    invocation.announce(state)
-    if notice := other_store_notice(invocation.tracking_uri, folder.path):
+def _carry_out(launch: SweepInvocation, state: SweepState, stop: threading.Event) -> Sweep:
+    folder, observer = launch.folder, launch.observer
+    launch.announce(state)
+    if notice := other_store_notice(launch.tracking_uri, folder.path):
         observer.note(notice)
-    with MlflowSync(folder, invocation.tracking_uri) as mlflow:
-        invocation.run_trials(state, stop)
-        deadline = time.monotonic() + _mlflow_grace_s(state, invocation.clock)
+    with MlflowSync(folder, launch.tracking_uri) as mlflow:
+        launch.run_trials(state, stop)
+        deadline = time.monotonic() + _mlflow_grace_s(state, launch.clock)
         save_results(folder, state, observer)
         if isinstance(problem := mlflow.finish(deadline - time.monotonic()), str):
             observer.note(f"MLflow is not up to date ({problem}). `sweeper report` fills it in.")
