@@ -64,7 +64,7 @@ def main():
     figures = {}
     for count in SIZES:
         sweep = with_trials(count)
-        planner = TimedPlanner(sweep.state, sweep.rules)
+        planner = TimedPlanner(sweep.state, sweep.schema)
         with threadpool_limits(1):
             sweep.run(truth, planner=planner)
         figures[count] = {

@@ -23,7 +23,7 @@ from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.plan import Plan
 from sweeper.config.space import Range, Space
 from sweeper.config.spec import DataSummary, SweepSpec
-from sweeper.report.statistics.headline import Estimate, Headline
+from sweeper.report.statistics.estimate import Estimate, PickEstimator
 from sweeper.state import events
 from sweeper.state.front import default_criteria, default_pick
 from sweeper.state.hardware import Hardware
@@ -204,7 +204,7 @@ def measure(
         assert pick is not None
         true_score = accuracies[pick.trial.number]
         for when, criteria in (("before", None), ("after", default_criteria(state))):
-            headline = Headline(state, pick, criteria)
+            headline = PickEstimator(state, pick, criteria)
             outcomes.setdefault(f"score {when}", []).append((headline.score(), true_score))
             if pick.trial.number and (gain := headline.gain_over(state.trials[0])):
                 outcomes.setdefault(f"gain {when}", []).append((gain, true_score - accuracies[0]))

@@ -25,7 +25,7 @@ from sweeper.base.errors import BadInputError
 from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.space import Space, fixed
 from sweeper.config.sweep_file import read_sweep_file
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.state.events import Score
 from sweeper.state.front import default_pick, points_of
 from sweeper.training.knobs import canonicalise_loop_knobs
@@ -165,7 +165,7 @@ def _canonical(drawn):
         return None
 
 
-SCHEMA = Rules(TASK.all_knobs, _canonical, TASK.relative_cost)
+SCHEMA = KnobSchema(TASK.all_knobs, _canonical, TASK.relative_cost)
 
 
 def swept(truth, is_loader_bound, seed, hours=4.0, slots=1, **spec):

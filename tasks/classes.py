@@ -6,8 +6,8 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
 from sweeper.config.data_options import DataOption, DataOptions
-from sweeper.data.layouts.lists import Listed
-from sweeper.data.layouts.names import plain
+from sweeper.data.layouts.lists import ListedItem
+from sweeper.data.layouts.names import label_key
 from sweeper.data.layouts.notes import Notes
 
 SPEC_CLASSES = DataOption(
@@ -17,8 +17,8 @@ SPEC_CLASSES = DataOption(
 
 def present_classes(written: Collection[str], options: DataOptions, notes: Notes) -> dict[str, str]:
     """The class to train for each name in the labels; empty to train the data's own classes."""
-    table = {plain(name): it for name, it in options.mapping(SPEC_CLASSES.name).items()}
-    present = {name: table[plain(name)] for name in written if plain(name) in table}
+    table = {label_key(name): it for name, it in options.mapping(SPEC_CLASSES.name).items()}
+    present = {name: table[label_key(name)] for name in written if label_key(name) in table}
     if table and not present:
         note_unfit(options, notes)
     elif absent := sorted({*table.values()} - {*present.values()}):
@@ -38,7 +38,7 @@ def require_two_classes(classes: Collection[str], path: Path) -> None:
         raise BadInputError(f"{path} has only the class {min(classes)!r}. At least two are needed.")
 
 
-def note_nested_folders(nested: Sequence[Listed], notes: Notes) -> None:
+def note_nested_folders(nested: Sequence[ListedItem], notes: Notes) -> None:
     """Warns of items that lie deeper than their class folder, as their class may be misread."""
     if nested:
         notes.problem(

@@ -24,8 +24,8 @@ from sweeper.config.knobs import KnobValues
 from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.plan import Fidelity
 from sweeper.config.space import Choice, Space
-from sweeper.report.effects.evidence import Evidence
-from sweeper.search.rules import Rules
+from sweeper.report.effects.evidence import KnobEvidence
+from sweeper.search.schema import KnobSchema
 from sweeper.state.events import Score
 from sweeper.state.front import default_criteria, default_pick
 from sweeper.state.sweep import SweepState
@@ -147,16 +147,20 @@ def _sweep(
     task = load_task("action_recognition")
     fixed = {name: knob.default for name, knob in task.all_knobs.items()}
     fixed["backbone"] = "test_resnet"
-    rules = Rules(
+    schema = KnobSchema(
         {name: task.all_knobs[name] for name in domains},
         relative_cost=lambda knobs: task.relative_cost(fixed | knobs),
     )
-    return simulation.run(truth, rules)
+    return simulation.run(truth, schema)
 
 
 def _verdicts(state: SweepState, losses: dict[Configuration, float]) -> list[Verdict]:
     """A step seems free if its first run is within the pick's margin of the anchor's."""
-    anchor, margin, evidence = state.anchor, default_criteria(state).within or 0, Evidence(state)
+    anchor, margin, evidence = (
+        state.anchor,
+        default_criteria(state).within or 0,
+        KnobEvidence(state),
+    )
     if anchor is None or anchor.search_metric is None:
         return []
     return [

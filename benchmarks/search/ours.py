@@ -12,10 +12,10 @@ from sweeper.config.knobs import Knob, identity
 from sweeper.config.spec import DataSummary, SweepSpec
 from sweeper.search.costs import Costs
 from sweeper.search.job_request import JobRequest
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.searcher import Searcher
 from sweeper.search.stages import race
-from sweeper.search.surrogate.acquisition import Work, gain_rates
+from sweeper.search.surrogate.acquisition import RunCosts, acquisition_values
 from sweeper.search.surrogate.gaussian_process import Normal
 from sweeper.state import events
 from sweeper.state.hardware import Hardware
@@ -31,12 +31,12 @@ def _every_cost_alike(target, posterior, spent):
     total_s = spent.next_s + spent.rest_s
     shares = (it / total_s for it in (spent.probe_s, spent.next_s, spent.rest_s))
     log_time = Normal(posterior.log_time.mean, 0 * posterior.log_time.std)
-    return gain_rates(target, replace(posterior, log_time=log_time), Work(*shares))
+    return acquisition_values(target, replace(posterior, log_time=log_time), RunCosts(*shares))
 
 
 def _one_segment(costs, epoch_time_s, done, is_probed, segments=Costs.segments):
     _, spent = segments(costs, epoch_time_s, done, is_probed)
-    return np.full(len(done), EPOCHS), Work(
+    return np.full(len(done), EPOCHS), RunCosts(
         spent.probe_s, spent.next_s + spent.rest_s, 0 * spent.rest_s
     )
 
@@ -44,7 +44,7 @@ def _one_segment(costs, epoch_time_s, done, is_probed, segments=Costs.segments):
 ABLATIONS = {
     "no-probes": nullcontext,  # a configuration's time is first known from its first epoch
     "no-racing": lambda: patch.object(Costs, "segments", _one_segment),
-    "no-costs": lambda: patch.object(race, gain_rates.__name__, _every_cost_alike),
+    "no-costs": lambda: patch.object(race, acquisition_values.__name__, _every_cost_alike),
     "no-names": lambda: patch("sweeper.search.surrogate.features._name_features", lambda _: []),
     "sampler-random": nullcontext,
     "sampler-tpe": nullcontext,
@@ -68,7 +68,7 @@ class Replay:
         order = self._rng.permutation(len(table.rows))
         self._rows = {identity(table.rows[row]): row for row in order}
         knobs = {name: Knob(name, value, "") for name, value in table.rows[0].items()}
-        self._schema = Rules(knobs, listed=table.rows)
+        self._schema = KnobSchema(knobs, listed=table.rows)
         self._record(events.SweepCreated(spec=_spec(table, seed, sampler)))
         hardware = Hardware(device="cpu", cpu_name="", slots=tuple((it,) for it in range(slots)))
         self._record(events.RunStarted(hardware=hardware, budget_s=self._budget_s))

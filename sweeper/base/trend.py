@@ -11,7 +11,7 @@ _LEAST_RISE_BYTES = 2 * 2**20  # from each part to the next
 _LEAST_LATE_SHARE = 0.3  # of the usual rate
 
 
-def climb_of(points: Sequence[Point]) -> float | None:
+def growth_per_step(points: Sequence[Point]) -> float | None:
     """Memory growth in bytes a step; zero if level, None if there are too few points to tell.
 
     The series is cut into parts. After warm-up, only a leak lifts the minimum of every part.
@@ -23,12 +23,12 @@ def climb_of(points: Sequence[Point]) -> float | None:
     return _slope(lows[0], lows[-1]) if is_rising else 0.0
 
 
-def growth_of(points: Sequence[Point]) -> float | None:
+def growth_per_second(points: Sequence[Point]) -> float | None:
     """Memory growth in bytes a second, for a program whose start-up has no known end.
 
     Unlike `growth_per_step`, growth that is levelling off, as when a cache fills, counts as none.
     """
-    if not (climb := climb_of(points)):
+    if not (climb := growth_per_step(points)):
         return climb
     rate = statistics.median(starmap(_slope, pairwise(_minima(points))))
     # The last part's minimum is its first point, which says nothing of what came after. Its

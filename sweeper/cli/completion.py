@@ -33,6 +33,6 @@ def sweeps(incomplete: str) -> list[str]:
 
 def costs() -> list[str]:
     """What a pick can be cheapest in."""
-    from sweeper.state.front import Thrift
+    from sweeper.state.front import CostMeasure
 
-    return [it.replace("_", "-") for it in get_args(Thrift)]
+    return [it.replace("_", "-") for it in get_args(CostMeasure)]

@@ -16,7 +16,7 @@ from sweeper.cli.takes_command import TakesCommand
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.tools.diagnose.findings import Findings
-    from sweeper.tools.watch.use import JobUse
+    from sweeper.tools.watch.use import ProgramUse
 
 FLAGS = taking(*DATA, *MACHINE, base=TakesCommand, set=ONE_VALUE)
 
@@ -61,7 +61,12 @@ def diagnose(
     workload, command = _workload_or_command(words or [], pid)
     budget_s = options.parsed("--budget", budget, parse_duration)
     if workload is None:
-        typed = typed_flags(context) | {"--try": tries, "--cores": cores, "-o": output, "--max-ram": None}
+        typed = typed_flags(context) | {
+            "--try": tries,
+            "--cores": cores,
+            "-o": output,
+            "--max-ram": None,
+        }
         max_ram = typed_flags(context).get("--max-ram")
         if given := [flag for flag, value in typed.items() if value not in (None, [])]:
             raise BadInputError(
@@ -71,7 +76,7 @@ def diagnose(
         _watch(command, pid, budget_s, options.parsed("--max-ram", max_ram, parse_bytes), as_json)
         return
 
-    from sweeper.cli.progress import Display, progress_on
+    from sweeper.cli.progress import ProgressDisplay, progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.tools.diagnose.document import diagnosis_document
     from sweeper.tools.diagnose.run import diagnose as carry_out
@@ -83,7 +88,7 @@ def diagnose(
     request = DiagnoseRequest(asked, budget_s, tuple(tries or ()), cores, output)
     with terminal(as_json) as out:
         if has_command(workload):
-            display = Display(out, None)
+            display = ProgressDisplay(out, None)
             _print_program(out, watch_file(request, display), display.notes)
             return
         with progress_on(out) as observer:
@@ -113,12 +118,14 @@ def _watch(
     max_ram_bytes: int | None,
     as_json: bool,
 ) -> None:
-    from sweeper.cli.progress import Display
+    from sweeper.cli.progress import ProgressDisplay
     from sweeper.cli.terminal import terminal
     from sweeper.tools.watch.run import watch_command, watch_process
 
     with terminal(as_json) as out:
-        observer = Display(out, None)  # a live panel would fight with the program's own output
+        observer = ProgressDisplay(
+            out, None
+        )  # a live panel would fight with the program's own output
         if pid is None:
             use = watch_command(command, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
         else:
@@ -126,14 +133,14 @@ def _watch(
         _print_program(out, use, observer.notes)
 
 
-def _print_program(out: "Terminal", use: "JobUse", notes: list[str]) -> None:
+def _print_program(out: "Terminal", use: "ProgramUse", notes: list[str]) -> None:
     """Prints a watched program's diagnosis. After Ctrl-C, it then exits as interrupted."""
     from sweeper.tools.watch import words
     from sweeper.tools.watch.advice import advice
-    from sweeper.tools.watch.document import job_document
+    from sweeper.tools.watch.document import program_document
 
     if out.as_json:
-        out.json(job_document(use, notes))
+        out.json(program_document(use, notes))
     else:
         out.line("\n")  # the program may have left a line unfinished
         for line in words.verdict_lines(use):

@@ -41,7 +41,7 @@ _MOST_FRONT_ROWS = 8
 _BAR_WIDTH = 40
 
 
-class Display(Observer):
+class ProgressDisplay(Observer):
     """Prints what a command is doing: in a live panel on a terminal, else as occasional lines."""
 
     def __init__(self, out: Terminal, live: Live | None) -> None:
@@ -148,10 +148,10 @@ class Display(Observer):
 
 
 @contextmanager
-def progress_on(out: Terminal) -> Iterator[Display]:
+def progress_on(out: Terminal) -> Iterator[ProgressDisplay]:
     """An observer that shows progress on `out` while the block runs."""
     if not out.is_live:
-        yield Display(out, None)
+        yield ProgressDisplay(out, None)
         return
     with Live(
         console=out.console,
@@ -160,7 +160,7 @@ def progress_on(out: Terminal) -> Iterator[Display]:
         redirect_stdout=False,
         redirect_stderr=False,
     ) as live:
-        yield Display(out, live)
+        yield ProgressDisplay(out, live)
 
 
 def _describe_event(state: SweepState, event: events.Event, number: int) -> str | None:

@@ -76,14 +76,14 @@ def recommend(
     from sweeper.cli.terminal import terminal
     from sweeper.cli.views import print_recommendation
     from sweeper.results.sweep import open_sweep, recommend_from
-    from sweeper.state.front import PickCriteria, default_criteria, parse_thrift
+    from sweeper.state.front import PickCriteria, default_criteria, parse_cost_measure
 
     limits = (within, min_metric, max_metric, max_epoch_time, max_ram, by)
     if trial is not None and any(limit is not None for limit in limits):
         raise BadInputError("--trial names the pick itself. Leave out the other limits.")
     max_epoch_time_s = options.parsed("--max-epoch-time", max_epoch_time, parse_duration)
     max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
-    cost = options.parsed("--by", by, parse_thrift) or "time"
+    cost = options.parsed("--by", by, parse_cost_measure) or "time"
     found = open_sweep(sweep, options.prices(price))
     margin = PickCriteria(within, min_metric=min_metric, max_metric=max_metric)
     if margin == PickCriteria(within=None):

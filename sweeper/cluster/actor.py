@@ -11,8 +11,8 @@ from ray import tune
 from sweeper.cluster.file_transfer import FileClient, Route
 from sweeper.state.events import EpochFinished, JobEnded
 from sweeper.state.hardware import Gpu, Node
+from sweeper.system.slots import usable_gpus
 from sweeper.worker.errors import ending_for
-from sweeper.worker.hardware import usable_gpus
 from sweeper.worker.job import Job, Report
 from sweeper.worker.launcher import Launcher
 from sweeper.worker.supervisor import Supervisor

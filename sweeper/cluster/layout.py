@@ -10,7 +10,7 @@ from sweeper.base.text import counted
 from sweeper.cluster.remote import Member
 from sweeper.state.hardware import Gpu, Hardware, Node
 from sweeper.system.cores import share_out
-from sweeper.worker.hardware import refuse_cpu_slots_with_gpus, usual_cpu_slots
+from sweeper.system.slots import refuse_cpu_slots_with_gpus, usual_cpu_slots
 
 
 @dataclass(frozen=True)

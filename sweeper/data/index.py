@@ -26,7 +26,7 @@ class DataRequest:
     options: DataOptions = field(default_factory=DataOptions)
     on_progress: OnProgress = lambda done, total: None
     # Each item's split in the sweep that is being resumed, whose choices must not change.
-    settled_split: Mapping[str, str] | None = None
+    resumed_split: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sweeper.config.space import Domain, Range
 from sweeper.config.variation import is_batch_size
 from sweeper.report.comparison import describe_gain, name_of, short_name
 from sweeper.report.plan import describe_fidelity, describe_share
-from sweeper.report.statistics.headline import Estimate
+from sweeper.report.statistics.estimate import Estimate
 from sweeper.report.statistics.intervals import CONFIDENCE, Interval, ScoreIntervals
 from sweeper.report.summary import is_repeated
 from sweeper.state.events import Epoch

@@ -7,12 +7,12 @@ from sweeper.config.goal import format_gain, format_metric
 from sweeper.config.knobs import format_knobs
 from sweeper.config.variation import is_tuning_knob
 from sweeper.report.plan import describe_fidelity, format_budget
-from sweeper.report.statistics.headline import Estimate, Headline
+from sweeper.report.statistics.estimate import Estimate, PickEstimator
 from sweeper.report.statistics.intervals import CONFIDENCE, TimeIntervals
 from sweeper.report.summary import varied_knobs
 from sweeper.report.timing import format_epoch_time, format_speedup
+from sweeper.state.drift import speedup_over
 from sweeper.state.front import Point, contending_points, default_criteria, default_pick, pick_from
-from sweeper.state.pace import speedup_over
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, SAME_TIME, Trial
 
@@ -31,7 +31,7 @@ class Comparison:
     beats: bool | None = None
 
 
-def compare(state: SweepState, pick: Point, estimator: Headline, other: Trial) -> Comparison:
+def compare(state: SweepState, pick: Point, estimator: PickEstimator, other: Trial) -> Comparison:
     """The pick's speed-up and gain over `other`, and whether their intervals show it better."""
     gain = estimator.gain_over(other)
     if other.has_failed or (gain is None and state.spec.has_metric):

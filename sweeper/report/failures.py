@@ -33,7 +33,7 @@ def failure_groups(state: SweepState) -> list[FailureGroup]:
     for trial in (it for it in state.trials if it.has_failed):
         kind = fingerprint(trial.cause) if trial.status == "crashed" else ""
         groups.setdefault((trial.status, kind), []).append(trial)
-    sound = [trial for trial in state.trials if trial.readings and not trial.has_failed]
+    sound = [trial for trial in state.trials if trial.measurements and not trial.has_failed]
     return [
         FailureGroup(STATUS_WORDS[status], trials, _clues(state, trials, sound))
         for (status, _), trials in sorted(groups.items(), key=lambda it: -len(it[1]))

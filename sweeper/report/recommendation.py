@@ -23,12 +23,12 @@ from sweeper.report.comparison import (
     name_of,
 )
 from sweeper.report.plan import describe_fidelity
-from sweeper.report.statistics.headline import Estimate, Headline
+from sweeper.report.statistics.estimate import Estimate, PickEstimator
 from sweeper.report.timing import format_epoch_time, rank_seconds_name, why_baseline_is_slow
 from sweeper.state.front import (
+    CostMeasure,
     PickCriteria,
     Point,
-    Thrift,
     beats_chance,
     default_criteria,
     default_pick,
@@ -73,7 +73,7 @@ def default_recommendation(state: SweepState) -> Recommendation | None:
 
 def stated_metric(state: SweepState, pick: Point) -> float:
     """The score of the sweep's own pick, corrected for its having been chosen."""
-    return Headline(state, pick, default_criteria(state)).metric
+    return PickEstimator(state, pick, default_criteria(state)).metric
 
 
 def recommend(
@@ -89,7 +89,7 @@ def recommend(
         # Naming the sweep's own pick does not undo its selection bias.
         chosen_by = default_criteria(state) if pick == default_pick(state) else None
     assert state.baseline is not None and state.anchor is not None
-    estimator = Headline(state, pick, chosen_by)
+    estimator = PickEstimator(state, pick, chosen_by)
     score, anchor = estimator.score(), compare(state, pick, estimator, state.anchor)
     has_learnt, warnings = _against_chance(state, pick, state.anchor)
     context = (
@@ -137,7 +137,7 @@ def _next_faster(state: SweepState, pick: Point) -> str | None:
     if anchor is None or pick.trial.number != anchor.number or not faster:
         return None
     point = faster[-1]
-    estimator = Headline(state, point, None)
+    estimator = PickEstimator(state, point, None)
     comparison = compare(state, point, estimator, anchor)
     said = headline_sentence(state, point, estimator.score(), comparison)
     return f"The next faster choice is trial {point.trial.number}. {said}"
@@ -252,7 +252,7 @@ def _cheaper_choice(
     state: SweepState, points: list[Point], pick: Point, criteria: PickCriteria
 ) -> str | None:
     """Names a cheaper pick on fewer ranks, since more GPUs are nearly always faster."""
-    by: Thrift = "price" if state.spec.prices else "gpu_seconds"
+    by: CostMeasure = "price" if state.spec.prices else "gpu_seconds"
     thrift = replace(criteria, by=by, prices=state.spec.prices)
     other = pick_from(points, thrift)
     if criteria.by != "time" or other is None or other.trial.ranks == pick.trial.ranks:

@@ -12,7 +12,6 @@ from sweeper.base.units import format_bytes
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_knobs
 from sweeper.config.ranks import step_facts
-from sweeper.report.full_run import whole_val_s
 from sweeper.report.plan import describe_fidelity
 from sweeper.report.summary import (
     ROLES,
@@ -29,6 +28,7 @@ from sweeper.report.timing import (
     format_epoch_time,
     split_facts,
     split_of,
+    whole_val_s,
 )
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Status, Trial
@@ -194,7 +194,7 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
 
 def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
     """What the marks in these trials' rows mean."""
-    timed, notes = [trial for trial in trials if trial.readings], []
+    timed, notes = [trial for trial in trials if trial.measurements], []
     if state.spec.has_metric and any(trial.metric is not None for trial in trials):
         notes.append(f"Scores are as measured, {describe_fidelity(state)}.")
     if any(trial.epoch_time_estimated for trial in timed):

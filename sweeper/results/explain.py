@@ -5,7 +5,7 @@ from sweeper.config.command_knobs import knob_like
 from sweeper.config.knobs import KnobValue, format_value
 from sweeper.config.space import Choice
 from sweeper.config.sweep_file import parse_assignments
-from sweeper.report.effects.evidence import Evidence
+from sweeper.report.effects.evidence import KnobEvidence
 from sweeper.report.effects.knob import KnobEffects, all_knob_effects, knob_effects
 from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
@@ -17,7 +17,7 @@ def explain_knobs(state: SweepState, knob: str | None, values: str | None) -> li
     if knob is None:
         return all_knob_effects(state, pick_to_explain(state))
     asked = asked_values(state, knob, values)
-    return [knob_effects(Evidence(state), knob, pick_to_explain(state), asked)]
+    return [knob_effects(KnobEvidence(state), knob, pick_to_explain(state), asked)]
 
 
 def pick_to_explain(state: SweepState) -> Trial:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.data.index import DataIndex, Item
-from sweeper.data.layouts.names import place_of, split_named, storable, telling_words
+from sweeper.data.layouts.names import key_words, place_of, split_named, storable
 from sweeper.data.media.images import IMAGE_SUFFIXES
 from sweeper.data.media.video import VIDEO_SUFFIXES
 from sweeper.data.resize.tree_copy import visible_files
@@ -18,13 +18,13 @@ _STREAMS = ("rgb", "u", "v")  # of one video's frames
 
 
 @dataclass(frozen=True)
-class Entry(Item):
+class DataEntry(Item):
     """One training item of a command's data folder."""
 
     paths: tuple[Path, ...]  # from the data's folder: a file or folder, with its labels
 
 
-def read_entries(root: Path, pattern: str | None) -> DataIndex[Entry]:
+def read_entries(root: Path, pattern: str | None) -> DataIndex[DataEntry]:
     """Find the items for training. All else goes into every part."""
     files = [path.relative_to(root) for path in visible_files(root, [])]
     files = [path for path in files if not _is_held_back(path)]
@@ -43,7 +43,7 @@ def read_entries(root: Path, pattern: str | None) -> DataIndex[Entry]:
     return DataIndex("folder", [_entry(root, paths) for paths in groups.values()], [], folder=root)
 
 
-def link_part(whole: DataIndex[Entry], part: DataIndex[Entry], target: Path) -> None:
+def link_part(whole: DataIndex[DataEntry], part: DataIndex[DataEntry], target: Path) -> None:
     """Build a subset at `target` as a tree of links. A folder that loses nothing is one link."""
     assert whole.folder is not None
     kept = {item.name for item in part.train}
@@ -67,11 +67,11 @@ def _unit_of(path: Path) -> Path:
 
 def _key(path: Path) -> object:
     """Equal for an image and its label or mask."""
-    return place_of(path.parent.parts), telling_words(path.stem) or path.stem
+    return place_of(path.parent.parts), key_words(path.stem) or path.stem
 
 
-def _entry(root: Path, paths: Iterable[Path]) -> Entry:
+def _entry(root: Path, paths: Iterable[Path]) -> DataEntry:
     first, *_ = paths = tuple(paths)
     sizes = [(root / path).stat().st_size for path in paths if (root / path).is_file()]
     checksum = hashlib.sha256(str(sizes).encode()).hexdigest()[:8]
-    return Entry(storable(str(first)), storable(str(first.parent)), checksum, paths)
+    return DataEntry(storable(str(first)), storable(str(first.parent)), checksum, paths)

@@ -7,7 +7,7 @@ from sweeper.config.loading import LoadCost, TimeSplit
 from sweeper.config.ranks import ranks_of
 from sweeper.script.run import ScriptRun
 from sweeper.state.events import Timing
-from sweeper.state.throughput import Throughput
+from sweeper.state.profile import Throughput
 
 
 def timing_of(script: ScriptRun, data_fraction: float = 1.0) -> Timing | None:

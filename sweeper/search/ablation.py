@@ -2,7 +2,7 @@
 
 from sweeper.search.costs import COST_MARGIN, Costs
 from sweeper.search.job_request import Decision, JobRequest
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.searcher import needs_timing, probe_request
 from sweeper.search.stages import confirm
 from sweeper.search.stages.timings import next_timing, timing_cost_s
@@ -13,7 +13,7 @@ from sweeper.state.trial import BREAKDOWNS, Trial
 _TIMING_ROUNDS = 3
 
 
-def next_ablation_step(state: SweepState, schema: Rules, left_s: float) -> Decision:
+def next_ablation_step(state: SweepState, schema: KnobSchema, left_s: float) -> Decision:
     """What the ablation needs next. It ends on `space` if nothing was left out for want of time."""
     ablation = state.ablation
     assert ablation is not None
@@ -46,7 +46,9 @@ def next_ablation_step(state: SweepState, schema: Rules, left_s: float) -> Decis
     return RunEnded(ending="space" if is_whole else "budget")
 
 
-def _curve_to_share(state: SweepState, schema: Rules, trials: list[Trial]) -> CurveShared | None:
+def _curve_to_share(
+    state: SweepState, schema: KnobSchema, trials: list[Trial]
+) -> CurveShared | None:
     finished = {schema.training_of(it.knobs): it for it in state.trials if it.status == "complete"}
     for trial in trials:
         if trial.status == "probed" and (source := finished.get(schema.training_of(trial.knobs))):

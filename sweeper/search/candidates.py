@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.ranks import ranks_of
 from sweeper.config.space import Choice, Space, fixed, grid_values
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
@@ -34,7 +34,7 @@ class Candidate:
 class CandidatePool:
     """All that is left of a small space; of a large one, a sample and the leaders' neighbours."""
 
-    def __init__(self, state: SweepState, schema: Rules) -> None:
+    def __init__(self, state: SweepState, schema: KnobSchema) -> None:
         self._schema, self._seed = schema, state.spec.seed
         # Speed knobs are the probes' to choose.
         speed = {name: fixed(it) for name, it in schema.speed_of(state.spec.baseline).items()}

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from sweeper.config.plan import Fidelity
-from sweeper.search.surrogate.acquisition import Work
+from sweeper.search.surrogate.acquisition import RunCosts
 from sweeper.search.surrogate.gaussian_process import Array, Indices
 from sweeper.state.events import Timing
-from sweeper.state.measurements import reads_like_whole_set
+from sweeper.state.open_job import reads_like_whole_set
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
 
@@ -129,7 +129,9 @@ class Costs:
     def _closing_share(self) -> float:
         return 0.0 if self.validates_every_epoch else self.val_share
 
-    def segments(self, epoch_time_s: Array, done: Indices, is_probed: bool) -> tuple[Indices, Work]:
+    def segments(
+        self, epoch_time_s: Array, done: Indices, is_probed: bool
+    ) -> tuple[Indices, RunCosts]:
         """The epoch at which each candidate would next be looked at, and the costs around it."""
         epoch_s, left = self.epoch_share * epoch_time_s, self.epochs - done
         closing_s = self._closing_share * epoch_time_s
@@ -138,7 +140,7 @@ class Costs:
         length = np.clip(np.rint(length), 1, left).astype(np.intp)
         length = np.where(2 * (left - length) < length, left, length)  # no short last segment
         rest = left - length
-        return done + length, Work(
+        return done + length, RunCosts(
             probe_s=(0.0 if is_probed else self.probe_share) * epoch_time_s,
             next_s=self.switch_s + closing_s + length * epoch_s,
             rest_s=np.where(rest > 0, self.switch_s + closing_s, 0) + rest * epoch_s,

@@ -43,7 +43,9 @@ def trial_to_recheck(state: SweepState) -> Trial | None:
     data is at fault, and not the configurations."""
     if not _latest_are_alike(state) or len(state.crashes) - state.crashes_when_timed < _ALIKE:
         return None
-    if any(job.kind == "probe" and state.trials[job.trial].readings for job in state.jobs.values()):
+    if any(
+        job.kind == "probe" and state.trials[job.trial].measurements for job in state.jobs.values()
+    ):
         return None  # one is under way
     idle = [trial for trial in _sound_trials(state) if trial.status != "running"]
     return min(idle, key=lambda trial: trial.epoch_time_s or 0, default=None)
@@ -63,5 +65,5 @@ def _latest_are_alike(state: SweepState) -> bool:
 
 
 def _sound_trials(state: SweepState) -> list[Trial]:
-    timed = (trial for trial in state.trials if trial.readings)
+    timed = (trial for trial in state.trials if trial.measurements)
     return [it for it in timed if not (it.has_failed or it.cannot_be_timed or it.was_dropped)]

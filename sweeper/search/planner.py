@@ -14,7 +14,7 @@ from sweeper.search.costs import Costs
 from sweeper.search.crashes import ending_from_crashes
 from sweeper.search.job_request import Decision, JobRequest
 from sweeper.search.placement import Placement
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.searcher import Searcher, needs_timing
 from sweeper.search.stages.anchor import AnchorChooser
 from sweeper.search.stages.budget import plan_budget, with_baseline_budgets
@@ -34,7 +34,7 @@ _NEW_PLAN = 1.15  # the change in a trial's work that is worth another plan
 class Planner:
     """The search's entry point: it picks the stage, asks that for a job, and places the job."""
 
-    def __init__(self, state: SweepState, schema: Rules) -> None:
+    def __init__(self, state: SweepState, schema: KnobSchema) -> None:
         self._searcher, self._schema = Searcher(state, schema), schema
         self._held: JobRequest | None = None  # it waits for more slots than are free
 

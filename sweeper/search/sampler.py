@@ -27,7 +27,7 @@ from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from sweeper.config.space import Choice, Domain, Range, Space
-from sweeper.search.surrogate.acquisition import Target, Work, gain_rates
+from sweeper.search.surrogate.acquisition import RunCosts, Target, acquisition_values
 from sweeper.search.surrogate.features import Encoder, Params
 from sweeper.search.surrogate.gaussian_process import Array
 from sweeper.search.surrogate.observations import BROKEN, MET
@@ -133,12 +133,12 @@ class _StudyOffers:
         conditions = _Conditions(space, asked)
         rows = surrogate.encode([conditions.active(point) for point in points])
         log_time = surrogate.log_times(rows, np.zeros(len(rows)))
-        seconds = Work.whole(np.exp(log_time.mean))
+        seconds = RunCosts.whole(np.exp(log_time.mean))
         epochs = np.ones(len(rows), np.intp)
         posterior = surrogate.untried_posterior(rows, log_time, epochs, can_probe=False)
         # A study's result is its whole front, so here the gain is hypervolume alone.
         target = Target(surrogate.front(log_time.mean))
-        values = surrogate.weighted(rows, gain_rates(target, posterior, seconds))
+        values = surrogate.weighted(rows, acquisition_values(target, posterior, seconds))
         offered = [_external(point, distributions) for point in points]
         return Offers(distributions, offered, values, self._taken.__setitem__)
 

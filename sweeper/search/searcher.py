@@ -10,7 +10,7 @@ from sweeper.search.costs import Costs
 from sweeper.search.crashes import trial_to_recheck
 from sweeper.search.job_request import Decision, JobRequest
 from sweeper.search.placement import Placement
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.stages.budget import ANCHOR_SHARE, OWED_SHARE, RESERVE_SHARE
 from sweeper.search.stages.race import FreezeThawScheduler, NoCandidate
 from sweeper.search.stages.speed import SpeedTuner, is_starved
@@ -36,7 +36,7 @@ _MOST_PAUSED, _MOST_KEPT = 32, 3  # each has a checkpoint on disk
 class Searcher:
     """Decides the search stage's jobs. Without a baseline, as on a table, it only races."""
 
-    def __init__(self, state: SweepState, schema: Rules, has_baseline: bool = True) -> None:
+    def __init__(self, state: SweepState, schema: KnobSchema, has_baseline: bool = True) -> None:
         self._schema, self._has_baseline = schema, has_baseline
         self._speed, self.scheduler = SpeedTuner(state, schema), FreezeThawScheduler(state, schema)
         self._by_training: dict[object, list[int]] = defaultdict(list)
@@ -175,7 +175,7 @@ class Searcher:
             return None
         has_hope = any(
             trial.status in ("complete", "running")
-            or (trial.readings and not trial.has_failed and self._is_owed(state, trial, left_s))
+            or (trial.measurements and not trial.has_failed and self._is_owed(state, trial, left_s))
             for trial in self._loader_variants(state, anchor)
         )
         return Walk(state, self._schema, self.scheduler) if has_hope else None
@@ -239,7 +239,9 @@ class Searcher:
         return CurveShared(trial=trial.number, source=source.training)
 
     def _drop(self, state: SweepState, most: int) -> TrialDropped | None:
-        paused = [it for it in state.trials if it.status == "paused" and it.curve and it.readings]
+        paused = [
+            it for it in state.trials if it.status == "paused" and it.curve and it.measurements
+        ]
         paused = [it for it in paused if not self._is_reference(state, it)]
         if len(paused) <= most:
             return None

@@ -4,7 +4,7 @@ from sweeper.base.record import updated
 from sweeper.config.ranks import RANKS_KNOB
 from sweeper.state.hardware import Hardware
 from sweeper.system.cores import share_out, usable_cores
-from sweeper.worker.hardware import find_hardware, refuse_too_many_ranks
+from sweeper.system.slots import find_hardware, refuse_too_many_ranks
 from sweeper.workload.observer import Observer
 
 

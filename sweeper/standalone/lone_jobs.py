@@ -14,11 +14,10 @@ from sweeper.config.options import Limits
 from sweeper.standalone.tracer import Trace, Tracer
 from sweeper.state.events import Epoch, EpochFinished, JobEnded
 from sweeper.state.hardware import Hardware
-from sweeper.state.profile import EpochTiming, Profile
-from sweeper.state.throughput import Throughput
+from sweeper.state.profile import EpochTiming, Profile, Throughput
 from sweeper.system.memory import held_bytes
-from sweeper.worker.hardware import ram_share_bytes
-from sweeper.worker.job import Job, Progress, Remark, Report, describe_activity
+from sweeper.system.slots import ram_share_bytes
+from sweeper.worker.job import Job, JobWarning, Progress, Report, describe_activity
 from sweeper.worker.launcher import Launcher
 from sweeper.worker.supervisor import Supervisor
 from sweeper.workload.cache import cache_access
@@ -142,7 +141,7 @@ class LoneJobs:
                     return JobResult(reports, report, tracer.trace())
                 if isinstance(report, Progress):
                     progress = report
-                elif isinstance(report, Remark):
+                elif isinstance(report, JobWarning):
                     self._observer.note(report.text)
                 else:
                     reports.append(report)

@@ -13,7 +13,7 @@ def status_after(trial: Trial, job: OpenJob, event: JobEnded) -> dict[str, Any]:
     if trial.has_failed or trial.was_dropped:  # by another job, or as it ran
         return {}
     outcome, kind = event.outcome, job.kind
-    waiting = "probed" if trial.readings and not trial.curve and kind != "train" else "paused"
+    waiting = "probed" if trial.measurements and not trial.curve and kind != "train" else "paused"
     if trial.status == "complete":
         waiting = "complete"
     if event.may_be_transient and not trial.was_retried:
@@ -26,7 +26,7 @@ def status_after(trial: Trial, job: OpenJob, event: JobEnded) -> dict[str, Any]:
         return {} if kind == "retrain" else {"cannot_be_timed": has_failed}
     if outcome in FAILURES:
         return {"status": outcome, "cause": event.cause}
-    if outcome == "too_slow" and not trial.readings:
+    if outcome == "too_slow" and not trial.measurements:
         return {"status": "stopped", "cause": event.cause, "was_too_slow": True}
     return {"status": waiting}
 

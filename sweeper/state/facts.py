@@ -41,7 +41,7 @@ class SweepFacts:
         self.trials: list[Trial] = []  # by number
         self.jobs: dict[int, OpenJob] = {}
         self.job_count = 0
-        self.sitting = 0  # counts launches: each `run`, `resume` and ablation is one
+        self.launch = 0  # counts launches: each `run`, `resume` and ablation is one
         self.code: dict[str, str] = {}  # digests of the user's files, at the latest launch
         self.nodes: list[Node] = []  # that are still there
         self.address: str | None = None

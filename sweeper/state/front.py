@@ -14,7 +14,7 @@ from sweeper.config.variation import is_batch_size
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import SAME_TIME, Trial
 
-Thrift = Literal["time", "gpu_seconds", "price"]
+CostMeasure = Literal["time", "gpu_seconds", "price"]
 _DECISIVE_RUNS = 3
 _TIED_TIME = 1.02
 _FALSE_POSITIVE_RATE = 0.025
@@ -49,7 +49,7 @@ class PickCriteria:
     min_metric: float | None = None
     max_epoch_time_s: float | None = None
     max_ram_bytes: int | None = None
-    by: Thrift = "time"
+    by: CostMeasure = "time"
     prices: Prices | None = None
     max_metric: float | None = None
     weighs_all_runs: bool = False  # else `within` is of the stated scores
@@ -76,9 +76,9 @@ class PickCriteria:
         )
 
 
-def parse_thrift(text: str) -> Thrift:
+def parse_cost_measure(text: str) -> CostMeasure:
     """The cost measure that the user named."""
-    names: dict[str, Thrift] = {it.replace("_", "-"): it for it in get_args(Thrift)}
+    names: dict[str, CostMeasure] = {it.replace("_", "-"): it for it in get_args(CostMeasure)}
     if (name := text.lower().replace("_", "-")) not in names:
         raise unknown_name("cost", text, names)
     return names[name]

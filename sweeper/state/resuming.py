@@ -52,7 +52,7 @@ def resumed_trial(trial: Trial, event: RunStarted, is_reopened: bool, has_moved:
     if is_reopened and trial.status != "complete":
         trial = replace(trial, status="paused", cause="", was_too_slow=False)
     if has_moved:  # scores carry over to other hardware; times do not, and are taken again
-        trial = replace(trial, readings=(), last_timing=None, probe_s=None, speed_probes=())
+        trial = replace(trial, measurements=(), last_timing=None, probe_s=None, speed_probes=())
     if added := event.added_knobs:
         probes = trial.speed_probes if trial.has_chosen_speed else ()
         trial = replace(

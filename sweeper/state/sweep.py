@@ -7,11 +7,10 @@ from typing import Any
 from sweeper.base.record import updated
 from sweeper.config.goal import sign_of
 from sweeper.state import events
+from sweeper.state.drift import rescaled_after_ablation, rescaled_after_resume
 from sweeper.state.endings import status_after
 from sweeper.state.facts import SweepFacts
-from sweeper.state.measurements import reads_like_whole_set
-from sweeper.state.open_job import OpenJob
-from sweeper.state.pace import rescaled_after_ablation, rescaled_after_resume
+from sweeper.state.open_job import OpenJob, reads_like_whole_set
 from sweeper.state.resuming import Crash, SetAside, resumed_spec, resumed_trial
 from sweeper.state.trial import (
     BASELINE,
@@ -141,7 +140,7 @@ class SweepState(SweepFacts):
     def _leave_ablation(self, ending: events.RunEnded) -> None:
         before, ablation = self._set_aside, self.ablation
         assert before is not None and ablation is not None
-        self.trials = rescaled_after_ablation(self.trials, ablation.around, self.sitting)
+        self.trials = rescaled_after_ablation(self.trials, ablation.around, self.launch)
         self.ablations.endings[ablation.knob] = ending
         self.ablations.spent_s += (spent_s := self.elapsed_s - before.elapsed_s)
         self.ablation, self.crashes, self.budget_s = None, before.crashes, before.budget_s + spent_s
@@ -163,8 +162,8 @@ class SweepState(SweepFacts):
         return reopened
 
     def _start_run(self, event: events.RunStarted) -> None:
-        self.sitting, self.code = self.sitting + 1, event.code
-        self.is_pace_known = not any(trial.readings for trial in self.trials)
+        self.launch, self.code = self.launch + 1, event.code
+        self.is_pace_known = not any(trial.measurements for trial in self.trials)
         reopened = self._reopened(event)
         is_extended = event.budget_s > self.budget_s or event.max_trials != self.max_trials
         if event.ablation:
@@ -207,7 +206,7 @@ class SweepState(SweepFacts):
             ranks=trial.ranks,
             started_s=self.elapsed_s,
             epochs=trial.epochs_to_train(event.kind, event.last_epoch or fidelity.epochs),
-            sitting=self.sitting,
+            launch=self.launch,
             train_share=fidelity.train_items / self.spec.data.train,
         )
         job.speed, job.seed, job.sets_pace = event.speed, event.seed, event.sets_pace
@@ -237,22 +236,22 @@ class SweepState(SweepFacts):
             self.trials = rescaled_after_resume(self.trials, job.trial, measured)
             self.is_pace_known = True
         if job.speed is None:
-            readings = (*self.trials[job.trial].readings, measured)
-            self._update(job.trial, readings=readings, last_timing=timing)
+            measurements = (*self.trials[job.trial].measurements, measured)
+            self._update(job.trial, measurements=measurements, last_timing=timing)
 
     def _add_epoch(self, event: events.EpochFinished) -> None:
         job, epoch = self.jobs[event.job], event.epoch
         self.crashes, self.crashes_when_timed = [], 0
         trial = self.trials[job.trial]
-        readings = trial.readings
+        measurements = trial.measurements
         if epoch.is_steady and reads_like_whole_set(epoch, trial.last_timing, job.train_share < 1):
             most = Quality.ON_A_SUBSET if job.train_share < 1 else Quality.ALONE_WHOLE_PASS
             time_s = epoch.train_time_s / job.train_share
-            readings += (job.measurement(time_s, event.device_name, self.hardware, True, most),)
+            measurements += (job.measurement(time_s, event.device_name, self.hardware, True, most),)
         # Where we do not control validation, unscored epochs arrive with the next scored one.
         if epoch.is_scored or self.spec.traits.controls_validation or not self.spec.has_metric:
             job.has_neighbour = bool(self._neighbours(job))
-        self._update(job.trial, readings=readings, usage=_merged(trial.usage, event.usage))
+        self._update(job.trial, measurements=measurements, usage=_merged(trial.usage, event.usage))
         if job.seed is not None or epoch.score:
             seed = self.spec.seed if job.seed is None else job.seed
             self._note_retraining(trial, Retraining(seed, epoch.number, epoch.score))
@@ -275,7 +274,7 @@ class SweepState(SweepFacts):
         for probe in trial.speed_probes:
             if probe.speed == event.speed and probe.timing:
                 self._update(event.trial, last_timing=probe.timing, usage=probe.usage)
-                self._update(event.trial, readings=(probe.measurement,))
+                self._update(event.trial, measurements=(probe.measurement,))
 
     def _end_job(self, event: events.JobEnded) -> None:
         job = self.jobs.pop(event.job)
@@ -292,7 +291,7 @@ class SweepState(SweepFacts):
             return
         is_retried = event.may_be_transient and not trial.was_retried
         if event.outcome in BREAKDOWNS and not is_retried:
-            had_worked = job.kind in ("probe", "timing") and bool(trial.readings)
+            had_worked = job.kind in ("probe", "timing") and bool(trial.measurements)
             details = had_worked, event.reason, event.missing_file
             self.crashes.append(Crash(job.trial, job.kind, event.cause, *details))
         if job.seed is not None and has_failed and not is_retried:

@@ -37,7 +37,7 @@ class Measurement:
     epoch_time_s: float
     quality: Quality
     hardware: str = ""  # the kind of slot that it was taken on
-    sitting: int = 0  # the launch (`run`, `resume` or ablation) that took it
+    launch: int = 0  # the launch (`run`, `resume` or ablation) that took it
     was_alone: bool = False  # before a later launch made it an estimate
 
     @property
@@ -76,7 +76,7 @@ class Trial:
     cause: str = ""
     curve: tuple[Epoch, ...] = ()
     curve_from: int | None = None  # the trial that did the training, if not this one
-    readings: tuple[Measurement, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
     last_timing: Timing | None = None
     probe_s: float | None = None  # what its first probe took
     speed_probes: tuple[SpeedProbe, ...] = ()
@@ -161,16 +161,18 @@ class Trial:
 
     @cached_property
     def quality(self) -> Quality:
-        return max((it.quality for it in self.readings), default=Quality.PROBE)
+        return max((it.quality for it in self.measurements), default=Quality.PROBE)
 
     @cached_property
     def epoch_time_s(self) -> float | None:
         return self._median(Quality.BESIDE_OTHERS if self.is_time_in_doubt else self.quality)
 
     @property
-    def sitting(self) -> int | None:
+    def launch(self) -> int | None:
         """The latest `run` or `resume` that its epoch time comes from."""
-        return max((it.sitting for it in self.readings if it.quality == self.quality), default=None)
+        return max(
+            (it.launch for it in self.measurements if it.quality == self.quality), default=None
+        )
 
     @property
     def gpu_seconds(self) -> float | None:
@@ -183,7 +185,7 @@ class Trial:
 
     @property
     def timed_on(self) -> str | None:
-        kinds = dict.fromkeys(it.hardware for it in self.readings if it.quality == self.quality)
+        kinds = dict.fromkeys(it.hardware for it in self.measurements if it.quality == self.quality)
         return "; ".join(kinds) or None
 
     @property
@@ -197,18 +199,20 @@ class Trial:
         A neighbour only ever slows a trial, so that one was disturbed, and counts once repeated.
         """
         quality, beside_s = self.quality, self._median(Quality.BESIDE_OTHERS)
-        best = [it.epoch_time_s for it in self.readings if it.quality == quality]
+        best = [it.epoch_time_s for it in self.measurements if it.quality == quality]
         return beside_s is not None and len(best) == 1 and best[0] > SAME_TIME * beside_s
 
     def as_timed(self, most: Quality) -> Self:
         """A copy without measurements better than `most`, to compare with a trial that has none."""
-        return replace(self, readings=tuple(it for it in self.readings if it.quality <= most))
+        return replace(
+            self, measurements=tuple(it for it in self.measurements if it.quality <= most)
+        )
 
     def epochs_to_train(self, kind: JobKind, last_epoch: int) -> int:
         return {"train": last_epoch - len(self.curve), "retrain": last_epoch}.get(kind, 0)
 
     def _median(self, quality: Quality) -> float | None:
-        times_s = [it.epoch_time_s for it in self.readings if it.quality == quality]
+        times_s = [it.epoch_time_s for it in self.measurements if it.quality == quality]
         return statistics.median(times_s) if times_s else None
 
 

@@ -23,7 +23,7 @@ from sweeper.sweep.machines import Machines
 from sweeper.sweep.node_agent import NodeAgent, versions_here
 from sweeper.sweep.node_data import NodePaths
 from sweeper.sweep.task_files import pack_task
-from sweeper.worker.hardware import usable_gpus
+from sweeper.system.slots import usable_gpus
 from sweeper.workload.data import describe_changes
 from sweeper.workload.observer import Observer
 from sweeper.workload.runner import JobData, Runner

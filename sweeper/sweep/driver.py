@@ -8,19 +8,18 @@ from threadpoolctl import ThreadpoolController
 from sweeper.config.plan import Portions
 from sweeper.search.job_request import JobRequest
 from sweeper.search.planner import Planner
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.study import StudyCopy
 from sweeper.state import events
 from sweeper.state.hardware import Node
 from sweeper.state.open_job import OpenJob
-from sweeper.state.profile import EpochTiming, Profile
+from sweeper.state.profile import EpochTiming, Profile, Throughput
 from sweeper.state.sweep import SweepState
-from sweeper.state.throughput import Throughput
 from sweeper.store.folder import SweepFolder
 from sweeper.store.journal import Journal, JournalWriteError
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.preparation import Prepared
-from sweeper.worker.job import CommandRun, Job, Progress, Remark, Report
+from sweeper.worker.job import CommandRun, Job, JobWarning, Progress, Report
 from sweeper.workload.observer import Observer
 from sweeper.workload.runner import JobData
 
@@ -46,7 +45,7 @@ class Driver:
         task = prepared.runner.task
         self._planner = Planner(
             state,
-            Rules(task.all_knobs, prepared.canonicalise_or_none, task.relative_cost),
+            KnobSchema(task.all_knobs, prepared.canonicalise_or_none, task.relative_cost),
         )
         self._threads = ThreadpoolController()
         self._journal = Journal(folder.journal)
@@ -84,7 +83,7 @@ class Driver:
         if isinstance(report, Progress):
             self._progress[report.job] = report
             return
-        if isinstance(report, Remark):
+        if isinstance(report, JobWarning):
             if report.text not in self._remarks:
                 self._remarks.add(report.text)
                 self.note(report.text)
@@ -178,7 +177,7 @@ class Driver:
             validated_epochs=request.validated_epochs(state),
             measure_s=request.measure_s,
             is_whole_pass=request.is_whole_pass,
-            checks_memory=request.kind == "probe" or (not trial.readings and has_ram_limit),
+            checks_memory=request.kind == "probe" or (not trial.measurements and has_ram_limit),
             give_up_s=request.give_up_s,
             device=state.hardware.device,
             device_name=node.device_name,

@@ -12,7 +12,7 @@ from sweeper.config.spec import SweepSpec
 from sweeper.state.hardware import Hardware
 from sweeper.store.folder import SweepFolder
 from sweeper.sweep.node_data import NodeData, NodePaths
-from sweeper.worker import hardware as local_hardware
+from sweeper.system import slots
 from sweeper.workload.runner import JobData, Runner
 
 
@@ -56,7 +56,7 @@ class ThisMachine(Machines):
         self._scratch = scratch
 
     def find_hardware(self, gpus: int | None, cpu_slots: int | None, most_ranks: int) -> Hardware:
-        return local_hardware.find_hardware(gpus, cpu_slots, most_ranks)
+        return slots.find_hardware(gpus, cpu_slots, most_ranks)
 
     def take_data(self, spec: SweepSpec, runner: Runner) -> dict[str, NodePaths]:
         self._node_data = NodeData(spec, runner, self._scratch)

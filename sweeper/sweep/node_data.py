@@ -7,7 +7,7 @@ from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import CacheAccess
 from sweeper.config.plan import Portions
 from sweeper.config.spec import SweepSpec
-from sweeper.worker.hardware import ram_share_bytes
+from sweeper.system.slots import ram_share_bytes
 from sweeper.workload.cache import cache_access
 from sweeper.workload.runner import JobData, Runner
 

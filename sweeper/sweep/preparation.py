@@ -26,8 +26,8 @@ from sweeper.sweep.changes import changed, refuse_edited_file
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.machines import Machines
 from sweeper.sweep.node_data import NodePaths
+from sweeper.system.slots import refuse_too_many_ranks
 from sweeper.tracking.uri import redacted
-from sweeper.worker.hardware import refuse_too_many_ranks
 from sweeper.workload.data import describe_changes
 from sweeper.workload.loading import open_runner, stored_task
 from sweeper.workload.observer import Observer

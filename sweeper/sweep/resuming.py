@@ -11,7 +11,7 @@ from sweeper.state.sweep import SweepState
 from sweeper.store.folder import find_sweep
 from sweeper.sweep.changes import refuse_edited_code
 from sweeper.sweep.clock import BudgetClock
-from sweeper.sweep.invocation import SweepInvocation, machines_at
+from sweeper.sweep.launch import SweepLaunch, machines_at
 from sweeper.sweep.preparation import prepare_again
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import ResumeRequest
@@ -32,14 +32,14 @@ def taken_over(path: Path | None) -> Iterator[Sweep]:
 @contextmanager
 def launched_again(
     sweep: Sweep, request: ResumeRequest, clock: BudgetClock, observer: Observer
-) -> Iterator[SweepInvocation]:
+) -> Iterator[SweepLaunch]:
     """Prepare a sweep to go on, on the machines that it ran on unless others are named."""
     folder, state = sweep.folder, sweep.state
     refuse_edited_code(state)
     tracking_uri = stored_tracking_uri(state.spec, request.tracking_uri)
     with machines_at(request.address or state.address, clock, observer) as machines:
         prepared = prepare_again(request, folder, state.spec, machines, clock, observer)
-        yield SweepInvocation(folder, prepared, clock, tracking_uri, observer)
+        yield SweepLaunch(folder, prepared, clock, tracking_uri, observer)
 
 
 def trial_limit(request: ResumeRequest, state: SweepState) -> int | None:

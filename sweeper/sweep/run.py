@@ -16,10 +16,10 @@ from sweeper.store.folder import SweepFolder, refuse_if_used, unused_folder
 from sweeper.sweep import resuming
 from sweeper.sweep.ablation import ablation_around, anchor_for, usual_values
 from sweeper.sweep.clock import BudgetClock
-from sweeper.sweep.invocation import SweepInvocation, machines_at
+from sweeper.sweep.launch import SweepLaunch, machines_at
 from sweeper.sweep.machines import checked_storage
 from sweeper.sweep.preparation import prepare_new
-from sweeper.system.signals import stop_requests
+from sweeper.system.processes import stop_requests
 from sweeper.tracking.local_store import other_store_notice
 from sweeper.tracking.sync import MlflowSync
 from sweeper.tracking.uri import chosen_uri
@@ -44,7 +44,7 @@ def run_sweep(request: SweepRequest, observer: Observer, started_at: float) -> S
         with stop_requests() as stop, folder.driving(checkpoints):
             refuse_if_used(folder)
             folder.write_manifest(prepared.runner.manifest())
-            launch = SweepInvocation(folder, prepared, clock, tracking_uri, observer)
+            launch = SweepLaunch(folder, prepared, clock, tracking_uri, observer)
             state = launch.create_journal(settings.max_trials)
             return _carry_out(launch, state, stop)
 
@@ -58,7 +58,7 @@ def plan_sweep(request: SweepRequest, observer: Observer, started_at: float) -> 
         prepared = prepare_new(settings, storage, None, machines, clock, observer)
         folder = SweepFolder(scratch / "sweep")
         with stop_requests() as stop, folder.driving():
-            launch = SweepInvocation(folder, prepared, clock, None, observer, only_plan=True)
+            launch = SweepLaunch(folder, prepared, clock, None, observer, only_plan=True)
             state = launch.create_journal(settings.max_trials)
             launch.announce(state)
             launch.run_trials(state, stop)
@@ -97,7 +97,7 @@ def measure_ablation(request: AblationRequest, observer: Observer, started_at: f
             return _carry_out(launch, state, stop)
 
 
-def _carry_out(launch: SweepInvocation, state: SweepState, stop: threading.Event) -> Sweep:
+def _carry_out(launch: SweepLaunch, state: SweepState, stop: threading.Event) -> Sweep:
     folder, observer = launch.folder, launch.observer
     launch.announce(state)
     if notice := other_store_notice(launch.tracking_uri, folder.path):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sweeper.system.job_tree import read_counters, read_or_empty
+from sweeper.system.procfs import read_counters, read_or_empty
 
 # Docker and Podman, under systemd or not, as root or not, on cgroups v2 and v1.
 _CONTAINER_GROUPS = (

@@ -10,7 +10,7 @@ import psutil
 
 from sweeper.system import slurm
 from sweeper.system.cgroup import Cgroup
-from sweeper.system.job_tree import PROC, read_counters
+from sweeper.system.procfs import PROC, read_counters
 
 
 def held_bytes(pids: Iterable[int]) -> int:

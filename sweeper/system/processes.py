@@ -1,11 +1,12 @@
-"""Starts our own modules as processes, and ends processes that we started, and only those."""
+"""Starting our own modules as processes, ending only those, and taking signals as stop requests."""
 
 import ctypes
 import os
 import signal
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -60,3 +61,22 @@ def cpu_time_s(processes: Iterable[psutil.Process]) -> float:
             times = process.cpu_times()
             total += times.user + times.system + times.children_user + times.children_system
     return total
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Gives an event that Ctrl-C and SIGTERM set. A dropped terminal (SIGHUP) is ignored."""
+    requested = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield requested
+        return
+    before = {
+        number: signal.signal(number, lambda *_: requested.set())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    before[signal.SIGHUP] = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        yield requested
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

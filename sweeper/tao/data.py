@@ -16,8 +16,8 @@ from sweeper.tao.mounts import MOUNTS_FILE, Mounts
 from sweeper.tao.spec import Spec
 
 # A `root` holds both the images and the labels that TFRecords were made from.
-Kind = Literal["videos", "images", "labels", "root", "tfrecords", "image_list", "mask_list"]
-Role = tuple[Split, Kind]  # what a path is for
+PathKind = Literal["videos", "images", "labels", "root", "tfrecords", "image_list", "mask_list"]
+Role = tuple[Split, PathKind]  # what a path is for
 
 PLACE_OPTIONS = ("images", "labels", "videos", "list")  # how the names of such data options end
 _LIST_BYTES = 2**28
@@ -31,7 +31,7 @@ class DataPath:
     key: str
     entry: SpecEntry
     split: Split
-    kind: Kind
+    kind: PathKind
     written: str  # as the container sees it
 
 
@@ -46,7 +46,7 @@ class SpecData:
 
 def data_paths(spec: Spec) -> list[DataPath]:
     """Every data path that the spec gives a value."""
-    keys: list[tuple[str, Split, Kind]] = []
+    keys: list[tuple[str, Split, PathKind]] = []
     data = spec.network.section("dataset") if spec.network.is_action else "dataset_config"
     for split in _SPLITS:
         if spec.network.is_action:

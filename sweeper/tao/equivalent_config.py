@@ -17,7 +17,7 @@ _SIZE_SHARES = (0.25, 0.5, 0.75)
 _SMALLEST_SIDE = 64
 
 
-def our_knobs(spec: Spec) -> KnobValues:
+def equivalent_knobs(spec: Spec) -> KnobValues:
     """The spec's equivalent config; without `workers` where it leaves them to the machine."""
     network, knobs = spec.network, dict(spec.knobs)
     for name in ("use_multiprocessing", "max_queue_size"):
@@ -57,7 +57,7 @@ def has_workers(spec: Spec) -> bool:
 
 def expressible_domains(spec: Spec) -> dict[str, Domain]:
     """A search space around the spec's own values, of only what can be written back."""
-    network, ours = spec.network, our_knobs(spec)
+    network, ours = spec.network, equivalent_knobs(spec)
 
     def around(name: str, *others: KnobValue) -> Choice:
         return Choice(values=tuple(sorted({ours[name], *others})))
@@ -92,7 +92,7 @@ def expressible_domains(spec: Spec) -> dict[str, Domain]:
 
 def not_modelled(spec: Spec) -> list[str]:
     """What this spec asks for and our task does not do."""
-    network, knobs, ours = spec.network, spec.knobs, our_knobs(spec)
+    network, knobs, ours = spec.network, spec.knobs, equivalent_knobs(spec)
     found = [
         f"{name} {format_value(knobs[name])} (ours is {format_value(ours[name])})"
         for name in ("backbone", *SIZES, "jitter")

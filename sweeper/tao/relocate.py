@@ -21,7 +21,7 @@ class Relocated:
 
 
 @dataclass(frozen=True)
-class Copy:
+class ResizedCopy:
     """A resized copy of a data set."""
 
     source: Path
@@ -31,7 +31,7 @@ class Copy:
     files: Mapping[Role, list[Path]]
 
 
-def relocated(spec: Spec, mounts: Mounts, copy: Copy) -> Relocated:
+def relocated(spec: Spec, mounts: Mounts, copy: ResizedCopy) -> Relocated:
     """The spec with its data paths pointing into the copy."""
     editor, home, paths = SpecEditor(spec), copy.target / SPEC_FOLDER, data_paths(spec)
     moved, lists, notes = moved_to(copy.source, paths), dict[Path, bytes](), []

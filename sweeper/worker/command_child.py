@@ -21,7 +21,7 @@ from sweeper.system.processes import adopt_orphans
 from sweeper.worker.channel import Channel, Heartbeat
 from sweeper.worker.command_epochs import EpochReporter, no_result
 from sweeper.worker.errors import JobFailedError, ending_for_output, shows_failure
-from sweeper.worker.job import Job, Remark
+from sweeper.worker.job import Job, JobWarning
 
 _PROBE_STEPS = 199  # no epoch is likely to have just so many
 _WARN_S = 120.0  # without any result
@@ -164,7 +164,7 @@ class _CommandWork:
         if self._may_warn and (warning := self._early_warning()):
             self._may_warn = False
             text = f"{warning} Expected {script.expectation()}."
-            self._channel.send(Remark(job=self._job.id, text=text))
+            self._channel.send(JobWarning(job=self._job.id, text=text))
 
     def _early_warning(self) -> str | None:
         """A sign of a wrong pattern, which would otherwise show only after a whole training."""

@@ -16,8 +16,7 @@ from sweeper.config.ranks import ranks_of
 from sweeper.script.invocation import Invocation
 from sweeper.state.events import EpochFinished, JobEnded, JobKind, JobTimed, Outcome
 from sweeper.state.hardware import Gpu, Hardware, name_of
-from sweeper.state.profile import EpochTiming, Profile
-from sweeper.state.throughput import Throughput
+from sweeper.state.profile import EpochTiming, Profile, Throughput
 
 # "together" is the stretch of a diagnosis in which loader and model really train.
 Activity = Literal["filling", "building", "compiling", "starting", "together"]
@@ -161,7 +160,7 @@ def describe_activity(progress: Progress) -> str:
     }.get(progress.activity or "", "")
 
 
-class Remark(Record):
+class JobWarning(Record):
     """Something that the user should know, though the job goes on."""
 
     type: Literal["job_warning"] = "job_warning"
@@ -184,7 +183,7 @@ class ChildExited(Record):
 
 
 Report = (
-    Progress | Remark | Profile | EpochTiming | Throughput | JobTimed | EpochFinished | JobEnded
+    Progress | JobWarning | Profile | EpochTiming | Throughput | JobTimed | EpochFinished | JobEnded
 )
 Message = Report | ChildStarted | ChildExited
 

@@ -14,10 +14,10 @@ from sweeper.base.units import format_bytes
 from sweeper.script.cleanup import CleanupGuard
 from sweeper.state.events import JobEnded, Usage
 from sweeper.system.cgroup import Container
-from sweeper.system.job_tree import TORCH_WORKER
 from sweeper.system.memory import available_bytes, held_at_most_bytes, held_bytes
 from sweeper.system.nvml import GpuSampler, joint_usage
 from sweeper.system.processes import cpu_time_s, descendants
+from sweeper.system.procfs import TORCH_WORKER
 from sweeper.worker.job import Job
 
 _EXACT_INTERVAL_S = 2.0

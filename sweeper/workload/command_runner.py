@@ -15,7 +15,7 @@ from sweeper.config.ranks import RANKS_KNOB
 from sweeper.config.spec import DataSummary
 from sweeper.data.index import DataIndex, Manifest, fingerprint_of
 from sweeper.data.subset import search_part
-from sweeper.script.data import Entry, link_part, read_entries
+from sweeper.script.data import DataEntry, link_part, read_entries
 from sweeper.script.kept_files import keeping_files
 from sweeper.script.task import CommandTask, check_limits, find_programs
 from sweeper.state.hardware import Hardware
@@ -38,7 +38,7 @@ class CommandRunner(Runner):
     def __init__(self, task: CommandTask, path: Path | None = None) -> None:
         self.task, self.command, self._path = task, task.command, path
         self.reading = check_data_path(path) if path else []
-        self._items: DataIndex[Entry] | None = None
+        self._items: DataIndex[DataEntry] | None = None
         if path and path.is_dir() and "data_fraction" not in self.command.placeholders:
             found = read_entries(path.absolute(), self.command.data_items)
             self._items = found if found.train else None

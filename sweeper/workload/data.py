@@ -33,7 +33,7 @@ def read_data(
     if path is None:
         if options:
             raise BadInputError("data options say how your own data is read. Pass --data too.")
-        return task.read_data(DataRequest(_demo_folder(task), seed, settled_split=split))
+        return task.read_data(DataRequest(_demo_folder(task), seed, resumed_split=split))
     if is_own_data(task, path):
         return task.read_data(DataRequest(path, seed, DataOptions(options)))
     notes = check_data_path(path)

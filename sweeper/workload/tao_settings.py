@@ -64,7 +64,7 @@ def with_spec(settings: Settings, path: Path | None) -> Settings:
 
 
 def _baseline(spec: Spec, settings: Settings) -> KnobValues:
-    knobs = equivalent_config.our_knobs(spec)
+    knobs = equivalent_config.equivalent_knobs(spec)
     knobs.setdefault("workers", max(1, len(usable_cores()) - 1))  # as TAO does, or near its tuning
     try:
         return {name: settings.task.all_knobs[name].parse(str(it)) for name, it in knobs.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
-from sweeper.data.layouts.lists import LIST_COLUMNS, Listed, list_rows
+from sweeper.data.layouts.lists import LIST_COLUMNS, ListedItem, list_rows
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.table import CsvRow, Table, read_table
 
@@ -67,7 +67,7 @@ def list_tables(tables: Sequence[Table], notes: Notes) -> Listing:
     return Listing("CSV list", clips)
 
 
-def _with_span(listed: Listed, table: Table, row: CsvRow) -> ListedClip:
+def _with_span(listed: ListedItem, table: Table, row: CsvRow) -> ListedClip:
     span = _span(row, has_decimal_commas=table.delimiter != ",")
     return replace(ListedClip(**vars(listed)), name=f"{listed.name}{span or ''}", span=span)
 

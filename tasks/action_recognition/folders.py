@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
-from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
-from sweeper.data.layouts.names import storable
+from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit, storable
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.tree import SYSTEM_NAMES
 from sweeper.data.media.images import is_image

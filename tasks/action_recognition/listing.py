@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sweeper.data.layouts.lists import Listed
+from sweeper.data.layouts.lists import ListedItem
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class ListedClip(Listed):
+class ListedClip(ListedItem):
     """A listed video, or a span of one."""
 
     span: Span | None = None

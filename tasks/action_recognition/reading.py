@@ -20,10 +20,10 @@ from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, natural_key
 from sweeper.data.layouts.image_groups import GROUP_OPTION, asked_groups
 from sweeper.data.layouts.lists import from_lists_or_folders
-from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import GivenSplit
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.opening import open_each
-from sweeper.data.layouts.splits import Groups, divide, note_missing_classes, sides_of
+from sweeper.data.layouts.splits import Groups, assign_splits, note_missing_classes, split_items
 from sweeper.data.media.frames import FrameFolder, open_frame_folder
 from sweeper.data.media.images import white_level
 from sweeper.data.media.source import Source, UnreadableError
@@ -70,13 +70,13 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
         raise BadInputError(f"{path} lists no videos.")
     listed = _with_spec_classes(listing.clips, request.options, notes)
     listed.sort(key=lambda clip: natural_key(clip.name))  # so that the rows' order changes nothing
-    splits = sides_of({clip.name: clip.split for clip in listed}, notes)
+    splits = assign_splits({clip.name: clip.split for clip in listed}, notes)
     opened = _open_all([it for it in listed if it.name in splits], request.on_progress, notes)
     listed = [it for it in listed if it.name in opened]
     require_two_classes({it.label for it in listed}, path)
     clips = _with_common_white([opened[it.name] for it in listed], notes)
     groups = asked_groups(request, files_of(listed)) or Groups(*find_groups(listed))
-    train, val = divide(request, clips, splits, groups, _content_digests(clips), notes)
+    train, val = split_items(request, clips, splits, groups, _content_digests(clips), notes)
     note_missing_classes({it.label for it in train}, {it.label for it in val}, notes)
     notes.reading.append(_describe_sizes(clips))
     return DataIndex(

@@ -17,14 +17,13 @@ from sweeper.data.index import DataIndex, DataRequest, natural_key
 from sweeper.data.layouts.finder import ImageFinder
 from sweeper.data.layouts.image_groups import GROUP_OPTION
 from sweeper.data.layouts.image_set import ImageItem, index_images, open_all
-from sweeper.data.layouts.lists import LIST_COLUMNS, Listed, from_lists_or_folders, list_rows
-from sweeper.data.layouts.make_split import GivenSplit
-from sweeper.data.layouts.names import common_start, plain, split_named
+from sweeper.data.layouts.lists import LIST_COLUMNS, ListedItem, from_lists_or_folders, list_rows
+from sweeper.data.layouts.names import GivenSplit, common_start, label_key, split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
-from sweeper.data.layouts.splits import sides_of
+from sweeper.data.layouts.splits import assign_splits
 from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table, read_table
-from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
+from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile, FileTree
 from sweeper.data.media.image_file import open_image
 
 from ..classes import note_nested_folders, require_two_classes
@@ -57,7 +56,7 @@ def read_images(request: DataRequest) -> DataIndex[ImageItem]:
     if not rows:
         raise BadInputError(f"{request.path} lists no images.")
     listed = {it.name: it for it in rows}
-    splits = sides_of({it.name: it.split for it in rows}, notes)
+    splits = assign_splits({it.name: it.split for it in rows}, notes)
     images = open_all(
         lambda name: open_image(listed[name].path), list(splits), request.on_progress, notes
     )
@@ -75,19 +74,19 @@ def _read_table(path: Path) -> Table:
         return read_table(path, _COLUMNS | {"path": (*_COLUMNS["path"], "id")}, ("path", "label"))
 
 
-def _from_lists(request: DataRequest, tables: Sequence[Table], notes: Notes) -> list[Listed]:
+def _from_lists(request: DataRequest, tables: Sequence[Table], notes: Notes) -> list[ListedItem]:
     @functools.cache
     def finder() -> ImageFinder:
-        tree = Tree(replace(request, path=tables[0].path.parent))
+        tree = FileTree(replace(request, path=tables[0].path.parent))
         images = tree.given("images", request.options) or tree.files
         return ImageFinder([it for it in images if it.is_image])
 
-    def located(listed: Listed, table: Table, row: CsvRow) -> Listed:
+    def located(listed: ListedItem, table: Table, row: CsvRow) -> ListedItem:
         """Finds a row's file, since lists often leave out the folder and the extension."""
         if "images" not in request.options and os.access(listed.path, os.F_OK):
             return listed
         path = table.path
-        origin = Found(str(path), path.name, (), path.stem, path.suffix, None)
+        origin = DataFile(str(path), path.name, (), path.stem, path.suffix, None)
         found = finder().named(listed.name, origin, listed.split or split_named(path.stem))
         if len(found) > 1:
             raise row.error(
@@ -99,8 +98,8 @@ def _from_lists(request: DataRequest, tables: Sequence[Table], notes: Notes) -> 
     return list_rows(tables, located, notes)
 
 
-def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
-    tree = Tree(request, has_class_folders=True)
+def _from_folders(request: DataRequest, notes: Notes) -> list[ListedItem]:
+    tree = FileTree(request, has_class_folders=True)
     files = tree.given("images", request.options) or tree.files
     images = [it for it in files if it.is_image]
     if not images:
@@ -116,7 +115,7 @@ def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
         if has_training_folder and not (image.split or splits[image.name]):
             notes.leave_out(image.name, "in no split")
         elif folders := below[image.split].get(image.folders):
-            rows.append(Listed(image.path, image.name, folders[0], split=splits[image.name]))
+            rows.append(ListedItem(image.path, image.name, folders[0], split=splits[image.name]))
             if len(folders) > 1:
                 deeper.append(rows[-1])
         else:
@@ -128,7 +127,7 @@ def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
     note_nested_folders(deeper, notes)
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(row.label for row in rows):
-        if (first := spellings.setdefault(plain(label), label)) != label:
+        if (first := spellings.setdefault(label_key(label), label)) != label:
             raise BadInputError(
                 f"the class folders {first!r} and {label!r} differ only in spelling. Rename one."
             )
@@ -136,7 +135,7 @@ def _from_folders(request: DataRequest, notes: Notes) -> list[Listed]:
 
 
 def _class_folders(
-    images: list[Found],
+    images: list[DataFile],
 ) -> dict[GivenSplit | None, dict[tuple[str, ...], tuple[str, ...]]]:
     """For each split, each folder's path from its class on: without wrappers or `images`."""
     by_split: dict[GivenSplit | None, set[tuple[str, ...]]] = defaultdict(set)

@@ -12,11 +12,11 @@ from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOptions
 from sweeper.data.index import natural_key
-from sweeper.data.layouts.class_choice import ClassChoice, choose_classes, known
+from sweeper.data.layouts.class_choice import ClassChoice, choose_classes, known_class
 from sweeper.data.layouts.image_set import rarest
-from sweeper.data.layouts.names import plain
+from sweeper.data.layouts.names import label_key
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.tree import Found
+from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.image_file import ImageFile, open_image
 from sweeper.data.media.source import Size, UnreadableError
 
@@ -52,7 +52,7 @@ def boxed_images(
     return _items(opened, found, choice, ignored, notes), choice.classes
 
 
-def open_labelled(file: Found, found: Annotations) -> LabelledImage:
+def open_labelled(file: DataFile, found: Annotations) -> LabelledImage:
     """Opens an image and reads its labels, which are empty if it has no label file."""
     image, entry = open_image(file.path), found.entries.get(file.name)
     labels = Labels()
@@ -71,11 +71,15 @@ def _classes(
     """The classes to train, and the names that mark regions to ignore."""
     seen = {name for it in opened.values() for name in it.labels.names}
     written = list(dict.fromkeys([*found.classes, *sorted(seen, key=natural_key)]))
-    spelt = {plain(name): name for name in written}
+    spelt = {label_key(name): name for name in written}
     keys = {kitti.IGNORED_NAME}
     if asked := options.names("ignore"):
-        keys = set() if asked == ["none"] else keys | {known(it, spelt, "ignore") for it in asked}
-    ignored = {name for name in written if plain(name) in keys}
+        keys = (
+            set()
+            if asked == ["none"]
+            else keys | {known_class(it, spelt, "ignore") for it in asked}
+        )
+    ignored = {name for name in written if label_key(name) in keys}
     if present := present_classes([it for it in written if it not in ignored], options, notes):
         options = DataOptions({"class_map": present, "classes": sorted({*present.values()})})
     return choose_classes(written, ignored, options, notes), ignored

@@ -8,23 +8,22 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
 from sweeper.config.data_options import DataOptions
-from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.finder import ImageFinder, pair_labels
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.pairing import one_each
-from sweeper.data.layouts.tree import Found
+from sweeper.data.layouts.tree import DataFile
 
 from .formats import FORMATS, PER_IMAGE, coco, kitti, yolo
 from .formats.labels import Annotations, LabelSource, text_rows
 
 _SNIFFED_FILES = 20  # of each folder
 
-Matches = list[tuple[Found, list[Found]]]  # label files, each with the images that it fits
+Matches = list[tuple[DataFile, list[DataFile]]]  # label files, each with the images that it fits
 
 
 def find_annotations(
-    images: Sequence[Found],
-    files: Sequence[Found],
-    everything: Sequence[Found],
+    images: Sequence[DataFile],
+    files: Sequence[DataFile],
+    everything: Sequence[DataFile],
     options: DataOptions,
     yaml: Path | None,
     notes: Notes,
@@ -61,7 +60,9 @@ def find_annotations(
         for file, found in by_format[chosen]
         if found or (file.folders in homes and file.folders and not yolo.is_name_file(file))
     ]
-    entries = {name: LabelSource(it) for name, it in one_each(pairs, "label file", notes).items()}
+    entries = {
+        name: LabelSource(it) for name, it in pair_labels(pairs, "label file", notes).items()
+    }
     if chosen == "yolo":
         return yolo.annotations(entries, images, everything, options, yaml, notes)
     return Annotations(chosen, entries, PER_IMAGE[chosen].read)
@@ -80,7 +81,7 @@ def _text_labels(matches: Matches) -> tuple[str, Matches]:
     return "kitti" if total["kitti"] > total["yolo"] else "yolo", matches
 
 
-def _format_of(file: Found) -> list[str]:
+def _format_of(file: DataFile) -> list[str]:
     """A file's vote for a format, by its first line; none from an empty file."""
     with suppress(BadInputError):
         for fields, _ in text_rows(file.path):
@@ -91,7 +92,7 @@ def _format_of(file: Found) -> list[str]:
 
 
 def _no_labels(
-    images: Sequence[Found], files: Sequence[Found], wanted: str | None
+    images: Sequence[DataFile], files: Sequence[DataFile], wanted: str | None
 ) -> BadInputError:
     kinds = FORMATS[wanted] if wanted else ", ".join(FORMATS.values())
     seen = [it.name for it in files if it.suffix in (".xml", ".txt", ".json", ".csv")]

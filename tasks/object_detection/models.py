@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from sweeper.config.knobs import KnobValues
-from sweeper.training.vision.encoder import STRIDES, Encoded, convolution
+from sweeper.training.vision.encoder import STRIDES, BackboneModel, convolution
 
 from .anchor_head import ANCHORS_A_CELL, OBJECTNESS, AnchorOutputs
 from .grid_head import BOX_DEPTH, GridOutputs
@@ -21,7 +21,7 @@ _NARROWEST, _WIDEST = 48, 128
 _PRIOR_LOGIT = -4.0  # of there being an object, before training
 
 
-class Detector(Encoded):
+class Detector(BackboneModel):
     """Finds boxes in RGB of 0 to 255, [batch, height, width, 3]. Saved weights hold the anchors."""
 
     anchors: Tensor

@@ -11,15 +11,14 @@ from sweeper.base.errors import BadInputError
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest
 from sweeper.data.layouts.class_choice import CLASS_OPTIONS, NAMES_OPTION
+from sweeper.data.layouts.finder import leave_out_unlabelled
 from sweeper.data.layouts.image_groups import GROUP_OPTION
 from sweeper.data.layouts.image_set import index_images, open_all
-from sweeper.data.layouts.make_split import GivenSplit
-from sweeper.data.layouts.names import common_start, says_mask
+from sweeper.data.layouts.names import GivenSplit, common_start, says_mask
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.pairing import leave_out_unlabelled
 from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
-from sweeper.data.layouts.splits import sides_of
-from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
+from sweeper.data.layouts.splits import assign_splits
+from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile, FileTree
 
 from ..classes import SPEC_CLASSES
 from .boxes import boxed_images, open_labelled
@@ -53,7 +52,7 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
                 "if need be this file as --data-option labels=FILE."
             )
         yaml, request = request.path, replace(request, path=request.path.parent)
-    tree = Tree(request)
+    tree = FileTree(request)
     images = [it for it in tree.given("images", options) or tree.files if it.is_image]
     if not images:
         raise BadInputError(
@@ -72,7 +71,7 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
     splits = listed_splits(tree, images, options, "Main", notes, found.lists)
     images = [_in_split(image, splits[image.name]) for image in images]
     used = _used_images(images, found, options, notes)
-    used_splits = sides_of({name: image.split for name, image in used.items()}, notes)
+    used_splits = assign_splits({name: image.split for name, image in used.items()}, notes)
     opened = open_all(
         lambda name: open_labelled(used[name], found), list(used_splits), request.on_progress, notes
     )
@@ -81,7 +80,7 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
     return replace(data, counted="boxes", folder=request.path)
 
 
-def _without_masks(images: Sequence[Found], files: Sequence[Found]) -> list[Found]:
+def _without_masks(images: Sequence[DataFile], files: Sequence[DataFile]) -> list[DataFile]:
     """Drops masks, which VOC has under the images' stems. A folder about face masks has labels."""
     start = common_start(it.folders for it in images)
     masked = {it for it in {image.folders for image in images} if says_mask(it[start:])}
@@ -90,7 +89,7 @@ def _without_masks(images: Sequence[Found], files: Sequence[Found]) -> list[Foun
     return [it for it in images if not (it.folders in masked and it.stem in stems)]
 
 
-def _with_split(image: Found, found: Annotations, options: DataOptions) -> Found:
+def _with_split(image: DataFile, found: Annotations, options: DataOptions) -> DataFile:
     """A data option's split wins, then the labels', then the folders' of the image and its file."""
     if image.split and "train_images" in options:
         return image
@@ -99,18 +98,18 @@ def _with_split(image: Found, found: Annotations, options: DataOptions) -> Found
     return _in_split(image, split)
 
 
-def _in_split(image: Found, split: GivenSplit | None) -> Found:
+def _in_split(image: DataFile, split: GivenSplit | None) -> DataFile:
     return image if split == image.split else replace(image, split=split)
 
 
 def _used_images(
-    images: Sequence[Found], found: Annotations, options: DataOptions, notes: Notes
-) -> dict[str, Found]:
+    images: Sequence[DataFile], found: Annotations, options: DataOptions, notes: Notes
+) -> dict[str, DataFile]:
     """The labelled images, and those taken as empty: by default only in YOLO's format."""
     unlabelled = options.text("unlabelled")
     homes = {it.name.rpartition("/")[0] for it in images if it.name in found.entries}
 
-    def is_background(image: Found) -> bool:
+    def is_background(image: DataFile) -> bool:
         if image.name.rpartition("/")[0] in homes:
             return unlabelled == "background" or (unlabelled is None and found.format == "yolo")
         return unlabelled == "background" and image.split != "test"

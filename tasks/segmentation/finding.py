@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted
 from sweeper.config.data_options import DataOptions
-from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.finder import ImageFinder, pair_labels
 from sweeper.data.layouts.names import MASK_WORDS, common_start, says_mask, words_of
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.pairing import one_each
-from sweeper.data.layouts.tree import Found, Tree
+from sweeper.data.layouts.tree import DataFile, FileTree
 
 _NOT_CLASSES = frozenset(
     ("instance", "instances", "object", "vis", "visualization", "viz", "panoptic", "depth")
@@ -17,12 +16,12 @@ _NOT_CLASSES = frozenset(
 # Of several masks of one image, the first of these: as in Cityscapes, VOC and SBD.
 _PREFERRED = ("labeltrainids", "labelids", "segmentationclass/")
 
-_Matches = list[tuple[Found, list[Found]]]  # masks, each with the images that it fits
+_Matches = list[tuple[DataFile, list[DataFile]]]  # masks, each with the images that it fits
 
 
 def find_pairs(
-    tree: Tree, options: DataOptions, notes: Notes
-) -> tuple[list[Found], dict[str, Found]]:
+    tree: FileTree, options: DataOptions, notes: Notes
+) -> tuple[list[DataFile], dict[str, DataFile]]:
     """The data set's images, and the mask for each image's name."""
     pictures = [it for it in tree.files if it.is_image]
     images, masks = (
@@ -51,10 +50,10 @@ def find_pairs(
             "--data-option labels=FOLDER."
         )
     chosen = matches if is_chosen else _preferred_masks(matches, notes)
-    return images, one_each(chosen, "mask", notes)
+    return images, pair_labels(chosen, "mask", notes)
 
 
-def _masks_among(pictures: Sequence[Found]) -> list[Found]:
+def _masks_among(pictures: Sequence[DataFile]) -> list[DataFile]:
     """Guesses the masks: by folder names, else by file names, else a PNG beside a JPEG."""
     start = common_start(it.folders for it in pictures)
     by_folder = {it: says_mask(it[start:]) for it in {picture.folders for picture in pictures}}
@@ -80,7 +79,7 @@ def _masks_among(pictures: Sequence[Found]) -> list[Found]:
 def _preferred_masks(matches: _Matches, notes: Notes) -> _Matches:
     """Keeps one kind of mask for each image, since many data sets have several."""
 
-    def rank(mask: Found) -> int:
+    def rank(mask: DataFile) -> int:
         words = {word for name in (*mask.folders, mask.stem) for word in words_of(name)}
         name = mask.name.lower()
         preferred = next((at for at, it in enumerate(_PREFERRED) if it in name), len(_PREFERRED))

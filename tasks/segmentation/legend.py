@@ -11,7 +11,7 @@ from sweeper.base.text import read_text, some_of
 from sweeper.config.knobs import parse_integer
 from sweeper.data.layouts.names import read_names
 from sweeper.data.layouts.table import MAX_BYTES, CsvRow, NoHeaderError, read_table
-from sweeper.data.layouts.tree import Found
+from sweeper.data.layouts.tree import DataFile
 
 _STEMS = (
     *("labelmap", "label_map", "label_colors", "label_colours", "colormap", "class_dict"),
@@ -44,7 +44,7 @@ class Legend:
     colours: dict[int, str]
 
 
-def find_legend(files: Sequence[Found]) -> Legend | None:
+def find_legend(files: Sequence[DataFile]) -> Legend | None:
     """The legend among files with the usual names. Refuses several that disagree."""
     candidates = [it for it in files if it.stem.lower() in _STEMS and it.suffix in (".txt", ".csv")]
     found = [legend for it in candidates if (legend := read_legend(it))]
@@ -56,7 +56,7 @@ def find_legend(files: Sequence[Found]) -> Legend | None:
     return found[0] if found else None
 
 
-def read_legend(file: Found) -> Legend | None:
+def read_legend(file: DataFile) -> Legend | None:
     """Reads a CSV or text legend; None for a table that is about something else."""
     rows = _table_rows(file.path) if file.suffix == ".csv" else _text_rows(file.path)
     if not rows:

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, nll_loss
 
 from sweeper.config.knobs import KnobValues
-from sweeper.training.vision.encoder import Encoded, convolution
+from sweeper.training.vision.encoder import BackboneModel, convolution
 
 from .masks import VOID
 
 _SMOOTHING = 1.0  # pixels
 
 
-class UNet(Encoded):
+class UNet(BackboneModel):
     """Scores each pixel: from RGB of 0 to 255, [B, H, W, 3], to [B, classes, H, W]."""
 
     def __init__(self, knobs: KnobValues, classes: int, weights: Path | None) -> None:

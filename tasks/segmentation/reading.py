@@ -17,13 +17,13 @@ from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOption
 from sweeper.data.index import DataIndex, DataRequest
 from sweeper.data.layouts.class_choice import CLASS_OPTIONS, NAMES_OPTION
+from sweeper.data.layouts.finder import leave_out_unlabelled
 from sweeper.data.layouts.image_groups import GROUP_OPTION
 from sweeper.data.layouts.image_set import ImageItem, index_images, open_all, rarest
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.pairing import leave_out_unlabelled
 from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
-from sweeper.data.layouts.splits import sides_of
-from sweeper.data.layouts.tree import PATH_OPTIONS, Found, Tree
+from sweeper.data.layouts.splits import assign_splits
+from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile, FileTree
 from sweeper.data.media.image_file import ImageFile, open_image
 from sweeper.data.media.source import UnreadableError
 
@@ -78,7 +78,7 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
         raise BadInputError(
             f"{request.path} is a file. Pass the folder that holds images and masks."
         )
-    notes, options, tree = Notes("image"), request.options, Tree(request)
+    notes, options, tree = Notes("image"), request.options, FileTree(request)
     images, masks = find_pairs(tree, options, notes)
     images = [
         replace(image, split=masks[image.name].split)
@@ -90,7 +90,7 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
     unmasked = [replace(it, split=splits[it.name]) for it in images if it.name not in masks]
     leave_out_unlabelled(unmasked, masks, "mask", notes)
     used = {it.name: it for it in images if it.name in masks}
-    used_splits = sides_of({name: splits[name] for name in used}, notes)
+    used_splits = assign_splits({name: splits[name] for name in used}, notes)
     opened = open_all(
         lambda name: _open(used[name], masks[name]), list(used_splits), request.on_progress, notes
     )
@@ -112,7 +112,7 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
     return replace(data, counted="pixels")
 
 
-def _legend(request: DataRequest, tree: Tree) -> Legend | None:
+def _legend(request: DataRequest, tree: FileTree) -> Legend | None:
     if written := request.options.text("legend"):
         if legend := read_legend(file := tree.matching("legend", written)[0]):
             return legend
@@ -122,7 +122,7 @@ def _legend(request: DataRequest, tree: Tree) -> Legend | None:
     return None if "names" in request.options else find_legend(tree.files)
 
 
-def _open(image_file: Found, mask_file: Found) -> _Pair:
+def _open(image_file: DataFile, mask_file: DataFile) -> _Pair:
     image = open_image(image_file.path)
     try:
         histogram = read_histogram(mask_file.path)

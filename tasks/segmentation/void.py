@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
 from sweeper.data.index import DataRequest
-from sweeper.data.layouts.names import plain
+from sweeper.data.layouts.names import label_key
 from sweeper.data.layouts.notes import Notes
 
 from .masks import MaskHistogram, MaskKind, common_values, value_text
@@ -46,7 +46,7 @@ def void_values(
     if absent := given - {*counts} - {*names}:
         notes.problem(f"No mask has the void value {described(absent)}.")
     if "none" not in asked:
-        named = {value for value, name in names.items() if plain(name) in _VOID_NAMES}
+        named = {value for value, name in names.items() if label_key(name) in _VOID_NAMES}
         found["by its name"] = named if len(names) - len(named) > 1 else set()
         meant = {*options.mapping("class_map"), *options.names("classes")}
         unnamed = _conventional(masks, kind, counts) - {*names}
@@ -66,7 +66,7 @@ def void_values(
     if not void and (asked or names or len(counts) <= 2):
         notes.reading.append("No value is void.")
     elif not void:
-        if request.settled_split is None and not ("classes" in options or "class_map" in options):
+        if request.resumed_split is None and not ("classes" in options or "class_map" in options):
             _refuse_likely_void(masks, kind, counts)
         lowest, highest = (value_text(end(counts), kind) for end in (min, max))
         likely = (
@@ -125,7 +125,7 @@ def _refuse_likely_void(
 
 def _refuse_if_shifted(names: dict[int, str]) -> None:
     """The masks have one value more than there are names: is it the first or the last?"""
-    if 0 in names and plain(names[0]).strip("_") not in ("background", "bg", *_VOID_NAMES):
+    if 0 in names and label_key(names[0]).strip("_") not in ("background", "bg", *_VOID_NAMES):
         raise BadInputError(
             f"there are {len(names)} class names, and the masks go up to {len(names)}. If 0 is the "
             f"background and not {names[0]}, put `background` first among the names. If "
@@ -146,7 +146,7 @@ def _refuse_two_whites(
 
 
 def _values_named(text: str, kind: MaskKind, names: dict[int, str]) -> list[int]:
-    if named := [value for value, name in names.items() if plain(name) == plain(text)]:
+    if named := [value for value, name in names.items() if label_key(name) == label_key(text)]:
         return named
     if kind == "RGB" and (colour := re.fullmatch("#?([0-9a-fA-F]{6})", text)):
         return [int(colour[1], 16)]

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from sweeper.base.units import format_duration
 from sweeper.report.files import result_files
-from sweeper.report.full_run import full_run
+from sweeper.report.timing import full_run
 from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sweeper.base.errors import BadInputError
-from sweeper.worker.hardware import usable_gpus
+from sweeper.system.slots import usable_gpus
 
 RESULT = Path("results/gpu-tests.json")
 _outcomes, _figures = {}, {}

@@ -12,7 +12,6 @@ from sweeper.config.options import Limits
 from sweeper.config.price import parse_prices
 from sweeper.report.commands import resume_command
 from sweeper.report.failures import failure_groups
-from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of, hypervolume
 from sweeper.report.outputs.repeat import repeating_file
 from sweeper.report.outputs.trial_config import bare_config
@@ -22,6 +21,7 @@ from sweeper.report.page.tiles import tiles_of
 from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.recommendation import default_recommendation
 from sweeper.report.summary import front_trials
+from sweeper.report.timing import full_run
 from sweeper.state.front import front_of, points_of
 from sweeper.store.folder import SweepFolder
 from tests.support.made_up import SPACE, drawn, listed_sweep, noisy_truth, troubled_truth

@@ -12,7 +12,7 @@ import pytest
 from sweeper.config.command import Command, ResultSource
 from sweeper.config.options import CacheSettings, Limits
 from sweeper.state.events import EpochFinished, JobEnded, JobTimed
-from sweeper.worker.job import CommandRun, Job, Progress, Remark
+from sweeper.worker.job import CommandRun, Job, JobWarning, Progress
 from sweeper.worker.launcher import Launcher
 from sweeper.worker.supervisor import Supervisor
 from sweeper.workload.cache import cache_access
@@ -54,7 +54,9 @@ def run(launcher, tmp_path):
     def run(*arguments, **fields):
         supervisor, reports = Supervisor(new_job(tmp_path, arguments, **fields), launcher), []
         while not reports or not isinstance(reports[-1], JobEnded):
-            reports += [it for it in supervisor.reports(1) if not isinstance(it, Progress | Remark)]
+            reports += [
+                it for it in supervisor.reports(1) if not isinstance(it, Progress | JobWarning)
+            ]
         assert launcher.server.children() == []
         return reports
 

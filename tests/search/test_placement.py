@@ -57,7 +57,7 @@ def test_the_widest_is_fastest_and_the_narrowest_cheapest():
 def test_a_time_from_unlike_hardware_is_marked_until_the_usual_kind_has_timed_it():
     sweep = Simulation(WIDE + "}", machines=cluster((2, "usual"), (1, "other")), budget_s=200)
     state = sweep.run()
-    elsewhere = [it for it in state.trials if it.nodes == ("n1",) and it.readings]
+    elsewhere = [it for it in state.trials if it.nodes == ("n1",) and it.measurements]
     assert elsewhere
     assert all(format_epoch_time(it).endswith("*") for it in elsewhere)
     assert {it.timed_on for it in elsewhere} == {"1 core of other"}

@@ -11,7 +11,7 @@ from sweeper.base.record import updated
 from sweeper.config.knobs import identity
 from sweeper.config.options import Limits
 from sweeper.search.crashes import ending_from_crashes
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.study import StudyCopy
 from sweeper.state import events
 from sweeper.state.front import default_pick, front_of, points_of
@@ -37,7 +37,9 @@ def test_knobs_without_effect_make_no_new_trial():
     def canonicalise(knobs):
         return None if knobs["size"] == 3 else knobs | {"frames": 1}
 
-    state = Simulation("{frames: [1, 2, 3], size: [1, 2, 3]}").run(rules=Rules(KNOBS, canonicalise))
+    state = Simulation("{frames: [1, 2, 3], size: [1, 2, 3]}").run(
+        schema=KnobSchema(KNOBS, canonicalise)
+    )
     assert sorted(trial.knobs["size"] for trial in state.trials) == [1, 2]
 
 

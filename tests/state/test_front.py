@@ -67,7 +67,7 @@ def test_within_is_not_lost_to_rounding():
 
 
 def test_only_finished_and_timed_trials_are_points():
-    timed = {"curve": (make_epoch(1),), "readings": (Measurement(1, Quality.PROBE),)}
+    timed = {"curve": (make_epoch(1),), "measurements": (Measurement(1, Quality.PROBE),)}
     trials = [
         Trial(0, {}, {}, "stopped", **timed),
         Trial(1, {}, {}, "host_oom", **timed),

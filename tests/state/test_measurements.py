@@ -3,7 +3,7 @@ import pytest
 from sweeper.base.record import updated
 from sweeper.config.loading import Fetches, LoadCost, TimeSplit
 from sweeper.state.events import Timing
-from sweeper.state.measurements import reads_like_whole_set
+from sweeper.state.open_job import reads_like_whole_set
 from tests.support.simulation import cache_forecast, make_epoch
 
 

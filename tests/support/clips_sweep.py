@@ -4,7 +4,7 @@ from sweeper.base.yaml_tree import parse_yaml
 from sweeper.config.knobs import Knob
 from sweeper.config.space import Space
 from sweeper.config.sweep_file import parse_domains
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from tests.support.simulation import Simulation, Truth
 
 KNOBS = {
@@ -29,7 +29,7 @@ def work(knobs):
     return knobs["rgb_seq_length"] / 32 * (knobs["input_size"] / 224) ** 2
 
 
-RULES = Rules(KNOBS, relative_cost=work)
+SCHEMA = KnobSchema(KNOBS, relative_cost=work)
 
 
 def eight_frames_at_160(knobs):
@@ -48,7 +48,7 @@ def clips_sweep(hours=4.0, space=None, baseline=None, **options):
         baseline=BASELINE | (baseline or {}),
         **usual | options,
     )
-    sweep.rules = RULES
+    sweep.schema = SCHEMA
     return sweep
 
 

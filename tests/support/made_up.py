@@ -20,7 +20,7 @@ class Listed:
 
     def decide(self, state, left_s):
         last = state.trials[-1] if state.trials else None
-        if last and not last.readings and not last.has_failed:
+        if last and not last.measurements and not last.has_failed:
             return JobRequest(last.number, "probe", 1.0)
         if last and last.status == "probed":
             is_cut = self._stop_every and last.number % self._stop_every == 1

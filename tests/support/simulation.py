@@ -14,7 +14,7 @@ from sweeper.config.spec import DataSummary, SweepSpec
 from sweeper.config.sweep_file import parse_domains
 from sweeper.search.job_request import JobRequest
 from sweeper.search.planner import Planner
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.state import events
 from sweeper.state.hardware import Hardware, Node
 from sweeper.state.sweep import SweepState
@@ -116,7 +116,7 @@ class Simulation:
         fields = {"id": "id", "task": "toy", "metric_name": "top1", "epochs": 3, "seed": 0}
         fields |= {"within": 0.01, "weights": {}, "versions": {}, "data": data, "space": space}
         fields |= {"fresh_seeds": 0, "speed_knobs": ("workers",)}
-        self.rules, self.due = Rules(KNOBS), []
+        self.schema, self.due = KnobSchema(KNOBS), []
         self.now, self.entries, self.state = 0.0, [], SweepState()
         fields["baseline"] = baseline if "space" in spec else defaults | (baseline or {})
         self.record(events.SweepCreated(spec=SweepSpec(**fields | spec)))
@@ -138,9 +138,9 @@ class Simulation:
             self.record(events.JobEnded(job=job, outcome="interrupted"))
         self.record(events.NodeLost(node=node))
 
-    def run(self, truth=usual_truth, rules=None, planner=None, until_s=float("inf")):
+    def run(self, truth=usual_truth, schema=None, planner=None, until_s=float("inf")):
         state, due = self.state, self.due
-        planner = planner or Planner(state, rules or self.rules)
+        planner = planner or Planner(state, schema or self.schema)
         while not state.ended:
             is_free = any(state.free_slots(node) for node in state.nodes)
             decision = planner.decide(state, state.budget_s - self.now) if is_free else None

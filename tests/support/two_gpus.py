@@ -3,7 +3,7 @@
 from sweeper.base.record import updated
 from sweeper.cli import main
 from sweeper.state.hardware import Gpu
-from sweeper.worker import hardware
+from sweeper.system import slots as hardware
 
 GPUS = (
     Gpu(visible_as="5", uuid="GPU-aaaa", name="Tesla V100", memory_bytes=2**34),

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweeper.base.errors import BadInputError
+from sweeper.tao.apply import apply_knobs
 from sweeper.tao.document import Document
 from sweeper.tao.spec import spec_of
 from sweeper.tao.traps import traps_of
-from sweeper.tools.tao.apply import apply_knobs
 from tests.tao.specs import ACTION, BY_NETWORK, OLD_ACTION, TINY, spec_at
 
 NAMES = st.sampled_from(["alpha", "beta", "gamma_2", "delta"])

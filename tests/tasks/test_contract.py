@@ -8,12 +8,12 @@ import torch
 
 from sweeper.base.record import updated
 from sweeper.config.options import CacheSettings, SweepRequest
+from sweeper.system.slots import find_hardware
 from sweeper.tools.inspect.contact_sheet import contact_sheet
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import load_task, task_names
-from sweeper.worker.hardware import find_hardware
 from sweeper.workload.cache import cache_access
 from sweeper.workload.data import read_data
 from sweeper.workload.loop_runner import LoopRunner, default_values

@@ -8,7 +8,7 @@ import torch
 from sweeper.config.options import Limits
 from sweeper.data.index import DataRequest
 from sweeper.state.events import JobTimed
-from sweeper.state.throughput import Throughput
+from sweeper.state.profile import Throughput
 from sweeper.training.registry import load_task
 from sweeper.workload.data import save_for_jobs
 from tests.support.commands import VARIANTS

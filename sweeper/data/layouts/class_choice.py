@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import some_of
 from sweeper.config.data_options import DataOption, DataOptions
-from sweeper.data.layouts.names import plain
+from sweeper.data.layouts.names import label_key
 from sweeper.data.layouts.notes import Notes
 
 NAMES_OPTION = DataOption("names", "The names of classes 0, 1, 2 and so on", "list")
@@ -30,30 +30,34 @@ def choose_classes(
     """Apply `class_map` and `classes`, in any letter case, to `written`, keeping its order."""
     spelt: dict[str, str] = {}
     for name in written:
-        if (first := spelt.setdefault(plain(name), name)) != name:
+        if (first := spelt.setdefault(label_key(name), name)) != name:
             notes.problem(f"The class {name!r} is taken to be {first!r}.")
     renamed = dict(spelt)
     for source, target in options.mapping("class_map").items():
-        renamed[known(source, spelt, "class_map")] = spelt.get(plain(target), target)
+        renamed[known_class(source, spelt, "class_map")] = spelt.get(label_key(target), target)
     if changes := [f"{spelt[key]} as {it}" for key, it in renamed.items() if it != spelt[key]]:
         notes.reading.append(f"Classes are mapped: {some_of(changes, 8)}.")
     usable = [name for name in written if name not in ignored]
-    targets = {plain(it): it for it in (renamed[plain(name)] for name in usable)}
-    chosen = [known(name, targets, "classes") for name in options.names("classes")] or list(targets)
+    targets = {label_key(it): it for it in (renamed[label_key(name)] for name in usable)}
+    chosen = [known_class(name, targets, "classes") for name in options.names("classes")] or list(
+        targets
+    )
     places = {key: at for at, key in enumerate(dict.fromkeys(chosen))}
     if dropped := [name for key, name in targets.items() if key not in places]:
         notes.reading.append(f"Not among the chosen classes: {some_of(dropped, 8)}.")
     if not places:
         raise BadInputError("the labels hold no class to train.")
     numbers = {
-        name: places[key] for name in usable if (key := plain(renamed[plain(name)])) in places
+        name: places[key]
+        for name in usable
+        if (key := label_key(renamed[label_key(name)])) in places
     }
     return ClassChoice([targets[key] for key in places], numbers)
 
 
-def known(name: str, spelt: dict[str, str], option: str) -> str:
+def known_class(name: str, spelt: dict[str, str], option: str) -> str:
     """The key in `spelt` of a class that a data option names. An unknown one is bad input."""
-    if plain(name) not in spelt:
+    if label_key(name) not in spelt:
         unknown = unknown_name("class", name, spelt.values())
         raise BadInputError(f"the data option `{option}`: {unknown}")
-    return plain(name)
+    return label_key(name)

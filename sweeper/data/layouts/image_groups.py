@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from sweeper.base.errors import BadInputError
 from sweeper.config.data_options import DataOption
 from sweeper.data.index import DataRequest, Item
-from sweeper.data.layouts.names import place_of, plain, telling_words
+from sweeper.data.layouts.names import key_words, label_key, place_of
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.splits import Groups
 
@@ -91,11 +91,11 @@ def _cut_into_runs(groups: list[str], to_cut: set[str]) -> list[str]:
 
 def _sequences(names: list[str], stems: list[str], classes: Sequence[str]) -> list[str]:
     """The name before a frame number, or the folders of bare numbers. Empty where there is none."""
-    known = {telling_words(it) for name in classes for it in (name, plain(name))}
+    known = {key_words(it) for name in classes for it in (name, label_key(name))}
     found: dict[tuple[str, str], str] = {}
 
     def sequence(folder: str, prefix: str) -> str:
-        words = telling_words(prefix)
+        words = key_words(prefix)
         if words and words[0] not in _CAMERA_WORDS:
             return "" if words in known else prefix
         return "/".join("".join(it) for it in place_of(tuple(folder.split("/"))) if it not in known)

@@ -15,7 +15,7 @@ from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, Split, 
 from sweeper.data.layouts.image_groups import group_images
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.opening import open_each
-from sweeper.data.layouts.splits import divide, note_missing_classes
+from sweeper.data.layouts.splits import note_missing_classes, split_items
 from sweeper.data.media.geometry import nearest_step
 from sweeper.data.media.image_file import ImageFile
 from sweeper.data.media.images import is_deep, white_level
@@ -76,7 +76,7 @@ def index_images(
     items = _with_common_white(items, notes)
     is_to_be_split = not any(splits.values())
     groups = group_images(request, items, classes, given_groups or {}, is_to_be_split, notes)
-    train, val = divide(request, items, splits, groups, _contents(items), notes, is_stratified)
+    train, val = split_items(request, items, splits, groups, _contents(items), notes, is_stratified)
     seen = [{name for item in part for name in item.class_counts(classes)} for part in (train, val)]
     for split, found in zip(("training", "validation"), seen, strict=True):
         if not found:

@@ -8,8 +8,7 @@ from typing import TypeVar
 
 from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import some_of
-from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
-from sweeper.data.layouts.names import plain, split_named
+from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit, label_key, split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table
 
@@ -22,7 +21,7 @@ LIST_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedItem:
     """An item as a data set lists it, before its file is opened."""
 
     path: Path
@@ -32,7 +31,7 @@ class Listed:
     split: GivenSplit | None = None
 
 
-ListedT = TypeVar("ListedT", bound=Listed)
+ListedT = TypeVar("ListedT", bound=ListedItem)
 T = TypeVar("T")
 
 
@@ -69,7 +68,7 @@ def from_lists_or_folders(
 
 
 def list_rows(
-    tables: Sequence[Table], complete: Callable[[Listed, Table, CsvRow], ListedT], notes: Notes
+    tables: Sequence[Table], complete: Callable[[ListedItem, Table, CsvRow], ListedT], notes: Notes
 ) -> list[ListedT]:
     """Turn rows into items, refusing contradictions. `complete` adds a task's own columns."""
     seen: dict[str, tuple[ListedT, CsvRow]] = {}
@@ -83,7 +82,7 @@ def list_rows(
         for row in table.rows:
             split = _split(row) if has_splits else file_split
             listed = complete(_listed(table, row, split), table, row)
-            spelt, spelt_at = spellings.setdefault(plain(listed.label), (listed.label, row))
+            spelt, spelt_at = spellings.setdefault(label_key(listed.label), (listed.label, row))
             if spelt != listed.label:
                 raise row.error(
                     f"the label {listed.label!r} is spelt {spelt!r} at {spelt_at.where}. "
@@ -100,10 +99,10 @@ def list_rows(
     return [listed for listed, _ in seen.values()]
 
 
-def _listed(table: Table, row: CsvRow, split: GivenSplit | None) -> Listed:
+def _listed(table: Table, row: CsvRow, split: GivenSplit | None) -> ListedItem:
     written = str(PurePosixPath(row.cells["path"].replace("\\", "/")))
     group = row.cells.get("group")
-    return Listed(
+    return ListedItem(
         path=_locate(table.path.parent, written),
         name=unicodedata.normalize("NFC", written),
         label=unicodedata.normalize("NFC", row.cells["label"]),

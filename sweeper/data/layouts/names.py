@@ -6,9 +6,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from sweeper.base.text import read_text
-from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
 
 Place = tuple[tuple[str, ...], ...]  # the `key_words` of each folder that has any
 
@@ -33,6 +33,13 @@ _JOINED = re.compile(rf"(train|val|valid|test)({'|'.join(sorted(_ROLE_WORDS))}|s
 _MAX_NAMES_BYTES = 2**20
 _ONLY_ALONE = ("dev", "eval")  # too common within longer names
 
+GivenSplit = Literal["train", "val", "test"]
+SPLIT_NAMES: dict[str, GivenSplit] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
 
 def words_of(name: str) -> list[str]:
     """Split a name into words: `trainannot`, `train_annot` and `TrainAnnot` give the same two."""
@@ -50,7 +57,7 @@ def split_named(name: str) -> GivenSplit | None:
     return splits.pop() if len(splits) == 1 else None
 
 
-def telling_words(name: str) -> tuple[str, ...]:
+def key_words(name: str) -> tuple[str, ...]:
     """A name's words without roles and splits, so that `img_007` and `mask7` give the same."""
     words = (it for it in words_of(name) if it not in _ROLE_WORDS and it not in SPLIT_NAMES)
     return tuple(it.lstrip("0") or "0" for it in words)
@@ -59,7 +66,7 @@ def telling_words(name: str) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=2**16)
 def place_of(folders: tuple[str, ...]) -> Place:
     """A key for a folder that is the same for `images/train/cam1` and `train/labels/cam1`."""
-    return tuple(filter(None, map(telling_words, folders)))
+    return tuple(filter(None, map(key_words, folders)))
 
 
 def says_mask(folders: Sequence[str]) -> bool:
@@ -78,7 +85,7 @@ def storable(name: str) -> str:
     return unicodedata.normalize("NFC", readable)
 
 
-def plain(label: str) -> str:
+def label_key(label: str) -> str:
     """A key that is equal for spellings of one label."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,; ")
 

@@ -8,11 +8,10 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.text import read_text, some_of
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.layouts.finder import ImageFinder
-from sweeper.data.layouts.make_split import SPLIT_NAMES, GivenSplit
-from sweeper.data.layouts.names import words_of
+from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit, words_of
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.table import MAX_BYTES
-from sweeper.data.layouts.tree import Found, Tree
+from sweeper.data.layouts.tree import DataFile, FileTree
 
 LIST_OPTIONS = tuple(
     DataOption(f"{split}_list", f"A text file that names the {split} images, one a line")
@@ -25,12 +24,12 @@ _SEPARATOR = re.compile(r"[\s,;]+")
 
 
 def listed_splits(
-    tree: Tree,
-    images: Sequence[Found],
+    tree: FileTree,
+    images: Sequence[DataFile],
     options: DataOptions,
     voc_folder: str,
     notes: Notes,
-    named: Sequence[Found] = (),
+    named: Sequence[DataFile] = (),
 ) -> dict[str, GivenSplit | None]:
     """Each image's split, by name: from lists where there are any, else from its folders.
 
@@ -74,11 +73,11 @@ def listed_splits(
     return splits | listed
 
 
-def _is_filled_val_list(file: Found) -> bool:
+def _is_filled_val_list(file: DataFile) -> bool:
     return file.split == "val" and file.path.stat().st_size > 2
 
 
-def _given_lists(tree: Tree, options: DataOptions) -> list[Found]:
+def _given_lists(tree: FileTree, options: DataOptions) -> list[DataFile]:
     splits: tuple[GivenSplit, ...] = ("train", "val")
     return [
         replace(file, split=split)
@@ -88,11 +87,11 @@ def _given_lists(tree: Tree, options: DataOptions) -> list[Found]:
     ]
 
 
-def _found_lists(tree: Tree, images: Sequence[Found], voc_folder: str) -> list[Found]:
+def _found_lists(tree: FileTree, images: Sequence[DataFile], voc_folder: str) -> list[DataFile]:
     """Find split lists by name, preferring `voc_folder`: VOC has them for each task and class."""
     stems = {image.stem for image in images}
-    lists: list[Found] = []
-    wholes: list[Found] = []
+    lists: list[DataFile] = []
+    wholes: list[DataFile] = []
     for file in tree.files:
         is_text = file.suffix in (".txt", ".lst", ".list")
         if is_text and file.stem not in stems and not file.stem[:1].isdigit():
@@ -113,7 +112,7 @@ def _found_lists(tree: Tree, images: Sequence[Found], voc_folder: str) -> list[F
     return own or lists
 
 
-def _images_in(file: Found, finder: ImageFinder) -> tuple[list[Found], list[str]]:
+def _images_in(file: DataFile, finder: ImageFinder) -> tuple[list[DataFile], list[str]]:
     found, unknown = [], []
     for line in read_text(file.path, MAX_BYTES).split("\n"):
         if (line := line.strip()) and not line.startswith("#"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
 from sweeper.data.index import DataRequest, ItemT, Split
-from sweeper.data.layouts.make_split import GivenSplit
+from sweeper.data.layouts.names import GivenSplit
 from sweeper.data.layouts.notes import Notes
 
 VAL_SHARE = 0.25
@@ -23,7 +23,7 @@ class Groups:
     origin: str  # how they were found, in words
 
 
-def sides_of(given: Mapping[str, GivenSplit | None], notes: Notes) -> dict[str, Split | None]:
+def assign_splits(given: Mapping[str, GivenSplit | None], notes: Notes) -> dict[str, Split | None]:
     """Map the data set's own splits to training and validation, by item name.
 
     Unused items, such as a test split's, are left out. All are None if a split has to be made.
@@ -47,7 +47,7 @@ def sides_of(given: Mapping[str, GivenSplit | None], notes: Notes) -> dict[str, 
     return {name: used[split] for name, split in given.items() if split in used}
 
 
-def divide(
+def split_items(
     request: DataRequest,
     items: Sequence[ItemT],
     splits: Mapping[str, Split | None],
@@ -61,7 +61,7 @@ def divide(
     `contents` is equal for identical files. A copy of a training file is left out of validation.
     """
     noun = notes.noun
-    resumed = request.settled_split or {}
+    resumed = request.resumed_split or {}
     if any(splits.values()):
         in_val = [splits[item.name] == "val" for item in items]
         notes.reading.append("The split is the data set's own.")
@@ -114,7 +114,7 @@ def divide(
         groups = Groups([groups.names[at] for at in kept], groups.origin)
         unsplit = dict.fromkeys(item.name for item in train)
         contents = [contents[at] for at in kept]
-        return divide(request, train, unsplit, groups, contents, notes, is_stratified)
+        return split_items(request, train, unsplit, groups, contents, notes, is_stratified)
     if repeated := len(items) - len(set(zip(contents, in_val, strict=True))):
         notes.reading.append(f"Copies of another file on the same side: {counted(repeated, noun)}.")
     return train, val

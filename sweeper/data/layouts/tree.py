@@ -11,8 +11,7 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataRequest
-from sweeper.data.layouts.make_split import GivenSplit
-from sweeper.data.layouts.names import split_named, storable
+from sweeper.data.layouts.names import GivenSplit, split_named, storable
 from sweeper.data.media.images import IMAGE_SUFFIXES
 
 SHEET_SUFFIX = ".contact-sheet.png"
@@ -29,7 +28,7 @@ PATH_OPTIONS = tuple(
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class DataFile:
     """One file of a data set. `location` is its whole path."""
 
     location: str
@@ -48,7 +47,7 @@ class Found:
         return self.suffix in IMAGE_SUFFIXES
 
 
-class Tree:
+class FileTree:
     """The visible `files` below a data set's folder, and the search for those that options name."""
 
     def __init__(self, request: DataRequest, has_class_folders: bool = False) -> None:
@@ -57,7 +56,7 @@ class Tree:
         self._has_class_folders, self._count = has_class_folders, 0
         self.files = list(self._walk(self.root))
 
-    def given(self, kind: str, options: DataOptions) -> list[Found] | None:
+    def given(self, kind: str, options: DataOptions) -> list[DataFile] | None:
         """The `images` or `labels` that the options name; None if they name none."""
         splits: dict[str, GivenSplit] = {f"train_{kind}": "train", f"val_{kind}": "val"}
         named = {name: text for name in (kind, *splits) if (text := options.text(name))}
@@ -65,7 +64,7 @@ class Tree:
             raise BadInputError(f"give `{kind}`, or else `train_{kind}` and `val_{kind}`.")
         if list(named) == [f"val_{kind}"]:
             raise BadInputError(f"`val_{kind}` is given, so give `train_{kind}` too.")
-        files: dict[str, Found] = {}
+        files: dict[str, DataFile] = {}
         for name, text in named.items():
             for found in self.matching(name, text):
                 # One folder may hold both splits' images, which their labels then tell apart.
@@ -73,7 +72,7 @@ class Tree:
                 files[found.name] = replace(found, split=split)
         return list(files.values()) or None
 
-    def matching(self, option: str, written: str) -> list[Found]:
+    def matching(self, option: str, written: str) -> list[DataFile]:
         """The files that an option's value names: a folder, a file or a pattern."""
         path = self.root / Path(written.replace("\\", "/")).expanduser()
         if path.is_dir():
@@ -95,7 +94,7 @@ class Tree:
     def _holds(self, path: Path) -> bool:
         return path.is_relative_to(self.root)
 
-    def _walk(self, base: Path) -> Iterator[Found]:
+    def _walk(self, base: Path) -> Iterator[DataFile]:
         return self._descend(base, (), self._split_above(base), ())
 
     def _split_above(self, folder: Path) -> GivenSplit | None:
@@ -108,7 +107,7 @@ class Tree:
         folders: tuple[str, ...],
         split: GivenSplit | None,
         above: tuple[Path, ...],
-    ) -> Iterator[Found]:
+    ) -> Iterator[DataFile]:
         if (real := folder.resolve()) in above or len(above) > _MAX_DEPTH:
             return  # a link that leads back up
         try:
@@ -143,13 +142,13 @@ class Tree:
 
     def _files(
         self, folder: Path, folders: tuple[str, ...], names: list[str], split: GivenSplit | None
-    ) -> Iterator[Found]:
+    ) -> Iterator[DataFile]:
         inside = os.path.relpath(folder, self.root) if self._holds(folder) else str(folder)
         location, prefix = f"{folder}/", "" if inside == "." else f"{storable(inside)}/"
         for name in names:
             stem, dot, suffix = (safe := storable(name)).rpartition(".")
             suffix = sys.intern(f".{suffix.lower()}") if dot else ""
-            yield Found(location + name, prefix + safe, folders, stem or safe, suffix, split)
+            yield DataFile(location + name, prefix + safe, folders, stem or safe, suffix, split)
         self._count += len(names)
         self._on_progress(self._count or 1, 0)
 

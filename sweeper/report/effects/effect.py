@@ -10,7 +10,7 @@ from typing import Literal
 
 from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.variation import FRAMES_KNOB, STRIDE_KNOB, varied
-from sweeper.report.effects.evidence import Evidence
+from sweeper.report.effects.evidence import KnobEvidence
 from sweeper.report.effects.levels import Level, is_continuous, place_of
 from sweeper.report.effects.regression import Regression
 from sweeper.state.trial import Quality, Trial
@@ -49,7 +49,7 @@ class Effect:
 
     def __init__(
         self,
-        evidence: Evidence,
+        evidence: KnobEvidence,
         knob: str,
         pick: Trial,
         asked: tuple[KnobValue, ...] = (),
@@ -99,7 +99,7 @@ class Effect:
         if before and after:
             before, after = _as_timed_alike(before, after)
         if before and after and before.epoch_time_s and after.epoch_time_s:
-            if before.sitting != after.sitting:  # the machine's own speed may have changed
+            if before.launch != after.launch:  # the machine's own speed may have changed
                 return EffectSize("one_run", before.epoch_time_s / after.epoch_time_s)
             interval = self._evidence.time_intervals.of_speedup(after, before)
             is_exact = not (before.epoch_time_estimated or after.epoch_time_estimated)
@@ -272,7 +272,7 @@ def _as_timed_alike(*trials: Trial) -> tuple[Trial, ...]:
     """A time taken alone, against one taken beside a neighbour, would pass for the knob's doing."""
     if len({trial.quality >= Quality.ALONE_SCALED_UP for trial in trials}) == 1:
         return trials
-    shared = set.intersection(*({it.quality for it in trial.readings} for trial in trials))
+    shared = set.intersection(*({it.quality for it in trial.measurements} for trial in trials))
     return tuple(trial.as_timed(max(shared)) for trial in trials) if shared else trials
 
 

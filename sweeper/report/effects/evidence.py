@@ -10,7 +10,7 @@ from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Quality, Trial
 
 
-class Evidence:
+class KnobEvidence:
     """A sweep's scores and times, arranged for comparing the values of any knob."""
 
     def __init__(self, state: SweepState) -> None:

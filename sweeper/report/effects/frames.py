@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sweeper.base.text import counted
 from sweeper.config.goal import format_metric
 from sweeper.config.variation import FRAMES_KNOB
-from sweeper.report.effects.evidence import Evidence
+from sweeper.report.effects.evidence import KnobEvidence
 from sweeper.report.effects.knob import knob_effects
 from sweeper.report.effects.table import EffectRow
 from sweeper.report.effects.words import Explanation, gain_cell
@@ -31,7 +31,7 @@ def frames_table(state: SweepState) -> FramesTable | None:
     """
     if FRAMES_KNOB not in state.spec.open_knobs or (pick := default_pick(state)) is None:
         return None
-    side = knob_effects(Evidence(state), FRAMES_KNOB, pick.trial).lead
+    side = knob_effects(KnobEvidence(state), FRAMES_KNOB, pick.trial).lead
     scored = [trial for row in side.rows if (trial := side.effect.scored_variant(row.level))]
     are_confirmed = all(trial.confirmed for trial in scored)
     score_headings = (state.spec.metric_name, "Change") if state.spec.has_metric else ()

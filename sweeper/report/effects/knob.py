@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from sweeper.config.knobs import KnobValue
 from sweeper.report.effects.effect import Effect, Side, is_measured
-from sweeper.report.effects.evidence import Evidence
+from sweeper.report.effects.evidence import KnobEvidence
 from sweeper.report.effects.words import Explanation, ExplanationFacts
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
@@ -70,7 +70,7 @@ class KnobEffects:
 
 
 def knob_effects(
-    evidence: Evidence, knob: str, pick: Trial, asked: tuple[KnobValue, ...] = ()
+    evidence: KnobEvidence, knob: str, pick: Trial, asked: tuple[KnobValue, ...] = ()
 ) -> KnobEffects:
     """One knob's effects. `asked` are the values that the user wants compared, if any."""
     anchor, around_baseline = evidence.state.anchor, None
@@ -81,7 +81,7 @@ def knob_effects(
 
 def all_knob_effects(state: SweepState, pick: Trial) -> list[KnobEffects]:
     """Every varied knob's effects: learning knobs first, and of each kind the weightiest first."""
-    evidence = Evidence(state)
+    evidence = KnobEvidence(state)
     found = [knob_effects(evidence, knob, pick) for knob in state.spec.open_knobs]
     return sorted(found, key=lambda knob: (knob.lead.effect.is_speed_only, -knob.lead.weight))
 

@@ -8,11 +8,11 @@ from sweeper.config.knobs import KnobValues
 from sweeper.report.caveats import is_selected
 from sweeper.report.commands import script_of
 from sweeper.report.comparison import Comparison
-from sweeper.report.full_run import full_run
 from sweeper.report.plan import FidelityDocument, PlanDocument, fidelity_document, plan_document
 from sweeper.report.recommendation import Recommendation, stated_metric
 from sweeper.report.statistics.intervals import ScoreIntervals, bounds
 from sweeper.report.summary import scores_by_epoch
+from sweeper.report.timing import full_run
 from sweeper.report.trial_table import (
     CostFacts,
     TrialFacts,

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from sweeper.base.units import format_brief, format_bytes
 from sweeper.config.loading import BOTTLENECK_WORDS
-from sweeper.report.full_run import whole_val_s
 from sweeper.report.summary import trial_names
-from sweeper.report.timing import split_facts
+from sweeper.report.timing import split_facts, whole_val_s
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 

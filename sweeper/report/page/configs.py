@@ -36,7 +36,11 @@ def trial_configs(state: SweepState) -> dict[str, Any]:
         origin = weights_of(state, trial.knobs)
         before, after = frame(origin.file if origin else None)
         texts = (before, *(line(name, it) for name, it in trial.knobs.items()), after)
-        about = [trial.status, score_and_time(state, trial) if trial.readings else "", trial.cause]
+        about = [
+            trial.status,
+            score_and_time(state, trial) if trial.measurements else "",
+            trial.cause,
+        ]
         trials.append(
             {
                 "about": printable("; ".join(filter(None, about))),

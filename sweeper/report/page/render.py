@@ -12,7 +12,6 @@ from sweeper.report import summary
 from sweeper.report.commands import pick_invocation, resume_command, train_command
 from sweeper.report.effects import words
 from sweeper.report.failures import failure_groups
-from sweeper.report.full_run import full_run
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
 from sweeper.report.outputs.repeat import repeating_file
@@ -25,7 +24,7 @@ from sweeper.report.plan import plan_lines
 from sweeper.report.plots.pareto import ParetoPlot
 from sweeper.report.recommendation import Recommendation, default_recommendation
 from sweeper.report.statistics.intervals import CONFIDENCE
-from sweeper.report.timing import why_baseline_is_slow
+from sweeper.report.timing import full_run, why_baseline_is_slow
 from sweeper.report.trial_table import columns_of, legend, trial_rows
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder

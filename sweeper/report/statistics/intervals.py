@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from sweeper.state.drift import speedup_over
 from sweeper.state.events import Epoch, Score
-from sweeper.state.pace import speedup_over
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Quality, Trial
 
@@ -255,7 +255,7 @@ def _half_width(parts: list[_Variance]) -> float:
 
 
 def _log_times(trial: Trial) -> list[float]:
-    return [math.log(it.epoch_time_s) for it in trial.readings if it.quality == trial.quality]
+    return [math.log(it.epoch_time_s) for it in trial.measurements if it.quality == trial.quality]
 
 
 def _groups(trial: Trial) -> list[float]:

@@ -13,7 +13,7 @@ from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.ranks import ranks_of
 from sweeper.config.variation import FRAMES_KNOB, varied
 from sweeper.search.costs import whole_fill_s
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.stages.budget import AnchorCost, can_afford, is_comfortable
 from sweeper.search.stages.race import FreezeThawScheduler
 from sweeper.search.stages.steps import start_of, steps_from
@@ -30,7 +30,7 @@ class AnchorChooser:
     """The possible anchors in one state of the sweep."""
 
     def __init__(
-        self, state: SweepState, schema: Rules, scheduler: FreezeThawScheduler, left_s: float
+        self, state: SweepState, schema: KnobSchema, scheduler: FreezeThawScheduler, left_s: float
     ) -> None:
         self._state, self._schema, self._left_s = state, schema, left_s
         self._times_s = functools.partial(scheduler.epoch_times_s, state)

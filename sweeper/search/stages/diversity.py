@@ -16,7 +16,7 @@ from collections.abc import Callable
 from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.space import grid_values
 from sweeper.config.variation import is_tuning_knob
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.state.sweep import SweepState
 
 _FAMILY_TRIALS, _FAMILY_SHARE = 3, 0.05
@@ -29,7 +29,7 @@ _Key = tuple[KnobValue, ...]
 class DiversityCaps:
     """Counts trials by family and by size."""
 
-    def __init__(self, state: SweepState, schema: Rules) -> None:
+    def __init__(self, state: SweepState, schema: KnobSchema) -> None:
         domains = state.spec.space.domains
         self._family_knobs = [name for name in schema.learning if not is_tuning_knob(name)]
         swept = [name for name in self._family_knobs if domains[name].size > 1]
@@ -67,7 +67,7 @@ class DiversityCaps:
         return tuple(map(knobs.__getitem__, self._size_knobs))
 
 
-def _is_costly(state: SweepState, schema: Rules, name: str) -> bool:
+def _is_costly(state: SweepState, schema: KnobSchema, name: str) -> bool:
     if schema.knobs[name].cost != "varies":
         return schema.knobs[name].cost == "grows"
     values = grid_values(state.spec.space.domains[name])

@@ -33,9 +33,9 @@ from sweeper.search.candidates import Candidate, CandidatePool
 from sweeper.search.costs import Costs
 from sweeper.search.placement import Placement
 from sweeper.search.proposer import Proposer, Question
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.stages.diversity import DiversityCaps
-from sweeper.search.surrogate.acquisition import Prospects, Target, Work, gain_rates
+from sweeper.search.surrogate.acquisition import Posterior, RunCosts, Target, acquisition_values
 from sweeper.search.surrogate.gaussian_process import Array, Indices, Normal
 from sweeper.search.surrogate.observations import (
     new_surrogate,
@@ -84,15 +84,15 @@ class NoCandidate:
 class _Options:
     """Trials that wait, or untried configurations, with what their next segments would bring."""
 
-    posterior: Prospects
+    posterior: Posterior
     last_epochs: Indices
-    seconds: Work  # on the clock, however many slots it takes
+    seconds: RunCosts  # on the clock, however many slots it takes
 
 
 class FreezeThawScheduler:
     """Keeps the surrogate up to date with a sweep, and gives each free slot its most useful job."""
 
-    def __init__(self, state: SweepState, schema: Rules) -> None:
+    def __init__(self, state: SweepState, schema: KnobSchema) -> None:
         self._schema = schema
         self._surrogate = new_surrogate(state, schema)
         self._candidates = CandidatePool(state, schema)
@@ -151,11 +151,11 @@ class FreezeThawScheduler:
         target, incumbent = self._target(state, runnable, old, new, left_s)
         old_s = _on_slots(old.seconds, state, runnable, placement)
         # With time for everything it is trials that are scarce, not seconds.
-        one_each = Work.whole(np.ones(len(rows)))
+        one_each = RunCosts.whole(np.ones(len(rows)))
         new_s = one_each if is_ample else _on_slots(new.seconds, state, offered, placement)
-        new_values = gain_rates(target, new.posterior, new_s)
+        new_values = acquisition_values(target, new.posterior, new_s)
         new_values = self._surrogate.weighted(rows, new_values) if offered else new_values
-        values = np.concatenate([gain_rates(target, old.posterior, old_s), new_values])
+        values = np.concatenate([acquisition_values(target, old.posterior, old_s), new_values])
 
         tiers = np.where(values < 0, math.inf, self._tiers(state, runnable, offered))
         if incumbent is not None:
@@ -213,7 +213,7 @@ class FreezeThawScheduler:
         nothing_new = self._untried_options(no_rows, self._log_times([]), costs, can_probe=False)
         target, incumbent = self._target(state, paused, options, nothing_new, left_s=0.0)
         seconds = _on_slots(options.seconds, state, paused, Placement(state))
-        values = gain_rates(target, options.posterior, seconds)
+        values = acquisition_values(target, options.posterior, seconds)
         if incumbent is not None:
             values[incumbent] = math.inf
         return paused[int(values.argmin())]
@@ -328,8 +328,11 @@ def _time_needed_s(old: _Options, new: _Options, reserve_s: float) -> Array:
 
 
 def _on_slots(
-    seconds: Work, state: SweepState, runnable: Sequence[Trial | Candidate], placement: Placement
-) -> Work:
+    seconds: RunCosts,
+    state: SweepState,
+    runnable: Sequence[Trial | Candidate],
+    placement: Placement,
+) -> RunCosts:
     ranks, domain = _ranks(runnable), state.spec.space.domains.get(RANKS_KNOB)
     reshaping_s = _RESHAPING_S if domain and domain.size > 1 else 0.0
     # While a wide job waits, its slots come free one by one, and stand idle for half that time.

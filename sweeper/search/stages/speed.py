@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.space import Choice, Domain
 from sweeper.search.costs import whole_fill_s
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.state.events import Timing
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
@@ -22,7 +22,7 @@ _HIDDEN_WITHOUT_WORKERS, _HIDDEN_A_WORKER = 0.15, 1.5  # epochs of decoding that
 class SpeedTuner:
     """A local search over a trial's speed knobs, for the cheapest that are about the fastest."""
 
-    def __init__(self, state: SweepState, schema: Rules) -> None:
+    def __init__(self, state: SweepState, schema: KnobSchema) -> None:
         self._schema = schema
         domains = state.spec.space.domains
         self._values = {

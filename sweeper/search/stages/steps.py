@@ -9,7 +9,7 @@ from sweeper.config.ranks import RANKS_KNOB
 from sweeper.config.space import Choice, Domain, Range, grid_values
 from sweeper.config.spec import SweepSpec
 from sweeper.config.variation import FRAMES_KNOB, is_tuning_knob, varied
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 
 _MOST_VALUES, _MOST_FRAME_COUNTS = 4, 8  # of one knob
 
@@ -31,13 +31,13 @@ class Step:
         return self.drawn[self.knob]
 
 
-def start_of(spec: SweepSpec, schema: Rules, anchor: KnobValues) -> KnobValues | None:
+def start_of(spec: SweepSpec, schema: KnobSchema, anchor: KnobValues) -> KnobValues | None:
     """The point of the space that is nearest to the anchor, which itself need not lie in it."""
     moved = {name: _nearest(_allowed(spec, name), anchor[name]) for name in schema.learning}
     return anchor | moved if schema.canonicalise(anchor | moved) else None
 
 
-def steps_from(spec: SweepSpec, schema: Rules, start: KnobValues) -> list[Step]:
+def steps_from(spec: SweepSpec, schema: KnobSchema, start: KnobValues) -> list[Step]:
     """Every listed number of frames, and the other knobs' values that are not known to be dearer.
 
     Learning rates and batch sizes are left to the race, since short runs misjudge them.
@@ -58,7 +58,7 @@ def steps_from(spec: SweepSpec, schema: Rules, start: KnobValues) -> list[Step]:
 
 
 def _steps_of(
-    spec: SweepSpec, schema: Rules, start: KnobValues, name: str, own_cost: float
+    spec: SweepSpec, schema: KnobSchema, start: KnobValues, name: str, own_cost: float
 ) -> Iterator[Step]:
     domain, knob = spec.space.domains[name], schema.knobs[name]
     for value in grid_values(domain):

@@ -32,7 +32,7 @@ def pace_timing(state: SweepState, left_s: float) -> JobRequest | None:
         return None
     trial = pick.trial
     is_due = trial.quality >= Quality.ALONE_SCALED_UP and trial.ranks <= state.most_ranks
-    is_untouched = not any(it.timing_jobs or it.sitting == state.sitting for it in state.trials)
+    is_untouched = not any(it.timing_jobs or it.launch == state.launch for it in state.trials)
     return next_timing(state, [trial], left_s) if is_due and is_untouched else None
 
 
@@ -97,7 +97,7 @@ def _least_timing_s(trial: Trial) -> float:
 
 def _longest_timing_s(state: SweepState) -> float:
     # Nothing shorter would fix an ablation's times, or give a resumed sweep its speed-up.
-    if state.needs_epochs and (state.ablation or (state.stage == "confirm" and state.sitting > 1)):
+    if state.needs_epochs and (state.ablation or (state.stage == "confirm" and state.launch > 1)):
         return state.budget_s
     return max(_SHORTEST_TIMING_S, _TIMING_SHARE * state.budget_s / 6)
 

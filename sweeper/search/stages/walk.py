@@ -19,7 +19,7 @@ from sweeper.config.knobs import KnobValues
 from sweeper.config.ranks import ranks_of
 from sweeper.config.variation import varied
 from sweeper.search.costs import Costs
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.stages.race import FreezeThawScheduler
 from sweeper.search.stages.step_losses import Choices, StepLosses
 from sweeper.search.stages.steps import Step, start_of, steps_from
@@ -62,7 +62,9 @@ class _Option:
 class Walk:
     """The walk as it stands in one state of the sweep."""
 
-    def __init__(self, state: SweepState, schema: Rules, scheduler: FreezeThawScheduler) -> None:
+    def __init__(
+        self, state: SweepState, schema: KnobSchema, scheduler: FreezeThawScheduler
+    ) -> None:
         assert state.anchor is not None
         self._state, self._schema, self._scheduler = state, schema, scheduler
         self._variants = schema.loader_variants(state.trials)

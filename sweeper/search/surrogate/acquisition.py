@@ -74,7 +74,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Prospects:
+class Posterior:
     """What the surrogate expects of some candidates."""
 
     score: Normal  # after the last epoch
@@ -83,7 +83,7 @@ class Prospects:
 
 
 @dataclass(frozen=True)
-class Work:
+class RunCosts:
     """What candidates cost at their expected epoch time, in seconds."""
 
     probe_s: Array
@@ -101,7 +101,7 @@ class Work:
         return type(self)(slots * self.probe_s, slots * next_s, slots * self.rest_s)
 
 
-def gain_rates(target: Target, posterior: Prospects, seconds: Work) -> Array:
+def acquisition_values(target: Target, posterior: Posterior, seconds: RunCosts) -> Array:
     """Each candidate's expected gain per second, under its best stopping rule."""
     # Axes: candidate, bin of the probe, bin of the next epochs.
     time_shifts = -posterior.log_time.std[:, None] * _BIN_MEANS
@@ -115,7 +115,7 @@ def gain_rates(target: Target, posterior: Prospects, seconds: Work) -> Array:
     return np.asarray(np.maximum(values.max(axis=1), 0))
 
 
-def _gains(target: Target, posterior: Prospects, log_times: Array) -> Array:
+def _gains(target: Target, posterior: Posterior, log_times: Array) -> Array:
     """The gain of finishing, by candidate, bin of its time and bin of its next epochs."""
     score, shift, front = posterior.score, posterior.shift, target.front
     means = score.mean[:, None] + shift[:, None] * _BIN_MEANS

@@ -4,7 +4,7 @@ import math
 import statistics
 
 from sweeper.config.space import Choice, Domain
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.surrogate.features import Encoder
 from sweeper.search.surrogate.surrogate import Observation, Surrogate
 from sweeper.state.sweep import SweepState
@@ -18,7 +18,7 @@ _MOST_REPEATS = 3  # more share the same neighbours
 _LATEST = 100
 
 
-def new_surrogate(state: SweepState, schema: Rules) -> Surrogate:
+def new_surrogate(state: SweepState, schema: KnobSchema) -> Surrogate:
     """An unfitted surrogate over the learning knobs that vary."""
     spec = state.spec
     domains = {
@@ -38,18 +38,18 @@ def sampling_error(state: SweepState) -> float:
 def time_error(state: SweepState) -> float:
     """The std of a measured log epoch time, from how probes and later measurements differ."""
     gaps = [
-        math.log(trial.readings[1].epoch_time_s / trial.readings[0].epoch_time_s) ** 2 / 2
+        math.log(trial.measurements[1].epoch_time_s / trial.measurements[0].epoch_time_s) ** 2 / 2
         for trial in state.trials[-_LATEST:]
-        if len(trial.readings) > 1
+        if len(trial.measurements) > 1
     ]
     return math.sqrt(statistics.fmean(gaps + [_USUAL_TIME_ERROR**2] * _USUAL_WEIGHT))
 
 
-def observation_of(state: SweepState, schema: Rules, trial: Trial) -> Observation:
+def observation_of(state: SweepState, schema: KnobSchema, trial: Trial) -> Observation:
     """What the surrogate is to learn from one trial."""
     time_s = trial.epoch_time_s
     is_tested = trial.has_failed or trial.last_timing is not None
-    repeats = sum(it.quality == trial.quality for it in trial.readings)
+    repeats = sum(it.quality == trial.quality for it in trial.measurements)
     return Observation(
         knobs=trial.knobs,
         log_guess=schema.log_time_guess(trial.knobs),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr
 
-from sweeper.search.surrogate.acquisition import Prospects, Staircase
+from sweeper.search.surrogate.acquisition import Posterior, Staircase
 from sweeper.search.surrogate.features import Encoder, Params
 from sweeper.search.surrogate.gaussian_process import Array, Indices, Normal, squared_distances
 from sweeper.search.surrogate.models import UNTRIED, ConstraintModel, ScoreModel, TimeModel
@@ -92,18 +92,18 @@ class Surrogate:
         slowest = every.max() + max(_TIME_MARGIN * np.ptp(every), math.log(1.2))
         return Staircase.of(known, levels, self._floor, slowest)
 
-    def trial_posterior(self, trials: Sequence[int], next_epochs: Indices) -> Prospects:
+    def trial_posterior(self, trials: Sequence[int], next_epochs: Indices) -> Posterior:
         runs = np.array(trials, np.intp)
         score, shift = self._preview(self._timed_rows(trials), runs, next_epochs)
-        return Prospects(score, shift, Normal(self._log_times[runs], np.zeros(len(runs))))
+        return Posterior(score, shift, Normal(self._log_times[runs], np.zeros(len(runs))))
 
     def untried_posterior(
         self, rows: Array, log_time: Normal, next_epochs: Indices, can_probe: bool
-    ) -> Prospects:
+    ) -> Posterior:
         runs = UNTRIED + np.arange(len(rows))
         score, shift = self._preview(self._with_times(rows, log_time.mean), runs, next_epochs)
         time_shift = log_time.std**2 / np.hypot(log_time.std, self._time_error)
-        return Prospects(score, shift, Normal(log_time.mean, np.where(can_probe, time_shift, 0)))
+        return Posterior(score, shift, Normal(log_time.mean, np.where(can_probe, time_shift, 0)))
 
     def weighted(self, rows: Array, values: Array) -> Array:
         """Untried rows' acquisition values, times their chance of being feasible and a prior.

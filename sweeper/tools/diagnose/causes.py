@@ -5,10 +5,9 @@ from collections.abc import Callable
 from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_brief, format_bytes, format_duration
 from sweeper.config.loading import needed_side
-from sweeper.system.crowding import crowding
-from sweeper.tools.diagnose.findings import NOTABLE_STALL, Findings
+from sweeper.system.cores import crowding_warning
+from sweeper.tools.diagnose.findings import NOTABLE_STALL, Findings, is_loader_bound, slowest_part
 from sweeper.tools.diagnose.ram import RamModel
-from sweeper.tools.diagnose.verdict import is_loader_bound, slowest_part
 
 _LARGE_SOURCE = 4  # times the pixels that are needed
 _SLOW_FIRST_EPOCH = 1.5  # times as long as with warm files
@@ -110,7 +109,7 @@ def _gpu_shared(findings: Findings) -> str | None:
 
 
 def _cpu_shared(findings: Findings) -> str | None:
-    return crowding(findings.machine.others_cores, findings.machine.cores)
+    return crowding_warning(findings.machine.others_cores, findings.machine.cores)
 
 
 def _cold_files(findings: Findings) -> str | None:

@@ -10,9 +10,8 @@ from sweeper.report.outputs.diagnosis import DiagnosisDocument
 from sweeper.state.profile import StageTimes
 from sweeper.tools.diagnose import remedies, words
 from sweeper.tools.diagnose.causes import causes
-from sweeper.tools.diagnose.findings import Findings, SampleCosts, sample_costs
+from sweeper.tools.diagnose.findings import Findings, SampleCosts, sample_costs, slowest_part
 from sweeper.tools.diagnose.ram import RamForecast, ram_forecast
-from sweeper.tools.diagnose.verdict import slowest_part
 
 
 class PassDocument(SampleCosts):
@@ -87,7 +86,7 @@ def diagnosis_document(findings: Findings, notes: Sequence[str] = ()) -> TaskDia
     """The findings as plain data. `notes` are what the user was told on the way."""
     profile, timing, trace = findings.profile, findings.timing, findings.trace
     larger = remedies.larger_models(findings)
-    untimed = [attempt for attempt in findings.attempts if not attempt.paces]
+    untimed = [attempt for attempt in findings.attempts if not attempt.timings]
     return {
         "demo_data": findings.is_demo,
         "knobs": findings.knobs,

@@ -6,12 +6,11 @@ from typing import Literal, TypedDict
 
 from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
-from sweeper.config.loading import Bottleneck, LoadCost
+from sweeper.config.loading import Bottleneck, LoadCost, slowest_stage
 from sweeper.standalone.tracer import Trace
 from sweeper.state.events import Usage
 from sweeper.state.profile import EpochTiming, Profile, StageTimes
 from sweeper.system.nvml import OtherUse
-from sweeper.tools.diagnose.verdict import bottleneck, is_loader_bound
 
 NOTABLE_STALL = 0.15  # of an epoch
 
@@ -19,7 +18,7 @@ Purpose = Literal["remedy", "larger_model", "asked"]  # "asked" is by --try
 
 
 @dataclass(frozen=True)
-class Machine:
+class MachineFacts:
     """What the machine offers the training, and what other programs take of it."""
 
     description: str
@@ -35,7 +34,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Change:
+class KnobChange:
     """Knob values to try in place of the user's."""
 
     knobs: KnobValues
@@ -47,16 +46,16 @@ class Change:
 class Attempt:
     """The probes of one change. With no timing and no failure, the budget ran out first."""
 
-    change: Change
-    paces: list[EpochTiming] = field(default_factory=list)
+    change: KnobChange
+    timings: list[EpochTiming] = field(default_factory=list)
     failure: str | None = None
 
     @property
     def timing(self) -> EpochTiming:
         """The mean of its probes, of which there must be one."""
-        epoch_time_s = fmean(it.epoch_time_s for it in self.paces)
-        val_time_s = fmean(it.val_time_s for it in self.paces)
-        return updated(self.paces[0], epoch_time_s=epoch_time_s, val_time_s=val_time_s)
+        epoch_time_s = fmean(it.epoch_time_s for it in self.timings)
+        val_time_s = fmean(it.val_time_s for it in self.timings)
+        return updated(self.timings[0], epoch_time_s=epoch_time_s, val_time_s=val_time_s)
 
 
 @dataclass
@@ -64,7 +63,7 @@ class Findings:
     """All measurements of one configuration: each stage alone, whole epochs, and each change."""
 
     knobs: KnobValues
-    machine: Machine
+    machine: MachineFacts
     profile: Profile
     present: Attempt  # with no change
     trace: Trace
@@ -78,8 +77,6 @@ class Findings:
     @property
     def timing(self) -> EpochTiming:
         return self.present.timing
-
-    pace = timing
 
     @property
     def measured_knobs(self) -> KnobValues:
@@ -128,3 +125,25 @@ def sample_costs(times: StageTimes) -> SampleCosts:
         "sample_transfer_s": times.transfer_s / times.samples,
         "sample_compute_s": times.floor_s / times.samples,
     }
+
+
+def bottleneck(profile: Profile, timing: EpochTiming) -> Bottleneck:
+    """Validation if it takes longer than training, or else training's slowest stage."""
+    return "validation" if timing.val_time_s > timing.epoch_time_s else slowest_part(profile.train)
+
+
+def slowest_part(times: StageTimes) -> Bottleneck:
+    """The slowest stage of one pass, on the slower of the loader and the device."""
+    if is_loader_bound(times):
+        return slowest_stage(times.load, transfer_s=0.0)
+    on_device: dict[Bottleneck, float] = {
+        "compute": times.floor_s,
+        "augment": times.device_augment_s,
+        "transfer": times.transfer_s,
+    }
+    return max(on_device, key=on_device.__getitem__)
+
+
+def is_loader_bound(times: StageTimes) -> bool:
+    """Whether the loader makes batches more slowly than the device takes them."""
+    return times.loader_s > times.device_s

@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 
 from sweeper.config.knobs import KnobValues
-from sweeper.tools.diagnose.findings import NOTABLE_STALL, Attempt, Findings, Purpose
-from sweeper.tools.diagnose.verdict import is_loader_bound
+from sweeper.tools.diagnose.findings import (
+    NOTABLE_STALL,
+    Attempt,
+    Findings,
+    Purpose,
+    is_loader_bound,
+)
 from sweeper.training.task import Variations
 
 LEAST_NOISE = 1.15  # two probes of one configuration differ by this much on a quiet machine
@@ -72,7 +77,7 @@ def combination(findings: Findings) -> KnobValues | None:
 
 def noise(findings: Findings) -> float:
     """The speed-up below which a change cannot be told from timing the same thing again."""
-    times_s = [timing.epoch_time_s for timing in findings.present.paces]
+    times_s = [timing.epoch_time_s for timing in findings.present.timings]
     return max(LEAST_NOISE, max(times_s) / min(times_s))
 
 
@@ -104,7 +109,7 @@ def _harmless_remedies(findings: Findings) -> list[KnobValues]:
 def _timed(findings: Findings, *purposes: Purpose) -> list[TimedChange]:
     old, found = findings.timing, []
     for attempt in findings.attempts:
-        if attempt.paces and attempt.change.purpose in purposes:
+        if attempt.timings and attempt.change.purpose in purposes:
             new = attempt.timing
             alone = old.epoch_time_s / new.epoch_time_s
             both = (old.epoch_time_s + old.val_time_s) / (new.epoch_time_s + new.val_time_s)

@@ -17,15 +17,15 @@ from sweeper.standalone.task_check import refuse_if_broken
 from sweeper.state.hardware import Hardware
 from sweeper.state.profile import EpochTiming, Profile
 from sweeper.state.trial import OUT_OF_MEMORY
-from sweeper.system.crowding import others_cores
+from sweeper.system.cores import others_cores
 from sweeper.system.memory import shared_memory_bytes
 from sweeper.system.nvml import GpuSampler
+from sweeper.system.slots import ram_share_bytes
 from sweeper.tools.diagnose import remedies
-from sweeper.tools.diagnose.findings import Attempt, Change, Findings, Machine, Purpose
+from sweeper.tools.diagnose.findings import Attempt, Findings, KnobChange, MachineFacts, Purpose
 from sweeper.tools.diagnose.tao_gains import note_gains
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.task import Variations
-from sweeper.worker.hardware import ram_share_bytes
 from sweeper.workload.cache import cache_access
 from sweeper.workload.loading import own_loop, read_workload
 from sweeper.workload.loop_runner import has_amp
@@ -99,7 +99,7 @@ class _Examination:
             self.attempt(findings, change, "asked")
         for change, purpose in remedies.ideas(findings, variations):
             self.attempt(findings, change, purpose)
-            is_timed_once = len(findings.present.paces) == 1 and not findings.pace.is_from_parts
+            is_timed_once = len(findings.present.timings) == 1 and not findings.timing.is_from_parts
             if findings.attempts and is_timed_once:
                 self.measure(findings, findings.present)  # every ratio rests on it
         if combined := remedies.combination(findings):
@@ -110,7 +110,7 @@ class _Examination:
             for attempt in (findings.present, *again):
                 self.measure(findings, attempt)
 
-    def measure_present(self, knobs: KnobValues, machine: Machine) -> Findings:
+    def measure_present(self, knobs: KnobValues, machine: MachineFacts) -> Findings:
         """Profile the configuration. If it runs out of memory, a smaller one still explains why."""
         failure, less = None, KnobValues()
         while True:
@@ -122,7 +122,7 @@ class _Examination:
                     knobs=knobs,
                     machine=machine,
                     profile=profile,
-                    present=Attempt(Change({}, may_change_accuracy=False), [pace]),
+                    present=Attempt(KnobChange({}, may_change_accuracy=False), [pace]),
                     trace=result.trace,
                     usage=result.ended.usage,
                     is_demo=self._is_demo,
@@ -144,23 +144,23 @@ class _Examination:
         changed = {name: trained[name] for name in change if trained[name] != present[name]}
         if changed and all(it.change.knobs != changed for it in findings.attempts):
             is_learning = any(not knobs[name].speed_only for name in changed)
-            findings.attempts.append(Attempt(Change(changed, is_learning, purpose)))
+            findings.attempts.append(Attempt(KnobChange(changed, is_learning, purpose)))
             self.measure(findings, findings.attempts[-1])
 
     def measure(self, findings: Findings, attempt: Attempt) -> None:
         """Time it once more. The likeliest remedy, and what was asked for, ignore the budget."""
         change = attempt.change
-        is_owed = not attempt.paces and (
+        is_owed = not attempt.timings and (
             change.purpose == "asked" or attempt is findings.attempts[0]
         )
         deadline = None if is_owed else self._deadline
         if deadline and time.monotonic() + min(self._took_s, default=0) > deadline:
             return
         knobs = self._runner.for_timing(findings.measured_knobs | change.knobs, self._device)
-        what = f"Timing {format_knobs(change.knobs) or 'it'}{' again' if attempt.paces else ''}"
+        what = f"Timing {format_knobs(change.knobs) or 'it'}{' again' if attempt.timings else ''}"
         result = self._jobs.measure("pace", knobs, what, deadline)
         if pace := result.measured(EpochTiming):
-            attempt.paces.append(pace)
+            attempt.timings.append(pace)
             self._took_s.append(result.ended.busy_s)
         elif result.ended.outcome != "interrupted":
             attempt.failure = result.failure
@@ -187,7 +187,7 @@ def _asked_change(runner: Runner, knobs: KnobValues, text: str, device: str) -> 
     return change
 
 
-def _machine(hardware: Hardware, limits: Limits) -> Machine:
+def _machine(hardware: Hardware, limits: Limits) -> MachineFacts:
     gpu, other_use = hardware.gpus[0] if hardware.gpus else None, None
     if gpu:
         time.sleep(1)  # for our own check of the GPU to fade from its figures
@@ -196,7 +196,7 @@ def _machine(hardware: Hardware, limits: Limits) -> Machine:
             time.sleep(0.1)
             sampler.sample()
         other_use = sampler.other_use()
-    return Machine(
+    return MachineFacts(
         description=hardware.slot_description,
         has_gpu=gpu is not None,
         cores=len(hardware.slots[0]),

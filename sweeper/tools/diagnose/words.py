@@ -9,9 +9,14 @@ from sweeper.base.units import format_brief, format_bytes, format_duration
 from sweeper.config.knobs import KnobValues, format_knobs, format_value
 from sweeper.config.loading import BOTTLENECK_WORDS
 from sweeper.tools.diagnose import remedies
-from sweeper.tools.diagnose.findings import NOTABLE_STALL, Findings, sample_costs
+from sweeper.tools.diagnose.findings import (
+    NOTABLE_STALL,
+    Findings,
+    is_loader_bound,
+    sample_costs,
+    slowest_part,
+)
 from sweeper.tools.diagnose.ram import MOST_WORKERS, RamForecast, RamModel, ram_forecast
-from sweeper.tools.diagnose.verdict import is_loader_bound, slowest_part
 
 Rows = list[tuple[str, ...]]  # the first holds the headings
 
@@ -147,7 +152,7 @@ def other_advice(findings: Findings) -> list[str]:
             lines.append(f"Free while the loader is the bottleneck: {option} ({ratio}).")
         else:
             lines.append(f"A larger model is not free: {option} takes {ratio}.")
-    untimed = [(it.change.knobs, it.failure) for it in findings.attempts if not it.paces]
+    untimed = [(it.change.knobs, it.failure) for it in findings.attempts if not it.timings]
     lines += [f"{format_knobs(knobs)} fails ({why})." for knobs, why in untimed if why]
     if skipped := [format_knobs(knobs) for knobs, why in untimed if not why]:
         lines.append(f"Not measured within the --budget: {', '.join(skipped)}.")

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from sweeper.base.files import write_file
 from sweeper.data.index import Split
-from sweeper.tao.data import PLACE_OPTIONS, Kind, common_folder
+from sweeper.tao.data import PLACE_OPTIONS, PathKind, common_folder
 from sweeper.tao.mounts import read_mounts
-from sweeper.tao.relocate import Copy, relocated
+from sweeper.tao.relocate import ResizedCopy, relocated
 from sweeper.tao.spec import read_spec
 from sweeper.workload.loading import Workload
 from sweeper.workload.observer import Observer
@@ -28,8 +28,8 @@ def write_spec(workload: Workload, source: Path, target: Path, observer: Observe
     if workload.tao_spec is None:
         return None
     knobs = workload.task.canonicalise(workload.data, workload.config.knobs)
-    files: dict[tuple[Split, Kind], list[Path]] = {}
-    folders: dict[tuple[Split, Kind], Path] = {}
+    files: dict[tuple[Split, PathKind], list[Path]] = {}
+    folders: dict[tuple[Split, PathKind], Path] = {}
     splits: tuple[Split, Split] = ("train", "val")
     for split in splits:
         items = workload.data.items(split)
@@ -40,7 +40,7 @@ def write_spec(workload: Workload, source: Path, target: Path, observer: Observe
         folders[split, "videos"] = folders[split, "images"]
         folders[split, "labels"] = common_folder(it.parent for it in labels)
         folders[split, "root"] = common_folder([folders[split, "images"], folders[split, "labels"]])
-    copy = Copy(source, target, folders, files)
+    copy = ResizedCopy(source, target, folders, files)
     result = relocated(read_spec(workload.tao_spec), read_mounts(), copy)
     for path, content in result.files.items():
         path.parent.mkdir(exist_ok=True)

@@ -7,17 +7,17 @@ from typing import Literal
 
 from sweeper.config.knobs import KnobValue
 from sweeper.config.price import Prices
-from sweeper.state.throughput import Throughput, steady_s
+from sweeper.state.profile import Throughput, steady_s
 
 WORTHWHILE_EFFICIENCY = 0.7
 _NEARLY_PERFECT = 0.9  # efficiency
 _FASTER = 1.05  # the least speed-up over fewer ranks that counts
 
-Limit = Literal["loader", "sync", "contention", "host_ram", "gpu_memory", "unknown"]
+ScalingLimit = Literal["loader", "sync", "contention", "host_ram", "gpu_memory", "unknown"]
 
 
 @dataclass(frozen=True)
-class Run:
+class ScalingRun:
     """One timed training at some number of ranks."""
 
     throughput: Throughput
@@ -48,11 +48,11 @@ class ScalingRow:
 
 
 @dataclass(frozen=True)
-class Untimed:
+class UntimedCount:
     """A number of ranks that failed or would not fit, and why."""
 
     ranks: int
-    limit: Limit
+    limit: ScalingLimit
     cause: str
 
 
@@ -62,10 +62,10 @@ class ScalingVerdict:
 
     recommended: ScalingRow
     explained: ScalingRow  # the first count that is not worth it, or else the largest
-    limit: Limit | None  # None if nothing holds the scaling back yet
+    limit: ScalingLimit | None  # None if nothing holds the scaling back yet
 
 
-def scaling_rows(runs: Mapping[int, Sequence[Run]]) -> list[ScalingRow]:
+def scaling_rows(runs: Mapping[int, Sequence[ScalingRun]]) -> list[ScalingRow]:
     """A row for each number of ranks, from its median run; of two, the less disturbed."""
     rows: list[ScalingRow] = []
     for ranks, repeats in sorted(runs.items()):
@@ -96,7 +96,7 @@ def scaling_rows(runs: Mapping[int, Sequence[Run]]) -> list[ScalingRow]:
     return rows
 
 
-def losses_of(row: ScalingRow, first: ScalingRow) -> dict[Limit, float]:
+def losses_of(row: ScalingRow, first: ScalingRow) -> dict[ScalingLimit, float]:
     """By cause, the shares of `row`'s epoch that perfect scaling from `first` would save."""
     lost = max(0.0, 1 - row.efficiency)
     if row.data_wait_fraction is None or row.sync_fraction is None:
@@ -138,7 +138,7 @@ class Scaling:
     rows: list[ScalingRow]
     noun: str  # what a rank runs on, such as "GPU"
     title: str
-    untimed: Sequence[Untimed] = ()
+    untimed: Sequence[UntimedCount] = ()
     ram: RamGrowth | None = None
     ram_limit_bytes: int | None = None
     epochs: int | None = None

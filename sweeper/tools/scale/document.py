@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from sweeper.config.knobs import KnobValue
 from sweeper.config.ranks import RANKS_KNOB, step_facts
-from sweeper.tools.scale.analysis import Limit, RamGrowth, Scaling, ScalingRow
+from sweeper.tools.scale.analysis import RamGrowth, Scaling, ScalingLimit, ScalingRow
 from sweeper.tools.scale.words import verdict_lines
 
 
@@ -29,7 +29,7 @@ class ScalingDocument(TypedDict):
     rows: list[dict[str, float | None]]  # the fields of `ScalingRow`, then its step and its costs
     untimed: list[dict[str, int | str]]  # the fields of `UntimedCount`
     recommended_ranks: int
-    limit: Limit | None
+    limit: ScalingLimit | None
     ram: RamDocument | None
     verdict: str
     plot: str | None

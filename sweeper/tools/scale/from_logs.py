@@ -11,8 +11,8 @@ from sweeper.base.units import format_duration
 from sweeper.base.yaml_tree import YamlNode
 from sweeper.config.command_file import parse_pattern
 from sweeper.script.old_logs import OldLog, read_old_log
-from sweeper.state.throughput import Throughput, steady_s
-from sweeper.tools.scale.analysis import Run, Scaling, scaling_rows
+from sweeper.state.profile import Throughput, steady_s
+from sweeper.tools.scale.analysis import Scaling, ScalingRun, scaling_rows
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import ScaleRequest
 
@@ -60,9 +60,9 @@ def scaling_of_logs(
             for path, log in zip(paths, logs, strict=True)
         )
         observer.note(f"First epochs are warm-up, and are not compared: {', '.join(firsts)}.")
-    runs: dict[int, list[Run]] = {}
+    runs: dict[int, list[ScalingRun]] = {}
     for count, log in zip(ranks, logs, strict=True):
-        runs.setdefault(count, []).append(Run(_throughput(log, knows_epochs, knows_rates)))
+        runs.setdefault(count, []).append(ScalingRun(_throughput(log, knows_epochs, knows_rates)))
     return Scaling(
         rows=scaling_rows(runs),
         noun="GPU",

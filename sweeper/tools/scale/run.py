@@ -14,19 +14,19 @@ from sweeper.standalone.hardware import slots_for
 from sweeper.standalone.lone_jobs import LoneJobs, completed, lone_jobs
 from sweeper.standalone.task_check import refuse_if_broken
 from sweeper.state.hardware import Hardware
-from sweeper.state.throughput import Throughput
+from sweeper.state.profile import Throughput
 from sweeper.store.folder import DEFAULT_PARENT
-from sweeper.system.crowding import crowding, others_cores
+from sweeper.system import slots
+from sweeper.system.cores import crowding_warning, others_cores
 from sweeper.tools.scale.analysis import (
-    Limit,
     RamGrowth,
-    Run,
     Scaling,
-    Untimed,
+    ScalingLimit,
+    ScalingRun,
+    UntimedCount,
     ram_growth,
     scaling_rows,
 )
-from sweeper.worker import hardware as local_hardware
 from sweeper.workload.loading import read_workload
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import ScaleRequest
@@ -34,16 +34,14 @@ from sweeper.workload.request import ScaleRequest
 _BUDGET_A_COUNT_S = 60.0
 _ROUNDS = 3  # in turns, so that a drift of the machine hits every count alike
 _MEASURE_SHARE = 0.4  # of a job; the rest is warm-up, validation and the exchange alone
-_LIMITS: dict[str, Limit] = {"host_oom": "host_ram", "gpu_oom": "gpu_memory"}
+_LIMITS: dict[str, ScalingLimit] = {"host_oom": "host_ram", "gpu_oom": "gpu_memory"}
 
 
 def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
     """Time every count of ranks at least once. The budget starts once the data is read."""
-    found = local_hardware.find_hardware(
-        request.workload.gpus, most_ranks=max(request.ranks, default=1)
-    )
+    found = slots.find_hardware(request.workload.gpus, most_ranks=max(request.ranks, default=1))
     counts = tuple(sorted(set(request.ranks))) or _doublings(found)
-    local_hardware.refuse_too_many_ranks(counts[-1], found, f"--ranks {counts[-1]}")
+    slots.refuse_too_many_ranks(counts[-1], found, f"--ranks {counts[-1]}")
     if request.workload.prices:
         request.workload.prices.refuse_gaps(counts)
     workload = read_workload(request.workload, observer)
@@ -58,7 +56,7 @@ def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
     if len({gpu.name for gpu in hardware.gpus}) > 1:
         observer.note("The GPUs differ, and the slowest sets the pace. See CUDA_VISIBLE_DEVICES.")
     cores = {core for slot in hardware.slots for core in slot}
-    if crowded := crowding(others_cores(cores), len(cores)):
+    if crowded := crowding_warning(others_cores(cores), len(cores)):
         observer.note(f"Warning: {crowded}")
     observer.note(f"Each rank gets {hardware.slot_description}: {format_knobs(knobs)}")
 
@@ -114,8 +112,8 @@ class _Series:
 
     def __init__(self, jobs: LoneJobs, hardware: Hardware, observer: Observer) -> None:
         self._jobs, self._job, self._hardware, self._observer = jobs, jobs.job, hardware, observer
-        self.runs: dict[int, list[Run]] = {}
-        self.untimed: list[Untimed] = []
+        self.runs: dict[int, list[ScalingRun]] = {}
+        self.untimed: list[UntimedCount] = []
         self.ram_limit_bytes = self._job.limits.max_ram_bytes or self._job.ram_share_bytes
         self._shared_bytes = 0
 
@@ -137,7 +135,7 @@ class _Series:
             f"({format_bytes(self.ram_limit_bytes)}); fewer workers or a smaller batch take less"
         )
         self._observer.note(f"Warning: {self._named(ranks)} are left out, as {cause}.")
-        self.untimed.append(Untimed(ranks, "host_ram", cause))
+        self.untimed.append(UntimedCount(ranks, "host_ram", cause))
         return False
 
     def _time(self, ranks: int) -> float:
@@ -148,7 +146,7 @@ class _Series:
         self._shared_bytes = self._shared_bytes or self._jobs.idle_bytes()
         if throughput := result.measured(Throughput):
             usage = result.ended.usage
-            run = Run(throughput, usage.peak_ram_bytes, usage.peak_vram_bytes)
+            run = ScalingRun(throughput, usage.peak_ram_bytes, usage.peak_vram_bytes)
             self.runs.setdefault(ranks, []).append(run)
         elif not self.runs:
             told = f"({result.failure}).{self._jobs.last_lines()}"
@@ -156,7 +154,7 @@ class _Series:
             raise SweeperError(f"the training cannot be timed on {self._named(ranks)} {told}")
         elif ranks not in self.runs:
             limit = _LIMITS.get(result.ended.outcome, "unknown")
-            self.untimed.append(Untimed(ranks, limit, f"they ended as {result.failure}"))
+            self.untimed.append(UntimedCount(ranks, limit, f"they ended as {result.failure}"))
         return result.ended.busy_s
 
     def _named(self, ranks: int) -> str:

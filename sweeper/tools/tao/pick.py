@@ -11,10 +11,10 @@ from sweeper.config.knobs import KnobValue, KnobValues, format_value
 from sweeper.config.sweep_file import parse_values
 from sweeper.state.front import default_pick
 from sweeper.tao import backbones
-from sweeper.tao.equivalent_config import has_workers, our_knobs
+from sweeper.tao.apply import settable_knobs
+from sweeper.tao.equivalent_config import equivalent_knobs, has_workers
 from sweeper.tao.networks import SIZES
 from sweeper.tao.spec import Spec
-from sweeper.tools.tao.apply import settable_knobs
 from sweeper.training.registry import absolute_reference, load_task
 
 _ALL_CORES = 2**16  # a spec without a count takes what its machine has
@@ -36,7 +36,7 @@ def carried_over(
     spec: Spec, pick: KnobValues, defaults: Mapping[str, KnobValue], with_lr: bool
 ) -> Carried:
     """What holds for TAO of a pick made on another model. `defaults` are that model's task's."""
-    equivalent, settable = our_knobs(spec), settable_knobs(spec)
+    equivalent, settable = equivalent_knobs(spec), settable_knobs(spec)
     # What only stood in for the spec's own value, such as a rounded size, is no change.
     knobs = {name: it for name, it in pick.items() if it != equivalent.get(name)}
     sizes = {name: pick[name] for name in SIZES if name in pick}

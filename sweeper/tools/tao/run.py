@@ -9,10 +9,10 @@ from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.files import write_file
 from sweeper.config.knobs import KnobValues, parse_integer, parse_number, parse_switch
 from sweeper.config.sweep_file import parse_assignments, parse_values
+from sweeper.tao.apply import Applied, apply_knobs, settable_knobs
 from sweeper.tao.entry import Value
 from sweeper.tao.mounts import read_mounts
 from sweeper.tao.spec import Spec, SpecEdit, read_spec
-from sweeper.tools.tao.apply import Applied, apply_knobs, settable_knobs
 
 
 class ApplyDocument(TypedDict):

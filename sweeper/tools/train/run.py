@@ -4,7 +4,7 @@ import statistics
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from sweeper.base.errors import SweeperError
 from sweeper.base.files import write_file
@@ -17,7 +17,8 @@ from sweeper.config.spec import DEMO_NOTICE
 from sweeper.standalone.lone_jobs import JobResult, LoneJobs, lone_jobs
 from sweeper.state.events import Epoch
 from sweeper.state.trial import mean_metrics
-from sweeper.system.signals import stop_requests
+from sweeper.system.processes import stop_requests
+from sweeper.tools.train.document import InSweepDocument, StepDocument, TrainingDocument
 from sweeper.tools.train.folder import TrainingFolder, default_training_folder
 from sweeper.tools.train.setup import TrainSetup, set_up_training
 from sweeper.worker.job import Progress, describe_activity
@@ -34,7 +35,7 @@ class SweepResult:
     data_fraction: float  # of the training set, that the trial trained on
     is_same_data: bool  # as this training's
 
-    def as_json(self, has_metric: bool) -> dict[str, Any]:
+    def as_json(self, has_metric: bool) -> InSweepDocument:
         measured, higher = self.measured, self.measured.higher_fidelity
         return {
             "trial": measured.trial,
@@ -67,7 +68,7 @@ class Training:
     def is_finished(self) -> bool:
         return sum(map(len, self.curves)) == self.config.epochs * len(self.seeds)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> TrainingDocument:
         epochs = [epoch for curve in self.curves for epoch in curve]
         steady = [epoch for epoch in epochs if epoch.is_steady]
         times_s = [epoch.train_time_s / self.train_share for epoch in steady or epochs]
@@ -79,7 +80,7 @@ class Training:
             "task": self.config.task,
             "demo_data": self.config.is_demo,
             "knobs": self.config.knobs,
-            **step_facts(self.config.knobs),
+            **cast(StepDocument, step_facts(self.config.knobs)),
             "seed": self.seeds[0],
             "seeds": list(self.seeds),
             "epochs": len(self.curves[0]),

@@ -2,7 +2,7 @@
 
 from sweeper.base.units import format_duration
 from sweeper.tools.watch import verdict
-from sweeper.tools.watch.use import HostUse, JobUse
+from sweeper.tools.watch.use import HostUse, ProgramUse
 
 _MANY_SETS, _SHORT_LIFE_S = 3, 10.0  # of workers, which each epoch starts anew
 _LESS_RAM = "Use fewer loader workers, a lower prefetch_factor or a smaller batch."
@@ -43,7 +43,7 @@ _ADVICE = {
 }
 
 
-def advice(use: JobUse) -> list[str]:
+def advice(use: ProgramUse) -> list[str]:
     """What to try, with what would end a run before what only slows it."""
     lines = []
     if use.host and verdict.is_leaking(use):
@@ -63,7 +63,7 @@ def advice(use: JobUse) -> list[str]:
     return [*lines, *lesser_causes(use).values()]
 
 
-def lesser_causes(use: JobUse) -> dict[str, str]:
+def lesser_causes(use: ProgramUse) -> dict[str, str]:
     """The causes beside the bottleneck, keyed by kind, each with what to do about it."""
     if (host := use.host) is None:
         return {}
@@ -83,7 +83,7 @@ def lesser_causes(use: JobUse) -> dict[str, str]:
     return found
 
 
-def _short_worker_life_s(use: JobUse, host: HostUse) -> float | None:
+def _short_worker_life_s(use: ProgramUse, host: HostUse) -> float | None:
     lives_s = [it.seen_s for it in host.processes if it.is_worker]
     are_restarted = len(lives_s) >= _MANY_SETS * max(1, host.workers)
     if not are_restarted or verdict.program_bottleneck(use) == "compute":

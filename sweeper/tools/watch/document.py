@@ -6,12 +6,12 @@ from typing import Never, TypedDict
 from sweeper.report.outputs.diagnosis import DiagnosisDocument
 from sweeper.tools.watch.advice import advice
 from sweeper.tools.watch.use import (
-    Ending,
     GpuUse,
     HostUse,
-    JobUse,
+    ProgramUse,
     RamLimit,
     RamUse,
+    WatchEnding,
     present_processes,
 )
 from sweeper.tools.watch.verdict import LOADER_BOUND, program_bottleneck
@@ -76,11 +76,11 @@ class ProgramDiagnosisDocument(DiagnosisDocument):
     processes: list[ProcessDocument]
     watched_s: float
     steady_s: float
-    ended_by: Ending
+    ended_by: WatchEnding
     exit_code: int | None
 
 
-def job_document(use: JobUse, notes: Sequence[str] = ()) -> ProgramDiagnosisDocument:
+def program_document(use: ProgramUse, notes: Sequence[str] = ()) -> ProgramDiagnosisDocument:
     """The diagnosis as plain data. `notes` are what the user was told on the way."""
     host, ram, recording = use.host, use.ram, use.recording
     return {
@@ -113,7 +113,7 @@ def job_document(use: JobUse, notes: Sequence[str] = ()) -> ProgramDiagnosisDocu
             }
             for process in present_processes(use)
         ],
-        "watched_s": recording.readings[-1].time_s,
+        "watched_s": recording.snapshots[-1].time_s,
         "steady_s": use.steady_s,
         "ended_by": recording.ending,
         "exit_code": recording.exit_code,
@@ -121,7 +121,7 @@ def job_document(use: JobUse, notes: Sequence[str] = ()) -> ProgramDiagnosisDocu
     }
 
 
-def _bottleneck(use: JobUse) -> str | None:
+def _bottleneck(use: ProgramUse) -> str | None:
     """The bottleneck as a command's trial names it. Why a loader is slow is among the causes."""
     found = program_bottleneck(use)
     return "loader" if found in LOADER_BOUND else None if found == "unknown" else found

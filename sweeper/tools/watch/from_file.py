@@ -13,14 +13,14 @@ from sweeper.script.invocation import Invocation
 from sweeper.standalone.hardware import hardware_for
 from sweeper.standalone.lone_jobs import completed, lone_jobs
 from sweeper.tools.watch.run import watch_command
-from sweeper.tools.watch.use import JobUse
+from sweeper.tools.watch.use import ProgramUse
 from sweeper.worker.supervisor import with_own_names
 from sweeper.workload.loading import read_workload
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import DiagnoseRequest
 
 
-def watch_file(request: DiagnoseRequest, observer: Observer) -> JobUse:
+def watch_file(request: DiagnoseRequest, observer: Observer) -> ProgramUse:
     """Run the file's command once, as a trial would be, and watch it."""
     if request.tries or request.output:
         raise BadInputError("a command is only watched, so leave out --try and -o. --set works.")

@@ -15,26 +15,25 @@ from sweeper.base.units import format_duration
 from sweeper.config.secrets import shown_arguments
 from sweeper.script.kept_files import keeping_files
 from sweeper.script.outputs import existing_outputs
-from sweeper.system.job_readings import JobReading
-from sweeper.system.job_sampler import JobSampler
-from sweeper.system.job_tree import (
+from sweeper.system.memory import kernel_oom_kills
+from sweeper.system.processes import die_with_parent, stop_requests
+from sweeper.system.procfs import (
     TORCH_WORKER,
-    JobTree,
+    ProcessTree,
     arguments_of,
-    catches,
-    numbers_in,
+    has_signal_handler,
+    ids_in,
     read_stat,
 )
-from sweeper.system.memory import kernel_oom_kills
-from sweeper.system.processes import die_with_parent
-from sweeper.system.signals import stop_requests
-from sweeper.tools.watch.use import LEAST_STEADY_S, Ending, JobUse, Watch, job_use
+from sweeper.system.program_sampler import ProgramSampler
+from sweeper.system.snapshots import ProgramSnapshot
+from sweeper.tools.watch.use import LEAST_STEADY_S, ProgramUse, Recording, WatchEnding, program_use
 from sweeper.tools.watch.words import ending
 from sweeper.workload.observer import Observer
 
 DEFAULT_BUDGET_S = 120.0
 _INTERVAL_S, _MOST_READINGS, _FEWEST_RAM_READINGS = 0.2, 2000, 30
-_REST = 20  # times what a reading cost, so that watching takes little from the program
+_REST = 20  # times what a snapshot cost, so that watching takes little from the program
 _GRACE_S = 10.0
 
 
@@ -46,7 +45,7 @@ def watch_command(
     folder: Path | None = None,
     budget_s: float | None = None,
     max_ram_bytes: int | None = None,
-) -> JobUse:
+) -> ProgramUse:
     """Runs it on our own standard streams, and stops it when the budget is up or at Ctrl-C.
 
     `environment` is its whole environment; by default, ours.
@@ -61,7 +60,7 @@ def watch_command(
     kills = kernel_oom_kills()
     with stop_requests() as stop, keeping_files(folder or Path.cwd(), observer.note):
         process = _start(arguments, environment, folder)
-        tree = JobTree(process.pid, owns_session=True)
+        tree = ProcessTree(process.pid, owns_session=True)
         try:
             observer.note(
                 f"Watching process {process.pid} for {format_duration(budget_s)}, then stopping "
@@ -80,10 +79,10 @@ def watch_command(
 
 def watch_process(
     pid: int, observer: Observer, *, budget_s: float | None = None, max_ram_bytes: int | None = None
-) -> JobUse:
+) -> ProgramUse:
     """Watches it and its descendants, none of which is ever signalled."""
     budget_s = _checked(budget_s)
-    stat = read_stat(pid) if pid in numbers_in("") and pid != os.getpid() else None
+    stat = read_stat(pid) if pid in ids_in("") and pid != os.getpid() else None
     if stat is None or stat.has_ended:
         raise BadInputError(
             f"--pid {pid}: no such process is running here. `ps -ef` lists them; inside a "
@@ -97,7 +96,7 @@ def watch_process(
             f"Watching process {pid} ({stat.name}) for {format_duration(budget_s)}. Ctrl-C gives "
             "the verdict sooner, and leaves it running."
         )
-        watch = _watch(command, JobTree(pid, owns_session=False), budget_s, stop)
+        watch = _watch(command, ProcessTree(pid, owns_session=False), budget_s, stop)
     return _judged(replace(watch, max_ram_bytes=max_ram_bytes))
 
 
@@ -126,17 +125,17 @@ def _start(
         ) from None
 
 
-def _watch(command: str, tree: JobTree, budget_s: float, stop: threading.Event) -> Watch:
-    sampler = JobSampler(tree)
-    readings: list[JobReading] = []
+def _watch(command: str, tree: ProcessTree, budget_s: float, stop: threading.Event) -> Recording:
+    sampler = ProgramSampler(tree)
+    snapshots: list[ProgramSnapshot] = []
     deadline, ram_due_at, rest_s = time.monotonic() + budget_s, 0.0, 0.0
-    how: Ending = "budget"
+    how: WatchEnding = "budget"
     while (now := time.monotonic()) < deadline:
         with_ram, cpu_before_s = now >= ram_due_at, time.thread_time()
-        if (reading := sampler.read(with_ram)) is None:
+        if (snapshot := sampler.read(with_ram)) is None:
             how = "ended"
             break
-        readings.append(reading)
+        snapshots.append(snapshot)
         earned_s = min(_REST * (time.thread_time() - cpu_before_s), budget_s / _FEWEST_RAM_READINGS)
         if with_ram:
             ram_due_at = now + earned_s
@@ -146,13 +145,15 @@ def _watch(command: str, tree: JobTree, budget_s: float, stop: threading.Event) 
         if stop.wait(min(pause_s, deadline - now)):
             how = "interrupted"
             break
-    return Watch(command, tuple(readings), how, was_started=False, gpu_problem=sampler.gpus.problem)
+    return Recording(
+        command, tuple(snapshots), how, was_started=False, gpu_problem=sampler.gpus.problem
+    )
 
 
-def _stop(tree: JobTree) -> None:
+def _stop(tree: ProcessTree) -> None:
     """Only for a tree that we started."""
     for pid, stat in tree.members().items():
-        if stat.name == TORCH_WORKER and not catches(stat.parent, signal.SIGTERM):
+        if stat.name == TORCH_WORKER and not has_signal_handler(stat.parent, signal.SIGTERM):
             with suppress(OSError):  # or it would print a traceback on finding its parent gone
                 os.kill(pid, signal.SIGSTOP)
     for number in (signal.SIGTERM, signal.SIGKILL):
@@ -174,12 +175,12 @@ def _stop(tree: JobTree) -> None:
             time.sleep(0.05)
 
 
-def _judged(watch: Watch) -> JobUse:
-    if use := job_use(watch):
+def _judged(watch: Recording) -> ProgramUse:
+    if use := program_use(watch):
         return use
     if watch.ending == "interrupted":
         raise KeyboardInterrupt
-    seen = format_duration(watch.readings[-1].time_s if watch.readings else 0.0)
+    seen = format_duration(watch.snapshots[-1].time_s if watch.snapshots else 0.0)
     killed = " The kernel killed it for want of host RAM." * watch.was_oom_killed
     if watch.exit_code:
         raise SweeperError(

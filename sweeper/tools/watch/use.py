@@ -1,4 +1,4 @@
-"""Sums up the readings of a watched program into what it used after start-up."""
+"""Sums up the snapshots of a watched program into what it used after start-up."""
 
 import itertools
 import statistics
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from sweeper.base.trend import growth_of
-from sweeper.system.job_readings import GpuReading, JobReading, ProcessReading
+from sweeper.base.trend import growth_per_second
+from sweeper.system.snapshots import GpuSnapshot, ProcessSnapshot, ProgramSnapshot
 
 LEAST_STEADY_S, _FEWEST_READINGS = 2.0, 4
 _LEAST_GROWTH_S = 5.0
@@ -16,17 +16,17 @@ _LARGE_LIBRARY = 1.1  # times what was loaded before
 _ACTIVE, _AT_WORK = 0.05, 0.25  # shares of the time
 _STARTING_AGE_S = 600.0  # an older program is past its start-up
 
-Ending = Literal["budget", "interrupted", "ended"]
+WatchEnding = Literal["budget", "interrupted", "ended"]
 RamLimit = Literal["machine", "container", "max_ram"]
 
 
 @dataclass(frozen=True)
-class Watch:
-    """The readings that were taken of a program, and how the watching ended."""
+class Recording:
+    """The snapshots that were taken of a program, and how the watching ended."""
 
     command: str
-    readings: tuple[JobReading, ...]
-    ending: Ending
+    snapshots: tuple[ProgramSnapshot, ...]
+    ending: WatchEnding
     was_started: bool  # by us
     exit_code: int | None = None  # if we started it and it ended by itself; -N for signal N
     was_oom_killed: bool = False
@@ -45,7 +45,7 @@ class ProcessUse:
     cpu_s: float
     queued_s: float
     busy_s: float
-    blocked_share: float  # of readings, in which it waited for a disk
+    blocked_share: float  # of snapshots, in which it waited for a disk
     ram_bytes: int | None
     growth_bytes_per_s: float | None
 
@@ -98,10 +98,10 @@ class HostUse:
 
 
 @dataclass(frozen=True)
-class JobUse:
+class ProgramUse:
     """What a program used in its steady state, which is all that its diagnosis rests on."""
 
-    recording: Watch
+    recording: Recording
     steady_s: float
     gpus: tuple[GpuUse, ...]
     host: HostUse | None  # None if the work is done outside the process tree
@@ -123,10 +123,10 @@ class JobUse:
 
     @property
     def has_unused_gpu(self) -> bool:
-        return not self.gpus and bool(self.recording.readings[-1].gpus)
+        return not self.gpus and bool(self.recording.snapshots[-1].gpus)
 
 
-def job_use(recording: Watch) -> JobUse | None:
+def program_use(recording: Recording) -> ProgramUse | None:
     """Sums up a recording. None if too little was seen after start-up."""
     steady = _steady(recording)
     if len(steady) < _FEWEST_READINGS or steady[-1].time_s - steady[0].time_s < LEAST_STEADY_S:
@@ -135,7 +135,7 @@ def job_use(recording: Watch) -> JobUse | None:
     client = statistics.mode(it.client for it in steady)
     if any(it.name != client and it.busy_s >= _AT_WORK * steady_s for it in host.processes):
         client = None  # such as a tunnel, beside a training that does run here
-    return JobUse(
+    return ProgramUse(
         recording=recording,
         steady_s=steady_s,
         gpus=_gpus(steady),
@@ -145,57 +145,57 @@ def job_use(recording: Watch) -> JobUse | None:
     )
 
 
-def present_processes(use: JobUse) -> list[ProcessUse]:
+def present_processes(use: ProgramUse) -> list[ProcessUse]:
     """The processes worth listing: trainers that lasted, and the latest full set of workers."""
     if use.host is None:
         return []
     measured = [it for it in use.host.processes if it.ram_bytes is not None]
     known = {it.pid for it in measured if it.is_worker}
-    with_ram = [it for it in reversed(use.recording.readings) if it.held_bytes is not None]
-    sets = [{it.pid for it in reading.processes} & known for reading in with_ram]
+    with_ram = [it for it in reversed(use.recording.snapshots) if it.held_bytes is not None]
+    sets = [{it.pid for it in snapshot.processes} & known for snapshot in with_ram]
     workers = max(sets, key=len, default=set())
     trainers = {it.pid for it in measured if not it.is_worker and it.seen_s >= use.steady_s / 10}
     return [it for it in measured if it.pid in workers | trainers]
 
 
-def _steady(recording: Watch) -> list[JobReading]:
+def _steady(recording: Recording) -> list[ProgramSnapshot]:
     """Leaves out start-up, until libraries are loaded and workers and GPU have had work."""
-    readings = recording.readings
-    if not readings:
+    snapshots = recording.snapshots
+    if not snapshots:
         return []
-    end_s = readings[-1].time_s - (_WINDING_DOWN_S if recording.ending == "ended" else 0)
+    end_s = snapshots[-1].time_s - (_WINDING_DOWN_S if recording.ending == "ended" else 0)
     start_s = 0.0
-    if min(it.age_s for it in _trainers(readings[0]) or readings[0].processes) < _STARTING_AGE_S:
-        with_workers = (it for it in readings if any(p.is_worker for p in it.processes))
-        with_gpu = filter(_has_busy_gpu, readings)
+    if min(it.age_s for it in _trainers(snapshots[0]) or snapshots[0].processes) < _STARTING_AGE_S:
+        with_workers = (it for it in snapshots if any(p.is_worker for p in it.processes))
+        with_gpu = filter(_has_busy_gpu, snapshots)
         marks = [next((it.time_s for it in found), 0.0) for found in (with_workers, with_gpu)]
-        for earlier, later in itertools.pairwise(readings):
+        for earlier, later in itertools.pairwise(snapshots):
             before, after = _library_bytes(earlier), _library_bytes(later)
             if after > before * (1 if later.time_s < end_s / 2 else _LARGE_LIBRARY):
                 marks.append(later.time_s)
         start_s = max(end_s / 5 if recording.was_started else 0.0, *marks)
-    return [it for it in readings if start_s <= it.time_s <= end_s]
+    return [it for it in snapshots if start_s <= it.time_s <= end_s]
 
 
-def _trainers(reading: JobReading) -> list[ProcessReading]:
-    return [it for it in reading.processes if not it.is_worker]
+def _trainers(snapshot: ProgramSnapshot) -> list[ProcessSnapshot]:
+    return [it for it in snapshot.processes if not it.is_worker]
 
 
-def _has_busy_gpu(reading: JobReading) -> bool:
-    return any(gpu.utilization and gpu.is_ours is not False for gpu in reading.gpus)
+def _has_busy_gpu(snapshot: ProgramSnapshot) -> bool:
+    return any(gpu.utilization and gpu.is_ours is not False for gpu in snapshot.gpus)
 
 
-def _library_bytes(reading: JobReading) -> int:
-    return max((it.library_bytes for it in _trainers(reading)), default=0)
+def _library_bytes(snapshot: ProgramSnapshot) -> int:
+    return max((it.library_bytes for it in _trainers(snapshot)), default=0)
 
 
-def _gpus(steady: Sequence[JobReading]) -> tuple[GpuUse, ...]:
-    cards = zip(*(reading.gpus for reading in steady), strict=True)
+def _gpus(steady: Sequence[ProgramSnapshot]) -> tuple[GpuUse, ...]:
+    cards = zip(*(snapshot.gpus for snapshot in steady), strict=True)
     found = [_gpu(card) for card in cards if any(it.is_ours is not False for it in card)]
     return tuple([gpu for gpu in found if gpu.is_certain] or found)
 
 
-def _gpu(card: Sequence[GpuReading]) -> GpuUse:
+def _gpu(card: Sequence[GpuSnapshot]) -> GpuUse:
     busy = [it.utilization for it in card if it.utilization is not None]
     return GpuUse(
         name=card[0].name,
@@ -207,16 +207,16 @@ def _gpu(card: Sequence[GpuReading]) -> GpuUse:
     )
 
 
-def _host(recording: Watch, steady: Sequence[JobReading]) -> HostUse:
+def _host(recording: Recording, steady: Sequence[ProgramSnapshot]) -> HostUse:
     first, last = steady[0], steady[-1]
     span_s = last.time_s - first.time_s
-    lives: dict[int, list[tuple[float, ProcessReading]]] = {}
-    for reading in steady:
-        for process in reading.processes:
-            lives.setdefault(process.pid, []).append((reading.time_s, process))
+    lives: dict[int, list[tuple[float, ProcessSnapshot]]] = {}
+    for snapshot in steady:
+        for process in snapshot.processes:
+            lives.setdefault(process.pid, []).append((snapshot.time_s, process))
     processes = [_process(life, first.time_s) for life in lives.values()]
     workers = {it.pid for it in processes if it.is_worker and it.busy_share >= _ACTIVE}
-    counts = [sum(it.pid in workers for it in reading.processes) for reading in steady]
+    counts = [sum(it.pid in workers for it in snapshot.processes) for snapshot in steady]
     cpu_s = max(0.0, last.cpu_s - first.cpu_s)
     # By difference, since a worker does much of its work after it was last seen.
     worker_cpu_s = cpu_s - sum(it.cpu_s for it in processes if not it.is_worker)
@@ -239,7 +239,7 @@ def _host(recording: Watch, steady: Sequence[JobReading]) -> HostUse:
     )
 
 
-def _process(life: Sequence[tuple[float, ProcessReading]], start_s: float) -> ProcessUse:
+def _process(life: Sequence[tuple[float, ProcessSnapshot]], start_s: float) -> ProcessUse:
     (first_s, first), last = life[0], life[-1][1]
     if first_s > start_s:  # born since, so all that it has done counts
         first = replace(first, age_s=0.0, cpu_s=0.0, queued_s=0.0, busy_s=0.0)
@@ -262,7 +262,7 @@ def _process(life: Sequence[tuple[float, ProcessReading]], start_s: float) -> Pr
 
 
 def _ram(
-    recording: Watch, steady: Sequence[JobReading], processes: Sequence[ProcessUse]
+    recording: Recording, steady: Sequence[ProgramSnapshot], processes: Sequence[ProcessUse]
 ) -> RamUse | None:
     held = [(it.time_s, it.held_bytes) for it in steady if it.held_bytes is not None]
     if not held:
@@ -278,9 +278,13 @@ def _ram(
     if recording.max_ram_bytes is not None:
         rooms["max_ram"] = max(0, recording.max_ram_bytes - held[-1][1])
     limit = min(rooms, key=rooms.__getitem__)
-    peak_bytes = max(it.held_bytes or 0 for it in recording.readings)
+    peak_bytes = max(it.held_bytes or 0 for it in recording.snapshots)
     return RamUse(held[-1][1], peak_bytes, growth, rooms[limit], limit)
 
 
 def _growth(sizes: Sequence[tuple[float, int]]) -> float | None:
-    return growth_of(sizes) if sizes and sizes[-1][0] - sizes[0][0] >= _LEAST_GROWTH_S else None
+    return (
+        growth_per_second(sizes)
+        if sizes and sizes[-1][0] - sizes[0][0] >= _LEAST_GROWTH_S
+        else None
+    )

@@ -7,7 +7,7 @@ programs take the cores.
 from collections.abc import Sequence
 from typing import Literal
 
-from sweeper.tools.watch.use import HostUse, JobUse, ProcessUse
+from sweeper.tools.watch.use import HostUse, ProcessUse, ProgramUse
 
 ProgramBottleneck = Literal[
     "busy_cores", "idle_cores", "storage", "main_process", "compute", "waiting", "unknown"
@@ -21,13 +21,13 @@ _CROWDED = 0.2
 _SOON_S = 7 * 86400.0
 
 
-def is_leaking(use: JobUse) -> bool:
+def is_leaking(use: ProgramUse) -> bool:
     """Whether host RAM grows fast enough to run out within a week."""
     left_s = use.ram.runs_out_in_s if use.ram else None
     return left_s is not None and left_s < _SOON_S
 
 
-def is_out_of_ram(use: JobUse) -> bool:
+def is_out_of_ram(use: ProgramUse) -> bool:
     """Whether the program was killed for want of host RAM, or has no room left."""
     return use.recording.was_oom_killed or (use.ram is not None and not use.ram.room_bytes)
 
@@ -39,7 +39,7 @@ def grows_in_workers(host: HostUse) -> bool:
     return any(it.is_worker for it in host.processes) and own < whole / 2
 
 
-def program_bottleneck(use: JobUse) -> ProgramBottleneck:
+def program_bottleneck(use: ProgramUse) -> ProgramBottleneck:
     """Tells the bottleneck from how busy the GPU, the trainer and the loader's workers are."""
     host, idle_share = use.host, use.gpu_idle_share
     # A card that is busy with another program's work says nothing of this one.

@@ -6,7 +6,7 @@ from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.tools.watch import verdict
 from sweeper.tools.watch.advice import lesser_causes
-from sweeper.tools.watch.use import JobUse, RamUse, Watch, present_processes
+from sweeper.tools.watch.use import ProgramUse, RamUse, Recording, present_processes
 
 _MOST_ROWS = 12
 _LIMITS = {
@@ -16,14 +16,14 @@ _LIMITS = {
 }
 
 
-def verdict_lines(use: JobUse) -> list[str]:
+def verdict_lines(use: ProgramUse) -> list[str]:
     """The answer: any trouble with RAM, then the bottleneck."""
     idle = use.gpu_idle_share
     also = "" if idle is None else f" The GPU is idle {idle:.0%} of the time."
     return [*_ram_causes(use).values(), _bottleneck(use) + also]
 
 
-def causes(use: JobUse) -> dict[str, str]:
+def causes(use: ProgramUse) -> dict[str, str]:
     """A sentence for each cause, keyed by kind. A task's diagnosis has some of the same kinds."""
     found = _ram_causes(use)
     if (bottleneck := verdict.program_bottleneck(use)) in verdict.LOADER_BOUND:
@@ -33,7 +33,7 @@ def causes(use: JobUse) -> dict[str, str]:
     return found | lesser_causes(use)
 
 
-def unknowns(use: JobUse) -> list[str]:
+def unknowns(use: ProgramUse) -> list[str]:
     """What could not be seen from outside, and why."""
     lines = []
     if use.client:
@@ -58,7 +58,7 @@ def unknowns(use: JobUse) -> list[str]:
     return lines
 
 
-def use_lines(use: JobUse) -> list[str]:
+def use_lines(use: ProgramUse) -> list[str]:
     """A line each for what the program used of GPU, CPU, disk and RAM."""
     lines = []
     for gpu in use.gpus:
@@ -85,7 +85,7 @@ def use_lines(use: JobUse) -> list[str]:
     return lines
 
 
-def process_rows(use: JobUse) -> list[tuple[str, ...]]:
+def process_rows(use: ProgramUse) -> list[tuple[str, ...]]:
     """The table of processes, headings first, then trainers and workers by their RAM."""
     processes = sorted(present_processes(use), key=lambda it: (it.is_worker, -(it.ram_bytes or 0)))
     rows: list[tuple[str, ...]] = [("Process", "Name", "Busy", "RAM", "Growth")]
@@ -100,12 +100,12 @@ def process_rows(use: JobUse) -> list[tuple[str, ...]]:
     return rows
 
 
-def ending(recording: Watch) -> str:
+def ending(recording: Recording) -> str:
     """Says what has become of the program."""
     if recording.ending != "ended":
         if not recording.was_started:
             return "It is still running."
-        if client := next((it.client for it in recording.readings[-1:]), None):
+        if client := next((it.client for it in recording.snapshots[-1:]), None):
             return f"`{client}` was stopped; check that what it started has stopped too."
         return "The command was stopped."
     if (code := recording.exit_code) is None:
@@ -115,14 +115,14 @@ def ending(recording: Watch) -> str:
     return f"It ended with exit code {code}."
 
 
-def watched_line(use: JobUse) -> str:
+def watched_line(use: ProgramUse) -> str:
     """Says for how long the program was watched, and how that ended."""
-    watched, steady = map(format_duration, (use.recording.readings[-1].time_s, use.steady_s))
+    watched, steady = map(format_duration, (use.recording.snapshots[-1].time_s, use.steady_s))
     end = ending(use.recording)
     return f"Watched for {watched}, of which {steady} was steady and counts. {end}"
 
 
-def _ram_causes(use: JobUse) -> dict[str, str]:
+def _ram_causes(use: ProgramUse) -> dict[str, str]:
     found, host = dict[str, str](), use.host
     if use.recording.was_oom_killed:
         found["too_much_ram"] = "The kernel killed it for want of host RAM."
@@ -136,7 +136,7 @@ def _ram_causes(use: JobUse) -> dict[str, str]:
     return found
 
 
-def _bottleneck(use: JobUse) -> str:
+def _bottleneck(use: ProgramUse) -> str:
     found, host = verdict.program_bottleneck(use), use.host
     if found == "compute":
         return f"The bottleneck is the model{'' if use.gpus else ', on the CPU'}."

@@ -10,11 +10,18 @@ from dataclasses import replace
 
 import psutil
 
-from sweeper.base.trend import climb_of
+from sweeper.base.trend import growth_per_step
 from sweeper.data.cache.forecast import sample_of
 from sweeper.data.cache.probe_reader import ProbeReader
-from sweeper.state.profile import EpochTiming, Profile, RamFacts, SourceFacts, StageTimes, joined_s
-from sweeper.state.throughput import steady_s
+from sweeper.state.profile import (
+    EpochTiming,
+    Profile,
+    RamFacts,
+    SourceFacts,
+    StageTimes,
+    joined_s,
+    steady_s,
+)
 from sweeper.system.memory import anonymous_bytes, held_bytes, peak_above_now_bytes, private_bytes
 from sweeper.system.processes import descendants
 from sweeper.training.cache_plan import CachePlan
@@ -159,7 +166,7 @@ class Profiler:
             epoch_time_s=steady_s(passes_s),
             val_time_s=validation_s(trainer, self._measure_s / 4),
             steps=count,
-            growth_bytes_per_step=climb_of(held),
+            growth_bytes_per_step=growth_per_step(held),
         )
 
     def _peak_after_steps(self, batch_size: int) -> int | None:

@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from sweeper.state.throughput import Throughput, steady_s
+from sweeper.state.profile import Throughput, steady_s
 from sweeper.training.loader import Batch
 from sweeper.training.loop import Trainer
 from sweeper.training.profiling.timing import first_steps, repeated_passes, validation_s, wait_share

@@ -10,7 +10,7 @@ import torch
 
 from sweeper.config.loading import LoadCost
 from sweeper.state.events import Timing
-from sweeper.state.throughput import steady_s
+from sweeper.state.profile import steady_s
 from sweeper.training.loader import Loader
 from sweeper.training.loop import Step, Trainer
 from sweeper.training.process_group import ALONE, ProcessGroup

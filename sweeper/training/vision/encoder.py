@@ -34,7 +34,7 @@ class Normalise(nn.Module):
         return (pixels.permute(0, 3, 1, 2).contiguous().float() - self.mean) / self.std
 
 
-class Encoded(nn.Module):
+class BackboneModel(nn.Module):
     """The base of a model on a backbone. `encode` gives feature maps by stride, finest first."""
 
     def __init__(self, backbone: str, weights: Path | None, frozen_fraction: float = 0) -> None:
@@ -72,7 +72,7 @@ def check_pyramid(backbone: str) -> None:
     if not (settings and settings.fixed_input_size):
         with suppress(RuntimeError, AssertionError, AttributeError):  # how timm says it has none
             with torch.device("meta"):
-                model = Encoded(backbone, None).eval()
+                model = BackboneModel(backbone, None).eval()
                 maps = model.encode(torch.zeros(1, 64, 96, 3))
             is_fit = {*STRIDES} <= {*maps} and all(
                 features.shape[1:] == (model.channels[stride], 64 // stride, 96 // stride)

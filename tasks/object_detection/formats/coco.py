@@ -15,12 +15,10 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
 from sweeper.config.data_options import DataOptions
 from sweeper.data.index import natural_key
-from sweeper.data.layouts.finder import ImageFinder
-from sweeper.data.layouts.make_split import GivenSplit
-from sweeper.data.layouts.names import split_named
+from sweeper.data.layouts.finder import ImageFinder, several_images, two_labels
+from sweeper.data.layouts.names import GivenSplit, split_named
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.pairing import several_images, two_labels
-from sweeper.data.layouts.tree import Found
+from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.source import Size
 
 from .labels import (
@@ -44,19 +42,19 @@ _UNUSED = ("keypoints", "area", "license", "coco_url", "flickr_url", "date_captu
 class CocoFile:
     """One COCO file's labels, not yet matched to image files."""
 
-    file: Found
+    file: DataFile
     classes: list[str]  # in the order of their ids
     images: list[tuple[str, Labels]]  # with their `file_name`
 
 
-def read_all(files: Sequence[Found], notes: Notes) -> list[CocoFile]:
+def read_all(files: Sequence[DataFile], notes: Notes) -> list[CocoFile]:
     """Reads those of the files that hold COCO's boxes, and not its captions or keypoints."""
     files = list(filter(_may_hold_labels, files))
     wanted = [it for it in files if not it.stem.startswith(_OTHER_KINDS)] or files
     return [found for file in wanted if (found := _read(file, notes))]
 
 
-def _may_hold_labels(file: Found) -> bool:
+def _may_hold_labels(file: DataFile) -> bool:
     """Judged without parsing, so that a broken file about something else is no error."""
     with suppress(OSError), file.path.open("rb") as opened:
         start = opened.read(2**16).replace(b"\0", b"")
@@ -64,7 +62,7 @@ def _may_hold_labels(file: Found) -> bool:
     return True
 
 
-def _read(file: Found, notes: Notes) -> CocoFile | None:
+def _read(file: DataFile, notes: Notes) -> CocoFile | None:
     path = file.path
     content = read_json(path, _trimmed)
     if not isinstance(content, dict) or not {"images", "annotations", "categories"} <= {*content}:

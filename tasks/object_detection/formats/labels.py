@@ -10,8 +10,8 @@ from typing import Any
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import read_text
-from sweeper.data.layouts.make_split import GivenSplit
-from sweeper.data.layouts.tree import Found
+from sweeper.data.layouts.names import GivenSplit
+from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.source import Size
 
 MAX_BYTES = 64 * 2**20  # of one image's labels
@@ -79,7 +79,7 @@ def text_rows(path: Path) -> Iterator[tuple[list[str], str]]:
 class LabelSource:
     """The file that labels an image. A file for one image alone is not read yet."""
 
-    file: Found
+    file: DataFile
     labels: Labels | None = None
     key: str = ""  # the image's name within a file that labels many
 
@@ -93,7 +93,7 @@ class Annotations:
     read_file: Callable[[Path], Labels] | None = None
     classes: Sequence[str] = ()  # if they are declared
     splits: dict[str, GivenSplit] = field(default_factory=dict)  # by the image's name
-    lists: Sequence[Found] = ()  # files that list a split's images
+    lists: Sequence[DataFile] = ()  # files that list a split's images
 
 
 def read_json(path: Path, trim: Callable[[dict[str, Any]], Any] | None = None) -> Any:

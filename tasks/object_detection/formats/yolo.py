@@ -11,10 +11,9 @@ from sweeper.base.text import read_text, some_of
 from sweeper.base.yaml_tree import YamlNode, read_yaml
 from sweeper.config.data_options import DataOptions
 from sweeper.config.knobs import parse_integer
-from sweeper.data.layouts.make_split import GivenSplit
-from sweeper.data.layouts.names import read_names, split_named, telling_words
+from sweeper.data.layouts.names import GivenSplit, key_words, read_names, split_named
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.tree import Found
+from sweeper.data.layouts.tree import DataFile
 
 from .labels import MAX_BYTES, Annotations, Labels, LabelSource, around, number, text_rows
 
@@ -63,7 +62,7 @@ def read(path: Path, info: DatasetInfo) -> Labels:
     return labels
 
 
-def _find_info(files: Sequence[Found], named: Path | None, has_names: bool) -> DatasetInfo:
+def _find_info(files: Sequence[DataFile], named: Path | None, has_names: bool) -> DatasetInfo:
     """Reads the YAML file that the user `named`, or else all that name classes. Those must agree,
     unless the user gave names of their own."""
     yamls = [it for it in files if it.suffix in (".yaml", ".yml") and named in (None, it.path)]
@@ -78,13 +77,13 @@ def _find_info(files: Sequence[Found], named: Path | None, has_names: bool) -> D
     return found[0] if found else DatasetInfo()
 
 
-def is_name_file(file: Found) -> bool:
+def is_name_file(file: DataFile) -> bool:
     """Whether a file lists class names, and so labels no image."""
     name = f"{file.stem.lower()}{file.suffix}"
     return file.suffix in (".names", ".labels") or name in _NAME_FILES
 
 
-def _from_yaml(file: Found) -> DatasetInfo:
+def _from_yaml(file: DataFile) -> DatasetInfo:
     root = read_yaml(file.path)
     entries = root.value if isinstance(root.value, dict) else {}
     written = entries.get("names", YamlNode(None, ""))
@@ -111,8 +110,8 @@ def _from_yaml(file: Found) -> DatasetInfo:
 
 def annotations(
     entries: dict[str, LabelSource],
-    images: Sequence[Found],
-    everything: Sequence[Found],
+    images: Sequence[DataFile],
+    everything: Sequence[DataFile],
     options: DataOptions,
     yaml: Path | None,
     notes: Notes,
@@ -132,16 +131,16 @@ def annotations(
 
 
 def _yaml_split(
-    info: DatasetInfo, images: Sequence[Found], everything: Sequence[Found], notes: Notes
-) -> tuple[dict[str, GivenSplit], list[Found]]:
+    info: DatasetInfo, images: Sequence[DataFile], everything: Sequence[DataFile], notes: Notes
+) -> tuple[dict[str, GivenSplit], list[DataFile]]:
     """Each image's split by the YAML file, and the list files that it names. Its paths are often
     another machine's, so each is matched by its longest ending that fits."""
     splits: dict[str, GivenSplit] = {}
-    lists: dict[str, Found] = {}
+    lists: dict[str, DataFile] = {}
     for split, written in info.places:
         parts, is_list = written.split("/"), written.endswith(".txt")
         for start in range(len(parts)):
-            if start and not any(split_named(it) or telling_words(it) for it in parts[start:]):
+            if start and not any(split_named(it) or key_words(it) for it in parts[start:]):
                 break  # `images` alone would fit every split's
             ending = "/" + "/".join(parts[start:]) + "/"
             candidates = everything if is_list else images

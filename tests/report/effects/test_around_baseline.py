@@ -43,7 +43,7 @@ def add(state, hits, time_s, *, probed=True, grouped=True, **changes):
         knobs,
         status="complete",
         curve=(epoch,),
-        readings=(Measurement(time_s, Quality.BESIDE_OTHERS),),
+        measurements=(Measurement(time_s, Quality.BESIDE_OTHERS),),
         has_chosen_speed=probed,
     )
     state.trials.append(trial)

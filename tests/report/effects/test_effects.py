@@ -131,11 +131,11 @@ def test_a_neighbours_cost_is_not_taken_for_a_knobs():
     simulation = Simulation("{lr: [0.001, 0.003, 0.01, 0.03, 0.05, 0.1]}", fresh_seeds=3)
     state = simulation.run(lambda knobs: Truth(10, 0.8 - 0.2 * abs(math.log10(knobs["lr"]) + 2)))
     for at, trial in enumerate(state.trials):
-        readings = tuple(
+        measurements = tuple(
             replace(timed, epoch_time_s=13) if timed.quality <= Quality.BESIDE_OTHERS else timed
-            for timed in trial.readings
+            for timed in trial.measurements
         )
-        state.trials[at] = replace(trial, readings=readings)
+        state.trials[at] = replace(trial, measurements=measurements)
     assert {it.epoch_time_s for it in state.trials} == {10, 13}
     (one,) = explain_knobs(state, "lr", None)
     assert {row["speedup"] for row in one.facts()["rows"]} == {None, 1}

@@ -2,7 +2,7 @@ import pytest
 
 from sweeper.report.plan import budget_warning, plan_lines
 from sweeper.report.recommendation import default_recommendation
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.state import events
 from sweeper.state.front import default_pick
 from tests.support.clips_sweep import KNOBS, clips_sweep, eight_frames_at_160, shape, work
@@ -93,7 +93,7 @@ def test_a_default_baseline_is_made_smaller_without_a_warning():
 
 
 def test_a_stand_in_is_found_by_probes_where_the_task_knows_nothing_of_costs():
-    state = clips_sweep(hours=0.4).run(eight_frames_at_160, Rules(KNOBS))
+    state = clips_sweep(hours=0.4).run(eight_frames_at_160, KnobSchema(KNOBS))
     assert state.anchor.number and state.anchor.metric is not None
     assert work(state.anchor.knobs) > 0.05
 

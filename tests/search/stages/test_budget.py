@@ -2,11 +2,11 @@ import pytest
 
 from sweeper.report.plan import budget_warning
 from sweeper.search.planner import Planner
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from tests.support.simulation import KNOBS, Simulation, Truth
 
 SPACE = "{frames: [3, 8, 16, 32], lr: {low: 1e-4, high: 1e-2, log: true}}"
-SCHEMA = Rules(KNOBS, relative_cost=lambda knobs: knobs["frames"])
+SCHEMA = KnobSchema(KNOBS, relative_cost=lambda knobs: knobs["frames"])
 
 
 def half_hour_epochs(knobs):

@@ -82,4 +82,4 @@ def test_the_baselines_first_hasty_timing_gives_way_to_the_later_one():
         return Truth(next(times_s, 1000.0), 0.9) if knobs["size"] == 9 else Truth(1, 0.5)
 
     state = Simulation("{size: 1}", baseline={"size": 9}).run(truth)
-    assert (len(state.baseline.readings), state.baseline.epoch_time_s) == (2, 1000)
+    assert (len(state.baseline.measurements), state.baseline.epoch_time_s) == (2, 1000)

@@ -2,8 +2,8 @@ import pytest
 
 from sweeper.search.stages.finalists import plan_raise
 from sweeper.state import events
+from sweeper.state.drift import speedup_over
 from sweeper.state.front import default_pick, front_of, overruled, points_of, standing_points
-from sweeper.state.pace import speedup_over
 from sweeper.state.sweep import SweepState
 from tests.support.clips_sweep import clips_sweep, eight_frames_at_160, shape
 from tests.support.scripted import Scripted
@@ -129,7 +129,7 @@ def test_a_resume_that_is_stopped_at_once_keeps_the_earlier_speedup():
     sweep.record(events.RunStarted(hardware=hardware(1), budget_s=state.budget_s + 3600))
     sweep.run(lambda _: Truth(100, 0), until_s=sweep.now + 101)
     pick = default_pick(state).trial
-    assert (pick.epoch_time_s, pick.sitting, state.baseline.sitting) == (100, 2, 1)
+    assert (pick.epoch_time_s, pick.launch, state.baseline.launch) == (100, 2, 1)
     assert speedup_over(pick, state.baseline) == pytest.approx(4 * (224 / 160) ** 2)
 
 

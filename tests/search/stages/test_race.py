@@ -9,7 +9,13 @@ from sweeper.config.options import Limits
 from sweeper.config.space import Choice
 from sweeper.search.job_request import JobRequest
 from sweeper.search.searcher import Searcher
-from sweeper.search.surrogate.acquisition import Prospects, Staircase, Target, Work, gain_rates
+from sweeper.search.surrogate.acquisition import (
+    Posterior,
+    RunCosts,
+    Staircase,
+    Target,
+    acquisition_values,
+)
 from sweeper.search.surrogate.features import Encoder
 from sweeper.search.surrogate.gaussian_process import Normal, squared_distances
 from sweeper.search.surrogate.observations import scored_curve
@@ -96,7 +102,7 @@ class RaceAlone:
     """A planner that only races, after training the configurations that a walk would have."""
 
     def __init__(self, sweep, walked, race_s):
-        self._searcher = Searcher(sweep.state, sweep.rules, has_baseline=False)
+        self._searcher = Searcher(sweep.state, sweep.schema, has_baseline=False)
         self._walked = [sweep.state.spec.baseline | knobs for knobs in walked]
         self._race_s, self.ends_s = race_s, None
 
@@ -199,8 +205,10 @@ def test_the_scores_of_epochs_that_were_not_validated_change_nothing():
 def rate(mean=0.5, spread=0.1, news=0.0, log_time=0.0, next_s=1.0, rest_s=9.0, **target):
     front = Staircase.of(np.array([0.0]), np.array([0.5]), floor=0.0, slowest=2.0)
     score, time = (Normal(np.array([a]), np.array([b])) for a, b in ((mean, spread), (log_time, 0)))
-    work = Work(np.zeros(1), np.array([next_s]), np.array([rest_s]))
-    return gain_rates(Target(front, **target), Prospects(score, np.array([news]), time), work)[0]
+    work = RunCosts(np.zeros(1), np.array([next_s]), np.array([rest_s]))
+    return acquisition_values(
+        Target(front, **target), Posterior(score, np.array([news]), time), work
+    )[0]
 
 
 def test_the_rate_is_expected_hypervolume_over_seconds():

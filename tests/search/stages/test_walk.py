@@ -2,7 +2,7 @@ import pytest
 
 from sweeper.config.space import Choice, Space
 from sweeper.config.variation import is_tuning_knob, varied
-from sweeper.search.rules import Rules
+from sweeper.search.schema import KnobSchema
 from sweeper.search.stages.race import FreezeThawScheduler
 from sweeper.search.stages.step_losses import StepLosses
 from sweeper.search.stages.walk import Walk
@@ -19,7 +19,7 @@ def walked(state, origin):
 @pytest.mark.parametrize("slots", [1, 3])
 def test_the_free_steps_are_combined_into_the_pick(slots, knows_costs):
     sweep = clips_sweep(slots=slots)
-    state = sweep.run(eight_frames_at_160, None if knows_costs else Rules(KNOBS))
+    state = sweep.run(eight_frames_at_160, None if knows_costs else KnobSchema(KNOBS))
     assert {(3, 224), (8, 224), (16, 224), (32, 64)} <= walked(state, "step")
     assert shape(pick := default_pick(state).trial) == (8, 160)
     assert pick.confirmed
@@ -29,8 +29,8 @@ def test_a_step_that_saves_nothing_is_only_probed_but_every_number_of_frames_is_
     sweep = clips_sweep()
     state = sweep.run(lambda _: Truth(1800, 0.8), until_s=700)
     steps = [trial for trial in state.trials if trial.origin == "step"]
-    assert len(steps) == 6 and all(trial.readings for trial in steps)
-    walk = Walk(state, sweep.rules, FreezeThawScheduler(state, sweep.rules))
+    assert len(steps) == 6 and all(trial.measurements for trial in steps)
+    walk = Walk(state, sweep.schema, FreezeThawScheduler(state, sweep.schema))
     trained = {shape(it) for it in steps if walk.next_training([it], 1e9, 0)}
     assert trained == {(3, 224), (8, 224), (16, 224)}
     sweep.run(lambda _: Truth(1800, 0.8))

@@ -7,7 +7,7 @@ import pytest
 from sweeper.config.loading import bottleneck_of
 from sweeper.config.options import CacheSettings
 from sweeper.data.index import DataRequest
-from sweeper.tools.diagnose.verdict import bottleneck
+from sweeper.tools.diagnose.findings import bottleneck
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.loop import Trainer
 from sweeper.training.profiling.profiler import Profiler

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sweeper.base.record import updated
-from sweeper.base.trend import climb_of
+from sweeper.base.trend import growth_per_step
 from sweeper.config.loading import Fetches, LoadCost
 from sweeper.state.events import Usage
 from sweeper.state.profile import EpochTiming, Profile, RamFacts, SourceFacts, StageTimes, joined_s
@@ -13,9 +13,9 @@ from sweeper.system.nvml import OtherUse
 from sweeper.tools.diagnose import remedies, words
 from sweeper.tools.diagnose.causes import causes
 from sweeper.tools.diagnose.document import diagnosis_document
-from sweeper.tools.diagnose.findings import Attempt, Change, Findings, Machine, Trace
+from sweeper.tools.diagnose.findings import Attempt, Findings, KnobChange, MachineFacts, Trace
 from sweeper.tools.diagnose.ram import RamModel, ram_forecast
-from sweeper.tools.watch.document import job_document
+from sweeper.tools.watch.document import program_document
 from sweeper.training.knobs import LOOP_KNOBS
 from sweeper.training.task import Variations
 from tests.tools.watch.test_verdict import watched
@@ -31,8 +31,8 @@ def stage_times(samples, loader_s, floor_s):
 
 
 def attempt(epoch_time_s, may_change_accuracy=False, purpose="remedy", **knobs):
-    paces = [EpochTiming(epoch_time_s=epoch_time_s, val_time_s=epoch_time_s / 10)]
-    return Attempt(Change(knobs, may_change_accuracy, purpose), paces)
+    timings = [EpochTiming(epoch_time_s=epoch_time_s, val_time_s=epoch_time_s / 10)]
+    return Attempt(KnobChange(knobs, may_change_accuracy, purpose), timings)
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def long_clips():
     )
     return Findings(
         knobs={knob.name: knob.default for knob in LOOP_KNOBS} | {"workers": 8},
-        machine=Machine(
+        machine=MachineFacts(
             "a GPU",
             True,
             8,
@@ -167,7 +167,7 @@ def test_a_set_that_is_prefetched_whole_gives_no_absurd_number_of_workers(long_c
 )
 def test_a_leak_is_told_from_warm_up_noise_and_a_single_jump(held_mib, expected):
     readings = [(step, held_mib(step) * MIB) for step in range(100)]
-    assert (climb_of(readings), climb_of(readings[:5])) == (expected, None)
+    assert (growth_per_step(readings), growth_per_step(readings[:5])) == (expected, None)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_stages_overlap_only_where_they_can(workers, shared_cores, expected_s):
 
 def test_on_a_noisy_machine_a_small_gain_is_no_remedy(long_clips):
     long_clips.attempts.append(attempt(2000, amp=True))
-    long_clips.present.paces += attempt(3000).paces
+    long_clips.present.timings += attempt(3000).timings
     assert [it.attempt.change.knobs for it in remedies.no_help(long_clips)] == [
         {"workers": 16},
         {"amp": True},
@@ -191,7 +191,7 @@ def test_on_a_noisy_machine_a_small_gain_is_no_remedy(long_clips):
 
 
 def test_a_task_and_a_watched_program_answer_under_the_same_keys(long_clips):
-    task, program = diagnosis_document(long_clips), job_document(watched())
+    task, program = diagnosis_document(long_clips), program_document(watched())
     assert task.keys() & program.keys() == {
         *("bottleneck", "verdict", "causes", "remedies", "advice", "ram"),
         *("epoch_time_s", "floor_epoch_time_s", "cpu_utilization", "gpu_utilization"),

@@ -3,8 +3,8 @@
 import pytest
 
 from sweeper.config.price import parse_prices
-from sweeper.state.throughput import Throughput
-from sweeper.tools.scale.analysis import Run, Scaling, Untimed, ram_growth, scaling_rows
+from sweeper.state.profile import Throughput
+from sweeper.tools.scale.analysis import Scaling, ScalingRun, UntimedCount, ram_growth, scaling_rows
 from sweeper.tools.scale.document import scaling_document
 from sweeper.tools.scale.plot import draw_scaling
 from sweeper.tools.scale.words import table
@@ -15,7 +15,7 @@ SAMPLES, GIB = 7344, 2**30
 def run(per_s, first_s=1.0, wait=0.0, sync=0.0, ram=None, vram=None):
     times_s = (first_s, *[SAMPLES / per_s] * 3)
     shares = {"data_wait_fraction": wait, "sync_fraction": sync}
-    return Run(Throughput(samples=SAMPLES, epoch_times_s=times_s, **shares), ram, vram)
+    return ScalingRun(Throughput(samples=SAMPLES, epoch_times_s=times_s, **shares), ram, vram)
 
 
 def scaling(runs, **facts):
@@ -44,7 +44,7 @@ def test_the_first_epoch_plays_no_part(first_s):
         ({2: run(190), 4: run(200, wait=0.45, sync=0.03)}, [], 2, "loader"),
         ({2: run(120, sync=0.38), 4: run(200, sync=0.4)}, [], 1, "sync"),
         ({2: run(110, sync=0.02)}, [], 1, "contention"),
-        ({2: run(195)}, [Untimed(4, "host_ram", "")], 2, "host_ram"),
+        ({2: run(195)}, [UntimedCount(4, "host_ram", "")], 2, "host_ram"),
     ],
 )
 def test_how_many_are_worth_it_and_what_stops_them(runs, untimed, worth, limit):

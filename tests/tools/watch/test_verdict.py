@@ -1,4 +1,4 @@
-"""The verdict on a watched program, from readings that are made up to order."""
+"""The verdict on a watched program, from snapshots that are made up to order."""
 
 import json
 import random
@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from sweeper.base.trend import growth_of
-from sweeper.system.job_readings import GpuReading, JobReading, ProcessReading
+from sweeper.base.trend import growth_per_second
+from sweeper.system.snapshots import GpuSnapshot, ProcessSnapshot, ProgramSnapshot
 from sweeper.tools.watch import words
 from sweeper.tools.watch.advice import advice
-from sweeper.tools.watch.document import job_document
-from sweeper.tools.watch.use import Watch, job_use
+from sweeper.tools.watch.document import program_document
+from sweeper.tools.watch.use import Recording, program_use
 from sweeper.tools.watch.verdict import program_bottleneck
 
 MIB, GIB = 2**20, 2**30
@@ -31,17 +31,17 @@ def watched(
     worker_ram=lambda age_s: 100 * MIB,
     libraries=lambda time_s: GIB,
     seconds=60,
-    reading=None,
+    snapshot=None,
     **watch,
 ):
     def process(pid, age_s, busy, size, **more):
         ran_s = busy * age_s * granted
-        return ProcessReading(
+        return ProcessSnapshot(
             pid, "python", pid > 1, age_s, ran_s, busy * age_s - ran_s, busy * age_s,
             resident_bytes=int(size), held_bytes=int(size), **more,
         )  # fmt: skip
 
-    readings = []
+    snapshots = []
     for time_s in (tick / 4 for tick in range(4 * seconds)):
         epoch, age_s = divmod(time_s, epoch_s)
         first = 2 + int(epoch) * workers
@@ -53,7 +53,7 @@ def watched(
             ),
         )
         cpu_s = (trainer + worker * workers) * granted * time_s
-        made = JobReading(
+        made = ProgramSnapshot(
             time_s,
             processes,
             cores,
@@ -63,11 +63,11 @@ def watched(
             written_bytes=0,
             held_bytes=sum(it.held_bytes for it in processes),
             machine_room_bytes=10 * GIB,
-            gpus=() if gpu is None else (GpuReading("GPU-a", "V100", gpu, GIB, is_ours=True),),
+            gpus=() if gpu is None else (GpuSnapshot("GPU-a", "V100", gpu, GIB, is_ours=True),),
         )
-        readings.append(replace(made, **reading or {}))
+        snapshots.append(replace(made, **snapshot or {}))
     options = {"ending": "budget", "was_started": True} | watch
-    return job_use(Watch("python train.py", tuple(readings), **options))
+    return program_use(Recording("python train.py", tuple(snapshots), **options))
 
 
 @pytest.mark.parametrize("granted", [1.0, 0.2])
@@ -91,7 +91,7 @@ def test_the_verdict_holds_on_a_crowded_machine_and_with_brief_workers(
     expected, program, granted, epoch_s
 ):
     use = watched(granted=granted, epoch_s=epoch_s, **program)
-    document = json.loads(json.dumps(job_document(use)))
+    document = json.loads(json.dumps(program_document(use)))
     kinds = {it["kind"] for it in document["causes"]} - {"short_lived_workers", "cpu_shared"}
     is_loader = expected.endswith("_cores")
     assert (document["bottleneck"], kinds) == (
@@ -109,13 +109,13 @@ def test_the_verdict_holds_on_a_crowded_machine_and_with_brief_workers(
     ("limit", "room_bytes", "given"),
     [
         ("machine", 10 * GIB, {}),
-        ("container", GIB, {"reading": {"container_room_bytes": GIB}}),
+        ("container", GIB, {"snapshot": {"container_room_bytes": GIB}}),
         ("max_ram", 2 * GIB, {"max_ram_bytes": 3 * GIB}),
     ],
 )
 def test_a_leak_runs_into_the_nearest_limit(limit, room_bytes, given):
     use = watched(ram=lambda time_s: GIB + 10 * MIB * (time_s - 59.75), workers=0, **given)
-    document = job_document(use)
+    document = program_document(use)
     ram = document["ram"]
     assert (document["causes"][0]["kind"], ram["limited_by"]) == ("ram_leak", limit)
     assert (document["peak_ram_bytes"], ram["limit_bytes"]) == (GIB, GIB + room_bytes)
@@ -155,9 +155,9 @@ def test_noise_neither_makes_nor_hides_a_leak():
     for seed in range(100):
         draw = random.Random(seed)
         level = [(it / 4, GIB + draw.randrange(50 * MIB)) for it in range(400)]
-        assert growth_of(level) == 0
+        assert growth_per_second(level) == 0
         leaking = [(time_s, size + int(5 * MIB * time_s)) for time_s, size in level]
-        assert growth_of(leaking) == pytest.approx(5 * MIB, rel=0.3)
+        assert growth_per_second(leaking) == pytest.approx(5 * MIB, rel=0.3)
 
 
 def test_what_is_freed_on_the_way_out_does_not_hide_a_leak():
@@ -178,16 +178,16 @@ def test_a_program_that_is_still_importing_gets_no_verdict():
 
 
 def test_a_gpu_that_others_keep_busy_does_not_clear_the_loader():
-    shared = GpuReading("GPU-a", "V100", 0.99, GIB, is_ours=True, has_others=True)
-    use = watched(trainer=0.1, worker=0.95, reading={"gpus": (shared,)})
+    shared = GpuSnapshot("GPU-a", "V100", 0.99, GIB, is_ours=True, has_others=True)
+    use = watched(trainer=0.1, worker=0.95, snapshot={"gpus": (shared,)})
     assert list(words.causes(use)) == ["busy_cores", "gpu_shared"]
     assert "another program uses the card" in words.unknowns(use)[0]
 
 
 def test_a_client_hides_all_but_the_gpu():
-    cards = (GpuReading("a", "V100", 0.2, GIB, None), GpuReading("b", "V100", 0.0, 0, False))
-    use = watched(trainer=0.01, workers=0, reading={"client": "docker", "gpus": cards})
-    document = job_document(use)
+    cards = (GpuSnapshot("a", "V100", 0.2, GIB, None), GpuSnapshot("b", "V100", 0.0, 0, False))
+    use = watched(trainer=0.01, workers=0, snapshot={"client": "docker", "gpus": cards})
+    document = program_document(use)
     assert (document["bottleneck"], document["gpu_utilization"]) == (None, pytest.approx(0.2))
     assert [document[it] for it in ("cpu", "ram", "read_bytes_per_s")] == [None] * 3
-    assert watched(reading={"client": "ssh"}).host is not None  # the work is plainly here
+    assert watched(snapshot={"client": "ssh"}).host is not None  # the work is plainly here

@@ -140,11 +140,11 @@ def test_another_users_process_says_what_is_hidden(tmp_path, running):
     job.stdout.readline()
     watcher = f"""
 import json, os
-from sweeper.tools.watch.document import job_document
+from sweeper.tools.watch.document import program_document
 from sweeper.tools.watch.run import Observer, watch_process
 if os.getuid() == 0:
     os.setuid(65534)
-print(json.dumps(job_document(watch_process({job.pid}, Observer(), budget_s=6))))
+print(json.dumps(program_document(watch_process({job.pid}, Observer(), budget_s=6))))
 """
     found = json.loads(sweeper("-c", watcher, launcher=[sys.executable], cwd=tmp_path).stdout)
     assert found["read_bytes_per_s"] is None

@@ -12,7 +12,7 @@ from sweeper.state.trial import Trial
 
 
 @dataclass(frozen=True)
-class Rules:
+class KnobSchema:
     """A task's knobs, which of their combinations can be trained, and its guess at their cost."""
 
     knobs: Mapping[str, Knob]

@@ -5,7 +5,7 @@ import pytest
 from sweeper.base.errors import BadInputError
 from sweeper.state.events import Usage
 from sweeper.system import nvml
-from sweeper.worker import hardware
+from sweeper.system import slots as hardware
 from tests.support.fake_nvml import pynvml as fake
 
 

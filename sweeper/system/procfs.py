@@ -46,7 +46,7 @@ def read_counters(path: Path) -> dict[str, int]:
     return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
 
 
-def numbers_in(folder: str) -> list[int]:
+def ids_in(folder: str) -> list[int]:
     """The process or thread ids in a folder of /proc."""
     try:
         return [int(it.name) for it in (PROC / folder).iterdir() if it.name.isdigit()]
@@ -71,7 +71,7 @@ def read_stat(folder: int | str) -> ProcStat | None:
     )
 
 
-class JobTree:
+class ProcessTree:
     """A process and all that it starts. One that has been seen stays in, even as an orphan."""
 
     def __init__(self, root: int, owns_session: bool) -> None:
@@ -79,7 +79,7 @@ class JobTree:
         self._members = {root: stat} if (stat := read_stat(root)) else {}
 
     def members(self) -> dict[int, ProcStat]:
-        stats = {pid: it for pid in numbers_in("") if pid != os.getpid() and (it := read_stat(pid))}
+        stats = {pid: it for pid in ids_in("") if pid != os.getpid() and (it := read_stat(pid))}
         found = {
             pid: stat
             for pid, stat in stats.items()
@@ -97,7 +97,7 @@ def arguments_of(pid: int) -> list[str]:
     return read_or_empty(PROC / f"{pid}/cmdline").rstrip("\0").split("\0")
 
 
-def catches(pid: int, signal_number: int) -> bool:
+def has_signal_handler(pid: int, signal_number: int) -> bool:
     """Whether a process has a handler for this signal."""
     mask = re.search(r"^SigCgt:\s*(\w+)", read_or_empty(PROC / f"{pid}/status"), re.MULTILINE)
     return mask is not None and bool(int(mask[1], 16) >> (signal_number - 1) & 1)

@@ -10,21 +10,21 @@ import psutil
 
 from sweeper.base.errors import BadInputError
 from sweeper.system.cgroup import Cgroup
-from sweeper.system.crowding import busy_s
-from sweeper.system.job_readings import GpuReading, JobReading, ProcessReading
-from sweeper.system.job_tree import (
+from sweeper.system.cores import busy_s
+from sweeper.system.memory import held_bytes, resident_bytes
+from sweeper.system.nvml import GpuSampler, installed_gpus
+from sweeper.system.procfs import (
     PROC,
-    JobTree,
+    ProcessTree,
     ProcStat,
+    ids_in,
     loader_workers,
-    numbers_in,
     read_counters,
     read_or_empty,
     read_stat,
     remote_client,
 )
-from sweeper.system.memory import held_bytes, resident_bytes
-from sweeper.system.nvml import GpuSampler, installed_gpus
+from sweeper.system.snapshots import GpuSnapshot, ProcessSnapshot, ProgramSnapshot
 
 _NO_LIMIT_BYTES = 2**60  # how cgroups v1 say that there is none
 _IN_USE_BYTES = 2**30  # a desktop, and what the driver reserves, take less
@@ -43,7 +43,7 @@ class _Threads:
 
     def update(self, pid: int) -> None:
         now, busiest_s, self.is_blocked = {}, 0.0, False
-        for thread in numbers_in(f"{pid}/task"):
+        for thread in ids_in(f"{pid}/task"):
             if (stat := read_stat(f"{pid}/task/{thread}")) is None:
                 continue
             times_ns = read_or_empty(PROC / f"{pid}/task/{thread}/schedstat").split()
@@ -67,10 +67,10 @@ class _Spent:
     written_bytes: int
 
 
-class JobSampler:
+class ProgramSampler:
     """Takes snapshots of one process tree, and keeps its counters rising as processes end."""
 
-    def __init__(self, tree: JobTree) -> None:
+    def __init__(self, tree: ProcessTree) -> None:
         self._tree, self.gpus = tree, _ProgramGpus()
         self._cgroup = Cgroup(membership=PROC / f"{tree.root}/cgroup")
         self._threads: dict[tuple[int, float], _Threads] = {}
@@ -78,7 +78,7 @@ class JobSampler:
         self._departed: list[_Spent] = []
         self._started_at = time.monotonic()
 
-    def read(self, with_ram: bool) -> JobReading | None:
+    def read(self, with_ram: bool) -> ProgramSnapshot | None:
         """A snapshot; None once the first process has ended. `with_ram` walks page tables: slow."""
         members, time_s = self._tree.members(), time.monotonic() - self._started_at
         since_boot_s = time.clock_gettime(time.CLOCK_BOOTTIME)
@@ -96,7 +96,7 @@ class JobSampler:
         has_io = not is_private and (PROC / "self/io").exists()
         cores = _allowed_cores(live)
         room_bytes = self._cgroup.free_memory_bytes()
-        return JobReading(
+        return ProgramSnapshot(
             time_s=time_s,
             processes=tuple(
                 _process(pid, stat, threads[pid], pid in workers, since_boot_s, with_ram)
@@ -137,7 +137,7 @@ class _ProgramGpus:
         except BadInputError:
             self._cards, self.problem = [], "the NVIDIA driver does not answer; see `nvidia-smi`"
 
-    def read(self, pids: Collection[int], is_hidden: bool) -> tuple[GpuReading, ...]:
+    def read(self, pids: Collection[int], is_hidden: bool) -> tuple[GpuSnapshot, ...]:
         """`is_hidden` if the program's open files cannot tell whether it uses CUDA."""
         samplers = [GpuSampler(card.uuid) for card in self._cards]
         for sampler in samplers:
@@ -153,7 +153,7 @@ class _ProgramGpus:
             is_in_use = using or load or (used_bytes or 0) > _IN_USE_BYTES
             has_others = is_ours and not using.issubset(pids)
             ours = None if is_unsure and is_in_use else is_ours
-            snapshots.append(GpuReading(card.uuid, card.name, load, used_bytes, ours, has_others))
+            snapshots.append(GpuSnapshot(card.uuid, card.name, load, used_bytes, ours, has_others))
         return tuple(snapshots)
 
 
@@ -173,11 +173,11 @@ def _process(
     is_worker: bool,
     since_boot_s: float,
     with_ram: bool,
-) -> ProcessReading:
+) -> ProcessSnapshot:
     resident = resident_bytes(pid)
     rollup = read_counters(PROC / f"{pid}/smaps_rollup") if with_ram else {}
     held = (rollup["Pss_Anon"] + rollup["Pss_Shmem"]) * 1024 if "Pss_Anon" in rollup else resident
-    return ProcessReading(
+    return ProcessSnapshot(
         pid=pid,
         name=stat.name,
         is_worker=is_worker,

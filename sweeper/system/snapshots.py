@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class ProcessReading:
+class ProcessSnapshot:
     """One process of the program at one moment."""
 
     pid: int
@@ -21,7 +21,7 @@ class ProcessReading:
 
 
 @dataclass(frozen=True)
-class GpuReading:
+class GpuSnapshot:
     """One GPU at one moment, and whether the program is using it."""
 
     uuid: str
@@ -33,11 +33,11 @@ class GpuReading:
 
 
 @dataclass(frozen=True)
-class JobReading:
+class ProgramSnapshot:
     """The whole program at one moment."""
 
     time_s: float
-    processes: tuple[ProcessReading, ...]
+    processes: tuple[ProcessSnapshot, ...]
     cores: float  # that it may use
     cpu_s: float  # with that of processes which have ended
     all_cpu_s: float = 0.0  # of every program, on the cores that it may run on
@@ -46,6 +46,6 @@ class JobReading:
     held_bytes: int | None = None  # not in every snapshot
     machine_room_bytes: int = 0
     container_room_bytes: int | None = None
-    gpus: tuple[GpuReading, ...] = ()
+    gpus: tuple[GpuSnapshot, ...] = ()
     is_private: bool = False  # another user's: its memory map, files and disk use are hidden
     client: str | None = None  # such as `docker`, whose work is done outside the process tree

@@ -21,7 +21,7 @@ from sweeper.sweep.cluster_machines import cluster_at
 from sweeper.sweep.code import code_digests
 from sweeper.sweep.machines import Machines, ThisMachine
 from sweeper.sweep.preparation import Prepared
-from sweeper.system.crowding import crowding, others_cores
+from sweeper.system.cores import crowding_warning, others_cores
 from sweeper.workload.observer import Observer
 
 
@@ -37,7 +37,7 @@ def machines_at(address: str | None, clock: BudgetClock, observer: Observer) -> 
 
 
 @dataclass(frozen=True)
-class SweepInvocation:
+class SweepLaunch:
     """A prepared sweep whose folder this process holds."""
 
     folder: SweepFolder
@@ -88,7 +88,7 @@ class SweepInvocation:
         for finding in self.prepared.runner.reading:
             self.observer.note(finding)
         cores = {core for slot in hardware.slots for core in slot}
-        if not hardware.nodes and (crowded := crowding(others_cores(cores), len(cores))):
+        if not hardware.nodes and (crowded := crowding_warning(others_cores(cores), len(cores))):
             self.observer.note(f"Warning: {crowded} `taskset` gives each sweep cores of its own.")
         if notice := self.prepared.ready_cache():
             self.observer.note(notice)

@@ -17,7 +17,7 @@ class Estimate:
     interval: Interval | None
 
 
-class Headline:
+class PickEstimator:
     """Estimates a pick's score and gain without the bias of its having been chosen by them.
 
     `criteria` are those that chose it. Pass None for a point that the user named.

@@ -6,9 +6,9 @@ import yaml
 
 from sweeper.base.errors import BadInputError
 from sweeper.tao import equivalent_config
+from sweeper.tao.apply import apply_knobs
 from sweeper.tao.spec import read_spec
 from sweeper.tao.traps import traps_of
-from sweeper.tools.tao.apply import apply_knobs
 from sweeper.tools.tao.overview import spec_document
 from sweeper.tools.tao.pick import carried_over
 from sweeper.tools.tao.run import apply_to_spec
@@ -65,7 +65,7 @@ def test_real_specs(real_data, tmp_path, name):
     ((old, new),) = [it for it in pairs if it[0] != it[1]]
     assert b"batch_size" in old and new == old.replace(b"%d" % knobs["batch_size"], b"7")
 
-    ours, task = equivalent_config.our_knobs(spec), load_task(spec.network.task)
+    ours, task = equivalent_config.equivalent_knobs(spec), load_task(spec.network.task)
     assert {*ours, *equivalent_config.expressible_domains(spec)} <= {*task.all_knobs}
     assert apply_knobs(spec, carried_over(spec, ours, {}, False).knobs).changes == []
     for knob, domain in equivalent_config.expressible_domains(spec).items():

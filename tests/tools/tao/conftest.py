@@ -1,3 +1,0 @@
-from tests.tao.conftest import mounted
-
-__all__ = ["mounted"]
