@@ -1,3 +1,5 @@
+"""`python -m sweeper`."""
+
 from sweeper.cli import main
 
 main()

@@ -225,7 +225,7 @@ def _panel(state: SweepState, left: str, jobs: list[str]) -> RenderableType:
     front = [point.trial for point in shown_front(state)][-_MOST_FRONT_ROWS:]
     if rows := trial_rows(state, front):
         cells = [
-            (f"trial {it.trial.number}", it.metric, format_epoch_time(it.trial)) for it in rows
+            (f"trial {row.trial.number}", row.metric, format_epoch_time(row.trial)) for row in rows
         ]
         parts.append(text_table(("Front so far", state.spec.metric_name, "Epoch"), cells))
     return Group(*parts)

@@ -32,7 +32,7 @@ def parse_command(file: SweepFile) -> Command | None:
             raise entries[stray[0]].error(f"`{stray[0]}` goes with a `command`, and there is none.")
         return None
     setup, evaluate, cleanup = (
-        _arguments(entries.get(it)) for it in ("setup", "evaluate", "cleanup")
+        _arguments(entries.get(key)) for key in ("setup", "evaluate", "cleanup")
     )
     if not (arguments := _arguments(entries["command"])):
         raise entries["command"].error("the command is empty.")

@@ -240,9 +240,13 @@ class Searcher:
 
     def _drop(self, state: SweepState, most: int) -> TrialDropped | None:
         paused = [
-            it for it in state.trials if it.status == "paused" and it.curve and it.measurements
+            trial
+            for trial in state.trials
+            if trial.status == "paused"
+            and trial.curve
+            and trial.measurements
+            and not self._is_reference(state, trial)
         ]
-        paused = [it for it in paused if not self._is_reference(state, it)]
         if len(paused) <= most:
             return None
         trial = self.scheduler.least_promising(state, paused)

@@ -61,7 +61,7 @@ def find_annotations(
         if found or (file.folders in homes and file.folders and not yolo.is_name_file(file))
     ]
     entries = {
-        name: LabelSource(it) for name, it in pair_labels(pairs, "label file", notes).items()
+        name: LabelSource(file) for name, file in pair_labels(pairs, "label file", notes).items()
     }
     if chosen == "yolo":
         return yolo.annotations(entries, images, everything, options, yaml, notes)

@@ -181,7 +181,7 @@ def _judged(watch: Recording) -> ProgramUse:
     if watch.ending == "interrupted":
         raise KeyboardInterrupt
     seen = format_duration(watch.snapshots[-1].time_s if watch.snapshots else 0.0)
-    killed = " The kernel killed it for want of host RAM." * watch.was_oom_killed
+    killed = " The kernel killed it for want of host RAM." if watch.was_oom_killed else ""
     if watch.exit_code:
         raise SweeperError(
             f"the command failed with exit code {watch.exit_code} after {seen}.{killed}"
