@@ -1,5 +1,7 @@
 """`sweeper` on a machine that declares two GPUs. Ray hands them out; the CPU does the sums."""
 
+import sys
+
 from sweeper.base.record import updated
 from sweeper.cli import main
 from sweeper.state.hardware import Gpu
@@ -16,5 +18,8 @@ def declared_hardware(*_, find_hardware=hardware.find_hardware, **__):
     return updated(find_hardware(gpus=0), gpus=GPUS, slots=slots)
 
 
-hardware.find_hardware = declared_hardware
+usual = hardware.find_hardware
+for name, module in list(sys.modules.items()):  # in a warm fork, many have imported it already
+    if name.startswith("sweeper.") and vars(module).get("find_hardware") is usual:
+        module.find_hardware = declared_hardware
 main()

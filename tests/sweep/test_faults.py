@@ -249,7 +249,9 @@ def with_small_disk(path, size, script):
 def test_a_full_dev_shm_is_out_of_host_memory(tmp_path):
     launcher = with_small_disk("/dev/shm", "8m", '"$@" && ls /dev/shm >&2')
     space = sets(sample_kb="[0,1024]", workers=1)
-    done = sweeper("run", TOY, "--epochs", 2, *space, cwd=tmp_path, launcher=launcher)
+    done = sweeper(
+        "run", TOY, "--epochs", 2, "--cpu-slots", 1, *space, cwd=tmp_path, launcher=launcher
+    )
     _, large = sweeper_json("show", "results", cwd=tmp_path)["trials"]
     assert (large["status"], "/dev/shm" in large["cause"]) == ("host_oom", True)
     assert done.stderr == "", "nothing may be left in /dev/shm"
