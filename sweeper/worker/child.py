@@ -4,6 +4,7 @@ import os
 import signal
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -57,7 +58,8 @@ def _be_rank(job: Job, channel: Channel, rank: int, rendezvous: Path) -> NoRetur
         if is_about_another_rank(error):
             time.sleep(_WITNESS_DELAY_S)
         ending = ending_for(error, job.id)
-        traceback.print_exc()
+        with suppress(OSError):  # the log's disk may be full
+            traceback.print_exc()
         channel.send(updated(ending, cause=f"{ending.cause} (rank {rank})"))
     finally:
         os._exit(1)

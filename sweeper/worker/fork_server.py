@@ -63,7 +63,8 @@ def _be_child(run_job: RunJob, job: Job, channel: Channel) -> NoReturn:
             ending = error.ending
         except BaseException as error:
             ending = ending_for(error, job.id)
-            traceback.print_exc()
+            with suppress(OSError):  # the log's disk may be full
+                traceback.print_exc()
         channel.send(ending)
         os._exit(0)
     except BaseException:

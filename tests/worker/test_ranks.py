@@ -91,6 +91,11 @@ def test_one_failing_rank_ends_the_job_with_its_own_cause(run, tmp_path, fault, 
     assert fault != "hang" or "in fail" in (tmp_path / "log").read_text()
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_log_on_a_full_disk_does_not_turn_the_ending_into_a_crash(run, ranks):
+    assert run({"gpus_per_trial": ranks}, log="/dev/full")[-1].outcome == "disk_full"
+
+
 @pytest.mark.parametrize("kind", ["probe", "timing", "throughput"])
 def test_ranks_stop_timing_at_the_same_step(run, kind):
     knobs = TWO | {"sample_ms": 20.0, "batch_size": 2, "workers": 1}
