@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.commands import assert_nothing_left, start, sweeper_json
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 pytestmark = pytest.mark.slow
 
