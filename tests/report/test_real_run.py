@@ -99,7 +99,7 @@ def test_a_trainings_result_stands_beside_the_sweeps(config, tmp_path):
     curve = [make_epoch(number, 0.9) for number in range(1, 41)]
     in_sweep = SweepResult(config.measured, data_fraction=0.15, is_same_data=True)
     folder = TrainingFolder(tmp_path)
-    training = Training(config, "top1", folder, (0,), [curve], "a CPU", None, 1.0, in_sweep)
+    training = Training(config, "top1", True, folder, (0,), [curve], "a CPU", None, 1.0, in_sweep)
     lines = []
     out = SimpleNamespace(as_json=False, line=lambda text, style="": lines.append(text))
     print_training(out, training, as_trial=False)
