@@ -13,7 +13,7 @@ from sweeper.config.spec import DataSummary, SweepSpec
 from sweeper.search.costs import Costs
 from sweeper.search.job_request import JobRequest
 from sweeper.search.schema import KnobSchema
-from sweeper.search.searcher import Searcher
+from sweeper.search.searcher import SearchStage
 from sweeper.search.stages import race
 from sweeper.search.surrogate.acquisition import RunCosts, acquisition_values
 from sweeper.search.surrogate.gaussian_process import Normal
@@ -75,7 +75,7 @@ class Replay:
         self._record(events.StageStarted(stage="search"))
 
     def run(self):
-        state, searcher = self.state, Searcher(self.state, self._schema, has_baseline=False)
+        state, searcher = self.state, SearchStage(self.state, self._schema, has_baseline=False)
         while not state.ended and (self._now_s < self._budget_s or self._due):
             may_start = len(state.jobs) < state.slot_count and self._now_s < self._budget_s
             decision = searcher.decide(state, self._budget_s - self._now_s) if may_start else None

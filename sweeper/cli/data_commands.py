@@ -12,12 +12,12 @@ from sweeper.base.errors import unknown_name
 from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
 from sweeper.cli import options
-from sweeper.cli.model_options import DATA, ONE_VALUE, request_for, taking
+from sweeper.cli.model_options import DATA, ONE_VALUE, command_with_options, request_for
 
 if TYPE_CHECKING:
     from sweeper.tools.cache.run import PartitionDocument
 
-PREPARE_FLAGS = taking(*DATA, data="A data folder or CSV list.", set=ONE_VALUE)
+PREPARE_FLAGS = command_with_options(*DATA, data="A data folder or CSV list.", set=ONE_VALUE)
 
 
 def prepare(

@@ -10,7 +10,14 @@ import typer
 from sweeper.base.errors import BadInputError
 from sweeper.base.units import parse_bytes, parse_duration
 from sweeper.cli import options
-from sweeper.cli.model_options import DATA, MACHINE, ONE_VALUE, request_for, taking, typed_flags
+from sweeper.cli.model_options import (
+    DATA,
+    MACHINE,
+    ONE_VALUE,
+    command_with_options,
+    request_for,
+    typed_flags,
+)
 from sweeper.cli.takes_command import TakesCommand
 
 if TYPE_CHECKING:
@@ -18,7 +25,7 @@ if TYPE_CHECKING:
     from sweeper.tools.diagnose.findings import Findings
     from sweeper.tools.watch.use import ProgramUse
 
-FLAGS = taking(*DATA, *MACHINE, base=TakesCommand, set=ONE_VALUE)
+FLAGS = command_with_options(*DATA, *MACHINE, base=TakesCommand, set=ONE_VALUE)
 
 
 def diagnose(

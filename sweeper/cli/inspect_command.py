@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sweeper.cli import options
-from sweeper.cli.model_options import request_for, taking
+from sweeper.cli.model_options import command_with_options, request_for
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.tools.inspect.run import Inspection
 
-FLAGS = taking("data", "data_option", "seed")
+FLAGS = command_with_options("data", "data_option", "seed")
 
 
 def inspect(

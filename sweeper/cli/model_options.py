@@ -18,7 +18,9 @@ MACHINE = ("gpus", "max_ram", "max_vram", "stall_timeout", "cache_dir", "cache_s
 ONE_VALUE = "A knob of your configuration."  # what `--set` gives outside a sweep
 
 
-def taking(*keys: str, base: type[TyperCommand] = TyperCommand, **helps: str) -> type[TyperCommand]:
+def command_with_options(
+    *keys: str, base: type[TyperCommand] = TyperCommand, **helps: str
+) -> type[TyperCommand]:
     """A command class with these options, or with all. Keywords name more, each with its help."""
 
     class Command(base):  # type: ignore[valid-type, misc]
@@ -62,7 +64,7 @@ def request_for(task: str, context: typer.Context) -> "SweepRequest":
 
 
 def typed_flags(context: typer.Context) -> dict[str, Any]:
-    """What was typed after each of the flags from `taking`, by flag."""
+    """What was typed after each of the flags from `command_with_options`, by flag."""
     typed: dict[str, Any] = context.meta.setdefault(__name__, {})
     return typed
 

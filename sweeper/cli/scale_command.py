@@ -8,13 +8,20 @@ import typer
 from sweeper.base.errors import BadInputError
 from sweeper.base.units import parse_duration
 from sweeper.cli import options
-from sweeper.cli.model_options import DATA, MACHINE, ONE_VALUE, request_for, taking, typed_flags
+from sweeper.cli.model_options import (
+    DATA,
+    MACHINE,
+    ONE_VALUE,
+    command_with_options,
+    request_for,
+    typed_flags,
+)
 
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.tools.scale.analysis import Scaling
 
-FLAGS = taking(*DATA, *MACHINE, "price", set=ONE_VALUE)
+FLAGS = command_with_options(*DATA, *MACHINE, "price", set=ONE_VALUE)
 
 
 def scale(

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from sweeper.cli import options
-from sweeper.cli.model_options import MACHINE, ONE_VALUE, request_for, taking
+from sweeper.cli.model_options import MACHINE, ONE_VALUE, command_with_options, request_for
 
-FLAGS = taking(
+FLAGS = command_with_options(
     *MACHINE,
     data="Where the data is now, if it has moved.",
     set=ONE_VALUE,

@@ -1,7 +1,9 @@
 """Every option of `sweeper run`. To add one, add a field here.
 
 A field of `SweepOptions` is then a flag, a key of sweep files, a keyword of `sweeper.run`, a field
-of the stored `SweepSpec` and a line of the file that repeats a sweep.
+of the stored `SweepSpec` and a line of the file that repeats a sweep. Read it as `state.spec.NAME`.
+A field of `SweepRequest` is not stored, and is read from the request. Every option takes a value,
+so a switch parses `true` or `false`. `tests/docs` checks that the manual describes each.
 """
 
 from functools import partial

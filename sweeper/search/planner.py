@@ -15,12 +15,12 @@ from sweeper.search.crashes import ending_from_crashes
 from sweeper.search.job_request import Decision, JobRequest
 from sweeper.search.placement import Placement
 from sweeper.search.schema import KnobSchema
-from sweeper.search.searcher import Searcher, needs_timing
+from sweeper.search.searcher import SearchStage, needs_timing
 from sweeper.search.stages.anchor import AnchorChooser
 from sweeper.search.stages.budget import plan_budget, with_baseline_budgets
 from sweeper.search.stages.confirm import confirm, reserve_s
 from sweeper.search.stages.speed import is_starved
-from sweeper.search.stages.timings import pace_timing
+from sweeper.search.stages.timings import drift_timing
 from sweeper.search.stages.walk import Proposal
 from sweeper.state.events import BudgetPlanned, Ending, RunEnded, StageStarted, TrialDropped
 from sweeper.state.sweep import SweepState
@@ -35,7 +35,7 @@ class Planner:
     """The search's entry point: it picks the stage, asks that for a job, and places the job."""
 
     def __init__(self, state: SweepState, schema: KnobSchema) -> None:
-        self._searcher, self._schema = Searcher(state, schema), schema
+        self._searcher, self._schema = SearchStage(state, schema), schema
         self._held: JobRequest | None = None  # it waits for more slots than are free
 
     def decide(self, state: SweepState, left_s: float) -> Decision:
@@ -76,7 +76,7 @@ class Planner:
         if state.stage == "confirm":
             assert state.search_ending is not None
             return self._searcher.wind_up(state) or confirm(state, left_s, state.search_ending)
-        if step := pace_timing(state, left_s) or self._new_anchor(state, state.plan, left_s):
+        if step := drift_timing(state, left_s) or self._new_anchor(state, state.plan, left_s):
             return step
         kept_s = reserve_s(state)
         decision = self._searcher.decide(state, left_s, kept_s)

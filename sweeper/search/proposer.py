@@ -94,7 +94,7 @@ class Proposer:
         return question.offered[0].drawn | params  # which gives the knobs that are fixed
 
 
-# To add a sampler, give it a row here and its name in `SamplerName`, in config/spec.py.
+# To add a sampler, give it a row here and its name in `SamplerName`, in config/options.py.
 SAMPLERS: dict[SamplerName, Callable[[Proposer, Question], KnobValues]] = {
     "gain": Proposer.ask_gain,
     "tpe": partial(Proposer.ask_optuna, sampler=TPESampler),

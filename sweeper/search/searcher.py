@@ -33,7 +33,7 @@ _BLIND_PROBES = 3
 _MOST_PAUSED, _MOST_KEPT = 32, 3  # each has a checkpoint on disk
 
 
-class Searcher:
+class SearchStage:
     """Decides the search stage's jobs. Without a baseline, as on a table, it only races."""
 
     def __init__(self, state: SweepState, schema: KnobSchema, has_baseline: bool = True) -> None:

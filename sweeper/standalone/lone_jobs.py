@@ -73,7 +73,7 @@ def lone_jobs(
 ) -> Iterator["LoneJobs"]:
     """Set up for jobs of a `completed` config. `measure_s` is how long each timing should take."""
     with scratch_folder() as scratch, ExitStack() as held:
-        data = runner.whole_data(scratch)
+        data = runner.whole_data(config.data and config.data.absolute(), scratch)
         job = Job(
             id=0,
             kind="train",

@@ -16,7 +16,7 @@ from sweeper.state.hardware import Hardware
 # A probe estimates the epoch time quickly; a timing measures it with the other slots idle.
 # A retraining starts a finished trial again from a fresh seed.
 JobKind = Literal["probe", "train", "retrain", "timing"]
-Stage = Literal["plan", "search", "confirm", "ladder"]
+Stage = Literal["plan", "search", "confirm", "ladder"]  # the last is an ablation's stored name
 # What a trial was made for. The baseline and loader variants count as the race's.
 Origin = Literal["race", "stand_in", "step", "combination"]
 Failure = Literal["host_oom", "gpu_oom", "hung", "diverged", "crashed"]

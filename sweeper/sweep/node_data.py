@@ -29,11 +29,11 @@ class NodeData:
     def __init__(self, spec: SweepSpec, runner: Runner, scratch: Path) -> None:
         self._runner, self._seed = runner, spec.seed
         cache = cache_access(spec.cache, spec.data.path)
-        data = runner.whole_data(scratch)
+        data = runner.whole_data(spec.data.path, scratch)
         self.paths = NodePaths(spec.task, data, cache, scratch, ram_share_bytes(slots=1))
 
     def ready_cache(self, configurations: list[KnobValues], cores: int) -> str | None:
         return self._runner.ready_cache(configurations, self.paths.cache, cores)
 
     def save_part(self, portions: Portions) -> JobData:
-        return self._runner.part_of_data(portions, self._seed, self.paths.scratch)
+        return self._runner.part_of_data(self.paths.data, portions, self._seed, self.paths.scratch)

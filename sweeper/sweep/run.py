@@ -1,4 +1,4 @@
-"""A sweep from start to finish, one call a stage.
+"""A sweep from start to finish, one call a step.
 
 `run_sweep` checks and prepares; `_carry_out` runs the trials and writes the answer. Which trial
 comes next is decided in `search/planner.py`.
@@ -52,9 +52,9 @@ def run_sweep(request: SweepRequest, observer: Observer, started_at: float) -> S
 def plan_sweep(request: SweepRequest, observer: Observer, started_at: float) -> SweepState:
     """`sweeper run --dry-run`: time the baseline and plan the budget, and keep nothing."""
     settings = read_settings(request)
+    storage = checked_storage(request.storage, request.address)
     clock = BudgetClock(settings.budget_s, started_at)
     with machines_at(request.address, clock, observer) as machines, scratch_folder() as scratch:
-        storage = checked_storage(request.storage, request.address)
         prepared = prepare_new(settings, storage, None, machines, clock, observer)
         folder = SweepFolder(scratch / "sweep")
         with stop_requests() as stop, folder.driving():

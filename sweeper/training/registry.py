@@ -12,6 +12,7 @@ from sweeper.config.knobs import Knob, KnobValue
 from sweeper.training.task import AnyTask, Task
 from sweeper.training.user_errors import user_code
 
+_RENAMED = {"footage": "media", "settle": "canonicalise"}
 _GROUP = "sweeper.tasks"
 _being_imported: list[str] = []
 
@@ -95,6 +96,9 @@ def _check_attributes(task: AnyTask) -> None:
             )
         if sum(it.name == knob.name for it in knobs) > 1:
             raise BadInputError(f"{name}.knobs has {knob.name} twice. Keep one.")
+    for old, new in _RENAMED.items():  # or the method would be passed over in silence
+        if any(callable(vars(it).get(old)) and new not in vars(it) for it in type(task).__mro__):
+            raise BadInputError(f"{name}.{old} is now called `{new}`. Rename it.")
     if (goal := task.goal) not in ("maximize", "minimize"):
         raise BadInputError(f'{name}.goal must be "maximize" or "minimize", not {goal!r}.')
 

@@ -13,7 +13,7 @@ from sweeper.data.stored_index import load_index
 from sweeper.state.events import Epoch, EpochFinished, JobTimed
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
-from sweeper.training.dry_run import take_first_steps
+from sweeper.training.first_steps import take_first_steps
 from sweeper.training.loop import DivergedError, Trainer
 from sweeper.training.process_group import ProcessGroup
 from sweeper.training.profiling.profiler import Profiler

@@ -38,10 +38,15 @@ class CommandRunner(Runner):
     def __init__(self, task: CommandTask, path: Path | None = None) -> None:
         self.task, self.command, self._path = task, task.command, path
         self.reading = check_data_path(path) if path else []
-        self._items: DataIndex[DataEntry] | None = None
-        if path and path.is_dir() and "data_fraction" not in self.command.placeholders:
-            found = read_entries(path.absolute(), self.command.data_items)
-            self._items = found if found.train else None
+
+    @cached_property
+    def _items(self) -> DataIndex[DataEntry] | None:
+        """Listed when first needed, so that quick refusals come first."""
+        path = self._path
+        if not path or not path.is_dir() or "data_fraction" in self.command.placeholders:
+            return None
+        found = read_entries(path.absolute(), self.command.data_items)
+        return found if found.train else None
 
     @cached_property
     def summary(self) -> DataSummary:
@@ -102,12 +107,12 @@ class CommandRunner(Runner):
             raise BadInputError("a command loads its own weights. Leave out `weights`.")
         return Weights({}, {})
 
-    def whole_data(self, scratch: Path) -> JobData:
-        return JobData(folder=self._path and self._path.resolve())
+    def whole_data(self, path: Path | None, scratch: Path) -> JobData:
+        return JobData(folder=path)
 
-    def part_of_data(self, portions: Portions, seed: int, scratch: Path) -> JobData:
+    def part_of_data(self, whole: JobData, portions: Portions, seed: int, scratch: Path) -> JobData:
         if self._items is None or portions.train == 1:
-            return self.whole_data(scratch)
+            return whole
         folder = scratch / f"part-{part_name(portions)}"
         link_part(self._items, search_part(self._items, portions, seed), folder)
         return JobData(folder=folder)

@@ -93,10 +93,10 @@ class LoopRunner(Runner):
     ) -> str | None:
         return ready_cache(self.task, self.data, configurations, access, cores)
 
-    def whole_data(self, scratch: Path) -> JobData:
+    def whole_data(self, path: Path | None, scratch: Path) -> JobData:
         return JobData(save_for_jobs(self.data, scratch))
 
-    def part_of_data(self, portions: Portions, seed: int, scratch: Path) -> JobData:
+    def part_of_data(self, whole: JobData, portions: Portions, seed: int, scratch: Path) -> JobData:
         data, name = self.data, part_name(portions)
         return JobData(
             save_for_jobs(search_part(data, portions, seed), scratch, f"search-{name}"),

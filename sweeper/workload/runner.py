@@ -119,11 +119,11 @@ class Runner(ABC):
         return None
 
     @abstractmethod
-    def whole_data(self, scratch: Path) -> JobData:
-        """Make all of the data available to jobs."""
+    def whole_data(self, path: Path | None, scratch: Path) -> JobData:
+        """Make all of the data available to jobs, which know it as `path`."""
 
     @abstractmethod
-    def part_of_data(self, portions: Portions, seed: int, scratch: Path) -> JobData:
+    def part_of_data(self, whole: JobData, portions: Portions, seed: int, scratch: Path) -> JobData:
         """Make a subset available to jobs."""
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """The building blocks of a task's `read_data`, which turns a folder into a `DataIndex`.
 
-A new layout is a function in its task's `reading.py`. It makes a `Notes` and takes these steps:
+Each task's `reading.py` makes a `Notes` and takes these steps, and says where a new layout goes:
 
 1. List the files: `tree` for folders, or `table` and then `lists` for CSV files.
 2. Match label files to images: `finder`. Apply the class options: `class_choice`.

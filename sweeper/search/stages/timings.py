@@ -26,7 +26,7 @@ def final_timing(state: SweepState, left_s: float, has_spare_time: bool) -> JobR
     return next_timing(state, due, left_s)
 
 
-def pace_timing(state: SweepState, left_s: float) -> JobRequest | None:
+def drift_timing(state: SweepState, left_s: float) -> JobRequest | None:
     """A resumed sweep first times its pick again, to learn how the machine's speed has changed."""
     if state.is_pace_known or state.jobs or (pick := default_pick(state)) is None:
         return None

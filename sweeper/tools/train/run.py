@@ -135,10 +135,11 @@ def _announce(setup: TrainSetup, folder: TrainingFolder, observer: Observer) -> 
         *runner.summary.problems,
         f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}",
         describe_step(config.knobs),
-        runner.ready_cache([config.knobs], setup.cache, len(setup.hardware.slots[0])),
     )
     for note in filter(None, notes):
         observer.note(note)
+    if notice := runner.ready_cache([config.knobs], setup.cache, len(setup.hardware.slots[0])):
+        observer.note(notice)
 
 
 def _train(
@@ -153,7 +154,7 @@ def _train(
     seeds = (repeats.seeds if repeats else ()) or (config.seed,)
     data, share = jobs.data, 1.0
     if repeats:
-        data = runner.part_of_data(repeats.portions, config.split_seed, jobs.job.scratch)
+        data = runner.part_of_data(data, repeats.portions, config.split_seed, jobs.job.scratch)
         share = runner.share_of(repeats.portions, config.split_seed)
 
     def describe(progress: Progress, done: int) -> str:

@@ -8,7 +8,7 @@ from sweeper.base.record import updated
 from sweeper.config.options import Limits
 from sweeper.config.space import Choice
 from sweeper.search.job_request import JobRequest
-from sweeper.search.searcher import Searcher
+from sweeper.search.searcher import SearchStage
 from sweeper.search.surrogate.acquisition import (
     Posterior,
     RunCosts,
@@ -102,7 +102,7 @@ class RaceAlone:
     """A planner that only races, after training the configurations that a walk would have."""
 
     def __init__(self, sweep, walked, race_s):
-        self._searcher = Searcher(sweep.state, sweep.schema, has_baseline=False)
+        self._searcher = SearchStage(sweep.state, sweep.schema, has_baseline=False)
         self._walked = [sweep.state.spec.baseline | knobs for knobs in walked]
         self._race_s, self.ends_s = race_s, None
 
