@@ -28,7 +28,7 @@ class Assignment:
     node: Node
     slots: int
     runs_commands: bool
-    job: Job | None = None  # without one, the trial only keeps its actor alive
+    job: Job | None = None  # without one, the Tune trial only keeps its actor alive
     route: Route | None = None  # in a cluster
 
     def resources(self) -> tune.PlacementGroupFactory:
@@ -46,7 +46,7 @@ class Assignment:
 
 
 class JobActor(tune.Trainable):
-    """Runs its trial's job under a `Supervisor`. Each `step` returns the reports since the last."""
+    """Runs a Tune trial's job under a `Supervisor`. Each `step` returns the newest reports."""
 
     def setup(self, config: dict[str, Any]) -> None:
         self._launcher = Launcher(config["assignment"].runs_commands)
@@ -78,7 +78,7 @@ class JobActor(tune.Trainable):
             self._job = None
             self._close_file_client()
             if self._assignment.route and last.outcome == "crashed" and (fault := _node_fault(job)):
-                reports = []  # the trial is not to blame
+                reports = []  # the job is not to blame
         lines = "\n".join(report.model_dump_json() for report in reports)
         return {"reports": lines, "node_fault": fault}
 

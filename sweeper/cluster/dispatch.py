@@ -1,7 +1,8 @@
-"""Hands jobs to Tune trials, and keeps track of the slots that each trial holds.
+"""Hands jobs to Tune trials, and keeps track of the slots that each of them holds.
 
-Tune ends an actor that no trial is waiting for, and a new one takes seconds to import torch. So a
-trial whose job has ended stays on, idle, until the trial of the next job is waiting for its slots.
+A Tune trial runs one job, and is not a trial of the sweep. Tune ends an actor that no Tune trial is
+waiting for, and a new one takes seconds to import torch. So a Tune trial whose job has ended stays
+on, idle, until that of the next job is waiting for its slots.
 """
 
 import math
@@ -26,64 +27,64 @@ class RayDispatch:
 
     def __init__(self, source: JobSource, hardware: Hardware, route: Route | None) -> None:
         self._source, self._nodes, self._route = source, hardware.by_name, route
-        self._trials: dict[str, Assignment] = {}  # by Tune's id
+        self._held: dict[str, Assignment] = {}  # by the Tune trial that holds its slots
         self._starting: dict[str, float] = {}  # since when a job has not answered yet
         self._in_doubt: dict[str, Ping] = {}  # failed, and still holding their slots
         self._checked_at = time.monotonic()
         self.jobs_done = 0
 
     def assign(self, trial_id: str) -> Assignment | None:
-        """The next job for a new trial, or else free slots on which to keep an actor ready."""
+        """The next job for a new Tune trial, or else free slots on which to keep an actor."""
         if job := self._source.next_job():
-            self._trials[trial_id] = Assignment(
+            self._held[trial_id] = Assignment(
                 self._nodes[job.node], job.ranks, self._source.runs_commands, job, self._route
             )
             self._starting[trial_id] = time.monotonic()
         elif self.jobs_done and any(job.kind == "timing" for job in self._jobs()):
             return None  # an actor that is starting would disturb it
         elif node := next((it for it in self._nodes.values() if self._free_slots(it) > 0), None):
-            slots = min((it.slots for it in self._trials.values()), default=1)
-            self._trials[trial_id] = Assignment(
+            slots = min((it.slots for it in self._held.values()), default=1)
+            self._held[trial_id] = Assignment(
                 node, min(slots, self._free_slots(node)), self._source.runs_commands
             )
-        return self._trials.get(trial_id)
+        return self._held.get(trial_id)
 
     def must_leave(self, trial_id: str) -> bool:
-        """Whether this is an idle trial whose slots a job needs."""
+        """Whether this is an idle Tune trial whose slots a job needs."""
         self._starting.pop(trial_id, None)
-        if (idle := self._trials.get(trial_id)) is None:
+        if (idle := self._held.get(trial_id)) is None:
             return True
         if idle.job or self._free_slots(idle.node) >= 0:
             return False
         # Only an actor of the job's own width can be reused, so such a one goes first.
-        here = {name: it for name, it in self._trials.items() if it.node == idle.node}
+        here = {name: it for name, it in self._held.items() if it.node == idle.node}
         wanted = {it.slots for name, it in here.items() if name in self._starting}
         can_reuse = any(it.slots in wanted and not it.job for it in here.values())
         return idle.slots in wanted or not can_reuse
 
     def receive(self, trial_id: str, report: Report) -> None:
-        """Passes a report on to the source. A trial whose job has ended becomes idle."""
-        if (assignment := self._trials.get(trial_id)) is None:
+        """Passes a report on to the source. A Tune trial whose job has ended becomes idle."""
+        if (assignment := self._held.get(trial_id)) is None:
             return  # its node was given up for lost
         if isinstance(report, JobEnded):
             self.jobs_done += report.outcome == "done"
-            self._trials[trial_id] = replace(assignment, job=None)
+            self._held[trial_id] = replace(assignment, job=None)
         self._source.receive(report)
 
     def must_end(self, trial_id: str) -> int | None:
-        """The trial's job, if it is no longer of use."""
-        job = self._trials[trial_id].job if trial_id in self._trials else None
+        """The Tune trial's job, if it is no longer of use."""
+        job = self._held[trial_id].job if trial_id in self._held else None
         return job.id if job and self._source.wants_ended(job.id) else None
 
     def give_up_node_of(self, trial_id: str, why: str) -> None:
         """Stops using a node that is alive, but on which no job can work."""
-        if assignment := self._trials.get(trial_id):
+        if assignment := self._held.get(trial_id):
             self._source.note(f"Node {assignment.node.name} gets no more work: {why}.")
             self._lose(assignment.node)
 
     def release(self, trial_id: str, has_failed: bool) -> None:
-        """Frees the slots of a trial that Tune has ended."""
-        assignment = self._trials.get(trial_id)
+        """Frees the slots of a Tune trial that has ended."""
+        assignment = self._held.get(trial_id)
         if has_failed and assignment and self._route:
             # A dead node's actors fail well before Ray gives it up, so ask who is to blame.
             self._in_doubt[trial_id] = Ping(assignment.node.ray_id)
@@ -91,11 +92,11 @@ class RayDispatch:
             self._free(trial_id, has_failed)
 
     def release_all(self, cause: str) -> None:
-        """Interrupts every job after Tune itself has failed, for which no trial is to blame."""
+        """Interrupts every job after Tune itself has failed, for which no job is to blame."""
         self._check_nodes()
         for job in self._jobs():
             self._source.receive(JobEnded(job=job.id, outcome="interrupted", cause=cause))
-        self._trials.clear()
+        self._held.clear()
         self._in_doubt.clear()
 
     def is_over(self) -> bool:
@@ -105,7 +106,7 @@ class RayDispatch:
         return self._source.is_over()
 
     def _check_nodes(self) -> None:
-        """Finds dead nodes. Tune cannot tell us: a trial that waits for one would never end."""
+        """Finds dead nodes ourselves, as a Tune trial that waits for one would never end."""
         self._checked_at = time.monotonic()
         if self._route is None:
             return
@@ -113,35 +114,35 @@ class RayDispatch:
         for node in [it for it in self._nodes.values() if it.ray_id not in live]:
             self._lose(node)
         for trial_id, since in self._starting.items():
-            if trial_id in self._trials and self._checked_at - since > _LONG_WAIT_S:
+            if trial_id in self._held and self._checked_at - since > _LONG_WAIT_S:
                 self._starting[trial_id] = math.inf
-                name = self._trials[trial_id].node.name
+                name = self._held[trial_id].node.name
                 self._source.note(
                     f"A job is waiting for Ray to give it node {name}'s GPUs or cores. "
                     "Another program may have reserved them; see `ray status`."
                 )
         for trial_id, ping in list(self._in_doubt.items()):
-            if trial_id not in self._trials or ping.is_answered():
+            if trial_id not in self._held or ping.is_answered():
                 del self._in_doubt[trial_id]
                 self._free(trial_id, has_failed=True)
 
     def _lose(self, node: Node) -> None:
         del self._nodes[node.name]
-        self._trials = {name: it for name, it in self._trials.items() if it.node != node}
+        self._held = {name: it for name, it in self._held.items() if it.node != node}
         self._source.lose_node(node.name)
 
     def _free(self, trial_id: str, has_failed: bool) -> None:
-        if (left := self._trials.pop(trial_id, None)) and left.job and has_failed:
+        if (left := self._held.pop(trial_id, None)) and left.job and has_failed:
             cause = "the Ray actor that supervised it died"
             self._source.receive(
                 JobEnded(job=left.job.id, outcome="crashed", cause=cause, may_be_transient=True)
             )
 
     def _jobs(self) -> list[Job]:
-        return [it.job for it in self._trials.values() if it.job]
+        return [it.job for it in self._held.values() if it.job]
 
     def _free_slots(self, node: Node) -> int:
-        return len(node.slots) - sum(it.slots for it in self._trials.values() if it.node == node)
+        return len(node.slots) - sum(it.slots for it in self._held.values() if it.node == node)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

@@ -107,13 +107,13 @@ class _Receiver(tune.Callback):
             assert not isinstance(report, ChildStarted | ChildExited)
             self._dispatch.receive(trial.trial_id, report)
         if (job := self._dispatch.must_end(trial.trial_id)) is not None:
-            # Not by stopping the trial, which would free its slots before the job has cleared up.
+            # Not by stopping the Tune trial, which would free its slots before the job clears up.
             actor: Any = trial.temporary_state.ray_actor
             actor.end_job.remote(job)
 
 
 class _Stopper(tune.Stopper):
-    """Ends idle trials whose slots are needed, and all of them once the sweep is over."""
+    """Ends idle Tune trials whose slots are needed, and all of them once the sweep is over."""
 
     def __init__(self, dispatch: RayDispatch) -> None:
         self._dispatch = dispatch
