@@ -1,6 +1,7 @@
 """Warnings about a sweep as a whole."""
 
 from sweeper.base.text import some_of
+from sweeper.base.units import format_duration
 from sweeper.config.options import DEFAULT_WITHIN
 from sweeper.config.spec import DEMO_NOTICE
 from sweeper.report.plan import too_few_trials
@@ -9,7 +10,7 @@ from sweeper.state.sweep import SweepState
 
 def notices(state: SweepState) -> list[str]:
     """The warnings that a reader needs before trusting any number of this sweep."""
-    checks = _wrong_way, _percentages, _unlike_slots, _lost_nodes, _early_stops
+    checks = _wrong_way, _percentages, _unlike_slots, _lost_nodes, _early_stops, _never_began
     found = [check(state) for check in checks]
     if state.ended:  # until then, it came with the plan
         found.append(too_few_trials(state))
@@ -77,3 +78,12 @@ def _unlike_slots(state: SweepState) -> str | None:
 def _lost_nodes(state: SweepState) -> str | None:
     lost = [name for name, node in state.hardware.by_name.items() if node not in state.nodes]
     return f"Lost during this run: node {some_of(lost)}." if lost else None
+
+
+def _never_began(state: SweepState) -> str | None:
+    if state.trials or not state.ended or state.ended.ending != "budget":
+        return None
+    return (
+        f"Reading the data and starting up took {format_duration(state.elapsed_s)}, which left no "
+        "time for a trial. `sweeper resume --budget TIME` adds more."
+    )

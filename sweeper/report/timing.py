@@ -123,7 +123,7 @@ def why_baseline_is_slow(state: SweepState) -> str | None:
         return "The baseline's validation takes longer than its training pass."
     waiting = f"{split.data_wait_s / split.total_s:.0%} of its time"
     if bottleneck == "compute":
-        return f"The baseline's bottleneck is the model: it waits for data {waiting}."
+        return f"The baseline's bottleneck is the model. Waiting for data takes {waiting}."
     return (
         f"The baseline's bottleneck is {BOTTLENECK_WORDS[bottleneck]}: "
         f"it waits for data {waiting}. `sweeper diagnose` says more."
