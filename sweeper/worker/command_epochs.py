@@ -156,7 +156,7 @@ class EpochReporter:
     def _epoch(self, seen: SeenEpoch, time: EpochTime, metric: float) -> Epoch:
         values, loss = seen.values, seen.values.get("loss", math.nan)
         wait_s = min(values.get("data_wait_s", 0.0), time.seconds)
-        is_wanted = seen.number == self._job.epochs and self._job.score_index is not None
+        is_wanted = seen.number == self._job.epochs and self._job.wants_score
         return Epoch(
             number=seen.number,
             metric=metric,

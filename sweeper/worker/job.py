@@ -44,7 +44,8 @@ class Job(Record):
     task: str
     run: CommandRun | None = None
     data_index: Path | None  # stored by the process that made this job; a command has none
-    score_index: Path | None = None  # data to score on after the last epoch
+    wants_score: bool = False  # a final score, with the last epoch
+    score_index: Path | None = None  # the data that our loop measures that score on
     cache: CacheAccess
     knobs: KnobValues
     weights: Path | None = None

@@ -73,7 +73,7 @@ class _Work:
             epoch = trainer.run_epoch(number, validates)
             curve.append(updated(epoch, cache_fill_s=fill_s, compile_s=compile_s))
             fill_s = compile_s = 0.0  # they were spent before the first epoch only
-            if number == job.epochs and job.score_index:
+            if number == job.epochs and job.wants_score and job.score_index:
                 score = trainer.score(load_index(job.score_index))
                 if not math.isfinite(score.metric):
                     raise DivergedError(f"the score stopped being finite in epoch {number}")

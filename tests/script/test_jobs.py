@@ -227,7 +227,7 @@ def test_the_cleanup_runs_even_if_sweeper_is_killed(cgroups, tmp_path):
 
 
 def test_a_program_that_stops_early_has_finished_with_its_last_score(run):
-    reports = run(*TRAIN, "--fault", "sys.exit()", epochs=4, score_index=".")
+    reports = run(*TRAIN, "--fault", "sys.exit()", epochs=4, wants_score=True)
     assert metrics(reports) == pytest.approx([0.3] * 4)
     epochs = [it.epoch for it in reports[:-1]]
     assert [it.is_trained for it in epochs] == [True, False, False, False]

@@ -81,6 +81,16 @@ def test_a_sweep_that_only_times_with_probes_and_speed_knobs(tmp_path):
     assert "Only speed was measured" in sweeper("show", "sweep", cwd=tmp_path).stdout
 
 
+def test_a_command_is_confirmed_once_on_each_fresh_seed(tmp_path):
+    file = sweep_file(tmp_path, "--note", "{seed}", "--lr", "{lr}", knobs={"lr": 0.5}, epochs=2)
+    found = sweeper_json("run", file, "--out", "sweep", "--fresh-seeds", 2, cwd=tmp_path)
+    assert found["trials"][0]["confirmed_metrics"] == [0.75, 0.75]
+    jobs = events_of(tmp_path / "sweep", JobStarted)
+    assert [job.seed for job in jobs if job.kind == "retrain"] == [1000]  # the first run counts
+    trained = sweeper_json("train", "sweep", "--as-trial", cwd=tmp_path)
+    assert (trained["metric"], trained["metric_by_seed"]) == (0.75, [0.75, 0.75])
+
+
 def test_scale_takes_a_command(tmp_path):
     file = sweep_file(
         tmp_path,

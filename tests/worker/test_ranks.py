@@ -34,7 +34,7 @@ def train(run, tmp_path):
 # Of 64 samples, the last step has 16, 4, 10, 2 and 4: too few for some of the ranks.
 @pytest.mark.parametrize(("ranks", "batch_size"), [(2, 8), (2, 5), (2, 9), (2, 31), (3, 5), (2, 1)])
 def test_ranks_train_as_one_process_with_all_their_batch(train, ranks, batch_size, tmp_path):
-    scored = {"score_index": tmp_path / "data.pickle"}
+    scored = {"wants_score": True, "score_index": tmp_path / "data.pickle"}
     alone, curve = train({"batch_size": ranks * batch_size, "optimizer": "sgd"}, **scored)
     knobs = {"batch_size": batch_size, "optimizer": "sgd", "gpus_per_trial": ranks, "workers": 1}
     together, their_curve = train(knobs, **scored)
