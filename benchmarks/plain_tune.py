@@ -14,7 +14,6 @@ from sweeper.data.index import DataRequest
 from sweeper.store.folder import SweepFolder
 from sweeper.training.registry import load_task
 from sweeper.workload.loop_runner import LoopRunner
-from sweeper.workload.weights import gather_weights
 
 
 def train(drawn, spec, data, results, started_at):
@@ -24,11 +23,12 @@ def train(drawn, spec, data, results, started_at):
 
     task = load_task(spec.task)
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
-    knobs = LoopRunner(task, data).canonicalise_or_none(drawn, "cpu", missing)
+    runner = LoopRunner(task, data)
+    knobs = runner.canonicalise_or_none(drawn, "cpu", missing)
     if knobs is None:
         tune.report({"metric": 0.0, "log_time": 10.0})
         return
-    weights = gather_weights(task, data, [knobs], {}, 60).file_for(task, knobs)
+    weights = runner.weights_file(runner.gather_weights([knobs], {}, 60), knobs)
     trainer = Trainer(task, data, knobs, epochs=spec.epochs, seed=spec.seed, weights=weights)
     curve = [trainer.run_epoch(number) for number in range(1, spec.epochs + 1)]
     time_s = statistics.median(epoch.train_time_s for epoch in curve)
