@@ -72,7 +72,11 @@ def _run_rank(job: Job, channel: Channel, rank: int, rendezvous: Path) -> None:
         torch.cuda.set_device(rank)
         _limit_gpu_memory(job.limits.max_vram_bytes)
     group = ProcessGroup.join(rank, job.ranks, job.device, rendezvous) if job.ranks > 1 else ALONE
-    do_work(job, channel, group)
+    try:
+        do_work(job, channel, group)
+    finally:
+        # torch's handler raises when it hears of a dead worker, which could be while we report it.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     group.wait()  # a rank that left early would look dead to the others
 
 
