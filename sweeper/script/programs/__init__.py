@@ -1,0 +1,1 @@
+"""The training programs that we know, as one table of data, and their logs read by it."""
