@@ -60,6 +60,7 @@ class LogFormat(Format):
     recognised_by: tuple[re.Pattern[str], ...] = ()  # any one of them, in any line
     lines: tuple[re.Pattern[str], ...] = ()
     settings: tuple[re.Pattern[str], ...] = ()  # may span lines; the last match stands
+    epoch: re.Pattern[str] | None = None  # numbers the scores in a sweep
     ends_at: re.Pattern[str] | None = None  # scores after this line are of no epoch
 
 
@@ -71,12 +72,44 @@ class TableFormat(Format):
     columns: dict[Quantity, str] = Field(default_factory=dict)
 
 
+Conditions = dict[str, re.Pattern[str]]  # true if any of these settings has a value that matches
+
+
+class Addition(Record):
+    """A setting that a sweep needs."""
+
+    name: str
+    value: str
+    when: Conditions = Field(default_factory=dict)
+
+
+class CommandFormat(Record):
+    """A program's command line. Settings are named with underscores, and without dashes before."""
+
+    names: tuple[str, ...] = ()  # of its executables
+    source: tuple[re.Pattern[str], ...] = ()  # or else its script has all of these
+    prefix: str = "--"  # before a setting's name
+    assignments_follow: str = ""  # the flag after which `name=value` goes
+    defaults: dict[str, str] = Field(default_factory=dict)  # besides those that the script declares
+    always_has_config: bool = False
+    saves: str | None = None  # a glob for the file in which a run saves all its settings
+    prints: dict[str, re.Pattern[str]] = Field(default_factory=dict)  # settings that it works out
+    ignored: dict[str, Conditions] = Field(default_factory=dict)  # when a setting has no effect
+    needs_gpu: tuple[str, ...] = ()  # roles that have no effect on the CPU
+    outputs: tuple[str, ...] = ()  # settings that name its folder
+    adds: tuple[Addition, ...] = ()
+    if_unscored: tuple[str, ...] = ()  # arguments to try if it shows no score
+    left_out: dict[str, Conditions] = Field(default_factory=dict)  # harmful to trials
+
+
 class Program(Record):
     """A known training program."""
 
     name: str
     title: str
-    log: LogFormat
+    log: LogFormat = LogFormat()
+    command: CommandFormat = CommandFormat()
+    keeps_best: bool = False  # it ends with its best epoch's weights and score
     tables: tuple[TableFormat, ...] = ()
 
 
