@@ -1,7 +1,7 @@
 """The options and output of `sweeper scale`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -39,6 +39,19 @@ def scale(
         list[str] | None,
         typer.Option("--pattern", metavar="REGEX", help="For logs in a format of your own."),
     ] = None,
+    rates_of: Annotated[
+        Literal["gpu", "all"] | None,
+        typer.Option(
+            help="Whether a log's samples/s are of one GPU or of all, if it does not say."
+        ),
+    ] = None,
+    batch_sizes: Annotated[
+        str | None,
+        typer.Option(metavar="N,N", help="Each log's samples in a step, over all of its GPUs."),
+    ] = None,
+    samples: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="In an epoch, for logs with only rates.")
+    ] = None,
     ranks: Annotated[
         str | None,
         typer.Option(metavar="N,N", help="The counts to time (1, 2, 4 and so on, up to all)."),
@@ -63,7 +76,7 @@ def scale(
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
     from sweeper.config.ranks import parse_rank_counts
-    from sweeper.tools.scale.from_logs import scaling_of_logs
+    from sweeper.tools.scale.from_logs import LogOptions, scaling_of_logs
     from sweeper.tools.scale.run import plot_path, save_plot, time_scaling
     from sweeper.workload.request import ScaleRequest
 
@@ -74,21 +87,35 @@ def scale(
         epochs,
         cores,
     )
+    of_logs = LogOptions(
+        patterns or (),
+        "rank" if rates_of == "gpu" else rates_of,
+        options.parsed("--batch-sizes", batch_sizes, _parse_batch_sizes) or (),
+        samples,
+    )
     if logs and (typed_flags(context).keys() - {"--price"} or budget or cores):
         raise BadInputError(
-            "--logs trains nothing. It takes --ranks, --pattern, --price and --epochs."
+            "--logs trains nothing. It takes --ranks, --price, --epochs, --pattern, --rates-of, "
+            "--batch-sizes and --samples."
         )
-    if not logs and (patterns or len(names) > 1):
+    if not logs and (of_logs != LogOptions() or len(names) > 1):
         raise BadInputError("name one task or config, or pass --logs to compare log files.")
     plot = plot_path(output)
     with terminal(as_json) as out:
         with progress_on(out) as observer:
             if logs:
-                scaling = scaling_of_logs([*map(Path, names)], patterns or [], request, observer)
+                scaling = scaling_of_logs([*map(Path, names)], of_logs, request, observer)
             else:
                 scaling = time_scaling(request, observer)
             saved = save_plot(scaling, plot, observer)
         _print(out, scaling, saved, observer.notes)
+
+
+def _parse_batch_sizes(text: str) -> tuple[int, ...]:
+    from sweeper.config.knobs import parse_integer
+
+    words = text.replace(",", " ").split()
+    return tuple(parse_integer(word, "a batch size", 1, 10**9) for word in words)
 
 
 def _print(out: "Terminal", scaling: "Scaling", plot: Path | None, said: list[str]) -> None:

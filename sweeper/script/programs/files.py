@@ -1,0 +1,72 @@
+"""The numbered lines of a log, and the rows of a results file."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sweeper.script.lines import LineSplitter
+from sweeper.script.programs.record import LogLine
+from sweeper.script.result_file import rows_of
+
+Row = dict[str, Any]
+
+# What is printed while a bar is open follows it on the same line.
+_END_OF_A_BAR = re.compile(r"(\[[\d:]+<[^\]\r]*\])(?=[^\s\x1b])")
+_SPELLED_OUT = {"#015": "\r", "#010": "\b", "#033": "\x1b"}  # by syslog and CloudWatch
+_OBJECT = re.compile(r'\{\s*".*\}')
+
+
+def lines_of(path: Path) -> Iterator[LogLine]:
+    """Each line, and each drawing of a bar. A log that was redirected in PowerShell is UTF-16."""
+    splitter = LineSplitter()
+    with path.open(encoding=_encoding(path), errors="replace", newline="\n") as file:
+        for number, text in enumerate(file, start=1):
+            for spelled, character in _SPELLED_OUT.items():
+                text = text.replace(spelled, character)
+            text = _END_OF_A_BAR.sub("\\1\r", text.removesuffix("\n")) + "\n"
+            yield from (LogLine(number, line.text) for line in splitter.split(text.encode()))
+
+
+def table_of(path: Path) -> list[tuple[LogLine, Row]]:
+    """The rows of a CSV file, or of the list in a JSON document; none if the file is neither."""
+    if path.suffix.lower() == ".json":
+        return _listed_rows(path.read_text(encoding=_encoding(path), errors="replace"))
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        return []
+    lines = list(lines_of(path))
+    start = next((at for at, line in enumerate(lines) if "epoch" in line.text.lower()), 0)
+    return [
+        (line, row)
+        for line in lines[start + 1 :]
+        for row in rows_of(lines[start].text.encode(), [line.text.encode()])
+    ]
+
+
+def row_in(text: str) -> Row | None:
+    """The JSON object that a line holds, after a prefix or none."""
+    if match := _OBJECT.search(text):
+        with suppress(ValueError, RecursionError):
+            return dict(json.JSONDecoder().raw_decode(match[0])[0])
+    return None
+
+
+def _listed_rows(text: str) -> list[tuple[LogLine, Row]]:
+    rows, decoder, number, counted = [], json.JSONDecoder(), 1, 0
+    opening, between = re.search(r"\[\s*(?=\{)", text), re.compile(r"\s*,\s*(?=\{)")
+    while opening:
+        try:
+            row, end = decoder.raw_decode(text, opening.end())
+        except (ValueError, RecursionError):
+            break
+        number, counted = number + text.count("\n", counted, opening.end()), opening.end()
+        rows.append((LogLine(number, json.dumps(row)), row))
+        opening = between.match(text, end)
+    return rows
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        return json.detect_encoding(file.read(4))

@@ -1,0 +1,328 @@
+"""Reads the log of a program that we do not know, by the wordings that most programs share.
+
+Lines that look alike form a series, such as a training bar or a validation bar. One series gives
+all epoch times and one gives all rates, so that figures of different things are never mixed.
+"""
+
+import re
+import statistics
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+from sweeper.script.programs.files import row_in
+from sweeper.script.programs.record import Finding, LogLine
+from sweeper.script.programs.table import Format, RateOf, Score
+from sweeper.script.programs.wording import (
+    RESTART,
+    TRAINING,
+    after_epoch,
+    epoch_in,
+    is_of_validation,
+    names_a_step,
+    numbers_of,
+    scores_in_line,
+    scores_in_row,
+)
+
+_NUMBER = r"(?<![\d.,])\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?"
+_UNIT = r" ?(?:ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?)(?![a-z/])"
+_AMOUNT = rf"{_NUMBER}(?:(?:{_UNIT} ?\d+(?:\.\d+)?)*{_UNIT})?"
+_TIME = rf"(?P<epoch_time_s>(?:\d+ days?, *)?\d+(?::\d+){{1,2}}(?:\.\d+)?|{_AMOUNT})(?![\d/-]|\.\d)"
+_IS = r"""(?:_s)?(?: ?\(s(?:ec)?\))?['"]?[\s:=]*"""
+_THINGS = r"(?:samples?|images?|imgs?|ims?|examples|clips|videos|frames)"
+_A_SECOND = rf"{_THINGS}[ _]?(?:/|per)[ _]?s(?:ec(?:ond)?)?(?![a-z])"
+_ONE_RANK = r"(?:/|per)[ _-]?(?:gpu|rank|device|process|worker|replica|card)"
+
+_BAR = re.compile(
+    r"(?P<share>\d+)%.*?(?P<step>\d+)/(?P<steps>\d+) \[(?P<epoch_time_s>[\d:]+)<[\d:?]+"
+    r"(?:, +(?:(?P<steps_per_s>[\d.]+)(?:it|batch|step)/s|(?P<mean_step_time_s>[\d.]+)s/))?"
+)
+_STATED = re.compile(
+    rf"(?i)(?:time taken|epoch[ _](?:time|duration)|time[ _]per[ _]epoch){_IS}{_TIME}"
+)
+# These count only on a line that names the epoch and no step.
+_LIKELY = re.compile(
+    rf"(?i)(?:(?<![a-z])(?:took|(?:done|finished|completed?) in|time|duration|elapsed){_IS}"
+    rf"|(?:[(|,-]|\bin) ?(?=\d[\d.]* ?s(?:ec)?\)?$)){_TIME}"
+)
+_OF_A_PART = re.compile(r"(?i)(?:data|load\w*|batch|step|iter\w*|remaining|eta|sav\w+)[ _]?\W?$")
+_SETTING_UP = re.compile(r"(?i)\b(?:(?:down)?load|cach|scan|index|prepar|extract)(?:e|ing)?\b")
+_COUNTER = re.compile(r"(?<![\d.])\d+ ?/ ?(\d+)")
+_STEP_TIME = re.compile(
+    r"(?i)(?P<step>\d+) ?/ ?(?P<steps>\d+).*?(?:\btime:? +[\d.]+ \( *(?P<mean_step_time_s>[\d.]+)\)"
+    rf"|\b(?:batch|step|iter)[ _]time{_IS}(?P<step_time_s>[\d.]+(?: ?ms)?))"
+)
+_RATES = (
+    re.compile(rf"(?i){_A_SECOND}(?:[ _]?{_ONE_RANK})?['\"]?\s*[:=]\s*(?P<rate>{_NUMBER})"),
+    re.compile(rf"(?i)(?P<rate>{_NUMBER}) ?{_A_SECOND}(?!\s*[:=])(?:[ (]*{_ONE_RANK})?"),
+    re.compile(rf"(?i)(?<![\d ] ){_A_SECOND} +(?P<rate>{_NUMBER})"),
+)
+_LEAD = r"(?:[ _]?(?:throughput|speed|rate))?[\s:=_)]*$"
+_RANKS_RATE = re.compile(rf"(?i)(?:{_ONE_RANK}|\blocal){_LEAD}")
+_TOTAL_BEFORE = re.compile(rf"(?i)\b(?:total|global|aggregated?){_LEAD}")
+_TOTAL_AFTER = re.compile(
+    r"(?i)[ (]*(?:(?:in )?total|global|(?:over |on |across )?all \w+)(?:\)|,|$)"
+)
+_RANK = re.compile(r"(?i)^ *(\d+): |\b(?:rank|default|gpu)[ :=]?(\d+)\b|^\[\d+,(\d+)\]<std")
+_TIME_COLUMNS = "epoch_time_s", "time_per_epoch", "epoch_time", "train_time", "time", "elapsed"
+
+
+def _score(name: str, words: str, **more: Any) -> Score:
+    label = rf"(?:val(?:id(?:ation)?)?|eval|test)[ _/.-]?(?:{words})"
+    pattern = rf"""(?i)\b{label}['"]?[\s:=]+(?P<metric>\d*\.?\d+(?:e[-+]?\d+)?)"""
+    return Score(name=name, pattern=re.compile(pattern), column=re.compile(f"(?i){label}"), **more)
+
+
+GENERAL = Format(
+    scores=(
+        Score(name="metric", column=re.compile("metric")),
+        _score("accuracy", r"acc(?:uracy)?(?:@?1)?|top-?1"),
+        _score("mAP", "mAP"),
+        _score("mIoU", "m?IoU"),
+        _score("dice", "dice"),
+        _score("val_loss", "loss", goal="minimize"),
+    )
+)
+
+
+@dataclass
+class _Series:
+    """The lines that give one kind of time or rate, each with its place among all findings."""
+
+    label: str  # the text before the figure, in the first of them
+    is_bar: bool
+    is_own: bool = False  # `sweeper:` lines
+    findings: dict[int, Finding] = field(default_factory=dict)
+
+    @property
+    def is_validation(self) -> bool:
+        return is_of_validation(self.label)
+
+    @property
+    def standing(self) -> tuple[bool, ...]:
+        """How sure it is that these are of training; higher is surer."""
+        first = next(iter(self.findings.values()))
+        return (
+            self.is_own,
+            len(self.findings) > 1,
+            bool(TRAINING.search(self.label)),
+            first.rate_of == "all",
+            first.rate_of == "rank",
+            not self.is_bar,
+            "epoch" in first.values,
+            "loss" in first.line.text.lower(),
+        )
+
+    @property
+    def times_s(self) -> list[float]:
+        return [finding.values.get("epoch_time_s", 0) for finding in self.findings.values()]
+
+
+def general_findings(
+    lines: Iterable[tuple[LogLine, Mapping[str, Any] | None]], reads_bars: bool = True
+) -> Iterator[Finding]:
+    """What these lines say. Each comes with its row, if the file is a table."""
+    reader = _Reader(reads_bars)
+    for line, row in lines:
+        if row := row or row_in(line.text):
+            reader.add_row(line, row)
+        else:
+            reader.add_line(line)
+    return reader.findings()
+
+
+class _Reader:
+    """Sorts lines into series, and then chooses among those."""
+
+    def __init__(self, reads_bars: bool) -> None:
+        self._reads_bars = reads_bars
+        self._step_counts: set[float] = set()  # of an epoch, in lines that are no bars
+        self._plain: dict[int, Finding] = {}
+        self._times: dict[object, _Series] = {}
+        self._rates: dict[object, _Series] = {}
+        self._place = 0
+        self._epoch: dict[str, float] = {}  # the one that was named last
+        self._full_bar: tuple[object, int] | None = None  # the line before, if it was one
+        self._has_redraws = False
+
+    def add_row(self, line: LogLine, row: Mapping[str, Any]) -> None:
+        row = {str(name).lower(): value for name, value in row.items()}
+        named = numbers_of({"epoch": row.get("epoch")})
+        facts = numbers_of({name: row.get(name) for name in ("samples", "steps", "val_time_s")})
+        self._add(Finding(line, named | facts, scores_in_row(row, GENERAL.scores)))
+        label = next((str(row[name]) for name in ("mode", "phase", "split") if name in row), "")
+        is_own, is_step = "sweeper:" in line.text, bool(row.keys() & {"step", "iter", "batch"})
+        for column in _TIME_COLUMNS[: 3 if is_step or not named else None]:
+            if time := numbers_of({"epoch_time_s": row.get(column)}):
+                series = _Series(f"{label} {column}", is_bar=False, is_own=is_own)
+                self._join(self._times, series, Finding(line, named | time, replaces=True))
+                break
+        if rate := numbers_of({"samples_per_s": row.get("samples_per_s")}):
+            series = _Series(label, is_bar=False, is_own=is_own)
+            self._join(self._rates, series, Finding(line, rate, rate_of="all" if is_own else None))
+
+    def add_line(self, line: LogLine) -> None:
+        text, epoch = line.text, epoch_in(line.text)
+        named = numbers_of(epoch.groupdict()) if epoch else {}
+        scores, is_restart = scores_in_line(text, GENERAL.scores), bool(RESTART.search(text))
+        bar = _BAR.search(text) if "%" in text else None
+        if bar and bar["step"] != bar["steps"]:
+            self._full_bar, self._has_redraws, scores = None, True, {}
+        if scores or is_restart or (named and named != self._epoch):
+            self._add(Finding(line, named, scores, is_restart))
+        if bar and bar["step"] == bar["steps"]:
+            self._add_bar(line, bar, named)
+        elif not bar:
+            self._full_bar = None
+            self._add_times(line, epoch, named)
+        self._add_rates(line)
+
+    def findings(self) -> Iterator[Finding]:
+        chosen = dict(self._plain)
+        if rates := _of_training(self._rates.values()):
+            chosen |= rates.findings
+        if times := _of_training(filter(self._may_be_training, self._times.values())):
+            chosen |= self._numbered(times) | self._validation_beside(times)
+        numbers = {
+            finding.values["epoch"] for finding in chosen.values() if "epoch" in finding.values
+        }
+        is_a_setting = (
+            len(numbers) == 1
+            and times
+            and not any("epoch" in finding.values for finding in times.findings.values())
+        )
+        for _, finding in sorted(chosen.items()):
+            if is_a_setting:  # such as `epoch: 90` among the options
+                finding.values.pop("epoch", None)
+            yield finding
+
+    def _add(self, finding: Finding) -> None:
+        self._place += 1
+        self._plain[self._place] = finding
+        if "epoch" in finding.values:
+            self._epoch = {"epoch": finding.values["epoch"]}
+
+    def _join(self, kind: dict[object, _Series], like: _Series, finding: Finding) -> None:
+        self._place += 1
+        kind.setdefault(_key(like, finding), like).findings[self._place] = finding
+
+    def _add_bar(self, line: LogLine, bar: re.Match[str], named: dict[str, float]) -> None:
+        series = _Series(line.text[: bar.start()], is_bar=True)
+        finding = Finding(line, named | numbers_of(bar.groupdict()))
+        before, self._full_bar = self._full_bar, (_key(series, finding), line.number)
+        # tqdm draws a full bar once more as it closes.
+        is_redrawn = before == self._full_bar or (
+            self._has_redraws and before is not None and before[0] == self._full_bar[0]
+        )
+        if self._reads_bars and (named or not is_redrawn):
+            self._join(self._times, series, finding)
+
+    def _add_times(
+        self, line: LogLine, epoch: re.Match[str] | None, named: dict[str, float]
+    ) -> None:
+        text, found = line.text, list(_STATED.finditer(line.text))
+        after = after_epoch(text, epoch) if epoch else ""
+        if epoch and not found and not names_a_step(text, epoch):
+            found = [
+                it for it in _LIKELY.finditer(text) if not _OF_A_PART.search(text[: it.start()])
+            ]
+        for match in found:
+            if time := numbers_of(match.groupdict()):
+                series = _Series(text[: match.start("epoch_time_s")], is_bar=False)
+                self._join(self._times, series, Finding(line, named | time, replaces=True))
+        if (counter := _COUNTER.search(after)) and not is_of_validation(text):
+            self._step_counts.add(float(counter[1]))
+        step = _STEP_TIME.search(after)
+        if (
+            step
+            and not found
+            and not is_of_validation(text[: len(text) - len(after) + step.start()])
+        ):
+            self._add(Finding(line, named | numbers_of(step.groupdict())))
+
+    def _add_rates(self, line: LogLine) -> None:
+        text = line.text
+        for match in next(filter(None, (list(it.finditer(text)) for it in _RATES)), []):
+            before = text[: match.start()]
+            whose: RateOf | None = None
+            if re.search(f"(?i){_ONE_RANK}", match[0]) or _RANKS_RATE.search(before):
+                whose = "rank"
+            elif _TOTAL_BEFORE.search(before) or _TOTAL_AFTER.match(text, match.end()):
+                whose = "all"
+            finding = Finding(line, numbers_of({"samples_per_s": match["rate"]}), rate_of=whose)
+            self._join(self._rates, _Series(before, is_bar=False), finding)
+
+    def _may_be_training(self, times: _Series) -> bool:
+        """Not a scan of the data, nor a bare bar whose steps are not those of training's lines."""
+        values = next(iter(times.findings.values())).values
+        if "epoch" not in values and _SETTING_UP.search(times.label):
+            return False
+        is_bare = times.is_bar and "epoch" not in values and not TRAINING.search(times.label)
+        return not (is_bare and self._step_counts) or values["steps"] in self._step_counts
+
+    def _numbered(self, times: _Series) -> dict[int, Finding]:
+        """The times of one rank, each of one epoch."""
+        first_place, first = next(iter(times.findings.items()))
+        found = {
+            place: finding
+            for place, finding in times.findings.items()
+            if "epoch" in finding.values or _rank(finding) == _rank(first)
+        }
+        named = {
+            place: it.values["epoch"] for place, it in self._plain.items() if "epoch" in it.values
+        }
+        if "epoch" not in first.values and named and first_place < min(named):
+            for place, finding in found.items():  # the epoch is named once it is over
+                later = next((number for at, number in named.items() if at > place), None)
+                finding.values["epoch"] = max(named.values()) + 1 if later is None else later
+        if not times.is_bar and _is_running_total(times.label, list(found.values())):
+            for finding in found.values():
+                finding.values["elapsed_s"] = finding.values.pop("epoch_time_s")
+        return found
+
+    def _validation_beside(self, times: _Series) -> dict[int, Finding]:
+        """Validation's times, if the epoch's are known to be without them."""
+        others = [it for it in self._times.values() if it.is_validation and len(it.findings) > 1]
+        if not others or not (times.is_bar or TRAINING.search(" ".join(times.label.split()[-2:]))):
+            return {}
+        return {
+            place: replace(finding, values={"val_time_s": finding.values["epoch_time_s"]})
+            for place, finding in others[0].findings.items()
+        }
+
+
+def _key(series: _Series, finding: Finding) -> object:
+    """What the lines of a series share. Words further back may be a date or a host's name."""
+    words = tuple(re.findall(r"[a-z]{3,}", series.label.lower())[-2:])
+    is_training = bool(TRAINING.search(series.label))
+    steps = None if is_training else finding.values.get("steps")
+    return words, steps, series.is_bar, is_training, series.is_validation, finding.rate_of
+
+
+def _rank(finding: Finding) -> str | None:
+    match = _RANK.search(finding.line.text)
+    return "".join(match.groups("")) if match else None
+
+
+def _of_training(all_series: Iterable[_Series]) -> _Series | None:
+    """Where no word tells, training is the first of those that take turns, or else the longest."""
+    if not (left := [series for series in all_series if not series.is_validation]):
+        return None
+    surest = max(series.standing for series in left)
+    left = [series for series in left if series.standing == surest]
+    if len({len(series.findings) for series in left}) == 1:
+        return left[0]
+    return max(left, key=lambda series: (sum(series.times_s), len(series.findings)))
+
+
+def _is_running_total(label: str, findings: list[Finding]) -> bool:
+    """Whether the times rise by about an epoch each. They fall only where a run is resumed."""
+    by_epoch = {it.values.get("epoch", place): it for place, it in enumerate(findings)}
+    times_s = [finding.values["epoch_time_s"] for finding in by_epoch.values()]
+    rises = [later - earlier for earlier, later in pairwise(times_s) if later > earlier]
+    if len(rises) < max(1 if "elapsed" in label.lower() else 2, 0.66 * (len(times_s) - 1)):
+        return False
+    is_likely = len(rises) > 1 and re.search(r"(?i)elapsed|total", label)
+    return statistics.median(rises) > (0.1 if is_likely else 0.3) * times_s[0]
