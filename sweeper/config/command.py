@@ -53,6 +53,7 @@ class Command(Record):
     goal: Goal = "maximize"
     speed_knobs: tuple[str, ...] = ()
     is_container: bool = False  # its work is done outside our process tree
+    hook: bool = True  # its Python may be given the start-up hook
 
     @property
     def placeholders(self) -> set[str]:
@@ -71,6 +72,11 @@ class Command(Record):
     def has_share_metric(self) -> bool:
         """Whether the metric is named like an accuracy, which can pass 1 only as a percentage."""
         return self.goal == "maximize" and any(map(_OF_A_SHARE.search, self.metric_labels))
+
+    def suits_hook(self, epochs: int) -> bool:
+        """Whether the hook may time it. One that reports just once counts its run as an epoch."""
+        is_one_run = epochs == 1 and not self.placeholders & {"epochs", "stop_epoch"}
+        return self.hook and not (self.is_container or is_one_run)
 
     @property
     def can_pause(self) -> bool:

@@ -59,6 +59,7 @@ def parse_command(file: SweepFile) -> Command | None:
         is_container=_starts_container(arguments, evaluate)
         if is_container is None
         else is_container,
+        hook=file.value("hook", lambda text: parse_switch(text, "hook")) is not False,
     )
     if "goal" not in entries and goal != "none":
         _refuse_unsaid_goal(file, command)

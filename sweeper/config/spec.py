@@ -16,6 +16,8 @@ from sweeper.config.traits import Traits, traits_of
 NO_AMP_NOTICE = "This CPU has no native bf16, so every trial runs with amp=false."
 DEMO_NOTICE = "Demo data: these figures come from generated samples. Pass --data for your own."
 
+UNLISTED = "its own"  # the layout of a command's data whose items are unknown
+
 
 class DataSummary(Record):
     """What a sweep keeps of its data set, for planning, reporting and noticing changes."""
@@ -98,7 +100,7 @@ class SweepSpec(SweepOptions):
 
     @property
     def traits(self) -> Traits:
-        return traits_of(self.command, has_data=self.data.path is not None)
+        return traits_of(self.command, has_items=self.data.layout != UNLISTED)
 
 
 def open_knobs(space: Space, baseline: KnobValues) -> list[str]:

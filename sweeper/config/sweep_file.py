@@ -19,7 +19,7 @@ FORMAT = 1
 _SETTINGS = (*(option.key for option in options_of(SweepRequest) if option.in_files), "weights")
 COMMAND_KEYS = (
     *("command", "folder", "setup", "evaluate", "cleanup", "env", "config", "checkpoint"),
-    *("container", "data_items", "inputs", "results", "metric", "goal", "speed_knobs"),
+    *("container", "data_items", "inputs", "results", "metric", "goal", "speed_knobs", "hook"),
 )
 KEYS = ("format", "task", *COMMAND_KEYS, *_SETTINGS, "data_options", "baseline", "knobs")
 

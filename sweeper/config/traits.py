@@ -21,12 +21,13 @@ class Traits:
     # A probe can time a few steps. Else only a first probe shows whether it takes whole epochs.
     reports_steps: bool = True
     can_pause: bool = True
+    # A part of the data can be handed over. Else only the start-up hook can shorten an epoch.
     takes_data_fraction: bool = True
     # The metric is named like an accuracy, and may arrive as a percentage.
     may_report_percent: bool = False
 
 
-def traits_of(command: Command | None, has_data: bool) -> Traits:
+def traits_of(command: Command | None, has_items: bool) -> Traits:
     """The traits of a user's command, or without one those of sweeper's loop."""
     if command is None:
         return Traits()
@@ -36,6 +37,6 @@ def traits_of(command: Command | None, has_data: bool) -> Traits:
         controls_epochs=False,
         reports_steps=False,
         can_pause=command.can_pause,
-        takes_data_fraction=has_data or "data_fraction" in command.placeholders,
+        takes_data_fraction=has_items or "data_fraction" in command.placeholders,
         may_report_percent=command.has_share_metric,
     )

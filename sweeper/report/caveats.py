@@ -29,6 +29,7 @@ _FEWEST_VALUES = 3  # of two, either is at an edge
 def score_caveats(state: SweepState, pick: Point, score: Estimate, is_chosen: bool) -> list[str]:
     """What to bear in mind about a score. `is_chosen` is False for a trial that the user named."""
     found = (
+        _nothing_learnt(state, pick),
         _origin(state, pick.trial, score, is_chosen),
         *(
             f"It failed when trained again with seed {run.seed}: {run.failure}."
@@ -60,6 +61,18 @@ def unconfirmed_leaders(state: SweepState) -> list[Trial]:
 def is_selected(state: SweepState, trial: Trial) -> bool:
     """Whether the score comes from the validation samples that the search chose by."""
     return not (trial.confirmed and state.plan and state.plan.held_out_items)
+
+
+def _nothing_learnt(state: SweepState, pick: Point) -> str | None:
+    """A pick of score 0 is merely the fastest of those that failed to learn."""
+    if state.spec.goal != "maximize" or pick.metric != 0:
+        return None
+    best = max(point.metric for point in points_of(state.trials))
+    who = "No trial scored above 0" if best <= 0 else "It scored 0"
+    return (
+        f"Do not rely on this pick. {who}, so it has learnt nothing that the score shows. "
+        "Check that the score is the right number, and give trials more --epochs."
+    )
 
 
 def _origin(state: SweepState, trial: Trial, score: Estimate, is_chosen: bool) -> str:
@@ -130,7 +143,7 @@ def _subset(state: SweepState) -> str | None:
     if state.train_share == 1:
         return None
     return (
-        f"Trials trained on {describe_share(state, state.fidelity)}, so all of it should "
+        f"Trials trained on {describe_share(state, state.fidelity)}, so the whole should "
         "score better. Epoch times are for the whole set."
     )
 

@@ -1,16 +1,27 @@
 """The shell commands that a report offers for copying."""
 
+import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from sweeper.base.record import updated
 from sweeper.base.units import parse_duration
+from sweeper.config.placeholders import names_in
 from sweeper.config.secrets import without_secrets
 from sweeper.report.comparison import baseline_budget
 from sweeper.script.invocation import Invocation
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 from sweeper.store.folder import SweepFolder
+
+_PROJECT_DEPTH = 2  # /home is no project
+_VARIABLES = {
+    "epochs": "PICK_EPOCHS",
+    "trial_dir": "PICK_OUTPUT",
+    "data_dir": "PICK_DATA",
+    "python": "PICK_PYTHON",
+}
 
 
 def command_line(*words: object) -> str:
@@ -60,6 +71,38 @@ def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Inv
     )
 
 
-def script_of(invocation: Invocation) -> str:
-    """The text of recommended.sh."""
-    return "\n".join(["#!/bin/sh", "set -e", *invocation.shell_lines(), ""])
+def script_of(invocation: Invocation, saved_in: Path | None = None) -> str:
+    """The pick as a script that passes its arguments on. Given its folder, it moves with that."""
+    command, here = invocation.command, (saved_in or Path("/")).resolve()
+
+    def from_here(path: Path) -> str:
+        """Relative where both are in one project, and not merely on one disk."""
+        is_near = len(Path(os.path.commonpath((here, path.resolve()))).parts) > _PROJECT_DEPTH
+        near = f'"$here"/{shlex.quote(os.path.relpath(path.resolve(), here))}'
+        return near if is_near else shlex.quote(str(path))
+
+    defaults = {
+        "epochs": str(invocation.epochs),
+        "trial_dir": from_here(invocation.trial_dir),
+        "data_dir": from_here(invocation.data_dir or here),
+        "python": shlex.quote(str(invocation.values()["python"])),
+    }
+    # A config file is filled in already, and must agree with the command.
+    fixed = {name for text in (command.config_text, *command.cleanup) for name in names_in(text)}
+    if command.placeholders & {"config", "checkpoint", "resume", "cid_file"} or command.config:
+        fixed.add("trial_dir")
+    variables = {
+        name: it for name, it in _VARIABLES.items() if name in command.placeholders - fixed
+    }
+    if "stop_epoch" in command.placeholders and "stop_epoch" not in fixed and "epochs" not in fixed:
+        variables |= {"epochs": _VARIABLES["epochs"], "stop_epoch": _VARIABLES["epochs"]}
+    settings = [
+        f'[ -n "${variable}" ] || {variable}={defaults[name]}'
+        for name, variable in _VARIABLES.items()
+        if name in variables
+    ]
+    steps = replace(invocation, variables=variables).shell_steps('"$@"')
+    heading = "# The pick, on all the data. Arguments are added to its command"
+    heading += ", and these variables can be set." if settings else "."
+    start = ["#!/bin/sh", "set -e", 'here=$(cd "$(dirname "$0")" && pwd -P)', heading, *settings]
+    return "\n".join([*start, f"cd {from_here(command.folder)}", *steps, ""])

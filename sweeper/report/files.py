@@ -29,7 +29,7 @@ def result_files(folder: SweepFolder, state: SweepState) -> ResultFiles:
     invocation = pick_invocation(state, folder, pick.trial) if pick else None
     return {
         folder.recommended: config,
-        folder.script: script_of(invocation) if invocation else None,
+        folder.script: script_of(invocation, folder.path) if invocation else None,
         **({invocation.config: invocation.config_text} if invocation and invocation.config else {}),
         folder.table: as_csv(trial_table(state)),
         folder.plot: draw_png(plot),

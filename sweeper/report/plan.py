@@ -24,7 +24,8 @@ def describe_fidelity(state: SweepState, fidelity: Fidelity | None = None) -> st
 def describe_share(state: SweepState, fidelity: Fidelity) -> str:
     """A fidelity's part of the training set in words: `15% of the data`."""
     percent = 100 * fidelity.train_items / state.spec.data.train
-    return "all the data" if percent >= 100 else f"{min(percent, 99):.2g}% of the data"
+    whole = "each epoch's batches" if state.cuts_epochs else "the data"
+    return "all the data" if percent >= 100 else f"{min(percent, 99):.2g}% of {whole}"
 
 
 def plan_lines(state: SweepState) -> list[str]:
@@ -40,7 +41,8 @@ def plan_lines(state: SweepState) -> list[str]:
     )
     on = f"{train}, validated on {val}"
     if not data.is_counted:
-        on = "all the data" if state.train_share == 1 else f"{state.train_share:.0%} of the data"
+        on = describe_share(state, state.fidelity)
+        on += ", validated on all" if state.cuts_epochs and state.train_share < 1 else ""
     checks = "check the best trials and time them again"
     if plan.held_out_items:
         checks += f", with {plan.held_out_items:,} other validation items"
@@ -85,7 +87,7 @@ def too_few_trials(state: SweepState) -> str | None:
     return (
         "This budget is too short for a meaningful front: few trials can be trained. It would "
         f"take --budget {format_budget(needed_s)}, or fewer --epochs"
-        + (", or a smaller --data-fraction." if state.spec.traits.takes_data_fraction else ".")
+        + (", or a smaller --data-fraction." if state.can_train_on_part else ".")
     )
 
 

@@ -18,6 +18,9 @@ class EpochTime:
 
     seconds: float
     is_steady: bool
+    # As the start-up hook measured them.
+    wait_s: float | None = None
+    val_s: float | None = None
 
 
 def epoch_times(epochs: Sequence[SeenEpoch], started_at: float, done: int) -> list[EpochTime]:

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from sweeper.config.plan import kept
+
 _STARTUP = Path(__file__).with_name("startup")
 
 
@@ -18,6 +20,10 @@ class Cut:
     loader: str | None  # as a `Pass` names it; None cuts every loader, validation's too
     share: float = 1.0
     steps: int | None = None
+
+    def kept(self, whole_steps: int) -> int:
+        """The steps that are left of a pass."""
+        return min(whole_steps, self.steps or kept(whole_steps, self.share))
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,9 @@ class Pass:
     last_at: float
     time_s: float  # without other passes in its middle
     wait_s: float
-    start_s: float  # of the wait: for the first batch, unless the workers outlive the pass
+    start_s: float  # of the wait: for the first batch, unless one iterator serves all epochs
+    workers: int
+    is_persistent: bool
 
     @property
     def is_training(self) -> bool:
@@ -50,10 +58,30 @@ class Pass:
         return self.step == self.steps
 
     @property
+    def shows_pace(self) -> bool:
+        """Whether it outlasted the batches that all workers load at once at its start."""
+        return self.step == self.whole_steps or self.step >= 2 * max(1, self.workers)
+
+    @property
+    def extra_start_s(self) -> float:
+        """How much longer the first batches were waited for than later ones."""
+        if not self.shows_pace or (later := self.step - max(1, self.workers)) < 1:
+            return 0.0
+        return max(0.0, self.start_s - (self.step - later) * (self.wait_s - self.start_s) / later)
+
+    @property
     def whole_time_s(self) -> float:
         """What an uncut pass takes at this pace."""
+        return self._scaled_up(self.time_s)
+
+    @property
+    def whole_wait_s(self) -> float:
+        return self._scaled_up(self.wait_s)
+
+    def _scaled_up(self, seconds: float) -> float:
+        """The workers start once, however long the pass is."""
         scale = (self.whole_steps or self.step) / self.step
-        return self.start_s + (self.time_s - self.start_s) * scale
+        return self.extra_start_s + (seconds - self.extra_start_s) * scale
 
 
 class Hook:

@@ -4,9 +4,9 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sweeper.config.command import Command
@@ -44,6 +44,8 @@ class Invocation:
     max_steps: int = NO_STEP_LIMIT
     port: int = 29500
     is_shown: bool = False  # and not run, so a secret stays a variable's name
+    # Placeholders that a shell is to fill in, each with the name of its variable.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def config(self) -> Path | None:
@@ -107,7 +109,8 @@ class Invocation:
             "cid_file": str(self.cid_file),
             "container_id": self.container_id(),
         }
-        return self.knobs | self._secrets(not self.is_shown) | reserved
+        by_shell = {name: f"${{{variable}}}" for name, variable in self.variables.items()}
+        return self.knobs | self._secrets(not self.is_shown) | reserved | by_shell
 
     def filled(self, arguments: Sequence[str]) -> list[str]:
         """Fills in arguments. One that is only an empty knob is left out, as a flag must be."""
@@ -132,20 +135,26 @@ class Invocation:
 
     def shell_lines(self) -> list[str]:
         """The same run, as lines to type into a shell."""
-        command, variables = self.command, self.own_environment()
+        return [f"cd {shlex.quote(str(self.command.folder))}", *self.shell_steps()]
+
+    def shell_steps(self, more_arguments: str = "") -> list[str]:
+        """The lines to run in the command's folder. The training's ends with `more_arguments`."""
+        command, variables, values = self.command, self.own_environment(), self.values()
         prefix = "".join(f"{name}={self._quoted(value)} " for name, value in variables.items())
-        lines = [f"cd {shlex.quote(str(command.folder))}"]
+        lines = []
         if command.placeholders & {"trial_dir", "checkpoint", "cid_file"}:
-            lines.append(f"mkdir -p {shlex.quote(str(self.trial_dir))}")
-        for step in filter(None, (command.setup, command.arguments, command.evaluate)):
+            lines.append(f"mkdir -p {self._quoted(str(values['trial_dir']))}")
+        steps = (command.setup, ""), (command.arguments, more_arguments), (command.evaluate, "")
+        for step, more in steps:
             if str(self.cid_file) in " ".join(arguments := self.filled(step)):
                 lines.append(f"rm -f {shlex.quote(str(self.cid_file))}")
-            lines.append(prefix + " ".join(map(self._quoted, arguments)))
+            if arguments:
+                lines.append(prefix + " ".join(filter(None, (*map(self._quoted, arguments), more))))
         return lines
 
     def _quoted(self, word: str) -> str:
-        """Quotes for a shell, which is to fill in the secrets, and to stop if one is not set."""
-        if not (variables := "|".join(secret_variables(self.command))):
+        """Quotes for a shell, which is to fill in the variables, and to stop if one is not set."""
+        if not (variables := "|".join((*secret_variables(self.command), *self.variables.values()))):
             return shlex.quote(word)
         parts = re.split(rf"\$\{{({variables})\}}", word)
         quoted = (

@@ -12,6 +12,7 @@ from sweeper.config.secrets import masked
 _LONGEST_LINE = 8192
 _BREAK = re.compile(r"(\r*\n|\r|\x08+)")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|.)")
+_FULL = re.compile(r"\b100%|(?<![\d.])(\d+)/\1(?![\d.])(?=.{0,3}[\[━])")
 _HEAD_CHARACTERS, _TAIL_LINES = 8 * 2**20, 500
 _REDRAW_INTERVAL_S = 30.0
 
@@ -22,6 +23,7 @@ class OutputLine:
 
     text: str
     is_redrawn: bool = False  # as a progress bar is, whose metrics may still be the last epoch's
+    ends_bar: bool = False  # a line feed follows its last state
 
 
 class LineSplitter:
@@ -40,12 +42,14 @@ class LineSplitter:
         for part, ending in zip(parts[::2], parts[1::2], strict=True):
             is_return = not ending.endswith("\n")
             if clean := _ESCAPE.sub("", _shortened(part)).rstrip():
-                yield OutputLine(clean, is_return or self._follows_return)
+                # A bar within another goes down a line and up again at each redraw.
+                ends_bar = self._follows_return and not (is_return or part.endswith("\x1b[A"))
+                yield OutputLine(clean, is_return or self._follows_return, ends_bar)
             self._follows_return = is_return
 
 
 class Transcript:
-    """Writes output to a log: the start and end of a flood, and a bar's state now and then."""
+    """Writes output to a log: the start and end of a flood, and each finished bar."""
 
     def __init__(self, log: TextIO, secrets: Collection[str] = ()) -> None:
         self._log, self._secrets, self._room = log, secrets, _HEAD_CHARACTERS
@@ -53,7 +57,9 @@ class Transcript:
         self.tail = deque[str](maxlen=_TAIL_LINES)
 
     def add(self, line: OutputLine, now: float) -> None:
-        if line.is_redrawn and now - self._drawn_at < _REDRAW_INTERVAL_S:
+        if (full := _FULL.search(self._bar)) and not line.text.startswith(self._bar[: full.end()]):
+            self._write_bar()  # a finished bar, which the next is drawn over
+        if line.is_redrawn and now - self._drawn_at < _REDRAW_INTERVAL_S and not line.ends_bar:
             self._bar = line.text
             return
         if line.is_redrawn:

@@ -158,7 +158,8 @@ def _whole_val_share(state: SweepState, timed: list[Trial]) -> float:
     forecast = []
     for timing in filter(None, (trial.last_timing for trial in timed)):
         share = min(1.0, _FORWARD_SHARE + 2 * timing.data_wait_fraction) if is_ours else 1
-        forecast.append(timing.val_time_s / timing.epoch_time_s * share)
+        if timing.val_time_s or not timing.loader:  # only the hook's first timing measures it
+            forecast.append(timing.val_time_s / timing.epoch_time_s * share)
     return statistics.median(measured or forecast or [0])
 
 

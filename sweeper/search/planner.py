@@ -29,6 +29,10 @@ from sweeper.state.trial import BASELINE, Trial
 _BASELINE_TIMING_SHARE = 0.02  # of the budget
 _LONGEST_BASELINE_TIMING_S = 120.0
 _NEW_PLAN = 1.15  # the change in a trial's work that is worth another plan
+_NO_PART = (
+    "this command cannot train on a part of the data. Leave out --data-fraction, or pass it "
+    "{data_fraction} or a {data_dir} of images or videos"
+)
 
 
 class Planner:
@@ -98,6 +102,9 @@ class Planner:
         if len(state.trials) == 1 and needs_timing(state.trials[BASELINE]):
             measure_s = min(_BASELINE_TIMING_SHARE * state.budget_s, _LONGEST_BASELINE_TIMING_S)
             return JobRequest(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
+        is_timed = any(trial.last_timing for trial in state.trials)
+        if is_timed and (state.spec.data_fraction or 1) < 1 and not state.can_train_on_part:
+            return RunEnded(ending="failing", detail=_NO_PART)
         # A starved baseline says little of what trials will cost, so a loader variant is timed too.
         baseline, latest = state.trials[BASELINE], state.trials[-1]
         is_typical = baseline.last_timing and not (is_starved(baseline) or baseline.has_failed)
@@ -108,7 +115,7 @@ class Planner:
         anchor = AnchorChooser(state, self._schema, searcher.scheduler, left_s).choose()
         if isinstance(anchor, Proposal):
             return searcher.propose(state, anchor)
-        if any(trial.last_timing for trial in state.trials):
+        if is_timed:
             return BudgetPlanned(plan=self._plan_for(state, anchor, left_s))
         ending: Ending = "trials" if len(state.trials) == state.max_trials else "space"
         return searcher.cheapest(state) or RunEnded(ending=ending)

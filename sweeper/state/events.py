@@ -38,6 +38,14 @@ class Usage(Record):
     gpu_power_w: float | None = None  # mean, of all its GPUs together
 
 
+class TrainingLoader(Record):
+    """The DataLoader of a user's script over which each of its epochs is one pass."""
+
+    name: str  # by which the start-up hook finds it again
+    steps: int
+    can_be_cut: bool  # the script has been seen to follow shorter passes
+
+
 class Timing(Record):
     """A configuration's epoch time, as a probe or a timing measured it."""
 
@@ -51,6 +59,7 @@ class Timing(Record):
     uncached_load_s: float | None = None  # an epoch's decoding on one core, which the cache saves
     compile_s: float = 0.0
     needs_epochs: bool = False  # of a command without step lines, which no probe can time
+    loader: TrainingLoader | None = None  # of a command that the start-up hook can time
 
 
 class Score(Record):

@@ -150,6 +150,26 @@ class SweepFacts:
         return next((timing.needs_epochs for timing in timings), not self.spec.traits.reports_steps)
 
     @property
+    def training_loader(self) -> events.TrainingLoader | None:
+        """What the start-up hook found in a command. The first timing settles it for all trials."""
+        return next((it.last_timing.loader for it in self.trials if it.last_timing), None)
+
+    @property
+    def cuts_epochs(self) -> bool:
+        """Whether a share of the data would be a share of each epoch, cut by the start-up hook."""
+        loader = self.training_loader
+        return not self.spec.traits.takes_data_fraction and bool(loader and loader.can_be_cut)
+
+    @property
+    def can_train_on_part(self) -> bool:
+        return self.spec.traits.takes_data_fraction or self.cuts_epochs
+
+    @property
+    def fixed_share(self) -> float | None:
+        """The share of the data that every run trains on. None leaves it to the plan."""
+        return self.spec.data_fraction if self.can_train_on_part else 1.0
+
+    @property
     def busy_fraction(self) -> float | None:
         """The share of slot time that the search stage spent probing or training."""
         return min(1.0, self._busy_s / self._slot_time_s) if self._slot_time_s else None

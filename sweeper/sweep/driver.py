@@ -196,13 +196,19 @@ class Driver:
 
     def _command_run(self, request: JobRequest, data: JobData) -> CommandRun | None:
         state, runner = self._state, self._prepared.runner
+        loader = state.training_loader
         if request.kind in ("probe", "timing"):
-            return runner.command_run(data, has_steps=not state.needs_epochs)
+            # Times are compared, so all are taken in the way that the first was.
+            uses_hook = loader is not None or not any(it.last_timing for it in state.trials)
+            has_steps = not state.needs_epochs
+            return runner.command_run(data, has_steps=has_steps, uses_hook=uses_hook, loader=loader)
         return runner.command_run(
             data,
             trial_dir=self._folder.trial_dir(request.trial, request.seed).absolute(),
             data_fraction=state.fidelity_of(request.seed).train_items / state.spec.data.train,
             wants_timing=state.trials[request.trial].last_timing is None,
+            uses_hook=loader is not None,
+            loader=loader,
         )
 
     def _free_slots(self, node: Node) -> list[int]:

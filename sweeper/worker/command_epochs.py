@@ -48,7 +48,10 @@ class EpochReporter:
         self._closed, latest = len(closed), closed[-1][0]
         self.has_diverged |= latest.is_own and latest.metric is None
         self._report_timing()
-        if not self._command.evaluate:  # whose score may be another than the training prints
+        # The score of `evaluate` may be another, and one without a number may be the last epoch's.
+        inside, is_numbered = self._script.inside, self._script.epoch_log.is_numbered
+        may_be_last = inside and not is_numbered and len(inside.epochs) >= self._job.epochs
+        if not (self._command.evaluate or may_be_last):
             self._report([(seen, time) for seen, time in closed if seen.number < self._job.epochs])
 
     def report_rest(self) -> None:
@@ -139,6 +142,7 @@ class EpochReporter:
         if self._run.wants_timing and self._timings < min(2, len(self._known)):
             self._timings = len(self._known)
             if timing := timing_of(self._script, self._run.data_fraction):
+                timing = updated(timing, loader=self._run.loader)
                 self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
 
     def _report(self, closed: list[tuple[SeenEpoch, EpochTime]]) -> None:
@@ -155,7 +159,8 @@ class EpochReporter:
 
     def _epoch(self, seen: SeenEpoch, time: EpochTime, metric: float) -> Epoch:
         values, loss = seen.values, seen.values.get("loss", math.nan)
-        wait_s = min(values.get("data_wait_s", 0.0), time.seconds)
+        wait_s = min(values.get("data_wait_s", time.wait_s or 0.0), time.seconds)
+        has_wait = "data_wait_s" in values or time.wait_s is not None
         is_wanted = seen.number == self._job.epochs and self._job.wants_score
         return Epoch(
             number=seen.number,
@@ -165,9 +170,9 @@ class EpochReporter:
             train_loss=loss if math.isfinite(loss) else None,
             train_time_s=time.seconds,
             data_wait_s=wait_s,
-            val_time_s=values.get("val_time_s", 0.0),
+            val_time_s=values.get("val_time_s", time.val_s or 0.0),
             precision=None,
             is_steady=time.is_steady,
             score=Score(metric=metric, other_metrics=seen.others) if is_wanted else None,
-            split=waiting_split(time.seconds, wait_s) if "data_wait_s" in values else None,
+            split=waiting_split(time.seconds, wait_s) if has_wait else None,
         )

@@ -14,7 +14,7 @@ from sweeper.config.loading import CacheAccess
 from sweeper.config.options import Limits
 from sweeper.config.ranks import ranks_of
 from sweeper.script.invocation import Invocation
-from sweeper.state.events import EpochFinished, JobEnded, JobKind, JobTimed, Outcome
+from sweeper.state.events import EpochFinished, JobEnded, JobKind, JobTimed, Outcome, TrainingLoader
 from sweeper.state.hardware import Gpu, Hardware, name_of
 from sweeper.state.profile import EpochTiming, Profile, Throughput
 
@@ -31,6 +31,9 @@ class CommandRun(Record):
     data_fraction: float = 1.0
     wants_timing: bool = False  # of a training that no probe came before
     has_steps: bool = False  # it has been seen to print step lines
+    uses_hook: bool = False
+    loader: TrainingLoader | None = None  # without it, a timing finds out what the hook can do
+    is_cut: bool = False  # the hook is to take `data_fraction` of each epoch
     # Set by the supervisor.
     port: int = 0
     token: str = ""
@@ -83,6 +86,11 @@ class Job(Record):
     def complaint(self) -> Path:
         """The file in which a check says what is wrong with the user's code."""
         return self.scratch / "complaint.txt"
+
+    @property
+    def hook_records(self) -> Path:
+        """The file through which a command's start-up hook reports."""
+        return self.scratch / f"hook-{self.run.token if self.run else self.id}.jsonl"
 
     @property
     def cores_per_rank(self) -> int:

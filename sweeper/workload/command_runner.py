@@ -12,12 +12,13 @@ from sweeper.config.knobs import KnobValues
 from sweeper.config.options import Limits
 from sweeper.config.plan import Portions
 from sweeper.config.ranks import RANKS_KNOB
-from sweeper.config.spec import DataSummary
+from sweeper.config.spec import UNLISTED, DataSummary
 from sweeper.data.index import DataIndex, Manifest, fingerprint_of
 from sweeper.data.subset import search_part
 from sweeper.script.data import DataEntry, link_part, read_entries
 from sweeper.script.kept_files import keeping_files
 from sweeper.script.task import CommandTask, check_limits, find_programs
+from sweeper.state.events import TrainingLoader
 from sweeper.state.hardware import Hardware
 from sweeper.worker.job import CommandRun
 from sweeper.workload.data import check_data_path, part_name, summarise
@@ -48,6 +49,11 @@ class CommandRunner(Runner):
         found = read_entries(path.absolute(), self.command.data_items)
         return found if found.train else None
 
+    @property
+    def _takes_share(self) -> bool:
+        """Whether it can be handed a part of the data, and so needs no epoch cut."""
+        return bool(self._items) or "data_fraction" in self.command.placeholders
+
     @cached_property
     def summary(self) -> DataSummary:
         """A command validates as it likes, so its validation set counts as one whole."""
@@ -57,7 +63,7 @@ class CommandRunner(Runner):
         return DataSummary(
             path=self._path and self._path.resolve(),
             named_as=self._path and self._path.absolute(),
-            layout="its own",
+            layout=UNLISTED,
             classes=(),
             train=_SHARE_STEPS,
             val=1,
@@ -91,7 +97,7 @@ class CommandRunner(Runner):
             )
 
     def data_fraction(self, asked: float | None) -> float | None:
-        if self._items or "data_fraction" in self.command.placeholders:
+        if self._takes_share or (self.command.hook and not self.command.is_container):
             return asked
         if asked not in (None, 1):
             raise BadInputError(
@@ -129,7 +135,10 @@ class CommandRunner(Runner):
         data_fraction: float = 1.0,
         wants_timing: bool = False,
         has_steps: bool = False,
+        uses_hook: bool = True,
+        loader: TrainingLoader | None = None,
     ) -> CommandRun:
+        is_cut = data_fraction < 1 and not self._takes_share
         return CommandRun(
             command=self.command,
             data_dir=data.folder,
@@ -137,6 +146,9 @@ class CommandRunner(Runner):
             data_fraction=data_fraction,
             wants_timing=wants_timing,
             has_steps=has_steps,
+            uses_hook=uses_hook or is_cut,
+            loader=loader,
+            is_cut=is_cut,
         )
 
     def guarding_files(

@@ -19,6 +19,7 @@ from sweeper.config.options import Limits
 from sweeper.config.plan import Portions
 from sweeper.config.spec import DataSummary
 from sweeper.data.index import Manifest
+from sweeper.state.events import TrainingLoader
 from sweeper.state.hardware import Hardware
 from sweeper.training.sweepable import Sweepable
 from sweeper.worker.job import CommandRun
@@ -137,6 +138,8 @@ class Runner(ABC):
         data_fraction: float = 1.0,
         wants_timing: bool = False,
         has_steps: bool = False,
+        uses_hook: bool = True,
+        loader: TrainingLoader | None = None,
     ) -> CommandRun | None:
         """The `run` of a job. The arguments are explained at `CommandRun`."""
         return None

@@ -1,5 +1,7 @@
 """From what programs really print to epochs."""
 
+import io
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from sweeper.config.command import ResultSource
 from sweeper.script.durations import StepLog, epoch_times
 from sweeper.script.epochs import EpochLog
-from sweeper.script.lines import LineSplitter, OutputLine
+from sweeper.script.lines import LineSplitter, OutputLine, Transcript
 from sweeper.script.metrics import MetricsReader, UnreadableMetricError, seconds_of
 from sweeper.script.result_file import ResultFile
 
@@ -221,3 +223,18 @@ def test_a_running_total_of_time_gives_each_epochs_own(told):
 )
 def test_only_a_later_batch_of_the_same_pass_replaces_a_score(lines):
     assert scores(f"Epoch 1\n{lines}\n", patterns=(EPOCH, ACCURACY)) == [(1, 0.5)]
+
+
+@pytest.mark.parametrize("after_epoch", ["\n", "", "\r      \r"])
+def test_a_log_keeps_each_finished_bar(after_epoch):
+    bars = [
+        [f"\rEpoch {epoch}: {25 * step}%|##| {step}/4 [00:01<00:00]" for step in (0, 1, 2, 3, 4, 4)]
+        for epoch in (1, 2, 3)
+    ]
+    output = "".join("".join(states) + after_epoch for states in bars)
+    transcript, splitter = Transcript(log := io.StringIO()), LineSplitter()
+    for line in (*splitter.split(output.encode()), *splitter.split(b"")):
+        transcript.add(line, now=0)
+    transcript.close()
+    kept = [bars[0][0], *(states[-1] for states in bars)]
+    assert log.getvalue().splitlines() == [state.strip() for state in kept]

@@ -46,6 +46,7 @@ class Truth:
     uncached_load_s: float | None = None
     passes_probes: bool = False  # and fails only in training
     val_time_s: float = 0.0  # for the whole validation set
+    loader: events.TrainingLoader | None = None  # of a command that the hook sees into
     startup_s: float = 0.0  # beyond the tenth of a second that every job takes
     # In place of `metric`: a Score from the fidelity, the seed, and whether on held-out items.
     score: Callable | None = None
@@ -192,6 +193,10 @@ class Simulation:
                 cache=facts.cache,
                 uncached_load_s=facts.uncached_load_s,
             )
+            if facts.loader:  # only a sweep's first timing sees a command validate
+                timing = updated(
+                    timing, loader=facts.loader, val_time_s=0 if job else facts.val_time_s
+                )
             yield spent_s, events.JobTimed(job=job, timing=timing, device_name=name)
         yield spent_s, events.JobEnded(job=job, outcome="done", usage=usage, busy_s=spent_s)
 

@@ -29,6 +29,8 @@ _RACED_SHARE = 0.5  # of its epochs, that an average trial gets
 _CLASS_FLOORS, _TRAIN_FLOOR = (20, 14, 10), 200  # items
 _FEWEST_STEPS, _FEWEST_LOOKS, _FEWEST_EPOCHS = 100, 40, 2  # a look is one item of a class, once
 _USUAL_BATCH = 32
+_CUT_STEPS, _CUT_EPOCHS = 50, 3  # a tenth of an epoch is cut further if it has more steps than this
+_FEWEST_CUT_TRIALS = 10  # to score eight besides the baseline, with some time for probes
 _FEWEST_VAL, _MOST_VAL = 200, 2000
 _TRAINED_TO_VALIDATED = 8  # samples of a whole run, for each validation item
 _COSTLY_VALIDATION = 0.1, 0.02  # of an epoch, and over a whole run of the budget
@@ -81,9 +83,9 @@ def plan_budget(
     search_s = max(0.0, left_s - reserve_s) * slots
     raced_share = _RACED_SHARE if possible >= _WANTED_TRIALS and spec.traits.can_pause else 1.0
 
-    def trial_s(fidelity: Fidelity) -> float:
+    def trial_s(fidelity: Fidelity, epoch_time_s: float = usual_s) -> float:
         costs = Costs.of(state).at(fidelity)
-        return raced_share * costs.training_s(usual_s) + costs.switch_s
+        return raced_share * costs.training_s(epoch_time_s) + costs.switch_s
 
     fidelities = list(_fidelities(state, cost))
     fitting = [it for it in fidelities if _load(state, it, cost, left_s) <= 1] or fidelities[-1:]
@@ -91,6 +93,11 @@ def plan_budget(
     alike = [it for it in fitting if _differ_in_share_alone(it, fitting[0])]
     wanted = min(_WANTED_TRIALS, possible)
     fidelity = next((it for it in alike if wanted * trial_s(it) <= search_s), alike[-1])
+    if state.cuts_epochs:  # each is validated in full, so a smaller share alone makes no room
+        lower, fewest = fitting[fitting.index(fidelity) :], min(_FEWEST_CUT_TRIALS, possible)
+        dear_s = max(usual_s, cost.epoch_time_s)  # the walk stays close to the anchor
+        roomy = (it for it in lower if fewest * trial_s(it, dear_s) <= search_s)
+        fidelity = next(roomy, lower[-1])
 
     portions, costs = fidelity.portions, Costs.of(state).at(fidelity)
     val_items = kept_in_all(data.val_by_class, portions.val)
@@ -132,9 +139,12 @@ def _fidelities(state: SweepState, cost: AnchorCost) -> Iterator[Fidelity]:
     epochs = spec.epochs
     if spec.target_epochs and not spec.epochs_are_given:
         epochs = min(epochs, spec.target_epochs)
-    share, floor = spec.data_fraction or 1.0, 1 if spec.data_fraction else _CLASS_FLOORS[0]
+    if state.cuts_epochs and not state.fixed_share:
+        yield from _cut_fidelities(state, epochs)
+        return
+    share, floor = state.fixed_share or 1.0, 1 if state.fixed_share else _CLASS_FLOORS[0]
     yield (lowest := _fidelity(state, share, floor, epochs))
-    for floor in () if spec.data_fraction else _CLASS_FLOORS:
+    for floor in () if state.fixed_share else _CLASS_FLOORS:
         least_share = max(_TRAIN_FLOOR, floor * len(data.train_by_class)) / data.train
         while share > least_share:
             share = max(_SHARE_STEP * share, least_share)
@@ -144,6 +154,27 @@ def _fidelities(state: SweepState, cost: AnchorCost) -> Iterator[Fidelity]:
     least_epochs = epochs if spec.epochs_are_given else _least_epochs(state, lowest, cost)
     for fewer in range(epochs - 1, least_epochs - 1, -1):
         yield _fidelity(state, lowest.portions.train, lowest.portions.train_floor, fewer)
+
+
+def _cut_fidelities(state: SweepState, epochs: int) -> Iterator[Fidelity]:
+    """For a command whose epochs are cut, while its validation stays whole.
+
+    So the share gives way only until training takes as long as validating; then the epochs do.
+    """
+    assert state.training_loader is not None
+    least_share = min(
+        _TRAIN_FLOOR / state.spec.data.train, _CUT_STEPS / state.training_loader.steps
+    )
+    balanced_share = min(0.5, max(least_share, Costs.of(state).whole_val_share))
+    share = 1.0
+    yield _fidelity(state, share, 1, epochs)
+    for last_share, last_epochs in ((balanced_share, _CUT_EPOCHS), (least_share, _FEWEST_EPOCHS)):
+        while share > last_share:
+            share = max(min(_SHARE_STEP * share, _NEARLY_ALL), last_share)
+            yield _fidelity(state, share, 1, epochs)
+        while epochs > last_epochs and not state.spec.epochs_are_given:
+            epochs -= 1
+            yield _fidelity(state, share, 1, epochs)
 
 
 def _least(state: SweepState, cost: AnchorCost) -> Fidelity:

@@ -90,7 +90,7 @@ def _highest(state: SweepState) -> tuple[int, int]:
     """The items and epochs of the user's real run, as far as they have left them open."""
     spec, own = state.spec, state.fidelity
     longest = spec.epochs if spec.epochs_are_given else _LONGEST * spec.epochs
-    items = own.train_items if spec.data_fraction else spec.data.train
+    items = own.train_items if state.fixed_share else spec.data.train
     return items, max(own.epochs, spec.target_epochs or longest)
 
 
@@ -110,7 +110,7 @@ def _fidelity_with(state: SweepState, samples: float) -> Fidelity:
     spec, own = state.spec, state.fidelity
     most_items, most_epochs = _highest(state)
     share = min(1.0, float(f"{samples / own.epochs / spec.data.train:.2g}"))
-    if spec.data_fraction:
+    if state.fixed_share:
         share = own.portions.train
     portions = updated(own.portions, train=share)
     return Fidelity(

@@ -169,7 +169,7 @@ def _train(
             observer.note("Going on from the last finished epoch.")
         job = updated(
             jobs.job,
-            run=runner.command_run(data, folder.outputs(run).absolute(), share),
+            run=runner.command_run(data, folder.outputs(run).absolute(), share, uses_hook=False),
             data_index=data.index,
             wants_score=bool(repeats and repeats.seeds),
             score_index=data.confirming_index,

@@ -1,8 +1,12 @@
 import pytest
 
+from sweeper.config.command import Command
 from sweeper.report.plan import budget_warning
+from sweeper.script.task import CommandTask
 from sweeper.search.planner import Planner
 from sweeper.search.schema import KnobSchema
+from sweeper.state.events import TrainingLoader
+from sweeper.workload.command_runner import CommandRunner
 from tests.support.simulation import KNOBS, Simulation, Truth
 
 SPACE = "{frames: [3, 8, 16, 32], lr: {low: 1e-4, high: 1e-2, log: true}}"
@@ -76,3 +80,36 @@ def test_a_timing_on_all_the_data_overrules_a_flattering_subset():
         return Truth(knobs["frames"] * (1 if is_cached else 3), knobs["frames"] / 10)
 
     assert [trial.epoch_time_s for trial in sweep.run(truth).trials] == [24, 27]
+
+
+def swept_script(can_be_cut=True, val_share=0.1, steps=1000, **options):
+    """A script that takes no share of the data, and whose epoch is an eighth of the budget."""
+    command = Command(folder="/", arguments=("python", "{epochs}", "{seed}"))
+    loader = TrainingLoader(name="", steps=steps, can_be_cut=can_be_cut)
+
+    def truth(knobs):
+        time_s, score = 900 + 900 * knobs["frames"] / 32, 1 - 1 / knobs["frames"] - knobs["lr"]
+        return Truth(time_s, score, val_time_s=val_share * time_s, startup_s=20, loader=loader)
+
+    data = CommandRunner(CommandTask(command, ())).summary
+    options |= {"command": command, "data": data, "epochs": 8, "epochs_are_given": False}
+    options |= {"budget_s": 8 * 1800, "slots": 1, "baseline": {"frames": 32}, "fresh_seeds": 3}
+    return Simulation(SPACE, **options).run(truth)
+
+
+@pytest.mark.parametrize(("val_share", "steps"), [(0.02, 200), (0.1, 5000)])
+def test_cut_epochs_leave_room_for_the_baseline_and_eight_trials(val_share, steps):
+    state = swept_script(val_share=val_share, steps=steps)
+    assert state.baseline.status == "complete"
+    assert sum(trial.status == "complete" for trial in state.trials) >= 9
+    assert state.baseline.epoch_time_s == pytest.approx(1800)
+    assert state.elapsed_s <= state.budget_s
+
+
+def test_a_script_that_cannot_be_cut_is_never_planned_a_share():
+    state = swept_script(can_be_cut=False)
+    assert state.train_share == 1
+    assert state.raised is None or state.raised.fidelity.portions.train == 1
+    refused = swept_script(can_be_cut=False, data_fraction=0.5)
+    assert refused.ended.ending == "failing"
+    assert not any(trial.curve for trial in refused.trials)

@@ -11,8 +11,9 @@ from . import cutting, records
 class Loader:
     """What the hook knows of a DataLoader. It holds none, as that would keep its workers alive."""
 
-    def __init__(self, name: str, sampler: Any, is_persistent: bool) -> None:
-        self.name, self.sampler, self.is_persistent = name, sampler, is_persistent
+    def __init__(self, name: str, sampler: Any, workers: int, is_persistent: bool) -> None:
+        self.name, self.sampler = name, sampler
+        self.workers, self.is_persistent = workers, is_persistent
 
     def lengths(self) -> tuple[int | None, int | None]:
         """The steps of a pass, as it is and uncut. Unknown for an iterable data set."""
@@ -55,7 +56,7 @@ class Loaders:
             if asked and asked["loader"] in (name, None):
                 cutting.cut(sampler, asked)
             is_persistent = bool(getattr(loader, "persistent_workers", False))
-            self._known[id(loader)] = Loader(name, sampler, is_persistent)
+            self._known[id(loader)] = Loader(name, sampler, loader.num_workers, is_persistent)
             weakref.finalize(loader, self._known.pop, id(loader), None)
         return self._known[id(loader)]
 

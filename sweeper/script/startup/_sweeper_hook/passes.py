@@ -30,7 +30,8 @@ class Pass:
         self.time_s = self.wait_s = opening_s or 0.0
         self.started_at, self.last_at = asked_at - self.time_s, asked_at
         self.start_s = 0.0  # until the first batch, where every epoch waits for that
-        self._starts_anew = opening_s is not None and not loader.is_persistent
+        self._starts_anew = opening_s is not None
+        self.workers, self.is_persistent = loader.workers, loader.is_persistent
         self._trained_step, self._reported_at = 0, float("-inf")
         self._is_first_rank = records.rank_and_world_size()[0] == 0
 
