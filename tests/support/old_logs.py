@@ -175,6 +175,19 @@ UNKNOWN = {
     "a heading": lambda e: f"Epoch {e.n}/4\n" + e.bar("", ", loss=0.4") + bar("", 60, 12),
     "validation first": lambda e: bar("Evaluating: ", 60, 12) + e.bar(f"Epoch {e.n}: "),
     "a scan first": lambda e: (bar("Caching: ", 9, 3000) if e.n == 1 else "") + e.bar(""),
+    "a loss in validation's bar": lambda e: e.bar("") + bar(f"Epoch {e.n}: ", 60, 12, ", loss=1"),
+    "scoring the training set": lambda e: e.bar("") + bar("Evaluating on train: ", 60, 12),
+    "a long, rare validation": lambda e: e.bar("a: ") + ("" if e.n % 2 else bar("b: ", 900, 400)),
+    "no total": lambda e: f"\rEpoch {e.n}: 5it [00:01]\rEpoch {e.n}: 9it [{clock(e.seconds)}]\n",
+    "a bar of epochs": lambda e: "".join(
+        f"Epochs: 50%|#| {e.n}/9 [{clock(e.total_s + late)}<00:00, 2s/it]\n" for late in (0, 90)
+    ),
+    "under a heading": lambda e: f"Epoch {e.n}\nTraining time: {e.seconds}s\nVal time: 12s\n",
+    "a job named test": lambda e: f"[test-run] EPOCH {e.n} training takes 0:{clock(e.seconds)}\n",
+    "milliseconds": lambda e: f"epoch: {e.n} step: 5\nepoch time: {e.seconds}000.0 ms\n",
+    "steps a second": lambda e: "".join(
+        f"epoch {e.n} step {step}/{e.steps} {1 / e.step_s} it/s\n" for step in e.quarters
+    ),
     "took": lambda e: f"epoch {e.n} took {e.seconds}s, {e.rate / e.ranks} img/s\nval took 12s\n",
     "minutes": lambda e: f"Epoch {e.n} complete in {e.seconds // 60}m {e.seconds % 60}s\n",
     "a summary": lambda e: f"Epoch [{e.n}/4] val_acc 0.{e.n} data time 3s | time: {e.seconds}.0s\n",

@@ -25,7 +25,8 @@ def collect(findings: Iterable[Finding], format: Format, program: Program | None
 class _Steps:
     """The step times of one epoch, or of a training that has no epochs."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_of_an_epoch: bool = True) -> None:
+        self._is_of_an_epoch = is_of_an_epoch
         self._seen: dict[float, Reading] = {}
         self._are_means = False
 
@@ -49,7 +50,7 @@ class _Steps:
         if len(steps) <= skipped:
             return None
         # A resumed run's steps count on, while its mean starts anew.
-        start = max(-1, 2 * steps[0] - steps[1]) if len(steps) > 1 else -1
+        start = max(-1, 2 * steps[0] - steps[1]) if steps[1:] and not self._is_of_an_epoch else -1
         totals = [(start, 0.0)]
         for step in steps:
             before, total_s = (start, 0.0) if self._are_means else totals[-1]
@@ -66,10 +67,10 @@ class _Epoch:
 
     number: int | None
     start: int  # how often the training had been restarted
+    steps: _Steps
     time_s: Reading | None = None
     val_time_s: float | None = None
     scores: dict[Score, Reading] = field(default_factory=dict)
-    steps: _Steps = field(default_factory=_Steps)
 
 
 class _Collector:
@@ -80,7 +81,7 @@ class _Collector:
         self._epochs: list[_Epoch] = []
         self._named: int | None = None  # the epoch that was named last
         self._start = 0
-        self._elapsed_s = 0.0
+        self._elapsed_s, self._elapsed_epoch = 0.0, 0  # the latest running total, and its epoch
         self._progress: list[float] = []  # the epochs named since the start, with their fractions
         self._mean_epoch_s: Reading | None = None
         self._rates: list[Reading] = []
@@ -161,7 +162,9 @@ class _Collector:
             before_s, self._elapsed_s = self._elapsed_s, values["elapsed_s"]
             if self._elapsed_s < before_s:  # the clock starts anew with a resumed run
                 self._start, before_s = self._start + 1, 0.0
-            return self._elapsed_s - before_s
+            passed = (self._named or 0) - self._elapsed_epoch if before_s else 1
+            self._elapsed_epoch = self._named or 0
+            return (self._elapsed_s - before_s) / max(1, passed)
         seconds = values.get("epoch_time_s", -1.0)
         if 0 <= seconds < _COARSE_S and seconds.is_integer():
             rate = values.get("steps_per_s")
@@ -213,7 +216,7 @@ class _Collector:
         return epoch if epoch.start == self._start else self._begin()
 
     def _begin(self) -> _Epoch:
-        self._epochs.append(_Epoch(self._named, self._start))
+        self._epochs.append(_Epoch(self._named, self._start, _Steps(self._named is not None)))
         return self._epochs[-1]
 
     def _estimate(self, epoch: _Epoch) -> Reading | None:

@@ -31,17 +31,22 @@ def lines_of(path: Path) -> Iterator[LogLine]:
 
 
 def table_of(path: Path) -> list[tuple[LogLine, Row]]:
-    """The rows of a CSV file, or of the list in a JSON document; none if the file is neither."""
-    if path.suffix.lower() == ".json":
+    """The rows of CSV, JSON Lines or the list in a JSON document; none for any other file."""
+    if path.suffix.lower() in (".json", ".jsonl"):
+        rows = [(line, row) for line in lines_of(path) if (row := row_in(line.text))]
+        if len(rows) > 1:
+            return rows
         return _listed_rows(path.read_text(encoding=_encoding(path), errors="replace"))
     if path.suffix.lower() not in (".csv", ".tsv"):
         return []
     lines = list(lines_of(path))
     start = next((at for at, line in enumerate(lines) if "epoch" in line.text.lower()), 0)
+    headings = lines[start].text if lines else ""
+    comma = "." if ";" in headings else ","  # a spreadsheet that parts by semicolons writes 0,5
     return [
         (line, row)
         for line in lines[start + 1 :]
-        for row in rows_of(lines[start].text.encode(), [line.text.encode()])
+        for row in rows_of(headings.encode(), [line.text.replace(",", comma).encode()])
     ]
 
 

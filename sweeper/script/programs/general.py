@@ -5,14 +5,13 @@ all epoch times and one gives all rates, so that figures of different things are
 """
 
 import re
-import statistics
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import replace
 from typing import Any
 
 from sweeper.script.programs.files import row_in
 from sweeper.script.programs.record import Finding, LogLine
+from sweeper.script.programs.series import Series, by_epoch, of_training, series_key
 from sweeper.script.programs.table import Format, RateOf, Score
 from sweeper.script.programs.wording import (
     RESTART,
@@ -35,37 +34,48 @@ _THINGS = r"(?:samples?|images?|imgs?|ims?|examples|clips|videos|frames)"
 _A_SECOND = rf"{_THINGS}[ _]?(?:/|per)[ _]?s(?:ec(?:ond)?)?(?![a-z])"
 _ONE_RANK = r"(?:/|per)[ _-]?(?:gpu|rank|device|process|worker|replica|card)"
 
+_COUNT = r"(?<![\d.])\d[\d.]*[kM]?"
 _BAR = re.compile(
-    r"(?P<share>\d+)%.*?(?P<step>\d+)/(?P<steps>\d+) \[(?P<epoch_time_s>[\d:]+)<[\d:?]+"
+    rf"(?:(?<!\d)\d+%.*?(?P<step>{_COUNT})/(?P<steps>{_COUNT})|(?<!\d)\d+(?:it|batch)) "
+    r"\[(?P<epoch_time_s>[\d:]+)(?:<[\d:?]+)?"
     r"(?:, +(?:(?P<steps_per_s>[\d.]+)(?:it|batch|step)/s|(?P<mean_step_time_s>[\d.]+)s/))?"
 )
+_OVER_EPOCHS = re.compile(r"(?i)\bepochs: *$")
 _STATED = re.compile(
     rf"(?i)(?:time taken|epoch[ _](?:time|duration)|time[ _]per[ _]epoch){_IS}{_TIME}"
 )
 # These count only on a line that names the epoch and no step.
 _LIKELY = re.compile(
-    rf"(?i)(?:(?<![a-z])(?:took|(?:done|finished|completed?) in|time|duration|elapsed){_IS}"
+    rf"(?i)(?:(?<![a-z])(?:took|takes|(?:done|finished|completed?)(?: epoch \d+)? in"
+    rf"|time|duration|elapsed){_IS}"
     rf"|(?:[(|,-]|\bin) ?(?=\d[\d.]* ?s(?:ec)?\)?$)){_TIME}"
+)
+# Under a heading that names the epoch, a time must have its unit.
+_ON_ITS_OWN = re.compile(
+    rf"(?i)(?:^|[^a-z ]|info) *(?:(?:train|val)[a-z]*[ _])?(?:time|took)"
+    rf"[\s:=]+(?=\S+ ?[smh]|\d+:){_TIME}\W*$"
 )
 _OF_A_PART = re.compile(r"(?i)(?:data|load\w*|batch|step|iter\w*|remaining|eta|sav\w+)[ _]?\W?$")
 _SETTING_UP = re.compile(r"(?i)\b(?:(?:down)?load|cach|scan|index|prepar|extract)(?:e|ing)?\b")
 _COUNTER = re.compile(r"(?<![\d.])\d+ ?/ ?(\d+)")
 _STEP_TIME = re.compile(
     r"(?i)(?P<step>\d+) ?/ ?(?P<steps>\d+).*?(?:\btime:? +[\d.]+ \( *(?P<mean_step_time_s>[\d.]+)\)"
-    rf"|\b(?:batch|step|iter)[ _]time{_IS}(?P<step_time_s>[\d.]+(?: ?ms)?))"
+    rf"|\b(?:batch|step|iter)[ _]time{_IS}(?P<step_time_s>[\d.]+(?: ?ms)?)"
+    r"|(?<![\d.])(?:(?P<per_step_s>[\d.]+ ?m?s) ?/ ?|(?P<steps_per_s>[\d.]+) ?(?=\w+/s\b))"
+    r"(?:it|iter|step|batch)(?:s|es)?\b)"
 )
 _RATES = (
     re.compile(rf"(?i){_A_SECOND}(?:[ _]?{_ONE_RANK})?['\"]?\s*[:=]\s*(?P<rate>{_NUMBER})"),
-    re.compile(rf"(?i)(?P<rate>{_NUMBER}) ?{_A_SECOND}(?!\s*[:=])(?:[ (]*{_ONE_RANK})?"),
+    re.compile(rf"(?i)(?P<rate>{_NUMBER}) ?\[?{_A_SECOND}(?!\s*[:=])(?:[] (]*{_ONE_RANK})?"),
     re.compile(rf"(?i)(?<![\d ] ){_A_SECOND} +(?P<rate>{_NUMBER})"),
 )
+_MAY_BE_A_RATE = re.compile(f"(?i){_A_SECOND}")
 _LEAD = r"(?:[ _]?(?:throughput|speed|rate))?[\s:=_)]*$"
 _RANKS_RATE = re.compile(rf"(?i)(?:{_ONE_RANK}|\blocal){_LEAD}")
 _TOTAL_BEFORE = re.compile(rf"(?i)\b(?:total|global|aggregated?){_LEAD}")
 _TOTAL_AFTER = re.compile(
     r"(?i)[ (]*(?:(?:in )?total|global|(?:over |on |across )?all \w+)(?:\)|,|$)"
 )
-_RANK = re.compile(r"(?i)^ *(\d+): |\b(?:rank|default|gpu)[ :=]?(\d+)\b|^\[\d+,(\d+)\]<std")
 _TIME_COLUMNS = "epoch_time_s", "time_per_epoch", "epoch_time", "train_time", "time", "elapsed"
 
 
@@ -87,44 +97,11 @@ GENERAL = Format(
 )
 
 
-@dataclass
-class _Series:
-    """The lines that give one kind of time or rate, each with its place among all findings."""
-
-    label: str  # the text before the figure, in the first of them
-    is_bar: bool
-    is_own: bool = False  # `sweeper:` lines
-    findings: dict[int, Finding] = field(default_factory=dict)
-
-    @property
-    def is_validation(self) -> bool:
-        return is_of_validation(self.label)
-
-    @property
-    def standing(self) -> tuple[bool, ...]:
-        """How sure it is that these are of training; higher is surer."""
-        first = next(iter(self.findings.values()))
-        return (
-            self.is_own,
-            len(self.findings) > 1,
-            bool(TRAINING.search(self.label)),
-            first.rate_of == "all",
-            first.rate_of == "rank",
-            not self.is_bar,
-            "epoch" in first.values,
-            "loss" in first.line.text.lower(),
-        )
-
-    @property
-    def times_s(self) -> list[float]:
-        return [finding.values.get("epoch_time_s", 0) for finding in self.findings.values()]
-
-
 def general_findings(
-    lines: Iterable[tuple[LogLine, Mapping[str, Any] | None]], reads_bars: bool = True
+    lines: Iterable[tuple[LogLine, Mapping[str, Any] | None]], reads_bare_bars: bool = True
 ) -> Iterator[Finding]:
     """What these lines say. Each comes with its row, if the file is a table."""
-    reader = _Reader(reads_bars)
+    reader = _Reader(reads_bare_bars)
     for line, row in lines:
         if row := row or row_in(line.text):
             reader.add_row(line, row)
@@ -136,16 +113,18 @@ def general_findings(
 class _Reader:
     """Sorts lines into series, and then chooses among those."""
 
-    def __init__(self, reads_bars: bool) -> None:
-        self._reads_bars = reads_bars
+    def __init__(self, reads_bare_bars: bool) -> None:
+        self._reads_bare_bars = reads_bare_bars
         self._step_counts: set[float] = set()  # of an epoch, in lines that are no bars
         self._plain: dict[int, Finding] = {}
-        self._times: dict[object, _Series] = {}
-        self._rates: dict[object, _Series] = {}
+        self._times: dict[object, Series] = {}
+        self._rates: dict[object, Series] = {}
         self._place = 0
         self._epoch: dict[str, float] = {}  # the one that was named last
         self._full_bar: tuple[object, int] | None = None  # the line before, if it was one
         self._has_redraws = False
+        self._first_bar: object = None  # the key of the first that names an epoch
+        self._bar_epochs: set[float] = set()
 
     def add_row(self, line: LogLine, row: Mapping[str, Any]) -> None:
         row = {str(name).lower(): value for name, value in row.items()}
@@ -156,35 +135,43 @@ class _Reader:
         is_own, is_step = "sweeper:" in line.text, bool(row.keys() & {"step", "iter", "batch"})
         for column in _TIME_COLUMNS[: 3 if is_step or not named else None]:
             if time := numbers_of({"epoch_time_s": row.get(column)}):
-                series = _Series(f"{label} {column}", is_bar=False, is_own=is_own)
+                series = Series(f"{label} {column}", is_bar=False, is_own=is_own)
                 self._join(self._times, series, Finding(line, named | time, replaces=True))
                 break
         if rate := numbers_of({"samples_per_s": row.get("samples_per_s")}):
-            series = _Series(label, is_bar=False, is_own=is_own)
+            series = Series(label, is_bar=False, is_own=is_own)
             self._join(self._rates, series, Finding(line, rate, rate_of="all" if is_own else None))
 
     def add_line(self, line: LogLine) -> None:
         text, epoch = line.text, epoch_in(line.text)
-        named = numbers_of(epoch.groupdict()) if epoch else {}
-        scores, is_restart = scores_in_line(text, GENERAL.scores), bool(RESTART.search(text))
-        bar = _BAR.search(text) if "%" in text else None
-        if bar and bar["step"] != bar["steps"]:
-            self._full_bar, self._has_redraws, scores = None, True, {}
+        named = {"epoch": float(epoch["epoch"])} if epoch else {}
+        bar = _BAR.search(text) if " [" in text else None
+        is_running = bar is not None and bar["step"] != bar["steps"]
+        scores = {} if is_running else scores_in_line(text, GENERAL.scores)
+        is_restart = not bar and bool(RESTART.search(text))
         if scores or is_restart or (named and named != self._epoch):
             self._add(Finding(line, named, scores, is_restart))
-        if bar and bar["step"] == bar["steps"]:
-            self._add_bar(line, bar, named)
-        elif not bar:
+        if not bar:
             self._full_bar = None
             self._add_times(line, epoch, named)
-        self._add_rates(line)
+        elif bar["step"] and _OVER_EPOCHS.search(label := text[: bar.start()].rstrip()):
+            times = numbers_of({"epoch": bar["step"], "elapsed_s": bar["epoch_time_s"]})
+            if times.get("epoch"):
+                self._join(self._times, Series(label, is_bar=False), Finding(line, times))
+        elif is_running:
+            self._full_bar, self._has_redraws = None, True
+            self._add_running_bar(line, bar, named)
+        elif bar["steps"] or named:
+            self._add_bar(line, bar, named)
+        if _MAY_BE_A_RATE.search(text):
+            self._add_rates(line)
 
     def findings(self) -> Iterator[Finding]:
         chosen = dict(self._plain)
-        if rates := _of_training(self._rates.values()):
+        if rates := of_training(self._rates.values()):
             chosen |= rates.findings
-        if times := _of_training(filter(self._may_be_training, self._times.values())):
-            chosen |= self._numbered(times) | self._validation_beside(times)
+        if times := of_training(filter(self._may_be_training, self._times.values())):
+            chosen |= by_epoch(times, self._plain) | self._validation_beside(times)
         numbers = {
             finding.values["epoch"] for finding in chosen.values() if "epoch" in finding.values
         }
@@ -204,20 +191,33 @@ class _Reader:
         if "epoch" in finding.values:
             self._epoch = {"epoch": finding.values["epoch"]}
 
-    def _join(self, kind: dict[object, _Series], like: _Series, finding: Finding) -> None:
+    def _join(self, kind: dict[object, Series], like: Series, finding: Finding) -> None:
         self._place += 1
-        kind.setdefault(_key(like, finding), like).findings[self._place] = finding
+        kind.setdefault(series_key(like, finding), like).findings[self._place] = finding
 
     def _add_bar(self, line: LogLine, bar: re.Match[str], named: dict[str, float]) -> None:
-        series = _Series(line.text[: bar.start()], is_bar=True)
-        finding = Finding(line, named | numbers_of(bar.groupdict()))
-        before, self._full_bar = self._full_bar, (_key(series, finding), line.number)
+        series = Series(line.text[: bar.start()], is_bar=True)
+        # A bar without a total is never full, so its last state stands.
+        finding = Finding(line, named | numbers_of(bar.groupdict()), replaces=not bar["steps"])
+        before, self._full_bar = self._full_bar, (series_key(series, finding), line.number)
         # tqdm draws a full bar once more as it closes.
         is_redrawn = before == self._full_bar or (
             self._has_redraws and before is not None and before[0] == self._full_bar[0]
         )
-        if self._reads_bars and (named or not is_redrawn):
+        if named or (self._reads_bare_bars and not is_redrawn):
             self._join(self._times, series, finding)
+
+    def _add_running_bar(self, line: LogLine, bar: re.Match[str], named: dict[str, float]) -> None:
+        """Times the steps of the first two epochs, for a run that was stopped in them."""
+        self._bar_epochs.update(named.values())
+        if not named or len(self._bar_epochs) > 2 or is_of_validation(line.text[: bar.start()]):
+            return
+        values = numbers_of({name: bar[name] for name in ("step", "steps", "epoch_time_s")})
+        key = series_key(Series(line.text[: bar.start()], is_bar=True), Finding(line, values))
+        self._first_bar = self._first_bar or key
+        if key == self._first_bar and values.get("step"):
+            values["mean_step_time_s"] = values.pop("epoch_time_s", 0) / values["step"]
+            self._add(Finding(line, named | values))
 
     def _add_times(
         self, line: LogLine, epoch: re.Match[str] | None, named: dict[str, float]
@@ -228,9 +228,11 @@ class _Reader:
             found = [
                 it for it in _LIKELY.finditer(text) if not _OF_A_PART.search(text[: it.start()])
             ]
+        elif not epoch and not found and self._epoch and (own := _ON_ITS_OWN.search(text)):
+            found = [] if _OF_A_PART.search(text[: own.start() + 1]) else [own]
         for match in found:
             if time := numbers_of(match.groupdict()):
-                series = _Series(text[: match.start("epoch_time_s")], is_bar=False)
+                series = Series(text[: match.start("epoch_time_s")], is_bar=False)
                 self._join(self._times, series, Finding(line, named | time, replaces=True))
         if (counter := _COUNTER.search(after)) and not is_of_validation(text):
             self._step_counts.add(float(counter[1]))
@@ -240,7 +242,11 @@ class _Reader:
             and not found
             and not is_of_validation(text[: len(text) - len(after) + step.start()])
         ):
-            self._add(Finding(line, named | numbers_of(step.groupdict())))
+            values = numbers_of(step.groupdict())
+            rate = values.pop("steps_per_s", 0)
+            if seconds := values.pop("per_step_s", 1 / rate if rate else 0):
+                values["step_time_s"] = seconds
+            self._add(Finding(line, named | values))
 
     def _add_rates(self, line: LogLine) -> None:
         text = line.text
@@ -252,9 +258,9 @@ class _Reader:
             elif _TOTAL_BEFORE.search(before) or _TOTAL_AFTER.match(text, match.end()):
                 whose = "all"
             finding = Finding(line, numbers_of({"samples_per_s": match["rate"]}), rate_of=whose)
-            self._join(self._rates, _Series(before, is_bar=False), finding)
+            self._join(self._rates, Series(before, is_bar=False), finding)
 
-    def _may_be_training(self, times: _Series) -> bool:
+    def _may_be_training(self, times: Series) -> bool:
         """Not a scan of the data, nor a bare bar whose steps are not those of training's lines."""
         values = next(iter(times.findings.values())).values
         if "epoch" not in values and _SETTING_UP.search(times.label):
@@ -262,27 +268,7 @@ class _Reader:
         is_bare = times.is_bar and "epoch" not in values and not TRAINING.search(times.label)
         return not (is_bare and self._step_counts) or values["steps"] in self._step_counts
 
-    def _numbered(self, times: _Series) -> dict[int, Finding]:
-        """The times of one rank, each of one epoch."""
-        first_place, first = next(iter(times.findings.items()))
-        found = {
-            place: finding
-            for place, finding in times.findings.items()
-            if "epoch" in finding.values or _rank(finding) == _rank(first)
-        }
-        named = {
-            place: it.values["epoch"] for place, it in self._plain.items() if "epoch" in it.values
-        }
-        if "epoch" not in first.values and named and first_place < min(named):
-            for place, finding in found.items():  # the epoch is named once it is over
-                later = next((number for at, number in named.items() if at > place), None)
-                finding.values["epoch"] = max(named.values()) + 1 if later is None else later
-        if not times.is_bar and _is_running_total(times.label, list(found.values())):
-            for finding in found.values():
-                finding.values["elapsed_s"] = finding.values.pop("epoch_time_s")
-        return found
-
-    def _validation_beside(self, times: _Series) -> dict[int, Finding]:
+    def _validation_beside(self, times: Series) -> dict[int, Finding]:
         """Validation's times, if the epoch's are known to be without them."""
         others = [it for it in self._times.values() if it.is_validation and len(it.findings) > 1]
         if not others or not (times.is_bar or TRAINING.search(" ".join(times.label.split()[-2:]))):
@@ -291,38 +277,3 @@ class _Reader:
             place: replace(finding, values={"val_time_s": finding.values["epoch_time_s"]})
             for place, finding in others[0].findings.items()
         }
-
-
-def _key(series: _Series, finding: Finding) -> object:
-    """What the lines of a series share. Words further back may be a date or a host's name."""
-    words = tuple(re.findall(r"[a-z]{3,}", series.label.lower())[-2:])
-    is_training = bool(TRAINING.search(series.label))
-    steps = None if is_training else finding.values.get("steps")
-    return words, steps, series.is_bar, is_training, series.is_validation, finding.rate_of
-
-
-def _rank(finding: Finding) -> str | None:
-    match = _RANK.search(finding.line.text)
-    return "".join(match.groups("")) if match else None
-
-
-def _of_training(all_series: Iterable[_Series]) -> _Series | None:
-    """Where no word tells, training is the first of those that take turns, or else the longest."""
-    if not (left := [series for series in all_series if not series.is_validation]):
-        return None
-    surest = max(series.standing for series in left)
-    left = [series for series in left if series.standing == surest]
-    if len({len(series.findings) for series in left}) == 1:
-        return left[0]
-    return max(left, key=lambda series: (sum(series.times_s), len(series.findings)))
-
-
-def _is_running_total(label: str, findings: list[Finding]) -> bool:
-    """Whether the times rise by about an epoch each. They fall only where a run is resumed."""
-    by_epoch = {it.values.get("epoch", place): it for place, it in enumerate(findings)}
-    times_s = [finding.values["epoch_time_s"] for finding in by_epoch.values()]
-    rises = [later - earlier for earlier, later in pairwise(times_s) if later > earlier]
-    if len(rises) < max(1 if "elapsed" in label.lower() else 2, 0.66 * (len(times_s) - 1)):
-        return False
-    is_likely = len(rises) > 1 and re.search(r"(?i)elapsed|total", label)
-    return statistics.median(rises) > (0.1 if is_likely else 0.3) * times_s[0]

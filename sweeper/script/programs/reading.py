@@ -41,9 +41,9 @@ def read_log(path: Path, patterns: Sequence[str] = ()) -> TrainingLog:
         if known and known.has_speed:
             return known
         lines = rows or ((line, None) for line in lines_of(path))
-        # A known program's other bars are not of its epochs.
-        findings = list(general_findings(lines, reads_bars=not known))
-        general = collect(findings, GENERAL, None)
+        # The Trainer's bars, which name no epoch, are of the whole run or of validation.
+        findings = list(general_findings(lines, reads_bare_bars=not known))
+        general = collect(findings, GENERAL, known.program if known else None)
         if not (known or rows or general.has_speed):
             findings += timestamp_findings(lines_of(path))
             findings.sort(key=lambda finding: finding.line.number)

@@ -19,8 +19,10 @@ RESTART = re.compile(
 TRAINING = re.compile(r"(?i)(?<![a-z/])(?:train(?:ing)?|trn|fit(?:ting)?)(?![a-z]|\.py)")
 _VALIDATION = re.compile(
     r"(?i)(?<![a-z/])(?:val(?:id(?:at(?:e|ing|ion))?)?|eval(?:uat(?:e|ing|ion))?|test(?:ing)?|dev"
-    r"|infer(?:ence)?|predict(?:ing|ion)?|hold-?out|sanity)(?![a-z]|\.py|[-\w]*\d[-\w]*:)"
+    r"|infer(?:ence)?|predict(?:ing|ion)?|hold-?out|sanity)"
+    r"(?![a-z]|\.py|-(?!epoch|set|time)[a-z]|[-\w]*\d[-\w]*:)"  # nor a file, a job or a host
 )
+_ON_TRAINING_DATA = re.compile(r"(?i) on (?:the )?train\w*|(?<=eval)[ _]train\w*")
 _A_FIGURE = re.compile(
     r"(?i)[\s_/.-]*(?:loss|acc|top|err|m?ap|m?iou|dice|f1|auc|score|metric)|[:= ]+\d*\.\d"
 )
@@ -49,6 +51,7 @@ def names_a_step(text: str, epoch: re.Match[str]) -> bool:
 
 def is_of_validation(label: str) -> bool:
     """Whether a figure after this text is validation's. `val_acc` on an epoch's line is no sign."""
+    label = _ON_TRAINING_DATA.sub("", label)
     trained_at = max((word.end() for word in TRAINING.finditer(label)), default=0)
     for word in _VALIDATION.finditer(label, trained_at):
         is_heading = not trained_at and "epoch" not in label.lower()
@@ -64,8 +67,10 @@ def numbers_of(texts: Mapping[str, Any]) -> dict[str, float]:
         if written is None:
             continue
         text = _THOUSANDS.sub("", str(written).strip().rstrip("."))
+        is_time = name.endswith("_s") and not name.endswith("_per_s")
+        if name in ("step", "steps"):  # a bar may count as in 1.6k
+            text = text.replace("k", "e3").replace("M", "e6")
         with suppress(ValueError, BadInputError):
-            is_time = name.endswith("_s") and not name.endswith("_per_s")
             if math.isfinite(number := seconds_of(text) if is_time else float(text)):
                 numbers[name] = number
     return numbers

@@ -96,7 +96,9 @@ class LogSpeed:
             return facts["samples"]
         if self.batch_size and "steps" in facts:
             return self.batch_size * facts["steps"]
-        return self.rate * epoch.seconds if self.log.program and self.rate and epoch else None
+        return (
+            self.rate * epoch.seconds if self.log.format.rate_of and self.rate and epoch else None
+        )
 
     def account(self, by_epochs: bool) -> str:
         """Says which program was recognised and what was read, with one of the lines."""

@@ -73,6 +73,11 @@ def test_the_time_in_results_csv_is_a_total_that_starts_anew(read):
     assert (log.epochs[1].score.value, log.epochs[1].score.line_number) == (0.2, 3)
 
 
+def test_a_total_with_a_gap_and_decimal_commas(read):
+    log = read("epoch;time;lr/pg0\n1;9,125;0\n2;;0\n3;19,125;0\n", "results.csv")
+    assert times_of(log) == [9.125, 5]
+
+
 def test_the_trainers_state_and_a_resumed_trainer(read):
     rows = [{"epoch": n / 2, "step": n, "learning_rate": 1, "grad_norm": 1} for n in range(1, 9)]
     state = {"log_history": [*rows, {"epoch": 4.0, "train_runtime": 400}]}

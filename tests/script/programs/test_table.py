@@ -9,7 +9,8 @@ from sweeper.script.programs.table import Quantity, known_programs
 def test_an_entry_names_only_what_is_read(program):
     log = program.log
     groups = {name for pattern in (*log.lines, *log.settings) for name in pattern.groupindex}
-    assert log.recognised_by and groups <= set(get_args(Quantity))
+    assert groups <= set(get_args(Quantity))
+    assert log.recognised_by or not log.lines
     assert all(set(score.pattern.groupindex) == {"metric"} for score in log.scores)
     assert all(score.column for table in program.tables for score in table.scores)
     assert log.rate_of or "samples_per_s" not in groups

@@ -134,6 +134,15 @@ def test_a_run_that_was_stopped_in_its_first_epoch(compare):
     assert compare(texts).speedup == pytest.approx(6.4)
 
 
+def test_a_bar_that_was_stopped_in_its_first_epoch(compare):
+    state = "\rEpoch 0: 10%|#| {0}/{1} [00:{2:02d}<10:00, 2it/s, v_num=0]"
+    texts = [
+        "".join(state.format(10 * n, steps, 9 + n * seconds) for n in range(1, 9))
+        for steps, seconds in ((1600, 4), (200, 5))
+    ]
+    assert compare(texts).speedup == pytest.approx(6.4, rel=0.01)
+
+
 def test_times_with_validation_against_times_without(compare):
     table = "epoch,time,lr/pg0\n1,200,0\n2,312,0\n"
     row = compare({"1gpu.log": written(KNOWN["ultralytics"], 1), "8gpu.csv": table})
