@@ -200,6 +200,9 @@ class _Collector:
         self._progress = []
 
     def _current(self) -> _Epoch:
+        latest = self._epochs[-1].number if self._epochs else None
+        if latest is not None and latest < (self._named or 0):
+            return self._begin()
         recent = (epoch for epoch in reversed(self._epochs) if epoch.number == self._named)
         return next(recent, None) or self._begin()
 
