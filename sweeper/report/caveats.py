@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sweeper.base.text import counted, some_of
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import KnobValue, format_knobs, format_value
+from sweeper.config.plan import kept
 from sweeper.config.ranks import RANKS_KNOB
 from sweeper.config.space import Domain, Range
 from sweeper.config.variation import is_batch_size
@@ -22,6 +23,7 @@ from sweeper.state.trial import Trial
 
 _STEEP_RISE = 0.1  # of a score's lead over guessing, gained in the last third of the epochs
 _MOST_RIVALS = 3
+_FEW_STEPS = 100
 _EDGE_SHARE = 0.1  # of a range
 _FEWEST_VALUES = 3  # of two, either is at an edge
 
@@ -29,7 +31,6 @@ _FEWEST_VALUES = 3  # of two, either is at an edge
 def score_caveats(state: SweepState, pick: Point, score: Estimate, is_chosen: bool) -> list[str]:
     """What to bear in mind about a score. `is_chosen` is False for a trial that the user named."""
     found = (
-        _nothing_learnt(state, pick),
         _origin(state, pick.trial, score, is_chosen),
         *(
             f"It failed when trained again with seed {run.seed}: {run.failure}."
@@ -63,15 +64,20 @@ def is_selected(state: SweepState, trial: Trial) -> bool:
     return not (trial.confirmed and state.plan and state.plan.held_out_items)
 
 
-def _nothing_learnt(state: SweepState, pick: Point) -> str | None:
-    """A pick of score 0 is merely the fastest of those that failed to learn."""
-    if state.spec.goal != "maximize" or pick.metric != 0:
+def nothing_learnt(state: SweepState, pick: Point) -> str | None:
+    """A warning if the pick is merely the fastest of trials that failed to learn."""
+    points = points_of(state.trials)
+    scores, trainings = {it.metric for it in points}, {it.trial.training for it in points}
+    is_stuck = len(trainings) > 1 and len(scores) == 1
+    if state.spec.goal == "maximize" and pick.metric == 0:
+        sign = "It scored 0"
+    elif is_stuck and state.spec.has_metric and pick.metric not in (0, 1, 100):
+        sign = f"Every trial scored exactly {format_metric(pick.metric)}"
+    else:
         return None
-    best = max(point.metric for point in points_of(state.trials))
-    who = "No trial scored above 0" if best <= 0 else "It scored 0"
     return (
-        f"Do not rely on this pick. {who}, so it has learnt nothing that the score shows. "
-        "Check that the score is the right number, and give trials more --epochs."
+        f"Do not rely on this pick. {sign}, so it may have learnt nothing. Check that the score "
+        "is the right number, and sweep with a larger --budget or more --epochs."
     )
 
 
@@ -142,9 +148,13 @@ def _unconfirmed(state: SweepState, pick: Point) -> str | None:
 def _subset(state: SweepState) -> str | None:
     if state.train_share == 1:
         return None
+    few = ""
+    if (loader := state.training_loader) and state.cuts_epochs:
+        steps = state.epochs * kept(loader.steps, state.train_share)
+        few = f" That was only about {counted(steps, 'step')}." if steps < _FEW_STEPS else ""
     return (
         f"Trials trained on {describe_share(state, state.fidelity)}, so the whole should "
-        "score better. Epoch times are for the whole set."
+        f"score better.{few} Epoch times are for the whole set."
     )
 
 

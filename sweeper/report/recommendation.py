@@ -11,6 +11,7 @@ from sweeper.report.caveats import (
     edge_note,
     gain_interval,
     higher_fidelity_note,
+    nothing_learnt,
     score_caveats,
     unchecked_batch_size,
 )
@@ -153,7 +154,7 @@ def _against_chance(state: SweepState, pick: Point, anchor: Trial) -> tuple[bool
     """Whether the pick is clearly better than guessing, and warnings if it or the anchor is not."""
     chance, samples, points = state.spec.data.chance, state.val_items, points_of(state.trials)
     if chance is None:
-        return None, []
+        return None, list(filter(None, [nothing_learnt(state, pick)]))
     has_learnt, warnings = beats_chance(pick.metric, chance, samples, len(points)), []
     best = max(point.metric for point in points)
     guessing = f"always guessing one class gives a {state.spec.metric_name} of {chance:.3f}"

@@ -30,6 +30,7 @@ _CLASS_FLOORS, _TRAIN_FLOOR = (20, 14, 10), 200  # items
 _FEWEST_STEPS, _FEWEST_LOOKS, _FEWEST_EPOCHS = 100, 40, 2  # a look is one item of a class, once
 _USUAL_BATCH = 32
 _CUT_STEPS, _CUT_EPOCHS = 50, 3  # a tenth of an epoch is cut further if it has more steps than this
+_NO_SAVING = 1.2
 _FEWEST_CUT_TRIALS = 10  # to score eight besides the baseline, with some time for probes
 _FEWEST_VAL, _MOST_VAL = 200, 2000
 _TRAINED_TO_VALIDATED = 8  # samples of a whole run, for each validation item
@@ -97,7 +98,11 @@ def plan_budget(
         lower, fewest = fitting[fitting.index(fidelity) :], min(_FEWEST_CUT_TRIALS, possible)
         dear_s = max(usual_s, cost.epoch_time_s)  # the walk stays close to the anchor
         roomy = (it for it in lower if fewest * trial_s(it, dear_s) <= search_s)
-        fidelity = next(roomy, lower[-1])
+        # Where starting and validating leave no room anyway, the last cuts would only cost scores.
+        least_s = _NO_SAVING * trial_s(fidelities[-1], dear_s)
+        fidelity = next(roomy, None) or next(
+            it for it in fidelities if trial_s(it, dear_s) <= least_s
+        )
 
     portions, costs = fidelity.portions, Costs.of(state).at(fidelity)
     val_items = kept_in_all(data.val_by_class, portions.val)

@@ -2,10 +2,12 @@ import pytest
 
 from sweeper.config.command import Command
 from sweeper.report.plan import budget_warning
+from sweeper.report.recommendation import recommend
 from sweeper.script.task import CommandTask
 from sweeper.search.planner import Planner
 from sweeper.search.schema import KnobSchema
 from sweeper.state.events import TrainingLoader
+from sweeper.state.front import default_criteria
 from sweeper.workload.command_runner import CommandRunner
 from tests.support.simulation import KNOBS, Simulation, Truth
 
@@ -82,14 +84,15 @@ def test_a_timing_on_all_the_data_overrules_a_flattering_subset():
     assert [trial.epoch_time_s for trial in sweep.run(truth).trials] == [24, 27]
 
 
-def swept_script(can_be_cut=True, val_share=0.1, steps=1000, **options):
+def swept_script(can_be_cut=True, val_share=0.1, steps=1000, startup_s=20, score=None, **options):
     """A script that takes no share of the data, and whose epoch is an eighth of the budget."""
     command = Command(folder="/", arguments=("python", "{epochs}", "{seed}"))
     loader = TrainingLoader(name="", steps=steps, can_be_cut=can_be_cut)
 
     def truth(knobs):
-        time_s, score = 900 + 900 * knobs["frames"] / 32, 1 - 1 / knobs["frames"] - knobs["lr"]
-        return Truth(time_s, score, val_time_s=val_share * time_s, startup_s=20, loader=loader)
+        time_s, usual = 900 + 900 * knobs["frames"] / 32, 1 - 1 / knobs["frames"] - knobs["lr"]
+        costs = {"val_time_s": val_share * time_s, "startup_s": startup_s}
+        return Truth(time_s, usual if score is None else score, loader=loader, **costs)
 
     data = CommandRunner(CommandTask(command, ())).summary
     options |= {"command": command, "data": data, "epochs": 8, "epochs_are_given": False}
@@ -113,3 +116,16 @@ def test_a_script_that_cannot_be_cut_is_never_planned_a_share():
     refused = swept_script(can_be_cut=False, data_fraction=0.5)
     assert refused.ended.ending == "failing"
     assert not any(trial.curve for trial in refused.trials)
+
+
+def test_epochs_are_not_cut_to_nothing_where_start_up_takes_the_time():
+    state = swept_script(val_share=0, steps=50_000, startup_s=1000)
+    assert state.train_share * state.epochs * 1800 > 300
+
+
+@pytest.mark.parametrize(
+    ("score", "is_doubted"), [(0.0, True), (0.2, True), (1.0, False), (None, False)]
+)
+def test_a_pick_that_has_learnt_nothing_says_so(score, is_doubted):
+    state = swept_script(score=score, trials=3)
+    assert bool(recommend(state, default_criteria(state)).warnings) == is_doubted
