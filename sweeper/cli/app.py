@@ -35,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(cls=command_with_options())(sweep_commands.run)
+app.command(cls=command_with_options(base=TakesCommand))(sweep_commands.run)
 app.command()(sweep_commands.stop)
 app.command()(sweep_commands.resume)
 app.command("list")(reading_commands.list_)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 
-_TASKS = "action_recognition, object_detection, segmentation, image_classification"
+TASKS = "action_recognition, object_detection, segmentation, image_classification"
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ SweepArgument = Annotated[
 TaskArgument = Annotated[
     str,
     typer.Argument(
-        metavar="TASK", help=f"{_TASKS}, or a sweep file.", autocompletion=completion.tasks
+        metavar="TASK", help=f"{TASKS}, or a sweep file.", autocompletion=completion.tasks
     ),
 ]
 MovedData = Annotated[
@@ -54,7 +54,7 @@ Workload = Annotated[
     str,
     typer.Argument(
         metavar="TASK|CONFIG",
-        help=f"{_TASKS}, a sweep file, or a recommended.yaml.",
+        help=f"{TASKS}, a sweep file, or a recommended.yaml.",
         autocompletion=completion.tasks,
     ),
 ]

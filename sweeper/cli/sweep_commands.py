@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sweeper.base.units import parse_duration
-from sweeper.cli import STARTED_AT, options
-from sweeper.cli.model_options import request_for
+from sweeper.cli import STARTED_AT, completion, options
+from sweeper.cli.init_command import file_for
+from sweeper.cli.model_options import request_for, typed_flags
+from sweeper.cli.takes_command import command_in
 
 if TYPE_CHECKING:
     from sweeper.config.options import SweepRequest
@@ -18,7 +20,14 @@ if TYPE_CHECKING:
 
 def run(
     context: typer.Context,
-    task: options.TaskArgument,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="TASK | -- COMMAND...",
+            help=f"{options.TASKS}, a sweep file, or a command to write one for, as `init` does.",
+            autocompletion=completion.tasks,
+        ),
+    ],
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Time the baseline, print the plan, and stop.")
     ] = False,
@@ -27,7 +36,10 @@ def run(
     """Search accuracy against epoch time, and recommend a config."""
     from sweeper.sweep.run import run_sweep
 
-    request = request_for(task, context)
+    request = request_for(words[0], context)
+    if command := command_in(context, words):
+        budget = typed_flags(context).get("--budget", "1h")
+        request = request_for(str(file_for(command, request.data, budget, as_json)), context)
     if dry_run:
         _plan(request, as_json)
     else:

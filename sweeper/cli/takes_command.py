@@ -22,7 +22,21 @@ class TakesCommand(TyperCommand):
                 f"{strays[0]} is no option of `sweeper {ctx.info_name}`. If it is your program's, "
                 f"put `--` before the command: {mended}"
             )
+        ctx.meta[__name__] = args[args.index("--") + 1 :] if "--" in args else []
         return super().parse_args(ctx, args)
+
+
+def command_in(ctx: Any, words: list[str]) -> list[str] | None:
+    """The user's command, where an argument is either that or else one task."""
+    after: list[str] = ctx.meta[__name__]
+    if len(words) == 1 and not (after and shutil.which(words[0]) and "yaml" not in words[0]):
+        return None
+    if words != after:
+        raise BadInputError(
+            f"`sweeper {ctx.info_name}` takes one task or sweep file, and got {shlex.join(words)}. "
+            "A command goes after `--`."
+        )
+    return words
 
 
 def _is_program(word: str) -> bool:

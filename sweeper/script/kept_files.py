@@ -1,5 +1,6 @@
 """Guards weights and results in a command's folder from a program that saves to a fixed path."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -45,6 +46,52 @@ def keeping_files(folder: Path, note: Note, puts_back: bool = True) -> Iterator[
         _keeping_results(folder, results, note),
     ):
         yield
+
+
+class Tryout:
+    """What a run that is only a test has written to the user's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.before = {name: _stamp(folder / name) for name in _files_under(folder)}
+        self.cut_since = math.inf  # what it wrote earlier, such as a download, is sound
+
+    def written(self) -> list[Path]:
+        """The weights and results that are new or changed, as relative paths."""
+        names = _files_under(self._folder)
+        return [name for name in names if _stamp(self._folder / name) != self.before.get(name)]
+
+    def leftovers(self) -> list[Path]:
+        new = (name for name in self.written() if name not in self.before)
+        return [name for name in new if (self._folder / name).stat().st_mtime >= self.cut_since]
+
+
+@contextmanager
+def trying_out(folder: Path, note: Note) -> Iterator[Tryout]:
+    """As `keeping_files`, for a run of seconds whose weights and results are worthless.
+
+    The user's results are put back too, and new files are moved out of their folder.
+    """
+    tryout, is_shared = Tryout(folder), _is_used_by_others(folder)
+    weights = [name for name in tryout.before if name.name.endswith(_WEIGHTS)]
+    results = [name for name in tryout.before if name.name.endswith(_RESULTS)]
+    with (
+        _keeping_weights(folder, weights, note, puts_back=True),
+        _keeping_results(folder, results, note, puts_back=not is_shared),
+    ):
+        try:
+            yield tryout
+        finally:
+            new = tryout.leftovers()
+            shown = some_of([*map(str, new)]) if new else ""
+            if new and (is_shared or _is_used_by_others(folder)):
+                note(f"New, and worthless if they are from the brief run: {shown}.")
+            elif new:
+                aside = _Backup(folder, []).after
+                for name in new:
+                    (aside / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.move(folder / name, aside / name)
+                note(f"The brief run's {shown} went to {aside}.")
 
 
 class _Backup:
@@ -93,8 +140,10 @@ class _Backup:
 
 
 @contextmanager
-def _keeping_results(folder: Path, names: list[Path], note: Note) -> Iterator[None]:
-    """None is put back, as the user may well edit such a file meanwhile."""
+def _keeping_results(
+    folder: Path, names: list[Path], note: Note, puts_back: bool = False
+) -> Iterator[None]:
+    """Over a long run none is put back, as the user may well edit such a file meanwhile."""
     small = [name for name in names if (_stamp(folder / name) or (0,))[0] <= _LARGEST_RESULT_BYTES]
     backup = None
     try:
@@ -105,7 +154,12 @@ def _keeping_results(folder: Path, names: list[Path], note: Note) -> Iterator[No
         yield
     finally:
         if backup:
-            backup.finish([it for it in backup.changed() if not backup.only_grew(it)], [], note)
+            changed = backup.changed()
+            lost = [name for name in changed if not backup.only_grew(name)]
+            # A log that has grown may be where our own output goes.
+            spoilt = [it for it in changed if it in lost or it.suffix not in (".log", ".txt")]
+            restored = [name for name in spoilt if puts_back and (folder / name).exists()]
+            backup.finish([name for name in lost if name not in restored], restored, note)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ _OWN = re.compile(r"(?<![A-Za-z])sweeper: *(?=\{)")
 _CLOCK = re.compile(r"(?:(\d+) days?, *)?(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)")
 _WRAPPED = re.compile(r"[\w.]+\((.*?)[,)].*")  # tensor(0.5, device=...), np.float32(0.5)
 _COUNTER = re.compile(r"(\[ *)?(?<![\d./])(\d{1,9}) */ *(\d{1,9})(?![\d./])")  # `Test: [ 0/9]`
+_HITS = re.compile(r"(\d+) */ *([1-9]\d*)")  # a metric such as 9850/10000
 _MOST_OTHERS = 16
 _TIMES = "time_s", "wait_s"
 _NO_NUMBER = re.compile(r"(?i)\b(nan|inf)\b")
@@ -51,6 +52,7 @@ class MetricsReader:
     def __init__(self, results: ResultSource, metric_name: str = "metric") -> None:
         self._results, self._metric_name = results, metric_name
         self._patterns = [re.compile(pattern) for pattern in results.patterns]
+        self._reads_epochs = any("epoch" in pattern.groupindex for pattern in self._patterns)
         self._unmatched = {it: re.compile(it.pattern, re.IGNORECASE) for it in self._patterns}
         self.has_near_miss = False  # a line that a pattern misses only by its case
 
@@ -66,8 +68,12 @@ class MetricsReader:
             elif pattern in self._unmatched and self._unmatched[pattern].search(line.text):
                 self.has_near_miss = True
         if found:
-            metrics = replace(self._metrics(found, "pattern"), is_redrawn=line.is_redrawn)
-            if "epoch" not in found and (counter := _COUNTER.search(line.text)):
+            has_hits = _HITS.fullmatch(found.get("metric", ""))
+            counter = _COUNTER.search(line.text.replace(has_hits[0], "") if has_hits else line.text)
+            # A plain line that follows a cleared bar seems redrawn, and would never end its epoch.
+            is_bar = line.is_redrawn and (self._reads_epochs or counter is not None)
+            metrics = replace(self._metrics(found, "pattern"), is_redrawn=is_bar)
+            if "epoch" not in found and counter:
                 done, total = int(counter[2]), int(counter[3])
                 # Without brackets, `9850/10000` is more likely a count of hits than of batches.
                 is_running = done < total and bool(counter[1] or done <= 1)
@@ -117,6 +123,8 @@ class MetricsReader:
 
     def _number(self, name: str, written: str) -> float:
         text = match[1] if (match := _WRAPPED.fullmatch(written)) else written
+        if name == "metric" and (hits := _HITS.fullmatch(text)):
+            return float(hits[1]) / float(hits[2])
         is_percent = name == "metric" and (text.endswith("%") or self._results.percent)
         text = text.removesuffix("%").strip().rstrip(".")  # the end of a sentence
         if name in ("samples", "samples_per_s", "step", "steps"):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.placeholders import names_in
+from sweeper.script.programs.typed import TypedCommand, normal_name
 
 # The end of a name, so that Hydra's `paths.output_dir` and `hydra.run.dir` count.
 _OUTPUT_NAME = re.compile(
@@ -35,8 +36,12 @@ class Output:
     @property
     def for_trials(self) -> str:
         """The argument, pointed at each trial's own folder."""
+        return self.prefix + self.moved_to("{trial_dir}")
+
+    def moved_to(self, place: str) -> str:
+        """The path, as the folder `place` or a file in it."""
         is_file = re.fullmatch(r"\.[a-zA-Z]\w*", Path(self.path).suffix)
-        return self.prefix + "{trial_dir}" + (f"/{Path(self.path).name}" if is_file else "")
+        return f"{place}/{Path(self.path).name}" if is_file else place
 
 
 def fixed_outputs(arguments: Sequence[str], folder: Path) -> Iterator[Output]:
@@ -57,6 +62,23 @@ def fixed_outputs(arguments: Sequence[str], folder: Path) -> Iterator[Output]:
             continue
         if is_output and not _NO_PATH.fullmatch(path) and not any(names_in(path)):
             yield Output(at, option, prefix, path)
+
+
+def outputs_in(command: TypedCommand, place: str, folder: Path) -> dict[str, str]:
+    """Values for `with_values` that move the outputs into `place`, also those left at a default."""
+    moved = {}
+    for name, setting in command.settings.items():
+        long_option = f"--{name}" if setting.option.startswith("-") else setting.option
+        words = [*command.words[: command.start + 1], f"{long_option}={setting.value}"]
+        # A default that is a bare word, as in `--out runs`, is surely no value of another kind.
+        if not setting.places and setting.value.isidentifier() and name != "project":
+            words[-1] += "" if _NO_PATH.fullmatch(setting.value) else "/"
+        for output in fixed_outputs(words, folder):
+            if output.at > command.start:
+                moved[name] = output.moved_to(place)
+    return moved | {
+        name: place for name in command.format.outputs if normal_name(name) not in moved
+    }
 
 
 def _looks_like_a_path(text: str, folder: Path) -> bool:

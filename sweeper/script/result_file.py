@@ -1,9 +1,10 @@
-"""Following a JSON Lines or CSV file while a program writes it."""
+"""Following a JSON, JSON Lines or CSV file while a program writes it."""
 
 import csv
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,32 @@ class _Followed:
     def __init__(self, path: Path) -> None:
         self._path, self._first_line = path, b""
         self._offset = self._lines_given = 0
+        self._document, self._rows_given = b"", dict[tuple[str, int], str]()
 
     def new_rows(self, is_last: bool) -> Iterator[dict[str, Any]]:
+        if self._path.suffix == ".json" and not self._has_json_lines():
+            return self._changed_rows()
+        return self._added_rows(is_last)
+
+    def _has_json_lines(self) -> bool:
+        """Whether its first line is one plain row, or has others after it."""
+        with self._path.open("rb") as file, suppress(ValueError, RecursionError):
+            first = json.loads(file.readline().strip() or file.readline())
+            return bool(file.read(64).strip()) or [*_parts_of(first).values()] == [first]
+        return self._offset > 0
+
+    def _changed_rows(self) -> Iterator[dict[str, Any]]:
+        """A document is written anew each time, and is no JSON until it is whole."""
+        if (content := self._path.read_bytes()) == self._document:
+            return
+        self._document = content
+        with suppress(ValueError, RecursionError):
+            for place, row in _parts_of(json.loads(content)).items():
+                if self._rows_given.get(place) != repr(row):  # as NaN equals nothing
+                    self._rows_given[place] = repr(row)
+                    yield row
+
+    def _added_rows(self, is_last: bool) -> Iterator[dict[str, Any]]:
         with self._path.open("rb") as file:
             first_line, skipped = file.readline(), 0
             if not first_line.endswith(b"\n") and not is_last:
@@ -59,6 +84,28 @@ class _Followed:
         self._lines_given += len(lines) - skipped
         headings = 1 if is_at_start and not _is_json(first_line) else 0
         yield from rows_of(first_line, lines[skipped or headings :])
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """All the rows of a finished file."""
+    return list(_Followed(path).new_rows(is_last=True))
+
+
+def _parts_of(document: Any) -> dict[tuple[str, int], dict[str, Any]]:
+    """The rows of a JSON document: its lists of rows, its lists of numbers, and then the rest."""
+    entries = document if isinstance(document, dict) else {"": document}
+    lists = {name: it for name, it in entries.items() if isinstance(it, list)}
+    columns = {name: it for name, it in lists.items() if it and isinstance(it[0], int | float)}
+    rows = {
+        (name, at): row
+        for name, items in lists.items()
+        for at, row in enumerate(items)
+        if isinstance(row, dict)
+    }
+    for at, cells in enumerate(zip_longest(*columns.values())):
+        rows["columns", at] = dict(zip(columns, cells, strict=True))
+    rest = {name: it for name, it in entries.items() if name not in lists}
+    return rows | {("", -1): rest}
 
 
 def rows_of(first_line: bytes, lines: list[bytes]) -> Iterator[dict[str, Any]]:

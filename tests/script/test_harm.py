@@ -15,7 +15,8 @@ from sweeper.script.kept_files import keeping_files
 from sweeper.script.outputs import fixed_outputs
 from sweeper.state.front import default_pick
 from sweeper.sweep.code import code_digests
-from sweeper.tools.init.run import write_starter
+from sweeper.tools.init.run import InitRequest, write_starter
+from sweeper.workload.observer import Observer
 from sweeper.workload.read_settings import read_settings
 from tests.support.commands import REAL_MLFLOW, sweeper
 from tests.support.scripted import Scripted
@@ -61,7 +62,10 @@ def test_init_points_outputs_at_the_trials_folder_and_a_used_one_is_refused(
 ):
     (project / "runs/exp1").mkdir(parents=True)
     (project / "runs/exp1/best.pt").touch()
-    file = write_starter(["python", "train.py", *typed], None, project / "new.yaml").path
+    file = write_starter(
+        InitRequest(["python", "train.py", *typed], output=project / "new.yaml", runs=False),
+        Observer(),
+    ).path
     assert read_settings(SweepRequest(task=str(file))).task.command.arguments[2:] == written
     file.write_text(f"epochs: 1\ncommand: {['python', 'train.py', *typed]}")
     with pytest.raises(BadInputError, match=r"line 2: .* which exists.*\{trial_dir\}"):
@@ -69,7 +73,12 @@ def test_init_points_outputs_at_the_trials_folder_and_a_used_one_is_refused(
 
 
 def test_init_keeps_a_secret_out_of_the_file(project):
-    starter = write_starter(["python", "train.py", "--hf-token", "hf-654321"], None, Path("a.yaml"))
+    starter = write_starter(
+        InitRequest(
+            ["python", "train.py", "--hf-token", "hf-654321"], output=Path("a.yaml"), runs=False
+        ),
+        Observer(),
+    )
     assert '"--hf-token", "{secret.HF_TOKEN}"' in starter.path.read_text()
     assert "export HF_TOKEN" in " ".join(starter.notes)
 

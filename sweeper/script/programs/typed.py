@@ -1,7 +1,7 @@
 """Finds the settings of a command as it is typed, and writes the command with other values."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -87,6 +87,9 @@ class TypedCommand:
         values = {name: setting.value for name, setting in self.settings.items()}
         return any(it.fullmatch(values.get(name, "")) for name, it in patterns.items())
 
+    def config_files(self) -> list[str]:
+        return _config_files(self.settings)
+
     def amp_values(self) -> tuple[str, str] | None:
         """The values of the `amp` setting that turn mixed precision off, and on."""
         if (setting := self.find("amp")) is None:
@@ -123,8 +126,11 @@ class TypedCommand:
             words[-1] += [opener, *assignments] if opener and assignments else assignments
         return [word for group in words for word in group]
 
-    def knowing(self, saved: Mapping[str, Any]) -> "TypedCommand":
-        """With the settings that a run of it has saved, where the command does not name them."""
+    def knowing(self, saved: Mapping[str, Any], but: Collection[str] = ()) -> "TypedCommand":
+        """With the settings that a run of it has saved, where the command does not name them.
+
+        The run had other values than its own for those in `but`.
+        """
         settings = dict(self.settings)
         for name, value in _flattened(saved):
             value = self.format.defaults.get(name) if value is None else value
@@ -135,7 +141,7 @@ class TypedCommand:
                     known = replace(known, option=declared.flags[-1], is_switch=declared.is_switch)
                 elif known.option.startswith("-") and self.source.options:
                     continue
-            if not known.places and (value is not None or not known.value):
+            if not (known.places or known.name in but) and (value is not None or not known.value):
                 settings[known.name] = replace(known, value=_text(value, known.option))
         return replace(self, settings=settings)
 
@@ -235,8 +241,12 @@ def _untyped(name: str, value: str, style: CommandFormat) -> Setting:
     return Setting(normal_name(name), value, name if name[0] == "-" else style.prefix + name)
 
 
+def _config_files(settings: Mapping[str, Setting]) -> list[str]:
+    return [it.value for it in settings.values() if it.value and _CONFIG_OPTION.fullmatch(it.leaf)]
+
+
 def _has_config(words: Sequence[str], start: int, settings: Mapping[str, Setting]) -> bool:
-    if any(it.value and _CONFIG_OPTION.fullmatch(it.leaf) for it in settings.values()):
+    if _config_files(settings):
         return True
     values = {at for setting in settings.values() for at, _ in setting.places}
     plain = (word for at, word in enumerate(words) if at > start and at not in values)

@@ -1,27 +1,20 @@
-"""Writes a sweep file for a command as it is typed today, with familiar settings as knobs."""
+"""Writes the sweep file for a command, and says what was chosen and what is left to do."""
 
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
+from sweeper.base.text import counted, some_of
+from sweeper.config.command import ResultSource
 from sweeper.config.placeholders import as_template
 from sweeper.config.secrets import SecretFinder
-from sweeper.config.space import Range
-from sweeper.script.outputs import fixed_outputs
+from sweeper.tools.init.brief_run import Table
+from sweeper.tools.init.draft import Draft, epochs_in_all
+from sweeper.tools.init.scores import Candidate
 
-# By a setting's last word, so that Hydra's `data.batch_size=32` counts.
-_KNOBS = {
-    **dict.fromkeys(("batch_size", "batchsize", "batch", "bs"), "batch_size"),
-    **dict.fromkeys(("lr", "lr0", "learning_rate"), "lr"),
-    **dict.fromkeys(("workers", "num_workers"), "workers"),
-    **dict.fromkeys(("epochs", "max_epochs", "num_epochs", "n_epochs"), "epochs"),
-    "seed": "seed",
-}
-_WHOLE = re.compile(r"\d{1,9}", re.ASCII)
-_NUMBER = re.compile(r"(\d{1,9}\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
-_RESULTS = """\
+_NO_RESULTS = """\
 # Each epoch, the command prints a line such as:  sweeper: {"epoch": 1, "metric": 0.71}
 # To leave it unchanged, describe a line that it prints already:
 # results:
@@ -29,48 +22,40 @@ _RESULTS = """\
 metric: accuracy
 # goal: minimize # for a loss
 """
+_NO_KNOBS = """\
+# With --batch-size, "{batch_size}" in the command:
+# baseline: {batch_size: 32}
+# knobs: {batch_size: [16, 32, 64]}
+"""
+_MORE_KNOBS = "put {NAME} in the command and list its values under `knobs`."
+_SWEEPS_OWN = "results", "mlflow.db", "mlflow-artifacts", "__pycache__"
 
 
-def command_file(words: Sequence[str], data: Path | None, settings: str) -> tuple[str, list[str]]:
-    """The sweep file's text, with `settings` in it, and what the user has yet to do."""
-    command, found = _with_placeholders([as_template(it) for it in words])
+def command_file(draft: Draft, data: Path | None, settings: str) -> tuple[str, list[str]]:
+    """The sweep file's text, with `settings` in it, and notes for the user."""
+    words, notes, score = draft.template.words, [*draft.notes], draft.score
     if data:
-        command = _with_data_dir(command, data)
-    notes = ["Say under `results` how it prints its score, unless it prints `sweeper:` lines."]
-    for output in list(fixed_outputs(command, Path())):
-        command[output.at] = output.for_trials
-        notes.append(f"{output.option} now names each trial's own folder, not {output.path}.")
+        words = with_data_dir(words, data)
     finder = SecretFinder()
-    command = list(finder.in_arguments(command))
+    words = list(finder.in_arguments(words))
     if finder.values:
         notes.append(f"Secrets are kept out of the file, so export {' and '.join(finder.values)}.")
     text = "# Run this with: sweeper run THIS_FILE\n"
-    text += f"command: {json.dumps(command, ensure_ascii=False)}\n{settings}"
-    if "epochs" not in found:
-        notes.append("Set `epochs` to as many as it trains, or pass it {epochs}.")
-    text += f"epochs: {found.pop('epochs', 1)}\n"
-    text += f"seed: {found.pop('seed')}\n" if "seed" in found else ""
-    text += f"\n{_RESULTS}\n"
-    if not found:
-        notes.append(
-            "Put {NAME} in the command for each setting to try, and list it under `knobs`."
-        )
-        text += '# With --batch-size, "{batch_size}" in the command:\n'
-        text += "# baseline: {batch_size: 32}\n# knobs: {batch_size: [16, 32, 64]}\n"
-        return text, notes
-    text += "# What you run today, and the values to try.\nbaseline:\n"
-    text += "".join(f"  {name}: {value}\n" for name, value in found.items())
-    text += "knobs:\n" + "".join(f"  {name}: {_around(name, it)}\n" for name, it in found.items())
-    notes.append(
-        f"It sweeps {', '.join(found)}. For other settings that cost time, such as the frames or "
-        "the model's size, put {NAME} in the command and list its values under `knobs`."
-    )
-    if "workers" in found:
-        text += "speed_knobs: [workers] # these cannot change the score\n"
-    return text, notes
+    if score and score.table and not score.table.is_in_trial_dir:
+        written = draft.output.written if draft.output else []
+        text += "# It writes to a fixed path, so it runs in its trial's folder, among links.\n"
+        text += _listed("setup", _linking(score.table, written))
+        words = ["env", "-C", "{trial_dir}", *words]
+        notes.append("Each trial runs in a folder of its own, with links to the files in this one.")
+    if score and score.split == "unknown" and not score.doubt:
+        notes.append(f"Check that {score.name} is of the validation data, as nothing says so.")
+    length, length_note = _length(draft)
+    text += _listed("command", words) + settings + length + _seeds(draft)
+    text += f"\n{results_text(score) if score else _NO_RESULTS}\n{_space(draft)}"
+    return text, [_space_note(draft), length_note, *notes]
 
 
-def _with_data_dir(command: list[str], data: Path) -> list[str]:
+def with_data_dir(command: list[str], data: Path) -> list[str]:
     for at, word in enumerate(command):
         name, equals, value = word.rpartition("=")
         if value and Path(value) == data:
@@ -78,25 +63,114 @@ def _with_data_dir(command: list[str], data: Path) -> list[str]:
     raise BadInputError(f"--data {data} is not among the command's arguments. Leave it out.")
 
 
-def _with_placeholders(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The command with a placeholder for each familiar setting, and the values that those had."""
-    command, found = list(words), dict[str, str]()
-    for at, word in enumerate(words[1:], start=1):
-        name, equals, value = word.partition("=")
-        if not equals:
-            name, value = words[at - 1] if words[at - 1].startswith("--") else "", word
-        knob = _KNOBS.get(name.lstrip("-+").rpartition(".")[2].replace("-", "_").lower())
-        is_number = (_NUMBER if knob == "lr" else _WHOLE).fullmatch(value)
-        if knob is None or knob in found or not is_number:
-            continue
-        if float(value) or knob in ("workers", "seed"):
-            command[at], found[knob] = f"{name}={{{knob}}}" if equals else f"{{{knob}}}", value
-    return command, found
+def results_text(score: Candidate) -> str:
+    """The keys of a sweep file that read this score."""
+    results, text = score.results, f"metric: {json.dumps(score.name)}\n"
+    if score.table and not score.table.is_in_trial_dir:
+        results = updated(
+            results, file=str(score.table.path.with_name(Path(results.file or "").name))
+        )
+    if results == ResultSource():
+        return text + "# goal: minimize # if the metric of its `sweeper:` lines is a loss\n"
+    text += f"goal: {'minimize' if score.is_a_loss else 'maximize'}\nresults:\n"
+    if results.patterns:
+        quoted = (pattern.replace("'", "''") for pattern in results.patterns)
+        text += "  patterns:\n" + "".join(f"    - '{pattern}'\n" for pattern in quoted)
+    if results.file:
+        keys = {field: names[0] for field, names in results.keys.items()}
+        text += f"  file: {_json(results.file)}\n  keys: {_json(keys)}\n"
+    if results.first_epoch is not None:
+        text += f"  first_epoch: {results.first_epoch}\n"
+    if results.percent:
+        text += "  percent: true\n"
+    if results.best_epoch:
+        text += "  best_epoch: true # as the program keeps those weights\n"
+    return text
 
 
-def _around(knob: str, value: str) -> str:
-    if knob == "lr":
-        return str(Range(low=float(value) / 10, high=float(value) * 10, log=True))
-    count = int(value)
-    others = (0, 2, 4, 8) if knob == "workers" else (max(1, count // 2), 2 * count)
-    return str(sorted({count, *others}))
+def _linking(table: Table, written: list[Path]) -> list[str]:
+    """A command that links all but its outputs into the trial's folder."""
+    outputs = {path.parts[0] for path in (table.path, *written)} | {*_SWEEPS_OWN}
+    names = sorted(it.name for it in Path().iterdir() if it.name not in outputs | {".git"})
+    links = ["ln", "-srfn", "-t", "{trial_dir}", "--", *map(as_template, names)]
+    if not (
+        folders := {f"{{trial_dir}}/{it.parent}" for it in (table.path, *written) if it.parts[1:]}
+    ):
+        return links
+    made = " ".join(f'"${number}"' for number in range(1, len(folders) + 1))
+    script = f'mkdir -p {made} && shift {len(folders)} && "$@"'
+    return ["sh", "-c", script, "sh", *sorted(folders), *links]
+
+
+def _length(draft: Draft) -> tuple[str, str]:
+    """The file's line about epochs, and a sentence on it."""
+    template, output, score = draft.template, draft.output, draft.score
+    if template.epochs:
+        note = f"The pick is for your {counted(template.epochs, 'epoch')}; trials may be shorter."
+        if scaled := template.scaled:
+            note += f" The schedule shrinks with them: {some_of(scaled)}."
+        return f"target_epochs: {template.epochs} # of your real run\n", note
+    if template.takes_epochs:
+        return "# target_epochs: 100\n", "Set `target_epochs` to the length of your real run."
+    count = None
+    if output and score:
+        has_ended = output.exit_code == 0 or output.line_numbers is not None
+        count = score.scores[-1].epoch if has_ended else epochs_in_all(output)
+    if count:
+        note = (
+            "No option sets its epochs, so each trial is a whole run. If one does, pass {epochs}."
+        )
+        return f"epochs: {count} # as many as it reports\n", note
+    return "epochs: 1\n", "Set `epochs` to as many as it trains, or pass it {epochs}."
+
+
+def _seeds(draft: Draft) -> str:
+    if draft.template.seed is not None:
+        return f"seed: {draft.template.seed}\n"
+    source = draft.command.source
+    if source.options and "seed" not in source.text.lower() and "Trainer" not in source.text:
+        return "fresh_seeds: 2 # it sets no seed, so each run differs\n"
+    return ""
+
+
+def _space(draft: Draft) -> str:
+    template = draft.template
+    text = "# What you run today, and the values to try.\nbaseline:\n" if template.baseline else ""
+    for name, value in template.baseline.items():
+        text += f"  {name}: {_json(value) if name == 'amp' else value}\n"
+    if not template.domains:
+        return text + _NO_KNOBS
+    text += "knobs:\n" + "".join(f"  {name}: {it}\n" for name, it in template.domains.items())
+    if "workers" in template.domains:
+        text += (
+            "speed_knobs: [workers] # chosen by time alone; it may move a score as a seed does\n"
+        )
+    return text
+
+
+def _space_note(draft: Draft) -> str:
+    template = draft.template
+    knobs = ", ".join(_described(draft))
+    if not template.domains:
+        return f"No setting to vary was found. For each one, {_MORE_KNOBS}"
+    return f"It sweeps {knobs}. For another setting that costs time, {_MORE_KNOBS}"
+
+
+def _described(draft: Draft) -> Iterator[str]:
+    for name in draft.template.domains:
+        yield f"{name} (yours: {draft.template.baseline[name] or 'off'})"
+
+
+def _listed(key: str, words: list[str]) -> str:
+    """A YAML list, with lines broken before an option."""
+    lines = [f"{key}: ["]
+    for before, word in zip(["", *words], words, strict=False):
+        is_value = before.startswith("-") and "=" not in before and not word.startswith("-")
+        if before and not is_value and len(lines[-1]) + len(word) > 76:
+            lines.append("  ")
+        lines[-1] += f"{_json(word)}, "
+    return "\n".join(line.rstrip() for line in lines).removesuffix(",") + "]\n"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -5,7 +5,8 @@ import os
 import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import TypedDict
 
@@ -13,37 +14,94 @@ import yaml
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.python_values import plain
-from sweeper.tools.init.command_file import command_file
+from sweeper.config.goal import Goal
+from sweeper.config.secrets import is_secret_name, masked
+from sweeper.tools.init.command_file import command_file, with_data_dir
+from sweeper.tools.init.draft import runs_elsewhere, tried_draft, unrun_draft
+from sweeper.tools.init.old_log import LoggedEpoch, logged_epochs, logged_output
+from sweeper.tools.init.scores import Candidate, candidates_in, chosen
 from sweeper.tools.init.task_template import TASK_FILE
 from sweeper.training.custom.dataset_task import DatasetTask, own_data
 from sweeper.training.registry import load_task, task_names
 from sweeper.training.task import AnyTask
+from sweeper.workload.observer import Observer
 
-_BUDGET = "budget: 10m # for the whole sweep; a real one wants hours\n"
+_NO_SCORE = (
+    "No score was found in what it printed or wrote. Pass the log of a whole training as "
+    "--from-log FILE, or say under `results` how it reports one."
+)
 
 
 @dataclass(frozen=True)
-class Starter:
-    """A file that `init` wrote, the command that runs it, and what the user has yet to do."""
+class InitRequest:
+    """`words` are a task's name, a command, or none for a task in Python."""
 
-    path: Path
-    command: str
-    notes: Sequence[str] = ()
+    words: Sequence[str]
+    data: Path | None = None
+    output: Path | None = None
+    log: Path | None = None
+    metric: str | None = None
+    runs: bool = True  # a command, briefly
+    budget: str = "10m"
+    needs_score: bool = False  # or else no file is written
+
+
+class FoundScore(TypedDict):
+    """A score that a command prints or writes, with its latest value."""
+
+    name: str
+    goal: Goal
+    value: float
+    line: str
+    file: str | None
+    program: str | None
+    doubt: str | None
 
 
 class InitDocument(TypedDict):
     """The JSON of `init`."""
 
-    output: str
-    run: str
+    output: str | None
+    run: str | None
     notes: Sequence[str]
+    score: FoundScore | None
+    other_scores: Sequence[FoundScore]
+    epochs: Sequence[LoggedEpoch]
 
 
-def write_starter(words: Sequence[str], data: Path | None, output: Path | None) -> Starter:
-    """Writes a new file for `words`: a task's name, a command, or none for a task in Python."""
+@dataclass(frozen=True)
+class Starter:
+    """A file that `init` wrote, the command that runs it, and what it found."""
+
+    path: Path | None = None
+    command: str | None = None
+    notes: Sequence[str] = ()
+    score: FoundScore | None = None
+    others: Sequence[FoundScore] = ()
+    epochs: Sequence[LoggedEpoch] = ()  # of a log
+
+    def document(self) -> InitDocument:
+        return InitDocument(
+            output=str(self.path) if self.path else None,
+            run=self.command,
+            notes=self.notes,
+            score=self.score,
+            other_scores=self.others,
+            epochs=self.epochs,
+        )
+
+
+def write_starter(request: InitRequest, observer: Observer) -> Starter:
+    """Writes a new file. For a log without a command, it only says what the log holds."""
+    words, data = request.words, request.data
     if data and not data.exists():
         raise BadInputError(f"the data path {data} does not exist.")
-    path = output or Path("sweep.yaml" if words else "my_task.py")
+    if request.log and not words:
+        return _of_a_log_alone(request.log, request.metric)
+    is_command = bool(words) and _is_command(words)
+    if not is_command and (request.log or request.metric):
+        raise BadInputError("--from-log and --metric are for a command, which goes after `--`.")
+    path = request.output or Path("sweep.yaml" if words else "my_task.py")
     if not words:
         if path.suffix != ".py":
             raise BadInputError(
@@ -55,17 +113,81 @@ def write_starter(words: Sequence[str], data: Path | None, output: Path | None) 
         return Starter(path, shlex.join(run + (["--data", str(data)] if data else [])))
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise BadInputError(f"-o {path}: a sweep file ends in .yaml.")
-    settings = _BUDGET + (f"data: {_quoted(_path_from(path.parent, data))}\n" if data else "")
-    if _is_command(words):
-        if path.parent.resolve() != Path.cwd():
-            settings += f"folder: {_quoted(_path_from(path.parent, Path()))} # where it runs\n"
-        text, notes = command_file(words, data, settings)
+    settings = f"budget: {request.budget} # for the whole sweep; a real one wants hours\n"
+    settings += f"data: {_quoted(_path_from(path.parent, data))}\n" if data else ""
+    if is_command:
+        return _for_command(request, path, settings, observer)
+    task = load_task(words[0])
+    _create(path, _task_sweep_file(task, words[0], path.parent, settings))
+    notes = [] if data or own_data(task) else ["It runs on demo data until you add `data:`."]
+    return Starter(path, _run_line(path), notes)
+
+
+def unused_path() -> Path:
+    """sweep.yaml, or else sweep-2.yaml and so on."""
+    names = chain(["sweep.yaml"], (f"sweep-{number}.yaml" for number in count(2)))
+    return Path(next(name for name in names if not os.path.lexists(name)))
+
+
+def _for_command(request: InitRequest, path: Path, settings: str, observer: Observer) -> Starter:
+    words, log = request.words, request.log
+    if os.path.lexists(path):  # before a run is spent on it
+        raise _exists(path)
+    if request.data:
+        with_data_dir(list(words), request.data)
+    if path.parent.resolve() != Path.cwd():
+        settings += f"folder: {_quoted(_path_from(path.parent, Path()))} # where it runs\n"
+    if request.runs and not log and not runs_elsewhere(words):
+        draft = tried_draft(words, request.metric, observer)
     else:
-        task = load_task(words[0])
-        text = _task_sweep_file(task, words[0], path.parent, settings)
-        notes = [] if data or own_data(task) else ["It runs on demo data until you add `data:`."]
+        draft = unrun_draft(words, log, request.metric)
+    found = _found(draft.candidates, draft.score)
+    if log and draft.output and draft.score:
+        found = replace(found, epochs=list(logged_epochs(log, draft.output, draft.score)))
+    if not draft.score and (draft.candidates or request.needs_score):
+        return found if draft.candidates else replace(found, notes=[_NO_SCORE])
+    text, notes = command_file(draft, request.data, settings)
+    if not draft.score:
+        unrun = "Say under `results` how it prints its score, unless it prints `sweeper:` lines."
+        notes.append(_NO_SCORE if draft.output else unrun)
     _create(path, text)
-    return Starter(path, shlex.join(["sweeper", "run", str(path)]), notes)
+    return replace(found, path=path, command=_run_line(path), notes=notes)
+
+
+def _of_a_log_alone(log: Path, metric: str | None) -> Starter:
+    output = logged_output(log, writes_to_trial_dir=True)
+    if not (candidates := candidates_in(output)):
+        raise BadInputError(f"no score was found in {log}.")
+    found = _found(candidates, score := chosen(candidates, metric))
+    again = f"For a sweep file: sweeper init --from-log {shlex.quote(str(log))} -- COMMAND"
+    epochs = list(logged_epochs(log, output, score)) if score else []
+    return replace(found, epochs=epochs, notes=[again])
+
+
+def _found(candidates: Sequence[Candidate], score: Candidate | None) -> Starter:
+    def described(candidate: Candidate) -> FoundScore:
+        table, latest = candidate.table, candidate.scores[-1]
+        return FoundScore(
+            name=candidate.name,
+            goal="minimize" if candidate.is_a_loss else "maximize",
+            value=latest.score,
+            line=masked(latest.text.strip(), secrets),
+            file=table.path.name if table else None,
+            program=candidate.program.title if candidate.program else None,
+            doubt=candidate.doubt,
+        )
+
+    secrets = [it for name, it in os.environ.items() if is_secret_name(name)]
+    others = (it for it in candidates if it is not score and not (score and it.doubt))
+    return Starter(score=described(score) if score else None, others=list(map(described, others)))
+
+
+def _run_line(path: Path) -> str:
+    return shlex.join(["sweeper", "run", str(path)])
+
+
+def _exists(path: Path) -> BadInputError:
+    return BadInputError(f"{path} exists, and is left alone. Name another with -o.")
 
 
 def _is_command(words: Sequence[str]) -> bool:
@@ -110,6 +232,5 @@ def _create(path: Path, text: str) -> None:
             file.write(text)
     except OSError as error:
         if os.path.lexists(path):
-            message = f"{path} exists, and is left alone. Name another with -o."
-            raise BadInputError(message) from None
+            raise _exists(path) from None
         raise BadInputError(f"cannot write {path}: {error.strerror}.") from None

@@ -29,8 +29,8 @@ def changed(typed, folder, **values):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("python t.py -b 8 -j4 --img-size=96", {"batch_size": "8", "workers": "4", "image_size": "96"}),
-        ("python t.py --per_device_eval_batch_size 9 --per_device_train_batch_size 8", {"batch_size": "8"}),
+        ("./t -b 8 -j4 --img-size=96", {"batch_size": "8", "workers": "4", "image_size": "96"}),
+        ("./t --per_device_eval_batch_size 9 --per_device_train_batch_size 8", {"batch_size": "8"}),
         ("python t.py --num_train_epochs 3.0 --warmup-epochs 1", {"epochs": "3.0"}),
         ("python t.py data.val.batch_size=9 +data.batchSize=8", {"batch_size": "8"}),
         ("python t.py --input-size 3 64 64", {"image_size": "64"}),

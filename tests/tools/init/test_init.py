@@ -7,14 +7,19 @@ from PIL import Image
 from sweeper import BadInputError
 from sweeper.config.options import SweepRequest
 from sweeper.config.placeholders import fill
-from sweeper.tools.init.run import write_starter
+from sweeper.tools.init.run import InitRequest, write_starter
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import task_names
 from sweeper.workload.data import read_data
 from sweeper.workload.loop_runner import LoopRunner
+from sweeper.workload.observer import Observer
 from sweeper.workload.read_settings import read_settings
 from sweeper.workload.space import baseline_of
 from tests.support.commands import SUPPORT, sweeper_json
+
+
+def start(words, data, output):
+    return write_starter(InitRequest(words, data, output, runs=False), Observer())
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +30,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("task", [*task_names(), f"{SUPPORT}/dataset_tasks.py:ByLoss"])
 def test_a_tasks_sweep_file_asks_for_what_the_task_would_do(task, tmp_path):
     (data := Path("my #1: data")).mkdir()
-    starter = write_starter([task], data, Path("sweeps/one.yaml"))
+    starter = start([task], data, Path("sweeps/one.yaml"))
     written, usual = (read_settings(SweepRequest(task=it)) for it in (str(starter.path), task))
     assert (written.domains, written.baseline) == (usual.default_domains, usual.default_baseline)
     assert (written.epochs, written.data.resolve()) == (usual.epochs, tmp_path / data)
@@ -47,12 +52,12 @@ def test_the_task_file_learns_as_it_is_and_reads_class_folders(tmp_path):
 
 def test_a_commands_familiar_settings_become_knobs():
     typed = "python t.py --batch-size 32 optim.lr=3e-4 --epochs=5 --workers 6 --depth 50 --seed x"
-    written = yaml.safe_load(write_starter(typed.split(), None, None).path.read_text())
+    written = yaml.safe_load(start(typed.split(), None, None).path.read_text())
     assert " ".join(written["command"]) == (
         "python t.py --batch-size {batch_size} optim.lr={lr} --epochs={epochs} "
         "--workers {workers} --depth 50 --seed x"
     )
-    assert (written["epochs"], written["speed_knobs"]) == (5, ["workers"])
+    assert (written["target_epochs"], written["speed_knobs"]) == (5, ["workers"])
     assert written["baseline"] == {"batch_size": 32, "lr": "3e-4", "workers": 6}
     assert written["knobs"]["batch_size"] == [16, 32, 64]
     assert [float(written["knobs"]["lr"][it]) for it in ("low", "high")] == [3e-5, 3e-3]
@@ -72,7 +77,7 @@ def test_a_commands_baseline_is_the_command_as_typed(knob, tmp_path):
         "é",
         *knob,
     ]
-    starter = write_starter(typed, Path("pictures"), Path("sweeps/one.yaml"))
+    starter = start(typed, Path("pictures"), Path("sweeps/one.yaml"))
     settings = read_settings(SweepRequest(task=str(starter.path)))
     command, values = settings.task.command, settings.baseline | {"data_dir": "pictures"}
     assert [fill(it, values) for it in command.arguments] == typed
@@ -84,7 +89,7 @@ def test_nothing_is_overwritten_even_through_a_link():
     Path("my_task.py").symlink_to("elsewhere.py")
     for words in (["segmentation"], []):
         with pytest.raises(BadInputError, match="is left alone"):
-            write_starter(words, None, None)
+            start(words, None, None)
     assert Path("sweep.yaml").read_text() == "mine" and not Path("elsewhere.py").exists()
 
 
@@ -98,5 +103,5 @@ def test_nothing_is_overwritten_even_through_a_link():
 )
 def test_a_muddled_request_writes_nothing(words, output, complaint, tmp_path):
     with pytest.raises(BadInputError, match=complaint):
-        write_starter(words, None, output and Path(output))
+        start(words, None, output and Path(output))
     assert list(tmp_path.iterdir()) == []
