@@ -28,6 +28,7 @@ class Source:
 
     text: str = ""
     options: tuple[Option, ...] = ()
+    may_seed: bool = True  # it or one of its own imports speaks of a seed
 
     @property
     def has_sure_defaults(self) -> bool:
@@ -44,14 +45,17 @@ class Source:
 def read_source(script: Path, folder: Path) -> Source:
     """A script that declares no options is read with the first of its own imports that does."""
     text, tree = _parsed(script)
+    paths = list(dict.fromkeys(_imported(tree, (script.parent, folder))))
+    imports = [_parsed(path) for path in paths[:_MOST_IMPORTS]]
+    texts = " ".join([text, *(other_text for other_text, _ in imports)])
+    may_seed = not text or "seed" in texts.lower() or "TrainingArguments" in texts
     if options := tuple(_options(tree)):
-        return Source(text, options)
-    for path in list(_imported(tree, (script.parent, folder)))[:_MOST_IMPORTS]:
-        other_text, other = _parsed(path)
+        return Source(text, options, may_seed)
+    for other_text, other in imports:
         # A module with a parser for its own `main` says nothing of this script.
         if "__main__" not in other_text and (options := tuple(_options(other))):
-            return Source(text + other_text, options)
-    return Source(text)
+            return Source(text + other_text, options, may_seed)
+    return Source(text, (), may_seed)
 
 
 def _parsed(path: Path) -> tuple[str, ast.AST]:

@@ -127,8 +127,8 @@ def _length(draft: Draft) -> tuple[str, str]:
 def _seeds(draft: Draft) -> str:
     if draft.template.seed is not None:
         return f"seed: {draft.template.seed}\n"
-    source = draft.command.source
-    if source.options and "seed" not in source.text.lower() and "Trainer" not in source.text:
+    command = draft.command
+    if not command.source.may_seed and not any("seed" in name for name in command.settings):
         return "fresh_seeds: 2 # it sets no seed, so each run differs\n"
     return ""
 

@@ -178,7 +178,8 @@ def _found(candidates: Sequence[Candidate], score: Candidate | None) -> Starter:
         )
 
     secrets = [it for name, it in os.environ.items() if is_secret_name(name)]
-    others = (it for it in candidates if it is not score and not (score and it.doubt))
+    fitting = (it for it in candidates if not (score and it.doubt) or it.split == "validation")
+    others = (candidate for candidate in fitting if candidate is not score)
     return Starter(score=described(score) if score else None, others=list(map(described, others)))
 
 
