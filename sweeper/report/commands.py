@@ -101,6 +101,8 @@ def script_of(invocation: Invocation, saved_in: Path | None = None) -> str:
         for name, variable in _VARIABLES.items()
         if name in variables
     ]
+    paths = [variables[name] for name in ("trial_dir", "data_dir") if name in variables]
+    settings += [f'case "${it}" in /*) ;; *) {it}="$PWD/${it}" ;; esac' for it in paths]
     steps = replace(invocation, variables=variables).shell_steps('"$@"')
     heading = "# The pick, on all the data. Arguments are added to its command"
     heading += ", and these variables can be set." if settings else "."

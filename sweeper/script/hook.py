@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from sweeper.config.plan import kept
-
 _STARTUP = Path(__file__).with_name("startup")
 
 
@@ -20,10 +18,11 @@ class Cut:
     loader: str | None  # as a `Pass` names it; None cuts every loader, validation's too
     share: float = 1.0
     steps: int | None = None
+    epochs: int | None = None  # of the run, by which a schedule of its whole length is known
 
     def kept(self, whole_steps: int) -> int:
         """The steps that are left of a pass."""
-        return min(whole_steps, self.steps or kept(whole_steps, self.share))
+        return min(whole_steps, self.steps or max(1, int(whole_steps * self.share + 0.5)))
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,12 @@ class Pass:
 
     @property
     def is_training(self) -> bool:
+        """Whether most steps had gradients. A prefetching loader's one may be counted elsewhere."""
         return 2 * self.trained_steps >= max(1, self.step - 1)
+
+    @property
+    def is_cut(self) -> bool:
+        return self.steps != self.whole_steps
 
     @property
     def is_complete(self) -> bool:
@@ -131,7 +135,10 @@ class Hook:
 
     @property
     def training(self) -> list[Pass]:
-        return [it for it in self._passes.values() if it.is_training]
+        """The passes over the training loader. Others may compute gradients too, to test."""
+        passes = [seen for seen in self._passes.values() if seen.is_training]
+        longer = [seen for seen in passes if seen.step > 1] or passes
+        return [seen for seen in passes if seen.loader == longer[0].loader]
 
     @property
     def obstacle(self) -> str | None:
@@ -147,7 +154,11 @@ class Hook:
             return "it did not train on batches from a DataLoader"
         if any(it.steps is None for it in training):
             return "its data set is an iterable one"
-        is_interleaved = any(it.resumes > max(2, 0.8 * it.step) for it in training)
-        if is_interleaved or len({it.loader for it in training if it.step > 1}) > 1:
+        # Validation runs to its end at once, whereas a loader zipped with this one takes turns.
+        others = [it for it in self.passes if it.loader != training[0].loader]
+        earlier = [it for it in others if it.started_at < training[-1].started_at]
+        if any(it.resumes > 2 for it in others) or any(
+            it.is_training and it.step > 1 for it in earlier
+        ):
             return "it trains on several loaders"
         return None

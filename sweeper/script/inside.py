@@ -12,12 +12,15 @@ class InsideView:
 
     def __init__(self, hook: Hook) -> None:
         self.hook, self.step_log = hook, StepLog()
+        self._loader: str | None = None
 
     def update(self) -> bool:
         """Reads the hook's new records. True if a loader has given a batch."""
         news = self.hook.read()
+        if news and (training := self.hook.training):
+            self._loader = training[0].loader
         for seen in news:
-            if seen.is_training and seen.steps:
+            if seen.is_training and seen.steps and seen.loader == self._loader:
                 values = {"step": seen.step, "steps": seen.steps, "data_wait_s": seen.wait_s}
                 self.step_log.add(Metrics(dict(values), "line"), seen.started_at + seen.time_s)
         return bool(news)
@@ -30,7 +33,7 @@ class InsideView:
     def validation_after(self, epoch: Pass) -> list[Pass]:
         """The passes between an epoch and the next."""
         until = self._next_training_at(epoch)
-        others = (seen for seen in self.hook.passes if not seen.is_training)
+        others = (it for it in self.hook.passes if it.loader != epoch.loader or not it.is_training)
         return [seen for seen in others if epoch.last_at <= seen.started_at < until]
 
     def validation_s(self, epoch: Pass, reported_at: float | None = None) -> float:

@@ -72,7 +72,9 @@ class _CommandTraining(CommandWork):
     def _cut(self) -> Cut | None:
         settings = self.settings
         known = self._loader or (settings.loader.name if settings.loader else "")
-        return Cut(known, share=settings.data_fraction) if settings.is_cut else None
+        return (
+            Cut(known, settings.data_fraction, epochs=self.job.epochs) if settings.is_cut else None
+        )
 
     def _is_wrongly_cut(self) -> bool:
         """Whether it trains on more than its share, and so could not be compared with the rest."""
@@ -80,7 +82,7 @@ class _CommandTraining(CommandWork):
         if cut is None or not (script.inside or script.epoch_log.closed):
             return False
         latest = script.inside.hook.training[-1] if script.inside else None
-        return latest is None or latest.steps != cut.kept(latest.whole_steps or 0)
+        return latest is None or not (latest.is_cut or cut.kept(latest.steps or 0) == latest.steps)
 
     def _train_with_other_cut(self, may_resume: bool) -> None:
         """A knob may give it another kind of data set."""

@@ -19,6 +19,10 @@ _CHECK_STEPS, _LEAST_CHECK_S = 3, 10.0
 _VALIDATED_STEPS = 3  # from which validation is scaled up
 
 
+class _CannotCutError(Exception):
+    """Why a command cannot be given shorter epochs."""
+
+
 class CommandTiming(CommandWork):
     """A probe, a timing or a measurement of throughput."""
 
@@ -89,28 +93,33 @@ class CommandTiming(CommandWork):
         assert first.steps is not None
         loader = TrainingLoader(name=first.loader, steps=first.steps, can_be_cut=False)
         stops_short = bool(whole.epoch_log.closed) and not whole.inside.epochs
-        if was_matched and (first.steps == 1 or self.command.placeholders & {"data_fraction"}):
+        if was_matched and first.steps == 1:
             return updated(timing, loader=loader)
-        cut = Cut(first.loader, steps=max(1, min(_CHECK_STEPS, first.steps // 2)))
-        if not stops_short and (val_s := self._validation_when_cut(cut)) is not None:
+        steps = max(1, min(_CHECK_STEPS, first.steps // 2))
+        try:
+            cut = Cut(first.loader, steps=steps, epochs=self.job.epochs)
+            val_s = None if stops_short else self._validation_when_cut(cut)
+        except _CannotCutError as error:
+            if was_matched:
+                self.warn(f"The command's epochs cannot be shortened, because {error}.")
+                return updated(timing, loader=loader)
+            val_s = None
+        if val_s is not None:
             loader = updated(loader, can_be_cut=True)
             return updated(timing, val_time_s=timing.val_time_s or val_s, loader=loader)
-        if was_matched:
-            self.warn("The command did not work with shorter epochs, so trials use all the data.")
-            return updated(timing, loader=loader)
         self._say_why_outside("its epochs are not whole passes over its training loader")
         self.uses_hook = False
         return self._time()
 
     def _validation_when_cut(self, cut: Cut) -> float | None:
-        """What validation takes; None unless the program follows the cut."""
+        """What validation takes; None if the program's epochs are not the shortened passes."""
         script, is_matched = self.begin(self.job.invocation(), cut=cut), False
 
         def has_enough() -> bool:
             nonlocal is_matched
             if (inside := script.inside) is None or script.step_log.first_at is None:
                 return False
-            if inside.hook.training[-1].steps != cut.steps:
+            if not inside.hook.training[-1].is_cut:
                 return True
             is_matched |= _are_passes_epochs(script)
             if is_matched and script.epoch_log.closed and not self.lacks_metric():
@@ -125,11 +134,15 @@ class CommandTiming(CommandWork):
         try:
             if self.execute(self.command.arguments, has_enough):
                 self.close_last(self.job.epochs)
-        except JobFailedError:
+        except JobFailedError as error:
+            raise _CannotCutError(f"it then fails: {error.ending.cause}") from None
+        if script.inside is None or not script.inside.hook.training[-1].is_cut:
+            raise _CannotCutError("its sampler does not allow that")
+        if not (epochs := script.inside.epochs):
             return None
-        epochs = script.inside.epochs if script.inside else []
-        if script.inside is None or not epochs or epochs[0].steps != cut.steps:
-            return None
+        validated = [it for it in script.inside.validation_after(epochs[0]) if it.is_complete]
+        if validated and all(seen.is_cut and not seen.is_training for seen in validated):
+            raise _CannotCutError("it is scored with the loader that it trains on")
         has_trained_all = script.has_ended and len(epochs) == self.job.epochs
         if not (is_matched or has_trained_all or _are_passes_epochs(script)):
             return None

@@ -52,8 +52,11 @@ def test_it_counts_every_pass_and_changes_no_bit(tmp_path):
     ],
 )
 def test_a_cut_epoch_has_its_own_length_and_validation_stays_whole(tmp_path, loader):
-    hook, _ = watched(tmp_path, "--loader", loader, "--out", tmp_path, cut=Cut(TRAINING, 0.25))
+    hook, _ = watched(
+        tmp_path, "--loader", loader, "--out", tmp_path, cut=Cut(TRAINING, 0.25, epochs=3)
+    )
     seen = seen_in(tmp_path)
+    assert loader != "counting" or seen["schedule"] == 15  # which it counts from the data set
     assert (seen["length"], seen["steps"], seen["validated"]) == (5, [5, 5, 5], [80, 80, 80])
     assert [(it.step, it.steps, it.whole_steps) for it in hook.training] == 3 * [(5, 5, 20)]
 

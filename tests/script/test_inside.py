@@ -60,15 +60,22 @@ def test_steps_time_an_epoch_that_is_never_finished_and_a_cut_run_shows_validati
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("loader", ["plain", "other"])
+@pytest.mark.parametrize("loader", ["plain", "other", "busy"])
 def test_a_cut_training_reports_its_share_of_the_time_without_validation(run, tmp_path, loader):
-    arguments = "--loader", loader, "--load-ms", "5", "--out", "{trial_dir}"
+    arguments = (
+        "--loader",
+        loader,
+        "--load-ms",
+        "5" if loader != "busy" else "3",
+        "--out",
+        "{trial_dir}",
+    )
     epochs = [it.epoch for it in only(EpochFinished, run(*arguments, settings=QUARTER))]
     assert json.loads((tmp_path / "trial/seen.json").read_text())["steps"] == [5, 5, 5]
     assert [(it.number, it.is_steady) for it in epochs] == [(1, False), (2, True), (3, True)]
     for epoch in epochs:
-        assert 0.05 <= epoch.data_wait_s <= epoch.train_time_s
-        assert epoch.val_time_s >= 0.4
+        assert 0.03 <= epoch.data_wait_s <= epoch.train_time_s
+        assert epoch.val_time_s >= 0.2
 
 
 @pytest.mark.slow
@@ -144,3 +151,15 @@ def test_a_sweep_on_a_share_of_each_epoch_and_a_pick_that_runs_whole_and_can_mov
     subprocess.run([script, "--batch", "8"], check=True, capture_output=True, env=env)
     seen = json.loads((moved / "sweep/picks/trial-0000/seen.json").read_text())
     assert (seen["steps"], seen["hook"]) == ([10, 10, 10, 10], False)
+
+
+@pytest.mark.slow
+def test_validation_from_the_training_set_is_never_cut(run, tmp_path):
+    split = only(JobTimed, run("--loader", "split", kind="timing", measure_s=60))[0].timing.loader
+    assert split.can_be_cut
+    run("--loader", "split", "--out", "{trial_dir}", settings=QUARTER | {"loader": split})
+    seen = json.loads((tmp_path / "trial/seen.json").read_text())
+    assert (seen["steps"], seen["validated"]) == ([3, 3, 3], [40, 40, 40])
+    reports = run("--loader", "same", "--load-ms", "3", kind="timing", measure_s=60)
+    same = only(JobTimed, reports)[0].timing.loader
+    assert same is None or not same.can_be_cut

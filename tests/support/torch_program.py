@@ -93,7 +93,7 @@ def by_steps():
 def batches_of(loader):
     return {
         "prefetched": lambda: prefetched(loader),
-        "by_steps": lambda: (next(steps) for _ in range(50)),
+        "by_steps": lambda: (next(steps) for _ in range(24)),
         "zipped": lambda: (one for one, _ in zip(loader, second, strict=True)),
     }.get(options.loader, lambda: loader)()
 
@@ -110,17 +110,27 @@ elif options.loader == "counting":
     train = DataLoader(train_set, batch_sampler=Counting(RandomSampler(train_set), 4, False))
 elif options.loader == "list":
     train = DataLoader(train_set, batch_sampler=[[it] for it in range(options.items)])
+elif options.loader == "split":
+    train = DataLoader(train_set, sampler=[*range(0, options.items, 2)], **usual)
 else:
     is_shuffled = options.loader != "ordered" and sampler is None
     kind = Endless if options.loader == "endless" else DataLoader
     train = kind(train_set, shuffle=is_shuffled, sampler=sampler, **usual)
 # As large as the training set and shuffled too, so that only its use tells it apart.
 validation = DataLoader(Points(options.items), shuffle=True, batch_size=20)
+if options.loader == "split":
+    validation = DataLoader(train_set, sampler=[*range(1, options.items, 2)], batch_size=10)
+elif options.loader == "same":
+    validation = train
 second = DataLoader(Points(options.items), shuffle=True, **usual)
 
 model = torch.nn.Linear(2, 1)
 steps, seen = by_steps(), {"steps": [], "validated": [], "hook": "SWEEPER_HOOK" in os.environ}
 seen["length"] = None if options.loader == "stream" else len(train)
+if options.loader == "counting":
+    total = options.epochs * (len(train_set) // 4)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    seen["schedule"] = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total).total_steps
 for epoch in range(1, options.epochs + 1):
     if options.loader == "rebuilt" and epoch > 1:
         train = DataLoader(Points(options.items), shuffle=True, **usual)
@@ -132,6 +142,8 @@ for epoch in range(1, options.epochs + 1):
         for parameter in model.parameters():
             parameter.data -= options.lr * parameter.grad
         seen["steps"][-1] += 1
+        if options.loader == "busy":  # it validates after every step
+            list(validation)
     hits = torch.cat([(model(points)[:, 0] > 0) == labels for points, labels in validation])
     seen["validated"].append(len(hits))
     if os.environ.get("RANK", "0") != "0":
@@ -144,3 +156,6 @@ for epoch in range(1, options.epochs + 1):
         print(f"{name}accuracy {hits.float().mean():.4f}")
     elif options.prints == "own":
         print("sweeper:", json.dumps({"epoch": epoch, "metric": 0.5, "epoch_time_s": 77}))
+if options.loader == "busy":  # as for saliency maps
+    for points, _ in validation:
+        model(points).sum().backward()

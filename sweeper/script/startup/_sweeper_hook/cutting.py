@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _cuts: dict[int, dict[str, Any]] = {}  # by the sampler's id
+latest_lengths = [0, 0]  # of the training loader: whole, and cut
 _patched: set[type] = set()
 _inside = threading.local()  # a sampler's own code must see its whole length
 
@@ -28,6 +29,8 @@ def cut(sampler: Any, asked: dict[str, Any]) -> None:
     except (TypeError, AttributeError):  # a plain list; its passes then show that it stayed whole
         return
     _cuts[id(sampler)] = asked
+    if asked.get("loader"):
+        latest_lengths[:] = whole_length(sampler), len(sampler)
 
 
 def layers(sampler: Any) -> list[Any]:
@@ -60,7 +63,7 @@ def _asked_of(sampler: Any) -> dict[str, Any] | None:
 
 
 def _kept(whole: int, asked: dict[str, Any]) -> int:
-    return min(whole, asked.get("steps") or math.ceil(round(whole * asked["share"], 6)))
+    return min(whole, asked.get("steps") or max(1, math.floor(whole * asked["share"] + 0.5)))
 
 
 def _patch(kind: Any) -> None:

@@ -68,13 +68,19 @@ class Loaders:
         is_shuffled = getattr(sampler, "shuffle", "Random" in type(sampler).__name__) is True
         kind = f"{'shuffled' if is_shuffled else 'ordered'} {type(data_set).__name__}"
         length = len(data_set) if hasattr(type(data_set), "__len__") else 0
-        # A SubsetRandomSampler for each split may draw from one data set.
-        identity = id(data_set), id(getattr(sampler, "indices", None)), length
+        # Each split may draw from one data set, by a sampler or a list of its own.
+        draws_all = hasattr(sampler, "data_source") or hasattr(sampler, "dataset")
+        identity = (
+            id(data_set),
+            0 if draws_all else id(getattr(sampler, "indices", sampler)),
+            length,
+        )
+        size = kind, length if draws_all or not hasattr(sampler, "__len__") else len(sampler)
         seen = self._data_sets.setdefault(kind, [])
         if identity not in seen:
-            if (kind, length) in self._trained and not hasattr(sampler, "indices"):
-                return self._trained[kind, length]
+            if size in self._trained:
+                return self._trained[size]
             seen.append(identity)
         name = f"{kind} {seen.index(identity) + 1}"
-        self._sizes[name] = kind, length
+        self._sizes[name] = size
         return name

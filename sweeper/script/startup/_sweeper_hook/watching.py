@@ -6,12 +6,13 @@ No wrapper draws a random number or changes a batch, and a fault in one never re
 from __future__ import annotations
 
 import functools
+import sys
 import time
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from . import records
+from . import records, schedules
 from .loaders import Loader, Loaders
 from .passes import Pass
 
@@ -80,6 +81,7 @@ def attach(torch: Any) -> None:
     """Installs the wrappers."""
     watcher, data = _Watcher(torch), torch.utils.data
     iterator_class = data.dataloader._BaseDataLoaderIter
+    untraced: list[Callable[..., None]] = []
 
     @_around(data.DataLoader, "__init__")
     def build(original: Any, loader: Any, *arguments: Any, **named: Any) -> None:
@@ -112,8 +114,14 @@ def attach(torch: Any) -> None:
     @_around(torch.autograd, "backward")
     def backward(original: Any, *arguments: Any, **named: Any) -> Any:
         result = original(*arguments, **named)
-        watcher.safely(watcher.trained)
+        compiler = sys.modules.get("torch._dynamo")
+        if compiler and not untraced:  # or a compiled step would compile our clocks too
+            untraced.append(getattr(compiler, "disable", lambda it: it)(watcher.safely))
+        (untraced or [watcher.safely])[0](watcher.trained)
         return result
+
+    if epochs := records.SETTINGS.get("cut", {}).get("epochs"):
+        schedules.attach(torch.optim.lr_scheduler, epochs)
 
 
 def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
