@@ -55,6 +55,7 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.ram_edge
 	$(BIN)/python -m benchmarks.loader
 	$(BIN)/python -m benchmarks.bottlenecks
+	$(BIN)/python -m benchmarks.slow_line
 	$(BIN)/python -m benchmarks.hook
 	$(BIN)/python -m benchmarks.indexing
 	$(BIN)/python -m benchmarks.search

@@ -23,6 +23,7 @@ from sweeper.cli.takes_command import TakesCommand
 if TYPE_CHECKING:
     from sweeper.cli.terminal import Terminal
     from sweeper.tools.diagnose.findings import Findings
+    from sweeper.tools.watch.remedies import Cures
     from sweeper.tools.watch.use import ProgramUse
 
 FLAGS = command_with_options(*DATA, *MACHINE, base=TakesCommand, set=ONE_VALUE)
@@ -69,7 +70,7 @@ def diagnose(
     budget_s = options.parsed("--budget", budget, parse_duration)
     if workload is None:
         typed = typed_flags(context) | {
-            "--try": tries,
+            "--try": tries if pid else None,
             "--cores": cores,
             "-o": output,
             "--max-ram": None,
@@ -77,10 +78,11 @@ def diagnose(
         max_ram = typed_flags(context).get("--max-ram")
         if given := [flag for flag, value in typed.items() if value not in (None, [])]:
             raise BadInputError(
-                f"{given[0]} is for a task or config. A program is watched as it is, with only "
-                "--budget, --max-ram and --json."
+                f"{given[0]} is for a task or config. A program takes only --budget, --max-ram, "
+                "--json and, if it is given as a command, --try."
             )
-        _watch(command, pid, budget_s, options.parsed("--max-ram", max_ram, parse_bytes), as_json)
+        max_ram_bytes = options.parsed("--max-ram", max_ram, parse_bytes)
+        _watch(command, pid, tries or [], budget_s, max_ram_bytes, as_json)
         return
 
     from sweeper.cli.progress import ProgressDisplay, progress_on
@@ -96,7 +98,7 @@ def diagnose(
     with terminal(as_json) as out:
         if has_command(workload):
             display = ProgressDisplay(out, None)
-            _print_program(out, watch_file(request, display), display.notes)
+            _print_program(out, *watch_file(request, display), display.notes)
             return
         with progress_on(out) as observer:
             findings = carry_out(request, observer)
@@ -121,37 +123,46 @@ def _workload_or_command(words: list[str], pid: int | None) -> tuple[str | None,
 def _watch(
     command: list[str],
     pid: int | None,
+    tries: list[str],
     budget_s: float | None,
     max_ram_bytes: int | None,
     as_json: bool,
 ) -> None:
     from sweeper.cli.progress import ProgressDisplay
     from sweeper.cli.terminal import terminal
+    from sweeper.tools.watch.program import TypedProgram
+    from sweeper.tools.watch.remedies import NO_CURES
     from sweeper.tools.watch.run import watch_command, watch_process
 
     with terminal(as_json) as out:
-        observer = ProgressDisplay(
-            out, None
-        )  # a live panel would fight with the program's own output
+        observer = ProgressDisplay(out, None)  # a live panel would fight with the program's output
         if pid is None:
-            use = watch_command(command, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
+            use, cures = watch_command(
+                TypedProgram(command),
+                observer,
+                tries=tries,
+                budget_s=budget_s,
+                max_ram_bytes=max_ram_bytes,
+            )
         else:
             use = watch_process(pid, observer, budget_s=budget_s, max_ram_bytes=max_ram_bytes)
-        _print_program(out, use, observer.notes)
+            cures = NO_CURES
+        _print_program(out, use, cures, observer.notes)
 
 
-def _print_program(out: "Terminal", use: "ProgramUse", notes: list[str]) -> None:
+def _print_program(out: "Terminal", use: "ProgramUse", cures: "Cures", notes: list[str]) -> None:
     """Prints a watched program's diagnosis. After Ctrl-C, it then exits as interrupted."""
     from sweeper.tools.watch import words
     from sweeper.tools.watch.advice import advice
     from sweeper.tools.watch.document import program_document
 
     if out.as_json:
-        out.json(program_document(use, notes))
+        out.json(program_document(use, notes, cures))
     else:
         out.line("\n")  # the program may have left a line unfinished
         for line in words.verdict_lines(use):
             out.prose(line, "bold")
+        _print_inside(out, use, cures)
         for heading, lines in (("What to try", advice(use)), ("Unknown", words.unknowns(use))):
             if lines:
                 out.line(f"\n{heading}", "bold")
@@ -167,6 +178,26 @@ def _print_program(out: "Terminal", use: "ProgramUse", notes: list[str]) -> None
         out.prose(f"\n{words.watched_line(use)}")
     if use.recording.ending == "interrupted":
         raise typer.Exit(options.INTERRUPTED)
+
+
+def _print_inside(out: "Terminal", use: "ProgramUse", cures: "Cures") -> None:
+    from sweeper.tools.watch import inside_words
+
+    for heading, lines in (inside_words.line_sections(use.inside) if use.inside else {}).items():
+        out.line(f"\n{heading}", "bold")
+        for line in lines:
+            out.line(line)
+    if cures.sources and cures.sources.prepare:
+        out.prose(f"\n{inside_words.large_source(cures.sources)}")
+        if cures.sources.command:
+            out.line(f"  {cures.sources.command}")
+    if cures.attempts:
+        out.line("\nRemedies, as measured", "bold")
+        headings, *rows = inside_words.remedy_rows(cures)
+        if rows:
+            out.table(headings, rows)
+        for line in inside_words.other_attempts(cures):
+            out.prose(line)
 
 
 def _print_findings(out: "Terminal", findings: "Findings", output: Path | None) -> None:

@@ -1,1 +1,1 @@
-"""`sweeper diagnose -- COMMAND`: diagnosing any program from outside. Start at `run.py`."""
+"""`sweeper diagnose -- COMMAND`: diagnosing any program. Start at `run.py`."""

@@ -24,6 +24,13 @@ _ADVICE = {
         "Raise the number of loader workers, up to one a core.",
         "Or make a sample cheaper: resize the files once (`sweeper prepare`).",
     ),
+    "no_workers": (
+        "Give the loader workers (num_workers in PyTorch), up to one a core.",
+        "Or make a sample cheaper, beginning with the slowest line.",
+    ),
+    "waiting_workers": (
+        "Remove the wait in the slowest line, or hide it with more workers than there are cores.",
+    ),
     "storage": (
         "Copy the data to a local SSD, or shrink it until it fits in RAM (`sweeper prepare`).",
         "On network storage, more workers hide the wait for each file.",
@@ -41,6 +48,16 @@ _ADVICE = {
     ),
     "unknown": (),
 }
+# What is left to say once the loader's lines have been seen.
+_ADVICE_FROM_INSIDE = _ADVICE | {
+    "busy_cores": (
+        "Make a sample cheaper, beginning with the slowest line.",
+        *_ADVICE["busy_cores"][1:],
+    ),
+    "idle_cores": (_ADVICE["idle_cores"][0], _ADVICE["no_workers"][1]),
+    "main_process": ("Try a larger batch, and less logging and fewer .item() calls in each step.",),
+    "compute": ("Try mixed precision, a smaller input or a smaller model.",),
+}
 
 
 def advice(use: ProgramUse) -> list[str]:
@@ -51,7 +68,7 @@ def advice(use: ProgramUse) -> list[str]:
         lines.append("A program that is still reading its data into RAM looks the same.")
     elif verdict.is_out_of_ram(use):
         lines.append(_LESS_RAM)
-    lines += _ADVICE[verdict.program_bottleneck(use)]
+    lines += (_ADVICE_FROM_INSIDE if use.inside else _ADVICE)[verdict.program_bottleneck(use)]
     if use.client in ("docker", "docker-compose", "podman", "nerdctl"):
         engine = use.client.removesuffix("-compose")
         lines.append(
@@ -75,7 +92,8 @@ def lesser_causes(use: ProgramUse) -> dict[str, str]:
         )
     if verdict.is_crowded(host):
         taken = f"{host.others_cpu:.1f}"
-        found["cpu_shared"] = f"Other programs take {taken} of its cores. Run it alone."
+        rough = ", so all times here are rough" if use.inside else ""
+        found["cpu_shared"] = f"Other programs take {taken} of its cores{rough}. Run it alone."
     if use.has_unused_gpu:
         found["gpu_unused"] = (
             "It has not used this machine's GPU. If it is past start-up, check its device."

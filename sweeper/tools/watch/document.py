@@ -1,10 +1,16 @@
 """The document of `sweeper diagnose --json` for a watched program. See docs/json.md."""
 
 from collections.abc import Sequence
-from typing import Never, TypedDict
+from dataclasses import asdict
+from typing import Any, TypedDict
 
+from sweeper.config.knobs import KnobValues
 from sweeper.report.outputs.diagnosis import DiagnosisDocument
 from sweeper.tools.watch.advice import advice
+from sweeper.tools.watch.inside import LoaderView
+from sweeper.tools.watch.inside_words import large_source
+from sweeper.tools.watch.remedies import NO_CURES, Attempt, Cures
+from sweeper.tools.watch.sources import Sources
 from sweeper.tools.watch.use import (
     GpuUse,
     HostUse,
@@ -62,11 +68,53 @@ class ProcessDocument(TypedDict):
     growth_bytes_per_s: float | None
 
 
+class LoaderDocument(TypedDict):
+    """The training or the validation pass."""
+
+    samples: int | None
+    steps: int
+    workers: int
+    data_wait_fraction: float
+    slow_lines: list[dict[str, Any]]  # the fields of `SlowLine`
+
+
+class SourceDocument(TypedDict):
+    """The size of the files against that of the input, as width and height."""
+
+    size: tuple[int, int]
+    input_size: tuple[int, int]
+    prepare: str | None
+
+
+class ChangeDocument(TypedDict):
+    """A change that was timed."""
+
+    knobs: KnobValues
+    arguments: str
+    speedup: float | None
+    epoch_time_s: float | None
+    may_change_accuracy: bool
+
+
+class UntimedChangeDocument(TypedDict):
+    """A change that failed, or that the budget did not reach."""
+
+    knobs: KnobValues
+    failure: str | None
+
+
 class ProgramDiagnosisDocument(DiagnosisDocument):
-    """The diagnosis of a watched program. No epoch and no remedy can be timed from outside."""
+    """The diagnosis of a watched program. Nothing is timed unless the hook saw inside."""
 
     command: str
-    remedies: list[Never]
+    epoch_time_estimated: bool | None
+    val_time_s: float | None
+    train: LoaderDocument | None
+    val: LoaderDocument | None
+    source: SourceDocument | None
+    remedies: list[ChangeDocument]
+    no_help: list[ChangeDocument]
+    not_measured: list[UntimedChangeDocument]
     unknown: list[str]
     ram: RamDocument | None
     cpu: CpuDocument | None
@@ -80,17 +128,30 @@ class ProgramDiagnosisDocument(DiagnosisDocument):
     exit_code: int | None
 
 
-def program_document(use: ProgramUse, notes: Sequence[str] = ()) -> ProgramDiagnosisDocument:
+def program_document(
+    use: ProgramUse, notes: Sequence[str] = (), cures: Cures = NO_CURES
+) -> ProgramDiagnosisDocument:
     """The diagnosis as plain data. `notes` are what the user was told on the way."""
     host, ram, recording = use.host, use.ram, use.recording
+    inside, sources, found = use.inside, cures.sources, causes(use)
+    training, validation = (inside.training, inside.validation) if inside else (None, None)
+    if sources and sources.prepare:
+        found["large_source"] = " ".join(filter(None, (large_source(sources), sources.command)))
     return {
         "command": recording.command,
         "bottleneck": _bottleneck(use),
         "verdict": " ".join(verdict_lines(use)),
-        "epoch_time_s": None,
-        "floor_epoch_time_s": None,
-        "causes": [{"kind": kind, "text": text} for kind, text in causes(use).items()],
-        "remedies": [],
+        "epoch_time_s": training.pace.time_s if training else None,
+        "epoch_time_estimated": training.pace.is_estimated if training else None,
+        "floor_epoch_time_s": inside.floor_s if inside else None,
+        "val_time_s": validation.pace.time_s if validation else None,
+        "train": _loader(training) if training else None,
+        "val": _loader(validation) if validation else None,
+        "source": _source(sources) if sources else None,
+        "causes": [{"kind": kind, "text": text} for kind, text in found.items()],
+        "remedies": [_change(it) for it in cures.remedies],
+        "no_help": [_change(it) for it in cures.no_help],
+        "not_measured": [{"knobs": it.knobs, "failure": it.failure} for it in cures.not_measured],
         "advice": advice(use),
         "unknown": unknowns(use),
         "cpu_utilization": min(1.0, host.cpu / host.cores) if host else None,
@@ -125,6 +186,30 @@ def _bottleneck(use: ProgramUse) -> str | None:
     """The bottleneck as a command's trial names it. Why a loader is slow is among the causes."""
     found = program_bottleneck(use)
     return "loader" if found in LOADER_BOUND else None if found == "unknown" else found
+
+
+def _loader(view: LoaderView) -> LoaderDocument:
+    return {
+        "samples": view.pace.samples,
+        "steps": view.pace.steps,
+        "workers": view.workers,
+        "data_wait_fraction": view.pace.wait_share,
+        "slow_lines": [asdict(line) for line in view.lines],
+    }
+
+
+def _source(sources: Sources) -> SourceDocument:
+    return {"size": sources.size, "input_size": sources.input_size, "prepare": sources.command}
+
+
+def _change(attempt: Attempt) -> ChangeDocument:
+    return {
+        "knobs": attempt.knobs,
+        "arguments": attempt.arguments,
+        "speedup": attempt.speedup,
+        "epoch_time_s": attempt.epoch_time_s,
+        "may_change_accuracy": attempt.may_change_accuracy,
+    }
 
 
 def _utilization(idle_share: float | None) -> float | None:

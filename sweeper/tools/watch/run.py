@@ -1,80 +1,148 @@
-"""Diagnosing any program from outside: one that we start, or one that is running."""
+"""Diagnosing any program: one that we start, and see inside if we can, or one that is running."""
 
 import os
-import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.base.units import format_duration
+from sweeper.config.knobs import KnobValues
 from sweeper.config.secrets import shown_arguments
 from sweeper.script.kept_files import keeping_files
-from sweeper.script.outputs import existing_outputs
 from sweeper.system.memory import kernel_oom_kills
-from sweeper.system.processes import die_with_parent, stop_requests
-from sweeper.system.procfs import (
-    TORCH_WORKER,
-    ProcessTree,
-    arguments_of,
-    has_signal_handler,
-    ids_in,
-    read_stat,
-)
-from sweeper.system.program_sampler import ProgramSampler
-from sweeper.system.snapshots import ProgramSnapshot
-from sweeper.tools.watch.use import LEAST_STEADY_S, ProgramUse, Recording, WatchEnding, program_use
+from sweeper.system.processes import stop_requests
+from sweeper.system.procfs import TORCH_WORKER, ProcessTree, arguments_of, ids_in, read_stat
+from sweeper.tools.watch import floor, remedies
+from sweeper.tools.watch.inside import Inside
+from sweeper.tools.watch.program import Launch, Program
+from sweeper.tools.watch.remedies import Cures
+from sweeper.tools.watch.running import Run, record, running
+from sweeper.tools.watch.sources import checked, sources_of
+from sweeper.tools.watch.use import LEAST_STEADY_S, ProgramUse, Recording, program_use
 from sweeper.tools.watch.words import ending
 from sweeper.workload.observer import Observer
 
 DEFAULT_BUDGET_S = 120.0
-_INTERVAL_S, _MOST_READINGS, _FEWEST_RAM_READINGS = 0.2, 2000, 30
-_REST = 20  # times what a snapshot cost, so that watching takes little from the program
-_GRACE_S = 10.0
+_LEAST_WATCHED = 0.35  # of the budget
+_DRY_RUN_S = 8.0
+_FAILED_START_S = 30.0
 
 
 def watch_command(
-    arguments: Sequence[str],
+    program: Program,
     observer: Observer,
     *,
-    environment: Mapping[str, str] | None = None,
-    folder: Path | None = None,
+    tries: Sequence[str] = (),
     budget_s: float | None = None,
     max_ram_bytes: int | None = None,
-) -> ProgramUse:
-    """Runs it on our own standard streams, and stops it when the budget is up or at Ctrl-C.
+) -> tuple[ProgramUse, Cures]:
+    """Watches a run of it, and in what is left of the budget times its floor and its remedies."""
+    budget_s, asked = _checked(budget_s), [program.change_from(text) for text in tries]
+    with stop_requests() as stop, keeping_files(program.folder, observer.note), ExitStack() as held:
+        watcher = _Watcher(program, asked, budget_s, stop, observer)
+        with program.launch() as launch:
+            use = watcher.first_run(launch, max_ram_bytes)
+        if (inside := use.inside) is None or use.recording.exit_code:
+            return use, Cures(remedies.not_timed(program, asked, "its own run could not be timed"))
+        if use.recording.ending == "ended":
+            # What a finished run has saved is now the user's too.
+            held.enter_context(keeping_files(program.folder, observer.note))
+            use = replace(use, inside=(inside := watcher.with_floor_of_new_run(inside)))
+        sources = sources_of(inside, launch.arguments, program.folder)
+        deadline = watcher.deadline - (_DRY_RUN_S if sources and sources.prepare else 0.0)
+        timer = remedies.Timer(program, use, watcher.startup_s, stop, observer)
+        attempts = timer.attempts(asked, deadline)
+        if sources and sources.prepare and not stop.is_set():
+            sources = checked(sources, watcher.deadline - time.monotonic())
+        if stop.is_set():
+            use = replace(use, recording=replace(use.recording, ending="interrupted"))
+        return use, Cures(attempts, sources)
 
-    `environment` is its whole environment; by default, ours.
-    """
-    budget_s, command = _checked(budget_s), shown_arguments(arguments)
-    # A sweep file's command has been checked, and its folder made.
-    if folder is None and (output := next(existing_outputs(arguments, Path()), None)):
-        raise BadInputError(
-            f"{output.option} names {output.path}, which exists, and a run that is cut short "
-            "would write over it. Name a new place."
-        )
-    kills = kernel_oom_kills()
-    with stop_requests() as stop, keeping_files(folder or Path.cwd(), observer.note):
-        process = _start(arguments, environment, folder)
-        tree = ProcessTree(process.pid, owns_session=True)
-        try:
-            observer.note(
-                f"Watching process {process.pid} for {format_duration(budget_s)}, then stopping "
-                "it. Ctrl-C gives the verdict sooner."
+
+class _Watcher:
+    """Runs the command as it is, and leaves time for what is to follow."""
+
+    def __init__(
+        self,
+        program: Program,
+        asked: Sequence[KnobValues],
+        budget_s: float,
+        stop: threading.Event,
+        observer: Observer,
+    ) -> None:
+        self._program, self._stop, self._observer = program, stop, observer
+        self._changes = len(asked) + min(len(program.roles), remedies.MOST_IDEAS)
+        self._budget_s, self.deadline = budget_s, time.monotonic() + budget_s
+        self.startup_s = 0.0  # until its first batch is asked for
+
+    def first_run(self, launch: Launch, max_ram_bytes: int | None) -> ProgramUse:
+        """Watches it on our own standard streams. If it lasts, a replay ends it."""
+        kills = kernel_oom_kills()
+        with running(launch) as run:
+            self._observer.note(
+                f"Watching process {run.process.pid} for up to {format_duration(self._budget_s)}, "
+                "then stopping it. Ctrl-C gives the verdict sooner."
             )
-            watch = _watch(command, tree, budget_s, stop)
-        finally:
-            _stop(tree)
-            exit_code = process.wait()
-    watch = replace(watch, was_started=True, max_ram_bytes=max_ram_bytes)
-    if watch.ending == "ended":
-        was_oom_killed = exit_code != 0 and kernel_oom_kills() > kills
-        watch = replace(watch, exit_code=exit_code, was_oom_killed=was_oom_killed)
-    return _judged(watch)
+            command, left_s = shown_arguments(launch.arguments), self.deadline - time.monotonic()
+            watch = record(command, run.tree, left_s, self._stop, lambda: self._has_enough(run))
+            run.reader.read()
+            inside, obstacle = run.reader.inside(), run.reader.obstacle
+            if inside:
+                self.startup_s = _startup_s(run)
+                if watch.ending == "ended":
+                    inside = replace(inside, no_floor="it ended with an error")
+                else:
+                    inside = self._with_floor(run, inside)
+        watch = replace(watch, was_started=True, max_ram_bytes=max_ram_bytes)
+        if watch.ending == "ended":
+            exit_code = run.process.returncode
+            was_oom_killed = exit_code != 0 and kernel_oom_kills() > kills
+            watch = replace(watch, exit_code=exit_code, was_oom_killed=was_oom_killed)
+        is_early = (
+            not run.reader.hook.training and time.monotonic() - run.started_at < _FAILED_START_S
+        )
+        if (watch.exit_code or 0) > 0 and is_early and not watch.was_oom_killed:
+            raise _failure(watch)  # its imports would pass for a leak
+        return _judged(watch, inside, obstacle)
+
+    def with_floor_of_new_run(self, inside: Inside) -> Inside:
+        """For a command that has ended by itself."""
+        with (
+            self._program.launch({}) as launch,
+            running(launch, subprocess.DEVNULL, only_times=True) as run,
+        ):
+            return self._with_floor(run, inside, is_new=True)
+
+    def _with_floor(self, run: Run, inside: Inside, is_new: bool = False) -> Inside:
+        if not self._stop.is_set() and time.monotonic() < self.deadline:
+            self._observer.note(
+                f"{'Starting it again, to time' if is_new else 'Now timing'} its steps on one "
+                "replayed batch. Meanwhile it can print nothing and write no file."
+            )
+        try:
+            floor_s = floor.measure(run, inside, self.deadline, self._stop, is_new)
+        except floor.NoFloorError as error:
+            return replace(inside, no_floor=str(error))
+        return replace(inside, floor_s=floor_s, no_floor=None)
+
+    def _has_enough(self, run: Run) -> bool:
+        run.reader.read()
+        left_s = self.deadline - time.monotonic()
+        if left_s > (1 - _LEAST_WATCHED) * self._budget_s or not (inside := run.reader.inside()):
+            return False
+        if not remedies.is_well_timed(inside.training.pace):
+            return left_s <= floor.replay_s(inside)
+        changes_s = self._changes * remedies.attempt_s(_startup_s(run), inside.training.pace)
+        dry_run_s = _DRY_RUN_S if inside.training.files and inside.loads_notably else 0.0
+        return left_s <= floor.wait_s(inside) + floor.replay_s(inside) + changes_s + dry_run_s
+
+
+def _startup_s(run: Run) -> float:
+    return run.reader.hook.training[0].started_at - run.started_at
 
 
 def watch_process(
@@ -96,7 +164,7 @@ def watch_process(
             f"Watching process {pid} ({stat.name}) for {format_duration(budget_s)}. Ctrl-C gives "
             "the verdict sooner, and leaves it running."
         )
-        watch = _watch(command, ProcessTree(pid, owns_session=False), budget_s, stop)
+        watch = record(command, ProcessTree(pid, owns_session=False), budget_s, stop)
     return _judged(replace(watch, max_ram_bytes=max_ram_bytes))
 
 
@@ -106,84 +174,23 @@ def _checked(budget_s: float | None) -> float:
     return budget_s or DEFAULT_BUDGET_S
 
 
-def _start(
-    arguments: Sequence[str], environment: Mapping[str, str] | None, folder: Path | None
-) -> subprocess.Popen[bytes]:
-    try:
-        # In a session of its own, Ctrl-C reaches only us, and all that it starts can be found.
-        return subprocess.Popen(
-            arguments,
-            env=environment,
-            cwd=folder,
-            start_new_session=True,
-            preexec_fn=die_with_parent,
-        )
-    except OSError as error:
-        raise BadInputError(
-            f"cannot run {error.filename or arguments[0]!r}: {error.strerror}. No shell reads the "
-            "command: write it unquoted, as in `-- python train.py` or `-- env NAME=1 ./train.sh`."
-        ) from None
-
-
-def _watch(command: str, tree: ProcessTree, budget_s: float, stop: threading.Event) -> Recording:
-    sampler = ProgramSampler(tree)
-    snapshots: list[ProgramSnapshot] = []
-    deadline, ram_due_at, rest_s = time.monotonic() + budget_s, 0.0, 0.0
-    how: WatchEnding = "budget"
-    while (now := time.monotonic()) < deadline:
-        with_ram, cpu_before_s = now >= ram_due_at, time.thread_time()
-        if (snapshot := sampler.read(with_ram)) is None:
-            how = "ended"
-            break
-        snapshots.append(snapshot)
-        earned_s = min(_REST * (time.thread_time() - cpu_before_s), budget_s / _FEWEST_RAM_READINGS)
-        if with_ram:
-            ram_due_at = now + earned_s
-        else:
-            rest_s = earned_s
-        pause_s = max(_INTERVAL_S, rest_s, budget_s / _MOST_READINGS)
-        if stop.wait(min(pause_s, deadline - now)):
-            how = "interrupted"
-            break
-    return Recording(
-        command, tuple(snapshots), how, was_started=False, gpu_problem=sampler.gpus.problem
-    )
-
-
-def _stop(tree: ProcessTree) -> None:
-    """Only for a tree that we started."""
-    for pid, stat in tree.members().items():
-        if stat.name == TORCH_WORKER and not has_signal_handler(stat.parent, signal.SIGTERM):
-            with suppress(OSError):  # or it would print a traceback on finding its parent gone
-                os.kill(pid, signal.SIGSTOP)
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        deadline = time.monotonic() + _GRACE_S
-        signalled: set[int] = set()
-        while time.monotonic() < deadline:
-            live = {
-                pid
-                for pid, stat in tree.members().items()
-                # A trainer that loses its workers crashes, where it might have saved its state.
-                if not stat.has_ended and (number == signal.SIGKILL or stat.name != TORCH_WORKER)
-            }
-            if not live:
-                break
-            for pid in sorted(live - signalled):
-                with suppress(OSError):
-                    os.kill(pid, number)
-            signalled |= live
-            time.sleep(0.05)
-
-
-def _judged(watch: Recording) -> ProgramUse:
+def _judged(
+    watch: Recording, inside: Inside | None = None, obstacle: str | None = None
+) -> ProgramUse:
     if use := program_use(watch):
-        return use
+        return replace(use, inside=inside, obstacle=obstacle)
+    if inside and not watch.exit_code:
+        return ProgramUse(watch, 0.0, (), None, None, is_private=False, inside=inside)
     if watch.ending == "interrupted":
         raise KeyboardInterrupt
+    raise _failure(watch)
+
+
+def _failure(watch: Recording) -> SweeperError:
     seen = format_duration(watch.snapshots[-1].time_s if watch.snapshots else 0.0)
     killed = " The kernel killed it for want of host RAM." if watch.was_oom_killed else ""
     if watch.exit_code:
-        raise SweeperError(
+        return SweeperError(
             f"the command failed with exit code {watch.exit_code} after {seen}.{killed}"
         )
     hint = (
@@ -191,6 +198,6 @@ def _judged(watch: Recording) -> ProgramUse:
         if watch.ending == "budget"
         else "It must keep running, in the foreground."
     )
-    raise SweeperError(
+    return SweeperError(
         f"{seen} gave too little after start-up for a verdict. {ending(watch)}{killed} {hint}"
     )

@@ -8,6 +8,7 @@ from typing import Literal
 
 from sweeper.base.trend import growth_per_second
 from sweeper.system.snapshots import GpuSnapshot, ProcessSnapshot, ProgramSnapshot
+from sweeper.tools.watch.inside import Inside
 
 LEAST_STEADY_S, _FEWEST_READINGS = 2.0, 4
 _LEAST_GROWTH_S = 5.0
@@ -99,14 +100,16 @@ class HostUse:
 
 @dataclass(frozen=True)
 class ProgramUse:
-    """What a program used in its steady state, which is all that its diagnosis rests on."""
+    """What a program used in its steady state, and what the hook saw inside it."""
 
     recording: Recording
     steady_s: float
     gpus: tuple[GpuUse, ...]
-    host: HostUse | None  # None if the work is done outside the process tree
+    host: HostUse | None  # None if the work is done outside the process tree, or was too brief
     client: str | None  # such as `docker`, which has that work done
     is_private: bool  # another user's
+    inside: Inside | None = None
+    obstacle: str | None = None  # why a command was seen only from outside
 
     @property
     def gpu_idle_share(self) -> float | None:

@@ -10,10 +10,18 @@ from typing import Literal
 from sweeper.tools.watch.use import HostUse, ProcessUse, ProgramUse
 
 ProgramBottleneck = Literal[
-    "busy_cores", "idle_cores", "storage", "main_process", "compute", "waiting", "unknown"
+    "busy_cores",
+    "idle_cores",
+    "no_workers",
+    "waiting_workers",
+    "storage",
+    "main_process",
+    "compute",
+    "waiting",
+    "unknown",
 ]
 
-LOADER_BOUND = ("busy_cores", "idle_cores")
+LOADER_BOUND = ("busy_cores", "idle_cores", "no_workers", "waiting_workers")
 _STARVED_GPU = 0.25  # idle for this share of the time
 _BUSY, _BLOCKED, _FULL = 0.6, 0.3, 0.85
 _MOSTLY_LOADING = 2 / 3
@@ -40,6 +48,29 @@ def grows_in_workers(host: HostUse) -> bool:
 
 
 def program_bottleneck(use: ProgramUse) -> ProgramBottleneck:
+    """Whether the loader is to blame is told from inside, where that was seen, and why from out."""
+    outside, inside, host = _from_outside(use), use.inside, use.host
+    if inside is None or (outside == "waiting" and inside.has_stalled):
+        return outside
+    if not inside.is_loader_bound:
+        is_gpu_starved = (use.gpu_idle_share or 0.0) >= _STARVED_GPU
+        return (
+            "waiting" if outside == "waiting" else "main_process" if is_gpu_starved else "compute"
+        )
+    if outside == "storage":
+        return outside
+    if not inside.training.workers:
+        return "no_workers"
+    if outside in LOADER_BOUND:
+        return outside
+    if host is None:
+        return "idle_cores"
+    if _busy_share([it for it in host.processes if it.is_worker]) < _BUSY:
+        return "waiting_workers"
+    return "busy_cores" if inside.training.workers >= host.cores else "idle_cores"
+
+
+def _from_outside(use: ProgramUse) -> ProgramBottleneck:
     """Tells the bottleneck from how busy the GPU, the trainer and the loader's workers are."""
     host, idle_share = use.host, use.gpu_idle_share
     # A card that is busy with another program's work says nothing of this one.

@@ -4,7 +4,7 @@ import signal
 
 from sweeper.base.text import counted
 from sweeper.base.units import format_bytes, format_duration
-from sweeper.tools.watch import verdict
+from sweeper.tools.watch import inside_words, verdict
 from sweeper.tools.watch.advice import lesser_causes
 from sweeper.tools.watch.use import ProgramUse, RamUse, Recording, present_processes
 
@@ -20,7 +20,8 @@ def verdict_lines(use: ProgramUse) -> list[str]:
     """The answer: any trouble with RAM, then the bottleneck."""
     idle = use.gpu_idle_share
     also = "" if idle is None else f" The GPU is idle {idle:.0%} of the time."
-    return [*_ram_causes(use).values(), _bottleneck(use) + also]
+    times = inside_words.time_lines(use.inside) if use.inside else []
+    return [*_ram_causes(use).values(), _bottleneck(use) + also, *times]
 
 
 def causes(use: ProgramUse) -> dict[str, str]:
@@ -28,14 +29,25 @@ def causes(use: ProgramUse) -> dict[str, str]:
     found = _ram_causes(use)
     if (bottleneck := verdict.program_bottleneck(use)) in verdict.LOADER_BOUND:
         found[bottleneck] = _bottleneck(use)
+    if use.inside:
+        found |= inside_words.causes(use.inside)
     if use.shares_gpu:
         found["gpu_shared"] = "Another program uses its GPU too."
     return found | lesser_causes(use)
 
 
 def unknowns(use: ProgramUse) -> list[str]:
-    """What could not be seen from outside, and why."""
+    """What could not be seen, and why."""
     lines = []
+    if use.obstacle:
+        lines.append(
+            f"Its epoch time and its loader's slow lines, because {use.obstacle}. It was watched "
+            "from outside only."
+        )
+    if use.inside and use.inside.no_floor:
+        lines.append(f"The epoch time without loading, because {use.inside.no_floor}.")
+    if not use.steady_s:
+        return [*lines, "Its use of GPU, CPU, disk and RAM: it trained too briefly."]
     if use.client:
         lines.append(f"CPU, disk and RAM: `{use.client}` has the work done outside its processes.")
     elif use.is_private:
@@ -119,6 +131,8 @@ def watched_line(use: ProgramUse) -> str:
     """Says for how long the program was watched, and how that ended."""
     watched, steady = map(format_duration, (use.recording.snapshots[-1].time_s, use.steady_s))
     end = ending(use.recording)
+    if not use.steady_s:
+        return f"Watched for {watched}. {end}"
     return f"Watched for {watched}, of which {steady} was steady and counts. {end}"
 
 
@@ -140,14 +154,23 @@ def _bottleneck(use: ProgramUse) -> str:
     found, host = verdict.program_bottleneck(use), use.host
     if found == "compute":
         return f"The bottleneck is the model{'' if use.gpus else ', on the CPU'}."
+    if found == "no_workers":
+        return "The bottleneck is the loader, which has no workers."
+    if use.inside and found in verdict.LOADER_BOUND and host is None:
+        return "The bottleneck is the loader."
     if found == "unknown" or host is None:
         return "The bottleneck cannot be told from what can be seen."
-    workers = counted(host.workers, "worker")
+    workers = counted(use.inside.training.workers if use.inside else host.workers, "worker")
     cores = "1 core" if host.cores == 1 else f"{host.cores:g} cores"
-    both = "" if use.gpus else " From outside, its loading cannot be told from its model."
+    both = (
+        ""
+        if use.gpus or use.inside
+        else " From outside, its loading cannot be told from its model."
+    )
     return {
         "busy_cores": f"The bottleneck is the loader, saturating the CPU: {workers} on {cores}.",
         "idle_cores": f"The bottleneck is the loader, which has only {workers} for {cores}.",
+        "waiting_workers": f"The bottleneck is the loader, with {workers} mostly waiting.",
         "storage": "The bottleneck is storage: loading spends its time waiting for files.",
         "main_process": f"The bottleneck is the CPU work of the training process itself.{both}",
         "waiting": "It is mostly waiting, and not for the CPU or a local disk.",

@@ -196,6 +196,7 @@ def test_a_task_and_a_watched_program_answer_under_the_same_keys(long_clips):
         *("bottleneck", "verdict", "causes", "remedies", "advice", "ram"),
         *("epoch_time_s", "floor_epoch_time_s", "cpu_utilization", "gpu_utilization"),
         *("peak_ram_bytes", "peak_vram_bytes", "notes"),
+        *("epoch_time_estimated", "val_time_s", "train", "val", "no_help", "not_measured"),
     }
     assert task["verdict"].startswith("The bottleneck is decoding")
     assert program["verdict"] == "The bottleneck is the model, on the CPU."

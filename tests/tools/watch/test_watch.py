@@ -130,6 +130,7 @@ def test_a_docker_client_is_unknown_and_not_small(tmp_path):
     found = diagnosed("--budget", "8s", "--", "./docker", "run", cwd=tmp_path)
     assert (found["bottleneck"], found["ram"], found["cpu"]) == (None, None, None)
     assert "docker inspect" in found["advice"][0]
+    assert "from outside only" in found["unknown"][0]
 
 
 @pytest.mark.slow
@@ -160,6 +161,9 @@ print(json.dumps(program_document(watch_process({job.pid}, Observer(), budget_s=
         (["--pid", "1", "--", "true"], 2, "name one thing"),
         (["--pid", str(2**30)], 2, "no such process"),
         (["--gpus", "0", "--", "true"], 2, "--gpus is for a task"),
+        (["--try", "workers=2", "--pid", "1"], 2, "--try is for a task"),
+        (["--try", "workers=2", "--", "true", "--lr", "1"], 2, "knob 'workers'"),
+        (["--try", "workers=2", "--", "true", "--workers", "2"], 2, "changes nothing"),
         (["--budget", "1s", "--", "true"], 2, "at least 4s"),
         (["--", "python train.py"], 2, "write it unquoted"),
         (["--", "sh", "-c", "exit 3"], 1, "exit code 3"),
