@@ -30,6 +30,12 @@ def names_in(template: str) -> Iterator[str]:
     return (scaled[2] if (scaled := _SCALED.fullmatch(it)) else it for it in insides)
 
 
+def scaled_names_in(template: str) -> Iterator[str]:
+    """The placeholders that are computed with, and so must be numbers when they are filled in."""
+    insides = (_SCALED.fullmatch(match[2] or "") for match in _TOKEN.finditer(template))
+    return (scaled[2] for scaled in insides if scaled)
+
+
 def fill(template: str, values: Mapping[str, KnobValue]) -> str:
     """Put values in a template's placeholders. Braces within a value stay as they are."""
     return _TOKEN.sub(lambda it: _value(it[2], values) if it[2] else it[1] or it[0], template)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sweeper.base.record import updated
 from sweeper.base.units import parse_duration
-from sweeper.config.placeholders import names_in
+from sweeper.config.placeholders import names_in, scaled_names_in
 from sweeper.config.secrets import without_secrets
 from sweeper.report.comparison import baseline_budget
 from sweeper.script.invocation import Invocation
@@ -89,6 +89,8 @@ def script_of(invocation: Invocation, saved_in: Path | None = None) -> str:
     }
     # A config file is filled in already, and must agree with the command.
     fixed = {name for text in (command.config_text, *command.cleanup) for name in names_in(text)}
+    texts = *command.setup, *command.arguments, *command.evaluate, *command.env.values()
+    fixed |= {name for text in texts for name in scaled_names_in(text)}
     if command.placeholders & {"config", "checkpoint", "resume", "cid_file"} or command.config:
         fixed.add("trial_dir")
     variables = {

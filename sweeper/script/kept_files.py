@@ -55,6 +55,7 @@ class Tryout:
         self._folder = folder
         self.before = {name: _stamp(folder / name) for name in _files_under(folder)}
         self.cut_since = math.inf  # what it wrote earlier, such as a download, is sound
+        self.results: set[Path] = set()  # worthless, whenever they were written
 
     def written(self) -> list[Path]:
         """The weights and results that are new or changed, as relative paths."""
@@ -63,7 +64,10 @@ class Tryout:
 
     def leftovers(self) -> list[Path]:
         new = (name for name in self.written() if name not in self.before)
-        return [name for name in new if (self._folder / name).stat().st_mtime >= self.cut_since]
+        return [name for name in new if name in self.results or self._is_late(name)]
+
+    def _is_late(self, name: Path) -> bool:
+        return (_stamp(self._folder / name) or (0, 0))[1] >= self.cut_since * 1e9
 
 
 @contextmanager

@@ -71,7 +71,7 @@ class MetricsReader:
             has_hits = _HITS.fullmatch(found.get("metric", ""))
             counter = _COUNTER.search(line.text.replace(has_hits[0], "") if has_hits else line.text)
             # A plain line that follows a cleared bar seems redrawn, and would never end its epoch.
-            is_bar = line.is_redrawn and (self._reads_epochs or counter is not None)
+            is_bar = line.is_redrawn and bool(self._reads_epochs or counter or "it [" in line.text)
             metrics = replace(self._metrics(found, "pattern"), is_redrawn=is_bar)
             if "epoch" not in found and counter:
                 done, total = int(counter[2]), int(counter[3])

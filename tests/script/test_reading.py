@@ -1,6 +1,7 @@
 """From what programs really print to epochs."""
 
 import io
+import json
 
 import pytest
 from hypothesis import given
@@ -238,3 +239,28 @@ def test_a_log_keeps_each_finished_bar(after_epoch):
     transcript.close()
     kept = [bars[0][0], *(states[-1] for states in bars)]
     assert log.getvalue().splitlines() == [state.strip() for state in kept]
+
+
+def test_a_count_of_hits_is_a_share_and_no_count_of_batches():
+    lines = "acc 1/200 (0%)\n", " 50%|# | 1/2\r   \racc 101/200 (50%)\n", "acc 200/200 (100%)\n"
+    found = scores(*lines, patterns=(r"acc (?P<metric>\d+/\d+)",))
+    assert found == [(1, 0.005), (2, 0.505), (3, 1.0)]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda values: [{"acc": it} for it in values],
+        lambda values: {"acc": values, "loss": [9, 9, 9], "seed": 1},
+        lambda values: {"history": [{"acc": it} for it in values]},
+    ],
+)
+def test_a_json_document_that_is_written_anew_gives_each_row_once(shape, indent, tmp_path):
+    file, seen = ResultFile(tmp_path, "*.json"), []
+    for values in ([0.5], [0.5, 0.5], [0.5, 0.5, 0.75]):
+        text = json.dumps(shape(values), indent=indent)
+        for written in ("", text[:-3], text):
+            (tmp_path / "history.json").write_text(written)
+            seen += [row["acc"] for row in file.new_rows() if row.get("acc")]
+    assert seen == [0.5, 0.5, 0.75] and not [*file.new_rows(is_last=True)]

@@ -21,6 +21,7 @@ _POLL_S, _CHECK_INTERVAL_S = 0.05, 1.0
 _MOST_LINES, _LARGEST_TABLE_BYTES, _MOST_TABLES = 50_000, 2**22, 50
 TABLES = ".csv", ".tsv", ".json", ".jsonl"
 _NO_RESULTS = re.compile(r"(?i)(^|[/_-])(args|opts?|cfg|config|h?params|checkpoint-\d+)[/_.]")
+_EPOCH = re.compile(r"(?i)\W*epoch\W*\d")
 _ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
     "TERM": "xterm",
@@ -75,8 +76,12 @@ def run_briefly(
 
     def update() -> Output:
         hook.read()
-        if passes := hook.passes:
-            since_s = time.monotonic() - min(it.started_at for it in passes)
+        passes, lines = hook.passes, zip(arrivals, output.lines, strict=True)
+        starts = [it.started_at for it in passes] or [
+            at for at, it in lines if _EPOCH.match(it.text)
+        ]
+        if starts:
+            since_s = time.monotonic() - min(starts)
             tryout.cut_since = min(tryout.cut_since, time.time() - since_s - _POLL_S)
         if (training := hook.training) and not hook.obstacle:
             output.epochs, output.training_loader = len(training), training[0].loader

@@ -73,7 +73,10 @@ def tried_draft(words: Sequence[str], metric: str | None, observer: Observer) ->
     _check_exists(typed)
     observer.note(f"Running it briefly, with {STEPS} steps an epoch, to see what it reports.")
     with scratch_folder() as scratch, trying_out(Path.cwd(), observer.note) as tryout:
-        return _Trier(words, scratch, tryout, observer).draft(typed, metric)
+        draft = _Trier(words, scratch, tryout, observer).draft(typed, metric)
+        tables = (candidate.table for candidate in draft.candidates if candidate.table)
+        tryout.results = {table.path for table in tables if not table.is_in_trial_dir}
+        return draft
 
 
 def epochs_in_all(output: Output) -> int | None:

@@ -203,7 +203,8 @@ def _of_lines(seen: list[tuple[int, Figure]], output: Output) -> Candidate | Non
             return None
         if len(scores) > (output.epochs or len(scores)) or len(trained) < len(seen):
             doubt = "it is printed more often than once an epoch"
-            results = options[0] if options else results
+            readings = ((option, _read_lines(option, output)) for option in options)
+            results, scores = next((it for it in readings if it[1]), (results, scores))
     if any(it.is_running(figures.epoch_in(it.before, is_numbered)) for _, it in seen):
         doubt = _PER_BATCH
     if _OF_A_CLASS.search(figure.lead + figure.label):

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 
 import pytest
@@ -13,6 +14,7 @@ parser.add_argument("-e", "--epochs", type=int, default=3)
 parser.add_argument("--lr", type=float, default=0.5)
 parser.add_argument("--img-size", type=int, default=16)
 parser.add_argument("--out-dir")
+parser.add_argument("--warmup-epochs", type=int, default=1)
 args = parser.parse_args()
 scores = [1 - (1 - args.lr) ** epoch for epoch in range(1, args.epochs + 1)]
 """
@@ -65,8 +67,11 @@ def test_run_writes_a_new_file_for_a_command_and_gets_its_own_scores(project, bo
     (project / "labels.txt").write_text("mine")
     flags = "--json", "--trials", "1", "--fresh-seeds", "0"
     done = sweeper("run", *flags, *command(project, body), cwd=project)
-    assert json.loads(done.stdout)["pick"]["metric"] == 0.875
+    assert json.loads(done.stdout)["metric"] == 0.875
     assert (project / "sweep.yaml").read_text() == "mine" and (project / "sweep-2.yaml").exists()
+    (script,) = project.glob("results/*/recommended.sh")
+    assert " --epochs=3 --warmup-epochs=1 " in script.read_text()
+    subprocess.run([script], check=True, capture_output=True)
     assert not (project / "logs/history.json").exists()
 
 

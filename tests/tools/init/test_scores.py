@@ -33,7 +33,7 @@ def read(output, name=None):
         "Epoch [{e}/3] | Train loss 1.5 acc 90.00 | Val loss 1.6 acc {p:.2f}",
         "Epoch {e}/3\n------\ntrain Loss: 0.3 Acc: 0.9000\nval Loss: 0.4 Acc: {v}",
         "Train Epoch: {e} [0/400 (0%)]\nTest set: Avg loss: 1.5, Accuracy: {hits}/200 (9%)",
-        "Epoch: [{e}][1/3]\tAcc@1 9.0 ( 9.0)\nTest: [1/3]\tAcc@1 9.0 ( 9.0)\n *  Acc@1 {p} Acc@5 99.0",
+        "Epoch: [{e}][1/3]\tAcc@1 9.0\nTest: [1/3]\tAcc@1 9.0 ( 9.0)\n *  Acc@1 {p} Acc@5 99.0",
         "03-0{e} 10:0{e}:11,2 train.py:8 Validation Top-5 accuracy: 99.0%, Top-1 accuracy: {p}%",
         "{{'epoch': {e}, 'train/acc': 0.9, 'val/acc': tensor({v}, device='cuda:0')}}",
         "[{e}/3] loss=0.{e} accuracy=0.9 val_loss=0.4 val_accuracy={v}",
@@ -47,6 +47,7 @@ def read(output, name=None):
         "val acc: {v}\nepoch {e} done",
         "Accuracy of the network on the 200 test images: {p:.0f} %",
         "epoch {e} accuracy {v}",
+        "epoch: 9{e} done\nTest: [0/2] acc 9.0{e}\nTest: [2/2] acc 8.0{e}\nval_acc {v}",
         "Epoch {e} loss 0.3 acc 0.9 val_loss {v}",
     ],
 )  # fmt: skip
@@ -102,3 +103,12 @@ def test_a_written_score_is_found_unless_rows_of_both_splits_share_its_column():
     assert candidates_in(output(wide))[0].results.file == "*/log_*.csv"
     long = [{"epoch": at, "phase": it, "acc": 0.5} for at in range(3) for it in ("val", "train")]
     assert read(output(long)) is None
+
+
+def test_lightnings_score_is_that_of_the_epoch_before_the_bar_that_first_shows_it():
+    bar = "\rEpoch {}/2 ━━ {}/15 0:00:01 • 0:00:00 9.0it/s v_num: 0.000{}".format
+    text = bar(0, 0, "") + bar(0, 15, "")
+    for epoch, shown in ((1, " val/acc: 0.250"), (2, " val/acc: 0.500")):
+        text += bar(epoch, 0, shown) + bar(epoch, 7, shown) + bar(epoch, 15, shown)
+    text += bar(2, 15, " val/acc: 0.750\n")
+    assert read(Output([*LineSplitter().split(text.encode())])) == dict(enumerate(SCORES, 1))
