@@ -74,9 +74,7 @@ def file_for(command: list[str], data: Path | None, budget: str, as_json: bool) 
             starter = write_starter(request, observer)
         _print_starter(out, starter)
     if starter.path is None:
-        raise SweeperError(
-            "its score is not known. Go on with `sweeper init`, which has that option."
-        )
+        raise SweeperError("without a score, nothing is swept. Those options are `sweeper init`'s.")
     return starter.path
 
 

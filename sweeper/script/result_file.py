@@ -41,7 +41,7 @@ class _Followed:
         self._document, self._rows_given = b"", dict[tuple[str, int], str]()
 
     def new_rows(self, is_last: bool) -> Iterator[dict[str, Any]]:
-        if self._path.suffix == ".json" and not self._has_json_lines():
+        if self._path.suffix.lower() == ".json" and not self._has_json_lines():
             return self._changed_rows()
         return self._added_rows(is_last)
 

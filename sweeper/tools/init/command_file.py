@@ -1,11 +1,11 @@
 """Writes the sweep file for a command, and says what was chosen and what is left to do."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.record import updated
 from sweeper.base.text import counted, some_of
 from sweeper.config.command import ResultSource
 from sweeper.config.placeholders import as_template
@@ -28,7 +28,7 @@ _NO_KNOBS = """\
 # knobs: {batch_size: [16, 32, 64]}
 """
 _MORE_KNOBS = "put {NAME} in the command and list its values under `knobs`."
-_SWEEPS_OWN = "results", "mlflow.db", "mlflow-artifacts", "__pycache__"
+_NOT_LINKED = ".git", "results", "mlflow.db", "mlflow-artifacts", "__pycache__"
 
 
 def command_file(draft: Draft, data: Path | None, settings: str) -> tuple[str, list[str]]:
@@ -44,14 +44,14 @@ def command_file(draft: Draft, data: Path | None, settings: str) -> tuple[str, l
     if score and score.table and not score.table.is_in_trial_dir:
         written = draft.output.written if draft.output else []
         text += "# It writes to a fixed path, so it runs in its trial's folder, among links.\n"
-        text += _listed("setup", _linking(score.table, written))
+        text += _listed("setup", _linking(score.table, str(score.results.file), written))
         words = ["env", "-C", "{trial_dir}", *words]
         notes.append("Each trial runs in a folder of its own, with links to the files in this one.")
     if score and score.split == "unknown" and not score.doubt:
         notes.append(f"Check that {score.name} is of the validation data, as nothing says so.")
     length, length_note = _length(draft)
     text += _listed("command", words) + settings + length + _seeds(draft)
-    text += f"\n{results_text(score) if score else _NO_RESULTS}\n{_space(draft)}"
+    text += f"\n{_results(score) if score else _NO_RESULTS}\n{_space(draft)}"
     return text, [_space_note(draft), length_note, *notes]
 
 
@@ -63,13 +63,9 @@ def with_data_dir(command: list[str], data: Path) -> list[str]:
     raise BadInputError(f"--data {data} is not among the command's arguments. Leave it out.")
 
 
-def results_text(score: Candidate) -> str:
+def _results(score: Candidate) -> str:
     """The keys of a sweep file that read this score."""
     results, text = score.results, f"metric: {json.dumps(score.name)}\n"
-    if score.table and not score.table.is_in_trial_dir:
-        results = updated(
-            results, file=str(score.table.path.with_name(Path(results.file or "").name))
-        )
     if results == ResultSource():
         return text + "# goal: minimize # if the metric of its `sweeper:` lines is a loss\n"
     text += f"goal: {'minimize' if score.is_a_loss else 'maximize'}\nresults:\n"
@@ -88,18 +84,15 @@ def results_text(score: Candidate) -> str:
     return text
 
 
-def _linking(table: Table, written: list[Path]) -> list[str]:
-    """A command that links all but its outputs into the trial's folder."""
-    outputs = {path.parts[0] for path in (table.path, *written)} | {*_SWEEPS_OWN}
-    names = sorted(it.name for it in Path().iterdir() if it.name not in outputs | {".git"})
+def _linking(table: Table, pattern: str, written: list[Path]) -> list[str]:
+    """A command that links all but its outputs, and earlier ones, into the trial's folder."""
+    left_out = {*map(str, written), *_NOT_LINKED, *map(str, Path().glob(Path(pattern).parts[0]))}
+    names = sorted(path.name for path in Path().iterdir() if path.name not in left_out)
     links = ["ln", "-srfn", "-t", "{trial_dir}", "--", *map(as_template, names)]
-    if not (
-        folders := {f"{{trial_dir}}/{it.parent}" for it in (table.path, *written) if it.parts[1:]}
-    ):
+    # A folder with a number in its name is one that the script makes for each run.
+    if not table.path.parts[1:] or re.search(r"\d", folder := str(table.path.parent)):
         return links
-    made = " ".join(f'"${number}"' for number in range(1, len(folders) + 1))
-    script = f'mkdir -p {made} && shift {len(folders)} && "$@"'
-    return ["sh", "-c", script, "sh", *sorted(folders), *links]
+    return ["sh", "-c", 'mkdir -p "$0" && "$@"', f"{{trial_dir}}/{as_template(folder)}", *links]
 
 
 def _length(draft: Draft) -> tuple[str, str]:

@@ -127,6 +127,9 @@ class _Trier:
             knows_length = template.takes_epochs or command.format.saves is not None
             output = self._run(template, self._is_scored(knows_length))
             if not _has_failed(output):
+                # `--out first` may have been any word, until the run made a folder of it.
+                if isolated(typed, place)[0].words != command.words:
+                    continue
                 return command, notes, output
             last_lines = " ".join(line.text for line in output.lines[-_LINES_SHOWN:])
             has_used_torch = output.exit_code != _USAGE_ERROR and (

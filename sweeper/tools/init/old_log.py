@@ -34,11 +34,14 @@ def logged_output(path: Path, writes_to_trial_dir: bool) -> Output:
         raise BadInputError(f"cannot read {path}: {error.strerror}.") from None
     numbers = [line.number for line in lines]
     if rows:
-        is_fixed = not writes_to_trial_dir and path.resolve().is_relative_to(Path.cwd())
-        name = path.resolve().relative_to(Path.cwd()) if is_fixed else Path("**", path.name)
+        is_here = path.resolve().is_relative_to(Path.cwd())
+        fixed = path.resolve().relative_to(Path.cwd()) if is_here else Path(path.name)
+        name = Path("**", path.name) if writes_to_trial_dir else fixed
         has_a_line_a_row = len(numbers) - len(rows) in (0, 1)
         numbers = numbers[-len(rows) :] if has_a_line_a_row else []
-        return Output(line_numbers=numbers, tables=[Table(name, not is_fixed, rows)])
+        return Output(line_numbers=numbers, tables=[Table(name, writes_to_trial_dir, rows)])
+    if path.suffix.lower() in TABLES:
+        raise BadInputError(f"{path} has no rows: it is empty, or is not valid CSV or JSON.")
     # A bar's drawings share their line.
     redrawn = (
         number in numbers[at + 1 : at + 2] + numbers[max(at - 1, 0) : at]

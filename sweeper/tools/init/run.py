@@ -14,6 +14,7 @@ import yaml
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.python_values import plain
+from sweeper.base.text import some_of
 from sweeper.config.goal import Goal
 from sweeper.config.secrets import is_secret_name, masked
 from sweeper.tools.init.command_file import command_file, with_data_dir
@@ -157,7 +158,9 @@ def _for_command(request: InitRequest, path: Path, settings: str, observer: Obse
 def _of_a_log_alone(log: Path, metric: str | None) -> Starter:
     output = logged_output(log, writes_to_trial_dir=True)
     if not (candidates := candidates_in(output)):
-        raise BadInputError(f"no score was found in {log}.")
+        columns = [name for table in output.tables for name in table.rows[0]]
+        where = f", whose columns are {some_of(columns, 8)}" if columns else ""
+        raise BadInputError(f"no score was found in {log}{where}.")
     found = _found(candidates, score := chosen(candidates, metric))
     again = f"For a sweep file: sweeper init --from-log {shlex.quote(str(log))} -- COMMAND"
     epochs = list(logged_epochs(log, output, score)) if score else []
@@ -179,7 +182,7 @@ def _found(candidates: Sequence[Candidate], score: Candidate | None) -> Starter:
 
     secrets = [it for name, it in os.environ.items() if is_secret_name(name)]
     fitting = (it for it in candidates if not (score and it.doubt) or it.split == "validation")
-    others = (candidate for candidate in fitting if candidate is not score)
+    others = (it for it in fitting if it is not score and (not score or it.table is score.table))
     return Starter(score=described(score) if score else None, others=list(map(described, others)))
 
 

@@ -288,6 +288,8 @@ def _in_file(table: Table, column: str) -> ResultSource:
     """Folders and dates differ from run to run, so they are matched by `*`."""
     name = re.sub(r"\d[\d_.:-]*\d|\d|[\[\]?]", "*", table.path.stem) + table.path.suffix
     folders = [part if part == "**" else "*" for part in table.path.parent.parts]
+    if folders and not table.is_in_trial_dir:  # beside it are links to all of the user's folders
+        folders[0] = re.sub(r"\d.*", "*", table.path.parts[0])
     keys: dict[str, tuple[str, ...]] = {"metric": (column,)}
     for key in _columns_of(table.rows):
         has_both = any(key in row and _has(row, column) for row in table.rows)

@@ -22,6 +22,7 @@ _SCHEDULE = {
 }
 _VALIDATION_SIZE = re.compile(r"(val|eval|test)_(crop|resize|img|image)_size")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
+_ONE_GPU = re.compile(r"\w+=cuda:[1-9]\d*|(gpu_id|device_id|device)=[1-9]\d*")
 _RANKS = re.compile(r"--(nproc[-_]per[-_]node|num[-_]processes)")
 _PORT = re.compile(r"--(master|main[-_]process)[-_]port")
 
@@ -53,6 +54,9 @@ def isolated(command: TypedCommand, place: str) -> tuple[TypedCommand, list[str]
         if command.matches(conditions):
             values[name] = None
             notes.append(f"{command.settings[name].option} is left out, as it would spoil trials.")
+    for name, setting in command.settings.items():  # a trial sees its own GPU as the first
+        if name not in values and _ONE_GPU.fullmatch(f"{setting.leaf}={setting.value}"):
+            values[name] = re.sub(r"\d+", "0", setting.value)
     values |= {it.name: it.value for it in style.adds if command.matches(it.when)}
     words = command.with_values(values)
     launcher = [it for it in words[: command.start] if not it.startswith("CUDA_VISIBLE_DEVICES=")]
@@ -76,6 +80,8 @@ def template_of(command: TypedCommand, scales: bool = True, resizes: bool = True
         template.changed |= _following_size(command, size)
     if has_gpu:
         _offer_amp(command, template)
+        if (count := _gpu_count(command)) > 1:
+            template.baseline[RANKS_KNOB] = str(count)
     if seed := command.find("seed"):
         template.changed[seed.name], template.seed = "{seed}", int(seed.value or 0)
     if epochs := command.find("epochs"):
@@ -97,6 +103,17 @@ def _has_gpu(command: TypedCommand) -> bool:
     return "cpu" not in devices and not is_hidden and bool(installed_gpus())
 
 
+def _gpu_count(command: TypedCommand) -> int:
+    """How many GPUs the program itself is told to use, as by `devices=2` or `device=0,1`."""
+    for setting in command.settings.values():
+        numbers = re.findall(r"\d+", setting.value)
+        if setting.leaf in ("device", "devices", "gpus", "gpu_ids") and len(numbers) > 1:
+            return len(numbers)
+        if setting.leaf in ("devices", "gpus") and setting.value.isdecimal():
+            return int(setting.value)
+    return 1
+
+
 def _around(role: str, value: str) -> str | None:
     if role == "lr":
         low, high = (float(f"{float(value) * factor:.6g}") for factor in (0.1, 10))
@@ -108,7 +125,9 @@ def _around(role: str, value: str) -> str | None:
         others = [max(1, own // 2), 2 * own]
     else:
         stride = 32 if own % 32 == 0 and own >= 64 else 8
-        others = [stride * round(own * share / stride) for share in (0.5, 0.72)] if own > 32 else []
+        others = (
+            [stride * int(own * share / stride + 0.5) for share in (0.5, 0.72)] if own > 32 else []
+        )
     return str(sorted({own, *others})) if others else None
 
 

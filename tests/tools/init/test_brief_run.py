@@ -20,8 +20,7 @@ scores = [1 - (1 - args.lr) ** epoch for epoch in range(1, args.epochs + 1)]
 """
 PRINTS = 'for e, it in enumerate(scores): print(f"epoch {e} train acc 99.0 val acc {100 * it}")'
 WRITES = """
-os.makedirs("logs", exist_ok=True)
-json.dump({"train_acc": scores, "val_acc": scores}, open("logs/history.json", "w"), indent=1)
+json.dump({"train_acc": scores, "val_acc": scores}, open(f"logs/{os.getpid()}.json", "w"), indent=1)
 assert open("labels.txt").read() == "mine"
 """
 TRAINS = """
@@ -65,6 +64,8 @@ def test_the_score_is_shown_with_its_line_and_the_users_length_is_the_target(pro
 def test_run_writes_a_new_file_for_a_command_and_gets_its_own_scores(project, body):
     (project / "sweep.yaml").write_text("mine")
     (project / "labels.txt").write_text("mine")
+    (project / "logs").mkdir()
+    (project / "logs/0.json").write_text('{"val_acc": [0.1, 0.1, 0.1, 0.1]}')
     flags = "--json", "--trials", "1", "--fresh-seeds", "0"
     done = sweeper("run", *flags, *command(project, body), cwd=project)
     assert json.loads(done.stdout)["metric"] == 0.875
@@ -72,7 +73,7 @@ def test_run_writes_a_new_file_for_a_command_and_gets_its_own_scores(project, bo
     (script,) = project.glob("results/*/recommended.sh")
     assert " --epochs=3 --warmup-epochs=1 " in script.read_text()
     subprocess.run([script], check=True, capture_output=True)
-    assert not (project / "logs/history.json").exists()
+    assert [path.name for path in project.glob("logs/*")] == ["0.json"]
 
 
 @pytest.mark.slow
@@ -95,6 +96,15 @@ def test_a_script_that_wants_a_new_folder_gets_one(project):
     typed = *command(project, f"os.mkdir(args.out_dir)\n{PRINTS}"), "--out-dir", "runs/1"
     sweeper("init", *typed, cwd=project)
     assert "{trial_dir}/output" in yaml.safe_load((project / "sweep.yaml").read_text())["command"]
+
+
+def test_a_word_that_turns_out_to_name_a_folder_becomes_the_trials(project):
+    typed = (*command(project, f"import sys; os.makedirs(sys.argv[2], exist_ok=True)\n{PRINTS}"),)
+    (project / "train.py").write_text(
+        (project / "train.py").read_text().replace("--out-dir", "--out")
+    )
+    sweeper("init", *typed, "--out", "first", cwd=project)
+    assert "{trial_dir}" in yaml.safe_load((project / "sweep.yaml").read_text())["command"]
 
 
 @pytest.mark.parametrize("verb", ["init", "run"])

@@ -89,3 +89,10 @@ def test_a_placeholder_can_be_in_proportion_to_a_value():
     assert fill(text, {"epochs": 3}) == "1 2 0.75 7"
     assert set(names_in(text)) == {"epochs"}
     assert fill(as_template(text), {}) == text
+
+
+def test_a_gpus_number_becomes_the_trials_own_and_several_are_asked_for(monkeypatch):
+    monkeypatch.setattr(templates, "installed_gpus", lambda: ["a GPU"])
+    assert template_for("./t --device cuda:3").words == ["./t", "--device", "cuda:0"]
+    for typed in ("./t trainer.devices=2", "yolo train device=0,1"):
+        assert template_for(typed).baseline["gpus_per_trial"] == "2"
