@@ -20,6 +20,7 @@ from sweeper.tools.watch.running import Run
 
 _REPLAY_S = 4.0
 _FEWEST_STEPS, _ENOUGH_STEPS, _MOST_WANTED = 2, 5, 30
+_MOST_STEPS = 500  # after more, an optimiser's idle moments turn into slow denormal numbers
 _POLL_S = 0.05
 _SILENT_S, _SILENT_AT_FIRST_S, _SILENT_STEPS = 2.0, 30.0, 20
 # These hold no weights, and have things to clear up.
@@ -88,7 +89,7 @@ def measure(
             # On its way out, a script waits for the workers that we have stopped.
             patience_s = _SILENT_S if status.steps >= _FEWEST_STEPS else _SILENT_AT_FIRST_S
             is_stuck = time.monotonic() - heard_at > patience_s + _SILENT_STEPS * _step_s(inside)
-            if status.seconds >= _REPLAY_S and status.steps >= _ENOUGH_STEPS:
+            if status.steps >= (_ENOUGH_STEPS if status.seconds >= _REPLAY_S else _MOST_STEPS):
                 break
             if status.stage == DONE or is_stuck or not trainers.keys() <= _living(tree):
                 reason = "it did not go on training on a replayed batch, with no file to write to"

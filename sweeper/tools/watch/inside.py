@@ -140,7 +140,8 @@ class HookReader:
         for other in self.hook.passes:
             if other.loader != training[-1].loader and other.started_at > training[0].started_at:
                 others[other.loader].append(other)
-        views = filter(None, map(self._view, others.values()))
+        # Of a single batch from an endless iterator, only the wait is seen.
+        views = (it for it in map(self._view, others.values()) if it and it.pace.wait_share < 1)
         silent_s = time.monotonic() - max(it.last_at for it in self.hook.passes)
         step_s = trained.pace.time_s / trained.pace.steps
         return Inside(

@@ -5,7 +5,7 @@ from pathlib import Path
 from sweeper.base.units import format_brief, format_size
 from sweeper.tools.watch.inside import NOTABLE_WAIT, Inside, LoaderView, SlowLine
 from sweeper.tools.watch.pace import Pace
-from sweeper.tools.watch.remedies import Cures
+from sweeper.tools.watch.remedies import LEAST_GAIN, Cures
 from sweeper.tools.watch.sources import Sources
 
 _DOMINANT = 0.3  # of loading
@@ -17,8 +17,9 @@ def time_lines(inside: Inside) -> list[str]:
     pace = inside.training.pace
     text = f"An epoch takes {_time_and_wait(pace)}."
     if floor_s := inside.floor_s:
-        gain = f": {pace.time_s / floor_s:.1f}× as fast" if inside.loads_notably else ""
-        text += f" With no loading it would take {format_brief(floor_s)}{gain}."
+        times = pace.time_s / floor_s
+        gain = f"{times:.1f}× as fast" if times >= LEAST_GAIN else "no clear gain"
+        text += f" With no loading it would take {format_brief(floor_s)}: {gain}."
     return [text, *([_validation(inside.validation, inside)] if inside.validation else [])]
 
 

@@ -21,7 +21,7 @@ from sweeper.tools.watch.verdict import program_bottleneck
 from sweeper.workload.observer import Observer
 
 MOST_IDEAS = 3
-_LEAST_GAIN = 1.15  # two runs of one command differ by this much
+LEAST_GAIN = 1.15  # two runs of one command differ by this much
 _TIMED_S, _TIMED_STEPS, _WARM_UP_STEPS = 5.0, 6, 3
 _POLL_S, _STOPPING_S = 0.2, 1.0
 _SMALLER, _STRIDE = 0.75, 32  # most networks need a multiple of their stride
@@ -50,12 +50,12 @@ class Cures:
     @property
     def remedies(self) -> list[Attempt]:
         """The changes that helped by more than the noise, best first."""
-        helpful = (it for it in self.attempts if it.speedup and it.speedup >= _LEAST_GAIN)
+        helpful = (it for it in self.attempts if it.speedup and it.speedup >= LEAST_GAIN)
         return sorted(helpful, key=lambda it: it.epoch_time_s or 0.0)
 
     @property
     def no_help(self) -> list[Attempt]:
-        return [it for it in self.attempts if it.speedup and it.speedup < _LEAST_GAIN]
+        return [it for it in self.attempts if it.speedup and it.speedup < LEAST_GAIN]
 
     @property
     def not_measured(self) -> list[Attempt]:

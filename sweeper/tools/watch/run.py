@@ -97,6 +97,8 @@ class _Watcher:
                     inside = replace(inside, no_floor="it ended with an error")
                 else:
                     inside = self._with_floor(run, inside)
+                    if inside.no_floor and run.process.poll() == 0:
+                        watch = replace(watch, ending="ended")
         watch = replace(watch, was_started=True, max_ram_bytes=max_ram_bytes)
         if watch.ending == "ended":
             exit_code = run.process.returncode

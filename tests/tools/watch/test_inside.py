@@ -74,6 +74,15 @@ def test_the_planted_line_is_named_in_training_and_in_validation(
     assert (inside.training.pace.steps, inside.training.input_size) == (6, (16, 16))
 
 
+def test_where_the_hook_cannot_attach_the_reason_is_given(tmp_path):
+    for options, reason in (("-Ic", "reads PYTHONPATH"), ("-c", "did not import torch")):
+        with started([sys.executable, options, ""], tmp_path) as run:
+            run.process.wait()
+            run.reader.read()
+        assert run.reader.inside() is None
+        assert reason in run.reader.obstacle
+
+
 @pytest.mark.slow
 def test_a_replay_leaves_no_weights_however_the_script_saves(tmp_path):
     for folder in (tmp_path / "control", tmp_path / "replay"):

@@ -23,7 +23,7 @@ from .sources import Sources
 
 _INTERVAL_S = 0.01
 # The thread must get the GIL where the loader is, and not at its next call that lets go of it.
-_SWITCH_INTERVAL_S = 0.0002
+_SWITCH_INTERVAL_S = 0.00002
 _FIRST_REPORT_S, _LONGEST_REPORT_S = 0.04, 1.0  # a worker may not live long
 _OURS = __name__.partition(".")[0]
 _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"] + os.sep
