@@ -92,6 +92,7 @@ class CommandFormat(Record):
     assignments_follow: str = ""  # the flag after which `name=value` goes
     defaults: dict[str, str] = Field(default_factory=dict)  # besides those that the script declares
     always_has_config: bool = False
+    validates_last: bool = False  # its last epoch, however seldom it validates otherwise
     saves: str | None = None  # a glob for the file in which a run saves all its settings
     prints: dict[str, re.Pattern[str]] = Field(default_factory=dict)  # settings that it works out
     ignored: dict[str, Conditions] = Field(default_factory=dict)  # when a setting has no effect

@@ -49,6 +49,8 @@ def command_file(draft: Draft, data: Path | None, settings: str) -> tuple[str, l
         notes.append("Each trial runs in a folder of its own, with links to the files in this one.")
     if score and score.split == "unknown" and not score.doubt:
         notes.append(f"Check that {score.name} is of the validation data, as nothing says so.")
+    if option := draft.template.validates_by:
+        notes.append(f"{option} is now 1, as a trial needs a score in its last epoch.")
     length, length_note = _length(draft)
     text += _listed("command", words) + settings + length + _seeds(draft)
     text += f"\n{_results(score) if score else _NO_RESULTS}\n{_space(draft)}"
@@ -66,9 +68,10 @@ def with_data_dir(command: list[str], data: Path) -> list[str]:
 def _results(score: Candidate) -> str:
     """The keys of a sweep file that read this score."""
     results, text = score.results, f"metric: {json.dumps(score.name)}\n"
-    if results == ResultSource():
+    if score.name == "metric" and results == ResultSource():
         return text + "# goal: minimize # if the metric of its `sweeper:` lines is a loss\n"
-    text += f"goal: {'minimize' if score.is_a_loss else 'maximize'}\nresults:\n"
+    text += f"goal: {'minimize' if score.is_a_loss else 'maximize'}\n"
+    text += "results:\n" if results != ResultSource() else ""
     if results.patterns:
         quoted = (pattern.replace("'", "''") for pattern in results.patterns)
         text += "  patterns:\n" + "".join(f"    - '{pattern}'\n" for pattern in quoted)

@@ -33,6 +33,7 @@ from sweeper.worker.errors import shows_failure
 from sweeper.workload.observer import Observer
 
 EPOCHS, STEPS = 2, 3
+_MOST_EPOCHS = 25  # that a config may go without validating
 _MORE_STEPS = 25  # for a script that divides its epoch into tenths
 _COUNTING_S = 30.0  # for which a script that sets its own length may go on, to show that length
 _USAGE_ERROR, _LINES_SHOWN = 2, 8
@@ -112,9 +113,13 @@ class _Trier:
                 notes.append(f"It showed no score until it got {shlex.join(added)}.")
         score, template = chosen(candidates, metric), template_of(command, self._scales)
         sizes = ast.literal_eval(template.domains.get("image_size", "[]"))
-        if score and sizes and not self._takes_size(template, min(sizes)):
-            template = template_of(command, self._scales, resizes=False)
-            notes.append(f"The image size is no knob, as it failed with {min(sizes)}.")
+        # Many a model takes only one size, and would fail in every trial but the baseline.
+        if score and sizes and _has_failed(self._check(template, image_size=str(min(sizes)))):
+            template, sizes = template_of(command, self._scales, resizes=False), []
+            notes.append("The image size is no knob, as it failed with a smaller one.")
+        is_untried = template.changed.keys() - overridden.keys() and not sizes
+        if score and is_untried and _has_failed(checked := self._check(template)):
+            raise self._failure(checked)
         if not self._scales:
             notes.append("It failed with a shorter schedule, so short trials keep yours whole.")
         return Draft(command, template, notes, output, candidates, score)
@@ -153,6 +158,8 @@ class _Trier:
                 score = chosen(candidates_in(output), None)
                 if score and len(score.scores) >= EPOCHS + (output.epochs is None):
                     scored_at.append(time.monotonic())
+            if knows_length and (output.epochs or 0) > _MOST_EPOCHS:
+                return True
             return bool(scored_at) and (
                 knows_length
                 or epochs_in_all(output) is not None
@@ -161,15 +168,15 @@ class _Trier:
 
         return has_enough
 
-    def _takes_size(self, template: Template, size: int) -> bool:
-        """Many a model takes only one size, and would fail in every trial but the baseline."""
+    def _check(self, template: Template, **knobs: str) -> Output:
+        """Runs the command as trials will get it, to its end if that comes soon."""
         started_at = time.monotonic()
 
         def has_enough(output: Output) -> bool:
             is_unseen = output.epochs is None and time.monotonic() - started_at > 2 * _COUNTING_S
-            return is_unseen or (output.epochs or 0) > 1
+            return is_unseen or (output.epochs or 0) > EPOCHS
 
-        return not _has_failed(self._run(template, has_enough, image_size=str(size)))
+        return self._run(template, has_enough, **knobs)
 
     def _run(
         self, template: Template, has_enough: Callable[[Output], bool], **knobs: str

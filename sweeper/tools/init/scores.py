@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from sweeper.base.errors import BadInputError
@@ -74,10 +74,9 @@ class Candidate:
 
 def candidates_in(output: Output) -> list[Candidate]:
     """Every score that is printed or written, the most fitting first, each with its own name."""
-    if own := _own_lines(output):
-        return [own]
-    found = [*_known(output), *_printed(output)]
-    found += (it for table in output.tables for it in _columns(table, output))
+    if not (found := [*_own_lines(output)]):
+        found = [*_known(output), *_printed(output)]
+        found += (it for table in output.tables for it in _columns(table, output))
     found = sorted((_doubted(it, found, output) for it in found), key=lambda it: it.rank)
     named: dict[str, Candidate] = {}
     for candidate in found:
@@ -115,39 +114,52 @@ def _doubted(candidate: Candidate, all_found: list[Candidate], output: Output) -
         alike = [it for it in all_found if (it.split, it.kind) == ("unknown", candidate.kind)]
         rivals = {it.scores[-1].at for it in alike if not (it.doubt or it.table or it.is_secondary)}
         # An accuracy beside the epoch's loss is more often training's than not.
-        is_beside_loss = re.search(
-            r"(?i)loss.*" + re.escape(candidate.name), candidate.scores[0].text
-        )
+        beside = _columns_of(table.rows) if (table := candidate.table) else {}
+        is_beside_loss = "loss" in beside or "loss" in candidate.scores[0].text.lower()
         if candidate.is_a_loss or output.validates is False or len(rivals) > 1 or is_beside_loss:
             doubt = "nothing says that it is of the validation data"
     return replace(candidate, doubt=doubt)
 
 
-def _own_lines(output: Output) -> Candidate | None:
+def _own_lines(output: Output) -> Iterator[Candidate]:
+    """Those of `sweeper:` lines: their `metric`, or else whatever is named like a score."""
     results = ResultSource()
     if scores := _read_lines(results, output):
-        return Candidate("metric", "validation", 0, results, scores)
-    return None
+        yield Candidate("metric", "validation", 0, results, scores)
+        return
+    own = (line.text for line in output.lines if "sweeper:" in line.text)
+    for name in dict.fromkeys(figure.label for text in own for figure in figures.figures_in(text)):
+        kind, split = figures.kind_of(name), figures.split_of(name)
+        if kind is not None and (scores := _read_lines(results, output, name)):
+            is_reported = split == "unknown" and name != "loss"  # as the line is there to do
+            yield Candidate(name, "validation" if is_reported else split, kind, results, scores)
 
 
 def _known(output: Output) -> Iterator[Candidate]:
     for program in known_programs().values():
         for table in output.tables:
-            columns = _columns_of(table.rows)
-            for style in program.tables:
-                if table.path.suffix == ".csv" and columns.keys() >= {*style.recognised_by}:
-                    for score in style.scores:
-                        for column in (
-                            filter(score.column.fullmatch, columns) if score.column else ()
-                        ):
-                            results = updated(_in_file(table, column), percent=score.percent)
-                            yield from _own_score(program, score, results, output, table)
+            for score, column in _known_columns(program, table):
+                results = updated(_in_file(table, column), percent=score.percent)
+                yield from _own_score(program, score, results, output, table)
         log = program.log
         if any(sign.search(line.text) for sign in log.recognised_by for line in output.lines):
             for score in log.scores:
                 patterns = tuple(it.pattern for it in (log.epoch, score.pattern) if it)
                 results = ResultSource(patterns=patterns, percent=score.percent)
                 yield from _own_score(program, score, results, output, None)
+
+
+def _known_columns(program: Program, table: Table) -> Iterator[tuple[Score, str]]:
+    # The Trainer's JSON is written only at the end, so its log serves better.
+    columns = _columns_of(table.rows) if table.path.suffix == ".csv" else {}
+    for style in program.tables:
+        for score, column in product(style.scores, columns):
+            if (
+                score.column
+                and score.column.fullmatch(column)
+                and {*style.recognised_by} <= {*columns}
+            ):
+                yield score, column
 
 
 def _own_score(
@@ -316,8 +328,10 @@ def _name(label: str, split: Split) -> str:
     return name if figures.split_of(name) != "unknown" else prefix + name
 
 
-def _read_lines(results: ResultSource, output: Output) -> tuple[EpochScore, ...]:
-    reader = MetricsReader(results)
+def _read_lines(
+    results: ResultSource, output: Output, name: str = "metric"
+) -> tuple[EpochScore, ...]:
+    reader = MetricsReader(results, name)
     return _replayed(results, ((line.text, reader.of_line(line)) for line in output.lines))
 
 

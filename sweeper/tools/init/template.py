@@ -21,6 +21,9 @@ _SCHEDULE = {
     r"(lr_|num_)?warm_?up_(steps|iters))|.*sched.*\.step_size|param_scheduler.*\.end",
 }
 _VALIDATION_SIZE = re.compile(r"(val|eval|test)_(crop|resize|img|image)_size")
+_VALIDATION_PERIOD = re.compile(
+    r"(check_)?(val|valid|eval|test)_(every|freq|frequency|interval|period)(_n)?(_epochs?)?"
+)
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _ONE_GPU = re.compile(r"\w+=cuda:[1-9]\d*|(gpu_id|device_id|device)=[1-9]\d*")
 _RANKS = re.compile(r"--(nproc[-_]per[-_]node|num[-_]processes)")
@@ -39,6 +42,7 @@ class Template:
     epochs: int | None = None
     seed: int | None = None
     scaled: list[str] = field(default_factory=list)  # options that follow the epochs
+    validates_by: str | None = None  # the option that was set to validate every epoch
 
 
 def isolated(command: TypedCommand, place: str) -> tuple[TypedCommand, list[str]]:
@@ -92,6 +96,8 @@ def template_of(command: TypedCommand, scales: bool = True, resizes: bool = True
             if value := _following_epochs(setting, template.epochs):
                 template.changed[setting.name] = value
                 template.scaled.append(setting.option)
+    if period := _validation_period(command, template.epochs or 0):
+        template.changed[period.name], template.validates_by = "1", period.option
     words = command.with_values(template.changed)
     template.words = [*_launcher(words[: command.start], template), *words[command.start :]]
     return template
@@ -156,6 +162,15 @@ def _following_epochs(setting: Setting, epochs: int) -> str | None:
         return f"{{{ratio}}}" if number[1] else f"{{{rounding}({ratio})}}"
 
     return _NUMBER.sub(scaled, setting.value)
+
+
+def _validation_period(command: TypedCommand, epochs: int) -> Setting | None:
+    """A setting by which a short trial might end unvalidated. A long period is one of steps."""
+    for setting in command.settings.values():
+        is_short = setting.value.isdecimal() and 1 < int(setting.value) <= epochs
+        if is_short and _VALIDATION_PERIOD.fullmatch(setting.leaf):
+            return None if command.format.validates_last else setting
+    return None
 
 
 def _offer_amp(command: TypedCommand, template: Template) -> None:

@@ -5,7 +5,7 @@ import sys
 import pytest
 import yaml
 
-from tests.support.commands import sweeper, sweeper_json
+from tests.support.commands import start, sweeper, sweeper_json
 
 PARSER = """
 import argparse, json, os, pathlib
@@ -88,7 +88,7 @@ def test_long_epochs_are_cut_and_the_users_folder_is_left_as_it_was(project):
 
 def test_a_size_that_the_model_refuses_is_no_knob(project):
     typed = *command(project, f"assert args.img_size == 224\n{PRINTS}"), "--img-size", "224"
-    assert "as it failed with 128" in sweeper("init", *typed, cwd=project).stdout
+    assert "as it failed with a smaller one" in sweeper("init", *typed, cwd=project).stdout
     assert list(yaml.safe_load((project / "sweep.yaml").read_text())["knobs"]) == ["lr"]
 
 
@@ -119,6 +119,28 @@ def test_a_failure_or_a_doubt_writes_no_file(project, verb, body, said):
     done = sweeper(verb, *command(project, body), cwd=project, expect=1)
     assert said in done.stdout + done.stderr
     assert not (project / "sweep.yaml").exists()
+
+
+HYDRA = """# A stand-in for @hydra.main, with its config as a run saves it.
+import pathlib, sys
+given = dict(word.split("=") for word in sys.argv[1:])
+(folder := pathlib.Path(given["hydra.run.dir"], ".hydra")).mkdir()
+(folder / "config.yaml").write_text("{data: {batch_size: 24}, max_epochs: 30, seed: null}")
+for epoch in range(int(given.get("max_epochs", 30))):
+    print(f"epoch {epoch} val_acc {epoch / 100}")
+"""
+
+
+def test_a_configs_values_are_the_baseline_and_the_added_arguments_are_tried(project):
+    typed = "--", sys.executable, "train.py"
+    (project / "train.py").write_text(HYDRA + "assert 'seed' not in given, 'no such key'")
+    done = start("init", *typed, cwd=project)
+    assert "no such key" in done.communicate()[1] and done.returncode == 1
+    (project / "train.py").write_text(HYDRA)
+    sweeper("init", *typed, cwd=project)
+    file = yaml.safe_load((project / "sweep.yaml").read_text())
+    assert (file["baseline"], file["target_epochs"]) == ({"batch_size": 24}, 30)
+    assert "data.batch_size={batch_size}" in file["command"]
 
 
 def test_a_doubtful_score_can_be_asked_for(project):

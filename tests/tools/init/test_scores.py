@@ -112,3 +112,9 @@ def test_lightnings_score_is_that_of_the_epoch_before_the_bar_that_first_shows_i
         text += bar(epoch, 0, shown) + bar(epoch, 7, shown) + bar(epoch, 15, shown)
     text += bar(2, 15, " val/acc: 0.750\n")
     assert read(Output([*LineSplitter().split(text.encode())])) == dict(enumerate(SCORES, 1))
+
+
+def test_sweepers_own_lines_need_no_pattern():
+    output = printed('sweeper: {{"epoch": {e}, "loss": 0.1, "accuracy": {v}}}\nval_acc 0.1')
+    assert read(output) == dict(enumerate(SCORES, 1))
+    assert candidates_in(output)[0].results.patterns == ()

@@ -96,3 +96,8 @@ def test_a_gpus_number_becomes_the_trials_own_and_several_are_asked_for(monkeypa
     assert template_for("./t --device cuda:3").words == ["./t", "--device", "cuda:0"]
     for typed in ("./t trainer.devices=2", "yolo train device=0,1"):
         assert template_for(typed).baseline["gpus_per_trial"] == "2"
+
+
+def test_a_trial_validates_in_its_last_epoch():
+    assert template_for("./t --epochs 50 --eval-freq 10").words[-1] == "1"
+    assert template_for("./t --epochs 50 --eval-freq 500").words[-1] == "500"  # steps
