@@ -1,6 +1,5 @@
 """Joining samples into batches, with as little copying and fresh memory as possible."""
 
-from collections import deque
 from typing import Any
 
 import numpy as np
@@ -9,62 +8,56 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
+from sweeper.training.batch_ring import BatchRing, Block
 from sweeper.training.task import Padded
 
 
 class Collator:
     """Builds a batch sample by sample: call `start`, `add` for each, and `finish`.
 
-    A worker reuses a few blocks of shared memory in turn, since faulting in a new block takes
-    longer than filling it. So pixels are valid only until the next batch is asked for.
+    In a worker the pixels go into `ring`, and are valid only until the next batch is asked for.
     """
 
-    def __init__(self, prefetch_factor: int) -> None:
-        # A worker gets new work when its oldest waiting batch is taken, which is then in use.
-        self._turns = prefetch_factor + 1
-        self._blocks: deque[Tensor] = deque()
+    def __init__(self) -> None:
+        self.ring: BatchRing | None = None
 
-    def start(self, size: int) -> None:
-        self._size, self._rest = size, list[Any]()
-        self._pixels: Tensor | None = None
+    def start(self, size: int, number: int = 0) -> None:
+        """Begins the batch that has this `number` in its pass."""
+        self._size, self._number, self._rest = size, number, list[Any]()
+        self._pixels: np.ndarray[Any, Any] | None = None
+        self._block: Block | None = None
 
     def add(self, inputs: Any, target: Any) -> None:
         """Inputs that are an array, or a plain tuple that starts with one, are copied at once."""
         first, *others = inputs if type(inputs) is tuple else (inputs,)
         if not self._rest and isinstance(first, np.ndarray):
-            self._pixels, self._is_tuple = self._block_for(first), isinstance(inputs, tuple)
+            self._pixels, self._is_tuple = self._room_for(first), isinstance(inputs, tuple)
         if self._pixels is None:
             self._rest.append((inputs, target))
             return
         if first.shape != self._pixels.shape[1:]:
-            raise ValueError(
-                f"samples differ in shape: {tuple(self._pixels.shape[1:])} and {first.shape}"
-            )
-        self._pixels.numpy()[len(self._rest)] = first
+            raise ValueError(f"samples differ in shape: {self._pixels.shape[1:]} and {first.shape}")
+        self._pixels[len(self._rest)] = first
         self._rest.append((others, target))
 
-    def finish(self, is_last: bool) -> tuple[Any, Any]:
-        """Return inputs and targets. After a worker's last batch of a pass, free its blocks."""
+    def finish(self) -> tuple[Any, Any]:
+        """Returns the inputs and targets."""
         collators = default_collate_fn_map | {Padded: _pad}
         inputs, targets = collate(self._rest, collate_fn_map=collators)
-        pixels = self._pixels
+        array, block = self._pixels, self._block
         self.start(0)
-        if is_last:
-            self._blocks.clear()
-        if pixels is None:
+        if array is None:
             return inputs, targets
+        pixels = block or torch.from_numpy(array)
         return [pixels, *inputs] if self._is_tuple else pixels, targets
 
-    def _block_for(self, sample: "np.ndarray[Any, Any]") -> Tensor:
+    def _room_for(self, sample: "np.ndarray[Any, Any]") -> "np.ndarray[Any, Any]":
         shape = (self._size, *sample.shape)
-        dtype = torch.from_numpy(np.empty(0, sample.dtype)).dtype
-        if get_worker_info() is None:
-            return torch.empty(shape, dtype=dtype)
-        block = self._blocks.popleft() if len(self._blocks) == self._turns else None
-        if block is None or (block.shape, block.dtype) != (shape, dtype):
-            block = torch.empty(shape, dtype=dtype).share_memory_()
-        self._blocks.append(block)
-        return block
+        dtype = torch.from_numpy(np.empty(0, sample.dtype)).dtype  # refuses what no tensor can hold
+        if self.ring is None or get_worker_info() is None:
+            return torch.empty(shape, dtype=dtype).numpy()
+        self._block = self.ring.block(self._number, shape, sample.dtype)
+        return self.ring.mapped(self._block)
 
 
 def _pad(samples: list[Padded], **_: object) -> Tensor:

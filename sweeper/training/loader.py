@@ -16,6 +16,7 @@ from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import LoadCost
 from sweeper.data.cache.reader import PixelReader
 from sweeper.data.media.source import Stopwatch
+from sweeper.training.batch_ring import BatchRing, batches_in_flight
 from sweeper.training.collation import Collator
 from sweeper.training.generators import generators_kept
 from sweeper.training.order import BatchOrder, Keys, part_of
@@ -67,12 +68,13 @@ class Loader:
         batch_size = int(knobs["batch_size"])
         indices = range(len(samples))
         if is_training:
-            self._batches = BatchOrder(indices, batch_size, seed, workers, process_group)
+            self._batches = BatchOrder(indices, batch_size, seed, process_group)
         else:  # no step is taken together, so no sample need be repeated to even the parts out
             own = part_of(len(indices), process_group.rank, process_group.size)
-            self._batches = BatchOrder(own, batch_size, None, workers)
+            self._batches = BatchOrder(own, batch_size, None)
         self.global_sample_count = self._batches.global_sample_count
-        self._maker = _BatchMaker(samples, reader, Collator(prefetch_factor), seed, beat)
+        self._maker = _BatchMaker(samples, reader, Collator(), seed, beat)
+        self._ring_size = batches_in_flight(workers, prefetch_factor) if workers else 0
         self.device, self.sample_count = device, self._batches.sample_count
         self.batch_size = min(batch_size, self.sample_count)
         self._loader = DataLoader(
@@ -101,7 +103,13 @@ class Loader:
         """Iterate over one pass, or over `count` whole batches, going round as often as needed."""
         batches = self._batches
         batches.epoch, batches.only_ends, batches.count = epoch, only_ends, count
-        return iter(self._loader)
+        if not self._ring_size:
+            return iter(self._loader)
+        collator = self._maker.collator
+        if self._loader._iterator is None:  # workers of an abandoned pass may still fill the old
+            collator.ring = BatchRing(self._ring_size)
+        assert collator.ring is not None
+        return _releasing(iter(self._loader), collator.ring)
 
     def weight_of(self, step: int) -> float:
         """The factor on this rank's loss. Only the last step can be shared out unevenly."""
@@ -118,7 +126,15 @@ class Loader:
 
     def close(self) -> None:
         """End persistent workers, by dropping the iterator that the DataLoader keeps."""
-        self._loader._iterator = None
+        self._loader._iterator = self._maker.collator.ring = None
+
+
+def _releasing(batches: Iterator[Batch], ring: BatchRing) -> Iterator[Batch]:
+    """Frees the ring's RAM after a whole pass, so that training and validation take turns in it."""
+    last = None
+    for last, batch in enumerate(batches):  # noqa: B007
+        yield batch
+    ring.release(but=last)
 
 
 @dataclass
@@ -134,7 +150,7 @@ class _BatchMaker(Dataset[Batch]):
     @generators_kept()  # without workers, a data set's draws would change dropout
     def __getitem__(self, keys: Keys) -> Batch:
         loading, collating = Stopwatch(), Stopwatch()
-        self.collator.start(len(keys.indices))
+        self.collator.start(len(keys.indices), keys.number)
         for index in keys.indices:
             with loading:
                 rng = np.random.default_rng([self.seed, _AUGMENTATION, keys.epoch, index])
@@ -144,7 +160,7 @@ class _BatchMaker(Dataset[Batch]):
                 self.collator.add(*sample)
             del sample  # so that the next can have its memory
         with collating:
-            inputs, targets = self.collator.finish(keys.is_workers_last)
+            inputs, targets = self.collator.finish()
         fetched = self.reader.take_cost()
         cost = updated(fetched, samples=len(keys.indices), collate_s=collating.seconds)
         rest_s = max(0.0, loading.seconds - fetched.total_s)

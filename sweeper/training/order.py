@@ -16,7 +16,7 @@ class Keys(NamedTuple):
 
     epoch: int
     indices: list[int]
-    is_workers_last: bool = True  # in this pass
+    number: int = 0  # of the batch, in its pass
 
 
 class BatchOrder:
@@ -29,7 +29,6 @@ class BatchOrder:
         indices: range,
         batch_size: int,
         seed: int | None,
-        workers: int,
         process_group: ProcessGroup = ALONE,
     ) -> None:
         """With a `seed` the order is for training, and shuffled."""
@@ -38,7 +37,7 @@ class BatchOrder:
         self.only_ends = False
         self.count: int | None = None
         self._indices, self._batch_size, self._step_size = indices, batch_size, step_size
-        self._seed, self._workers, self._process_group = seed, workers, process_group
+        self._seed, self._process_group = seed, process_group
         leaves_one = seed is not None and count > step_size > 1 and count % step_size == 1
         self.global_sample_count = count - leaves_one
         whole_steps, left_over = divmod(self.global_sample_count, step_size)
@@ -58,10 +57,10 @@ class BatchOrder:
         epoch, order, size = self.epoch, self.order(self.epoch), self._step_size
         end = self.count * size if self.count else self.global_sample_count
         starts = range(0, end, size)
-        for start in (starts[0], starts[-1]) if self.only_ends else starts:
+        for number, start in enumerate((starts[0], starts[-1]) if self.only_ends else starts):
             places, _ = self._share(min(size, end - start))
             indices = order.take(range(start + places.start, start + places.stop), mode="wrap")
-            yield Keys(epoch, indices.tolist(), start + self._workers * size >= end)
+            yield Keys(epoch, indices.tolist(), number)
 
     def _share(self, count: int) -> tuple[range, float]:
         """This rank's places in a step of `count` samples, and the weight of its loss, by which

@@ -265,7 +265,7 @@ def test_camvid(real_data):
 @pytest.mark.parametrize("at_once", [2**26, 2000])
 def test_miou_agrees_with_scikit_learn_at_each_masks_own_size(monkeypatch, at_once):
     monkeypatch.setattr(metric, "_SCORES_AT_ONCE", at_once)
-    rng, collator = np.random.default_rng(0), Collator(2)
+    rng, collator = np.random.default_rng(0), Collator()
     scores, wanted, found = torch.from_numpy(rng.normal(size=(3, 5, 8, 8))).float(), [], []
     collator.start(3)
     for own, size in zip(scores, [(30, 20), (17, 41), (8, 8)], strict=True):
@@ -278,7 +278,7 @@ def test_miou_agrees_with_scikit_learn_at_each_masks_own_size(monkeypatch, at_on
         collator.add(np.zeros(1), (Padded(mask, 255), np.array(size)))
         wanted += mask[mask != 255].tolist()
         found += guess[mask != 255].tolist()
-    (ours := metric.MeanIoU(5)).update(scores, collator.finish(is_last=True)[1])
+    (ours := metric.MeanIoU(5)).update(scores, collator.finish()[1])
     expected = jaccard_score(wanted, found, labels=range(4), average="macro")
     assert ours.compute() == pytest.approx(
         {"miou": expected, "pixel_accuracy": accuracy_score(wanted, found)}

@@ -1,5 +1,6 @@
 import itertools
 import math
+import os
 import time
 from contextlib import nullcontext
 from functools import partial
@@ -172,8 +173,25 @@ def test_a_batch_is_not_overwritten_while_it_is_in_use(new_trainer, prefetch_fac
             assert torch.equal(batch.inputs, expected.inputs)
 
 
+def test_workers_share_their_batches_room_and_give_it_back_after_a_pass(new_trainer):
+    loader = new_trainer(workers=3, prefetch_factor=1, batch_size=2).train_loader
+    assert len(loader) > 8
+
+    def held_batches():
+        sizes = (os.fstat(file.fileno()).st_blocks for file in loader._maker.collator.ring._files)
+        return sum(size > 0 for size in sizes)
+
+    for epoch in (1, 2):
+        held = []
+        for batch in loader.batches(epoch):
+            held.append(held_batches())
+            last = batch.inputs.clone()
+        assert (max(held), held_batches()) == (4, 1)
+        assert torch.equal(batch.inputs, last)
+
+
 def test_samples_of_unlike_shapes_are_not_broadcast():
-    (collator := Collator(prefetch_factor=2)).start(2)
+    (collator := Collator()).start(2)
     collator.add(np.zeros((4, 4, 3)), 0)
     with pytest.raises(ValueError, match="differ in shape"):
         collator.add(np.zeros((4, 4, 1)), 0)

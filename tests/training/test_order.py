@@ -7,10 +7,9 @@ from sweeper.training.process_group import ProcessGroup
 
 @given(st.integers(1, 200), st.integers(1, 12), st.integers(2, 9))
 def test_ranks_share_out_the_batches_of_one_process(count, batch_size, ranks):
-    whole = [it.indices for it in BatchOrder(range(count), batch_size * ranks, 3, 0)]
+    whole = [it.indices for it in BatchOrder(range(count), batch_size * ranks, 3)]
     orders = [
-        BatchOrder(range(count), batch_size, 3, 0, ProcessGroup(rank, ranks))
-        for rank in range(ranks)
+        BatchOrder(range(count), batch_size, 3, ProcessGroup(rank, ranks)) for rank in range(ranks)
     ]
     steps = list(zip(*orders, strict=True))
     assert len(steps) == len(whole) == len(orders[0])
