@@ -206,6 +206,7 @@ def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
     if state.spec.command:
         results = state.spec.command.results
         is_told = any("epoch_time_s" in names for names in (*results.groups, results.keys))
+        is_told = is_told or state.training_loader is not None
         if not is_told and any(not it.val_time_s for trial in timed for it in trial.curve):
             notes.append("Unless the command reports its epoch_time_s, that includes validation.")
     if not state.spec.traits.controls_loader:
