@@ -15,7 +15,7 @@ from sweeper.base.yaml_tree import YamlNode
 from sweeper.config.knobs import KnobValue, KnobValues, format_value
 from sweeper.config.secrets import SecretFinder, is_secret_name
 from sweeper.config.sweep_file import parse_assignments
-from sweeper.script.outputs import existing_outputs, fixed_outputs
+from sweeper.script.outputs import existing_outputs, outputs_in
 from sweeper.script.programs.typed import ROLES, normal_name, read_command
 
 _VARIED = ("workers", "batch_size", "image_size", "amp")
@@ -94,12 +94,11 @@ class TypedProgram(Program):
     @contextmanager
     def launch(self, change: KnobValues | None = None) -> Iterator[Launch]:
         values = {name: format_value(value) for name, value in (change or {}).items()}
-        arguments, finder = self._command.with_values(values), SecretFinder()
-        finder.in_arguments(arguments)
+        (finder := SecretFinder()).in_arguments(self._command.words)
         inherited = (it for name, it in os.environ.items() if is_secret_name(name))
         with tempfile.TemporaryDirectory(prefix="sweeper-") as scratch:
-            for output in [*fixed_outputs(arguments, self.folder)] if change is not None else ():
-                arguments[output.at] = output.for_trials.replace("{trial_dir}", scratch)
+            moved = {} if change is None else outputs_in(self._command, scratch, self.folder)
+            arguments = self._command.with_values(moved | values)
             yield Launch(arguments, os.environ, self.folder, {*finder.values.values(), *inherited})
 
     def as_arguments(self, change: KnobValues) -> str:
