@@ -6,8 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-from benchmarks.commands import answer
-from tests.support.commands import SUPPORT
+from tests.support.commands import SUPPORT, SWEEPER
 
 ERROR_TARGET = 0.15
 SCRIPT = [sys.executable, SUPPORT / "planted_training.py"]
@@ -17,7 +16,8 @@ EPOCHS = 6
 
 def measure(slow, workers, folder):
     command = [*SCRIPT, *SIZES, "--workers", str(workers)]
-    found = answer("diagnose", "--budget", "1m", "--", *command, "--slow", slow, cwd=folder)
+    diagnose = [*SWEEPER, "diagnose", "--json", "--budget", "1m", "--", *command, "--slow", slow]
+    found = json.loads(subprocess.check_output(diagnose, cwd=folder))
     log = subprocess.check_output([*command, "--epochs", str(EPOCHS)], text=True)
     real_s = statistics.median(float(line.split()[1]) for line in log.splitlines()[1:])
     first, floor_s = found["train"]["slow_lines"][0], found["floor_epoch_time_s"]
