@@ -11,10 +11,14 @@ from pathlib import Path
 from typing import Generic, Literal, Self, TypeVar, overload
 
 from sweeper.config.data_options import DataOptions
+from sweeper.data.kept_index import NOTHING_KEPT, KeptIndex
 
 Split = Literal["train", "val"]
 Manifest = dict[str, list[str]]  # each item's split, label and checksum, by name
 OnProgress = Callable[[int, int], None]  # files done, and files in all (0 until that is known)
+# Starts a video's checksum unless it was read thoroughly, and a fingerprint that is made of such.
+SAMPLED_MARK = "v2-"
+_SAMPLED = re.compile(f"{SAMPLED_MARK}[0-9a-f]{{16}}:")
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,10 @@ class DataRequest:
     on_progress: OnProgress = lambda done, total: None
     # Each item's split in the sweep that is being resumed, whose choices must not change.
     resumed_split: Mapping[str, str] | None = None
+    kept: KeptIndex = NOTHING_KEPT  # what earlier commands learnt from the files
+    # Checksum every byte of a video and count its frames without its table or picture headers,
+    # as a stored fingerprint without `SAMPLED_MARK` was made.
+    is_thorough: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,7 +124,9 @@ class DataIndex(Generic[ItemT]):
 
 def fingerprint_of(manifest: Manifest) -> str:
     """A short digest of a data set's manifest."""
-    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(json.dumps(manifest).encode()).hexdigest()[:16]
+    is_sampled = any(_SAMPLED.match(row[-1]) for row in manifest.values())
+    return SAMPLED_MARK + digest if is_sampled else digest
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:

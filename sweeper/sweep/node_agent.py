@@ -50,7 +50,13 @@ class NodeAgent:
             spec = resumed_spec(spec, str(named), {})
         path, options = spec.data.path, spec.data.options
         self._runner = open_runner(
-            stored_task(spec), path, spec.seed, lambda *_: None, options, manifest
+            stored_task(spec),
+            path,
+            spec.seed,
+            lambda *_: None,
+            options,
+            manifest,
+            spec.data.fingerprint,
         )
         self._runner.check_installed()
         self._node_data = NodeData(spec, self._runner, self._scratch)

@@ -143,7 +143,9 @@ def prepare_again(
     if path and not request.data and not path.exists():
         raise BadInputError(f"the data is no longer at {path}. Pass its new place as --data.")
     before, on_progress = folder.read_manifest(), _within_budget(clock, observer)
-    runner = open_runner(task, path, spec.seed, on_progress, spec.data.options, before)
+    runner = open_runner(
+        task, path, spec.seed, on_progress, spec.data.options, before, spec.data.fingerprint
+    )
     _check_runner(runner, spec.limits, hardware, machines, folder.storage)
     if runner.summary.fingerprint != spec.data.fingerprint:
         how = describe_changes(before, runner.manifest()) if before else None

@@ -13,7 +13,8 @@ from sweeper.base.text import counted, some_of
 from sweeper.config.data_options import DataOptions, OptionValues
 from sweeper.config.plan import Portions
 from sweeper.config.spec import DataSummary
-from sweeper.data.index import DataIndex, DataRequest, Manifest, OnProgress
+from sweeper.data.index import SAMPLED_MARK, DataIndex, DataRequest, Manifest, OnProgress
+from sweeper.data.kept_index import index_folder, kept_index
 from sweeper.data.resize.copy_marker import marker_above
 from sweeper.data.stored_index import store_index
 from sweeper.training.custom.dataset_task import is_own_data
@@ -27,18 +28,33 @@ def read_data(
     on_progress: OnProgress,
     options: OptionValues | None = None,
     manifest: Manifest | None = None,
+    fingerprint: str | None = None,
 ) -> DataIndex[Any]:
-    """Index a task's data, or its demo data without a `path`. A `manifest` fixes the split."""
+    """Index a task's data, or its demo data without a `path`.
+
+    A `manifest` fixes the split. A stored `fingerprint` has the data read as it was then.
+    """
     split = {name: split for name, (split, *_) in manifest.items()} if manifest else None
+    is_thorough = fingerprint is not None and not fingerprint.startswith(SAMPLED_MARK)
     if path is None:
         if options:
             raise BadInputError("data options say how your own data is read. Pass --data too.")
-        return task.read_data(DataRequest(_demo_folder(task), seed, resumed_split=split))
+        demo = DataRequest(_demo_folder(task), seed, resumed_split=split, is_thorough=is_thorough)
+        return task.read_data(demo)
     if is_own_data(task, path):
         return task.read_data(DataRequest(path, seed, DataOptions(options)))
     notes = check_data_path(path)
-    request = DataRequest(path.absolute(), seed, DataOptions(options), on_progress, split)
-    data = task.read_data(request)
+    with kept_index(path) as kept:
+        data = task.read_data(
+            DataRequest(
+                path.absolute(), seed, DataOptions(options), on_progress, split, kept, is_thorough
+            )
+        )
+    if kept.failure:
+        notes.append(
+            f"The index cannot be kept in {index_folder()} ({kept.failure}), so the next command "
+            "opens these files again. XDG_CACHE_HOME moves it."
+        )
     return replace(data, reading=[*data.reading, *notes]) if notes else data
 
 

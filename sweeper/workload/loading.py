@@ -61,14 +61,14 @@ def open_runner(
     on_progress: OnProgress,
     options: OptionValues,
     manifest: Manifest | None = None,
+    fingerprint: str | None = None,
 ) -> Runner:
     """Read the data, and pair it with what trains on it. The arguments are `read_data`'s."""
     if isinstance(task, CommandTask):
         return CommandRunner(task, path)
     assert isinstance(task, Task)
-    return LoopRunner(
-        task, read_data(task, path, seed, on_progress, options, manifest), path, options
-    )
+    data = read_data(task, path, seed, on_progress, options, manifest, fingerprint)
+    return LoopRunner(task, data, path, options)
 
 
 def stored_task(spec: SweepSpec) -> Sweepable:

@@ -4,6 +4,7 @@ A layout is a function like `folders.list_folders` that returns a `Listing`. To 
 `read_clips` choose it; opening, checking and splitting are the same for all.
 """
 
+import functools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,7 +18,8 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
 from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOption, DataOptions
-from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, natural_key
+from sweeper.data.index import DataIndex, DataRequest, Item, natural_key
+from sweeper.data.kept_index import KeptIndex
 from sweeper.data.layouts.image_groups import GROUP_OPTION, asked_groups
 from sweeper.data.layouts.lists import from_lists_or_folders
 from sweeper.data.layouts.names import GivenSplit
@@ -28,7 +30,7 @@ from sweeper.data.media.frames import FrameFolder, open_frame_folder
 from sweeper.data.media.images import white_level
 from sweeper.data.media.source import Source, UnreadableError
 from sweeper.data.media.video import VideoFile
-from sweeper.data.media.video_index import open_video
+from sweeper.data.media.video_index import open_video, video_digest
 
 from ..classes import SPEC_CLASSES, note_unfit, present_classes, require_two_classes
 from .csv_list import list_tables, read_clip_table
@@ -71,12 +73,13 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     listed = _with_spec_classes(listing.clips, request.options, notes)
     listed.sort(key=lambda clip: natural_key(clip.name))  # so that the rows' order changes nothing
     splits = assign_splits({clip.name: clip.split for clip in listed}, notes)
-    opened = _open_all([it for it in listed if it.name in splits], request.on_progress, notes)
+    opened = _open_all([it for it in listed if it.name in splits], request, notes)
     listed = [it for it in listed if it.name in opened]
     require_two_classes({it.label for it in listed}, path)
-    clips = _with_common_white([opened[it.name] for it in listed], notes)
+    clips = _with_common_white([opened[it.name] for it in listed], request.kept, notes)
     groups = asked_groups(request, files_of(listed)) or Groups(*find_groups(listed))
-    train, val = split_items(request, clips, splits, groups, _content_digests(clips), notes)
+    contents = _content_digests(clips, request.kept)
+    train, val = split_items(request, clips, splits, groups, contents, notes)
     note_missing_classes({it.label for it in train}, {it.label for it in val}, notes)
     notes.reading.append(_describe_sizes(clips))
     return DataIndex(
@@ -84,18 +87,22 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     )
 
 
-def _content_digests(clips: Sequence[Clip]) -> list[str]:
-    """A frame folder's checksum covers only the files' ends, so those that share one are read."""
+def _content_digests(clips: Sequence[Clip], kept: KeptIndex) -> list[str]:
+    """A checksum covers only a sample, so the clips that share one are read whole."""
     counts = Counter(clip.checksum for clip in clips)
-    return [
-        clip.source.content_digest()
-        if counts[clip.checksum] > 1 and isinstance(clip.source, FrameFolder)
-        else clip.checksum
-        for clip in clips
-    ]
+    digest_of = functools.cache(functools.partial(video_digest, kept=kept))
+
+    def content(clip: Clip) -> str:
+        if counts[clip.checksum] == 1:
+            return clip.checksum
+        if isinstance(clip.source, FrameFolder):
+            return clip.source.content_digest(kept)
+        return f"{clip.checksum} {digest_of(clip.source.path)}"
+
+    return [content(clip) for clip in clips]
 
 
-def _with_common_white(clips: list[Clip], notes: Notes) -> list[Clip]:
+def _with_common_white(clips: list[Clip], kept: KeptIndex, notes: Notes) -> list[Clip]:
     """Scales all frames of more than 8 bits by one white level."""
     deep = {
         clip.name: clip.source
@@ -104,7 +111,7 @@ def _with_common_white(clips: list[Clip], notes: Notes) -> list[Clip]:
     }
     if not deep:
         return clips
-    white = white_level([source.files([source.frames // 2])[0] for source in deep.values()])
+    white = white_level([source.files([source.frames // 2])[0] for source in deep.values()], kept)
     notes.reading.append(f"In frames of more than 8 bits, 0 is black and {white:,} is white.")
     return [
         replace(clip, source=deep[clip.name].with_white(white)) if clip.name in deep else clip
@@ -144,21 +151,24 @@ def _with_spec_classes(
     return [replace(it, label=present[it.label]) for it in clips if it.label in present]
 
 
-def _open_all(listed: list[ListedClip], on_progress: OnProgress, notes: Notes) -> dict[str, Clip]:
+def _open_all(listed: list[ListedClip], request: DataRequest, notes: Notes) -> dict[str, Clip]:
     """The clips that can be read, by name."""
     by_path: dict[Path, list[ListedClip]] = defaultdict(list)
     for clip in listed:
         by_path[clip.path].append(clip)
-    by_file = open_each(_open, list(by_path.values()), on_progress)
+    by_file = open_each(lambda it: _open(it, request), list(by_path.values()), request.on_progress)
     return notes.keep_readable({name: it for clips in by_file for name, it in clips.items()})
 
 
-def _open(same_source: list[ListedClip]) -> dict[str, Clip | UnreadableError]:
+def _open(same_source: list[ListedClip], request: DataRequest) -> dict[str, Clip | UnreadableError]:
     """Opens one video once, for all the clips that are spans of it."""
     path = same_source[0].path
     source: VideoFile | FrameFolder
     try:
-        source, times_s = (open_frame_folder(path), None) if path.is_dir() else open_video(path)
+        if path.is_dir():
+            source, times_s = open_frame_folder(path, request.kept), None
+        else:
+            source, times_s = open_video(path, request.kept, request.is_thorough)
     except OSError as error:
         return {it.name: UnreadableError(str(error.strerror).lower()) for it in same_source}
     except UnreadableError as error:

@@ -58,7 +58,10 @@ def read_images(request: DataRequest) -> DataIndex[ImageItem]:
     listed = {it.name: it for it in rows}
     splits = assign_splits({it.name: it.split for it in rows}, notes)
     images = open_all(
-        lambda name: open_image(listed[name].path), list(splits), request.on_progress, notes
+        lambda name: open_image(listed[name].path, request.kept),
+        list(splits),
+        request.on_progress,
+        notes,
     )
     items = [ImageItem(name, listed[name].label, it.checksum, it) for name, it in images.items()]
     classes = sorted({item.label for item in items}, key=natural_key)

@@ -12,6 +12,7 @@ from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOptions
 from sweeper.data.index import natural_key
+from sweeper.data.kept_index import KeptIndex
 from sweeper.data.layouts.class_choice import ClassChoice, choose_classes, known_class
 from sweeper.data.layouts.image_set import rarest
 from sweeper.data.layouts.names import label_key
@@ -52,9 +53,9 @@ def boxed_images(
     return _items(opened, found, choice, ignored, notes), choice.classes
 
 
-def open_labelled(file: DataFile, found: Annotations) -> LabelledImage:
+def open_labelled(file: DataFile, found: Annotations, kept: KeptIndex) -> LabelledImage:
     """Opens an image and reads its labels, which are empty if it has no label file."""
-    image, entry = open_image(file.path), found.entries.get(file.name)
+    image, entry = open_image(file.path, kept), found.entries.get(file.name)
     labels = Labels()
     if entry:
         labels = found.read_file(entry.file.path) if found.read_file else entry.labels or labels

@@ -73,7 +73,10 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
     used = _used_images(images, found, options, notes)
     used_splits = assign_splits({name: image.split for name, image in used.items()}, notes)
     opened = open_all(
-        lambda name: open_labelled(used[name], found), list(used_splits), request.on_progress, notes
+        lambda name: open_labelled(used[name], found, request.kept),
+        list(used_splits),
+        request.on_progress,
+        notes,
     )
     items, classes = boxed_images(opened, found, options, notes)
     data = index_images(request, FORMATS[found.format], items, used_splits, classes, notes)

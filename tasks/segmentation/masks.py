@@ -16,7 +16,8 @@ from PIL import Image
 from sweeper.base.errors import BadInputError
 from sweeper.config.data_options import DataOptions
 from sweeper.config.knobs import parse_integer
-from sweeper.data.media.image_file import ImageFile, opened_image
+from sweeper.data.kept_index import KeptIndex
+from sweeper.data.media.image_file import ImageFile, examine_image
 from sweeper.data.media.images import is_deep, turned, turned_size
 from sweeper.data.media.source import Pixels, Size, UnreadableError
 
@@ -66,18 +67,26 @@ class MaskHistogram:
     is_lossy: bool
 
 
-def read_histogram(path: Path) -> MaskHistogram:
+def read_histogram(path: Path, kept: KeptIndex) -> MaskHistogram:
     """Opens a mask, finds the channel that holds its classes, and counts the values there."""
-    with opened_image(path) as (image, file, _):
-        image.load()
-        is_lossy, channel = image.format in ("JPEG", "MPO"), _channel_of(image)
-        if is_lossy:  # of which only black and white can be told apart
-            channel, image = "number", image.convert("L")
-        counts, palette = _count(image, channel), None
-        if image.mode == "P":
-            entries = [*(image.getpalette() or ()), *[0] * 768]
-            palette = {it: int.from_bytes(bytes(entries[3 * it : 3 * it + 3])) for it in counts}
-        return MaskHistogram(file, channel, counts, palette, is_lossy)
+    file, (channel, values, counts, colours, is_lossy) = examine_image(path, kept, "mask", _examine)
+    palette = None if colours is None else dict(zip(values, colours, strict=True))
+    return MaskHistogram(file, channel, dict(zip(values, counts, strict=True)), palette, is_lossy)
+
+
+def _examine(
+    image: Image.Image, _is_whole: bool
+) -> tuple[Channel, list[int], list[int], list[int] | None, bool]:
+    """A mask's channel, its values with their counts and palette colours, and if it is lossy."""
+    image.load()
+    is_lossy, channel = image.format in ("JPEG", "MPO"), _channel_of(image)
+    if is_lossy:  # of which only black and white can be told apart
+        channel, image = "number", image.convert("L")
+    counts, colours = _count(image, channel), None
+    if image.mode == "P":
+        entries = [*(image.getpalette() or ()), *[0] * 768]
+        colours = [int.from_bytes(bytes(entries[3 * it : 3 * it + 3])) for it in counts]
+    return channel, list(counts), list(counts.values()), colours, is_lossy
 
 
 def _channel_of(image: Image.Image) -> Channel:

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
+from sweeper.data.kept_index import KeptIndex
 from sweeper.data.media.image_file import ImageFile
 from sweeper.data.media.images import DECODING_ERRORS, decode_image, turned
 
@@ -26,18 +28,25 @@ def is_ambiguous(image: ImageFile, mask: ImageFile) -> bool:
     return fits and image.orientation != 1 and mask.orientation == 1
 
 
-def are_masked_as_stored(pairs: Sequence[tuple[ImageFile, ImageFile]]) -> bool:
+def are_masked_as_stored(pairs: Sequence[tuple[ImageFile, ImageFile]], kept: KeptIndex) -> bool:
     """Whether the ambiguous images were labelled without their rotation. One tool labelled them
     all, so the orientation wins under which the masks explain more of the images' colours."""
     ambiguous = [pair for pair in pairs if is_ambiguous(*pair)]
     lead = 0.0
     for image, mask in ambiguous[:: 1 + len(ambiguous) // _SAMPLE]:
-        with suppress(*DECODING_ERRORS), Image.open(mask.path) as opened:
-            regions = opened.resize(_THUMBNAIL, Image.Resampling.NEAREST)
-            stored = decode_image(image.path.read_bytes(), _THUMBNAIL)
-            upright = turned(stored, image.orientation)
-            lead += _explained_share(stored, regions) - _explained_share(upright, regions)
+        with suppress(*DECODING_ERRORS):
+            files = [image.path.stat(), mask.path.stat()]
+            lead += kept.recall("orientation", mask.path, files, partial(_lead, image, mask))
     return lead > 0
+
+
+def _lead(image: ImageFile, mask: ImageFile) -> float:
+    """How much better the mask explains the image as stored than upright."""
+    with Image.open(mask.path) as opened:
+        regions = opened.resize(_THUMBNAIL, Image.Resampling.NEAREST)
+    stored = decode_image(image.path.read_bytes(), _THUMBNAIL)
+    upright = turned(stored, image.orientation)
+    return _explained_share(stored, regions) - _explained_share(upright, regions)
 
 
 def _explained_share(image: Image.Image, mask: Image.Image) -> float:

@@ -16,6 +16,7 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOption
 from sweeper.data.index import DataIndex, DataRequest
+from sweeper.data.kept_index import KeptIndex
 from sweeper.data.layouts.class_choice import CLASS_OPTIONS, NAMES_OPTION
 from sweeper.data.layouts.finder import leave_out_unlabelled
 from sweeper.data.layouts.image_groups import GROUP_OPTION
@@ -92,7 +93,10 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
     used = {it.name: it for it in images if it.name in masks}
     used_splits = assign_splits({name: splits[name] for name in used}, notes)
     opened = open_all(
-        lambda name: _open(used[name], masks[name]), list(used_splits), request.on_progress, notes
+        lambda name: _open(used[name], masks[name], request.kept),
+        list(used_splits),
+        request.on_progress,
+        notes,
     )
     first = next(iter(opened))
     notes.reading.append(f"Images and masks are paired as {first} and {masks[first].name} are.")
@@ -100,7 +104,8 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
         notes.reading.append(f"Masks that are read from their alpha channel: {alphas:,}.")
     histograms = [histogram for _, histogram in opened.values()]
     meaning = interpret(histograms, _legend(request, tree), request, notes)
-    as_stored = are_masked_as_stored([(image, mask.file) for image, mask in opened.values()])
+    files = [(image, mask.file) for image, mask in opened.values()]
+    as_stored = are_masked_as_stored(files, request.kept)
     items = [_item(name, pair, meaning, as_stored, notes) for name, pair in opened.items()]
     labels = rarest([list(it.class_counts(meaning.classes)) for it in items])
     items = [replace(item, label=label) for item, label in zip(items, labels, strict=True)]
@@ -122,10 +127,10 @@ def _legend(request: DataRequest, tree: FileTree) -> Legend | None:
     return None if "names" in request.options else find_legend(tree.files)
 
 
-def _open(image_file: DataFile, mask_file: DataFile) -> _Pair:
-    image = open_image(image_file.path)
+def _open(image_file: DataFile, mask_file: DataFile, kept: KeptIndex) -> _Pair:
+    image = open_image(image_file.path, kept)
     try:
-        histogram = read_histogram(mask_file.path)
+        histogram = read_histogram(mask_file.path, kept)
     except UnreadableError as error:
         raise UnreadableError(f"{mask_file.name}: {error}") from None
     if not any(has_same_shape(it, histogram.file) for it in (image, image.as_stored())):

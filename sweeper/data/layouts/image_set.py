@@ -1,6 +1,5 @@
 """Steps 4 and 5 of a reader of images: opening the listed files, and building the index."""
 
-import hashlib
 import math
 import statistics
 from collections import Counter
@@ -12,6 +11,7 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted
 from sweeper.base.units import format_size
 from sweeper.data.index import DataIndex, DataRequest, Item, OnProgress, Split, natural_key
+from sweeper.data.kept_index import KeptIndex
 from sweeper.data.layouts.image_groups import group_images
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.opening import open_each
@@ -73,10 +73,11 @@ def index_images(
 
     `splits` comes from `assign_splits`, and `given_groups` from a list's `group` column.
     """
-    items = _with_common_white(items, notes)
+    items = _with_common_white(items, request.kept, notes)
     is_to_be_split = not any(splits.values())
     groups = group_images(request, items, classes, given_groups or {}, is_to_be_split, notes)
-    train, val = split_items(request, items, splits, groups, _contents(items), notes, is_stratified)
+    contents = _contents(items, request.kept)
+    train, val = split_items(request, items, splits, groups, contents, notes, is_stratified)
     seen = [{name for item in part for name in item.class_counts(classes)} for part in (train, val)]
     for split, found in zip(("training", "validation"), seen, strict=True):
         if not found:
@@ -105,24 +106,20 @@ def fitted_size(size: Size, items: Sequence[ImageItem]) -> Size:
     return width, nearest_step(width * shape)
 
 
-def _contents(items: Sequence[ImageItem]) -> list[str]:
+def _contents(items: Sequence[ImageItem], kept: KeptIndex) -> list[str]:
     """A key that is equal for identical files. Checksums are partial, so ties are read whole."""
     counts = Counter(item.image.checksum for item in items)
-
-    def content(image: ImageFile) -> str:
-        if counts[image.checksum] == 1:
-            return image.checksum
-        with image.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    return [content(item.image) for item in items]
+    images = (item.image for item in items)
+    return [it.checksum if counts[it.checksum] == 1 else it.content_digest(kept) for it in images]
 
 
-def _with_common_white(items: Sequence[ImageItemT], notes: Notes) -> Sequence[ImageItemT]:
+def _with_common_white(
+    items: Sequence[ImageItemT], kept: KeptIndex, notes: Notes
+) -> Sequence[ImageItemT]:
     deep = [item.image for item in items if is_deep(item.image.mode)]
     if not deep:
         return items
-    white = white_level([image.path for image in deep])
+    white = white_level([image.path for image in deep], kept)
     notes.reading.append(
         f"In {counted(len(deep), 'image')} of more than 8 bits, 0 is black and {white:,} is white."
     )

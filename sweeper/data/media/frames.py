@@ -4,6 +4,7 @@ import hashlib
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -12,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from sweeper.data.index import natural_key
+from sweeper.data.kept_index import NOTHING_KEPT, KeptIndex
 from sweeper.data.media.images import (
     DECODING_ERRORS,
     WHOLE_FILE_ENDINGS,
@@ -20,6 +22,7 @@ from sweeper.data.media.images import (
     is_image,
 )
 from sweeper.data.media.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
+from sweeper.data.media.stopping import stop_if_asked
 
 _TAIL_BYTES = 64
 
@@ -49,19 +52,25 @@ class FrameFolder(Source):
     def with_white(self, white: float) -> Self:
         return replace(self, white=white, stamp=f"{self.stamp} {white}")
 
-    def content_digest(self) -> str:
+    def content_digest(self, kept: KeptIndex) -> str:
         """Hash every byte, where `checksum` covers only the files' sizes and ends."""
-        digest = hashlib.sha256()
-        for name in self.names:
-            digest.update((self.path / name).read_bytes())
-        return digest.hexdigest()
+        files = [self.path / name for name in self.names]
+
+        def read() -> str:
+            digest = hashlib.sha256()
+            for file in files:
+                digest.update(file.read_bytes())
+            return digest.hexdigest()
+
+        kind = f"frames digest {self.names}"
+        return kept.recall(kind, self.path, [file.stat() for file in files], read)
 
     def part(self, first: int, end: int) -> Self:
         """The frames from `first` up to `end`, as a source of their own."""
         return replace(self._part(first, end), names=self.names[first:end])
 
 
-def open_frame_folder(path: Path) -> FrameFolder:
+def open_frame_folder(path: Path, kept: KeptIndex = NOTHING_KEPT) -> FrameFolder:
     """Index a folder of frames. Only one that does not end as its format should is decoded."""
     folder = path / "rgb" if (path / "rgb").is_dir() else path
     try:
@@ -70,28 +79,43 @@ def open_frame_folder(path: Path) -> FrameFolder:
         raise UnreadableError(str(error.strerror).lower()) from None
     if not names:
         raise UnreadableError("the folder holds no images")
-    checksum, size, deep, stats = 0, None, False, list[os.stat_result]()
+    stats = []
     for name in names:
-        try:
-            tail, stat = _tail(folder / name)
-            if not tail.endswith(WHOLE_FILE_ENDINGS):
-                size = decode_image((folder / name).read_bytes()).size
-            if not stats:
-                with Image.open(folder / name) as image:
-                    size, deep = image.size, is_deep(image.mode)
-        except DECODING_ERRORS:
-            raise UnreadableError(f"its frame {name} cannot be decoded") from None
-        checksum = zlib.crc32(stat.st_size.to_bytes(8) + tail, checksum)
-        stats.append(stat)
-    assert size is not None
+        with _checking(name):
+            stats.append((folder / name).stat())
+    checksum, width, height, deep = kept.recall(
+        "frames", folder, stats, lambda: _read_frames(folder, names)
+    )
     file_bytes, stamp = sum(stat.st_size for stat in stats), stamp_of(folder, stats)
     return FrameFolder(
-        folder, len(names), size, file_bytes, f"{checksum:08x}", stamp, tuple(names), deep
+        folder, len(names), (width, height), file_bytes, checksum, stamp, tuple(names), deep
     )
 
 
-def _tail(path: Path) -> tuple[bytes, os.stat_result]:
+def _read_frames(folder: Path, names: Sequence[str]) -> tuple[str, int, int, bool]:
+    """The folder's checksum, its frames' width and height, and whether they are deep."""
+    with _checking(names[0]), Image.open(folder / names[0]) as image:
+        checksum, size, deep = 0, image.size, is_deep(image.mode)
+    for name in names:
+        with _checking(name):
+            tail, size_bytes = _tail(folder / name)
+            if not tail.endswith(WHOLE_FILE_ENDINGS):
+                size = decode_image((folder / name).read_bytes()).size
+        checksum = zlib.crc32(size_bytes.to_bytes(8) + tail, checksum)
+    return f"{checksum:08x}", *size, deep
+
+
+@contextmanager
+def _checking(name: str) -> Iterator[None]:
+    stop_if_asked()
+    try:
+        yield
+    except DECODING_ERRORS:
+        raise UnreadableError(f"its frame {name} cannot be decoded") from None
+
+
+def _tail(path: Path) -> tuple[bytes, int]:
     with path.open("rb", buffering=0) as file:
-        stat = os.fstat(file.fileno())
-        file.seek(max(0, stat.st_size - _TAIL_BYTES))
-        return file.read(), stat
+        size_bytes = os.fstat(file.fileno()).st_size
+        file.seek(max(0, size_bytes - _TAIL_BYTES))
+        return file.read(), size_bytes

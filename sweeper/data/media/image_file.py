@@ -2,21 +2,24 @@
 
 import hashlib
 import os
+import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, TypeVar
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from sweeper.data.kept_index import NOTHING_KEPT, KeptIndex
 from sweeper.data.media import images
 from sweeper.data.media.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
 
 _SAMPLED_BYTES = 2048
 _TOO_LARGE = f"it is over the limit of {images.MAX_PIXELS // 10**6} million pixels"
+
+T = TypeVar("T")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # we refuse those
 
@@ -48,43 +51,52 @@ class ImageFile(Source):
     def with_white(self, white: float) -> Self:
         return replace(self, white=white, stamp=f"{self.stamp} {white}")
 
+    def content_digest(self, kept: KeptIndex) -> str:
+        """Hash every byte, where `checksum` covers only a sample."""
+
+        def read() -> str:
+            with self.path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+        return kept.recall("image digest", self.path, [self.path.stat()], read)
+
     def _decoded(self, content: bytes, size: Size) -> "Image.Image | Pixels":
         return images.decode_image(content, size, self.orientation, self.white)
 
 
-def open_image(path: Path) -> ImageFile:
+def open_image(path: Path, kept: KeptIndex = NOTHING_KEPT) -> ImageFile:
     """Index an image. Only a file that does not end as its format should is decoded."""
-    with opened_image(path) as (image, source, is_whole):
+
+    def check(image: Image.Image, is_whole: bool) -> None:
         if not is_whole:
             image.draft(None, (1, 1))
             image.load()
-        return source
+
+    return examine_image(path, kept, "image", check)[0]
 
 
-@contextmanager
-def opened_image(path: Path) -> Iterator[tuple[Image.Image, ImageFile, bool]]:
-    """Yield the undecoded image, its source and whether it is whole, or raise UnreadableError."""
-    try:
+def examine_image(
+    path: Path, kept: KeptIndex, kind: str, examine: Callable[[Image.Image, bool], T]
+) -> tuple[ImageFile, T]:
+    """Index an image, or raise UnreadableError. `examine` gets it undecoded, and whether it ends
+    as its format should. Its findings are kept with the index under `kind`, as JSON."""
+
+    def read() -> tuple[int, int, str, str, int, T]:
         with path.open("rb") as file:
-            stat = os.fstat(file.fileno())
-            if not stat.st_size:
-                raise UnreadableError("the file is empty")
             sample = _sample(file, stat.st_size)
+            checksum = hashlib.sha256(stat.st_size.to_bytes(8) + sample).hexdigest()[:16]
             with Image.open(file) as image:
                 if image.width * image.height > images.MAX_PIXELS:
                     raise UnreadableError(_TOO_LARGE)
-                orientation = images.orientation_of(image)
-                source = ImageFile(
-                    path=path,
-                    frames=1,
-                    size=images.turned_size(image.size, orientation),
-                    file_bytes=stat.st_size,
-                    checksum=hashlib.sha256(stat.st_size.to_bytes(8) + sample).hexdigest()[:16],
-                    stamp=stamp_of(path, [stat]),
-                    mode=image.mode,
-                    orientation=orientation,
-                )
-                yield image, source, sample.endswith(images.WHOLE_FILE_ENDINGS)
+                orientation, mode = images.orientation_of(image), image.mode
+                size = images.turned_size(image.size, orientation)
+                found = examine(image, sample.endswith(images.WHOLE_FILE_ENDINGS))
+        return *size, checksum, mode, orientation, found
+
+    try:
+        if not (stat := path.stat()).st_size:
+            raise UnreadableError("the file is empty")
+        width, height, checksum, mode, orientation, found = kept.recall(kind, path, [stat], read)
     except Image.DecompressionBombError:
         raise UnreadableError(_TOO_LARGE) from None
     except UnidentifiedImageError:
@@ -92,6 +104,10 @@ def opened_image(path: Path) -> Iterator[tuple[Image.Image, ImageFile, bool]]:
     except images.DECODING_ERRORS as error:
         cause = getattr(error, "strerror", None)
         raise UnreadableError(cause.lower() if cause else f"it is damaged ({error})") from None
+    stamp, mode = stamp_of(path, [stat]), sys.intern(mode)
+    return ImageFile(
+        path, 1, (width, height), stat.st_size, checksum, stamp, mode, orientation
+    ), found
 
 
 def _sample(file: BinaryIO, size_bytes: int) -> bytes:

@@ -4,11 +4,13 @@ import io
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from sweeper.data.kept_index import KeptIndex
 from sweeper.data.media.source import Size
 
 IMAGE_SUFFIXES = frozenset(
@@ -42,13 +44,19 @@ def is_deep(mode: str) -> bool:
     return mode.startswith(("I", "F"))
 
 
-def white_level(deep_files: Sequence[Path]) -> int:
+def white_level(deep_files: Sequence[Path], kept: KeptIndex) -> int:
     """Estimate white from a sample: a 12-bit camera's 16-bit files would look almost black."""
     brightest = 0.0
     for path in deep_files[:: 1 + len(deep_files) // _DEPTH_SAMPLE]:
-        with suppress(*DECODING_ERRORS), Image.open(path) as image:
-            brightest = max(brightest, float(np.nan_to_num(np.asarray(image), posinf=0).max()))
+        with suppress(*DECODING_ERRORS):
+            level = kept.recall("brightest", path, [path.stat()], partial(_brightest, path))
+            brightest = max(brightest, level)
     return 1 if brightest <= 1 else (1 << max(8, math.ceil(math.log2(brightest + 1)))) - 1
+
+
+def _brightest(path: Path) -> float:
+    with Image.open(path) as image:
+        return float(np.nan_to_num(np.asarray(image), posinf=0).max())
 
 
 def orientation_of(image: Image.Image) -> int:

@@ -1,38 +1,34 @@
 """Decoding chosen frames of a video file."""
 
 import bisect
-import io
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
 
+from sweeper.data.media.containers import OPEN_VIDEOS, decoded, open_container
 from sweeper.data.media.source import Pixels, Size, Source, Stopwatch, UnreadableError
 
 VIDEO_SUFFIXES = frozenset(
     ".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
 )
 _SEEK_PAYS_BEYOND_FRAMES = 8
-# Before PyAV 19, which dropped this option, a title that is not UTF-8 made a video unreadable.
-_ANY_METADATA: dict[str, Any] = (
-    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
+_SEEK_EARLY_BY_S = (0, 1, 4, 16, 64)  # formats without an index can seek too far
 # Where PyAV can resize on threads, it would start one a core for every clip.
 _ONE_THREAD: dict[str, Any] = (
     {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Keyframe:
+class Keyframe(NamedTuple):
     """A place in a video from which decoding can start."""
 
     frame: int
@@ -45,13 +41,17 @@ class Keyframe:
 class VideoFile(Source):
     """A source that is a video file, or a span of one. `open_video` makes it."""
 
-    keyframes: tuple[Keyframe, ...]
+    keyframes: bytes  # rows of `Keyframe` as int64, of which a long recording has thousands
+    file_frames: int
     first_frame: int = 0  # in the file, if this is a part of it
 
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
-        reformatter = VideoReformatter()
-        with _TimedFile(self.path, reading) as file, opened(file) as container:
-            for frame in self._frames_at(container, [self.first_frame + it for it in indices]):
+        reformatter, wanted = VideoReformatter(), [self.first_frame + it for it in indices]
+        start = self._key_before(wanted[0]) if wanted else None
+        will_seek = start is not None and start.frame > _SEEK_PAYS_BEYOND_FRAMES
+        lent = OPEN_VIDEOS.lend(self.path, self.file_frames, self.size, reading, will_seek)
+        with lent as container:
+            for frame in self._frames_at(container, wanted):
                 yield _upright_pixels(frame, size, reformatter)
 
     def files(self, indices: Sequence[int]) -> list[Path]:
@@ -61,10 +61,19 @@ class VideoFile(Source):
         """The frames from `first` up to `end`, as a source of their own."""
         start = self.first_frame + first
         keys = slice(max(0, self._keys_up_to(start) - 1), self._keys_up_to(self.first_frame + end))
-        return replace(self._part(first, end), keyframes=self.keyframes[keys], first_frame=start)
+        keyframes = self._keys()[keys].tobytes()
+        return replace(self._part(first, end), keyframes=keyframes, first_frame=start)
+
+    def _keys(self) -> NDArray[np.int64]:
+        return np.frombuffer(self.keyframes, np.int64).reshape(-1, len(Keyframe._fields))
 
     def _keys_up_to(self, index: int) -> int:
-        return bisect.bisect_right(self.keyframes, index, key=lambda key: key.frame)
+        return bisect.bisect_right(self._keys()[:, 0], index)
+
+    def _key_before(self, index: int) -> Keyframe | None:
+        """The keyframe that a frame is decoded from, which may be itself."""
+        count = self._keys_up_to(index)
+        return Keyframe(*self._keys()[count - 1].tolist()) if count else None
 
     def _frames_at(self, container: InputContainer, wanted: list[int]) -> Iterator[av.VideoFrame]:
         """Decode frames, each counted from its keyframe so damage elsewhere cannot shift it."""
@@ -78,8 +87,7 @@ class VideoFile(Source):
             return frame
 
         for index in wanted:
-            before = self._keys_up_to(index)
-            if before and (key := self.keyframes[before - 1]).frame > max(position, 0):
+            if (key := self._key_before(index)) and key.frame > max(position, 0):
                 is_near = key.frame <= position + _SEEK_PAYS_BEYOND_FRAMES
                 reached = advance(key.frame) if is_near else None
                 if reached and reached.key_frame and reached.pts == key.shown_at:
@@ -103,68 +111,34 @@ def _upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformat
     return np.rot90(np.array(resized.to_ndarray(), dtype=np.uint8), turns)
 
 
-class _TimedFile(io.FileIO):
-    """A file that times its reads, so that they can be told from decoding."""
-
-    def __init__(self, path: Path, reading: Stopwatch) -> None:
-        self._reading = reading
-        with reading:
-            super().__init__(str(path))
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        with self._reading:
-            return super().read(size)
-
-    def seek(self, offset: int, whence: int = 0, /) -> int:
-        try:
-            return super().seek(offset, whence)
-        except OSError:
-            return -1  # FFmpeg tries places that may not exist, and copes
-
-
-@contextmanager
-def opened(file: Path | _TimedFile) -> Iterator[InputContainer]:
-    """Open a local video for decoding on one thread."""
-    # A playlist saved as .mp4 must not make FFmpeg open a network address. As plain `options`,
-    # this would make PyAV 15 to 17 crash on MPEG program streams.
-    options = {"protocol_whitelist": "file"}
-    target = f"file:{file}" if isinstance(file, Path) else file
-    with av.open(target, "r", container_options=options, **_ANY_METADATA) as container:
-        if not container.streams.video or container.streams.video[0].codec_context is None:
-            raise UnreadableError("it holds no video that can be decoded")
-        container.streams.video[0].codec_context.thread_count = 1  # workers are the parallelism
-        yield container
-
-
-def decoded(packets: Iterable["av.Packet[Any]"]) -> Iterator[av.VideoFrame]:
-    """Decode packets to frames, skipping damaged ones."""
-    for packet in packets:
-        try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            continue
-
-
 def _decoded_from(container: InputContainer, path: Path, key: Keyframe) -> Iterator[av.VideoFrame]:
     """Frames from `key` on, to be counted as they come because timestamps may be out of order."""
-    container.seek(key.timestamp, stream=container.streams.video[0])
-    if (packets := _packets_from(container, key)) is not None:
-        yield from _from_first_keyframe(decoded(packets))
-        return
-    with opened(path) as fresh:  # formats without an index can seek too far
-        yield from _from_first_keyframe(decoded(_packets_from(fresh, key) or ()))
+    stream = container.streams.video[0]
+    for early_s in _SEEK_EARLY_BY_S:
+        timestamp = key.timestamp - round(early_s / (stream.time_base or 1))
+        if early_s and timestamp <= (stream.start_time or 0):
+            break
+        container.seek(timestamp, stream=stream)
+        if (frames := _frames_from(container, key)) is not None:
+            yield from frames
+            return
+    with open_container(path) as fresh:
+        yield from _frames_from(fresh, key) or ()
 
 
-def _packets_from(container: InputContainer, key: Keyframe) -> Iterator["av.Packet[Any]"] | None:
+def _frames_from(container: InputContainer, key: Keyframe) -> Iterator[av.VideoFrame] | None:
+    """None if the container is already beyond `key`."""
     packets = container.demux(video=0)
     for packet in packets:
         if packet.is_keyframe and packet.pos == key.position:
-            return itertools.chain([packet], packets)
+            # An open group of pictures starts with frames that belong before its keyframe.
+            frames = decoded(itertools.chain([packet], packets))
+            return itertools.dropwhile(lambda frame: not frame.key_frame, frames)
+        if (packet.pos, packet.pts) == (key.position, key.shown_at):
+            # The file's table calls it a keyframe, but it is damaged or is none.
+            container.seek(key.timestamp - 1, stream=container.streams.video[0])
+            frames = decoded(container.demux(video=0))
+            return itertools.dropwhile(lambda frame: (frame.pts or 0) < key.shown_at, frames)
         if packet.pos is not None and packet.pos > key.position:
             break
     return None
-
-
-def _from_first_keyframe(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-    # An open group of pictures starts with frames that belong before its keyframe.
-    return itertools.dropwhile(lambda frame: not frame.key_frame, frames)

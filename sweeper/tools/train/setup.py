@@ -56,7 +56,12 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
         )
     hardware = hardware_for(ranks, asked.gpus, config.cores, observer)
     runner = open_runner(
-        task, config.data, config.split_seed, observer.reading_data, config.data_options
+        task,
+        config.data,
+        config.split_seed,
+        observer.reading_data,
+        config.data_options,
+        fingerprint=config.measured.data_fingerprint if config.measured else None,
     )
     config, fingerprint = completed(runner, config, hardware, observer), runner.summary.fingerprint
     for note in runner.check_limits(asked.limits, hardware):

@@ -1,0 +1,77 @@
+"""Taking a video's packets from its container's own table, where spot checks bear that out."""
+
+import itertools
+import os
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from sweeper.data.media.mp4_tables import mp4_packets
+from sweeper.data.media.packets import PACKET, Packets, row_of, sampled, sampled_checksum
+
+_AVI_CHUNK_HEADER_BYTES = 8
+_CHECKED_KEYFRAMES = 2
+
+
+def listed_packets(container: InputContainer, descriptor: int) -> Packets | None:
+    """The packets that a file's table lists, if it has a whole one."""
+    formats = container.format.name.split(",")
+    packets = mp4_packets(descriptor) if "mp4" in formats else None
+    if "avi" in formats:
+        packets = _avi_packets(container)
+    if packets is None or not packets["size"].all() or packets["position"].min() < 0:
+        return None
+    is_whole = (packets["position"] + packets["size"]).max() <= os.fstat(descriptor).st_size
+    return packets if is_whole else None
+
+
+def confirmed(
+    listed: Packets, head: Sequence["av.Packet[Any]"], container: InputContainer, descriptor: int
+) -> Packets | None:
+    """The table with FFmpeg's timestamps, if FFmpeg reads what it lists: in `head`, the packets
+    that the file starts with, and at its middle and last keyframes. Moves the container."""
+    read = np.array([row_of(packet) for packet in head], PACKET)
+    if head[0].pts is None or head[0].dts is None:
+        return None
+    for name in ("pts", "dts"):
+        listed[name] += read[name][0] - listed[name][0]
+    if not np.array_equal(listed[: len(read)], read):
+        return None
+    if _content(listed[0], descriptor) != bytes(head[0]):
+        return None
+    keys = listed[listed["key"] == 1]
+    ends = np.append(keys["pts"][1:], listed["pts"].max() + 1)
+    for number in range(len(keys) - 1, 0, -1 - len(keys) // _CHECKED_KEYFRAMES):
+        key = keys[number]
+        # Into the middle of its group, as a seek to its own time can land a group early.
+        container.seek(int(key["pts"] + ends[number]) // 2, stream=container.streams.video[0])
+        if [row_of(it) for it in itertools.islice(container.demux(video=0), 1)] != [key.item()]:
+            return None
+    return listed
+
+
+def checksum_of(packets: Packets, descriptor: int) -> str:
+    """Read the packets that the checksum covers."""
+    crcs = (zlib.crc32(_content(row, descriptor)) for row in packets[sampled(packets)])
+    return sampled_checksum(packets, crcs)
+
+
+def _avi_packets(container: InputContainer) -> Packets | None:
+    """FFmpeg has loaded `idx1`, or a large file's OpenDML index. Older PyAV does not show it."""
+    stream = container.streams.video[0]
+    entries = getattr(stream, "index_entries", ())
+    if not len(entries) or entries[len(entries) - 1].timestamp + 1 != stream.frames:
+        return None
+    rows = (
+        (it.timestamp, it.timestamp, it.pos + _AVI_CHUNK_HEADER_BYTES, it.size, it.is_keyframe, 1)
+        for it in entries
+    )
+    return np.fromiter(rows, PACKET)
+
+
+def _content(row: np.void, descriptor: int) -> bytes:
+    return os.pread(descriptor, int(row["size"]), int(row["position"]))
