@@ -17,6 +17,7 @@ _SEQUENCE, _GROUP, _VOP = 0xB0, 0xB3, 0xB6
 _I, _P, _B = range(3)
 _PACKED = re.compile(rb"\x00\x00\x01\xb2DivX\d+(?:Build|b)\d+p")
 _HEADER_BYTES = 32
+_PLACEHOLDER_BYTES = 7
 
 
 def h264_frames(packets: Iterable[tuple[bytes, bool]]) -> list[bool] | None:
@@ -42,7 +43,7 @@ def mpeg4_frames(packets: Iterable[bytes], extradata: bytes) -> list[bool] | Non
             is_packed = is_packed or (not stream.frames and bool(_PACKED.search(content)))
             if held and not content.startswith(bytes([0, 0, 1, _SEQUENCE])):
                 stream.add(held)
-                held = _next_vop(content, 0)
+                held = _next_vop(content, 0) if len(content) > _PLACEHOLDER_BYTES else None
                 if held and _HEADER.search(content[: -len(held)]):
                     return None
             elif len(content) > 1:  # one byte stands for the encoder's delay

@@ -45,14 +45,24 @@ class VideoFile(Source):
     file_frames: int
     first_frame: int = 0  # in the file, if this is a part of it
 
+    @property
+    def decodes_once(self) -> bool:
+        return True
+
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
-        reformatter, wanted = VideoReformatter(), [self.first_frame + it for it in indices]
+        return (frames[0] for frames in self.streams(indices, [size], reading))
+
+    def streams(
+        self, indices: Sequence[int], sizes: Sequence[Size], reading: Stopwatch
+    ) -> Iterator[list[Pixels]]:
+        resizers = [(size, VideoReformatter()) for size in sizes]
+        wanted = [self.first_frame + it for it in indices]
         start = self._key_before(wanted[0]) if wanted else None
         will_seek = start is not None and start.frame > _SEEK_PAYS_BEYOND_FRAMES
         lent = OPEN_VIDEOS.lend(self.path, self.file_frames, self.size, reading, will_seek)
         with lent as container:
             for frame in self._frames_at(container, wanted):
-                yield _upright_pixels(frame, size, reformatter)
+                yield [_upright_pixels(frame, size, resizer) for size, resizer in resizers]
 
     def files(self, indices: Sequence[int]) -> list[Path]:
         return [self.path]
