@@ -65,7 +65,6 @@ def run_briefly(
     on_line: Callable[[str], None],
 ) -> Output:
     """Runs until the command ends, it `has_enough`, or `LONGEST_S` have passed."""
-    trial_dir.mkdir()
     hook, output = Hook(trial_dir.with_suffix(".hook"), cut), Output()
     try:
         program = TerminalProcess(arguments, Path(), hook.environment(os.environ | _ENVIRONMENT))

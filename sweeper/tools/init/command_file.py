@@ -1,16 +1,13 @@
 """Writes the sweep file for a command, and says what was chosen and what is left to do."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
 from sweeper.config.command import ResultSource
-from sweeper.config.placeholders import as_template
 from sweeper.config.secrets import SecretFinder
-from sweeper.tools.init.brief_run import Table
 from sweeper.tools.init.draft import Draft, epochs_in_all
 from sweeper.tools.init.scores import Candidate
 
@@ -28,7 +25,6 @@ _NO_KNOBS = """\
 # knobs: {batch_size: [16, 32, 64]}
 """
 _MORE_KNOBS = "put {NAME} in the command and list its values under `knobs`."
-_NOT_LINKED = ".git", "results", "mlflow.db", "mlflow-artifacts", "__pycache__"
 
 
 def command_file(draft: Draft, data: Path | None, settings: str) -> tuple[str, list[str]]:
@@ -41,11 +37,9 @@ def command_file(draft: Draft, data: Path | None, settings: str) -> tuple[str, l
     if finder.values:
         notes.append(f"Secrets are kept out of the file, so export {' and '.join(finder.values)}.")
     text = "# Run this with: sweeper run THIS_FILE\n"
-    if score and score.table and not score.table.is_in_trial_dir:
-        written = draft.output.written if draft.output else []
+    if setup := draft.template.setup:
         text += "# It writes to a fixed path, so it runs in its trial's folder, among links.\n"
-        text += _listed("setup", _linking(score.table, str(score.results.file), written))
-        words = ["env", "-C", "{trial_dir}", *words]
+        text += _listed("setup", setup)
         notes.append("Each trial runs in a folder of its own, with links to the files in this one.")
     if score and score.split == "unknown" and not score.doubt:
         notes.append(f"Check that {score.name} is of the validation data, as nothing says so.")
@@ -85,17 +79,6 @@ def _results(score: Candidate) -> str:
     if results.best_epoch:
         text += "  best_epoch: true # as the program keeps those weights\n"
     return text
-
-
-def _linking(table: Table, pattern: str, written: list[Path]) -> list[str]:
-    """A command that links all but its outputs, and earlier ones, into the trial's folder."""
-    left_out = {*map(str, written), *_NOT_LINKED, *map(str, Path().glob(Path(pattern).parts[0]))}
-    names = sorted(path.name for path in Path().iterdir() if path.name not in left_out)
-    links = ["ln", "-srfn", "-t", "{trial_dir}", "--", *map(as_template, names)]
-    # A folder with a number in its name is one that the script makes for each run.
-    if not table.path.parts[1:] or re.search(r"\d", folder := str(table.path.parent)):
-        return links
-    return ["sh", "-c", 'mkdir -p "$0" && "$@"', f"{{trial_dir}}/{as_template(folder)}", *links]
 
 
 def _length(draft: Draft) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import socket
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,6 +28,7 @@ from sweeper.script.programs.typed import TypedCommand, read_command
 from sweeper.tools.init.brief_run import Output, run_briefly
 from sweeper.tools.init.figures import epoch_in
 from sweeper.tools.init.old_log import logged_output
+from sweeper.tools.init.own_folder import in_own_folder
 from sweeper.tools.init.scores import Candidate, candidates_in, chosen
 from sweeper.tools.init.template import Template, isolated, template_of
 from sweeper.worker.errors import shows_failure
@@ -37,6 +39,7 @@ _MOST_EPOCHS = 25  # that a config may go without validating
 _MORE_STEPS = 25  # for a script that divides its epoch into tenths
 _COUNTING_S = 30.0  # for which a script that sets its own length may go on, to show that length
 _USAGE_ERROR, _LINES_SHOWN = 2, 8
+_ERROR = re.compile(r"^(\[rank\d+\]: )?(?!.*(ChildFailed|CalledProcess))[\w.]+(Error|Exception): ")
 # What these start would outlive the brief run, or not be cut short.
 _ELSEWHERE = {"docker", "podman", "nerdctl", "tao", "ssh", "sudo", "sbatch", "kubectl"}
 
@@ -61,7 +64,10 @@ def unrun_draft(words: Sequence[str], log: Path | None, metric: str | None) -> D
     output = logged_output(log, has_folder) if log else None
     candidates = candidates_in(output) if output else []
     score = chosen(candidates, metric) if output else None
-    return Draft(command, template_of(command), notes, output, candidates, score)
+    template = template_of(command)
+    if score:
+        template, score = in_own_folder(template, score, [])
+    return Draft(command, template, notes, output, candidates, score)
 
 
 def runs_elsewhere(words: Sequence[str]) -> bool:
@@ -118,8 +124,10 @@ class _Trier:
             template, sizes = template_of(command, self._scales, resizes=False), []
             notes.append("The image size is no knob, as it failed with a smaller one.")
         is_untried = template.changed.keys() - overridden.keys() and not sizes
-        if score and is_untried and _has_failed(checked := self._check(template)):
-            raise self._failure(checked)
+        if score:
+            template, score = in_own_folder(template, score, output.written)
+            if (is_untried or template.setup) and _has_failed(checked := self._check(template)):
+                raise self._failure(checked)
         if not self._scales:
             notes.append("It failed with a shorter schedule, so short trials keep yours whole.")
         return Draft(command, template, notes, output, candidates, score)
@@ -188,6 +196,9 @@ class _Trier:
         filled |= {"trial_dir": str(self._trial_dir), "port": _free_port()}
         words = [it for it in template.words if it != "{amp}" or values["amp"]]
         self._ran = [fill(word, filled) for word in words]
+        self._trial_dir.mkdir()
+        if template.setup:  # if it fails, so will the command
+            subprocess.run([fill(word, filled) for word in template.setup], check=False)
         output = run_briefly(
             self._ran, self._trial_dir, self._cut, self._tryout, has_enough, self._show
         )
@@ -212,11 +223,14 @@ class _Trier:
         return saved
 
     def _failure(self, output: Output) -> SweeperError:
-        tail = "".join(f"\n  {line.text[:200]}" for line in output.lines[-_LINES_SHOWN:])
+        # A launcher's summary follows the error of the rank that failed.
+        errors = [at for at, line in enumerate(output.lines) if _ERROR.search(line.text)]
+        shown = output.lines[: errors[-1] + 1 if errors else None][-_LINES_SHOWN:]
+        tail = "".join(f"\n  {line.text[:200]}" for line in shown)
         return SweeperError(
             f"the brief run failed (exit code {output.exit_code}), so no file is written. To "
             f"write one without a run, pass --no-run or --from-log FILE.\n"
-            f"It ran: {shown_arguments(self._ran)}\nIts last lines:{self._masked(tail)}"
+            f"It ran: {shown_arguments(self._ran)}\nIt printed:{self._masked(tail)}"
         )
 
 

@@ -182,7 +182,9 @@ def _found(candidates: Sequence[Candidate], score: Candidate | None) -> Starter:
 
     secrets = [it for name, it in os.environ.items() if is_secret_name(name)]
     fitting = (it for it in candidates if not (score and it.doubt) or it.split == "validation")
-    others = (it for it in fitting if it is not score and (not score or it.table is score.table))
+    others = (
+        it for it in fitting if not score or (it.name != score.name and it.table is score.table)
+    )
     return Starter(score=described(score) if score else None, others=list(map(described, others)))
 
 

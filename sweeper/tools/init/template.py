@@ -35,6 +35,7 @@ class Template:
     """A command with placeholders, and the values that give the command as it was typed."""
 
     words: list[str] = field(default_factory=list)
+    setup: list[str] = field(default_factory=list)
     changed: dict[str, str] = field(default_factory=dict)  # by the setting's name
     baseline: dict[str, str] = field(default_factory=dict)
     domains: dict[str, str] = field(default_factory=dict)  # as YAML

@@ -21,7 +21,7 @@ scores = [1 - (1 - args.lr) ** epoch for epoch in range(1, args.epochs + 1)]
 PRINTS = 'for e, it in enumerate(scores): print(f"epoch {e} train acc 99.0 val acc {100 * it}")'
 WRITES = """
 json.dump({"train_acc": scores, "val_acc": scores}, open(f"logs/{os.getpid()}.json", "w"), indent=1)
-assert open("labels.txt").read() == "mine"
+assert open("labels.txt").read() == open("../data/a.txt").read() == "mine"
 """
 TRAINS = """
 import torch
@@ -64,6 +64,8 @@ def test_the_score_is_shown_with_its_line_and_the_users_length_is_the_target(pro
 def test_run_writes_a_new_file_for_a_command_and_gets_its_own_scores(project, body):
     (project / "sweep.yaml").write_text("mine")
     (project / "labels.txt").write_text("mine")
+    (project / "../data").mkdir()
+    (project / "../data/a.txt").write_text("mine")
     (project / "logs").mkdir()
     (project / "logs/0.json").write_text('{"val_acc": [0.1, 0.1, 0.1, 0.1]}')
     flags = "--json", "--trials", "1", "--fresh-seeds", "0"
@@ -111,7 +113,7 @@ def test_a_word_that_turns_out_to_name_a_folder_becomes_the_trials(project):
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("raise SystemExit('no data here')", "no data here"),
+        ("print('OSError: no data here' + 20 * '\\nsummary'); exit(1)", "no data here"),
         ("print('train accuracy 0.9')", "train_accuracy = 0.9, but it is of the training data"),
     ],
 )
