@@ -28,6 +28,7 @@ class CacheAccess(Record):
     settings: CacheSettings
     data: str  # the data set's name in `sweeper cache`
     since: float  # Unix time; what the command has used since then is not removed to make room
+    sizes: tuple[tuple[int, int], ...] = ()  # of a sweep, which one decoding can serve
 
 
 class Fetches(Record):
@@ -49,6 +50,7 @@ class LoadCost(Record):
     decode_s: float = 0.0  # with resizing
     augment_s: float = 0.0
     collate_s: float = 0.0
+    fill_s: float = 0.0  # adding to the cache, which later epochs are spared
     # Reading and decoding again, by where the pixels came from.
     hits: Fetches = Fetches()  # from the cache, in RAM
     disk_reads: Fetches = Fetches()  # from the cache, on disk
@@ -63,7 +65,7 @@ class LoadCost(Record):
 
     @property
     def total_s(self) -> float:
-        return self.read_s + self.decode_s + self.augment_s + self.collate_s
+        return self.read_s + self.decode_s + self.augment_s + self.collate_s + self.fill_s
 
     @property
     def miss_share(self) -> float:

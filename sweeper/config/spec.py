@@ -72,6 +72,7 @@ class SweepSpec(SweepOptions):
     epochs_are_given: bool = True  # else the plan may change them
     noise_allowance: float = 0.0  # the most by which noisy scores widen `within`
     speed_knobs: tuple[str, ...] = ()
+    decoded_sizes: tuple[tuple[int, int], ...] = ()  # of the space, which are cached together
     weights: dict[str, WeightsOrigin]
     versions: dict[str, str]
     notes: tuple[str, ...] = ()

@@ -213,6 +213,8 @@ def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
         return notes
     if any(trial.is_baseline and not trial.knobs.get("cache") for trial in timed):
         notes.append("The baseline is timed with its own knobs on sweeper's loader, with no cache.")
+    if any(it.knobs.get("cache_format") == "jpeg" and not it.knobs["cache"] for it in timed):
+        notes.append("With cache=false, a time includes compressing each frame as the cache would.")
     if any(trial.knobs.get("cache") for trial in timed):
         notes.append("A time with cache=true is for a filled cache, and leaves out filling it.")
     return notes

@@ -88,7 +88,7 @@ class Epoch(Record):
     is_steady: bool  # False for the first epoch of a process, which pays for warm-up
     score: Score | None = None  # after the last epoch, if the job asked for it
     split: TimeSplit | None = None
-    # Spent before this epoch, and no part of its time.
+    # Spent in or before this epoch, and no part of its time.
     cache_fill_s: float = 0.0
     compile_s: float = 0.0
 

@@ -28,7 +28,7 @@ class NodeData:
 
     def __init__(self, spec: SweepSpec, runner: Runner, scratch: Path) -> None:
         self._runner, self._seed = runner, spec.seed
-        cache = cache_access(spec.cache, spec.data.path)
+        cache = cache_access(spec.cache, spec.data.path, spec.decoded_sizes)
         data = runner.whole_data(spec.data.path, scratch)
         self.paths = NodePaths(spec.task, data, cache, scratch, ram_share_bytes(slots=1))
 

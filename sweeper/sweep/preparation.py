@@ -29,7 +29,8 @@ from sweeper.sweep.node_data import NodePaths
 from sweeper.system.slots import refuse_too_many_ranks
 from sweeper.tracking.uri import redacted
 from sweeper.workload.data import describe_changes
-from sweeper.workload.loading import open_runner, stored_task
+from sweeper.workload.loading import open_runner, own_loop, stored_task
+from sweeper.workload.lossy import choose_lossy, describe_lossy
 from sweeper.workload.observer import Observer
 from sweeper.workload.read_settings import for_demo_data
 from sweeper.workload.request import ResumeRequest
@@ -105,6 +106,10 @@ def prepare_new(
         space = Space(domains=space.domains | {"cache": fixed(False)})
         baseline |= {"cache": False}
     configurations = _configurations(runner, space, baseline)
+    space, baseline, lossy_notes = _with_lossy_storage(
+        settings, runner, space, baseline, configurations
+    )
+    notes += lossy_notes
     weights = runner.gather_weights(configurations, settings.weights, _download_s(clock))
     notes += [*settings.model_notes, *settings.data_notes]
     notes += [_TAO_CACHE_NOTE] if settings.tao_spec else []
@@ -115,6 +120,7 @@ def prepare_new(
         tracking_uri=tracking_uri and redacted(tracking_uri),
     )
     spec = _new_spec(stored, runner, space, baseline, weights, notes)
+    spec = updated(spec, decoded_sizes=runner.decoded_sizes(configurations))
     prepared = _on_every_node(spec, runner, hardware, weights, machines, observer)
     if not machines.address:
         check_task(runner, spec, hardware, clock.left_s, observer)
@@ -225,6 +231,30 @@ def _settings_and_space(
         with suppress(BadInputError):
             return demo, *build_space(demo, runner, hardware)
     return settings, *build_space(settings, runner, hardware)
+
+
+def _with_lossy_storage(
+    settings: Settings,
+    runner: Runner,
+    space: Space,
+    baseline: KnobValues,
+    configurations: list[KnobValues],
+) -> tuple[Space, KnobValues, list[str]]:
+    """Fix lossy knobs for all trials, the baseline too, where that pays; and say so."""
+    if not runner.task.has_media:
+        return space, baseline, []
+    given = {*settings.domains, *settings.baseline, *settings.default_domains}
+    cached = [knobs for knobs in configurations if knobs["cache"]]
+    choice = choose_lossy(
+        own_loop(runner).task, own_loop(runner).data, cached, settings.cache, given
+    )
+    if choice:
+        domains = {name: fixed(value) for name, value in choice.knobs.items()}
+        space, baseline = Space(domains=space.domains | domains), baseline | choice.knobs
+    varying = open_knobs(space, baseline)
+    shared = {name: value for name, value in baseline.items() if name not in varying}
+    notice = describe_lossy(shared, choice.reason if choice else "")
+    return space, baseline, [notice] if notice else []
 
 
 def _can_cache(settings: Settings) -> bool:

@@ -17,7 +17,13 @@ LOOP_KNOBS = (
     Knob("persistent_workers", True, "Keep workers between epochs", speed_only=True),
     Knob("pin_memory", True, "Page-locked batches, for faster copies to a GPU", speed_only=True),
     Knob("cache", False, "Decode and resize once, into mapped files", speed_only=True),
+    Knob("cache_format", "raw", "Exact pixels, or a tenth of the room", choices=("raw", "jpeg")),
 )
+
+
+def stores_jpeg(knobs: KnobValues) -> bool:
+    """Whether frames go through JPEG. They do with `cache` off too, which must change no pixel."""
+    return knobs.get("cache_format") == "jpeg"
 
 
 def canonicalise_loop_knobs(
@@ -28,5 +34,5 @@ def canonicalise_loop_knobs(
     idle += [] if device == "cuda" else ["pin_memory"]
     idle += [] if ranks_of(knobs) > 1 else ["lr_scaling"]
     idle += [] if has_amp else ["amp"]
-    idle += [] if has_media else ["cache"]
+    idle += [] if has_media else ["cache", "cache_format"]
     return knobs | {knob.name: knob.default for knob in LOOP_KNOBS if knob.name in idle}

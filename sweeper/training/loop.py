@@ -22,6 +22,7 @@ from sweeper.config.loading import LoadCost, TimeSplit
 from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, Split
 from sweeper.state.events import Epoch, Score
+from sweeper.training.knobs import stores_jpeg
 from sweeper.training.loader import Batch, Loader, Transfer
 from sweeper.training.optimizer import lr_factor, new_optimizer
 from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
@@ -53,6 +54,14 @@ class Step:
         return self.load.samples
 
 
+@dataclass
+class _Filling:
+    """What adding to the cache has cost a pass."""
+
+    has_added: bool = False
+    wait_s: float = 0.0
+
+
 def _no_beat(share: float | None = None) -> None:
     return
 
@@ -81,7 +90,9 @@ class Trainer:
         """
         self.knobs, self.epochs, self.process_group = knobs, epochs, process_group
         self._task, self.data, self._seed, self.beat = task, data, seed, beat
-        self.device, self._reader = torch.device(device), reader or PixelReader()
+        self.device = torch.device(device)
+        self._reader = reader or PixelReader(is_jpeg=stores_jpeg(knobs))
+        self._filling = _Filling()
         dtypes = set(process_group.gather(autocast_dtype(self.device, bool(knobs["amp"]))))
         self._dtype = dtypes.pop() if len(dtypes) == 1 else torch.float16  # unlike GPUs
         self._is_warm = False
@@ -124,8 +135,11 @@ class Trainer:
         return time.perf_counter() - started
 
     def run_epoch(self, number: int, validates: bool = True) -> Epoch:
-        """Train through epoch `number`, from 1. Without `validates` the result has no score."""
-        started = time.perf_counter()
+        """Train through epoch `number`, from 1. Without `validates` the result has no score.
+
+        Waiting for the cache to be filled is told apart, and such an epoch is not a steady one.
+        """
+        started, self._filling = time.perf_counter(), _Filling()
         data_wait_s, load, overflows = 0.0, LoadCost(), 0
         loss_sum = torch.zeros((), device=self.device)
         for count, step in enumerate(self.steps(number), start=1):
@@ -141,8 +155,12 @@ class Trainer:
                     raise DivergedError(f"the loss became {loss} in epoch {number}")
         self.synchronize()
         trained = time.perf_counter()
-        split = self.time_split(trained - started, data_wait_s, load)
-        total_loss = sum(self.process_group.gather(float(loss_sum)))
+        filling, self._filling = self._filling, _Filling()
+        train_time_s = trained - started - filling.wait_s
+        data_wait_s = max(0.0, data_wait_s - filling.wait_s)
+        split = self.time_split(train_time_s, data_wait_s, load)
+        ranks = self.process_group.gather((float(loss_sum), filling.has_added))
+        total_loss, has_added = sum(it[0] for it in ranks), any(it[1] for it in ranks)
         score = self.validate(with_groups=number == self.epochs) if validates else Score(metric=0.0)
         if not math.isfinite(score.metric) or not self._weights_are_finite():
             raise DivergedError(f"the weights or the score stopped being finite in epoch {number}")
@@ -154,12 +172,13 @@ class Trainer:
             groups=score.groups,
             is_scored=validates,
             train_loss=min(total_loss / self.train_loader.global_sample_count, 1e38),
-            train_time_s=trained - started,
+            train_time_s=train_time_s,
             data_wait_s=data_wait_s,
-            val_time_s=time.perf_counter() - trained if validates else 0.0,
+            val_time_s=time.perf_counter() - trained - self._filling.wait_s if validates else 0.0,
             precision=_PRECISION_NAMES[self._dtype],
-            is_steady=was_warm,
+            is_steady=was_warm and not has_added,
             split=split,
+            cache_fill_s=filling.wait_s + self._filling.wait_s,
         )
 
     def steps(self, epoch: int, only_ends: bool = False) -> Iterator[Step]:
@@ -171,7 +190,7 @@ class Trainer:
         self.model.train()
         total = len(self.train_loader)
         for index, (batch, data_wait_s) in enumerate(
-            _timed_batches(self.train_loader, epoch, only_ends)
+            self._timed_batches(self.train_loader, epoch, only_ends)
         ):
             self._schedule(step := (epoch - 1) * total + index, self.epochs * total)
             weight = self.train_loader.weight_of(index)
@@ -217,7 +236,7 @@ class Trainer:
         self.model.eval()
         if not self._is_validator:
             return
-        for batch, data_wait_s in _timed_batches(loader, epoch=0):
+        for batch, data_wait_s in self._timed_batches(loader, epoch=0):
             on_device = self.transfer(batch)
             outputs = self.predict(on_device)
             metric.update(outputs, on_device.targets)
@@ -238,6 +257,7 @@ class Trainer:
         """Score the validation split of other `data`, with what an interval over samples needs."""
         self.train_loader.close()  # or three sets of workers would hold memory at once
         self.val_loader.close()
+        self._reader.while_filling = None  # it would not pay for one pass
         metric = self._task.new_metric(data, self.knobs)
         steps = self.validation_steps(self.new_loader("val", data), metric)
         return self._scored(metric, steps, with_groups=True)
@@ -320,13 +340,16 @@ class Trainer:
         sums = [tensor.float().sum() for tensor in self.model.state_dict().values()]
         return bool(torch.stack(sums).isfinite().all())
 
-
-def _timed_batches(
-    loader: Loader, epoch: int, only_ends: bool = False
-) -> Iterator[tuple[Batch, float]]:
-    """Each batch, with how long it was waited for. It is no wait while a GPU still has work."""
-    asked = time.perf_counter()
-    for batch in loader.batches(epoch, only_ends):
-        is_hidden = loader.device.type == "cuda" and not torch.cuda.current_stream().query()
-        yield batch, 0.0 if is_hidden else time.perf_counter() - asked
+    def _timed_batches(
+        self, loader: Loader, epoch: int, only_ends: bool = False
+    ) -> Iterator[tuple[Batch, float]]:
+        """Each batch, with how long it was waited for. It is no wait while a GPU still has work."""
         asked = time.perf_counter()
+        for batch in loader.batches(epoch, only_ends):
+            is_hidden = loader.device.type == "cuda" and not torch.cuda.current_stream().query()
+            wait_s = 0.0 if is_hidden else time.perf_counter() - asked
+            if batch.cost.fill_s:
+                self._filling.has_added = True
+                self._filling.wait_s += wait_s * batch.cost.fill_s / batch.cost.total_s
+            yield batch, wait_s
+            asked = time.perf_counter()

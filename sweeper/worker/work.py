@@ -11,7 +11,7 @@ from sweeper.config.knobs import format_knobs
 from sweeper.data.cache.reader import PixelReader
 from sweeper.data.stored_index import load_index
 from sweeper.state.events import Epoch, EpochFinished, JobTimed
-from sweeper.training.cache_plan import CachePlan
+from sweeper.training.cache_plan import CachePlan, Filling
 from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
 from sweeper.training.first_steps import take_first_steps
 from sweeper.training.loop import DivergedError, Trainer
@@ -59,20 +59,23 @@ class _Work:
         self._startup_s, self._compile_s = time.perf_counter() - started, 0.0
 
     def train(self) -> None:
-        job, cache_plan = self._job, self._cache_plan
-        trainer = self._trainer(cache_plan.reader(), is_probe=False)
+        with self._cache_plan.filling(self._beat) as filling:
+            self._train(filling)
+
+    def _train(self, filling: Filling) -> None:
+        job, trainer = self._job, self._trainer(filling.reader, is_probe=False)
         curve = restore_checkpoint(job.checkpoint, trainer)
         for epoch in curve:
             # Who ran beside an epoch of an earlier process is not known, so its time is not used.
             self._report(updated(epoch, is_steady=False))
-        with self._filling():
-            fill_s = max(self._process_group.gather(cache_plan.fill(self._beat)))
         compile_s = self._compile_s
         for number in range(len(curve) + 1, job.stop_epoch + 1):
             validates = job.validated_epochs is None or number in job.validated_epochs
+            is_disturbed = any(self._process_group.gather(filling.is_busy()))
             epoch = trainer.run_epoch(number, validates)
-            curve.append(updated(epoch, cache_fill_s=fill_s, compile_s=compile_s))
-            fill_s = compile_s = 0.0  # they were spent before the first epoch only
+            is_steady = epoch.is_steady and not is_disturbed
+            curve.append(updated(epoch, is_steady=is_steady, compile_s=compile_s))
+            compile_s = 0.0  # it was spent before the first epoch only
             if number == job.epochs and job.wants_score and job.score_index:
                 score = trainer.score(load_index(job.score_index))
                 if not math.isfinite(score.metric):
@@ -141,7 +144,7 @@ class _Work:
             self._channel.send(found)
 
     def check(self) -> None:
-        take_first_steps(lambda: self._trainer(PixelReader()), self._job.complaint)
+        take_first_steps(lambda: self._trainer(None), self._job.complaint)
 
     @contextmanager
     def _filling(self) -> Iterator[None]:
@@ -150,7 +153,7 @@ class _Work:
             yield
             self._process_group.wait()
 
-    def _trainer(self, reader: PixelReader, is_probe: bool = True) -> Trainer:
+    def _trainer(self, reader: PixelReader | None, is_probe: bool = True) -> Trainer:
         job, started = self._job, time.perf_counter()
         with self._beat.doing("building"):
             trainer = Trainer(

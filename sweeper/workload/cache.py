@@ -6,19 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.units import format_bytes, format_duration, format_size
+from sweeper.base.units import format_bytes, format_duration
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import CacheAccess, CacheForecast
 from sweeper.config.options import CacheSettings
-from sweeper.data.cache.store import CacheStore
+from sweeper.data.cache.store import CacheStore, Form
 from sweeper.data.index import DataIndex
 from sweeper.training.cache_plan import CachePlan
+from sweeper.training.knobs import stores_jpeg
 from sweeper.training.task import AnyTask
+from sweeper.workload.lossy import knobs_by_size
 
 DEMO_NAME = "demo data"
 
 
-def cache_access(settings: CacheSettings, data: Path | None) -> CacheAccess:
+def cache_access(
+    settings: CacheSettings, data: Path | None, sizes: tuple[tuple[int, int], ...] = ()
+) -> CacheAccess:
     """Check the cache's folder. A named one must work; without the default, all is decoded."""
     if folder := settings.folder:
         if data and data.is_dir() and folder.is_relative_to(data.resolve()):
@@ -28,7 +32,8 @@ def cache_access(settings: CacheSettings, data: Path | None) -> CacheAccess:
         except OSError as error:
             raise BadInputError(f"cannot keep a cache in {folder}: {error.strerror}.") from None
     name = str(data.resolve()) if data else DEMO_NAME
-    return CacheAccess(settings=settings, data=name, since=time.time() - 1)  # file times are coarse
+    since = time.time() - 1  # file times are coarse
+    return CacheAccess(settings=settings, data=name, since=since, sizes=sizes)
 
 
 def ready_cache(
@@ -41,21 +46,17 @@ def ready_cache(
     """Clears out stale entries, and describes the largest size that `configurations` cache."""
     if not task.has_media:
         return None
-    by_size = {
-        task.media(data.train[0], knobs, "train")[0].partition: knobs
-        for knobs in configurations
-        if knobs["cache"]
-    }
+    by_size = knobs_by_size(task, data, (knobs for knobs in configurations if knobs["cache"]))
     if not by_size:
         return None
-    size = max(by_size, key=lambda it: it[0] * (it[1] or it[0]))
-    cache_plan = CachePlan(task, data, by_size[size], access, cores)
+    size, knobs = next(iter(by_size.items()))
+    cache_plan = CachePlan(task, data, knobs, access, cores)
     cache_plan.drop_stale()
-    return describe_cache(cache_plan.forecast(), size, has_smaller_sizes=len(by_size) > 1)
+    return describe_cache(cache_plan.forecast(), size, stores_jpeg(knobs), len(by_size) > 1)
 
 
 def describe_cache(
-    forecast: CacheForecast, size: tuple[int, int], has_smaller_sizes: bool = False
+    forecast: CacheForecast, size: tuple[int, int], is_jpeg: bool, has_smaller_sizes: bool
 ) -> str:
     """What the cache will take in space and time at this image size, in sentences."""
     filling = "nothing to fill"
@@ -65,7 +66,7 @@ def describe_cache(
     needed, room = format_bytes(forecast.needed_bytes), format_bytes(forecast.room_bytes)
     disk, ram = format_bytes(forecast.free_disk_bytes), format_bytes(forecast.free_ram_bytes)
     sentences = [
-        f"Cache: all the data takes {needed} at {format_size(size)}, with {filling}"
+        f"Cache: all the data takes {needed} at {Form(size, is_jpeg).describe()}, with {filling}"
         + ("; each smaller size is a copy of its own." if has_smaller_sizes else "."),
         f"It may use {room} in {forecast.folder} ({disk} of disk and {ram} of RAM are free).",
     ]
@@ -78,4 +79,6 @@ def describe_cache(
         sentences.append(
             f"{forecast.disk_share:.0%} of it will be read from disk, as RAM is too small."
         )
+    if forecast.hit_share < 1 and not is_jpeg:
+        sentences.append("--set cache_format=jpeg takes about a tenth of the room, but is lossy.")
     return " ".join(sentences)

@@ -17,6 +17,7 @@ from sweeper.training.knobs import canonicalise_loop_knobs
 from sweeper.training.task import AnyTask
 from sweeper.workload.cache import ready_cache
 from sweeper.workload.data import part_name, save_for_jobs, summarise
+from sweeper.workload.lossy import knobs_by_size
 from sweeper.workload.runner import JobData, Runner
 from sweeper.workload.weights import Weights, gather_weights
 
@@ -87,6 +88,10 @@ class LoopRunner(Runner):
     def weights_file(self, weights: Weights, knobs: KnobValues) -> Path | None:
         source = self.task.weights_for(knobs)
         return weights.files[source.backbone] if source else None
+
+    def decoded_sizes(self, configurations: Iterable[KnobValues]) -> tuple[tuple[int, int], ...]:
+        sizes = knobs_by_size(self.task, self.data, configurations) if self.task.has_media else ()
+        return tuple(size for size in sizes if all(size))
 
     def ready_cache(
         self, configurations: Iterable[KnobValues], access: CacheAccess, cores: int

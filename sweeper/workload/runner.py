@@ -113,6 +113,10 @@ class Runner(ABC):
         """The one of `weights` that a configuration starts from."""
         return None
 
+    def decoded_sizes(self, configurations: Iterable[KnobValues]) -> tuple[tuple[int, int], ...]:
+        """The widths and heights that these configurations decode every item to."""
+        return ()
+
     def ready_cache(
         self, configurations: Iterable[KnobValues], access: CacheAccess, cores: int
     ) -> str | None:

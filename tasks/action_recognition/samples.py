@@ -10,6 +10,7 @@ from sweeper.data.media.geometry import CROP_HEADROOM
 from sweeper.data.media.source import MediaSpec
 
 from ..samples import SplitSamples
+from .kept_frames import kept_frames
 from .reading import Clip
 
 
@@ -37,7 +38,8 @@ def frame_indices(
 def media_of(clip: Clip, knobs: KnobValues) -> MediaSpec:
     """The frames as they are decoded and cached: square, and a little larger than the crop."""
     side = round(int(knobs["input_size"]) * CROP_HEADROOM)
-    return MediaSpec(clip.source, (side, side))
+    source, variant = kept_frames(clip.source, knobs)
+    return MediaSpec(source, (side, side), variant=variant)
 
 
 class ClipSamples(SplitSamples[Clip]):
@@ -48,14 +50,14 @@ class ClipSamples(SplitSamples[Clip]):
 
     def load(self, index: int, rng: np.random.Generator) -> tuple[Any, int]:
         clip, knobs = self._items[index % len(self._items)], self._knobs
+        media, size = media_of(clip, knobs), int(knobs["input_size"])
         indices = frame_indices(
-            clip.source.frames,
+            media.source.frames,
             int(knobs["rgb_seq_length"]),
             str(knobs["sample_strategy"]),
             int(knobs["sample_rate"]),
             rng if self._is_training else None,
         )
-        media, size = media_of(clip, knobs), int(knobs["input_size"])
         margin = media.size[0] - size
         top, left = rng.integers(margin + 1, size=2) if self._is_training else (margin // 2,) * 2
         is_mirrored = self._is_training and rng.random() < float(knobs["horizontal_flip_prob"])

@@ -48,6 +48,7 @@ class ActionRecognition(ClassificationTask[Clip]):
             choices=("random_interval", "consecutive"),
         ),
         Knob("sample_rate", 1, "Step between consecutive frames", minimum=1),
+        Knob("cache_frames", 0, "Frames kept of a clip, to sample from; 0 for all", minimum=0),
         Knob("clips_per_video", 1, "Clips drawn from each video in an epoch", minimum=1),
         Knob("input_type", "2d", "Frames as channels, or 3D convolutions", choices=("2d", "3d")),
         Knob("input_size", 112, "Width and height", minimum=16, maximum=4096, cost="grows"),

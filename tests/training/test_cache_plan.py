@@ -4,7 +4,7 @@ import pytest
 
 from sweeper.base.record import updated
 from sweeper.config.options import CacheSettings
-from sweeper.data.cache.store import CacheStore
+from sweeper.data.cache.store import CacheStore, Form
 from sweeper.data.index import DataRequest
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.registry import load_task
@@ -60,6 +60,6 @@ def test_a_timing_fills_what_is_missing_if_it_has_the_time(new_cache_plan, most_
 
 def test_the_cache_is_its_owners_alone(tmp_path):
     store = CacheStore(CacheSettings(folder=tmp_path))
-    store.hold("data", (8, 8))
+    store.hold("data", Form((8, 8)))
     store.release()
     assert store.folder.stat().st_mode & 0o077 == 0

@@ -33,8 +33,9 @@ class ProbeReader(PixelReader):
         miss_share: float,
         disk_share: float,
         cold_share: float,
+        is_jpeg: bool = False,
     ) -> None:
-        super().__init__(cache)
+        super().__init__(cache, is_jpeg)
         self.miss_share, self.disk_share, self.cold_share = miss_share, disk_share, cold_share
         self._stand_ins, self._reads = stand_ins, 0
         self.warm_stand_ins()

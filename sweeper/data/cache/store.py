@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from sweeper.base.files import cache_folder
 from sweeper.base.units import format_size
@@ -19,15 +20,28 @@ from sweeper.config.loading import DEFAULT_CACHE_BYTES
 from sweeper.config.options import CacheSettings
 from sweeper.data.media.source import Size
 
-ENTRY_SUFFIX, PARTIAL_SUFFIX = ".rgb", ".partial"
+RAW_SUFFIX, JPEG_SUFFIX, PARTIAL_SUFFIX = ".rgb", ".jpegs", ".partial"
+_ENTRY_SUFFIXES = RAW_SUFFIX, JPEG_SUFFIX
 _FORMAT_FOLDER = "pixels-1"
 _LABEL = "shelf.json"  # describes a partition, and is its lock
 _SPARE_SHARE, _MOST_SPARE_BYTES = 0.1, 5 * 2**30  # of the disk, left for checkpoints and others
 
 
+class Form(NamedTuple):
+    """What the entries of one partition have in common."""
+
+    size: Size
+    is_jpeg: bool = False
+    variant: str = ""
+
+    def describe(self) -> str:
+        parts = format_size(self.size), "JPEG" if self.is_jpeg else "", self.variant
+        return ", ".join(filter(None, parts))
+
+
 @dataclass(frozen=True)
 class Partition:
-    """The folder of one data set's entries at one size, as `sweeper cache` lists it."""
+    """The folder of one data set's entries in one form, as `sweeper cache` lists it."""
 
     path: Path
     data: str
@@ -45,17 +59,23 @@ class CacheStore:
         self.max_bytes = settings.max_bytes or DEFAULT_CACHE_BYTES
         self._held: dict[Path, int] = {}
 
-    def partition_path(self, data: str, size: Size) -> Path:
-        return self.folder / f"{_digest(data)}-{size[0]}x{size[1]}"
+    def partition_path(self, data: str, form: Form) -> Path:
+        words = ["{}x{}".format(*form.size), *(["jpeg"] if form.is_jpeg else [])]
+        return self.folder / "-".join([_digest(data), *words, *form.variant.split()])
 
-    def hold(self, data: str, size: Size) -> None:
+    def has_data(self, data: str) -> bool:
+        return any(self.folder.glob(f"{_digest(data)}-*"))
+
+    def hold(self, data: str, form: Form) -> None:
         """Create a partition and keep it from removal until `release`, or this process's end."""
-        path = self.partition_path(data, size)
+        path = self.partition_path(data, form)
         if path in self._held:
             return
         with self._ledger():
+            if path in self._held:  # by another thread
+                return
             path.mkdir(exist_ok=True)
-            (path / _LABEL).write_text(json.dumps({"data": data, "size": format_size(size)}))
+            (path / _LABEL).write_text(json.dumps({"data": data, "size": form.describe()}))
             self._held[path] = os.open(path / _LABEL, os.O_RDONLY)
             fcntl.flock(self._held[path], fcntl.LOCK_SH)
 
@@ -81,8 +101,11 @@ class CacheStore:
         except OSError:
             return 0
 
-    def make_room(self, wanted_bytes: int, spare_since: float) -> None:
-        """Evict idle partitions unused since `spare_since`. A sweep would refill newer ones."""
+    def make_room(self, wanted_bytes: int, spare_since: float) -> int:
+        """Evict idle partitions unused since `spare_since`, as a sweep would refill newer ones.
+
+        Return the bytes that are still lacking.
+        """
         with self._ledger() as ledger:
             partitions = self.partitions()
             used = sum(partition.used_bytes for partition in partitions)
@@ -92,12 +115,27 @@ class CacheStore:
                 if is_full and partition.used_at < spare_since and _remove(partition):
                     used -= partition.used_bytes
             _write_number(ledger, used)
+        return max(0, used + wanted_bytes - bound)
+
+    def thin_held(self, wanted_bytes: int, kept: set[str], spare_since: float) -> None:
+        """Evict the oldest entries of the held partitions, but for `kept` and for newer ones."""
+        with self._ledger() as ledger:
+            paths = (path for folder in self._held for path in folder.iterdir())
+            others = (it for it in paths if it.name not in kept and it.suffix in _ENTRY_SUFFIXES)
+            freed = 0
+            for path, stat in sorted(((it, it.stat()) for it in others), key=_written_at):
+                if freed >= wanted_bytes or stat.st_mtime >= spare_since:
+                    break
+                path.unlink()
+                freed += stat.st_size
+            _write_number(ledger, self.used_bytes() - freed)
 
     def allocate(self, descriptor: int, size_bytes: int) -> bool:
-        """Reserve a new entry's room, if there is any. A killed writer's file already has it."""
+        """Give a partial file this size, if there is room. A killed writer's already has some."""
         with self._ledger() as ledger:
-            used = self.used_bytes() - os.fstat(descriptor).st_size
-            if used + size_bytes > self._bound(used):
+            present_bytes = os.fstat(descriptor).st_size
+            used = self.used_bytes() - present_bytes
+            if size_bytes > present_bytes and used + size_bytes > self._bound(used):
                 return False
             _write_number(ledger, used + size_bytes)  # first, so that a kill errs on the safe side
             os.ftruncate(descriptor, size_bytes)
@@ -108,6 +146,13 @@ class CacheStore:
         with self._ledger():
             partial.rename(entry)
 
+    def discard(self, file: Path) -> None:
+        """Remove an unfinished or damaged entry, and give its room back."""
+        with self._ledger() as ledger:
+            size_bytes = file.stat().st_size
+            file.unlink()
+            _write_number(ledger, self.used_bytes() - size_bytes)
+
     def remove(self, partitions: list[Partition]) -> list[Partition]:
         """Remove those of the partitions that are not in use, and return them."""
         if not partitions:
@@ -117,13 +162,11 @@ class CacheStore:
             _write_number(ledger, sum(partition.used_bytes for partition in self.partitions()))
         return removed
 
-    def keep_only(self, data: str, names: Callable[[], set[str]]) -> None:
-        """Remove all but the named entries from a data set's idle partitions, partial ones too."""
-        if not (paths := list(self.folder.glob(f"{_digest(data)}-*"))):
-            return
-        kept = {*names(), _LABEL}
+    def remove_entries(self, data: str, is_stale: Callable[[str], bool]) -> None:
+        """Remove files by name from a data set's idle partitions."""
+        paths = list(self.folder.glob(f"{_digest(data)}-*"))
         with suppress(OSError), self._ledger() as ledger:
-            freed = sum(_remove_files(path, kept) or 0 for path in paths)
+            freed = sum(_remove_files(path, is_stale) or 0 for path in paths)
             _write_number(ledger, self.used_bytes() - freed)
 
     def check_writable(self) -> None:
@@ -169,10 +212,10 @@ def _read_partition(path: Path) -> Partition | None:
         used_at = (path / _LABEL).stat().st_mtime
         with os.scandir(path) as files:
             for file in files:
-                if file.name.endswith((ENTRY_SUFFIX, PARTIAL_SUFFIX)):
+                if file.name.endswith((*_ENTRY_SUFFIXES, PARTIAL_SUFFIX)):
                     with suppress(FileNotFoundError):
                         used_bytes += file.stat().st_size
-                        entries += file.name.endswith(ENTRY_SUFFIX)
+                        entries += file.name.endswith(_ENTRY_SUFFIXES)
     except OSError:
         return None
     try:
@@ -183,25 +226,29 @@ def _read_partition(path: Path) -> Partition | None:
 
 
 def _remove(partition: Partition) -> bool:
-    if _remove_files(partition.path, {_LABEL}) is None:
+    if _remove_files(partition.path, lambda _name: True) is None:
         return False
     shutil.rmtree(partition.path)  # the label last, so that a kill hides nothing
     return True
 
 
-def _remove_files(partition: Path, kept: set[str]) -> int | None:
-    """Remove all files but `kept` and return the bytes freed; None if the partition is in use."""
+def _remove_files(partition: Path, is_chosen: Callable[[str], bool]) -> int | None:
+    """Remove entries by name and return the bytes freed; None if the partition is in use."""
     freed = 0
     try:
         with (partition / _LABEL).open("r+") as label:  # NFS locks only what is open for writing
             fcntl.flock(label, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for file in partition.iterdir():
-                if file.name not in kept:
+                if file.name != _LABEL and is_chosen(file.name):
                     freed += file.stat().st_size
                     file.unlink()
     except (BlockingIOError, FileNotFoundError):
         return None
     return freed
+
+
+def _written_at(entry: tuple[Path, os.stat_result]) -> float:
+    return entry[1].st_mtime
 
 
 def _digest(data: str) -> str:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # width, height
 OWN_SIZE = (0, 0)
+_STAMP_PART = 12  # characters
 
 
 class UnreadableError(Exception):
@@ -44,7 +45,7 @@ class Source(ABC):
     size: Size
     file_bytes: int
     checksum: str  # of the content: the same wherever the files are kept
-    stamp: str  # changes whenever the files do, which the cache relies on
+    stamp: str  # starts with `stamp_of`, and changes whenever the pixels do
 
     channels: ClassVar[int] = 3  # RGB; a mask has one
 
@@ -52,6 +53,18 @@ class Source(ABC):
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
         """Decode the frames at rising `indices`, each [height, width, channels] at `size`. A frame
         must not depend on which others are asked for. Read files inside `with reading`."""
+
+    @property
+    def decodes_once(self) -> bool:
+        """Whether `streams` is quicker than a `stream` for each size."""
+        return False
+
+    def streams(
+        self, indices: Sequence[int], sizes: Sequence[Size], reading: Stopwatch
+    ) -> Iterator[list[Pixels]]:
+        """Each frame at all the `sizes`, with the very bytes that `stream` gives."""
+        for frames in zip(*(self.stream(indices, size, reading) for size in sizes), strict=True):
+            yield list(frames)
 
     @abstractmethod
     def files(self, indices: Sequence[int]) -> list[Path]:
@@ -76,6 +89,7 @@ class MediaSpec:
     size: Size
     # Where `size` differs from item to item: (shorter side, 0), or OWN_SIZE.
     rule: Size | None = None
+    variant: str = ""  # names its partition too, if `source` is only some frames of an item
 
     @property
     def partition(self) -> Size:
@@ -90,13 +104,14 @@ class MediaSpec:
     def pixel_bytes(self) -> int:
         return math.prod(self.shape)
 
-    def raw_frames(self) -> Iterator[memoryview]:
-        """Decode every frame, as the bytes that the cache stores."""
-        for frame in self.source.stream(range(self.source.frames), self.size, Stopwatch()):
-            yield np.ascontiguousarray(frame).data
-
 
 def stamp_of(path: Path, files: Iterable[os.stat_result]) -> str:
     """Make a `Source.stamp` from the path, and the sizes and times of its files."""
     facts = [(file.st_size, file.st_mtime_ns, file.st_ctime_ns) for file in files]
-    return hashlib.sha256(ascii([os.path.realpath(path), *facts]).encode()).hexdigest()[:24]
+    parts = (ascii(part).encode() for part in (os.path.realpath(path), facts))
+    return "".join(hashlib.sha256(part).hexdigest()[:_STAMP_PART] for part in parts)
+
+
+def stamp_parts(stamp: str) -> tuple[str, str]:
+    """What stands for the path in a `Source.stamp`, and what for the state of its files."""
+    return stamp[:_STAMP_PART], stamp[_STAMP_PART : 2 * _STAMP_PART]

@@ -31,16 +31,24 @@ class TimedChange:
         return self.gain * LEAST_NOISE > 1
 
 
-def ideas(findings: Findings, variations: Variations) -> list[tuple[KnobValues, Purpose]]:
-    """The changes to probe, likeliest first as the budget may not last. Some may have no effect."""
+def ideas(
+    findings: Findings, variations: Variations, lossy: KnobValues | None = None
+) -> list[tuple[KnobValues, Purpose]]:
+    """The changes to probe, likeliest first as the budget may not last. Some may have no effect.
+
+    `lossy` has the knobs that make the cache fit, if exact frames do not.
+    """
     knobs, machine, profile = findings.measured_knobs, findings.machine, findings.profile
     workers = int(knobs["workers"])
-    feeding: list[KnobValues] = [{"cache": True}, {"workers": machine.cores}]
+    caching: list[KnobValues] = [{"cache": True}]
+    if lossy:
+        caching.insert(0, {"cache": True, **lossy})
+    feeding: list[KnobValues] = [*caching, {"workers": machine.cores}]
     is_waiting = workers > machine.cores and not has_full_cores(findings)
     if (workers == machine.cores or is_waiting) and is_loader_bound(profile.train):
         feeding.append({"workers": 2 * workers})  # what everyone tries, and slow storage does need
     if findings.timing.is_from_parts and has_full_cores(findings):
-        feeding = [{"cache": True}]  # any other number of workers would take long to show nothing
+        feeding = [*caching]  # any other number of workers would take long to show nothing
     feeding += [{"persistent_workers": True}, {"pin_memory": True}]
 
     if is_loader_bound(profile.val if findings.bottleneck == "validation" else profile.train):

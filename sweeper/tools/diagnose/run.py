@@ -29,6 +29,7 @@ from sweeper.training.task import Variations
 from sweeper.workload.cache import cache_access
 from sweeper.workload.loading import own_loop, read_workload
 from sweeper.workload.loop_runner import has_amp
+from sweeper.workload.lossy import choose_lossy
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import DiagnoseRequest
 from sweeper.workload.runner import Runner
@@ -66,6 +67,7 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
         observer.note(problem)
     observer.note(f"Diagnosing on {hardware.slot_description}: {format_knobs(config.knobs)}")
     CachePlan(loop.task, loop.data, config.knobs, cache, cores=1).drop_stale()
+    lossy = choose_lossy(loop.task, loop.data, [config.knobs], config.cache)
     machine = _machine(hardware, workload.limits)
     deadline += note_gains(workload, config, hardware, observer)
 
@@ -73,7 +75,8 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     with lone_jobs(loop, config, hardware, workload.limits, observer, measure_s) as jobs:
         examination = _Examination(jobs, deadline, is_demo=config.is_demo)
         findings = examination.measure_present(config.knobs, machine)
-        examination.try_changes(findings, asked, loop.task.variations(findings.measured_knobs))
+        variations = loop.task.variations(findings.measured_knobs)
+        examination.try_changes(findings, asked, variations, lossy.knobs if lossy else {})
     if request.output:
         knobs = findings.knobs | remedies.best_harmless(findings) | rank_knobs
         best = updated(
@@ -92,12 +95,12 @@ class _Examination:
         self._took_s: list[float] = []
 
     def try_changes(
-        self, findings: Findings, asked: list[KnobValues], variations: Variations
+        self, findings: Findings, asked: list[KnobValues], variations: Variations, lossy: KnobValues
     ) -> None:
         """Time what was asked for, each likely remedy and their combination, and the best again."""
         for change in asked:
             self.attempt(findings, change, "asked")
-        for change, purpose in remedies.ideas(findings, variations):
+        for change, purpose in remedies.ideas(findings, variations, lossy):
             self.attempt(findings, change, purpose)
             is_timed_once = len(findings.present.timings) == 1 and not findings.timing.is_from_parts
             if findings.attempts and is_timed_once:

@@ -112,7 +112,7 @@ def remedy_rows(findings: Findings) -> Rows:
     for remedy in remedies.remedies(findings):
         change, timing = remedy.attempt.change, remedy.attempt.timing
         notes = ["may change accuracy"] if change.may_change_accuracy else []
-        if (cache := timing.cache) and change.knobs.get("cache"):
+        if (cache := timing.cache) and any(name.startswith("cache") for name in change.knobs):
             filling = f", filled once in {format_duration(cache.fill_s)}" if cache.fill_s else ""
             disk = format_bytes(min(cache.needed_bytes, cache.room_bytes))
             notes.append(f"{disk} of disk{filling}")

@@ -1,0 +1,53 @@
+"""The knob `cache_frames`: of a long clip, only so many frames are ever sampled and cached."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweeper.config.knobs import KnobValues
+from sweeper.data.media.source import Pixels, Size, Source, Stopwatch
+
+
+@dataclass(frozen=True)
+class KeptFrames(Source):
+    """Evenly spaced frames out of `span` of another source's, as a source of their own."""
+
+    whole: Source
+    span: range
+
+    @property
+    def decodes_once(self) -> bool:
+        return self.whole.decodes_once
+
+    def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
+        return self.whole.stream(self._in_whole(indices), size, reading)
+
+    def streams(
+        self, indices: Sequence[int], sizes: Sequence[Size], reading: Stopwatch
+    ) -> Iterator[list[Pixels]]:
+        return self.whole.streams(self._in_whole(indices), sizes, reading)
+
+    def files(self, indices: Sequence[int]) -> list[Path]:
+        return self.whole.files(self._in_whole(indices))
+
+    def _in_whole(self, indices: Sequence[int]) -> list[int]:
+        return [self.span[(2 * it + 1) * len(self.span) // (2 * self.frames)] for it in indices]
+
+
+def kept_frames(source: Source, knobs: KnobValues) -> tuple[Source, str]:
+    """The frames to sample from, never fewer than one sample needs, and their name in the cache.
+
+    Consecutive frames must stay neighbours, so those come from the middle, as validation's do.
+    """
+    if not (most := int(knobs["cache_frames"])):
+        return source, ""
+    needed, span = int(knobs["rgb_seq_length"]), range(source.frames)
+    if knobs["sample_strategy"] == "consecutive":
+        count = max(most, needed * int(knobs["sample_rate"]))
+        name, span = f"middle {count} frames", span[max(0, len(span) - count) // 2 :][:count]
+    else:
+        name = f"{(count := max(most, needed))} frames"
+    if source.frames <= count:
+        return source, name
+    facts = source.size, source.file_bytes, source.checksum, f"{source.stamp} {name}"
+    return KeptFrames(source.path, count, *facts, source, span), name
