@@ -148,9 +148,9 @@ def test_large_files_get_a_floor_a_timed_change_and_a_prepare_command_that_runs(
     assert found["bottleneck"] == "loader"
     assert {"no_workers", "slow_line", "large_source"} <= {it["kind"] for it in found["causes"]}
     assert 0 < found["floor_epoch_time_s"] < found["epoch_time_s"]
-    lines = {it["function"]: it["calls"] for it in found["train"]["slow_lines"]}
-    assert "PIL ImageFile.load" in str(lines["pil_loader"])
-    assert "PIL Image.resize" in str(lines["Resize.forward"])
+    lines = found["train"]["slow_lines"]
+    calls = {(line["function"], it.split()[-1]) for line in lines for it in line["calls"]}
+    assert {("pil_loader", "ImageFile.load"), ("Resize.forward", "Image.resize")} <= calls
     assert [it["arguments"] for it in found["remedies"] + found["no_help"]] == ["--img-size 40"]
     assert (tmp_path / "last.ckpt").read_text() == "48"  # of the run that finished
     assert (found["source"]["size"], found["source"]["input_size"]) == ([1600, 1200], [48, 48])
