@@ -58,6 +58,7 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.slow_line
 	$(BIN)/python -m benchmarks.hook
 	$(BIN)/python -m benchmarks.indexing
+	$(BIN)/python -m benchmarks.video_index
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.long_clips
 	$(BIN)/python -m benchmarks.headline

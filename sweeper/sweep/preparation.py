@@ -306,7 +306,8 @@ def _within_budget(clock: BudgetClock, observer: Observer) -> OnProgress:
         if clock.left_s < 0 and done != total:
             raise SweeperError(
                 f"the budget ran out while reading the data ({done:,} files in "
-                f"{format_duration(clock.elapsed_s)}). Pass a larger --budget."
+                f"{format_duration(clock.elapsed_s)}). Pass a larger --budget, or first run "
+                "`sweeper inspect` on it. Files that were read are not opened again."
             )
 
     return on_progress

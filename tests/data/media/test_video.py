@@ -10,24 +10,7 @@ from sweeper.data.media.images import decode_image
 from sweeper.data.media.source import UnreadableError
 from sweeper.data.media.video_index import open_video
 from tests.support.frame_sets import decoded
-
-FRAMES = 120
-
-
-def numbered_video(path, codec, options):
-    """Each frame shows its number in binary, as eight bars."""
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=25, options={"g": "12"} | options)
-        stream.width = stream.height = 64
-        for number in range(FRAMES):
-            bars = np.unpackbits(np.uint8(number)).repeat(8) * np.uint8(255)
-            pixels = np.broadcast_to(bars[None, :, None], (64, 64, 3)).copy()
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
-        container.mux(stream.encode())
-
-
-def numbers_in(pixels):
-    return [int(np.packbits(frame[8, 1::2, 0] > 128)[0]) for frame in pixels]
+from tests.support.videos import FRAMES, numbered_video, numbers_in
 
 
 @pytest.mark.parametrize(
