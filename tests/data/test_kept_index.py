@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 
+import av
 import numpy as np
 import pytest
 
@@ -188,13 +189,15 @@ def test_a_stored_fingerprint_of_either_kind_matches_until_a_video_changes(tmp_p
 def test_videos_that_are_alike_only_in_their_sample_are_not_copies(tmp_path, monkeypatch):
     monkeypatch.setattr(packets, "WHOLE_UP_TO_BYTES", 0)
     (root := tmp_path / "data").mkdir()
-    for label, codec in {"a": "rawvideo", "b": "mpeg4"}.items():
-        for split, count in {"train": 100, "val": 90}.items():
+    for label, count in {"a": 100, "b": 80}.items():
+        for split, fewer in {"train": 0, "val": 10}.items():
             (root / split / label).mkdir(parents=True)
-            numbered_video(root / split / label / f"{split}.avi", codec, {}, count)
+            numbered_video(root / split / label / f"{split}.avi", "mpeg4", {}, count - fewer)
     shutil.copy(root / "train/a/train.avi", root / "val/a/copy.avi")
+    with av.open(root / "val/a/copy.avi") as container:
+        second = list(container.demux(video=0))[1]
     content = bytearray((root / "val/a/copy.avi").read_bytes())
-    content[content.index(b"movi") + 3 * 64 * 64] ^= 1  # in the second frame
+    content[second.pos + second.size - 2] ^= 1
     (root / "val/a/edited.avi").write_bytes(content)
     data = read(ACTIONS, root)
     checksums = {item.name: item.checksum for item in (*data.train, *data.val)}

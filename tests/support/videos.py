@@ -12,6 +12,7 @@ def numbered_video(path, codec, options, frames=FRAMES, **container_options):
     with av.open(str(path), "w", container_options=container_options) as container:
         stream = container.add_stream(codec, rate=25, options={"g": "12"} | options)
         stream.width = stream.height = 64
+        stream.codec_context.thread_count = 1
         for number in range(frames):
             bars = np.unpackbits(np.uint8(number % 256)).repeat(8) * np.uint8(255)
             pixels = np.broadcast_to(bars[None, :, None], (64, 64, 3)).copy()

@@ -18,9 +18,9 @@ from sweeper.data.media.source import Size, Stopwatch, UnreadableError
 _ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
-_MOST_OPEN, _MOST_OPEN_BYTES = 64, 256 * 2**20  # in one process
+_MOST_OPEN, _MOST_OPEN_BYTES = 64, 384 * 2**20  # in one process
 # What an open file holds: FFmpeg's tables for picture and sound, and the decoder's frames.
-_BYTES_A_FRAME, _BYTES_A_PIXEL = 80, 15
+_BYTES_A_FRAME, _BYTES_A_PIXEL = 125, 8
 # Opening takes 0.1 µs a frame. Below these, that is little beside decoding a clip.
 _FEWEST_FRAMES, _PIXELS_A_FRAME = 4000, 16
 

@@ -58,8 +58,10 @@ def row_of(packet: "av.Packet[Any]") -> tuple[int, ...]:
 
 
 def sampled(packets: Packets) -> NDArray[np.int64]:
-    """The rows whose content the checksum covers: all, if they are small together."""
-    if packets["size"].sum() <= WHOLE_UP_TO_BYTES:
+    """The rows whose content the checksum covers. That is all if they are small together, or if
+    the codec gives every frame one size, so that the sizes would not show an edit."""
+    sizes = packets["size"]
+    if sizes.sum() <= WHOLE_UP_TO_BYTES or sizes.min() == sizes.max():
         return np.arange(len(packets))
     return np.unique(np.arange(_SAMPLED_PACKETS) * (len(packets) - 1) // (_SAMPLED_PACKETS - 1))
 

@@ -12,6 +12,7 @@ from av.container import InputContainer
 
 from sweeper.data.media.mp4_tables import mp4_packets
 from sweeper.data.media.packets import PACKET, Packets, row_of, sampled, sampled_checksum
+from sweeper.data.media.stopping import stop_if_asked
 
 _AVI_CHUNK_HEADER_BYTES = 8
 _CHECKED_KEYFRAMES = 2
@@ -74,4 +75,5 @@ def _avi_packets(container: InputContainer) -> Packets | None:
 
 
 def _content(row: np.void, descriptor: int) -> bytes:
+    stop_if_asked()
     return os.pread(descriptor, int(row["size"]), int(row["position"]))

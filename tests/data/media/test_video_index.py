@@ -173,6 +173,15 @@ def test_a_checksum_goes_by_the_pictures_and_not_the_container(large, tmp_path):
     assert video_digest(large, NOTHING_KEPT) == video_digest(same, NOTHING_KEPT)
 
 
+def test_any_edit_to_frames_of_one_size_changes_the_checksum(tmp_path):
+    path = numbered_video(tmp_path / "raw.avi", "rawvideo", {}, 200)
+    before, content = open_video(path)[0], bytearray(path.read_bytes())
+    assert before.file_bytes > video_index.WHOLE_UP_TO_BYTES
+    content[content.index(b"movi") + 2 * 64 * 64] ^= 1  # in the second frame
+    path.write_bytes(content)
+    assert open_video(path)[0].checksum != before.checksum
+
+
 def test_an_interruption_ends_the_reading_of_other_threads(large):
     started, ended = threading.Event(), []
 
@@ -237,7 +246,7 @@ def test_threads_and_forks_do_not_share_an_open_file(long):
 
 
 def test_open_files_are_bounded_and_follow_their_paths(long, openings, tmp_path, monkeypatch):
-    monkeypatch.setattr(containers, "_MOST_OPEN_BYTES", 2**20)  # two of these
+    monkeypatch.setattr(containers, "_MOST_OPEN_BYTES", 1_500_000)  # two of these
     copies = [replace(long, path=tmp_path / f"{it}{long.path.suffix}") for it in range(3)]
     for copy in copies:
         copy.path.write_bytes(long.path.read_bytes())
