@@ -43,9 +43,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Without Syne Tune's own dependencies, whose NCCL would overwrite torch's.
+# Without Syne Tune's own dependencies, whose NCCL would overwrite torch's. torchcodec needs FFmpeg.
 install-bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --no-deps syne-tune==0.16.0 dill greenlet
+	$(BIN)/pip install --quiet --no-deps syne-tune==0.16.0 dill greenlet decord torchcodec
 
 # `search` and `live` need SWEEPER_TEST_DATA. All of it takes about four hours on two cores.
 bench: install-bench
@@ -54,6 +54,7 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.ram_edge
 	$(BIN)/python -m benchmarks.loader
+	$(BIN)/python -m benchmarks.frame_loader
 	$(BIN)/python -m benchmarks.bottlenecks
 	$(BIN)/python -m benchmarks.slow_line
 	$(BIN)/python -m benchmarks.hook

@@ -1,161 +1,97 @@
-"""sweeper's loader beside a per-frame PIL loader with the same workers, on 32 frames at 224²."""
+"""sweeper's loader on H.264 files, with an eighth of the room that raw frames need, beside decord
+and torchcodec. Clips have 32 frames at 224², spread over ten seconds."""
 
-import argparse
 import json
-import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import torch
 
-from benchmarks.commands import answer
-from benchmarks.pil_loader import pil_loader
+from benchmarks.frame_loader import (
+    KNOBS,
+    SIZES,
+    WORKERS,
+    Setup,
+    clip_s,
+    ignore,
+    our_clip_s,
+    seconds,
+    steady_epoch_s,
+)
+from benchmarks.h264_set import write_h264_set
+from benchmarks.video_peers import installed_peers, peer_loader
 from sweeper.config.options import CacheSettings
-from sweeper.data.index import DataRequest
-from sweeper.system.cores import usable_cores
 from sweeper.training.cache_plan import CachePlan
-from sweeper.training.loop import Trainer
-from sweeper.training.profiling.timing import probe
-from sweeper.training.registry import load_task
 from sweeper.workload.cache import cache_access
-from sweeper.workload.loop_runner import default_values
-from tests.support.commands import STAGED
-from tests.support.frame_sets import write_frame_set
+from sweeper.workload.lossy import choose_lossy
 
-SIZES = {"1080p": (1920, 1080), "240p": (320, 240)}
-VIDEOS, FRAMES = 32, 40
-WORKERS = min(len(usable_cores()), 4)
-KNOBS = {"rgb_seq_length": 32, "input_size": 224, "batch_size": 4, "workers": WORKERS}
-LONG_EPOCH = {"clips_per_video": 8}  # for what would otherwise be over too soon to time
-PIL_OVER_FLOOR = 6  # sets the stand-in's step
-PROBE_S = 10
-TARGETS = {"speedup_1080p": 200, "speedup_240p": 20, "pil_epoch_over_floor": 5}
+VIDEOS, ROOM_SHARE = 16, 1 / 8
+LONG_EPOCH = {"clips_per_video": 16}  # for what would otherwise be over too soon to time
+PEER_OVER_FLOOR = 6  # sets the stand-in's step
+TARGETS = {"1080p": 50, "240p": 1}
 EPOCH_TARGET = 1.1
 
 
-class Setup:
-    def __init__(self, root):
-        self.root, self.task = root, load_task(STAGED)
-        self.data = self.task.read_data(DataRequest(root))
+def peer_clip_s(root, decode, size):
+    loader = peer_loader(sorted(root.glob("train/*/*.mp4")), decode, size, KNOBS)
 
-    def cache_plan(self, cache_name, max_bytes=None):
-        settings = CacheSettings(folder=self.root.parent / cache_name, max_bytes=max_bytes)
-        knobs = self._knobs({"cache": True})
-        return CachePlan(self.task, self.data, knobs, cache_access(settings, self.root), WORKERS)
-
-    def trainer(self, reader=None, **changes):
-        return Trainer(self.task, self.data, self._knobs(changes), epochs=9, seed=0, reader=reader)
-
-    def _knobs(self, changes):
-        return default_values(self.task, self.data) | KNOBS | changes
+    for _ in loader:  # starts the workers, which import the decoder
+        pass
+    return clip_s(lambda _: loader, VIDEOS, epochs=3 if size == SIZES["240p"] else 1)
 
 
-def ignore(_):
-    pass
-
-
-def seconds(work):
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
-def clip_s(batches_of, clips, epochs=1, step_s=0.0):
-    def epoch(number):
-        for _ in batches_of(number):
-            time.sleep(step_s)
-
-    return statistics.median(seconds(lambda: epoch(it)) for it in range(epochs)) / clips  # noqa: B023
-
-
-def pil_clip_s(root, epochs=1, step_s=0.0):
-    return clip_s(lambda _: pil_loader(root, KNOBS), VIDEOS, epochs, step_s)
-
-
-def our_clip_s(trainer, epochs):
-    return clip_s(trainer.train_loader.batches, trainer.train_loader.sample_count, epochs)
-
-
-def steady_epoch_s(trainer):
-    return statistics.median([trainer.run_epoch(it).train_time_s for it in range(1, 5)][1:])
-
-
-def compare_loaders(setup, epochs):
-    cache_plan = setup.cache_plan("cache")
-    forecast_s, fill_s = cache_plan.forecast().fill_s, cache_plan.fill(ignore)
-    pil_s = pil_clip_s(setup.root, epochs)
-    cached_s = our_clip_s(setup.trainer(cache_plan.reader(), **LONG_EPOCH), epochs=5)
-    return {
-        "pil_clip_s": pil_s,
-        "cached_clip_s": cached_s,
-        "speedup": pil_s / cached_s,
-        "uncached_speedup": pil_s / our_clip_s(setup.trainer(), epochs),
-        "fill_s": fill_s,
-        "fill_forecast_s": forecast_s,
-        "fill_in_pil_epochs": fill_s / (pil_s * VIDEOS),
-    }
-
-
-def compare_epochs(setup, pil_s):
-    """On the small frames, where the PIL loader is quickest and so the step is shortest."""
-    step_ms = 1000 * pil_s / PIL_OVER_FLOOR
-    trainer = setup.trainer(setup.cache_plan("cache").reader(), step_ms=step_ms, **LONG_EPOCH)
-    batch, steps = (
-        trainer.train_loader.one_sample(0).resized(KNOBS["batch_size"]),
-        len(trainer.train_loader),
+def measure(root, size, peers):
+    setup = Setup(write_h264_set(root, size, train=VIDEOS, val=2))
+    raw_bytes = setup.cache_plan("raw").forecast().needed_bytes
+    room = CacheSettings(
+        folder=root.with_name(f"{root.name} cache"), max_bytes=int(ROOM_SHARE * raw_bytes)
     )
+    knobs = setup.knobs({"cache": True})
+    chosen = choose_lossy(setup.task, setup.data, [knobs], room)
+    lossy = chosen.knobs if chosen else {}
+    plan = CachePlan(setup.task, setup.data, knobs | lossy, cache_access(room, root), WORKERS)
+    fill_s = seconds(lambda: plan.fill(ignore))
+    stored_bytes = sum(it.stat().st_size for it in room.folder.rglob("*") if it.is_file())
+
+    peers_s = {name: peer_clip_s(root, decode, size) for name, decode in peers.items()}
+    best_s, changes = min(peers_s.values()), {"cache": True, **lossy, **LONG_EPOCH}
+    ours_s = our_clip_s(setup.trainer(plan.reader(), **changes), epochs=5)
+
+    trainer = setup.trainer(
+        plan.reader(), step_ms=1000 * best_s / PEER_OVER_FLOOR, **changes | _steps(size)
+    )
+    batch = trainer.train_loader.one_sample(0).resized(KNOBS["batch_size"])
     trainer.train_on(batch)
-    floor_s = seconds(lambda: [trainer.train_on(batch) for _ in range(steps)])
-    fed_by_pil_s = (
-        pil_clip_s(setup.root, step_s=floor_s / steps) * trainer.train_loader.sample_count
-    )
-
-    third = setup.cache_plan("small cache", setup.cache_plan("cache").forecast().needed_bytes // 3)
-    knobs = {"step_ms": step_ms, **LONG_EPOCH}
-    estimate_s = probe(
-        setup.trainer(third.probe_reader(ignore, setup.root.parent)[0], **knobs), 0, PROBE_S
-    ).epoch_time_s
-    third.fill(ignore)
+    floor_s = seconds(lambda: [trainer.train_on(batch) for _ in range(len(trainer.train_loader))])
     return {
+        "chosen": lossy,
+        "raw_over_stored": raw_bytes / stored_bytes,
+        "peer_clip_s": peers_s,
+        "uncached_clip_s": our_clip_s(setup.trainer(), epochs=1),
+        "cached_clip_s": ours_s,
+        "speedup": best_s / ours_s,
+        "fill_in_peer_epochs": fill_s / (best_s * VIDEOS),
         "epoch_over_floor": steady_epoch_s(trainer) / floor_s,
-        "pil_epoch_over_floor": fed_by_pil_s / floor_s,
-        "third_cached_estimate_error": estimate_s
-        / steady_epoch_s(setup.trainer(third.reader(), **knobs))
-        - 1,
     }
 
 
-def measure(folder):
-    figures, setups = {"workers": WORKERS}, {}
-    for name, size in SIZES.items():
-        setups[name] = Setup(
-            write_frame_set(folder / name, size, train=VIDEOS, val=2, frames=FRAMES)
-        )
-        found = compare_loaders(setups[name], epochs=3 if name == "240p" else 1)
-        figures |= {f"{key}_{name}": it for key, it in found.items()}
-    figures |= compare_epochs(setups["240p"], figures["pil_clip_s_240p"])
-    answer(
-        "prepare", "action_recognition", "--data", folder / "1080p", "--out", folder / "prepared"
-    )
-    figures["prepared_pil_speedup_1080p"] = figures["pil_clip_s_1080p"] / pil_clip_s(
-        folder / "prepared", 3
-    )
-    return figures
+def _steps(size):
+    """Large files get long steps, of which a few are enough."""
+    return LONG_EPOCH if size == SIZES["240p"] else {"clips_per_video": 2}
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.loader", description=__doc__)
-    parser.add_argument("--json", action="store_true")
-    as_json = parser.parse_args().json
     torch.set_num_threads(1)
+    if not (peers := installed_peers()):
+        return "Neither decord nor torchcodec is installed. Run `make install-bench`."
     with tempfile.TemporaryDirectory() as folder:
-        figures = measure(Path(folder))
-    lines = (f"{name:32}{value:10.4g}" for name, value in figures.items())
-    print(json.dumps(figures, indent=2) if as_json else "\n".join(lines))
-    is_short = any(figures[name] < least for name, least in TARGETS.items())
-    return is_short or figures["epoch_over_floor"] > EPOCH_TARGET
+        figures = {name: measure(Path(folder, name), size, peers) for name, size in SIZES.items()}
+    print(json.dumps({"workers": WORKERS, **figures}, indent=2))
+    return any(
+        found["speedup"] < TARGETS[name] or found["epoch_over_floor"] > EPOCH_TARGET
+        for name, found in figures.items()
+    )
 
 
 if __name__ == "__main__":
