@@ -38,7 +38,7 @@ REAL_SETS = {
 
 def _read(name, path, is_thorough):
     task = load_task(name)
-    options = {"void": "11"} if path.name == "camvid" else None
+    options = {"void": ["11"]} if path.name == "camvid" else None
     Image.init()  # or importing its plug-ins would count as reading
     started = time.process_time(), bytes_read(), _peak_bytes()
     if is_thorough:

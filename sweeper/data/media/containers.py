@@ -18,6 +18,7 @@ from sweeper.data.media.source import Size, Stopwatch, UnreadableError
 _ANY_METADATA: dict[str, Any] = (
     {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 )
+_NO_PROBING = {"skip_frame": "all", "probesize": "32"}
 _MOST_OPEN, _MOST_OPEN_BYTES = 64, 384 * 2**20  # in one process
 # What an open file holds: FFmpeg's tables for picture and sound, and the decoder's frames.
 _BYTES_A_FRAME, _BYTES_A_PIXEL = 125, 8
@@ -44,17 +45,27 @@ class _TimedFile(io.FileIO):
             return -1  # FFmpeg tries places that may not exist, and copes
 
 
-def open_container(file: Path | _TimedFile) -> InputContainer:
-    """Open a local video for decoding on one thread."""
+def open_container(file: Path | _TimedFile, probes: bool = True) -> InputContainer:
+    """Open a local video for decoding on one thread.
+
+    FFmpeg `probes` it by decoding its start, to learn what a header may leave out.
+    """
     # A playlist saved as .mp4 must not make FFmpeg open a network address. As plain `options`,
     # this would make PyAV 15 to 17 crash on MPEG program streams.
-    options = {"protocol_whitelist": "file"}
+    local = {"protocol_whitelist": "file"}
     target = f"file:{file}" if isinstance(file, Path) else file
-    container: InputContainer = av.open(target, "r", container_options=options, **_ANY_METADATA)
+    container: InputContainer = av.open(
+        target,
+        "r",
+        options=None if probes else _NO_PROBING,
+        container_options=local,
+        **_ANY_METADATA,
+    )
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
         raise UnreadableError("it holds no video that can be decoded")
     container.streams.video[0].codec_context.thread_count = 1  # workers are the parallelism
+    container.streams.video[0].codec_context.options = {}
     return container
 
 

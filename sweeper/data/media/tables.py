@@ -3,13 +3,16 @@
 import itertools
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 
+from sweeper.data.media.containers import open_container
 from sweeper.data.media.mp4_tables import mp4_packets
 from sweeper.data.media.packets import PACKET, Packets, row_of, sampled, sampled_checksum
 from sweeper.data.media.stopping import stop_if_asked
@@ -18,16 +21,17 @@ _AVI_CHUNK_HEADER_BYTES = 8
 _CHECKED_KEYFRAMES = 2
 
 
-def listed_packets(container: InputContainer, descriptor: int) -> Packets | None:
-    """The packets that a file's table lists, if it has a whole one."""
-    formats = container.format.name.split(",")
-    packets = mp4_packets(descriptor) if "mp4" in formats else None
-    if "avi" in formats:
-        packets = _avi_packets(container)
-    if packets is None or not packets["size"].all() or packets["position"].min() < 0:
-        return None
-    is_whole = (packets["position"] + packets["size"]).max() <= os.fstat(descriptor).st_size
-    return packets if is_whole else None
+@contextmanager
+def opened_with_table(
+    path: Path, descriptor: int
+) -> Iterator[tuple[InputContainer, Packets | None]]:
+    """Yield a file's container, and the packets that its table lists, if it has a whole one."""
+    packets = mp4_packets(descriptor)
+    with open_container(path, probes=packets is None) as container:
+        if container.format.name == "avi":
+            packets = _avi_packets(container)
+        is_whole = packets is not None and _lie_within(packets, os.fstat(descriptor).st_size)
+        yield container, packets if is_whole else None
 
 
 def confirmed(
@@ -36,7 +40,7 @@ def confirmed(
     """The table with FFmpeg's timestamps, if FFmpeg reads what it lists: in `head`, the packets
     that the file starts with, and at its middle and last keyframes. Moves the container."""
     read = np.array([row_of(packet) for packet in head], PACKET)
-    if head[0].pts is None or head[0].dts is None:
+    if not head or head[0].pts is None or head[0].dts is None:
         return None
     for name in ("pts", "dts"):
         listed[name] += read[name][0] - listed[name][0]
@@ -59,6 +63,11 @@ def checksum_of(packets: Packets, descriptor: int) -> str:
     """Read the packets that the checksum covers."""
     crcs = (zlib.crc32(_content(row, descriptor)) for row in packets[sampled(packets)])
     return sampled_checksum(packets, crcs)
+
+
+def _lie_within(packets: Packets, file_bytes: int) -> bool:
+    starts, sizes = packets["position"], packets["size"]
+    return bool(sizes.all() and starts.min() >= 0 and (starts + sizes).max() <= file_bytes)
 
 
 def _avi_packets(container: InputContainer) -> Packets | None:

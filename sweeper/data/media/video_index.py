@@ -35,7 +35,7 @@ from sweeper.data.media.stopping import stop_if_asked
 from sweeper.data.media.video import Keyframe, VideoFile
 
 _PLACEHOLDER_BYTES = 8  # Xvid writes packets this small that hold no picture
-_FEWEST_CHECKED_PACKETS, _MOST_HEAD_PACKETS = 4, 1000
+_CHECKED_PACKETS, _MOST_HEAD_PACKETS = 4, 1000
 
 
 class _Facts(NamedTuple):
@@ -113,23 +113,23 @@ def _as_unreadable() -> Iterator[None]:
 
 
 def _from_table(path: Path) -> _Facts | None:
-    with path.open("rb", 0) as file, open_container(path) as container, suppress(av.FFmpegError):
-        stream, listed = _stream_of(container), tables.listed_packets(container, file.fileno())
+    with (
+        suppress(av.FFmpegError),
+        path.open("rb", buffering=0) as file,
+        tables.opened_with_table(path, file.fileno()) as (container, listed),
+    ):
+        stream = _stream_of(container)
         if listed is None or not _is_one_packet_a_frame(listed, stream):
             return None
-        head, first = list["av.Packet[Any]"](), None
-        for packet in itertools.islice(container.demux(video=0), _MOST_HEAD_PACKETS):
-            stop_if_asked()
-            head.append(packet)
-            if (first := first or next(decoded([packet]), None)) and (
-                len(head) >= _FEWEST_CHECKED_PACKETS
-            ):
-                packets = tables.confirmed(listed, head, container, file.fileno())
-                if packets is None:
-                    break
-                return _facts(
-                    packets, None, first, stream, tables.checksum_of(packets, file.fileno())
-                )
+        needed = min(1 + int(listed["shown"].argmax()), _MOST_HEAD_PACKETS)  # for the first frame
+        head = list(itertools.islice(container.demux(video=0), needed + _CHECKED_PACKETS))
+        decoder = container.streams.video[0].codec_context
+        decoder.options = {"skip_loop_filter": "all"}  # only the frame's shape is wanted
+        frames = (frame for packet in (*head[:needed], None) for frame in decoder.decode(packet))
+        first = next(frames, None)
+        packets = tables.confirmed(listed, head, container, file.fileno())
+        if first and packets is not None:
+            return _facts(packets, None, first, stream, tables.checksum_of(packets, file.fileno()))
     return None
 
 
