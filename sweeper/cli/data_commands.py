@@ -15,7 +15,7 @@ from sweeper.cli import options
 from sweeper.cli.model_options import DATA, ONE_VALUE, command_with_options, request_for
 
 if TYPE_CHECKING:
-    from sweeper.tools.cache.run import PartitionDocument
+    from sweeper.tools.cache.run import IndexDocument, PartitionDocument
 
 PREPARE_FLAGS = command_with_options(*DATA, data="A data folder or CSV list.", set=ONE_VALUE)
 
@@ -79,14 +79,15 @@ def cache(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """List or clear the cache of decoded frames."""
+    """List or clear the cache of decoded frames, and the kept indexes."""
     from sweeper.cli.terminal import terminal
     from sweeper.tools.cache.run import list_cache
 
     if action not in ("list", "clear"):
         raise unknown_name("action", action, ("list", "clear"))
     listing = list_cache(cache_dir, data, clear=action == "clear")
-    rows = [_row(partition) for partition in listing["sets"]]
+    rows = [(it["size"], f"{it['entries']:,}", *_cells(it)) for it in listing["sets"]]
+    rows += [("index", "", *_cells(index)) for index in listing["indexes"]]
     with terminal(as_json) as out:
         out.json(listing)
         if action == "clear":
@@ -99,7 +100,6 @@ def cache(
             out.line(f"{used} is cached in {listing['folder']}")
 
 
-def _row(partition: "PartitionDocument") -> tuple[str, ...]:
-    age = format_duration(max(1.0, time.time() - partition["used_at"]))
-    entries, used = f"{partition['entries']:,}", format_bytes(partition["used_bytes"])
-    return partition["size"], entries, used, f"{age} ago", partition["data"]
+def _cells(kept: "PartitionDocument | IndexDocument") -> tuple[str, ...]:
+    age = format_duration(max(1.0, time.time() - kept["used_at"]))
+    return format_bytes(kept["used_bytes"]), f"{age} ago", kept["data"]

@@ -61,10 +61,11 @@ def test_one_frame_says_nothing_of_a_demo_class(demo):
     assert [trainer.run_epoch(number) for number in range(1, 9)][-1].metric < 0.35
 
 
-def test_the_cache_leaves_the_weights_unchanged(demo):
+@pytest.mark.parametrize("storage", [{}, {"cache_format": "jpeg", "cache_frames": 6}], ids=str)
+def test_the_cache_leaves_the_weights_unchanged(demo, storage):
     def trained(**speed):
         trainer = new_trainer(
-            demo, SMALL | {"backbone": "test_resnet", "color_jitter": 0.3} | speed, 1
+            demo, SMALL | {"backbone": "test_resnet", "color_jitter": 0.3} | storage | speed, 1
         )
         load = trainer.run_epoch(1).split.load
         return load.misses.count, torch.cat([it.flatten() for it in trainer.model.parameters()])

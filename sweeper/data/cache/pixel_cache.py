@@ -9,7 +9,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -22,7 +22,14 @@ from sweeper.config.loading import CacheAccess
 from sweeper.data.cache.entry import JPEG, Layout, layout_of
 from sweeper.data.cache.store import JPEG_SUFFIX, PARTIAL_SUFFIX, RAW_SUFFIX, CacheStore, Form
 from sweeper.data.cache.writer import EntryWriter
-from sweeper.data.media.source import MediaSpec, Size, Stopwatch, UnreadableError, stamp_parts
+from sweeper.data.media.source import (
+    MediaSpec,
+    Pixels,
+    Size,
+    Stopwatch,
+    UnreadableError,
+    stamp_parts,
+)
 
 # Another decoder may round differently, and cached pixels must be what decoding would give.
 _DECODERS = f"av {av.__version__} pillow {PIL.__version__}"
@@ -171,27 +178,17 @@ class PixelCache:
         return EntryWriter.claim(self.store, self.path_of(media), media, self.layout_of(media))
 
     def _write(self, own: EntryWriter, beat: Callable[[], None]) -> bool:
-        media, source = own.media, own.media.source
+        media = own.media
         try:
             with own, ExitStack() as others:
                 if self.has(media):  # another writer was just finishing
                     return False
                 if own.has_room:
                     claimed = filter(None, map(self._claim, self._in_other_sizes(media)))
-                    writers = [own, *map(others.enter_context, claimed)]
-                    sizes = [writer.media.size for writer in writers]
-                    for frames in source.streams(range(source.frames), sizes, Stopwatch()):
-                        for writer, frame in zip(writers, frames, strict=True):
-                            writer.add(frame)
-                        beat()
-                        if not own.has_room:
-                            break
-                    else:
-                        for writer in writers:
-                            writer.finish()
+                    _decode_into([own, *map(others.enter_context, claimed)], beat)
         except FILLING_ERRORS as error:  # training may never draw a damaged frame
-            print(f"{source.path} is not cached: {error}", file=sys.stderr)
-            self._damaged.add(source.stamp)
+            print(f"{media.source.path} is not cached: {error}", file=sys.stderr)
+            self._damaged.add(media.source.stamp)
             return False
         if not own.has_room:
             self._too_large_bytes = min(self._too_large_bytes, media.pixel_bytes)
@@ -211,6 +208,25 @@ class PixelCache:
                 self.store.hold(self._data, self.form_of(other))
                 found.append(other)
         return found
+
+
+def _decode_into(writers: Sequence[EntryWriter], beat: Callable[[], None]) -> None:
+    """Write entries of one source from one decoding, for as long as the first has room."""
+    source, sizes = writers[0].media.source, [writer.media.size for writer in writers]
+    indices = range(source.frames)
+    stream: Iterator[list[Pixels]]
+    if len(sizes) == 1:
+        stream = ([frame] for frame in source.stream(indices, sizes[0], Stopwatch()))
+    else:
+        stream = source.streams(indices, sizes, Stopwatch())
+    for frames in stream:
+        for writer, frame in zip(writers, frames, strict=True):
+            writer.add(frame)
+        beat()
+        if not writers[0].has_room:
+            return
+    for writer in writers:
+        writer.finish()
 
 
 def _source_keys(stamp: str) -> tuple[str, str]:

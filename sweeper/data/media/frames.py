@@ -18,6 +18,7 @@ from sweeper.data.media.images import (
     DECODING_ERRORS,
     WHOLE_FILE_ENDINGS,
     decode_image,
+    decode_images,
     is_deep,
     is_image,
 )
@@ -35,16 +36,25 @@ class FrameFolder(Source):
     is_deep: bool = False  # grey of more than 8 bits
     white: float = 2**16 - 1  # the level that such grey has for white
 
+    @property
+    def decodes_once(self) -> bool:
+        return True
+
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
+        return (frames[0] for frames in self.streams(indices, [size], reading))
+
+    def streams(
+        self, indices: Sequence[int], sizes: Sequence[Size], reading: Stopwatch
+    ) -> Iterator[list[Pixels]]:
         for index in indices:
             file = self.path / self.names[index]
             with reading:
                 content = file.read_bytes()
             try:
-                image = decode_image(content, size, white=self.white)
+                images = decode_images(content, sizes, orientation=1, white=self.white)
             except DECODING_ERRORS as error:
                 raise UnreadableError(f"{file} is damaged: {error}") from None
-            yield np.asarray(image)
+            yield [np.asarray(image) for image in images]
 
     def files(self, indices: Sequence[int]) -> list[Path]:
         return [self.path / self.names[index] for index in set(indices)]

@@ -40,6 +40,24 @@ class ImageFile(Source):
         except images.DECODING_ERRORS as error:
             raise UnreadableError(f"{self.path} is damaged: {error}") from None
 
+    @property
+    def decodes_once(self) -> bool:
+        return self.channels == 3  # a mask has a decoder of its own
+
+    def streams(
+        self, indices: Sequence[int], sizes: Sequence[Size], reading: Stopwatch
+    ) -> Iterator[list[Pixels]]:
+        if not self.decodes_once:
+            yield from super().streams(indices, sizes, reading)
+            return
+        with reading:
+            content = self.path.read_bytes()
+        try:
+            decoded = images.decode_images(content, sizes, self.orientation, self.white)
+        except images.DECODING_ERRORS as error:
+            raise UnreadableError(f"{self.path} is damaged: {error}") from None
+        yield [np.asarray(image) for image in decoded]
+
     def files(self, indices: Sequence[int]) -> list[Path]:
         return [self.path]
 

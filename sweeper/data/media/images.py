@@ -85,18 +85,34 @@ def decode_image(
 ) -> Image.Image:
     """Decode to upright RGB, stretched to `size`. A JPEG is decoded at a half to an eighth if that
     is enough. `white` is for grey of more than 8 bits."""
-    size = size and turned_size(size, orientation)
-    with Image.open(io.BytesIO(content)) as opened:
-        drafted = opened.draft("RGB", size) if size else None
-        opened.load()
-        image: Image.Image = opened
+    return decode_images(content, [size], orientation, white)[0]
+
+
+def decode_images(
+    content: bytes, sizes: Sequence[Size | None], orientation: int, white: float
+) -> list[Image.Image]:
+    """`decode_image` at each size. Sizes that need the same reduction share one decoding."""
+    decoded, images = dict[Size, Image.Image](), []
+    for upright in sizes:
+        size = upright and turned_size(upright, orientation)
+        with Image.open(io.BytesIO(content)) as opened:
+            drafted = opened.draft("RGB", size) if size else None
+            if (reduced := opened.size) not in decoded:
+                opened.load()
+                decoded[reduced] = _as_rgb(opened, white)
+        image = decoded[reduced]
+        if size is not None:
+            box = drafted[1] if drafted else None  # a reduced size is rounded up
+            image = image.resize(size, Image.Resampling.BILINEAR, box, _FILTERED_FACTOR)
+        images.append(turned(image, orientation))
+    return images
+
+
+def _as_rgb(image: Image.Image, white: float) -> Image.Image:
     if is_deep(image.mode):
         levels = np.nan_to_num(np.asarray(image, np.float32)) * (255.999 / white)
         image = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
     if image.mode != "RGB":
         image.info.pop("transparency", None)  # or Pillow warns that it is lost
         image = image.convert("RGB")
-    if size is not None:
-        box = drafted[1] if drafted else None  # a reduced size is rounded up
-        image = image.resize(size, Image.Resampling.BILINEAR, box, _FILTERED_FACTOR)
-    return turned(image, orientation)
+    return image

@@ -16,6 +16,7 @@ _SIMILAR = 1.5  # in guessed work and in epoch time
 _STARVED = 0.1  # of the time spent waiting for data
 _STEPS_OF_A_RANGE = 6
 _FILL_SHARE = 0.1  # of the budget, that filling the cache for one size may take
+_SAVING_SHARE = 0.5  # or else of the decoding that it saves one trial
 _HIDDEN_WITHOUT_WORKERS, _HIDDEN_A_WORKER = 0.15, 1.5  # epochs of decoding that may go unnoticed
 
 
@@ -62,8 +63,7 @@ class SpeedTuner:
         own = self._schema.speed_of(trial.knobs)
         timings = [(own, trial.last_timing)]
         timings += [(it.speed, it.timing) for it in trial.speed_probes if it.timing]
-        most_fill_s = _FILL_SHARE * state.budget_s / state.train_share
-        affordable = [it for it in timings if whole_fill_s(it[1]) <= most_fill_s]
+        affordable = [it for it in timings if _is_worth_filling(state, it[1])]
         if affordable and not trial.speed_probes and self._is_known_to_suit(state, trial):
             return own, True
         timed = [(speed, timing.epoch_time_s) for speed, timing in affordable or timings]
@@ -139,6 +139,13 @@ class SpeedTuner:
 def is_starved(trial: Trial) -> bool:
     """Whether a trial spends a notable part of its time waiting for data."""
     return trial.last_timing is not None and trial.last_timing.data_wait_fraction >= _STARVED
+
+
+def _is_worth_filling(state: SweepState, timing: Timing) -> bool:
+    """Whether filling the cache is quick, or at least quicker than decoding in every epoch."""
+    decoding_s = state.epochs * (timing.uncached_load_s or 0) / len(state.hardware.slots[0])
+    quick_s = _FILL_SHARE * state.budget_s / state.train_share
+    return whole_fill_s(timing) <= max(quick_s, _SAVING_SHARE * decoding_s)
 
 
 def _needs_cache(speed: KnobValues, cached: Timing) -> bool:

@@ -1,4 +1,4 @@
-"""Lists the cache's partitions, and removes them if asked."""
+"""Lists the cache's partitions and the kept indexes, and removes them if asked."""
 
 from pathlib import Path
 from typing import TypedDict
@@ -6,6 +6,7 @@ from typing import TypedDict
 from sweeper.base.errors import BadInputError
 from sweeper.config.options import CacheSettings
 from sweeper.data.cache.store import CacheStore
+from sweeper.data.kept_index import kept_indexes
 
 
 class PartitionDocument(TypedDict):
@@ -18,6 +19,14 @@ class PartitionDocument(TypedDict):
     used_at: float  # Unix time
 
 
+class IndexDocument(TypedDict):
+    """What is kept of one data set's files, so that they need not be read again."""
+
+    data: str
+    used_bytes: int
+    used_at: float  # Unix time
+
+
 class CacheDocument(TypedDict):
     """What is in the cache afterwards, as `sweeper cache --json` gives it."""
 
@@ -25,6 +34,7 @@ class CacheDocument(TypedDict):
     used_bytes: int
     freed_bytes: int
     sets: list[PartitionDocument]  # the last used first
+    indexes: list[IndexDocument]  # likewise
 
 
 def list_cache(folder: Path | None, data: Path | None, *, clear: bool) -> CacheDocument:
@@ -33,14 +43,19 @@ def list_cache(folder: Path | None, data: Path | None, *, clear: bool) -> CacheD
         raise BadInputError(f"--cache-dir {folder} is not a folder.")
     store = CacheStore(CacheSettings(folder=folder))
     partitions = [it for it in store.partitions() if data is None or it.data == str(data.resolve())]
-    if data and not partitions:
+    indexes = [] if folder else kept_indexes(data)  # they are never under --cache-dir
+    if data and not partitions and not indexes:
         raise BadInputError(f"nothing is cached for {data}. `sweeper cache` lists what is.")
     removed = store.remove(partitions) if clear else []
     kept = [partition for partition in reversed(partitions) if partition not in removed]
+    removed_indexes, indexes = (indexes, []) if clear else ([], indexes)
+    for index in removed_indexes:
+        index.remove()
     return {
         "folder": str(store.folder),
-        "used_bytes": sum(partition.used_bytes for partition in kept),
-        "freed_bytes": sum(partition.used_bytes for partition in removed),
+        "used_bytes": sum(it.used_bytes for it in kept) + sum(it.used_bytes for it in indexes),
+        "freed_bytes": sum(it.used_bytes for it in removed)
+        + sum(it.used_bytes for it in removed_indexes),
         "sets": [
             {
                 "data": partition.data,
@@ -50,5 +65,9 @@ def list_cache(folder: Path | None, data: Path | None, *, clear: bool) -> CacheD
                 "used_at": partition.used_at,
             }
             for partition in kept
+        ],
+        "indexes": [
+            {"data": index.data, "used_bytes": index.used_bytes, "used_at": index.used_at}
+            for index in indexes
         ],
     }

@@ -37,7 +37,7 @@ class RamModel:
         return self._prefetched(workers, batch_size) > self.samples
 
     def _prefetched(self, workers: int, batch_size: int) -> int:
-        return workers * (self.prefetch_factor + 1) * batch_size
+        return (workers * self.prefetch_factor + 1) * batch_size if workers else 0
 
     def peak_bytes(self, workers: int, batch_size: int) -> int:
         """The trainer, its workers and their batches together."""

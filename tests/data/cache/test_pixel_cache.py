@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from sweeper.data.cache.pixel_cache import PixelCache
 from sweeper.data.cache.probe_reader import ProbeReader
 from sweeper.data.cache.reader import PixelReader, Window
 from sweeper.data.media.frames import FrameFolder, open_frame_folder
+from sweeper.data.media.image_file import open_image
 from sweeper.data.media.source import MediaSpec
 from sweeper.data.media.video_index import open_video
 from tests.data.media.test_video import numbered_video
@@ -44,11 +45,11 @@ def clips(tmp_path):
 
 @pytest.fixture
 def new_cache(tmp_path):
-    def new_cache(entries=None, data="clips", since=0.0):
+    def new_cache(entries=None, data="clips", since=0.0, is_jpeg=False):
         settings = CacheSettings(
             folder=tmp_path / "cache", max_bytes=entries and entries * ENTRY_BYTES
         )
-        return PixelCache(CacheAccess(settings=settings, data=data, since=since))
+        return PixelCache(CacheAccess(settings=settings, data=data, since=since), is_jpeg)
 
     return new_cache
 
@@ -238,3 +239,106 @@ def test_room_is_made_where_locks_work_as_on_nfs(new_cache, clips, monkeypatch):
     (old := new_cache(4, "old")).fill(clips[:4], 1)
     old.store.release()
     assert new_cache(4, "new", since=time.time() + 9).fill(clips[4:6], 1) == 2
+
+
+@pytest.fixture
+def video(tmp_path):
+    numbered_video(tmp_path / "video.mp4", "libx264", {"bf": "3"})
+    return open_video(tmp_path / "video.mp4")[0].part(0, 20)
+
+
+def filling_reader(cache, media):
+    cache.make_room_for(media)
+    reader = PixelReader(cache)
+    reader.while_filling = lambda: None
+    return reader
+
+
+@pytest.mark.parametrize("width", [16, 12, 10, 9])
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_a_jpeg_frame_is_the_same_from_the_cache_and_without_it(
+    new_cache, clips, width, is_mirrored
+):
+    (cache := new_cache(is_jpeg=True)).fill(clips[:1], 1)
+    whole = PixelReader(is_jpeg=True).read(clips[0], [4, 0, 0])
+    expected = whole[:, 2:10, 5 : 5 + width][:, :, :: -1 if is_mirrored else 1]
+    for reader, misses in ((PixelReader(cache), 0), (PixelReader(is_jpeg=True), 1)):
+        window = Window(2, 5, 8, width, is_mirrored)
+        assert np.array_equal(reader.read(clips[0], [4, 0, 0], window), expected)
+        assert reader.take_cost().misses.count == misses
+    error = np.abs(whole.astype(int) - decoded(clips[0].source, [4, 0, 0], SIZE))
+    assert 0 < error.mean() < 10
+
+
+def test_jpeg_entries_take_only_their_own_room_and_keep_the_bound(new_cache, clips):
+    large = [replace(clip, size=(120, 90)) for clip in clips]
+    raw_entries = large[0].pixel_bytes // ENTRY_BYTES
+    cache = new_cache(entries=2 * raw_entries, is_jpeg=True)
+    expected_bytes = forecast_cache(cache, large, [], 1, 2**30).needed_bytes / len(large)
+    assert 4 <= cache.fill(large, 2) < len(large)
+    [partition] = cache.store.partitions()
+    assert partition.size == "120×90, JPEG"
+    assert partition.used_bytes == cache.store.used_bytes() == sum(map(cache.stored_bytes, large))
+    assert partition.used_bytes <= cache.store.max_bytes
+    assert partition.used_bytes / partition.entries == pytest.approx(expected_bytes, rel=0.05)
+
+
+@pytest.mark.parametrize("damage", ["cut", "table", "frame"])
+def test_a_damaged_jpeg_entry_is_replaced(new_cache, clips, damage):
+    reader = filling_reader(cache := new_cache(is_jpeg=True), clips[:1])
+    expected, path = reader.read(clips[0], [0, 4]), cache.path_of(clips[0])
+    whole, start = path.read_bytes(), {"table": 8, "frame": 8 * (FRAMES + 1)}.get(damage)
+    path.write_bytes(whole[:start] + bytes(16) + whole[start + 16 :] if start else whole[:-9])
+    assert np.array_equal(reader.read(clips[0], [0, 4]), expected)
+    assert path.read_bytes() == whole
+
+
+def test_a_reader_fills_what_it_reads_and_tells_that_time_apart(new_cache, clips):
+    reader = filling_reader(cache := new_cache(entries=2), clips)
+    for is_first in (True, False):
+        for clip in clips[:3]:
+            assert np.array_equal(reader.read(clip, [1]), decoded(clip.source, [1], SIZE))
+        cost = reader.take_cost()
+        assert (cost.misses.count, cost.frames_decoded, cost.fill_s > 0) == (1, 1, is_first)
+    assert list(map(cache.has, clips[:4])) == [True, True, False, False]
+
+
+@pytest.mark.parametrize("kind", ["video", "png", "jpg", "image"])
+def test_one_decoding_fills_a_sweeps_other_sizes(new_cache, tmp_path, video, kind):
+    source = video
+    if kind != "video":
+        source = new_folder(tmp_path / "clip", 0, ".png" if kind == "png" else ".jpg").source
+    if kind == "image":
+        source = open_image(tmp_path / "clip/0.jpg")
+    cache, enlarged = new_cache(), (200, 200)
+    cache.other_sizes = [(8, 8), (20, 12), SIZE, enlarged]
+    assert cache.fill([MediaSpec(source, SIZE)], 1) == 1
+    for size in cache.other_sizes:
+        frames = [0, source.frames - 1]
+        assert_reads_as_decoded(cache, MediaSpec(source, size), frames, size != enlarged)
+
+
+def test_another_selection_from_the_same_folder_evicts_nothing(new_cache, clips, video):
+    spans = [MediaSpec(video.part(first, first + 5), SIZE) for first in (0, 5)]
+    (old := new_cache()).fill([*clips, *spans], 1)
+    old.store.release()
+    (cache := new_cache(since=time.time() + 9)).drop_stale([*clips[:2], spans[0]])
+    cache.make_room_for([*clips[:2], MediaSpec(video.part(9, 14), SIZE)], is_all=True)
+    assert all(map(cache.has, [*clips, *spans]))
+
+
+def test_older_entries_of_another_selection_give_only_the_room_that_lacks(new_cache, clips):
+    new_cache(entries=6).fill(clips[:6], 1)
+    for since, added in ((0, 0), (time.time() + 9, 2)):
+        cache, wanted = new_cache(entries=6, since=since), clips[5:8]
+        assert cache.fill(wanted, 1, missing=cache.make_room_for(wanted, is_all=True)) == added
+    assert (sum(map(cache.has, clips[:5])), all(map(cache.has, wanted))) == (3, True)
+
+
+def test_entries_of_the_first_release_are_counted_and_then_removed(new_cache, clips):
+    (cache := new_cache()).fill(clips[:1], 1)
+    cache.store.release()
+    cache.path_of(clips[0]).rename(cache.path_of(clips[0]).with_name(f"{'0' * 32}.rgb"))
+    assert cache.store.partitions()[0].used_bytes == ENTRY_BYTES
+    cache.drop_stale(clips)
+    assert (cache.store.partitions()[0].used_bytes, cache.store.used_bytes()) == (0, 0)

@@ -1,6 +1,8 @@
 import pytest
 
+from sweeper.base.record import updated
 from sweeper.config.options import Limits
+from sweeper.search.stages.speed import _is_worth_filling
 from sweeper.state import events
 from sweeper.state.front import front_of, points_of
 from tests.support.simulation import Simulation, Truth, cache_forecast
@@ -90,6 +92,15 @@ def test_trials_use_the_cache_without_a_dear_probe_and_the_baseline_does_not():
 def test_a_cache_that_takes_too_long_to_fill_or_gains_nothing_is_left_off(truth):
     trained = [it for it in sweep_of(truth, CACHE_SPACE).state.trials[2:] if it.curve]
     assert {trial.knobs["cache"] for trial in trained} == {False}
+
+
+def test_a_slow_fill_is_worth_it_if_decoding_in_every_epoch_is_slower():
+    state = sweep_of(decode_bound(), CACHE_SPACE).state
+    fill_s, timing = state.budget_s / state.train_share, state.trials[-1].last_timing
+    timing = updated(timing, cache=cache_forecast(fill_s))
+    cores = len(state.hardware.slots[0])
+    assert _is_worth_filling(state, updated(timing, uncached_load_s=2 * cores * fill_s))
+    assert not _is_worth_filling(state, updated(timing, uncached_load_s=fill_s / state.epochs))
 
 
 def test_the_plan_counts_on_what_the_cache_gains():

@@ -106,11 +106,11 @@ def test_a_starved_gpu_is_explained(long_clips):
 @pytest.mark.parametrize(
     ("machine", "kind", "figure"),
     [
-        ({"ram_limit_bytes": 4 * GIB}, "too_much_ram", "6.0GiB of host RAM"),
+        ({"ram_limit_bytes": 4 * GIB}, "too_much_ram", "4.9GiB of host RAM"),
         ({"others_cores": 5.0}, "cpu_shared", "5.0 of 8 cores"),
         ({"cores": 4}, "too_many_workers", "8 workers share 4 cores"),
         ({"cores": 32}, "idle_cores", "8 of the 32 cores"),
-        ({"shared_memory_bytes": 64 * MIB}, "small_shm", "3.8GiB"),
+        ({"shared_memory_bytes": 64 * MIB}, "small_shm", "2.7GiB"),
         ({"other_gpu_use": OtherUse((4242,), GIB, 0.0)}, "gpu_shared", "process 4242"),
         ({"other_gpu_use": OtherUse((), GIB, 0.9)}, "gpu_shared", "90% busy"),
     ],
@@ -137,9 +137,9 @@ def test_only_harmless_changes_that_helped_are_combined(long_clips):
 
 def test_the_largest_settings_that_fit_are_at_the_edge(long_clips):
     facts, model = ram_forecast(long_clips), RamModel.of(long_clips)
-    assert facts["bytes_per_worker"] == (3 * 32 * 5 + 2 * 16) * MIB
-    assert (facts["most_workers"], facts["most_ranks"]) == (52, 4)
-    assert "further GPU needs nearly as much again, so at least 4 fit" in " ".join(
+    assert facts["bytes_per_worker"] == (2 * 32 * 5 + 2 * 16) * MIB
+    assert (facts["most_workers"], facts["most_ranks"]) == (75, 5)
+    assert "further GPU needs nearly as much again, so at least 5 fit" in " ".join(
         words.ram_lines(long_clips)
     )
     batch_size = facts["largest_batch_size"]
@@ -147,7 +147,7 @@ def test_the_largest_settings_that_fit_are_at_the_edge(long_clips):
 
 
 def test_a_set_that_is_prefetched_whole_gives_no_absurd_number_of_workers(long_clips):
-    assert "workers=52" in (text := " ".join(words.ram_lines(long_clips)))
+    assert "workers=75" in (text := " ".join(words.ram_lines(long_clips)))
     assert "whole epoch" not in text
     profile = long_clips.profile
     train = updated(profile.train, samples=160)
