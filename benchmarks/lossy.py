@@ -32,11 +32,12 @@ KNOBS = {
     "lr": 0.01,
     "cache": True,
 }
+TOO_FEW = "jpeg, 1 frame kept for each sampled"  # which shows why no sweep chooses it
 STORAGES = {
     "exact": {},
     "jpeg": {"cache_format": "jpeg"},
     "jpeg, 2 frames kept for each sampled": {"cache_format": "jpeg", "cache_frames": 2 * FRAMES},
-    "jpeg, 1 frame kept for each sampled": {"cache_format": "jpeg", "cache_frames": FRAMES},
+    TOO_FEW: {"cache_format": "jpeg", "cache_frames": FRAMES},
 }
 STANDARD_ERRORS = 2  # a loss beyond so many is more than the seeds' noise
 
@@ -82,7 +83,8 @@ def main():
     for path in arguments.data:
         for row in measure(path, arguments.seeds):
             print(json.dumps(row), flush=True)
-            is_worse |= row["change"] < -STANDARD_ERRORS * row["standard_error"]
+            is_loss = row["change"] < -STANDARD_ERRORS * row["standard_error"]
+            is_worse |= is_loss and row["storage"] != TOO_FEW
     return is_worse
 
 

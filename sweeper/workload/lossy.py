@@ -24,7 +24,8 @@ from sweeper.training.task import AnyTask
 
 FORMAT_KNOB, FRAMES_KNOB = "cache_format", "cache_frames"
 _ROOM_SHARE = 0.9  # since the size as JPEG is an estimate
-_KEPT_PER_SAMPLED = (16, 8, 4, 3, 2, 1)  # frames; the more, the more a clip's samples differ
+# Frames. With only one, all of a clip's samples would be alike, which costs accuracy.
+_KEPT_PER_SAMPLED = (16, 8, 4, 3, 2)
 _TRIAL_ITEMS, _TRIAL_S = 16, 2.0
 
 
@@ -90,7 +91,9 @@ def choose_lossy(
     ):
         sampled = max(int(it.get("rgb_seq_length", 1)) for it in configurations)
         counts = [times * sampled for times in _KEPT_PER_SAMPLED]
-        count = next((n for n in counts if needed_bytes(share, n) <= room_bytes_for_jpeg), sampled)
+        count = next(
+            (n for n in counts if needed_bytes(share, n) <= room_bytes_for_jpeg), counts[-1]
+        )
         if needed_bytes(share, count) < needed_bytes(share):
             changes[FRAMES_KNOB] = count
     if not changes:

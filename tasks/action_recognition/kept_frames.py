@@ -10,7 +10,10 @@ from sweeper.data.media.source import Pixels, Size, Source, Stopwatch
 
 @dataclass(frozen=True)
 class KeptFrames(Source):
-    """Evenly spaced frames out of `span` of another source's, as a source of their own."""
+    """Evenly spaced frames out of `span` of another source's, as a source of their own.
+
+    Consecutive ones are `sample_rate` apart already.
+    """
 
     whole: Source
     span: range
@@ -37,17 +40,19 @@ class KeptFrames(Source):
 def kept_frames(source: Source, knobs: KnobValues) -> tuple[Source, str]:
     """The frames to sample from, never fewer than one sample needs, and their name in the cache.
 
-    Consecutive frames must stay neighbours, so those come from the middle, as validation's do.
+    Consecutive frames must keep their step, so those come from the middle, `sample_rate` apart.
     """
-    if not (most := int(knobs["cache_frames"])):
+    if not knobs["cache_frames"]:
         return source, ""
-    needed, span = int(knobs["rgb_seq_length"]), range(source.frames)
+    count = max(int(knobs["cache_frames"]), int(knobs["rgb_seq_length"]))
+    name, span = f"{count} frames", range(source.frames)
     if knobs["sample_strategy"] == "consecutive":
-        count = max(most, needed * int(knobs["sample_rate"]))
-        name, span = f"middle {count} frames", span[max(0, len(span) - count) // 2 :][:count]
-    else:
-        name = f"{(count := max(most, needed))} frames"
+        span = span[:: int(knobs["sample_rate"])]
+        name, span = (
+            f"middle {name} {span.step} apart",
+            span[max(0, len(span) - count) // 2 :][:count],
+        )
     if source.frames <= count:
         return source, name
     facts = source.size, source.file_bytes, source.checksum, f"{source.stamp} {name}"
-    return KeptFrames(source.path, count, *facts, source, span), name
+    return KeptFrames(source.path, min(count, len(span)), *facts, source, span), name

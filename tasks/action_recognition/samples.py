@@ -10,7 +10,7 @@ from sweeper.data.media.geometry import CROP_HEADROOM
 from sweeper.data.media.source import MediaSpec
 
 from ..samples import SplitSamples
-from .kept_frames import kept_frames
+from .kept_frames import KeptFrames, kept_frames
 from .reading import Clip
 
 
@@ -55,7 +55,7 @@ class ClipSamples(SplitSamples[Clip]):
             media.source.frames,
             int(knobs["rgb_seq_length"]),
             str(knobs["sample_strategy"]),
-            int(knobs["sample_rate"]),
+            1 if isinstance(media.source, KeptFrames) else int(knobs["sample_rate"]),
             rng if self._is_training else None,
         )
         margin = media.size[0] - size

@@ -5,6 +5,7 @@ import pytest
 
 from sweeper.base.record import updated
 from sweeper.config.options import CacheSettings
+from sweeper.data.cache.reader import PixelReader
 from sweeper.data.cache.store import CacheStore, Form
 from sweeper.data.index import DataRequest
 from sweeper.training.cache_plan import CachePlan
@@ -98,7 +99,8 @@ def test_an_epoch_that_fills_the_cache_is_not_a_steady_one(tmp_path, workers):
         ({"cache_frames": 4}, [1, 4, 7, 10]),
         ({"cache_frames": 1}, [2, 6, 10]),
         ({"cache_frames": 4, "sample_strategy": "consecutive"}, [4, 5, 6, 7]),
-        ({"cache_frames": 4, "sample_strategy": "consecutive", "sample_rate": 2}, range(3, 9)),
+        ({"cache_frames": 4, "sample_strategy": "consecutive", "sample_rate": 2}, [2, 4, 6, 8]),
+        ({"cache_frames": 8, "sample_strategy": "consecutive", "sample_rate": 3}, [0, 3, 6, 9]),
         ({"cache_frames": 99}, range(12)),
     ],
 )
@@ -109,3 +111,11 @@ def test_a_clip_keeps_the_frames_that_its_sampling_needs(tmp_path, changes, kept
     [media] = TASK.media(clip := data.train[0], knobs, "train")
     frames = decoded(media.source, range(media.source.frames), (8, 8))
     assert np.array_equal(frames, decoded(clip.source, kept, (8, 8)))
+    if knobs["sample_strategy"] == "consecutive":  # the step is still the one that was asked for
+        knobs |= {"input_size": 16}
+        sample, _ = TASK.samples(data, knobs, "val", PixelReader()).load(0, np.random.default_rng())
+        every, rate = (
+            decoded(data.val[0].source, range(12), (18, 18))[:, 1:17, 1:17],
+            knobs["sample_rate"],
+        )
+        assert any(np.array_equal(sample, every[start::rate][:3]) for start in range(12))

@@ -44,10 +44,10 @@ def chosen(data, folder, room_bytes, given=None):
     [
         (RAW_BYTES, None, None),
         (RAW_BYTES - 1, None, JPEG),
-        (1, None, JPEG | {"cache_frames": 2}),
+        (1, None, JPEG | {"cache_frames": 4}),
         (1, {"cache_format": "raw"}, None),
         (1, {"cache_frames": 0}, JPEG),
-        (1, JPEG, {"cache_frames": 2}),
+        (1, JPEG, {"cache_frames": 4}),
     ],
 )
 def test_the_mildest_storage_that_fits_and_is_allowed_is_chosen(
@@ -67,7 +67,7 @@ def test_what_is_chosen_does_fit(root, data, tmp_path):
     knobs |= chosen(data, tmp_path, room_bytes)
     access = cache_access(CacheSettings(folder=tmp_path, max_bytes=room_bytes), root)
     (cache_plan := CachePlan(TASK, data, knobs, access, cores=1)).fill(lambda _: None)
-    assert 2 < knobs["cache_frames"] < 32
+    assert 4 <= knobs["cache_frames"] < 32
     assert cache_plan.forecast().is_all_in_ram
 
 

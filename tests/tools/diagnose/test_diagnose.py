@@ -57,6 +57,19 @@ def test_from_a_diagnosis_to_a_fast_training_and_an_empty_cache(tmp_path):
 
 
 @pytest.mark.slow
+def test_lossy_storage_is_a_remedy_where_exact_frames_do_not_fit_and_is_not_imposed(tmp_path):
+    case = CASES["decode"]
+    case.write_data(tmp_path / "data")
+    config = {"task": STAGED, "data": "data", "epochs": 2, "cores": 2, "knobs": case.knobs}
+    (tmp_path / "slow.yaml").write_text(json.dumps(config))
+    options = "--cache-dir", tmp_path / "cache", "--cache-size", "1MiB", "-o", "fast.yaml"
+    found = sweeper_json("diagnose", "slow.yaml", "--budget", "12s", *options, cwd=tmp_path)
+    top = found["remedies"][0]
+    assert (top["knobs"]["cache_format"], top["may_change_accuracy"]) == ("jpeg", True)
+    assert "cache_format: raw" in (tmp_path / "fast.yaml").read_text()
+
+
+@pytest.mark.slow
 def test_a_leak_is_seen(tmp_path):
     data = CASES["compute"].write_data(tmp_path / "data")
     knobs = sets(**CASES["compute"].knobs | {"leak_kb": 4096, "step_ms": 10, "workers": 0})
