@@ -64,6 +64,7 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.long_clips
 	$(BIN)/python -m benchmarks.headline
 	$(BIN)/python -m benchmarks.frames
+	$(BIN)/python -m benchmarks.video_models $(SWEEPER_TEST_DATA)/action/ucf101_workout5
 	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann
 	$(BIN)/python -m benchmarks.slots
 	$(BIN)/python -m benchmarks.rank_ram

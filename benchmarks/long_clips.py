@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.options import DEFAULT_WITHIN
-from sweeper.config.space import Space, fixed
+from sweeper.config.space import Choice, Space, fixed
 from sweeper.config.sweep_file import read_sweep_file
 from sweeper.search.schema import KnobSchema
 from sweeper.state.events import Score
@@ -85,7 +85,9 @@ class World:
         domains = {name: fixed(value) for name, value in self.baseline.items()}
         # The frames outgrow any cache, and the baseline has a worker for every core.
         speed = {"cache": fixed(False), "workers": fixed(8)}
-        self.space = Space(domains=domains | file.domains(knobs) | speed)
+        # The networks that this world has scores for.
+        models = {"backbone": Choice(values=BACKBONES), "input_type": Choice(values=("2d", "3d"))}
+        self.space = Space(domains=domains | file.domains(knobs) | speed | models)
 
     def epoch_time_s(self, knobs):
         """With the share of it that is spent waiting for data."""

@@ -20,9 +20,11 @@ knobs:
   sample_rate: [1, 2, 4] # only for consecutive
   subtract_mean_frame: [false, true]
   input_size: [64, 112, 160, 224]
-  input_type: [2d, 3d]
+  # Frames as channels; one by one, averaged; the same with temporal shift; a 3D network.
+  input_type: [2d, tsn, tsm, 3d_tao]
   # The first two are timm's smallest ResNets, which a CPU can afford. They have no 3d form.
-  backbone: [test_resnet, resnet10t, resnet18, resnet50]
+  # s3d is a 3D network with weights from Kinetics. By default only a sweep on a GPU searches it.
+  backbone: [test_resnet, resnet10t, resnet18, resnet50, s3d]
   pretrained: [true, false]
   horizontal_flip_prob: [0, 0.5] # mirroring may help, or may turn one class into another
   batch_size: [8, 16, 32, 64]

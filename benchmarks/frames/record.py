@@ -41,6 +41,7 @@ FIXED_KNOBS: KnobValues = {
     "backbone": "test_resnet",
     "pretrained": False,
     "subtract_mean_frame": True,
+    "skip_tail": True,  # as when the table was recorded
     "batch_size": 16,
     "lr": 0.01,
     "cache": True,

@@ -31,6 +31,8 @@ class Knob:
     speed_only: bool = False
     # "grows": a larger value never needs less memory. "none": no effect on time or memory.
     cost: Literal["grows", "varies", "none"] = "varies"
+    # For a knob that was added later: what the sweeps and configs from before it trained with.
+    formerly: KnobValue | None = None
 
     @property
     def is_number(self) -> bool:

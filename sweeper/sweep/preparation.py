@@ -37,8 +37,10 @@ from sweeper.workload.request import ResumeRequest
 from sweeper.workload.runner import Runner
 from sweeper.workload.settings import Settings
 from sweeper.workload.space import (
+    backbones_to_leave_out,
     build_space,
     fixed_values,
+    without_backbones,
     workable_configurations,
 )
 from sweeper.workload.weights import Weights
@@ -111,9 +113,14 @@ def prepare_new(
     )
     notes += lossy_notes
     weights = runner.gather_weights(configurations, settings.weights, _download_s(clock))
+    left_out = backbones_to_leave_out(settings, runner, space, baseline, weights)
+    space = without_backbones(space, left_out)
     notes += [*settings.model_notes, *settings.data_notes]
     notes += [_TAO_CACHE_NOTE] if settings.tao_spec else []
-    notes += [*_weights_notes(weights), *_amp_notes(runner, space, baseline, hardware)]
+    notes += [
+        *_weights_notes(weights, set(left_out.values())),
+        *_amp_notes(runner, space, baseline, hardware),
+    ]
     stored = updated(
         settings,
         data_fraction=runner.data_fraction(settings.data_fraction),
@@ -156,7 +163,8 @@ def prepare_again(
     if runner.summary.fingerprint != spec.data.fingerprint:
         how = describe_changes(before, runner.manifest()) if before else None
         raise changed("the data has", how)
-    added = {name: it for name, it in runner.default_knobs().items() if name not in spec.baseline}
+    defaults = runner.default_knobs() | task.former_values
+    added = {name: value for name, value in defaults.items() if name not in spec.baseline}
     spec = resumed_spec(spec, str(request.data.absolute()) if request.data else None, added)
     weights = _same_weights(spec, runner, hardware, _download_s(clock))
     return _on_every_node(spec, runner, hardware, weights, machines, observer)
@@ -313,12 +321,16 @@ def _within_budget(clock: BudgetClock, observer: Observer) -> OnProgress:
     return on_progress
 
 
-def _weights_notes(weights: Weights) -> list[str]:
-    return [
-        f"No pretrained weights for {name}: {weights.origins[name].missing_because}. It starts "
-        f"from scratch and is recorded as pretrained=false (--weights {name}=FILE gives it some)."
-        for name in sorted(weights.missing)
-    ]
+def _weights_notes(weights: Weights, left_out: set[str]) -> list[str]:
+    notes = []
+    for name in sorted(weights.missing):
+        fate = "starts from scratch and is recorded as pretrained=false"
+        fate = "is left out of the search" if name in left_out else fate
+        notes.append(
+            f"No pretrained weights for {name}: {weights.origins[name].missing_because}. "
+            f"It {fate} (--weights {name}=FILE gives it some)."
+        )
+    return notes
 
 
 def _amp_notes(runner: Runner, space: Space, baseline: KnobValues, hardware: Hardware) -> list[str]:

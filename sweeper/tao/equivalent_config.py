@@ -12,6 +12,7 @@ OWN_FIGURES = (
     "These figures are those of sweeper's PyTorch models, set up like the spec. They are not "
     "TAO's: its times and scores will differ, and they do not say whether TAO will fit in memory."
 )
+OUR_3D = "3d_tao"  # our `input_type` for what TAO calls 3d
 _MOST_JITTER = 0.45
 _SIZE_SHARES = (0.25, 0.5, 0.75)
 _SMALLEST_SIDE = 64
@@ -28,7 +29,9 @@ def equivalent_knobs(spec: Spec) -> KnobValues:
         knobs.pop("input_height", None)
         if flow_frames := knobs.pop("of_seq_length", None):  # our task reads RGB alone
             knobs.setdefault("rgb_seq_length", flow_frames)
-        return knobs | {"optimizer": "sgd", "persistent_workers": False}
+        if knobs["input_type"] == "3d":
+            knobs["input_type"] = OUR_3D
+        return knobs | {"skip_tail": True, "optimizer": "sgd", "persistent_workers": False}
     knobs.pop("lr", None)  # it belongs to a model and its loss, and ours are others
     width, height = map(nearest_step, spec.size)
     knobs |= {"input_size": width, "input_height": height}

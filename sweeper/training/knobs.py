@@ -17,7 +17,13 @@ LOOP_KNOBS = (
     Knob("persistent_workers", True, "Keep workers between epochs", speed_only=True),
     Knob("pin_memory", True, "Page-locked batches, for faster copies to a GPU", speed_only=True),
     Knob("cache", False, "Decode and resize once, into mapped files", speed_only=True),
-    Knob("cache_format", "raw", "Exact pixels, or a tenth of the room", choices=("raw", "jpeg")),
+    Knob(
+        "cache_format",
+        "raw",
+        "Exact pixels, or a tenth of the room",
+        choices=("raw", "jpeg"),
+        formerly="raw",
+    ),
 )
 
 

@@ -19,11 +19,19 @@ class Sweepable:
     # `baseline`, `knobs` and `epochs` as in a sweep file, for a sweep of minutes on the demo data.
     # Its `knobs` replace the default space, and its `baseline` is laid over the default one.
     demo_sweep: Mapping[str, Any] = {}
+    # Backbones of the default space that are searched only on a GPU, and only with their weights.
+    gpu_backbones: tuple[str, ...] = ()
     data_options: tuple[DataOption, ...] = ()
 
     @property
     def all_knobs(self) -> dict[str, Knob]:
         return {knob.name: knob for knob in self.knobs}
+
+    @property
+    def former_values(self) -> KnobValues:
+        """What a stored sweep or config trained with, for knobs that it is too old to name."""
+        knobs = self.all_knobs.values()
+        return {knob.name: knob.formerly for knob in knobs if knob.formerly is not None}
 
     @property
     def has_media(self) -> bool:

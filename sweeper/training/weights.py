@@ -6,6 +6,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import urlopen
+
+_CONNECT_S = 10.0
 
 
 class WeightsUnavailableError(Exception):
@@ -65,6 +68,8 @@ def _from_url(url: str) -> Path:
     if not path.is_file():
         _refuse_if_offline()
         try:
+            # torch has no time limit, and behind a firewall that drops packets would wait minutes.
+            urlopen(url, timeout=_CONNECT_S).close()
             path.parent.mkdir(parents=True, exist_ok=True)
             torch.hub.download_url_to_file(url, str(path), progress=False)
         except OSError as error:

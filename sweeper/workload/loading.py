@@ -138,6 +138,8 @@ def read_config(path: Path, cache: CacheSettings, given: YamlNode) -> tuple[Swee
     reference = absolute_reference(file.value("task", str) or command_reference(file), path.parent)
     task: Sweepable = command_task(file, [given], has_data=False) or load_task(reference)
     config = parse_config(file, reference, task.all_knobs, task.data_options)
+    if "format" in file.entries:  # sweeper wrote it, with every knob that there was then
+        config = updated(config, knobs=task.former_values | config.knobs)
     return task, updated(config, cache=file.cache(cache), data=config.data or own_data(task))
 
 

@@ -63,8 +63,7 @@ class LoopRunner(Runner):
         knobs = self.task.canonicalise(self.data, drawn)
         if device:
             knobs = canonicalise_loop_knobs(knobs, device, has_amp(device), self.task.has_media)
-        source = self.task.weights_for(knobs) if without_weights else None
-        if source and source.backbone in without_weights:
+        if without_weights and self.weights_name(knobs) in without_weights:
             return self.canonicalise(drawn | {"pretrained": False}, device, without_weights)
         return knobs
 
@@ -85,9 +84,9 @@ class LoopRunner(Runner):
     ) -> Weights:
         return gather_weights(self.task, self.data, configurations, named, timeout_s)
 
-    def weights_file(self, weights: Weights, knobs: KnobValues) -> Path | None:
+    def weights_name(self, knobs: KnobValues) -> str | None:
         source = self.task.weights_for(knobs)
-        return weights.files[source.backbone] if source else None
+        return source.backbone if source else None
 
     def decoded_sizes(self, configurations: Iterable[KnobValues]) -> tuple[tuple[int, int], ...]:
         sizes = knobs_by_size(self.task, self.data, configurations) if self.task.has_media else ()

@@ -109,9 +109,14 @@ class Runner(ABC):
     ) -> Weights:
         """Find or download the starting weights of all `configurations`."""
 
+    def weights_name(self, knobs: KnobValues) -> str | None:
+        """The backbone whose weights a configuration starts from, as `Weights` names it."""
+        return None
+
     def weights_file(self, weights: Weights, knobs: KnobValues) -> Path | None:
         """The one of `weights` that a configuration starts from."""
-        return None
+        name = self.weights_name(knobs)
+        return None if name is None else weights.files[name]
 
     def decoded_sizes(self, configurations: Iterable[KnobValues]) -> tuple[tuple[int, int], ...]:
         """The widths and heights that these configurations decode every item to."""

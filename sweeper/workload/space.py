@@ -1,18 +1,21 @@
 """From what the user said to the space and baseline that are searched."""
 
+import itertools
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from sweeper.base.errors import BadInputError
-from sweeper.config.knobs import KnobValues
+from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.space import Choice, Domain, Space, fixed, grid_values
 from sweeper.state.hardware import Hardware
 from sweeper.workload.runner import Runner
 from sweeper.workload.settings import Settings
+from sweeper.workload.weights import Weights
 
 _SAMPLE_SIZE = 4096
 _LARGEST_GRID = 200_000  # Optuna lists the whole grid for each point
+_MOST_GIVING_WAY = 3  # of the baseline's defaults; an MViT sets the input type, frames and size
 
 
 def fixed_values(domains: Mapping[str, Domain]) -> KnobValues:
@@ -50,6 +53,8 @@ def build_space(settings: Settings, runner: Runner, hardware: Hardware) -> tuple
         for value in {baseline[name], *(domain.values if isinstance(domain, Choice) else ())}:
             task.check_value(name, value)
     space = Space(domains=domains)
+    if hardware.device != "cuda" or True not in domains.get("pretrained", ()):
+        space = without_backbones(space, _unasked_gpu_backbones(settings))
     _refuse_vast_grid(settings, space)
     usable = workable_configurations(runner, space)
     _refuse_unusable_values(settings, runner, space, usable)
@@ -69,6 +74,47 @@ def workable_configurations(runner: Runner, space: Space) -> list[KnobValues]:
     if not workable:
         raise BadInputError(f"no configuration in the space can be trained: {complaint}")
     return workable
+
+
+def backbones_to_leave_out(
+    settings: Settings, runner: Runner, space: Space, baseline: KnobValues, weights: Weights
+) -> dict[KnobValue, str]:
+    """The values of `backbone` that would take trials from pretrained ones, each with the name of
+    the weights that it lacks.
+
+    The baseline's stays, since the search starts from it. All stay if the user lists
+    `pretrained: false`, or if no other has weights either.
+    """
+    if not weights.missing or "backbone" not in space.swept:
+        return {}
+    names = {
+        drawn["backbone"]: name
+        for drawn in workable_configurations(runner, space)
+        if (name := runner.weights_name(runner.canonicalise(drawn)))
+    }
+    own = runner.weights_name(runner.canonicalise(baseline | {"pretrained": True}))
+    lacking = {value: name for value, name in names.items() if name in weights.missing - {own}}
+    wants_scratch = False in settings.domains.get("pretrained", ())
+    if wants_scratch or weights.files.keys().isdisjoint(names.values()):
+        unasked = _unasked_gpu_backbones(settings)
+        return {value: name for value, name in lacking.items() if value in unasked}
+    return lacking
+
+
+def without_backbones(space: Space, backbones: Collection[KnobValue]) -> Space:
+    """The space without these values of `backbone`."""
+    if not backbones or not isinstance(domain := space.domains.get("backbone"), Choice):
+        return space
+    kept = tuple(value for value in domain.values if value not in backbones)
+    return Space(domains=space.domains | {"backbone": Choice(values=kept or domain.values)})
+
+
+def _unasked_gpu_backbones(settings: Settings) -> set[str]:
+    """The task's `gpu_backbones`, unless the user has asked for them in some way."""
+    if "backbone" in settings.domains:
+        return set()
+    asked = {*settings.weights, settings.baseline.get("backbone")}
+    return {name for name in settings.task.gpu_backbones if name not in asked}
 
 
 def _fitted(domains: dict[str, Domain], hardware: Hardware) -> dict[str, Domain]:
@@ -108,15 +154,22 @@ def _refuse_unusable_values(
 def _workable_baseline(
     settings: Settings, runner: Runner, baseline: KnobValues, space: Space
 ) -> KnobValues:
-    """Where the user's values do not go with a default, that default gives way."""
+    """Where the user's values do not go with the defaults, as few of those as possible give way."""
     try:
         runner.canonicalise(baseline)
     except BadInputError as error:
-        for name, domain in space.domains.items():
-            if name in settings.baseline or not isinstance(domain, Choice):
-                continue
-            for value in domain.values:
-                if runner.canonicalise_or_none(baseline | {name: value}, "cpu"):
-                    return baseline | {name: value}
+        choices = {
+            name: domain.values
+            for name, domain in space.domains.items()
+            if name not in settings.baseline
+            and isinstance(domain, Choice)
+            and domain != fixed(baseline[name])
+        }
+        for count in range(1, _MOST_GIVING_WAY + 1):
+            for names in itertools.combinations(choices, count):
+                for values in itertools.product(*(choices[name] for name in names)):
+                    changed = baseline | dict(zip(names, values, strict=True))
+                    if runner.canonicalise_or_none(changed, "cpu"):
+                        return changed
         raise BadInputError(f"the baseline cannot be trained: {error}") from None
     return baseline

@@ -1,21 +1,26 @@
-"""Networks that classify a clip: 2D with frames as channels, or 3D."""
+"""Networks that classify a clip: with frames as channels, frame by frame, or in 3D."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
-from torchvision.models import get_model
+from torchvision.models import get_model, get_model_weights
 from torchvision.models.video import resnet as video
 
 from sweeper.config.knobs import KnobValues
 from sweeper.training.vision.backbones import create_timm_model, load_backbone, read_weights
 
-from .backbones import INFLATABLE, VIDEO_RESNETS
+from .backbones import INFLATABLE, KINETICS_MODELS, PER_FRAME_TYPES, VOLUME_TYPES
+from .temporal_shift import add_temporal_shift
 
-_KINETICS_MEAN, _KINETICS_STD = (0.43216, 0.394666, 0.37645), (0.22803, 0.22145, 0.216989)
 _MOTION_FREQUENCIES = 4
+
+# A network, with the mean and the deviation of the pixels that it was pretrained on.
+_Built = tuple[nn.Module, Sequence[float], Sequence[float]]
 
 
 class ClipClassifier(nn.Module):
@@ -26,19 +31,12 @@ class ClipClassifier(nn.Module):
 
     def __init__(self, knobs: KnobValues, classes: int, weights: Path | None) -> None:
         super().__init__()
-        self._stacks_frames = knobs["input_type"] == "2d"
+        self._input_type = knobs["input_type"]
         self._subtracts_mean_frame = bool(knobs["subtract_mean_frame"])
-        backbone = str(knobs["backbone"])
-        mean, std = IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-        if self._stacks_frames:
-            self.network, mean, std = _stacked_network(knobs, classes, weights)
-        elif backbone in VIDEO_RESNETS:
-            self.network = get_model(backbone, num_classes=classes)
-            mean, std = _KINETICS_MEAN, _KINETICS_STD
-            if weights:
-                load_backbone(self.network, read_weights(weights), weights, heads=["fc"])
-        else:
-            self.network = _inflated_resnet(backbone, classes, weights, self._subtracts_mean_frame)
+        build = _inflated_resnet if self._input_type in VOLUME_TYPES else _picture_network
+        if knobs["backbone"] in KINETICS_MODELS:
+            build = _kinetics_network
+        self.network, mean, std = build(knobs, classes, weights)
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1, 1))
 
@@ -46,24 +44,44 @@ class ClipClassifier(nn.Module):
         pixels = clips.permute(0, 4, 1, 2, 3).contiguous().float()
         pixels -= pixels.mean(dim=2, keepdim=True) if self._subtracts_mean_frame else self.mean
         pixels /= self.std
+        if self._input_type in PER_FRAME_TYPES:
+            by_frame: Tensor = self.network(pixels.transpose(1, 2).flatten(0, 1))
+            return by_frame.view(*clips.shape[:2], -1).mean(dim=1)
         # Colour-major, as in TAO: all red frames, then green, then blue.
-        scores: Tensor = self.network(pixels.flatten(1, 2) if self._stacks_frames else pixels)
+        scores: Tensor = self.network(pixels.flatten(1, 2) if self._input_type == "2d" else pixels)
         return scores
 
 
-def _stacked_network(
-    knobs: KnobValues, classes: int, weights: Path | None
-) -> tuple[nn.Module, tuple[float, float, float], tuple[float, float, float]]:
-    """A timm model that takes the frames as channels, with its mean and deviation of pixels."""
+def _picture_network(knobs: KnobValues, classes: int, weights: Path | None) -> _Built:
+    """A timm model, which takes all frames as its channels or else one frame at a time."""
     frames = int(knobs["rgb_seq_length"])
+    stacked = frames if knobs["input_type"] == "2d" else 1
 
     def over_frames(kernel: Tensor) -> Tensor:
-        return _spread_over_time(kernel, frames, bool(knobs["subtract_mean_frame"])).flatten(1, 2)
+        return _spread_over_time(kernel, stacked, bool(knobs["subtract_mean_frame"])).flatten(1, 2)
 
     network, settings = create_timm_model(
-        str(knobs["backbone"]), classes, 3 * frames, int(knobs["input_size"]), weights, over_frames
+        str(knobs["backbone"]), classes, 3 * stacked, int(knobs["input_size"]), weights, over_frames
     )
+    if knobs["input_type"] == "tsm":
+        add_temporal_shift(network, frames)
     return network, settings["mean"], settings["std"]
+
+
+def _kinetics_network(knobs: KnobValues, classes: int, weights: Path | None) -> _Built:
+    """One of torchvision's video networks."""
+    name = str(knobs["backbone"])
+    if name == "s3d":
+        # Its own batch norm has a momentum of 0.001, and would lag through a whole fine-tuning.
+        norm = partial(nn.BatchNorm3d, eps=0.001)
+        network = get_model(name, num_classes=classes, norm_layer=norm)
+        network.avgpool = nn.AdaptiveAvgPool3d(1)  # its own needs a clip of 224²
+    else:
+        network = get_model(name, num_classes=classes)
+    if weights:
+        load_backbone(network, read_weights(weights), weights, heads=[KINETICS_MODELS[name].head])
+    preset = get_model_weights(name).DEFAULT.transforms()
+    return network, preset.mean, preset.std
 
 
 def _spread_over_time(kernel: Tensor, frames: int, sees_only_motion: bool) -> Tensor:
@@ -80,18 +98,46 @@ def _spread_over_time(kernel: Tensor, frames: int, sees_only_motion: bool) -> Te
     return kernel.unsqueeze(2) * shares[:, None, :, None, None]
 
 
-def _inflated_resnet(backbone: str, classes: int, weights: Path | None, motion: bool) -> nn.Module:
-    """torchvision's video ResNet, starting as TAO's does from picture kernels repeated in time."""
-    layers, has_bottlenecks = INFLATABLE[backbone.partition(".")[0]]
-    network: nn.Module = video.VideoResNet(
+class _TaoStem(nn.Sequential):
+    """Leaves a quarter of the frames, of the height and of the width."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            nn.Conv3d(3, 64, (5, 7, 7), stride=2, padding=(2, 3, 3), bias=False),
+            nn.BatchNorm3d(64),
+            nn.ReLU(inplace=True),
+            nn.MaxPool3d((1, 3, 3), stride=2, padding=(0, 1, 1)),
+        )
+
+
+class _TaoConv(nn.Conv3d):
+    """A 3×3×3 convolution for torchvision's blocks that never strides in time."""
+
+    def __init__(self, inputs: int, outputs: int, _middle: int, stride: int = 1) -> None:
+        super().__init__(inputs, outputs, 3, (1, stride, stride), padding=1, bias=False)
+
+    @staticmethod
+    def get_downsample_stride(stride: int) -> tuple[int, int, int]:
+        return 1, stride, stride
+
+
+def _inflated_resnet(knobs: KnobValues, classes: int, weights: Path | None) -> _Built:
+    """A 3D ResNet of TAO's or torchvision's shape, from picture kernels repeated in time."""
+    layers, has_bottlenecks = INFLATABLE[str(knobs["backbone"]).partition(".")[0]]
+    is_taos = knobs["input_type"] == "3d_tao"
+    network = video.VideoResNet(
         video.Bottleneck if has_bottlenecks else video.BasicBlock,
-        [video.Conv3DSimple] * 4,
+        [_TaoConv if is_taos else video.Conv3DSimple] * 4,
         list(layers),
-        video.BasicStem,
+        _TaoStem if is_taos else video.BasicStem,
         num_classes=classes,
     )
-    if weights is None:
-        return network
+    if weights:
+        _load_inflated(network, weights, bool(knobs["subtract_mean_frame"]))
+    return network, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
+
+def _load_inflated(network: nn.Module, weights: Path, motion: bool) -> None:
     given, wanted = read_weights(weights), network.state_dict()
     for name, tensor in wanted.items():
         picture = given.get(_picture_name(name))
@@ -103,7 +149,6 @@ def _inflated_resnet(backbone: str, classes: int, weights: Path | None, motion: 
         elif picture is not None:
             given[name] = picture
     load_backbone(network, given, weights, heads=["fc"])
-    return network
 
 
 def _picture_name(name: str) -> str:

@@ -15,9 +15,17 @@ from .reading import Clip
 
 
 def frame_indices(
-    frames: int, length: int, strategy: str, rate: int, rng: np.random.Generator | None
+    frames: int,
+    length: int,
+    strategy: str,
+    rate: int,
+    rng: np.random.Generator | None,
+    skip_tail: bool = False,
 ) -> list[int]:
-    """Chooses `length` of a video's `frames`: at random given `rng`, else as for validation."""
+    """Chooses `length` of a video's `frames`: at random given `rng`, else as for validation.
+
+    With `skip_tail`, training's parts are all of one length, so that the remainder is never seen.
+    """
     steps = np.arange(length)
     if strategy == "consecutive":
         last_start = frames - length * rate + 1
@@ -30,8 +38,9 @@ def frame_indices(
     elif frames < length:
         indices = np.sort(rng.integers(frames, size=length))
     else:
-        interval = frames // length
-        indices = steps * interval + rng.integers(interval, size=length)
+        covered = frames - frames % length if skip_tail else frames
+        edges = np.arange(length + 1) * covered // length
+        indices = rng.integers(edges[:-1], edges[1:])
     return [int(index) for index in indices]
 
 
@@ -57,6 +66,7 @@ class ClipSamples(SplitSamples[Clip]):
             str(knobs["sample_strategy"]),
             1 if isinstance(media.source, KeptFrames) else int(knobs["sample_rate"]),
             rng if self._is_training else None,
+            bool(knobs["skip_tail"]),
         )
         margin = media.size[0] - size
         top, left = rng.integers(margin + 1, size=2) if self._is_training else (margin // 2,) * 2

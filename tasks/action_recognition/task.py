@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -21,7 +21,14 @@ from sweeper.training.vision.colour import jittered
 from sweeper.training.weights import WeightsSource
 
 from ..demo import small_sweep
-from .backbones import canonicalise_backbone, check_backbone, weights_source
+from .backbones import (
+    INPUT_TYPES,
+    KINETICS_MODELS,
+    canonicalise_model,
+    check_backbone,
+    clip_cost,
+    weights_source,
+)
 from .demo import write_demo_clips
 from .reading import DATA_OPTIONS, Clip, read_clips
 from .samples import ClipSamples, media_of
@@ -31,12 +38,12 @@ if TYPE_CHECKING:
 
 # With fewer clips an epoch, a few epochs hold too few steps to learn from.
 _FEWEST_CLIPS_AN_EPOCH = 200
-# ResNet-18's multiply-adds at 224², in billions.
-_TRUNK_COST, _STEM_COST_A_FRAME, _VIDEO_COST_A_FRAME = 1.7, 0.12, 10.2
+# Of lr. The rates that suit a convolutional network would wipe out what a transformer has learnt.
+_TRANSFORMER_LR_FACTOR = 0.1
 
 
 class ActionRecognition(ClassificationTask[Clip]):
-    """Gives each clip one class, with a 2D network on stacked frames or with a 3D one."""
+    """Gives each clip one class, with a picture network or with a 3D one."""
 
     space_file = Path(str(files("sweeper_spaces") / "action_recognition.yaml"))
     knobs = (
@@ -48,16 +55,35 @@ class ActionRecognition(ClassificationTask[Clip]):
             choices=("random_interval", "consecutive"),
         ),
         Knob("sample_rate", 1, "Step between consecutive frames", minimum=1),
-        Knob("cache_frames", 0, "Frames kept of a clip, to sample from; 0 for all", minimum=0),
+        Knob(
+            "cache_frames",
+            0,
+            "Frames kept of a clip, to sample from; 0 for all",
+            minimum=0,
+            formerly=0,
+        ),
+        Knob(
+            "skip_tail",
+            False,
+            "As in TAO, random_interval leaves out the frames after the last whole part",
+            cost="none",
+            formerly=True,
+        ),
         Knob("clips_per_video", 1, "Clips drawn from each video in an epoch", minimum=1),
-        Knob("input_type", "2d", "Frames as channels, or 3D convolutions", choices=("2d", "3d")),
+        Knob(
+            "input_type",
+            "2d",
+            "Frames as channels, one by one (tsn), with temporal shift (tsm), or in 3D",
+            choices=INPUT_TYPES,
+        ),
         Knob("input_size", 112, "Width and height", minimum=16, maximum=4096, cost="grows"),
-        Knob("backbone", "resnet18", "A timm model, or for 3d a ResNet or video ResNet"),
+        Knob("backbone", "resnet18", "A timm model, or one of torchvision's video networks"),
         shared.PRETRAINED,
         Knob("subtract_mean_frame", False, "Take away what does not move", cost="none"),
         shared.HORIZONTAL_FLIP,
         shared.COLOR_JITTER,
     )
+    gpu_backbones = ("s3d",)
     data_options = DATA_OPTIONS
     read_data = staticmethod(read_clips)
     write_demo_data = staticmethod(write_demo_clips)
@@ -79,8 +105,7 @@ class ActionRecognition(ClassificationTask[Clip]):
             check_backbone(str(value))
 
     def canonicalise(self, data: DataIndex[Clip], knobs: KnobValues) -> KnobValues:
-        backbone = canonicalise_backbone(str(knobs["backbone"]), str(knobs["input_type"]))
-        canonical = knobs | {"backbone": backbone}
+        canonical = knobs | canonicalise_model(knobs)
         if knobs["sample_strategy"] != "consecutive":
             canonical["sample_rate"] = 1
         if knobs["rgb_seq_length"] == 1:
@@ -88,12 +113,15 @@ class ActionRecognition(ClassificationTask[Clip]):
         return canonical
 
     def relative_cost(self, knobs: KnobValues) -> float:
-        frames = int(knobs["rgb_seq_length"])
-        depth = shared.backbone_cost(knobs)
-        network = depth * _TRUNK_COST + min(depth, 1) * _STEM_COST_A_FRAME * frames
-        if knobs["input_type"] == "3d":
-            network = depth * _VIDEO_COST_A_FRAME * frames
-        return network * int(knobs["input_size"]) ** 2 * int(knobs["clips_per_video"])
+        return clip_cost(knobs) * int(knobs["clips_per_video"])
+
+    def lr_factors(self, model: nn.Module, knobs: KnobValues) -> Mapping[str, float]:
+        kinetics = KINETICS_MODELS.get(str(knobs["backbone"]))
+        if not (kinetics and kinetics.is_transformer and knobs["pretrained"]):
+            return {}
+        head = f"network.{kinetics.head}."
+        pretrained = (name for name, _ in model.named_parameters() if not name.startswith(head))
+        return dict.fromkeys(pretrained, _TRANSFORMER_LR_FACTOR)
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
         return weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None

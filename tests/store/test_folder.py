@@ -11,12 +11,15 @@ import pytest
 from sweeper.base.errors import BadInputError
 from sweeper.base.files import atomic_write
 from sweeper.config.config_file import open_config, parse_config
+from sweeper.config.options import CacheSettings
+from sweeper.config.sweep_file import parse_assignments
 from sweeper.report.outputs.document import sweep_document
 from sweeper.report.outputs.trial_config import config_of
 from sweeper.report.recommendation import recommend
 from sweeper.state.front import PickCriteria
 from sweeper.store.folder import SweepFolder, find_sweep
 from sweeper.training.registry import load_task
+from sweeper.workload.loading import read_config
 
 STORED = Path(__file__).with_name("format_1")
 
@@ -52,6 +55,17 @@ def test_a_config_of_format_1_opens_whole(folder):
     state, knobs = folder.read_state(), load_task("action_recognition").all_knobs
     stored = parse_config(open_config(folder.recommended), "action_recognition", knobs)
     assert stored == config_of(state, "sweep", recommend(state, PickCriteria()).pick)
+
+
+def test_a_stored_config_keeps_the_sampling_that_its_trial_had(folder, tmp_path):
+    def knobs_of(path):
+        return read_config(path, CacheSettings(), parse_assignments("--set", ()))[1].knobs
+
+    assert knobs_of(folder.recommended)["skip_tail"] is True
+    (path := tmp_path / "own.yaml").write_text(
+        "{task: action_recognition, epochs: 1, knobs: {lr: 1}}"
+    )
+    assert knobs_of(path) == {"lr": 1}
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,36 @@ def test_a_pick_leaves_its_rate_and_its_stand_ins_behind(tmp_path):
         apply_to_spec(path, pick, [], None, False, out)
 
 
+@pytest.mark.parametrize(
+    ("own", "pick", "written", "left"),
+    [
+        ("2d", {"input_type": "3d_tao"}, {"input_type": "3d"}, {}),
+        ("2d", {"input_type": "3d"}, {"input_type": "3d"}, {}),
+        ("3d", {"input_type": "3d"}, {}, {}),
+        ("3d", {"input_type": "2d"}, {"input_type": "2d"}, {}),
+        ("3d", {"input_type": "tsn"}, {}, {"input_type": "tsn"}),
+        ("2d", {"input_type": "tsm", "batch_size": 9}, {"batch_size": 9}, {"input_type": "tsm"}),
+        (
+            "2d",
+            {"input_type": "3d", "backbone": "s3d"},
+            {},
+            {"input_type": "3d", "backbone": "s3d"},
+        ),
+    ],
+)
+def test_only_a_network_that_tao_has_is_written(tmp_path, own, pick, written, left):
+    carried = carried_over(spec_at(tmp_path, OLD_ACTION.replace('"3d"', own)), pick, {}, False)
+    assert (carried.knobs, carried.no_setting) == (written, left)
+    assert any("do not hold" in note for note in carried.notes) == bool(left)
+
+
+def test_a_spec_is_modelled_with_taos_shape_and_sampling(tmp_path):
+    spec = spec_at(tmp_path, OLD_ACTION)
+    ours = equivalent_config.equivalent_knobs(spec)
+    assert (ours["input_type"], ours["skip_tail"]) == ("3d_tao", True)
+    assert equivalent_config.expressible_domains(spec)["input_type"].values == ("2d", "3d_tao")
+
+
 def test_fewer_workers_than_the_spec_has_come_with_a_caution(tmp_path):
     spec = spec_at(tmp_path, ACTION)
     had = spec.knobs["workers"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import timm
@@ -34,14 +36,30 @@ def test_validation_frames_are_taos(frames, length, strategy, rate, expected):
     assert frame_indices(frames, length, strategy, rate, None) == expected
 
 
-def test_training_frames_are_taos():
+def test_training_frames_are_taos_with_skip_tail():
     rng = np.random.default_rng(0)
     starts = {frame_indices(10, 4, "consecutive", 2, rng)[0] for _ in range(200)}
     assert starts == {0, 1, 2, 3}
-    draws = np.array([frame_indices(11, 3, "random_interval", 1, rng) for _ in range(200)])
+    draws = np.array([frame_indices(11, 3, "random_interval", 1, rng, True) for _ in range(200)])
     assert [set(column) for column in draws.T] == [{0, 1, 2}, {3, 4, 5}, {6, 7, 8}]
     short = frame_indices(3, 8, "random_interval", 1, rng)
     assert (len(short), sorted(short), max(short) <= 2) == (8, short, True)
+
+
+@pytest.mark.parametrize(("frames", "length"), [(63, 32), (33, 32), (32, 32), (11, 3), (7, 1)])
+def test_training_draws_from_the_whole_video_and_no_frame_twice(frames, length):
+    rng = np.random.default_rng(0)
+    draws = np.array([frame_indices(frames, length, "random_interval", 1, rng) for _ in range(99)])
+    assert set(draws.flat) == set(range(frames))
+    assert (np.diff(draws) > 0).all()
+
+
+@pytest.mark.parametrize(("frames", "length"), [(63, 32), (100, 3), (200, 8)])
+def test_skip_tail_repeats_the_draws_of_stored_sweeps(frames, length):
+    rng, stored, interval = np.random.default_rng(0), np.random.default_rng(0), frames // length
+    expected = np.arange(length) * interval + stored.integers(interval, size=length)
+    assert frame_indices(frames, length, "random_interval", 1, rng, True) == expected.tolist()
+    assert rng.random() == stored.random(), "and the crop that is drawn next"
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +79,23 @@ def test_one_frame_says_nothing_of_a_demo_class(demo):
     assert [trainer.run_epoch(number) for number in range(1, 9)][-1].metric < 0.35
 
 
+@pytest.mark.slow
+def test_tsm_learns_the_order_of_frames_and_tsn_cannot(demo):
+    # Played backwards, a clip of either class is one of the other.
+    classes = ["drift_down", "drift_up"]
+    splits = {it: [c for c in demo.items(it) if c.label in classes] for it in ("train", "val")}
+    drifts = replace(demo, **splits, all_classes=classes)
+
+    def top1(input_type):
+        knobs = SMALL | dict(TASK.quick_knobs) | {"subtract_mean_frame": False, "cache": True}
+        knobs |= {"rgb_seq_length": 4, "input_type": input_type}
+        trainer = new_trainer(drifts, knobs | {"clips_per_video": 4}, epochs=6)
+        return [trainer.run_epoch(it, validates=it == 6) for it in range(1, 7)][-1].metric
+
+    assert top1("tsm") >= 0.85
+    assert top1("tsn") <= 0.7  # chance is 0.5, with a standard error of 0.08
+
+
 @pytest.mark.parametrize("storage", [{}, {"cache_format": "jpeg", "cache_frames": 6}], ids=str)
 def test_the_cache_leaves_the_weights_unchanged(demo, storage):
     def trained(**speed):
@@ -75,7 +110,7 @@ def test_the_cache_leaves_the_weights_unchanged(demo, storage):
     assert torch.equal(plain, cached)
 
 
-@pytest.mark.parametrize("input_type", ["2d", "3d"])
+@pytest.mark.parametrize("input_type", ["2d", "tsm", "3d"])
 def test_channels_last_changes_the_layout_and_not_the_result(demo, input_type):
     trainers = [
         new_trainer(demo, SMALL | {"input_type": input_type, "channels_last": flag}, 1)
@@ -117,6 +152,16 @@ def test_a_still_clip_looks_to_stacked_frames_as_its_picture_did(picture_weights
     assert torch.allclose(model(picture.expand(-1, 5, -1, -1, -1)), expected, atol=1e-3)
 
 
+def test_tsn_scores_a_clip_by_the_mean_of_its_pictures(picture_weights):
+    picture_model, path = picture_weights
+    model = ClipClassifier(SMALL | {"input_type": "tsn"}, 3, path).eval()
+    model.network.fc = picture_model.fc
+    clips = torch.randint(256, (2, 3, 32, 32, 3), dtype=torch.uint8)
+    pictures = (clips.permute(0, 1, 4, 2, 3) - model.mean[:, 0]) / model.std[:, 0]
+    expected = torch.stack([picture_model(frames).mean(dim=0) for frames in pictures])
+    assert torch.allclose(model(clips), expected, atol=1e-3)
+
+
 def test_without_its_mean_frame_a_clip_shows_motion_and_no_background(picture_weights):
     knobs = SMALL | {"rgb_seq_length": 4, "subtract_mean_frame": True}
     model = ClipClassifier(knobs, 3, picture_weights[1]).eval()
@@ -126,9 +171,12 @@ def test_without_its_mean_frame_a_clip_shows_motion_and_no_background(picture_we
     assert not torch.allclose(model(moving), model(moving.flip(1)), atol=1e-3)
 
 
-def test_a_3d_resnet_starts_from_inflated_picture_kernels(picture_weights):
+@pytest.mark.parametrize("input_type", ["3d_tao", "3d"])
+def test_a_3d_resnet_starts_from_inflated_picture_kernels(picture_weights, input_type):
     picture_model, path = picture_weights
-    model = ClipClassifier(SMALL | {"input_type": "3d"}, 3, path)
+    model = ClipClassifier(SMALL | {"input_type": input_type}, 3, path)
+    stem = model.network.stem[0].weight
+    assert torch.allclose(stem.sum(dim=2), picture_model.conv1.weight, atol=1e-6)
     kernel = model.network.layer3[0].conv2[0].weight
     assert torch.allclose(kernel.sum(dim=2), picture_model.layer3[0].conv2.weight, atol=1e-6)
     assert model(torch.zeros(2, 3, 32, 32, 3, dtype=torch.uint8)).shape == (2, 3)

@@ -5,7 +5,7 @@ from sweeper.config.options import SweepRequest
 from sweeper.config.space import Choice, fixed
 from sweeper.data.index import DataIndex, Item
 from sweeper.state.hardware import Hardware
-from sweeper.training.registry import task_names
+from sweeper.training.registry import load_task, task_names
 from sweeper.workload.loop_runner import LoopRunner
 from sweeper.workload.read_settings import for_demo_data, read_settings
 from sweeper.workload.space import build_space
@@ -71,7 +71,10 @@ def test_a_small_data_set_gets_several_clips_a_video():
 
 
 def test_a_default_gives_way_to_the_users_backbone():
-    assert built(assignments=("backbone=r3d_18",))[1]["input_type"] == "3d"
+    runner = LoopRunner(load_task("action_recognition"), DATA)
+    for backbone, clip in {"r3d_18": (32, 112), "mvit_v2_s": (16, 224)}.items():
+        knobs = runner.canonicalise(built(assignments=(f"backbone={backbone}",))[1])
+        assert (knobs["rgb_seq_length"], knobs["input_size"], knobs["input_type"]) == (*clip, "3d")
 
 
 @pytest.mark.parametrize(
@@ -81,6 +84,9 @@ def test_a_default_gives_way_to_the_users_backbone():
         (("backbone=resnet18.nonsense",), "unknown backbone"),
         (("backbone=r3d_18", "input_type=2d"), "needs input_type=3d"),
         (("backbone=[resnet18,convnext_tiny]", "input_type=3d"), "convnext_tiny has no 3d form"),
+        (("backbone=convnext_tiny", "input_type=tsm"), "needs one of timm's ResNets"),
+        (("backbone=mvit_v1_b", "input_type=3d", "input_size=112"), "needs .*input_size=224"),
+        (("backbone=s3d", "input_type=3d", "rgb_seq_length=3"), "rgb_seq_length=5 or more"),
     ],
 )
 def test_values_that_can_never_train_are_refused(assignments, complaint):

@@ -12,12 +12,13 @@ from sweeper.config.sweep_file import parse_values
 from sweeper.state.front import default_pick
 from sweeper.tao import backbones
 from sweeper.tao.apply import settable_knobs
-from sweeper.tao.equivalent_config import equivalent_knobs, has_workers
+from sweeper.tao.equivalent_config import OUR_3D, equivalent_knobs, has_workers
 from sweeper.tao.networks import SIZES
 from sweeper.tao.spec import Spec
 from sweeper.training.registry import absolute_reference, load_task
 
 _ALL_CORES = 2**16  # a spec without a count takes what its machine has
+_TAO_INPUT_TYPES = {"2d": "2d", "3d": "3d", OUR_3D: "3d"}
 
 # A pick's task (None for a command), whether that command is TAO, and its knobs.
 _Pick = tuple[str | None, bool, KnobValues]
@@ -46,6 +47,8 @@ def carried_over(
         knobs["amp"] = True  # its flag is still needed
     if pick.get("sample_strategy") == "random_interval":
         knobs.pop("sample_rate", None)
+    else:
+        knobs.pop("skip_tail", None)
     no_setting = {
         name: knobs.pop(name)
         for name in list(knobs)
@@ -55,9 +58,21 @@ def carried_over(
         name = backbones.our_name(str(knobs["backbone"]))
         if name not in backbones.offered(spec.network):
             no_setting["backbone"] = knobs.pop("backbone")
+    notes = []
+    if "input_type" in knobs:
+        input_type = str(knobs.pop("input_type"))
+        # Without its backbone, a video network's `3d` would ask for a ResNet that nobody trained.
+        if input_type not in _TAO_INPUT_TYPES or (input_type == "3d" and "backbone" in no_setting):
+            no_setting["input_type"] = input_type
+            notes.append(
+                "TAO does not have the pick's network, so the spec keeps its own input_type, and "
+                "the pick's score and time do not hold for it. `sweeper train` trains the pick as "
+                "it is, and `sweeper run --spec` searches only what TAO has."
+            )
+        elif _TAO_INPUT_TYPES[input_type] != spec.knobs["input_type"]:
+            knobs["input_type"] = _TAO_INPUT_TYPES[input_type]
     if spec.knobs["backbone"] == "i3d" and "backbone" not in knobs and "input_type" in knobs:
         knobs["backbone"] = equivalent["backbone"]  # what was measured; i3d has no 2d form
-    notes = []
     if not with_lr and knobs.get("lr", spec.knobs.get("lr")) != spec.knobs.get("lr"):
         notes.append(
             f"lr={format_value(knobs.pop('lr'))} is not carried over, as it was tuned on another "

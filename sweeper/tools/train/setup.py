@@ -71,9 +71,10 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     if request.as_trial:
         _refuse_if_not_repeatable(config, fingerprint, sha256, hardware, observer)
         threads = config.cores or threads  # it decides the order of sums, and so the weights
+    former = task.former_values  # left out, so that a checkpoint from before them is still found
     facts: list[object] = [
         config.task,
-        config.knobs,
+        {name: value for name, value in config.knobs.items() if value != former.get(name)},
         config.epochs,
         config.seed,
         fingerprint,
