@@ -66,6 +66,7 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.frames
 	$(BIN)/python -m benchmarks.video_models $(SWEEPER_TEST_DATA)/action/ucf101_workout5
 	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann
+	$(BIN)/python -m benchmarks.lossy $(SWEEPER_TEST_DATA)/action/*/clips.csv
 	$(BIN)/python -m benchmarks.slots
 	$(BIN)/python -m benchmarks.rank_ram
 	$(BIN)/python -m benchmarks.loader_ram

@@ -52,13 +52,12 @@ def ready_cache(
     size, knobs = next(iter(by_size.items()))
     cache_plan = CachePlan(task, data, knobs, access, cores)
     cache_plan.drop_stale()
-    return describe_cache(cache_plan.forecast(), size, stores_jpeg(knobs), len(by_size) > 1)
+    form = Form(size, stores_jpeg(knobs), cache_plan.train[0].variant)
+    return describe_cache(cache_plan.forecast(), form, has_smaller_sizes=len(by_size) > 1)
 
 
-def describe_cache(
-    forecast: CacheForecast, size: tuple[int, int], is_jpeg: bool, has_smaller_sizes: bool
-) -> str:
-    """What the cache will take in space and time at this image size, in sentences."""
+def describe_cache(forecast: CacheForecast, form: Form, has_smaller_sizes: bool) -> str:
+    """What the cache will take in space and time in this form, in sentences."""
     filling = "nothing to fill"
     if forecast.fill_s:
         filling = f"about {format_duration(forecast.fill_s)} to fill"
@@ -66,7 +65,7 @@ def describe_cache(
     needed, room = format_bytes(forecast.needed_bytes), format_bytes(forecast.room_bytes)
     disk, ram = format_bytes(forecast.free_disk_bytes), format_bytes(forecast.free_ram_bytes)
     sentences = [
-        f"Cache: all the data takes {needed} at {Form(size, is_jpeg).describe()}, with {filling}"
+        f"Cache: all the data takes {needed} at {form.describe()}, with {filling}"
         + ("; each smaller size is a copy of its own." if has_smaller_sizes else "."),
         f"It may use {room} in {forecast.folder} ({disk} of disk and {ram} of RAM are free).",
     ]
@@ -79,6 +78,6 @@ def describe_cache(
         sentences.append(
             f"{forecast.disk_share:.0%} of it will be read from disk, as RAM is too small."
         )
-    if forecast.hit_share < 1 and not is_jpeg:
+    if forecast.hit_share < 1 and not form.is_jpeg:
         sentences.append("--set cache_format=jpeg takes about a tenth of the room, but is lossy.")
     return " ".join(sentences)

@@ -6,16 +6,17 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import IO
 
 import numpy as np
 
 from sweeper.config.loading import CacheForecast
-from sweeper.data.cache.entry import JPEG
+from sweeper.data.cache.entry import JPEG, Layout
 from sweeper.data.cache.pixel_cache import FILLING_ERRORS, PixelCache
 from sweeper.data.media.source import MediaSpec, Stopwatch
 
 _SAMPLE = 512
-_TRIAL_FILL_S = 0.15
+_TRIAL_FILL_S, _TELLING_FRAMES = 0.15, 12
 _TELLING_ITEMS, _TRIAL_JPEG_S = 16, 0.3
 _USUAL_JPEG_SHARE = 0.1
 
@@ -86,18 +87,29 @@ def forecast_cache(
 
 def _fill_s_a_byte(cache: PixelCache, missing: list[MediaSpec]) -> float:
     """Time filling, for a byte of raw pixels, by writing a nameless file on the cache's disk."""
-    started, written = time.perf_counter(), 0
+    deadline, fill_s, pixel_bytes = time.perf_counter() + _TRIAL_FILL_S, 0.0, 0
     folder = cache.store.folder if os.access(cache.store.folder, os.W_OK) else None
     with tempfile.TemporaryFile(buffering=0, dir=folder) as file:
         for media in missing:
             with suppress(*FILLING_ERRORS):
-                source = media.source
-                for frame in source.stream(range(source.frames), media.size, Stopwatch()):
-                    file.write(cache.layout_of(media).encode(frame))
-                    written += frame.size
-                    if time.perf_counter() - started > _TRIAL_FILL_S:
-                        break
-            os.fdatasync(file.fileno())
-            if time.perf_counter() - started > _TRIAL_FILL_S:
+                fill_s += _fill_s(media, cache.layout_of(media), file, deadline)
+                pixel_bytes += media.pixel_bytes
+            if pixel_bytes and time.perf_counter() > deadline:
                 break
-    return (time.perf_counter() - started) / written if written else 0.0
+    return fill_s / pixel_bytes if pixel_bytes else 0.0
+
+
+def _fill_s(media: MediaSpec, layout: Layout, file: IO[bytes], deadline: float) -> float:
+    """One entry's time. Getting to its first frame counts once, and later frames are scaled up."""
+    source, ends = media.source, []
+    if source.frames > 1:  # a long file is opened once for all its clips
+        list(source.stream([0], media.size, Stopwatch()))
+    started = time.perf_counter()
+    for frame in source.stream(range(source.frames), media.size, Stopwatch()):
+        file.write(layout.encode(frame))
+        ends.append(time.perf_counter())
+        if len(ends) >= _TELLING_FRAMES and ends[-1] > deadline:
+            break
+    os.fdatasync(file.fileno())
+    scale = (source.frames - 1) / (len(ends) - 1) if len(ends) > 1 else 1
+    return ends[0] - started + scale * (time.perf_counter() - ends[0])

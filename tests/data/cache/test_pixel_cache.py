@@ -6,6 +6,7 @@ import signal
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from PIL import Image
 
 from sweeper.config.loading import CacheAccess
 from sweeper.config.options import CacheSettings
+from sweeper.data.cache import forecast
 from sweeper.data.cache.forecast import forecast_cache
 from sweeper.data.cache.pixel_cache import PixelCache
 from sweeper.data.cache.probe_reader import ProbeReader
@@ -192,11 +194,11 @@ def test_only_idle_sets_of_earlier_commands_make_way(new_cache, clips):
 
 def test_a_forecast_shares_reads_out_as_the_whole_set_would(new_cache, clips):
     (cache := new_cache(entries=6)).fill(clips[:2], 1)
-    forecast = forecast_cache(cache, clips[:8], clips[8:], cores=1, free_ram_bytes=2 * ENTRY_BYTES)
-    assert (forecast.needed_bytes, forecast.filled_bytes) == (9 * ENTRY_BYTES, 2 * ENTRY_BYTES)
-    shares = forecast.hit_share, forecast.disk_share, forecast.miss_share
+    found = forecast_cache(cache, clips[:8], clips[8:], cores=1, free_ram_bytes=2 * ENTRY_BYTES)
+    assert (found.needed_bytes, found.filled_bytes) == (9 * ENTRY_BYTES, 2 * ENTRY_BYTES)
+    shares = found.hit_share, found.disk_share, found.miss_share
     assert shares == pytest.approx((2 / 8, 4 / 8, 2 / 8))
-    assert forecast.fill_s > 0
+    assert found.fill_s > 0
     cache.fill(clips, 1)
     assert forecast_cache(cache, clips[:8], clips[8:], 1, 0).fill_s == 0
 
@@ -342,3 +344,20 @@ def test_entries_of_the_first_release_are_counted_and_then_removed(new_cache, cl
     assert cache.store.partitions()[0].used_bytes == ENTRY_BYTES
     cache.drop_stale(clips)
     assert (cache.store.partitions()[0].used_bytes, cache.store.used_bytes()) == (0, 0)
+
+
+def test_the_way_to_a_clips_first_frame_is_not_charged_to_every_frame(
+    new_cache, clips, monkeypatch
+):
+    now_s = [0.0]
+
+    class FarClip(FrameFolder):
+        def stream(self, indices, size, reading):
+            now_s[0] += 5
+            for _ in indices:
+                now_s[0] += 0.01
+                yield np.zeros((*size[::-1], 3), np.uint8)
+
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(perf_counter=lambda: now_s[0]))
+    media = MediaSpec(FarClip(**vars(clips[0].source) | {"frames": 300}), SIZE)
+    assert forecast_cache(new_cache(), [media], [], 1, 2**30).fill_s == pytest.approx(8)
