@@ -205,6 +205,10 @@ UNKNOWN = {
         )
         + bar("", 60, 12)
     ),
+    "validation's bar, then the time": lambda e: (
+        f"Epoch {e.n} loss 0.4\n" + bar("", 60, 12) + f"Epoch {e.n} took {e.seconds}s\n"
+    ),
+    "a bare bar, then its loss": lambda e: e.bar("") + f"Epoch {e.n} loss 0.4\n",
     "rates of a GPU": lambda e: f"step {e.n}: {e.rate / e.ranks} images/sec/GPU\nval: 9 img/s\n",
     "both rates": lambda e: f"{e.rate / e.ranks} img/s per GPU, total: {e.rate} img/s\n",
 }

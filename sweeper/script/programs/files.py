@@ -16,18 +16,38 @@ Row = dict[str, Any]
 # What is printed while a bar is open follows it on the same line.
 _END_OF_A_BAR = re.compile(r"(\[[\d:]+<[^\]\r]*\])(?=[^\s\x1b])")
 _SPELLED_OUT = {"#015": "\r", "#010": "\b", "#033": "\x1b"}  # by syslog and CloudWatch
+_UNFINISHED = re.compile(r"(?<![\d.])\d?\d%(?=\|| [━─╸])")
+_DRAWINGS = 100  # of one bar are enough to time it
+_SHORT_LINE = 1000
 _OBJECT = re.compile(r'\{\s*".*\}')
 
 
 def lines_of(path: Path) -> Iterator[LogLine]:
-    """Each line, and each drawing of a bar. A log that was redirected in PowerShell is UTF-16."""
+    """Each line, and the drawings of its bar. A log that was redirected in PowerShell is UTF-16."""
     splitter = LineSplitter()
     with path.open(encoding=_encoding(path), errors="replace", newline="\n") as file:
         for number, text in enumerate(file, start=1):
             for spelled, character in _SPELLED_OUT.items():
                 text = text.replace(spelled, character)
-            text = _END_OF_A_BAR.sub("\\1\r", text.removesuffix("\n")) + "\n"
-            yield from (LogLine(number, line.text) for line in splitter.split(text.encode()))
+            text = _END_OF_A_BAR.sub("\\1\r", text.removesuffix("\n"))
+            if len(text) > _SHORT_LINE or not text.isprintable():
+                lines = splitter.split(f"{_thinned(text)}\n".encode())
+                yield from (LogLine(number, line.text) for line in lines)
+            elif text := text.rstrip():
+                yield LogLine(number, text)
+
+
+def _thinned(text: str) -> str:
+    """Without most of the drawings of a long bar that the next repeats, to the percent."""
+    drawings = text.split("\r")
+    if (stride := len(drawings) // _DRAWINGS) < 2:
+        return text
+    percents = [match and match[0] for match in map(_UNFINISHED.search, drawings)] + [None]
+    return "\r".join(
+        drawing
+        for at, drawing in enumerate(drawings)
+        if at % stride == 0 or not percents[at] or percents[at] != percents[at + 1]
+    )
 
 
 def table_of(path: Path) -> list[tuple[LogLine, Row]]:

@@ -14,13 +14,14 @@ from sweeper.script.programs.record import Finding, LogLine
 from sweeper.script.programs.series import Series, by_epoch, of_training, series_key
 from sweeper.script.programs.table import Format, RateOf, Score
 from sweeper.script.programs.wording import (
-    RESTART,
     TRAINING,
     after_epoch,
     epoch_in,
     is_of_validation,
+    mentions,
     names_a_step,
     numbers_of,
+    says_restart,
     scores_in_line,
     scores_in_row,
 )
@@ -70,6 +71,7 @@ _RATES = (
     re.compile(rf"(?i)(?<![\d ] ){_A_SECOND} +(?P<rate>{_NUMBER})"),
 )
 _MAY_BE_A_RATE = re.compile(f"(?i){_A_SECOND}")
+_A_LOSS = re.compile(r"(?i)loss\W{1,4}\d")
 _LEAD = r"(?:[ _]?(?:throughput|speed|rate))?[\s:=_)]*$"
 _RANKS_RATE = re.compile(rf"(?i)(?:{_ONE_RANK}|\blocal){_LEAD}")
 _TOTAL_BEFORE = re.compile(rf"(?i)\b(?:total|global|aggregated?){_LEAD}")
@@ -110,6 +112,13 @@ def general_findings(
     return reader.findings()
 
 
+def _ends_training(text: str) -> bool:
+    """Whether a line announces validation, or gives training's loss and nothing of validation."""
+    if is_of_validation(text):
+        return not re.search(r"\d\.\d", text)
+    return bool(_A_LOSS.search(text)) and not mentions(text, "val", "test")
+
+
 class _Reader:
     """Sorts lines into series, and then chooses among those."""
 
@@ -125,6 +134,8 @@ class _Reader:
         self._has_redraws = False
         self._first_bar: object = None  # the key of the first that names an epoch
         self._bar_epochs: set[float] = set()
+        self._is_in_a_bar = False
+        self._before_the_bar = ""  # the last line that came between bars
 
     def add_row(self, line: LogLine, row: Mapping[str, Any]) -> None:
         row = {str(name).lower(): value for name, value in row.items()}
@@ -147,8 +158,9 @@ class _Reader:
         named = {"epoch": float(epoch["epoch"])} if epoch else {}
         bar = _BAR.search(text) if " [" in text else None
         is_running = bar is not None and bar["step"] != bar["steps"]
-        scores = {} if is_running else scores_in_line(text, GENERAL.scores)
-        is_restart = not bar and bool(RESTART.search(text))
+        may_score = not is_running and mentions(text, "val", "test")
+        scores = scores_in_line(text, GENERAL.scores) if may_score else {}
+        is_restart = not bar and says_restart(text)
         if scores or is_restart or (named and named != self._epoch):
             self._add(Finding(line, named, scores, is_restart))
         if not bar:
@@ -163,7 +175,12 @@ class _Reader:
             self._add_running_bar(line, bar, named)
         elif bar["steps"] or named:
             self._add_bar(line, bar, named)
-        if _MAY_BE_A_RATE.search(text):
+        if bar:
+            self._is_in_a_bar = is_running
+            self._before_the_bar = self._before_the_bar if is_running else ""
+        elif not self._is_in_a_bar:
+            self._before_the_bar = text
+        if mentions(text, "/s", "/ s", "/_s", "per") and _MAY_BE_A_RATE.search(text):
             self._add_rates(line)
 
     def findings(self) -> Iterator[Finding]:
@@ -193,10 +210,14 @@ class _Reader:
 
     def _join(self, kind: dict[object, Series], like: Series, finding: Finding) -> None:
         self._place += 1
-        kind.setdefault(series_key(like, finding), like).findings[self._place] = finding
+        series = kind.setdefault(series_key(like, finding), like)
+        series.findings[self._place] = finding
+        series.follows_training &= like.follows_training
 
     def _add_bar(self, line: LogLine, bar: re.Match[str], named: dict[str, float]) -> None:
         series = Series(line.text[: bar.start()], is_bar=True)
+        if not (named or TRAINING.search(series.label)):
+            series.follows_training = _ends_training(self._before_the_bar)
         # A bar without a total is never full, so its last state stands.
         finding = Finding(line, named | numbers_of(bar.groupdict()), replaces=not bar["steps"])
         before, self._full_bar = self._full_bar, (series_key(series, finding), line.number)
@@ -222,7 +243,8 @@ class _Reader:
     def _add_times(
         self, line: LogLine, epoch: re.Match[str] | None, named: dict[str, float]
     ) -> None:
-        text, found = line.text, list(_STATED.finditer(line.text))
+        text = line.text
+        found = list(_STATED.finditer(text)) if mentions(text, "time", "duration") else []
         after = after_epoch(text, epoch) if epoch else ""
         if epoch and not found and not names_a_step(text, epoch):
             found = [
@@ -236,7 +258,7 @@ class _Reader:
                 self._join(self._times, series, Finding(line, named | time, replaces=True))
         if (counter := _COUNTER.search(after)) and not is_of_validation(text):
             self._step_counts.add(float(counter[1]))
-        step = _STEP_TIME.search(after)
+        step = _STEP_TIME.search(after) if mentions(after, "time", "s/", "s /", "/s") else None
         if (
             step
             and not found

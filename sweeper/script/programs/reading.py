@@ -16,9 +16,9 @@ from sweeper.script.programs.record import Finding, LogLine, TrainingLog
 from sweeper.script.programs.table import Format, LogFormat, Score, TableFormat, known_programs
 from sweeper.script.programs.timestamps import timestamp_findings
 from sweeper.script.programs.wording import (
-    RESTART,
     is_of_validation,
     numbers_of,
+    says_restart,
     scores_in_line,
     scores_in_row,
 )
@@ -99,7 +99,7 @@ def _line_findings(lines: Iterable[LogLine], log: LogFormat, head: str) -> Itera
         scores = {} if has_ended else scores_in_line(line.text, log.scores)
         if has_ended:
             values.pop("val_time_s", None)
-        is_restart = bool(RESTART.search(line.text))
+        is_restart = says_restart(line.text)
         if values or scores or is_restart:
             yield Finding(line, values, scores, is_restart)
         has_ended |= bool(log.ends_at and log.ends_at.search(line.text))

@@ -20,10 +20,11 @@ class Series:
     is_bar: bool
     is_own: bool = False  # `sweeper:` lines
     findings: dict[int, Finding] = field(default_factory=dict)
+    follows_training: bool = False  # each of its bars begins once an epoch has been trained
 
     @property
     def is_validation(self) -> bool:
-        return is_of_validation(self.label)
+        return is_of_validation(self.label) or self.follows_training
 
     @property
     def standing(self) -> tuple[bool, ...]:
@@ -49,7 +50,8 @@ def series_key(series: Series, finding: Finding) -> object:
     words = tuple(re.findall(r"[a-z]{3,}", series.label.lower())[-2:])
     is_training = bool(TRAINING.search(series.label))
     steps = None if is_training else finding.values.get("steps")
-    return words, steps, series.is_bar, is_training, series.is_validation, finding.rate_of
+    is_validation = is_of_validation(series.label)
+    return words, steps, series.is_bar, is_training, is_validation, finding.rate_of
 
 
 def _rank(finding: Finding) -> str | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from sweeper.script.programs.record import Finding, LogLine
-from sweeper.script.programs.wording import RESTART, epoch_in, names_a_step
+from sweeper.script.programs.wording import epoch_in, names_a_step, says_restart
 
 _STAMP = re.compile(r"(?:(\d{4})[-/](\d\d)[-/](\d\d)[ T])?(\d\d):(\d\d):(\d\d)(?:[.,](\d{1,6}))?")
 _WITHIN = 40  # characters of a line's start; a later clock is an ETA
@@ -17,7 +17,7 @@ def timestamp_findings(lines: Iterable[LogLine]) -> Iterator[Finding]:
     """The time from the first line that names an epoch to the first that names the next."""
     before: tuple[float, datetime] | None = None
     for line in lines:
-        if RESTART.search(line.text):
+        if says_restart(line.text):
             before = None
             yield Finding(line, is_restart=True)
         elif (epoch := epoch_in(line.text)) and (at := _moment(line.text[: epoch.start()])):

@@ -11,7 +11,7 @@ from sweeper.base.record import updated
 from sweeper.script.metrics import seconds_of
 from sweeper.script.programs.table import Score
 
-RESTART = re.compile(
+_RESTART = re.compile(
     r"(?i)\bresum(?:ing|ed?) (?:\w+ ){0,2}(?:from|at)\b(?! scratch)|\bresuming training"
     r"|\bresumed? (?:checkpoint|epoch)|\bcontinuing training from|\brestoring (?:\w+ )?states? from"
     r"|=> loaded checkpoint"
@@ -32,6 +32,16 @@ _EPOCH = re.compile(
 )
 _STEP = re.compile(r"(?i)\b(?:it(?:er(?:ation)?)?|step|batch)\W{0,4}\d|\d+ ?/ ?\d+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+
+
+def mentions(text: str, *words: str) -> bool:
+    """Whether it has any of these, in any case. A long log is spared most patterns by this."""
+    return any(map(text.lower().__contains__, words))
+
+
+def says_restart(text: str) -> bool:
+    """Whether a line says that the training is resumed."""
+    return mentions(text, "resum", "continu", "restor", "loaded") and bool(_RESTART.search(text))
 
 
 def epoch_in(text: str) -> re.Match[str] | None:

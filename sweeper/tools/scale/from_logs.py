@@ -117,7 +117,13 @@ def _ranks_named(path: Path) -> int | None:
 
 
 def _ranks_in(path: Path, log: TrainingLog) -> int:
-    if count := _ranks_named(path) or int(log.facts.get("ranks", 0)):
+    named, logged = _ranks_named(path), int(log.facts.get("ranks", 0))
+    if named and logged and named != logged:
+        raise BadInputError(
+            f"did {path} run on {logged} GPUs, as its text says, or on {named}, as its name does? "
+            "Pass --ranks, such as 1,8."
+        )
+    if count := named or logged:
         return count
     raise BadInputError(
         f"the name of {path} does not say on how many GPUs it ran. Pass --ranks, such as 1,8."

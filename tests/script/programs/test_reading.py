@@ -3,6 +3,7 @@ import json
 import pytest
 
 from sweeper.base.errors import BadInputError
+from sweeper.script.programs.files import lines_of
 from sweeper.script.programs.reading import read_log
 from tests.support.old_logs import KNOWN, UNKNOWN, bar, written
 
@@ -113,3 +114,21 @@ def test_a_pattern_and_a_missing_file(read, tmp_path):
     assert times_of(read("dt=9\ndt=2m\n", patterns=[r"dt=(?P<epoch_time_s>\d+)"])) == [9, 120]
     with pytest.raises(BadInputError, match="cannot read"):
         read_log(tmp_path / "nowhere")
+
+
+@pytest.mark.parametrize("before", ["Epoch {} train loss: 0.4", "Epoch {}\nEvaluating..."])
+def test_a_bare_bar_that_follows_training_is_no_epoch(read, before):
+    epochs = (f"{before.format(n)}\n{bar('', 60, 12)}val acc 0.{n}\n" for n in (1, 2, 3))
+    assert not read("".join(epochs)).has_speed
+
+
+def test_a_bar_is_trainings_though_losses_are_printed_while_it_runs(read):
+    epoch = bar("", 60, 50).replace("\r100%", "\nloss 0.4\n\r100%", 1)
+    assert times_of(read(epoch + epoch)) == [50, 50]
+
+
+def test_few_of_a_long_bars_drawings_are_read(read, tmp_path):
+    state = "\rEpoch 0: {}%|#| {}/5000 [{}:00<00:00, 60.00s/it]"
+    log = read("".join(state.format(step // 50, step, step) for step in range(4322)))
+    assert times_of(log) == [5000 * 60] and "4321/5000" in log.epochs[0].time_s.text
+    assert len(list(lines_of(tmp_path / "a.log"))) < 250

@@ -170,3 +170,10 @@ def test_a_pattern_and_what_is_refused(compare):
         compare([written(UNKNOWN["minutes"], 1, (832,)), log(96, 400)])
     with pytest.raises(BadInputError, match=r"3x\.log does not say on how many GPUs"):
         compare({"8xV100.log": log(48, 400), "mask_rcnn_r50_fpn_3x.log": log(48, 400)})
+
+
+def test_it_asks_where_a_name_and_a_text_differ_on_the_gpus(compare):
+    texts = dict(zip(("1.log", "2.log"), both(KNOWN["detectron2"]), strict=True))
+    with pytest.raises(BadInputError, match="on 8 GPUs, as its text says, or on 2"):
+        compare(texts)
+    assert compare(texts, ranks=(1, 8)).speedup == pytest.approx(6.4, rel=0.01)
