@@ -2,10 +2,11 @@
 
 import math
 import os
+import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,15 @@ from sweeper.base.units import format_bytes
 _WEIGHTS = (
     *(".pt", ".pth", ".pth.tar", ".ckpt", ".safetensors", ".h5", ".hdf5", ".keras", ".onnx"),
     *(".tlt", ".pdparams", "pytorch_model.bin"),
+)
+# torch.save takes any name, so files with these are told by their first bytes.
+_MAYBE_WEIGHTS = re.compile(
+    r"(?i)[^.]*|.*\.(bin|tar|pkl|pickle|pyth|t7|torch|dat)|.*(model|weights|ch?k?pt|checkpoint).*"
+)
+_SAVED_BY_TORCH = re.compile(rb"(?s)PK\x03\x04.{26}[^/]*/data\.pkl|\x80.{1,10}\x8a\nl\xfc\x9cF")
+_PLOTS, _MOST_PLOTS, _DEEPEST_PLOTS = (".png", ".pdf", ".svg"), 30, 2  # others may be data
+_FOLDER_OF_OUTPUTS = re.compile(
+    r"(?i)(.*[-_])?(checkpoint|ckpt|weight|model|out|output|run|result|log|work_dir|save)s?"
 )
 _RESULTS = (".json", ".jsonl", ".csv", ".tsv", ".log", ".txt", ".npy", ".npz", ".pkl")
 _MOST_RESULTS, _LARGEST_RESULT_BYTES = 1000, 16 * 2**20
@@ -38,9 +48,7 @@ def keeping_files(folder: Path, note: Note, puts_back: bool = True) -> Iterator[
 
     Without `puts_back`, as for their real run, new weights stay and the old ones are only kept.
     """
-    names = _files_under(folder)
-    weights = [name for name in names if name.name.endswith(_WEIGHTS)]
-    results = [name for name in names if name.name.endswith(_RESULTS)]
+    weights, results = _weights_and_results(folder, _files_under(folder))
     with (
         _keeping_weights(folder, weights, note, puts_back),
         _keeping_results(folder, results, note),
@@ -74,13 +82,12 @@ class Tryout:
 def trying_out(folder: Path, note: Note) -> Iterator[Tryout]:
     """As `keeping_files`, for a run of seconds whose weights and results are worthless.
 
-    The user's results are put back too, and new files are moved out of their folder.
+    The user's results are put back too, as is what it removes, and new files are moved away.
     """
     tryout, is_shared = Tryout(folder), _is_used_by_others(folder)
-    weights = [name for name in tryout.before if name.name.endswith(_WEIGHTS)]
-    results = [name for name in tryout.before if name.name.endswith(_RESULTS)]
+    weights, results = _weights_and_results(folder, tryout.before)
     with (
-        _keeping_weights(folder, weights, note, puts_back=True),
+        _keeping_weights(folder, weights, note, puts_back=True, recreates=True),
         _keeping_results(folder, results, note, puts_back=not is_shared),
     ):
         try:
@@ -88,6 +95,7 @@ def trying_out(folder: Path, note: Note) -> Iterator[Tryout]:
         finally:
             new = tryout.leftovers()
             shown = some_of([*map(str, new)]) if new else ""
+            is_shared = is_shared or any(_is_elsewhere(name, folder) for name in new)
             if new and (is_shared or _is_used_by_others(folder)):
                 note(f"New, and worthless if they are from the brief run: {shown}.")
             elif new:
@@ -124,16 +132,22 @@ class _Backup:
 
     def finish(self, left: list[Path], restored: list[Path], note: Note) -> None:
         """Puts back `restored`, keeps the copies of `left`, and deletes the others."""
+        left = [*left, *(name for name in restored if _is_elsewhere(name, self._folder))]
+        restored = [name for name in restored if name not in left]
         for name in restored:  # the newer file is kept too, as the user may have put it there
-            _copy(self._folder / name, self.after / name)
+            if (self._folder / name).exists():
+                _copy(self._folder / name, self.after / name)
             _copy(self.before / name, self._folder / name)
         for name in self.stamps.keys() - left:
             (self.before / name).unlink(missing_ok=True)
-        if not (left or restored):
+        rewritten = [str(name) for name in restored if (self.after / name).exists()]
+        if not (left or rewritten):
             shutil.rmtree(self._root, ignore_errors=True)
-        if restored:
+        if removed := [str(name) for name in restored if str(name) not in rewritten]:
+            note(f"Removed, and put back: {some_of(removed)}.")
+        if rewritten:
             note(
-                f"Written over, and put back: {some_of([*map(str, restored)])}. The newer "
+                f"Written over, and put back: {some_of(rewritten)}. The newer "
                 f"files are in {self.after}. Let the command save into {{trial_dir}}."
             )
         if left:
@@ -162,13 +176,13 @@ def _keeping_results(
             lost = [name for name in changed if not backup.only_grew(name)]
             # A log that has grown may be where our own output goes.
             spoilt = [it for it in changed if it in lost or it.suffix not in (".log", ".txt")]
-            restored = [name for name in spoilt if puts_back and (folder / name).exists()]
+            restored = spoilt if puts_back else []
             backup.finish([name for name in lost if name not in restored], restored, note)
 
 
 @contextmanager
 def _keeping_weights(
-    folder: Path, names: list[Path], note: Note, puts_back: bool
+    folder: Path, names: list[Path], note: Note, puts_back: bool, recreates: bool = False
 ) -> Iterator[None]:
     if not names:
         yield
@@ -193,7 +207,8 @@ def _keeping_weights(
         changed = backup.changed()
         # Another training may have written them, or the user removed them.
         must_stay = must_stay or (bool(changed) and _is_used_by_others(folder))
-        left = [name for name in changed if must_stay or not (folder / name).exists()]
+        gone = [] if recreates else [name for name in changed if not (folder / name).exists()]
+        left = changed if must_stay else gone
         backup.finish(left, [name for name in changed if name not in left], note)
 
 
@@ -219,13 +234,50 @@ def _files_under(folder: Path) -> list[Path]:
             is_foreign = any(entry.name in _NOT_THE_USERS for entry in entries)
             if place != folder and (is_foreign or len(entries) > _DATA_ENTRIES):
                 continue
+            plots = []
             for entry in (*entries, *listing):
-                if entry.is_dir(follow_symlinks=False) and not entry.name.startswith(_PASSED_OVER):
-                    waiting.append(Path(entry))
-                elif entry.name.endswith(_WEIGHTS + _RESULTS):
+                if entry.is_dir():
+                    is_followed = not entry.is_symlink() or _links_to_outputs(Path(entry), folder)
+                    if is_followed and not entry.name.startswith(_PASSED_OVER):
+                        waiting.append(Path(entry))
+                elif entry.name.endswith(_PLOTS):
+                    plots.append(Path(entry))
+                elif entry.name.endswith(_RESULTS) or _holds_weights(entry):
                     found.append(Path(entry))
+            if len(plots) <= _MOST_PLOTS and len(place.parts) - len(folder.parts) <= _DEEPEST_PLOTS:
+                found += plots
     usable = (path for path in found if os.access(path, os.R_OK | os.W_OK) and path.is_file())
     return [path.relative_to(folder) for path in usable]
+
+
+def _links_to_outputs(link: Path, folder: Path) -> bool:
+    """Whether it is like `checkpoints -> /scratch/me`, as a cluster's small home calls for."""
+    if link.parent != folder or not _FOLDER_OF_OUTPUTS.fullmatch(link.name):
+        return False
+    target, own = link.resolve(), folder.resolve()
+    return not (target.is_relative_to(own) or own.is_relative_to(target))
+
+
+def _is_elsewhere(name: Path, folder: Path) -> bool:
+    """Whether it lies behind such a link, where jobs that we cannot see may write too."""
+    return len(name.parts) > 1 and (folder / name.parts[0]).is_symlink()
+
+
+def _holds_weights(file: Path | os.DirEntry[str]) -> bool:
+    if file.name.endswith(_WEIGHTS):
+        return True
+    with suppress(OSError):
+        if _MAYBE_WEIGHTS.fullmatch(file.name) and file.is_file():
+            with Path(file).open("rb") as opened:
+                return bool(_SAVED_BY_TORCH.match(opened.read(300)))
+    return False
+
+
+def _weights_and_results(folder: Path, names: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    weights, results = list[Path](), list[Path]()
+    for name in names:
+        (weights if _holds_weights(folder / name) else results).append(name)
+    return weights, results
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -1,17 +1,19 @@
 """A sweep of the user's command loses none of their files, and shares none of their secrets."""
 
 import os
+import shutil
 import stat
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.record import updated
 from sweeper.config.options import SweepRequest
-from sweeper.script.kept_files import keeping_files
+from sweeper.script.kept_files import keeping_files, trying_out
 from sweeper.script.outputs import fixed_outputs
 from sweeper.state.front import default_pick
 from sweeper.sweep.code import code_digests
@@ -98,6 +100,45 @@ def test_weights_that_are_written_over_come_back_and_no_version_is_lost(project)
     assert (project / "best.pt").read_text() == "mine" and not (project / "last.ckpt").exists()
     kept = {it.read_text() for it in project.parent.glob("cache/**/*") if it.is_file()}
     assert kept == {"newer", "removed"}
+
+
+@pytest.mark.parametrize("is_zipped", [True, False])
+def test_weights_are_told_by_their_content(project, is_zipped):
+    names = "model.pkl", "net.bin", "final", "model.epoch3", "3.tar"
+    for name in names:
+        torch.save({"a": 1}, project / name, _use_new_zipfile_serialization=is_zipped)
+    (project / "shard.tar").write_text("data")
+    with keeping_files(project, print):
+        for name in (*names, "shard.tar"):
+            (project / name).write_text("newer")
+    assert [torch.load(project / name) for name in names] == [{"a": 1}] * len(names)
+    assert (project / "shard.tar").read_text() == "newer"
+
+
+def test_weights_behind_a_link_are_copied_and_left_alone(project):
+    (project / "../scratch").mkdir()
+    (project / "checkpoints").symlink_to("../scratch")
+    (project / "runs").symlink_to(".")
+    (project / "checkpoints/a.pt").write_text("mine")
+    with trying_out(project, print) as tryout:
+        tryout.cut_since = 0
+        for name in ("a.pt", "b.pt"):
+            (project / "checkpoints" / name).write_text("perhaps another job's")
+    assert [it.read_text() for it in project.glob("checkpoints/*")] == 2 * ["perhaps another job's"]
+    assert [it.read_text() for it in project.parent.glob("cache/**/*.pt")] == ["mine"]
+
+
+def test_a_brief_run_that_clears_a_folder_or_redraws_a_plot_is_undone(project):
+    (project / "out").mkdir()
+    files = [project / name for name in ("out/last.pt", "out/log.csv", "curves.png")]
+    for file in files:
+        file.write_text("mine")
+    notes = []
+    with trying_out(project, notes.append):
+        shutil.rmtree(project / "out")
+        (project / "curves.png").write_text("worthless")
+    assert [file.read_text() for file in files] == ["mine", "mine", "mine"]
+    assert "Removed, and put back: out/last.pt." in notes
 
 
 def test_results_that_are_written_over_are_kept_and_a_log_that_grew_is_no_loss(project):

@@ -12,7 +12,7 @@ from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.base.units import format_duration
 from sweeper.config.knobs import KnobValues
 from sweeper.config.secrets import shown_arguments
-from sweeper.script.kept_files import keeping_files
+from sweeper.script.kept_files import keeping_files, trying_out
 from sweeper.system.memory import kernel_oom_kills
 from sweeper.system.processes import stop_requests
 from sweeper.system.procfs import TORCH_WORKER, ProcessTree, arguments_of, ids_in, read_stat
@@ -49,8 +49,8 @@ def watch_command(
         if (inside := use.inside) is None or use.recording.exit_code:
             return use, Cures(remedies.not_timed(program, asked, "its own run could not be timed"))
         if use.recording.ending == "ended":
-            # What a finished run has saved is now the user's too.
-            held.enter_context(keeping_files(program.folder, observer.note))
+            # What a finished run has saved is now the user's too. Further runs are cut short.
+            held.enter_context(trying_out(program.folder, observer.note)).cut_since = 0.0
             use = replace(use, inside=(inside := watcher.with_floor_of_new_run(inside)))
         sources = sources_of(inside, launch.arguments, program.folder)
         deadline = watcher.deadline - (_DRY_RUN_S if sources and sources.prepare else 0.0)
