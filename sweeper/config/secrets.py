@@ -4,6 +4,7 @@ In a shared command each is the placeholder `{secret.NAME}`, which stands for th
 variable NAME.
 """
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -106,6 +107,13 @@ def secrets_of(command: Command | None) -> dict[str, str]:
     if command:
         finder.in_command(command)
     return finder.values
+
+
+def secrets_around(arguments: Sequence[str] = ()) -> set[str]:
+    """The secrets that a command with these arguments is given or inherits, and so may print."""
+    (finder := SecretFinder()).in_arguments(arguments)
+    inherited = (value for name, value in os.environ.items() if is_secret_name(name))
+    return {*finder.values.values(), *inherited}
 
 
 def secret_variables(command: Command) -> set[str]:

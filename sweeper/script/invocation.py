@@ -16,8 +16,8 @@ from sweeper.config.ranks import ranks_of
 from sweeper.config.secrets import (
     SECRET_PREFIX,
     holds_secrets,
-    is_secret_name,
     secret_variables,
+    secrets_around,
     secrets_of,
 )
 from sweeper.state.hardware import Gpu
@@ -58,8 +58,8 @@ class Invocation:
     @property
     def secret_values(self) -> set[str]:
         """What the program is given, or inherits, and its log must not show."""
-        inherited = (it for name, it in os.environ.items() if is_secret_name(name))
-        return {*secrets_of(self.command).values(), *self._secrets(True).values(), *inherited}
+        given = {*secrets_of(self.command).values(), *self._secrets(True).values()}
+        return given | secrets_around()
 
     def _secrets(self, reveals: bool) -> dict[str, str]:
         known = os.environ if reveals else {}

@@ -20,7 +20,7 @@ from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.base.files import scratch_folder
 from sweeper.config.knobs import KnobValues
 from sweeper.config.placeholders import as_template, fill
-from sweeper.config.secrets import SecretFinder, masked, shown_arguments
+from sweeper.config.secrets import masked, secrets_around, shown_arguments
 from sweeper.script.hook import Cut
 from sweeper.script.kept_files import Tryout, trying_out
 from sweeper.script.programs.declared import literal
@@ -102,8 +102,7 @@ class _Trier:
         self._folders = (scratch / f"run-{number}" for number in itertools.count())
         self._cut, self._scales = Cut(None, steps=STEPS), True
         self._trial_dir, self._ran = scratch, list[str]()  # of the latest run
-        self._secrets = SecretFinder()
-        self._secrets.in_arguments(words)
+        self._secrets = secrets_around(words)
 
     def draft(self, typed: TypedCommand, metric: str | None) -> Draft:
         command, notes, output = self._first_run(typed)
@@ -207,10 +206,7 @@ class _Trier:
         return output
 
     def _show(self, line: str) -> None:
-        self._observer.working(f"Running: {self._masked(line).strip()[:90]}")
-
-    def _masked(self, text: str) -> str:
-        return masked(text, self._secrets.values.values())
+        self._observer.working(f"Running: {masked(line, self._secrets).strip()[:90]}")
 
     def _saved(self, command: TypedCommand, output: Output) -> dict[str, Any]:
         """The settings that the latest run has saved or printed."""
@@ -226,11 +222,11 @@ class _Trier:
         # A launcher's summary follows the error of the rank that failed.
         errors = [at for at, line in enumerate(output.lines) if _ERROR.search(line.text)]
         shown = output.lines[: errors[-1] + 1 if errors else None][-_LINES_SHOWN:]
-        tail = "".join(f"\n  {line.text[:200]}" for line in shown)
+        tail = "".join(f"\n  {masked(line.text, self._secrets)[:200]}" for line in shown)
         return SweeperError(
             f"the brief run failed (exit code {output.exit_code}), so no file is written. To "
             f"write one without a run, pass --no-run or --from-log FILE.\n"
-            f"It ran: {shown_arguments(self._ran)}\nIt printed:{self._masked(tail)}"
+            f"It ran: {shown_arguments(self._ran)}\nIt printed:{tail}"
         )
 
 

@@ -1,10 +1,11 @@
 """Reads the log or results file of an earlier training, in place of a brief run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TypedDict
 
 from sweeper.base.errors import BadInputError
+from sweeper.config.secrets import masked
 from sweeper.script.lines import OutputLine
 from sweeper.script.programs.files import lines_of
 from sweeper.script.programs.reading import read_log
@@ -37,6 +38,8 @@ def logged_output(path: Path, writes_to_trial_dir: bool) -> Output:
         is_here = path.resolve().is_relative_to(Path.cwd())
         fixed = path.resolve().relative_to(Path.cwd()) if is_here else Path(path.name)
         name = Path("**", path.name) if writes_to_trial_dir else fixed
+        rows = [row for row in rows if any(cell != "" for cell in row.values())] or rows
+        numbers = [line.number for line in lines if line.text.strip(",;\t ")]
         has_a_line_a_row = len(numbers) - len(rows) in (0, 1)
         numbers = numbers[-len(rows) :] if has_a_line_a_row else []
         return Output(line_numbers=numbers, tables=[Table(name, writes_to_trial_dir, rows)])
@@ -50,7 +53,9 @@ def logged_output(path: Path, writes_to_trial_dir: bool) -> Output:
     return Output([*map(OutputLine, (line.text for line in lines), redrawn)], numbers)
 
 
-def logged_epochs(path: Path, output: Output, score: Candidate) -> Iterator[LoggedEpoch]:
+def logged_epochs(
+    path: Path, output: Output, score: Candidate, secrets: Collection[str]
+) -> Iterator[LoggedEpoch]:
     """Each scored epoch, as a trial would read it, with its time if the log has one."""
     log, numbers = read_log(path), output.line_numbers
     first = min((it.number for it in log.epochs if it.number is not None), default=0)
@@ -64,8 +69,8 @@ def logged_epochs(path: Path, output: Output, score: Candidate) -> Iterator[Logg
             epoch=read.epoch,
             score=read.score,
             line_number=numbers[read.at] if numbers else None,
-            line=read.text.strip(),
+            line=masked(read.text.strip(), secrets),
             epoch_time_s=time.value if time else None,
             time_line_number=time.line_number if time else None,
-            time_line=time.text if time else None,
+            time_line=masked(time.text, secrets) if time else None,
         )

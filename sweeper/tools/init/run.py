@@ -16,7 +16,7 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.python_values import plain
 from sweeper.base.text import some_of
 from sweeper.config.goal import Goal
-from sweeper.config.secrets import is_secret_name, masked
+from sweeper.config.secrets import masked, secrets_around
 from sweeper.tools.init.command_file import command_file, with_data_dir
 from sweeper.tools.init.draft import runs_elsewhere, tried_draft, unrun_draft
 from sweeper.tools.init.old_log import LoggedEpoch, logged_epochs, logged_output
@@ -142,9 +142,10 @@ def _for_command(request: InitRequest, path: Path, settings: str, observer: Obse
         draft = tried_draft(words, request.metric, observer)
     else:
         draft = unrun_draft(words, log, request.metric)
-    found = _found(draft.candidates, draft.score)
+    secrets = secrets_around(words)
+    found = _found(draft.candidates, draft.score, secrets)
     if log and draft.output and draft.score:
-        found = replace(found, epochs=list(logged_epochs(log, draft.output, draft.score)))
+        found = replace(found, epochs=list(logged_epochs(log, draft.output, draft.score, secrets)))
     if not draft.score and (draft.candidates or request.needs_score):
         return found if draft.candidates else replace(found, notes=[_NO_SCORE])
     text, notes = command_file(draft, request.data, settings)
@@ -161,13 +162,14 @@ def _of_a_log_alone(log: Path, metric: str | None) -> Starter:
         columns = [name for table in output.tables for name in table.rows[0]]
         where = f", whose columns are {some_of(columns, 8)}" if columns else ""
         raise BadInputError(f"no score was found in {log}{where}.")
-    found = _found(candidates, score := chosen(candidates, metric))
+    score, secrets = chosen(candidates, metric), secrets_around()
+    found = _found(candidates, score, secrets)
     again = f"For a sweep file: sweeper init --from-log {shlex.quote(str(log))} -- COMMAND"
-    epochs = list(logged_epochs(log, output, score)) if score else []
+    epochs = list(logged_epochs(log, output, score, secrets)) if score else []
     return replace(found, epochs=epochs, notes=[again])
 
 
-def _found(candidates: Sequence[Candidate], score: Candidate | None) -> Starter:
+def _found(candidates: Sequence[Candidate], score: Candidate | None, secrets: set[str]) -> Starter:
     def described(candidate: Candidate) -> FoundScore:
         table, latest = candidate.table, candidate.scores[-1]
         return FoundScore(
@@ -180,7 +182,6 @@ def _found(candidates: Sequence[Candidate], score: Candidate | None) -> Starter:
             doubt=candidate.doubt,
         )
 
-    secrets = [it for name, it in os.environ.items() if is_secret_name(name)]
     fitting = (it for it in candidates if not (score and it.doubt) or it.split == "validation")
     others = (
         it for it in fitting if not score or (it.name != score.name and it.table is score.table)

@@ -151,7 +151,7 @@ def _known(output: Output) -> Iterator[Candidate]:
 
 def _known_columns(program: Program, table: Table) -> Iterator[tuple[Score, str]]:
     # The Trainer's JSON is written only at the end, so its log serves better.
-    columns = _columns_of(table.rows) if table.path.suffix == ".csv" else {}
+    columns = _columns_of(table.rows) if table.path.suffix.lower() == ".csv" else {}
     for style in program.tables:
         for score, column in product(style.scores, columns):
             if (

@@ -1,6 +1,7 @@
 """Sums up what the hook saw inside a PyTorch script: its passes, and where loading takes time."""
 
 import linecache
+import re
 import time
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweeper.config.secrets import masked, secrets_around
 from sweeper.script.hook import Hook, Pass
 from sweeper.tools.watch.pace import Pace, pace_of
 
@@ -181,8 +183,15 @@ class HookReader:
             named = [(call, share) for share, call in shares if call and share >= _LEAST_SHARE]
             share = sum(calls.values()) / total_s
             if share >= _LEAST_SHARE and not path.endswith(_FETCHER):
-                source = linecache.getline(path, number).strip()
+                source = _source_line(path, number)
                 lines.append(
                     SlowLine(path, number, function, source, share, dict(named[:_MOST_CALLS]))
                 )
         return tuple(sorted(lines, key=lambda it: -it.fraction)[:_MOST_LINES])
+
+
+def _source_line(path: str, number: int) -> str:
+    """A slow line often fetches over a network, with a token in one of its strings."""
+    text = linecache.getline(path, number).strip()
+    strings = " ".join(re.findall(r"""'[^']*'|"[^"]*\"""", text))
+    return masked(text, [secret for secret in secrets_around([text]) if secret in strings])

@@ -13,7 +13,7 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.yaml_tree import YamlNode
 from sweeper.config.knobs import KnobValue, KnobValues, format_value
-from sweeper.config.secrets import SecretFinder, is_secret_name
+from sweeper.config.secrets import secrets_around
 from sweeper.config.sweep_file import parse_assignments
 from sweeper.script.outputs import existing_outputs, outputs_in
 from sweeper.script.programs.typed import ROLES, normal_name, read_command
@@ -94,12 +94,10 @@ class TypedProgram(Program):
     @contextmanager
     def launch(self, change: KnobValues | None = None) -> Iterator[Launch]:
         values = {name: format_value(value) for name, value in (change or {}).items()}
-        (finder := SecretFinder()).in_arguments(self._command.words)
-        inherited = (it for name, it in os.environ.items() if is_secret_name(name))
         with tempfile.TemporaryDirectory(prefix="sweeper-") as scratch:
             moved = {} if change is None else outputs_in(self._command, scratch, self.folder)
             arguments = self._command.with_values(moved | values)
-            yield Launch(arguments, os.environ, self.folder, {*finder.values.values(), *inherited})
+            yield Launch(arguments, os.environ, self.folder, secrets_around(arguments))
 
     def as_arguments(self, change: KnobValues) -> str:
         return " ".join(self._as_typed(name, format_value(it)) for name, it in change.items())

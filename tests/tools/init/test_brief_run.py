@@ -160,3 +160,28 @@ def test_a_log_stands_in_for_the_run_and_each_figure_has_its_line(project):
     assert file["metric"] == "val_accuracy"
     alone = sweeper_json("init", "--from-log", "old.log", cwd=project)
     assert (alone["epochs"], alone["output"]) == (found["epochs"], None)
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_no_secret_is_shown_with_a_line_of_the_commands(project, monkeypatch, exit_code):
+    monkeypatch.setenv("HF_TOKEN", "inherited")
+    body = f"print(os.environ['HF_TOKEN'], args.token, 'val acc 0.5'); exit({exit_code})"
+    typed = command(project, body)
+    script = project / "train.py"
+    script.write_text(script.read_text().replace("--out-dir", "--token"))
+    done = start("init", *typed, "--token", "typed-one", cwd=project)
+    shown = "".join(done.communicate())
+    assert done.returncode == exit_code and "*** *** val acc 0.5" in shown
+    assert "inherited" not in shown and "typed-one" not in shown
+
+
+def test_a_table_with_blank_rows_keeps_its_line_numbers_and_its_programs_score(project):
+    rows = [
+        "epoch,metrics/mAP50(B),metrics/mAP50-95(B),lr/pg0",
+        "1,0.4,0.2,0",
+        ",,,",
+        "2,0.5,0.3,0",
+    ]
+    (project / "results.CSV").write_text("\n".join(rows) + "\n \n\n")
+    found = sweeper_json("init", "--from-log", "results.CSV", cwd=project)
+    assert [(it["score"], it["line_number"]) for it in found["epochs"]] == [(0.2, 2), (0.3, 4)]
