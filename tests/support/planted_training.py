@@ -24,11 +24,11 @@ class Pictures(Dataset):
         if self.slow == "sleep":
             time.sleep(0.02)  # planted: sleep
         if self.slow == "c":
-            hashlib.pbkdf2_hmac("sha256", b"", b"", 50_000)  # planted: c
+            hashlib.pbkdf2_hmac("sha256", b"", b"", 25_000)  # planted: c
         if self.slow == "gil":
-            sum(range(1_000_000))  # planted: gil
+            sum(range(500_000))  # planted: gil
         if self.slow == "python":
-            burn(0.003)  # less than Python's interval for switching threads
+            burn(0.004)  # less than Python's interval for switching threads
         return torch.rand(3, self.size, self.size), index % 2
 
 
@@ -48,7 +48,6 @@ def main():
         torch.nn.AdaptiveAvgPool2d(1),
         torch.nn.Flatten(),
     )
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     options = {"num_workers": given.workers, "multiprocessing_context": given.start_method}
     options |= {"batch_size": 8, "persistent_workers": given.start_method is not None}
     train = DataLoader(Pictures(given.samples, given.img_size, given.slow), shuffle=True, **options)
@@ -56,10 +55,11 @@ def main():
     for _ in range(given.epochs):
         began_at = time.monotonic()
         for pictures, labels in train:
-            optimizer.zero_grad()
+            model.zero_grad()
             loss = torch.nn.functional.cross_entropy(model(pictures), labels)
             loss.backward()
-            optimizer.step()
+            for weight in model.parameters():  # torch.optim takes seconds to import
+                weight.data -= 0.01 * weight.grad
         print(f"epoch_s {time.monotonic() - began_at:.4f} loss {loss.item()!r}", flush=True)
         with torch.no_grad():
             for pictures, _ in val:

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from sweeper.tools.watch import floor
-from sweeper.tools.watch.inside import Inside, LoaderView
+from sweeper.tools.watch.inside import Inside, LoaderView, _source_line
 from sweeper.tools.watch.pace import Pace
 from sweeper.tools.watch.program import Launch
 from sweeper.tools.watch.running import running
@@ -33,7 +33,8 @@ loader = torch.utils.data.DataLoader(datasets.ImageFolder("photos/train", resize
 for epoch in range(3):
     for pictures, labels in loader:
         torch.nn.functional.cross_entropy(model(pictures.mean((2, 3))), labels).backward()
-open("last.ckpt", "w").write(str(size))
+for name in ("last.ckpt", "scores.csv", f"{size}.pt"):
+    open(name, "w").write(str(size))
 """
 
 
@@ -81,6 +82,33 @@ def test_where_the_hook_cannot_attach_the_reason_is_given(tmp_path):
             run.reader.read()
         assert run.reader.inside() is None
         assert reason in run.reader.obstacle
+
+
+@pytest.mark.slow
+def test_an_iterable_data_set_is_watched_from_outside_and_gets_no_replay(tmp_path):
+    (tmp_path / "train.py").write_text("""
+import torch
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(torch.arange(100.0))
+weight = torch.ones(1, requires_grad=True)
+for epoch in range(3):
+    for batch in torch.utils.data.DataLoader(Stream()):
+        (weight * batch).sum().backward()
+assert weight.grad == 3 * 4950
+""")
+    with started([sys.executable, "train.py"], tmp_path) as run:
+        floor._ask(run.folder, 1)
+        assert run.process.wait() == 0
+        run.reader.read()
+    assert (run.reader.inside(), run.reader.pace()) == (None, None)
+    assert run.reader.obstacle == "its data set is an iterable one"
+
+
+def test_a_slow_line_is_shown_without_its_secret(tmp_path):
+    lines = ['get(url, token="abcdef123")', "get(url, token=self.token)"]
+    (path := tmp_path / "data.py").write_text("\n".join(lines))
+    assert [_source_line(str(path), it) for it in (1, 2)] == ['get(url, token="***")', lines[1]]
 
 
 @pytest.mark.slow
@@ -152,7 +180,8 @@ def test_large_files_get_a_floor_a_timed_change_and_a_prepare_command_that_runs(
     calls = {(line["function"], it.split()[-1]) for line in lines for it in line["calls"]}
     assert {("pil_loader", "ImageFile.load"), ("Resize.forward", "Image.resize")} <= calls
     assert [it["arguments"] for it in found["remedies"] + found["no_help"]] == ["--img-size 40"]
-    assert (tmp_path / "last.ckpt").read_text() == "48"  # of the run that finished
+    saved = {it.name: it.read_text() for it in tmp_path.glob("*.*") if it.suffix != ".py"}
+    assert saved == dict.fromkeys(("last.ckpt", "scores.csv", "48.pt"), "48")  # of the whole run
     assert (found["source"]["size"], found["source"]["input_size"]) == ([1600, 1200], [48, 48])
     sweeper(*shlex.split(found["source"]["prepare"])[1:], cwd=tmp_path)
     assert Image.open(tmp_path / "photos-55/val/a/0.jpg").height == 55

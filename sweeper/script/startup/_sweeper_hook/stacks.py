@@ -5,6 +5,7 @@ A thread sees into sleeps and C calls, and unlike a timer's signal it interrupts
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import random
@@ -73,6 +74,7 @@ class _Sampler:
         self.fetching: dict[int, tuple[str, FrameType]] = {}  # key and frame, by thread
         self._seconds: defaultdict[tuple[Any, ...], float] = defaultdict(float)
         threading.Thread(target=self._run, name="sweeper", daemon=True).start()
+        atexit.register(self._report)
 
     def _run(self) -> None:
         jitter = random.Random(self.pid)  # or it might keep step with a loop
@@ -86,10 +88,14 @@ class _Sampler:
                 self._sample(now - sampled_at)
             sampled_at = now
             if self._seconds and now - reported_at >= gap_s:
-                sites = [[*site, seconds] for site, seconds in self._seconds.items()]
-                records.write({"kind": "stacks", "sites": sites})
-                self._seconds.clear()
+                self._report()
                 reported_at, gap_s = now, min(1.5 * gap_s, _LONGEST_REPORT_S)
+
+    def _report(self) -> None:
+        sampled, self._seconds = self._seconds.copy(), defaultdict(float)
+        if sampled and self.pid == os.getpid():
+            sites = [[*site, seconds] for site, seconds in sampled.items()]
+            records.write({"kind": "stacks", "sites": sites})
 
     def _sample(self, seconds: float) -> None:
         for thread, (key, top) in self.fetching.copy().items():
