@@ -13,7 +13,13 @@ SAMPLES, STARTS = 2000, 200
 # The step is slow enough for every worker's queue to fill.
 KNOBS = {"rgb_seq_length": 32, "input_size": 56, "batch_size": 128, "cache": True, "step_ms": 0.6}
 BATCH_BYTES = 128 * 32 * 56 * 56 * 3
-BATCHES_A_WORKER = 3  # two in its queue, and one in use
+BATCHES_A_WORKER = 3  # that the bound allows; it has two in its queue
+
+
+def write_videos(folder):
+    """One video for validation and one for training, as a copy of that would be left out."""
+    write_frame_set(folder / "set", (64, 64), train=1, val=1, frames=STARTS + 2)
+    return [next(folder.glob(f"set/{split}/*/*")) for split in ("val", "train")]
 
 
 def write_list(folder, frames, samples):
@@ -22,7 +28,7 @@ def write_list(folder, frames, samples):
     for number in range(samples + STARTS):
         video, start = divmod(number, STARTS)
         if not (link := folder / f"video{video}").exists():
-            link.symlink_to(frames)
+            link.symlink_to(frames[bool(video)])
         rows.append(f"{link.name},{number % 2},{'train' if video else 'val'},{start},{start + 2}")
     (path := folder / f"{samples}.csv").write_text("\n".join(rows))
     return path
@@ -31,8 +37,7 @@ def write_list(folder, frames, samples):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_frame_set(folder / "set", (64, 64), train=1, val=0, frames=STARTS + 2)
-        frames, cache = next(folder.glob("set/train/*/*")), ["--cache-dir", folder / "cache"]
+        frames, cache = write_videos(folder), ["--cache-dir", folder / "cache"]
         lists = {it: write_list(folder, frames, it) for it in (SAMPLES, 10 * SAMPLES)}
         peaks = {
             (samples, workers): train(
@@ -53,8 +58,6 @@ def main():
         "growth_with_samples_bytes": by_samples,
         "growth_with_workers_bytes": by_workers,
         "added_batches_in_flight_bytes": 3 * BATCHES_A_WORKER * BATCH_BYTES,
-        # Three more for training, and three for validation.
-        "rest_a_worker_process_bytes": (by_workers - 3 * BATCHES_A_WORKER * BATCH_BYTES) / 6,
         "diagnosed_at_most_bytes": said_bytes,
     }
     print(json.dumps(figures, indent=2))

@@ -6,17 +6,15 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.commands import train
-from benchmarks.loader_ram import BATCH_BYTES, KNOBS, SAMPLES, STARTS, write_list
+from benchmarks.loader_ram import BATCH_BYTES, KNOBS, SAMPLES, write_list, write_videos
 from tests.support.commands import STAGED
-from tests.support.frame_sets import write_frame_set
 
 
 def main():
     added = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_frame_set(folder / "set", (64, 64), train=1, val=0, frames=STARTS + 2)
-        frames, cache = next(folder.glob("set/train/*/*")), ["--cache-dir", folder / "cache"]
+        frames, cache = write_videos(folder), ["--cache-dir", folder / "cache"]
         for samples in (SAMPLES, 10 * SAMPLES):
             path = write_list(folder, frames, samples)
             settings = [KNOBS | {"workers": 1, "gpus_per_trial": ranks} for ranks in (1, 2)]

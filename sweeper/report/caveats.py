@@ -37,6 +37,7 @@ def score_caveats(state: SweepState, pick: Point, score: Estimate, is_chosen: bo
             for run in pick.trial.retrainings
             if run.failure
         ),
+        _shared_score(state, pick.trial),
         _rivals(state, pick),
         _unconfirmed(state, pick),
         _subset(state),
@@ -116,6 +117,16 @@ def _origin(state: SweepState, trial: Trial, score: Estimate, is_chosen: bool) -
             f"{format_metric(interval.low)} to {format_metric(interval.high)}."
         )
     return " ".join(sentences)
+
+
+def _shared_score(state: SweepState, trial: Trial) -> str | None:
+    """Only sweeper's own loader draws the same samples with any number of workers."""
+    if trial.curve_from is None or state.spec.traits.controls_loader:
+        return None
+    return (
+        f"It takes the first run of trial {trial.curve_from}, which differs only in speed knobs. "
+        "Those can change a script's random draws, and so move its score as another seed would."
+    )
 
 
 def _rivals(state: SweepState, pick: Point) -> str | None:

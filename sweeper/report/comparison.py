@@ -128,7 +128,8 @@ def comparison_details(state: SweepState, pick: Point, anchor: Comparison) -> st
     if anchor.speedup is None:
         sentences.append("The two were not timed in the same sitting, so no speed-up is stated.")
     if pick.trial.training == other.training:
-        sentences.append("They differ only in speed knobs, so they train to the same weights.")
+        same = "train to the same weights" if state.spec.traits.controls_loader else "share a score"
+        sentences.append(f"They differ only in speed knobs, so they {same}.")
     elif gain.interval and gain.interval.holds_zero:
         sentences.append(f"At {CONFIDENCE:.0%} confidence their scores cannot be told apart.")
     if anchor.speedup and not anchor.beats:

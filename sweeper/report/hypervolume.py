@@ -72,7 +72,9 @@ def _verdict(
     state: SweepState, steps: list[tuple[float, float]], until_s: float, finished: int
 ) -> tuple[str, bool]:
     if undone := _left_undone(state):
-        return f"{_WOULD_HELP}: {'; '.join(undone)}.", True
+        is_counted_out = state.ended is not None and state.ended.ending == "trials"
+        more = "More --trials would likely help" if is_counted_out else _WOULD_HELP
+        return f"{more}: {'; '.join(undone)}.", True
     if _is_space_used_up(state):
         return "More budget would not help: no configuration is left to try.", False
     if finished < _FEWEST_FINISHED:

@@ -280,7 +280,8 @@ class Explanation:
     def _score_words(self, start: Level, end: Level) -> str:
         change, name = self.effect.gain(start, end), self._spec.metric_name
         if change.basis == "speed_only":
-            return "The score cannot change."
+            is_exact = self._spec.traits.controls_loader
+            return "The score cannot change." if is_exact else "The score is taken to stay."
         if change.amount is None:
             return f"The score is unknown: {self._why_unknown(change, start, end, 'finished')}."
         if not _is_clear(change, 0):

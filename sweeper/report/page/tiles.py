@@ -55,7 +55,7 @@ def _score(state: SweepState, recommendation: Recommendation) -> Tile:
         change = f"{format_gain(gain.value)} against {theirs}"
         change_note = "too few runs for an interval"
         if pick.trial.training == anchor.trial.training:
-            change_note = "they train to the same weights"
+            change_note = "they differ only in speed knobs"
         elif interval := gain.interval:
             change_note = f"{_INTERVAL} {' to '.join(map(format_gain, interval.ends))}"
             change_note += ": no clear difference" if interval.holds_zero else ""

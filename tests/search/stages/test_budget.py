@@ -84,20 +84,34 @@ def test_a_timing_on_all_the_data_overrules_a_flattering_subset():
     assert [trial.epoch_time_s for trial in sweep.run(truth).trials] == [24, 27]
 
 
-def swept_script(can_be_cut=True, val_share=0.1, steps=1000, startup_s=20, score=None, **options):
+def swept_script(
+    can_be_cut=True,
+    val_share=0.1,
+    steps=1000,
+    startup_s=20,
+    score=None,
+    space=SPACE,
+    wait=0.0,
+    **options,
+):
     """A script that takes no share of the data, and whose epoch is an eighth of the budget."""
     command = Command(folder="/", arguments=("python", "{epochs}", "{seed}"))
     loader = TrainingLoader(name="", steps=steps, can_be_cut=can_be_cut)
 
     def truth(knobs):
         time_s, usual = 900 + 900 * knobs["frames"] / 32, 1 - 1 / knobs["frames"] - knobs["lr"]
-        costs = {"val_time_s": val_share * time_s, "startup_s": startup_s}
+        costs = {
+            "val_time_s": val_share * time_s,
+            "startup_s": startup_s,
+            "data_wait_fraction": wait,
+        }
+        time_s /= 1 + wait * knobs["workers"]
         return Truth(time_s, usual if score is None else score, loader=loader, **costs)
 
     data = CommandRunner(CommandTask(command, ())).summary
     options |= {"command": command, "data": data, "epochs": 8, "epochs_are_given": False}
     options |= {"budget_s": 8 * 1800, "slots": 1, "baseline": {"frames": 32}, "fresh_seeds": 3}
-    return Simulation(SPACE, **options).run(truth)
+    return Simulation(space, **options).run(truth)
 
 
 @pytest.mark.parametrize(("val_share", "steps"), [(0.02, 200), (0.1, 5000)])
@@ -129,3 +143,11 @@ def test_epochs_are_not_cut_to_nothing_where_start_up_takes_the_time():
 def test_a_pick_that_has_learnt_nothing_says_so(score, is_doubted):
     state = swept_script(score=score, trials=3)
     assert bool(recommend(state, default_criteria(state)).warnings) == is_doubted
+
+
+def test_a_script_is_never_promised_the_same_weights_with_other_workers():
+    state = swept_script(space="{workers: [0, 4]}", wait=0.9)
+    shared = next(trial for trial in state.trials if trial.curve_from is not None)
+    said = " ".join(recommend(state, default_criteria(state), shared.number).reasons)
+    assert f"first run of trial {shared.curve_from}" in said
+    assert "same weights" not in said
