@@ -1,6 +1,7 @@
 """Writes the sweep file for a command, and says what was chosen and what is left to do."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
 from sweeper.config.command import ResultSource
 from sweeper.config.secrets import SecretFinder
+from sweeper.script.programs.typed import ROLES, TypedCommand
 from sweeper.tools.init.draft import Draft, epochs_in_all
 from sweeper.tools.init.scores import Candidate
 
@@ -43,6 +45,13 @@ def command_file(draft: Draft, data: Path | None, settings: str) -> tuple[str, l
         notes.append("Each trial runs in a folder of its own, with links to the files in this one.")
     if score and score.split == "unknown" and not score.doubt:
         notes.append(f"Check that {score.name} is of the validation data, as nothing says so.")
+    if score and not any(epoch.score for epoch in score.scores):
+        notes.append(
+            "A score of 0 is usual after a few steps, but confirms nothing. To see real ones "
+            "read: sweeper init --from-log FILE"
+        )
+    if "lr" not in draft.template.domains:
+        notes += _ignored_rates(draft.command)
     if option := draft.template.validates_by:
         notes.append(f"{option} is now 1, as a trial needs a score in its last epoch.")
     length, length_note = _length(draft)
@@ -79,6 +88,14 @@ def _results(score: Candidate) -> str:
     if results.best_epoch:
         text += "  best_epoch: true # as the program keeps those weights\n"
     return text
+
+
+def _ignored_rates(command: TypedCommand) -> Iterator[str]:
+    for name, conditions in command.format.ignored.items():
+        if re.fullmatch(ROLES["lr"], name) and command.matches(conditions):
+            causes = (command.settings[it] for it in conditions if it in command.settings)
+            typed = " and ".join(f"{cause.option}={cause.value}" for cause in causes)
+            yield f"{name} is no knob, as it has no effect with {typed}."
 
 
 def _length(draft: Draft) -> tuple[str, str]:

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import textwrap
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -206,7 +207,7 @@ class _Trier:
         return output
 
     def _show(self, line: str) -> None:
-        self._observer.working(f"Running: {masked(line, self._secrets).strip()[:90]}")
+        self._observer.working(textwrap.shorten(f"Running: {masked(line, self._secrets)}", 99))
 
     def _saved(self, command: TypedCommand, output: Output) -> dict[str, Any]:
         """The settings that the latest run has saved or printed."""

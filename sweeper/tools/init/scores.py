@@ -324,6 +324,7 @@ def _in_percent(candidate: Candidate, output: Output) -> Candidate:
 
 def _name(label: str, split: Split) -> str:
     name = re.sub(r"[^a-z0-9@]+", "_", re.split(r" (?:of|on|for) ", label)[0].lower()).strip("_")
+    name = name.removeprefix("metrics_")
     prefix = {"validation": "val_", "test": "test_", "training": "train_"}.get(split, "")
     return name if figures.split_of(name) != "unknown" else prefix + name
 

@@ -185,3 +185,15 @@ def test_a_table_with_blank_rows_keeps_its_line_numbers_and_its_programs_score(p
     (project / "results.CSV").write_text("\n".join(rows) + "\n \n\n")
     found = sweeper_json("init", "--from-log", "results.CSV", cwd=project)
     assert [(it["score"], it["line_number"]) for it in found["epochs"]] == [(0.2, 2), (0.3, 4)]
+
+
+def test_a_score_of_0_and_an_ignored_learning_rate_are_remarked_on(project):
+    heading = "epoch,metrics/mAP50(B),metrics/mAP50-95(B),lr/pg0"
+    (project / "results.csv").write_text(f"{heading}\n1,0.1,0,0\n")
+    done = sweeper(
+        "init", "--json", "--from-log", "results.csv", "--", "yolo", "train", cwd=project
+    )
+    found = json.loads(done.stdout)
+    assert "lr0 is no knob, as it has no effect with optimizer=auto." in found["notes"]
+    assert any("confirms nothing" in note for note in found["notes"])
+    assert [it["name"] for it in found["other_scores"]] == ["map50_b"]
