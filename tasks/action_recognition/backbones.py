@@ -41,7 +41,8 @@ KINETICS_MODELS = {
     "r3d_18": KineticsModel(10.2, "fc"),
     "mc3_18": KineticsModel(10.8, "fc"),
     "r2plus1d_18": KineticsModel(10.1, "fc"),
-    "s3d": KineticsModel(1.12, "classifier", least_clip=(5, 17)),
+    # Its shape allows 5 frames, but below 8 torch 2.14 gets its stem's gradient wrong on a CPU.
+    "s3d": KineticsModel(1.12, "classifier", least_clip=(8, 17)),
     "mvit_v1_b": KineticsModel(4.4, "head", is_transformer=True, only_clip=(16, 224)),
     "mvit_v2_s": KineticsModel(4.0, "head", is_transformer=True, only_clip=(16, 224)),
     "swin3d_t": KineticsModel(2.7, "head", is_transformer=True),

@@ -81,7 +81,7 @@ def test_equal_networks_have_equal_knobs():
 @pytest.mark.parametrize(
     ("backbone", "frames", "size", "red_mean"),
     [
-        ("s3d", 5, 17, 0.43216),
+        ("s3d", 8, 17, 0.43216),
         pytest.param("r2plus1d_18", 1, 16, 0.43216, marks=pytest.mark.slow),
         pytest.param("swin3d_t", 1, 16, 0.485, marks=pytest.mark.slow),
         pytest.param("mvit_v2_s", 16, 224, 0.45, marks=pytest.mark.slow),
@@ -105,7 +105,7 @@ def test_a_kinetics_model_loads_and_takes_its_least_clip(
 
 
 @pytest.mark.parametrize(
-    ("backbone", "frames", "size"), [("s3d", 4, 17), ("s3d", 5, 16), ("mvit_v1_b", 32, 224)]
+    ("backbone", "frames", "size"), [("s3d", 7, 17), ("s3d", 8, 16), ("mvit_v1_b", 32, 224)]
 )
 def test_a_clip_that_a_kinetics_model_cannot_take_is_refused(backbone, frames, size):
     with pytest.raises(BadInputError, match="is a video network and needs"):

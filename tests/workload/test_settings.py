@@ -86,7 +86,7 @@ def test_a_default_gives_way_to_the_users_backbone():
         (("backbone=[resnet18,convnext_tiny]", "input_type=3d"), "convnext_tiny has no 3d form"),
         (("backbone=convnext_tiny", "input_type=tsm"), "needs one of timm's ResNets"),
         (("backbone=mvit_v1_b", "input_type=3d", "input_size=112"), "needs .*input_size=224"),
-        (("backbone=s3d", "input_type=3d", "rgb_seq_length=3"), "rgb_seq_length=5 or more"),
+        (("backbone=s3d", "input_type=3d", "rgb_seq_length=3"), "rgb_seq_length=8 or more"),
     ],
 )
 def test_values_that_can_never_train_are_refused(assignments, complaint):
