@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from sweeper.config.knobs import KnobValues
 from sweeper.data.media.source import Pixels, Size, Source, Stopwatch
 
 
 @dataclass(frozen=True)
 class KeptFrames(Source):
-    """Evenly spaced frames out of `span` of another source's, as a source of their own.
-
-    Consecutive ones are `sample_rate` apart already.
-    """
+    """Evenly spaced frames out of `span` of another source's, as a source of their own."""
 
     whole: Source
     span: range
@@ -32,6 +31,12 @@ class KeptFrames(Source):
 
     def files(self, indices: Sequence[int]) -> list[Path]:
         return self.whole.files(self._in_whole(indices))
+
+    def consecutive(self, length: int, rng: np.random.Generator | None) -> list[int]:
+        """A run of these frames, already `sample_rate` apart. It wraps only if it must."""
+        spare = max(0, self.frames - length)
+        start = spare // 2 if rng is None else int(rng.integers(spare + 1))
+        return [(start + step) % self.frames for step in range(length)]
 
     def _in_whole(self, indices: Sequence[int]) -> list[int]:
         return [self.span[(2 * it + 1) * len(self.span) // (2 * self.frames)] for it in indices]

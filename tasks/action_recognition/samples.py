@@ -7,7 +7,7 @@ import numpy as np
 from sweeper.config.knobs import KnobValues
 from sweeper.data.cache.reader import Window
 from sweeper.data.media.geometry import CROP_HEADROOM
-from sweeper.data.media.source import MediaSpec
+from sweeper.data.media.source import MediaSpec, Source
 
 from ..samples import SplitSamples
 from .kept_frames import KeptFrames, kept_frames
@@ -60,16 +60,17 @@ class ClipSamples(SplitSamples[Clip]):
     def load(self, index: int, rng: np.random.Generator) -> tuple[Any, int]:
         clip, knobs = self._items[index % len(self._items)], self._knobs
         media, size = media_of(clip, knobs), int(knobs["input_size"])
-        indices = frame_indices(
-            media.source.frames,
-            int(knobs["rgb_seq_length"]),
-            str(knobs["sample_strategy"]),
-            1 if isinstance(media.source, KeptFrames) else int(knobs["sample_rate"]),
-            rng if self._is_training else None,
-            bool(knobs["skip_tail"]),
-        )
+        indices = self._frames_of(media.source, rng if self._is_training else None)
         margin = media.size[0] - size
         top, left = rng.integers(margin + 1, size=2) if self._is_training else (margin // 2,) * 2
         is_mirrored = self._is_training and rng.random() < float(knobs["horizontal_flip_prob"])
         pixels = self._reader.read(media, indices, Window(top, left, size, size, is_mirrored))
         return self._with_colour_jitter(pixels, rng), self._class_numbers[clip.label]
+
+    def _frames_of(self, source: Source, rng: np.random.Generator | None) -> list[int]:
+        knobs = self._knobs
+        length, strategy = int(knobs["rgb_seq_length"]), str(knobs["sample_strategy"])
+        if strategy == "consecutive" and isinstance(source, KeptFrames):
+            return source.consecutive(length, rng)
+        rate, skip_tail = int(knobs["sample_rate"]), bool(knobs["skip_tail"])
+        return frame_indices(source.frames, length, strategy, rate, rng, skip_tail)

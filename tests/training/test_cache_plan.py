@@ -119,3 +119,6 @@ def test_a_clip_keeps_the_frames_that_its_sampling_needs(tmp_path, changes, kept
             knobs["sample_rate"],
         )
         assert any(np.array_equal(sample, every[start::rate][:3]) for start in range(12))
+        rng = np.random.default_rng(0)
+        runs = {tuple(media.source.consecutive(3, rng)) for _ in range(50)}
+        assert runs == {(0, 1, 2), (1, 2, 3)}
