@@ -3,10 +3,11 @@
 import bisect
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import av
 import numpy as np
@@ -22,10 +23,14 @@ VIDEO_SUFFIXES = frozenset(
 )
 _SEEK_PAYS_BEYOND_FRAMES = 8
 _SEEK_EARLY_BY_S = (0, 1, 4, 16, 64)  # formats without an index can seek too far
+_MOST_LEADING_FRAMES = 16  # that H.264 shows before a keyframe, but stores after it
 # Where PyAV can resize on threads, it would start one a core for every clip.
 _ONE_THREAD: dict[str, Any] = (
     {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
 )
+
+_Packet: TypeAlias = "av.Packet[Any]"
+_Packets: TypeAlias = Iterator[_Packet]
 
 
 class Keyframe(NamedTuple):
@@ -123,32 +128,72 @@ def _upright_pixels(frame: av.VideoFrame, size: Size, reformatter: VideoReformat
 
 def _decoded_from(container: InputContainer, path: Path, key: Keyframe) -> Iterator[av.VideoFrame]:
     """Frames from `key` on, to be counted as they come because timestamps may be out of order."""
+    with closing(_ever_earlier(container, path, key.timestamp)) as tries:
+        for placed, _ in tries:
+            if (packets := _packets_from(placed, key)) is None:
+                continue
+            if (frames := _started_by(*packets)) is not None:
+                yield from frames
+                return
+            break
+        else:
+            return
+    yield from _decoded_through(container, path, key)
+
+
+def _decoded_through(
+    container: InputContainer, path: Path, key: Keyframe
+) -> Iterator[av.VideoFrame]:
+    """Frames from `key` on, where decoding must start before it."""
+    with closing(_ever_earlier(container, path, key.timestamp - 1)) as tries:
+        for placed, is_at_start in tries:
+            frames = decoded(placed.demux(video=0))
+            first = next(frames, None)
+            if first and (is_at_start or (first.pts or 0) <= key.shown_at):
+                frames = itertools.chain([first], frames)
+                yield from itertools.dropwhile(lambda it: (it.pts or 0) < key.shown_at, frames)
+                return
+
+
+def _ever_earlier(
+    container: InputContainer, path: Path, timestamp: int
+) -> Generator[tuple[InputContainer, bool], None, None]:
+    """The video at `timestamp` and then further and further back, and whether that is its start."""
     stream = container.streams.video[0]
     for early_s in _SEEK_EARLY_BY_S:
-        timestamp = key.timestamp - round(early_s / (stream.time_base or 1))
-        if early_s and timestamp <= (stream.start_time or 0):
+        place = timestamp - round(early_s / (stream.time_base or 1))
+        if early_s and place <= (stream.start_time or 0):
             break
-        container.seek(timestamp, stream=stream)
-        if (frames := _frames_from(container, key)) is not None:
-            yield from frames
-            return
+        container.seek(place, stream=stream)
+        yield container, False
     with open_container(path) as fresh:
-        yield from _frames_from(fresh, key) or ()
+        yield fresh, True
 
 
-def _frames_from(container: InputContainer, key: Keyframe) -> Iterator[av.VideoFrame] | None:
-    """None if the container is already beyond `key`."""
+def _packets_from(container: InputContainer, key: Keyframe) -> tuple[_Packet, _Packets] | None:
+    """The packet of `key`, and those after it. None if the container is already beyond it."""
     packets = container.demux(video=0)
+    goes_by_time = container.format.name == "asf"  # the packets of a WMV block share a position
     for packet in packets:
-        if packet.is_keyframe and packet.pos == key.position:
-            # An open group of pictures starts with frames that belong before its keyframe.
-            frames = decoded(itertools.chain([packet], packets))
-            return itertools.dropwhile(lambda frame: not frame.key_frame, frames)
-        if (packet.pos, packet.pts) == (key.position, key.shown_at):
-            # The file's table calls it a keyframe, but it is damaged or is none.
-            container.seek(key.timestamp - 1, stream=container.streams.video[0])
-            frames = decoded(container.demux(video=0))
-            return itertools.dropwhile(lambda frame: (frame.pts or 0) < key.shown_at, frames)
+        is_on_time = packet.pts == key.shown_at
+        is_in_place = is_on_time if goes_by_time else packet.pos == key.position
+        if is_in_place and (packet.is_keyframe or is_on_time):
+            return packet, packets
         if packet.pos is not None and packet.pos > key.position:
             break
+    return None
+
+
+def _started_by(first: _Packet, rest: _Packets) -> Iterator[av.VideoFrame] | None:
+    """The frames from a keyframe's own on. None if decoding cannot start there: it is damaged, the
+    file's table is wrong, or it only begins a gradual refresh, as in H.264 for live streams."""
+    if not first.is_keyframe:
+        return None
+    frames = decoded(itertools.chain([first], rest))
+    # An open group of pictures starts with frames that belong before its keyframe.
+    if first.stream.codec_context.name != "h264" or first.pts is None:
+        return itertools.dropwhile(lambda frame: not frame.key_frame, frames)
+    for frame in itertools.islice(frames, _MOST_LEADING_FRAMES + 1):
+        if frame.key_frame and frame.pts == first.pts:
+            return itertools.chain([frame], frames)
     return None

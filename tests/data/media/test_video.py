@@ -23,6 +23,9 @@ from tests.support.videos import FRAMES, numbered_video, numbers_in
         ("b-frames-h264.avi", "libx264", {"bf": "3"}),
         ("no-index.ts", "libx264", {"bf": "2"}),
         ("program.mpg", "mpeg2video", {"bf": "2"}),
+        ("gradual-refresh.mp4", "libx264", {"x264-params": "intra-refresh=1:scenecut=0"}),
+        ("gradual-refresh.ts", "libx264", {"x264-params": "intra-refresh=1:scenecut=0:bframes=0"}),
+        ("keyframes-in-one-block.wmv", "wmv2", {"g": "5"}),
         ("a:b ü.webm", "libvpx-vp9", {"deadline": "realtime"}),
     ],
 )
@@ -33,6 +36,7 @@ def test_the_frames_asked_for_are_the_frames_given(tmp_path, name, codec, option
     assert times_s[50] == pytest.approx(2)
     for wanted in ([0], [119], [100, 3, 3, 47], *([start, start + 1] for start in range(20, 64))):
         assert numbers_in(decoded(video, wanted, (16, 16))) == wanted
+    assert numbers_in(decoded(video, range(FRAMES), (16, 16))) == list(range(FRAMES))
 
 
 @pytest.mark.slow
