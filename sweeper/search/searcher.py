@@ -217,8 +217,13 @@ class SearchStage:
         training_of = self._schema.training_of
         taken = {training_of(state.trials[job.trial].knobs) for job in state.jobs.values()}
         timed = [it for it in idle if it.status in ("probed", "paused") and it.last_timing]
-        is_open, waiting = self._speed.is_open, []
-        timed.sort(key=lambda it: (it.status != "paused", not is_open(it), it.epoch_time_s))
+        waiting = []
+
+        def may_get_faster(trial: Trial) -> bool:
+            # A script's score moves with its workers, so the one that would be picked must train.
+            return state.spec.traits.controls_loader and self._speed.is_open(trial)
+
+        timed.sort(key=lambda it: (it.status != "paused", not may_get_faster(it), it.epoch_time_s))
         for trial in timed:
             if (training := training_of(trial.knobs)) not in taken:
                 taken.add(training)

@@ -22,7 +22,7 @@ from sweeper.report.recommendation import stated_metric
 from sweeper.report.trial_table import trial_facts, trial_table
 from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
-from sweeper.state.trial import Trial
+from sweeper.state.trial import BASELINE, Trial
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.labels import description, description_tags, trial_run_name
 from sweeper.tracking.store import MlflowStore
@@ -141,7 +141,7 @@ class MlflowMirror:
         }
         params = {name: format_value(value) for name, value in trial.knobs.items()}
         # A parameter cannot be changed, and probes may yet change a speed knob.
-        if not (trial.is_baseline or trial.has_chosen_speed or trial.curve):
+        if not (trial.number == BASELINE or trial.has_chosen_speed or trial.curve):
             tags |= {f"probed_{name}": params.pop(name) for name in state.spec.speed_knobs}
         tags = {f"sweeper.{name}": value for name, value in tags.items()}
         # The plan may make another trial the baseline after this run was named.

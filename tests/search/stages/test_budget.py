@@ -7,7 +7,7 @@ from sweeper.script.task import CommandTask
 from sweeper.search.planner import Planner
 from sweeper.search.schema import KnobSchema
 from sweeper.state.events import TrainingLoader
-from sweeper.state.front import default_criteria
+from sweeper.state.front import default_criteria, default_pick
 from sweeper.workload.command_runner import CommandRunner
 from tests.support.simulation import KNOBS, Simulation, Truth
 
@@ -103,7 +103,7 @@ def swept_script(
         costs = {
             "val_time_s": val_share * time_s,
             "startup_s": startup_s,
-            "data_wait_fraction": wait,
+            "data_wait_fraction": abs(wait),
         }
         time_s /= 1 + wait * knobs["workers"]
         return Truth(time_s, usual if score is None else score, loader=loader, **costs)
@@ -143,6 +143,13 @@ def test_epochs_are_not_cut_to_nothing_where_start_up_takes_the_time():
 def test_a_pick_that_has_learnt_nothing_says_so(score, is_doubted):
     state = swept_script(score=score, trials=3)
     assert bool(recommend(state, default_criteria(state)).warnings) == is_doubted
+
+
+@pytest.mark.parametrize("wait", [0.9, -0.1])  # workers make it faster, or slower
+def test_of_a_scripts_loader_variants_the_pick_has_trained_itself(wait):
+    state = swept_script(space="{workers: [0, 4]}", wait=wait)
+    pick = default_pick(state).trial
+    assert (pick.knobs["workers"], pick.curve_from) == (4 if wait > 0 else 0, None)
 
 
 def test_a_script_is_never_promised_the_same_weights_with_other_workers():
