@@ -3,6 +3,7 @@
 import pytest
 
 from sweeper.report.outputs.document import sweep_overview
+from sweeper.state.events import SpeedChosen
 from sweeper.store.folder import SweepFolder
 from sweeper.tracking.mirror import MlflowMirror, find_run
 from sweeper.tracking.store import open_store
@@ -28,6 +29,8 @@ def test_names_epochs_and_the_stated_score_follow_the_plan(store, folder):
     mirror.update(sweep.state, None)
     sweep.trial(80, frames=16)
     sweep.plan(anchor=1, epochs=6)
+    mirror.update(sweep.state, None)
+    sweep.record(SpeedChosen(trial=1, speed={"workers": 3}))  # a parameter can be set only once
     sweep.train(1, 0.8)
     sweep.trial(40, 0.8, seeds=2, curve={3: 0.5}, frames=8)
     address = mirror.update(sweep.end(), None)
@@ -35,7 +38,11 @@ def test_names_epochs_and_the_stated_score_follow_the_plan(store, folder):
     runs = store.client.search_runs([address.experiment_id])
     by_trial = {run.data.tags.get("sweeper.trial"): run for run in runs}
     names = [by_trial[number].info.run_name for number in "01"]
-    assert names == ["trial 0: frames=32", "baseline: frames=16"]
+    assert [name.partition(" workers")[0] for name in names] == [
+        "trial 0: frames=32",
+        "baseline: frames=16",
+    ]
+    assert by_trial["1"].data.params["workers"] == "3"
     curve = store.client.get_metric_history(by_trial["2"].info.run_id, "top1")
     assert sorted((point.step, point.value) for point in curve) == [(3, 0.5), (6, 0.8)]
     parent = by_trial[None].data
