@@ -106,7 +106,7 @@ def choose_lossy(
 
 
 def describe_lossy(knobs: KnobValues, reason: str = "") -> str | None:
-    """The notice that all of a sweep's trials have these lossy knobs, if they are lossy."""
+    """The notice that a sweep's trials or a training have these knobs, if they are lossy."""
     names = [FORMAT_KNOB] if stores_jpeg(knobs) else []
     effects = [f"JPEG frames of quality {JPEG_QUALITY}"] if names else []
     if frames := knobs.get(FRAMES_KNOB):
@@ -115,7 +115,7 @@ def describe_lossy(knobs: KnobValues, reason: str = "") -> str | None:
     if not names:
         return None
     notice = (
-        f"Lossy storage ({format_knobs(knobs, names)}): every trial sees {', and '.join(effects)}."
+        f"Lossy storage ({format_knobs(knobs, names)}): training sees {', and '.join(effects)}."
     )
     if reason:
         notice += f" It was chosen because {reason}. --set {FORMAT_KNOB}=raw forbids it."

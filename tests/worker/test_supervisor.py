@@ -87,7 +87,9 @@ def test_pages_shared_with_workers_count_once(run, tmp_path):
         ended = run(knobs, epochs=1, checkpoint=tmp_path / f"{workers}.pt")[-1]
         peaks.append(ended.usage.peak_ram_bytes)
     # Counted for each of the eight workers, the ballast would add 4,800 MiB.
-    assert 600 * 2**20 < peaks[0] < peaks[1] < peaks[0] + 1200 * 2**20
+    # Either may be the larger, as torch's own pages are shared with other tests' processes.
+    assert min(peaks) > 600 * 2**20
+    assert peaks[1] < peaks[0] + 1200 * 2**20
 
 
 def test_an_epoch_that_was_saved_but_never_recorded_is_reported_not_retrained(run, tmp_path):

@@ -1,5 +1,7 @@
 """When lossy storage is chosen, and that it then holds from the sweep to the training."""
 
+import json
+
 import pytest
 import yaml
 
@@ -94,5 +96,6 @@ def test_a_sweeps_choice_is_said_recorded_and_trained_with(root, tmp_path):
         for it in (*shown["trials"], config)
     }
     assert storage == "jpeg"
-    trained = sweeper_json("train", "sweep", "--as-trial", cwd=tmp_path)
-    assert trained["curve"] == shown["trials"][shown["recommended"]]["curve"]
+    trained = sweeper("train", "sweep", "--as-trial", "--json", cwd=tmp_path)
+    assert "Lossy storage" in trained.stderr
+    assert json.loads(trained.stdout)["curve"] == shown["trials"][shown["recommended"]]["curve"]

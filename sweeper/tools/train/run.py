@@ -22,6 +22,7 @@ from sweeper.tools.train.document import InSweepDocument, StepDocument, Training
 from sweeper.tools.train.folder import TrainingFolder, default_training_folder
 from sweeper.tools.train.setup import TrainSetup, set_up_training
 from sweeper.worker.job import Progress, describe_activity
+from sweeper.workload.lossy import describe_lossy
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import TrainRequest
 from sweeper.workload.runner import Runner
@@ -135,6 +136,7 @@ def _announce(setup: TrainSetup, folder: TrainingFolder, observer: Observer) -> 
         *runner.summary.problems,
         f"Training {counted(config.epochs, 'epoch')} on {place}, in {folder.path}",
         describe_step(config.knobs),
+        None if config.command else describe_lossy(config.knobs),
     )
     for note in filter(None, notes):
         observer.note(note)
