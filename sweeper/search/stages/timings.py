@@ -14,6 +14,7 @@ _MOST_CHALLENGERS = 3
 _NEIGHBOUR_COST = 1.5
 _FRONT_CHURN = 1.3  # new scores and times bring other trials onto the front
 _SHORTEST_TIMING_S = 8.0
+_FEWEST_STEPS = 5  # from which a script's epoch is estimated
 
 
 def final_timing(state: SweepState, left_s: float, has_spare_time: bool) -> JobRequest | None:
@@ -92,7 +93,11 @@ def _pass_cost_s(trial: Trial) -> float:
 
 def _least_timing_s(trial: Trial) -> float:
     """With many workers even the first step takes long."""
-    return min(_pass_cost_s(trial), trial.probe_s or _SHORTEST_TIMING_S)
+    least_s, timing = trial.probe_s or _SHORTEST_TIMING_S, trial.last_timing
+    if timing and timing.loader:  # a script's first timing ran it twice, which no later one does
+        steps_s = _FEWEST_STEPS * timing.epoch_time_s / timing.loader.steps
+        least_s = min(least_s, timing.startup_s + max(_SHORTEST_TIMING_S, steps_s))
+    return min(_pass_cost_s(trial), least_s)
 
 
 def _longest_timing_s(state: SweepState) -> float:

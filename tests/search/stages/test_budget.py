@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from sweeper.config.command import Command
@@ -6,6 +8,7 @@ from sweeper.report.recommendation import recommend
 from sweeper.script.task import CommandTask
 from sweeper.search.planner import Planner
 from sweeper.search.schema import KnobSchema
+from sweeper.search.stages.timings import next_timing
 from sweeper.state.events import TrainingLoader
 from sweeper.state.front import default_criteria, default_pick
 from sweeper.workload.command_runner import CommandRunner
@@ -158,3 +161,9 @@ def test_a_script_is_never_promised_the_same_weights_with_other_workers():
     said = " ".join(recommend(state, default_criteria(state), shared.number).reasons)
     assert f"first run of trial {shared.curve_from}" in said
     assert "same weights" not in said
+
+
+def test_a_scripts_long_first_timing_does_not_keep_the_baseline_from_being_timed_again():
+    state = swept_script(trials=2)
+    baseline = replace(state.baseline, probe_s=600.0)
+    assert next_timing(state, [baseline], left_s=100).trial == baseline.number
