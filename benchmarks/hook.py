@@ -15,7 +15,14 @@ from pathlib import Path
 from sweeper.script.hook import Hook
 
 TARGET = 1.02
-PAIRS, EPOCHS = 8, 25  # of processes, as each has a luck of its own; and in each
+PAIRS, EPOCHS = 5, 15  # of processes, as each has a luck of its own; and in each
+# Whether glibc hands a step's memory back to the kernel differs between processes, and can
+# move a step by a fifth. Here it never does, in either.
+STEADY = {
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+}
 SCRIPT = """
 import sys, time, torch
 from torch import nn
@@ -44,7 +51,7 @@ def step_s(process):
 
 def main():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    plain, ratios, steps_s = os.environ | {"OMP_NUM_THREADS": "1"}, [], []
+    plain, ratios, steps_s = os.environ | STEADY, [], []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     command = [sys.executable, "-c", SCRIPT]
     for _ in range(PAIRS):
