@@ -2,13 +2,16 @@
 
 import os
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ray import tune
 
+from sweeper.base.record import updated
 from sweeper.cluster.file_transfer import FileClient, Route
+from sweeper.cluster.slot_claim import claim_cores
 from sweeper.state.events import EpochFinished, JobEnded
 from sweeper.state.hardware import Gpu, Node
 from sweeper.system.slots import usable_gpus
@@ -52,9 +55,11 @@ class JobActor(tune.Trainable):
         self._launcher = Launcher(config["assignment"].runs_commands)
         self._gpus: tuple[Gpu, ...] | None = None
         self._file_client: FileClient | None = None
+        self._claims = ExitStack()
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._claims.close()
         self._assignment: Assignment = new_config["assignment"]
         if not self._launcher.is_alive:
             self._launcher = Launcher(self._assignment.runs_commands)
@@ -76,7 +81,7 @@ class JobActor(tune.Trainable):
         fault, last = "", reports[-1] if reports else None
         if isinstance(last, JobEnded):
             self._job = None
-            self._close_file_client()
+            self._release()
             if self._assignment.route and last.outcome == "crashed" and (fault := _node_fault(job)):
                 reports = []  # the job is not to blame
         lines = "\n".join(report.model_dump_json() for report in reports)
@@ -91,7 +96,7 @@ class JobActor(tune.Trainable):
         if self._supervisor:
             self._supervisor.stop()
         self._launcher.close()
-        self._close_file_client()
+        self._release()
 
     def _advance(self, job: Job) -> list[Report]:
         if self._supervisor is None:
@@ -101,6 +106,9 @@ class JobActor(tune.Trainable):
             # A timing has the node to itself, and counts only on the usual kind of card.
             usual = self._assignment.node.gpus[: job.ranks]
             gpus = usual if job.kind == "timing" else self._reserved_gpus()
+            if gpus:
+                cores = claim_cores(self._assignment.node, gpus, job.scratch, self._claims)
+                job = updated(job, cores=cores)
             self._supervisor = Supervisor(job.on(gpus), self._launcher)
         reports = self._supervisor.reports(_REPORT_INTERVAL_S)
         if self._file_client:
@@ -118,7 +126,9 @@ class JobActor(tune.Trainable):
             self._gpus = tuple(known[name] for name in names) if are_known else usable_gpus()
         return self._gpus
 
-    def _close_file_client(self) -> None:
+    def _release(self) -> None:
+        """Frees what the job held."""
+        self._claims.close()
         if self._file_client:
             self._file_client.close()
             self._file_client = None

@@ -9,7 +9,7 @@ from sweeper.base.record import updated
 from sweeper.base.text import counted
 from sweeper.cluster.remote import Member
 from sweeper.state.hardware import Gpu, Hardware, Node
-from sweeper.system.cores import share_out
+from sweeper.system.cores import share_near, share_out
 from sweeper.system.slots import refuse_cpu_slots_with_gpus, usual_cpu_slots
 
 
@@ -22,6 +22,7 @@ class NodeFacts:
     cores: tuple[int, ...]
     versions: dict[str, str]
     has_memory_monitor: bool
+    allowed_cores: tuple[int, ...] = ()  # more than `cores`, under a quota
 
 
 def working_members(members: list[Member], gpus: int | None) -> dict[Member, int]:
@@ -54,8 +55,8 @@ def lay_out(
     nodes, taken = [], defaultdict[str, Counter[int]](Counter)
     for member, found in facts.items():
         # Nodes in containers on one machine each see all of its cores.
-        cores = sorted(found.cores, key=taken[found.host].__getitem__)[: member.cpus]
-        taken[found.host].update(cores)
+        users = taken[found.host]
+        cores = sorted(found.cores, key=users.__getitem__)[: member.cpus]
         if cpu_slots and cpu_slots > len(cores):
             raise BadInputError(
                 f"--cpu-slots {cpu_slots} is more than node {member.name}'s "
@@ -63,6 +64,9 @@ def lay_out(
             )
         own = gpus.get(member, ())
         count = len(own) or cpu_slots or usual_cpu_slots(len(cores), most_ranks)
+        allowed = [it for it in found.allowed_cores or found.cores if not users[it] or it in cores]
+        slots = share_near(own, cores, allowed) if own else share_out(cores, count)
+        users.update({core for slot in slots for core in slot})
         nodes.append(
             Node(
                 name=member.name,
@@ -70,7 +74,7 @@ def lay_out(
                 host=found.host,
                 cpu_name=found.cpu_name,
                 gpus=own,
-                slots=share_out(cores, count),
+                slots=slots,
             )
         )
     nodes = [_evened(node, nodes) for node in nodes]

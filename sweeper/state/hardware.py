@@ -13,6 +13,8 @@ class Gpu(Record):
     uuid: str
     name: str
     memory_bytes: int
+    compute_capability: tuple[int, int] | None = None
+    near_cores: tuple[int, ...] = ()  # those of its NUMA node, if the driver says
 
 
 class _Machine(Record):
@@ -20,7 +22,7 @@ class _Machine(Record):
 
     cpu_name: str
     gpus: tuple[Gpu, ...] = ()
-    slots: tuple[tuple[int, ...], ...]  # the cores of each
+    slots: tuple[tuple[int, ...], ...]  # the cores of each, in the order of `gpus`
 
     @property
     def device_name(self) -> str:

@@ -18,7 +18,7 @@ from sweeper.data.index import Manifest
 from sweeper.state.resuming import resumed_spec
 from sweeper.sweep.node_data import NodeData, NodePaths
 from sweeper.sweep.task_files import TaskFiles
-from sweeper.system.cores import cpu_name, usable_cores
+from sweeper.system.cores import allowed_cores, cpu_name, usable_cores
 from sweeper.workload.loading import open_runner, stored_task
 from sweeper.workload.runner import JobData
 
@@ -36,6 +36,7 @@ class NodeAgent:
             host=Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
             cpu_name=cpu_name(),
             cores=tuple(usable_cores()),
+            allowed_cores=tuple(allowed_cores()),
             versions=versions_here(),
             has_memory_monitor=os.environ.get("RAY_memory_monitor_refresh_ms") != "0",  # noqa: SIM112
         )

@@ -6,11 +6,13 @@ import re
 import time
 import zlib
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import psutil
 
 from sweeper.base.text import counted
+from sweeper.state.hardware import Gpu
 from sweeper.system import slurm
 from sweeper.system.cgroup import Cgroup
 
@@ -19,11 +21,19 @@ _CPUINFO = Path("/proc/cpuinfo")
 _TAKEN_CORES = 0.3
 
 
+def allowed_cores() -> list[int]:
+    """The cores that this process may run on, with hyperthreads side by side."""
+    return sorted(os.sched_getaffinity(0), key=lambda core: (_first_sibling(core), core))
+
+
 def usable_cores(cgroup: Cgroup | None = None) -> list[int]:
-    """Allowed cores, within the quota of a container or Slurm, with hyperthreads side by side."""
-    cores = sorted(os.sched_getaffinity(0), key=lambda core: (_first_sibling(core), core))
+    """As many of the allowed cores as the quota of a container or Slurm lets us keep busy."""
+    cores = allowed_cores()
     quotas = filter(None, ((cgroup or Cgroup()).cpu_quota(), slurm.cores()))
-    count = max(1, int(min([len(cores), *quotas])))
+    return _own_block(cores, max(1, int(min([len(cores), *quotas]))))
+
+
+def _own_block(cores: list[int], count: int) -> list[int]:
     # Containers on one host see the same cores, and would all crowd on the first. Each has a
     # name of its own, which stays the same for all our processes.
     first = zlib.crc32(platform.node().encode()) % (len(cores) // count) * count
@@ -37,6 +47,36 @@ def share_out(cores: Sequence[int], slots: int) -> tuple[tuple[int, ...], ...]:
         tuple(cores[(slot * each + offset) % len(cores)] for offset in range(each))
         for slot in range(slots)
     )
+
+
+def share_near(
+    gpus: Sequence[Gpu], usable: Sequence[int], allowed: Sequence[int]
+) -> tuple[tuple[int, ...], ...]:
+    """Gives each GPU equally many cores, those near it first.
+
+    A quota limits how many cores are busy and not which, so any `allowed` one may stand in for a
+    `usable` one. GPUs on one NUMA node share its cores equally, and far ones make up the rest.
+    """
+    each = len(usable) // len(gpus)
+    if not each:
+        return share_out(usable, len(gpus))
+    free, slots = list(allowed), [list[int]() for _ in gpus]
+    for near in sorted(dict.fromkeys(gpu.near_cores for gpu in gpus), key=len):
+        sharing = [slot for slot, gpu in zip(slots, gpus, strict=True) if gpu.near_cores == near]
+        candidates = [core for core in free if core in near]
+        if count := min(each, len(candidates) // len(sharing)) * len(sharing):
+            block = _own_block(candidates, count)
+            for slot, share in zip(sharing, share_out(block, len(sharing)), strict=True):
+                slot += share
+            free = [core for core in free if core not in block]
+    rest = iter(sorted(free, key=lambda core: core not in usable))
+    return tuple((*slot, *islice(rest, each - len(slot))) for slot in slots)
+
+
+def slots_here(gpus: Sequence[Gpu], count: int) -> tuple[tuple[int, ...], ...]:
+    """This machine's cores as `count` slots: one for each of `gpus`, if there are any."""
+    usable = usable_cores()
+    return share_near(gpus, usable, allowed_cores()) if gpus else share_out(usable, count)
 
 
 def cpu_name(cpuinfo: Path = _CPUINFO) -> str:

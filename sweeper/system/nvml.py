@@ -1,5 +1,6 @@
 """NVIDIA's management library: which GPUs exist, and what one is doing. Starts no CUDA."""
 
+import os
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ class InstalledGpu:
     name: str
     compute_capability: tuple[int, int] | None
     driver_cuda: tuple[int, int] | None  # the newest CUDA that the driver runs
+    near_cores: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,20 @@ def installed_gpus() -> list[InstalledGpu]:
             name=pynvml.nvmlDeviceGetName(handle),
             compute_capability=_optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle),
             driver_cuda=(version // 1000, version % 1000 // 10) if version else None,
+            near_cores=_near_cores(handle),
         )
         for handle in handles
         if handle is not None
     ]
+
+
+def _near_cores(handle: Any) -> tuple[int, ...]:
+    """NVML gives them as a bit mask, in words of 64 cores."""
+    highest = max(os.cpu_count() or 1, *os.sched_getaffinity(0))
+    words = _optional(pynvml.nvmlDeviceGetCpuAffinity, handle, highest // 64 + 1) or ()
+    return tuple(
+        64 * index + bit for index, word in enumerate(words) for bit in range(64) if word >> bit & 1
+    )
 
 
 class GpuSampler:

@@ -8,7 +8,7 @@ from typing import Any
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted
 from sweeper.state.hardware import Gpu, Hardware
-from sweeper.system.cores import cpu_name, share_out, usable_cores
+from sweeper.system.cores import cpu_name, slots_here, usable_cores
 from sweeper.system.memory import available_bytes
 from sweeper.system.nvml import InstalledGpu, installed_gpus
 from sweeper.system.processes import module_command
@@ -33,7 +33,7 @@ def find_hardware(
         device="cuda" if found else "cpu",
         cpu_name=cpu_name(),
         gpus=found,
-        slots=share_out(cores, slots),
+        slots=slots_here(found, slots),
     )
 
 
@@ -99,6 +99,9 @@ def usable_gpus(wanted: int | None = None) -> tuple[Gpu, ...]:
                 uuid=card.uuid if card else f"MIG-{device['uuid']}",
                 name=device["name"],
                 memory_bytes=device["memory_bytes"],
+                # A MIG instance matches no card, and the cards of such a machine are alike.
+                compute_capability=(card or cards[0]).compute_capability,
+                near_cores=card.near_cores if card else (),
             )
         )
     return tuple(gpus)

@@ -1,6 +1,7 @@
 import pytest
 
 from sweeper.base.errors import BadInputError
+from sweeper.base.record import updated
 from sweeper.cluster.layout import NodeFacts, lay_out, working_members
 from sweeper.cluster.remote import Member
 from sweeper.state.hardware import Gpu
@@ -41,3 +42,15 @@ def test_nodes_on_one_machine_get_different_cores():
     nodes = lay_out({it: facts(it, "same") for it in (HEAD, SMALL)}, {}, None, 1).nodes
     first, second = ({core for slot in node.slots for core in slot} for node in nodes)
     assert first and not first & second
+
+
+def test_nodes_on_one_machine_get_different_cores_near_their_gpus():
+    near = tuple(range(32, 64))
+    gpus = {
+        member: tuple(updated(gpu, near_cores=near) for gpu in cards(member, "A100"))
+        for member in (SMALL, OLD)
+    }
+    nodes = lay_out({it: facts(it, "same") for it in gpus}, gpus, None, 1).nodes
+    cores = [core for node in nodes for slot in node.slots for core in slot]
+    assert len(cores) == len(set(cores)) == 24
+    assert set(cores) <= set(near)

@@ -7,14 +7,17 @@ from sweeper.cli import main
 from sweeper.state.hardware import Gpu
 from sweeper.system import slots as hardware
 
+CORES = tuple(hardware.usable_cores())
+HALF = len(CORES) // 2
+V100 = {"name": "Tesla V100", "memory_bytes": 2**34, "compute_capability": (7, 0)}
 GPUS = (
-    Gpu(visible_as="5", uuid="GPU-aaaa", name="Tesla V100", memory_bytes=2**34),
-    Gpu(visible_as="3", uuid="GPU-bbbb", name="Tesla V100", memory_bytes=2**34),
+    Gpu(visible_as="5", uuid="GPU-aaaa", near_cores=CORES[HALF:], **V100),
+    Gpu(visible_as="3", uuid="GPU-bbbb", near_cores=CORES[:HALF], **V100),
 )
 
 
 def declared_hardware(*_, find_hardware=hardware.find_hardware, **__):
-    slots = hardware.share_out(hardware.usable_cores(), len(GPUS))
+    slots = hardware.slots_here(GPUS, len(GPUS))
     return updated(find_hardware(gpus=0), gpus=GPUS, slots=slots)
 
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from sweeper.state.events import EpochFinished, JobStarted
+from sweeper.state.events import EpochFinished, JobStarted, RunStarted
 from tests.support.commands import REAL_RAY, TOY, TWO_GPUS, events_of, sets, sweeper_json
 
 
@@ -39,6 +39,9 @@ def test_trials_run_side_by_side_on_different_gpus(tmp_path):
     (first_gpu, first_cores), (second_gpu, second_cores) = places
     assert {first_gpu, second_gpu} == {"5", "3"}
     assert len(os.sched_getaffinity(0)) == 1 or not set(first_cores) & set(second_cores)
+    hardware = events_of(folder, RunStarted)[0].hardware
+    own = {gpu.visible_as: set(it) for gpu, it in zip(hardware.gpus, hardware.slots, strict=True)}
+    assert all(set(cores) == own[gpu] for _, gpu, cores in seen)
 
 
 @pytest.mark.slow

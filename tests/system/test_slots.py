@@ -3,8 +3,9 @@
 import pytest
 
 from sweeper.base.errors import BadInputError
+from sweeper.standalone.hardware import slots_for
 from sweeper.state.events import Usage
-from sweeper.system import nvml
+from sweeper.system import cores, nvml
 from sweeper.system import slots as hardware
 from tests.support.fake_nvml import pynvml as fake
 
@@ -30,6 +31,55 @@ def test_visible_devices_are_honoured_and_matched_by_uuid(monkeypatch):
     assert len(hardware.find_hardware(gpus=1).slots) == 1
     with pytest.raises(BadInputError, match="more than the 2 visible"):
         hardware.find_hardware(gpus=3)
+
+
+@pytest.fixture
+def two_sockets(monkeypatch):
+    """128 cores. The first card is on the second socket."""
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(128)))
+    monkeypatch.setattr(cores, "_first_sibling", lambda core: core)
+    monkeypatch.setattr(cores.Cgroup, "cpu_quota", lambda _: None)
+    monkeypatch.setattr(fake.CARDS[0], "cores", range(64, 128))
+    monkeypatch.setattr(fake.CARDS[1], "cores", range(64))
+    torch_sees(monkeypatch, "aaaa", "bbbb")
+
+
+def test_a_slot_has_the_cores_near_its_gpu_in_any_visible_order(two_sockets, monkeypatch):
+    first, second = tuple(range(64)), tuple(range(64, 128))
+    assert hardware.find_hardware().slots == (second, first)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,0")
+    torch_sees(monkeypatch, "bbbb", "aaaa")
+    found = hardware.find_hardware()
+    assert found.slots == (first, second)
+    assert found.gpus[0].compute_capability == (7, 0)
+
+
+@pytest.mark.parametrize("host", "abcd")
+def test_a_quota_is_spent_on_near_cores(two_sockets, monkeypatch, host):
+    monkeypatch.setattr("platform.node", lambda: host)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "9")
+    first, second = hardware.find_hardware().slots
+    assert len(first) == len(second) == 4
+    assert min(first) >= 64 > max(second)
+
+
+def test_gpus_on_one_socket_share_it_equally(two_sockets, monkeypatch):
+    monkeypatch.setattr(fake.CARDS[1], "cores", range(64, 128))
+    first, second = hardware.find_hardware().slots
+    assert sorted(first + second) == list(range(128))
+    assert [sum(core >= 64 for core in slot) for slot in (first, second)] == [32, 32]
+
+
+@pytest.mark.parametrize("near", [None, range(64, 128)])
+def test_cores_that_are_not_allowed_or_not_known_are_done_without(two_sockets, monkeypatch, near):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {2, 3, 4, 5})
+    monkeypatch.setattr(fake.CARDS[0], "cores", near)
+    assert hardware.find_hardware().slots == ((4, 5), (2, 3))
+
+
+def test_a_lone_job_with_few_cores_gets_near_ones(two_sockets):
+    alone = slots_for(1, hardware.find_hardware(), cores=4, observer=None)
+    assert alone.slots == ((64, 65, 66, 67),)
 
 
 def test_a_card_without_kernels_is_refused_with_the_install_command(monkeypatch):

@@ -6,8 +6,8 @@ NVML_ERROR_NOT_SUPPORTED, NVML_ERROR_NOT_FOUND = 3, 6
 NVML_ERROR_DRIVER_NOT_LOADED, NVML_ERROR_LIBRARY_NOT_FOUND = 9, 12
 
 CARDS = [
-    SimpleNamespace(uuid="GPU-aaaa", busy=30, used=2**30, milliwatts=150_000),
-    SimpleNamespace(uuid="GPU-bbbb", busy=90, used=2**31, milliwatts=None),
+    SimpleNamespace(uuid="GPU-aaaa", busy=30, used=2**30, milliwatts=150_000, cores=[1]),
+    SimpleNamespace(uuid="GPU-bbbb", busy=90, used=2**31, milliwatts=None, cores=[0]),
 ]
 
 
@@ -49,6 +49,13 @@ def nvmlDeviceGetName(card):
 
 def nvmlDeviceGetCudaComputeCapability(card):
     return 7, 0
+
+
+def nvmlDeviceGetCpuAffinity(card, words):
+    if card.cores is None:
+        raise NVMLError(NVML_ERROR_NOT_SUPPORTED)
+    mask = sum(1 << core for core in card.cores)
+    return [mask >> 64 * word & 2**64 - 1 for word in range(words)]
 
 
 def nvmlDeviceGetUtilizationRates(card):
