@@ -14,6 +14,7 @@ import json
 import os
 import sys
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, SupportsFloat, TypeVar
 
@@ -55,6 +56,76 @@ def timed(loader: Iterable[T], *, validation: bool = False) -> _TimedLoader[T]:
     return _TimedLoader(loader, validation)
 
 
+class Span:
+    """A stretch of time on a CUDA `stream`, or without one on the host. It starts when it is made.
+
+    A GPU reaches each end only once it has done what was queued before. So a span in which
+    nothing is queued, such as the fetching of a batch, is as long as the GPU stood idle in it.
+    """
+
+    def __init__(self, stream: Any = None) -> None:
+        self._stream = stream
+        self._start = self._end = self._now()
+
+    def stop(self) -> Span:
+        self._end = self._now()
+        return self
+
+    @property
+    def is_known(self) -> bool:
+        """Whether `seconds` can be read without waiting for the GPU."""
+        return self._stream is None or bool(self._end.query())
+
+    @property
+    def seconds(self) -> float:
+        if self._stream is None:
+            return float(self._end - self._start)
+        self._end.synchronize()
+        return float(self._start.elapsed_time(self._end)) / 1000
+
+    def _now(self) -> Any:
+        if self._stream is None:
+            return time.perf_counter()
+        event = sys.modules["torch"].cuda.Event(enable_timing=True)
+        event.record(self._stream)
+        return event
+
+
+class SpanTotal:
+    """A sum of spans, which makes nobody wait for the GPU until `seconds` is read."""
+
+    def __init__(self) -> None:
+        self.known_s = 0.0
+        self._pending: deque[tuple[Span, float]] = deque()
+
+    def add(self, span: Span, share: float = 1.0) -> None:
+        self._pending.append((span, share))
+        while self._pending and self._pending[0][0].is_known:
+            self._take_one()
+
+    @property
+    def seconds(self) -> float:
+        while self._pending:
+            self._take_one()
+        return self.known_s
+
+    def _take_one(self) -> None:
+        span, share = self._pending.popleft()
+        self.known_s += share * span.seconds
+
+
+def gpu_stream() -> Any:
+    """The default stream of the GPU that this process trains on; None if there is none.
+
+    A script may use `cuda:1` and never make it current. Touching `cuda:0` would take memory there.
+    """
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    if cuda is None or not cuda.is_initialized():
+        return None
+    devices = (cuda.current_device(), *range(cuda.device_count()))
+    return next((cuda.default_stream(it) for it in devices if cuda.memory_reserved(it)), None)
+
+
 class _Pass:
     """The clock of one pass over the data."""
 
@@ -62,7 +133,8 @@ class _Pass:
     _printed_at = float("-inf")
 
     def __init__(self, steps: int | None) -> None:
-        self.steps, self.step, self.wait_s = steps, 0, 0.0
+        self.steps, self.step = steps, 0
+        self.stream, self.waits = gpu_stream(), SpanTotal()
         self.samples: int | None = None
         self._earlier_s = 0.0
         self._running_since: float | None = time.perf_counter()
@@ -77,7 +149,8 @@ class _Pass:
         return self._earlier_s + (0.0 if since is None else time.perf_counter() - since)
 
     def pause(self) -> None:
-        _finish_gpu_work()
+        if self.stream is not None:
+            sys.modules["torch"].cuda.synchronize(self.stream.device)
         self._earlier_s, self._running_since = self.time_s, None
 
     def resume(self) -> None:
@@ -93,12 +166,12 @@ class _Pass:
         if now - _Pass._printed_at >= gap_s:
             _Pass._printed_at = now
             steps = {} if self.steps is None else {"steps": self.steps}
-            _print({"step": self.step, **steps, "data_wait_s": round(self.wait_s, 6)})
+            _print({"step": self.step, **steps, "data_wait_s": round(self.waits.known_s, 6)})
 
     def totals(self) -> dict[str, float]:
         samples = {"samples": self.samples} if self.samples else {}
-        times_s = {"epoch_time_s": round(self.time_s, 6), "data_wait_s": round(self.wait_s, 6)}
-        return {**times_s, **samples}
+        wait_s = round(self.waits.seconds, 6)
+        return {"epoch_time_s": round(self.time_s, 6), "data_wait_s": wait_s, **samples}
 
 
 # The latest pass of each loader since the last report.
@@ -131,16 +204,16 @@ class _TimedLoader(Generic[T]):
         clock = _Pass(_length(self._loader))
         (_validation if self._is_validation else _training)[id(self._loader)] = clock
         try:
-            asked_at = time.perf_counter()
+            fetching = Span(clock.stream)
             for batch in self._loader:
-                clock.wait_s += time.perf_counter() - asked_at
+                clock.waits.add(fetching.stop())
                 clock.samples = _samples_in(self._loader, clock.step + 1)
                 yield batch
                 del batch  # or it would be held while the next one is made
                 if not self._is_validation:
                     clock.finish_step()
-                asked_at = time.perf_counter()
-            clock.wait_s += time.perf_counter() - asked_at
+                fetching = Span(clock.stream)
+            clock.waits.add(fetching.stop())
         finally:  # also when the caller breaks out
             clock.pause()
             for other in interrupted:
@@ -170,12 +243,6 @@ def _number(name: str, value: Any) -> float:
         return int(plain) if isinstance(plain, int) else float(plain)
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"report(): {name} must be a single number, not {value!r}.") from None
-
-
-def _finish_gpu_work() -> None:
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.cuda.is_initialized():
-        torch.cuda.synchronize()
 
 
 def _is_first_rank() -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .hooks import _Pass, report  # relative, so that both files can be copied into any package
+from .hooks import Span, _Pass, report  # relative, so both files can be copied into any package
 
 __all__ = ["SweeperCallback"]
 
@@ -48,21 +48,22 @@ class SweeperCallback(_Callback):
         self._clock: _Pass | None = None  # None outside a training epoch
         self._metric: float | None = None
         self._losses: list[torch.Tensor] = []
-        self._asked_at = self._validating_since = self._val_time_s = 0.0
+        self._fetching: Span | None = None
+        self._validating_since = self._val_time_s = 0.0
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         steps = trainer.num_training_batches
         self._clock = _Pass(int(steps) if math.isfinite(steps) else None)
         self._metric, self._losses, self._val_time_s = None, [], 0.0
-        self._asked_at = time.perf_counter()
+        self._fetching = Span(self._clock.stream)
 
     def on_train_batch_start(self, trainer: Any, pl_module: Any, batch: Any, *_: Any) -> None:
         if self._clock is None:  # resumed in the middle of an epoch
             self.on_train_epoch_start(trainer, pl_module)
         assert self._clock is not None
         self._clock.resume()
-        if self._asked_at:
-            self._clock.wait_s += time.perf_counter() - self._asked_at
+        if self._fetching is not None:
+            self._clock.waits.add(self._fetching.stop())
         if size := _batch_size(batch):
             self._clock.samples = (self._clock.samples or 0) + size * trainer.world_size
 
@@ -73,12 +74,12 @@ class SweeperCallback(_Callback):
             # Lightning has divided it. It stays on the device, so that no step waits for the GPU.
             self._losses.append(loss.detach().float().reshape(()) * trainer.accumulate_grad_batches)
         self._clock.finish_step()
-        self._asked_at = time.perf_counter()
+        self._fetching = Span(self._clock.stream)
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         if self._clock is not None:  # so neither the sanity check nor `trainer.validate`
             self._clock.pause()  # until the next batch: saving checkpoints is not training either
-            self._asked_at, self._validating_since = 0.0, time.perf_counter()
+            self._fetching, self._validating_since = None, time.perf_counter()
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         if self._clock is not None:

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from sweeper import hooks
 from sweeper.hooks import report, timed
+from tests.support.async_gpu import AsyncGpu, Costs
 
 
 @pytest.fixture
@@ -124,3 +125,15 @@ def test_a_copy_runs_alone_and_starts_its_own_line(tmp_path):
     code = "from copied import report; print('50%|##', end=''); report(1, 0.5); print('bar')"
     out = subprocess.check_output([sys.executable, "-ESc", code], cwd=tmp_path, text=True)
     assert out.splitlines() == ["50%|##", 'sweeper: {"epoch": 1, "metric": 0.5}', "bar"]
+
+
+@pytest.mark.parametrize("fetch_s", [0.005, 0.017, 0.06])
+def test_on_a_gpu_the_wait_is_the_time_that_it_stood_idle(monkeypatch, printed, fetch_s):
+    gpu = AsyncGpu(monkeypatch, Costs(sample_s=0, step_s=0.02, first_step_s=0))
+    gpu.show_to_scripts()
+    truth = gpu.watch(lambda: [gpu.launch_step(1, 1) for _ in timed(batches(gpu, 200, fetch_s))])
+    report(1)
+    epoch = printed()[-1]
+    assert gpu.waits <= 1
+    assert epoch["epoch_time_s"] == pytest.approx(truth.total_s)
+    assert epoch["data_wait_s"] / truth.total_s == pytest.approx(truth.idle_share, abs=0.01)

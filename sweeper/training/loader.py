@@ -2,6 +2,7 @@
 
 import gc
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -77,6 +78,8 @@ class Loader:
         self._ring_size = batches_in_flight(workers, prefetch_factor) if workers else 0
         self.device, self.sample_count = device, self._batches.sample_count
         self.batch_size = min(batch_size, self.sample_count)
+        self.is_persistent = bool(workers and knobs["persistent_workers"])
+        self.forking_s = 0.0  # what starting workers took in the latest pass
         self._loader = DataLoader(
             self._maker,
             batch_size=None,
@@ -84,7 +87,7 @@ class Loader:
             collate_fn=lambda batch: batch,
             num_workers=workers,
             prefetch_factor=prefetch_factor if workers else None,
-            persistent_workers=bool(workers and knobs["persistent_workers"]),
+            persistent_workers=self.is_persistent,
             pin_memory=device.type == "cuda" and bool(knobs["pin_memory"]),
             # Any other start method imports torch again in every worker.
             multiprocessing_context="fork" if workers else None,
@@ -105,11 +108,13 @@ class Loader:
         batches.epoch, batches.only_ends, batches.count = epoch, only_ends, count
         if not self._ring_size:
             return iter(self._loader)
-        collator = self._maker.collator
-        if self._loader._iterator is None:  # workers of an abandoned pass may still fill the old
+        collator, started = self._maker.collator, time.perf_counter()
+        if is_new := self._loader._iterator is None:  # an abandoned pass may still fill the old
             collator.ring = BatchRing(self._ring_size)
         assert collator.ring is not None
-        return _releasing(iter(self._loader), collator.ring)
+        iterator = iter(self._loader)
+        self.forking_s = time.perf_counter() - started if is_new else 0.0
+        return _releasing(iterator, collator.ring)
 
     def weight_of(self, step: int) -> float:
         """The factor on this rank's loss. Only the last step can be shared out unevenly."""

@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.loading import LoadCost, TimeSplit
 from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, Split
+from sweeper.hooks import Span, SpanTotal
 from sweeper.state.events import Epoch, Score
 from sweeper.training.knobs import stores_jpeg
 from sweeper.training.loader import Batch, Loader, Transfer
@@ -45,7 +46,7 @@ class Step:
     """One finished step of training or validation, and what its batch cost to load."""
 
     load: LoadCost
-    data_wait_s: float
+    wait: Span  # for which the device stood idle for the batch
     result: Any  # a training step's loss, or a validation step's outputs and targets
     is_counted: bool = True  # False on a rank that the last step had no samples left for
 
@@ -59,7 +60,7 @@ class _Filling:
     """What adding to the cache has cost a pass."""
 
     has_added: bool = False
-    wait_s: float = 0.0
+    waits: SpanTotal = field(default_factory=SpanTotal)
 
 
 def _no_beat(share: float | None = None) -> None:
@@ -91,6 +92,7 @@ class Trainer:
         self.knobs, self.epochs, self.process_group = knobs, epochs, process_group
         self._task, self.data, self._seed, self.beat = task, data, seed, beat
         self.device = torch.device(device)
+        self.stream = torch.cuda.current_stream() if self.device.type == "cuda" else None
         self._reader = reader or PixelReader(is_jpeg=stores_jpeg(knobs))
         self._filling = _Filling()
         dtypes = set(process_group.gather(autocast_dtype(self.device, bool(knobs["amp"]))))
@@ -134,21 +136,37 @@ class Trainer:
         self.process_group.wait()
         return time.perf_counter() - started
 
+    def warm_up(self) -> None:
+        """Pay now for what only a GPU's first steps cost: loading and choosing kernels for the
+        whole batch and the last, and the optimizer's state. It changes the weights.
+        """
+        if self.stream is None:  # on a CPU that is little, and a step may take a minute
+            return
+        loader, sample = self.train_loader, self.train_loader.one_sample(0)
+        last_size = loader.sample_count % loader.batch_size or loader.batch_size
+        self.model.train()
+        for size in (loader.batch_size, last_size, loader.batch_size):
+            self.train_on(self.augmented(self.transfer(sample.resized(size))))
+            self.synchronize()
+            self.beat()
+
     def run_epoch(self, number: int, validates: bool = True) -> Epoch:
         """Train through epoch `number`, from 1. Without `validates` the result has no score.
 
         Waiting for the cache to be filled is told apart, and such an epoch is not a steady one.
         """
         started, self._filling = time.perf_counter(), _Filling()
-        data_wait_s, load, overflows = 0.0, LoadCost(), 0
+        waits, load, overflows = SpanTotal(), LoadCost(), 0
         loss_sum = torch.zeros((), device=self.device)
         for count, step in enumerate(self.steps(number), start=1):
             if count == 1 and self._compiled is not None and not self._are_norms_settled:
                 self._is_warm = False
-            data_wait_s, load = data_wait_s + step.data_wait_s, load + step.load
+            waits.add(step.wait)
+            load += step.load
             if step.is_counted:
                 loss_sum += step.result.nan_to_num(0, 0, 0) * step.samples
             if count % _STEPS_BETWEEN_CHECKS == 0 or count == len(self.train_loader):
+                self.synchronize()
                 loss = float(step.result)
                 overflows = 0 if math.isfinite(loss) else overflows + 1
                 if overflows > (_FP16_OVERFLOWS if self._scaler.is_enabled() else 0):
@@ -156,8 +174,8 @@ class Trainer:
         self.synchronize()
         trained = time.perf_counter()
         filling, self._filling = self._filling, _Filling()
-        train_time_s = trained - started - filling.wait_s
-        data_wait_s = max(0.0, data_wait_s - filling.wait_s)
+        train_time_s = trained - started - filling.waits.seconds
+        data_wait_s = max(0.0, waits.seconds - filling.waits.seconds)
         split = self.time_split(train_time_s, data_wait_s, load)
         ranks = self.process_group.gather((float(loss_sum), filling.has_added))
         total_loss, has_added = sum(it[0] for it in ranks), any(it[1] for it in ranks)
@@ -165,6 +183,7 @@ class Trainer:
         if not math.isfinite(score.metric) or not self._weights_are_finite():
             raise DivergedError(f"the weights or the score stopped being finite in epoch {number}")
         was_warm, self._is_warm = self._is_warm, True
+        val_fill_s = self._filling.waits.seconds
         return Epoch(
             number=number,
             metric=score.metric,
@@ -174,11 +193,11 @@ class Trainer:
             train_loss=min(total_loss / self.train_loader.global_sample_count, 1e38),
             train_time_s=train_time_s,
             data_wait_s=data_wait_s,
-            val_time_s=time.perf_counter() - trained - self._filling.wait_s if validates else 0.0,
+            val_time_s=time.perf_counter() - trained - val_fill_s if validates else 0.0,
             precision=_PRECISION_NAMES[self._dtype],
             is_steady=was_warm and not has_added,
             split=split,
-            cache_fill_s=filling.wait_s + self._filling.wait_s,
+            cache_fill_s=filling.waits.seconds + val_fill_s,
         )
 
     def steps(self, epoch: int, only_ends: bool = False) -> Iterator[Step]:
@@ -189,14 +208,14 @@ class Trainer:
         self._reseed(epoch)
         self.model.train()
         total = len(self.train_loader)
-        for index, (batch, data_wait_s) in enumerate(
+        for index, (batch, wait) in enumerate(
             self._timed_batches(self.train_loader, epoch, only_ends)
         ):
             self._schedule(step := (epoch - 1) * total + index, self.epochs * total)
             weight = self.train_loader.weight_of(index)
             loss = self.train_on(self.augmented(self.transfer(batch), step), weight)
             self.beat((index + 1) / total)
-            yield Step(batch.cost, data_wait_s, loss, is_counted=weight > 0)
+            yield Step(batch.cost, wait, loss, is_counted=weight > 0)
 
     def time_split(self, total_s: float, data_wait_s: float, load: LoadCost) -> TimeSplit:
         """Where the time of some training steps went, with the copies to the device."""
@@ -236,12 +255,12 @@ class Trainer:
         self.model.eval()
         if not self._is_validator:
             return
-        for batch, data_wait_s in self._timed_batches(loader, epoch=0):
+        for batch, wait in self._timed_batches(loader, epoch=0):
             on_device = self.transfer(batch)
             outputs = self.predict(on_device)
             metric.update(outputs, on_device.targets)
             self.beat()
-            yield Step(batch.cost, data_wait_s, (outputs, on_device.targets))
+            yield Step(batch.cost, wait, (outputs, on_device.targets))
 
     def new_metric(self) -> Metric:
         return self._task.new_metric(self.data, self.knobs)
@@ -263,7 +282,7 @@ class Trainer:
         return self._scored(metric, steps, with_groups=True)
 
     def synchronize(self) -> None:
-        if self.device.type == "cuda":
+        if self.stream is not None:
             torch.cuda.synchronize()
 
     def state_dict(self) -> dict[str, Any]:
@@ -342,14 +361,13 @@ class Trainer:
 
     def _timed_batches(
         self, loader: Loader, epoch: int, only_ends: bool = False
-    ) -> Iterator[tuple[Batch, float]]:
-        """Each batch, with how long it was waited for. It is no wait while a GPU still has work."""
-        asked = time.perf_counter()
+    ) -> Iterator[tuple[Batch, Span]]:
+        """Each batch, with the wait for it. It is no wait while a GPU still has work."""
+        fetching = Span(self.stream)
         for batch in loader.batches(epoch, only_ends):
-            is_hidden = loader.device.type == "cuda" and not torch.cuda.current_stream().query()
-            wait_s = 0.0 if is_hidden else time.perf_counter() - asked
+            fetching.stop()
             if batch.cost.fill_s:
                 self._filling.has_added = True
-                self._filling.wait_s += wait_s * batch.cost.fill_s / batch.cost.total_s
-            yield batch, wait_s
-            asked = time.perf_counter()
+                self._filling.waits.add(fetching, batch.cost.fill_s / batch.cost.total_s)
+            yield batch, fetching
+            fetching = Span(self.stream)

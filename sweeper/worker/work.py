@@ -172,6 +172,9 @@ class _Work:
         if job.knobs["compile"]:
             with self._beat.doing("compiling"):
                 self._compile_s = trainer.compile()
+        if is_probe and job.kind != "check":
+            with self._beat.doing("building"):
+                trainer.warm_up()
         self._startup_s += time.perf_counter() - started
         return trainer
 

@@ -122,3 +122,16 @@ def test_a_cut_pass_is_scaled_up_with_its_start_counted_once(workers, start_s, w
     counts = {"step": 8, "steps": 8, "whole_steps": 80, "samples": 80, "trained_steps": 8}
     loader = {"workers": workers, "is_persistent": False, "resumes": 0, "start_s": start_s}
     assert Pass("", "", **times, **counts, **loader).whole_time_s == pytest.approx(whole_s)
+
+
+@pytest.mark.parametrize("fetch_s", [0.017, pytest.param(0.06, marks=pytest.mark.slow)])
+def test_on_a_gpu_the_wait_is_the_time_that_it_stood_idle(tmp_path, fetch_s):
+    program = (sys.executable, SUPPORT / "gpu_program.py")
+    hook, ended = watched(
+        tmp_path, fetch_s, program=program, env={"PYTHONPATH": str(SUPPORT.parents[1])}
+    )
+    truth, (seen,) = json.loads(ended.stdout), hook.passes
+    assert hook.obstacle is None
+    assert truth["waits"] <= 2
+    assert seen.time_s == pytest.approx(truth["total_s"])
+    assert seen.wait_s / seen.time_s == pytest.approx(truth["idle_share"], abs=0.01)

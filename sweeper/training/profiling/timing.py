@@ -3,12 +3,12 @@
 import math
 import statistics
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-import torch
-
 from sweeper.config.loading import LoadCost
+from sweeper.hooks import Span
 from sweeper.state.events import Timing
 from sweeper.state.profile import steady_s
 from sweeper.training.loader import Loader
@@ -16,11 +16,12 @@ from sweeper.training.loop import Step, Trainer
 from sweeper.training.process_group import ALONE, ProcessGroup
 
 _SHORTEST_WINDOW_S = 0.4
+_GPU_WINDOW_S, _GPU_MEASURE_S = 1.5, 4.0
 
 
 @dataclass(frozen=True)
 class TimedStep:
-    """One step's wall-clock time, and how much of it was waiting for data."""
+    """One step's time on the device, and how much of it was waiting for data."""
 
     samples: int
     data_wait_s: float
@@ -30,14 +31,22 @@ class TimedStep:
 
 def probe(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
     """Estimate an epoch's time quickly, from as few steps as show the steady state."""
-    return time_steps(trainer, startup_s, measure_s, _SHORTEST_WINDOW_S)
+    if trainer.stream is None:
+        return time_steps(trainer, startup_s, measure_s, _SHORTEST_WINDOW_S)
+    # Starting CUDA has cost seconds, beside which a longer look is cheap.
+    return time_steps(trainer, startup_s, max(measure_s, _GPU_MEASURE_S), _GPU_WINDOW_S)
 
 
 def time_steps(
     trainer: Trainer, startup_s: float, measure_s: float, enough_s: float = math.inf
 ) -> Timing:
     """Estimate an epoch's time from its first steps: at least two, and none after `measure_s`."""
-    steps = first_steps(trainer, trainer.steps(epoch=1), trainer.process_group, measure_s, enough_s)
+    group, deadline = trainer.process_group, time.perf_counter() + measure_s
+    steps = first_steps(trainer, trainer.steps(epoch=1), group, measure_s, enough_s)
+    # A short first pass is mostly the workers' first samples and the pinning of new memory.
+    is_short = len(steps) == len(trainer.train_loader) and trainer.stream is not None
+    if is_short and group.agree(time.perf_counter() < deadline):
+        steps = first_steps(trainer, trainer.steps(epoch=1), group, math.inf)
     return _timing(trainer, startup_s, steps)
 
 
@@ -51,51 +60,51 @@ def first_steps(
     """Time steps until `measure_s` is up, or `enough_s` of steady ones. Ranks stop together."""
     workers, queue = pipeline_of(trainer)
     steps: list[TimedStep] = []
-    started = asked = time.perf_counter()
-    queued = None
-    for step in of:
-        if not steps:
-            trainer.synchronize()
-        elif trainer.device.type == "cuda":
-            # Waiting for the step before lets loading overlap this one, as it does in an epoch.
-            before, queued = queued, torch.cuda.current_stream().record_event()
-            if before is not None:
-                before.synchronize()
-        now = time.perf_counter()
-        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked, step.load))
-        asked = now
+    started, window_s = time.perf_counter(), 0.0
+    for step in _timed(trainer, of):
+        steps.append(step)
         # Batches that were loaded ahead make a starved job look fast, so outlast them.
-        window = steps[queue:]
-        window_s = sum(it.total_s for it in window)
-        has_enough = len(window) >= max(2, workers) and window_s >= enough_s
-        if process_group.agree(has_enough or (len(steps) >= 2 and now - started >= measure_s)):
+        window_s += step.total_s if len(steps) > queue else 0.0
+        has_enough = len(steps) - queue >= max(2, workers) and window_s >= enough_s
+        is_over = len(steps) >= 2 and time.perf_counter() - started >= measure_s
+        if process_group.agree(has_enough or is_over):
             break
-    if queued is not None:  # the second step waited for none, so it gets what the last still took
-        trainer.synchronize()
-        steps[1] = replace(steps[1], total_s=steps[1].total_s + time.perf_counter() - asked)
+    trainer.synchronize()
     return steps
+
+
+def _timed(trainer: Trainer, steps: Iterator[Step]) -> Iterator[TimedStep]:
+    """Each step's time on the device. A GPU's is read a step late, so that it never runs dry."""
+    queued: deque[tuple[Step, Span]] = deque()
+
+    def oldest() -> TimedStep:
+        step, whole = queued.popleft()
+        return TimedStep(step.samples, step.wait.seconds, whole.seconds, step.load)
+
+    span = Span(trainer.stream)
+    for step in steps:
+        queued.append((step, span.stop()))
+        span = Span(trainer.stream)
+        if trainer.stream is None or len(queued) > 1:
+            yield oldest()
+    if queued:
+        yield oldest()
 
 
 def time_pass(trainer: Trainer, startup_s: float, measure_s: float) -> Timing:
     """Warm up, and time one whole pass if it fits in `measure_s`, else as much as does."""
-    started = time.perf_counter()
+    started, count = time.perf_counter(), len(trainer.train_loader)
     for _ in trainer.steps(epoch=1, only_ends=True):
         trainer.synchronize()
     steps: list[TimedStep] = []
     trainer.process_group.wait()
-    pass_started = asked = time.perf_counter()
-    for step in trainer.steps(epoch=1):
-        now = time.perf_counter()
-        is_last = len(steps) + 1 == len(trainer.train_loader)
-        is_over = not is_last and trainer.process_group.agree(now - started >= measure_s)
-        if is_over:
+    pass_started = time.perf_counter()
+    for step in _timed(trainer, trainer.steps(epoch=1)):
+        steps.append(step)
+        is_late = time.perf_counter() - started >= measure_s
+        if 2 <= len(steps) < count and trainer.process_group.agree(is_late):
             trainer.synchronize()
-            now = time.perf_counter()
-        steps.append(TimedStep(step.samples, step.data_wait_s, now - asked, step.load))
-        asked = now
-        if is_over and len(steps) >= 2:
             return _timing(trainer, startup_s, steps)
-    trainer.synchronize()
     return _timing(trainer, startup_s, steps, whole_pass_s=time.perf_counter() - pass_started)
 
 
@@ -112,7 +121,7 @@ def repeated_passes(
     """
     deadline, pipeline = time.perf_counter() + measure_s, pipeline_of(trainer)
     steps = first_steps(trainer, steps_of(), process_group, measure_s)
-    passes_s, later = [scale_up(steps, loader.sample_count, *pipeline)], list[TimedStep]()
+    passes_s, later = [_pass_s(trainer, loader, steps)], list[TimedStep]()
     while process_group.agree(time.perf_counter() + passes_s[-1] < deadline):
         later += (again := first_steps(trainer, steps_of(), process_group, math.inf))
         passes_s.append(sum(step.total_s for step in again))
@@ -131,23 +140,43 @@ def validation_s(trainer: Trainer, measure_s: float) -> float:
 
 
 def scale_up(steps: Sequence[TimedStep], sample_count: int, workers: int, queue: int) -> float:
-    """A whole epoch's time from its first `steps`, without the first one's warm-up."""
+    """A steady pass's time from its first `steps`, without what only a first pass pays.
+
+    Workers deliver in bursts, so the pass is the first batch's wait and then rounds of a batch
+    from each worker, which repeat.
+    """
     first, later = steps[0], steps[1:]
     if not later:
         return first.total_s * sample_count / first.samples
-    usual_compute_s = statistics.median(step.total_s - step.data_wait_s for step in later)
-    first_s = min(first.total_s, first.data_wait_s + usual_compute_s)
-    so_far_s = first_s + sum(step.total_s for step in later)
-    # Workers deliver in bursts, so a fair window holds whole rounds of them.
-    has_outlasted = len(steps) - queue >= max(1, workers)
-    window = steps[queue:] if has_outlasted else later
-    window = window[len(window) % max(1, workers) :] or window
-    sample_s = sum(step.total_s for step in window) / sum(step.samples for step in window)
-    if workers and not has_outlasted:
-        # The first batch shows how long all workers together take over one round.
-        loading = min(workers * first.samples, sample_count)
-        sample_s = max(sample_s, first.data_wait_s / loading)
-    return so_far_s + sample_s * (sample_count - sum(step.samples for step in steps))
+    compute_s = statistics.median(step.total_s - step.data_wait_s for step in later)
+    if sum(step.samples for step in steps) >= sample_count:
+        first_s = min(first.total_s, first.data_wait_s + compute_s)
+        return first_s + sum(step.total_s for step in later)
+    size = max(1, workers)
+    # A worker's first batch also pays for its decoders and its copies of inherited pages.
+    loads_s = [step.load.total_s for step in steps[size:] if step.load.samples]
+    loading_s = statistics.fmean(loads_s) if loads_s else first.data_wait_s
+    if rounds := max(0, len(steps) - queue) // size:
+        since = len(steps) - rounds * size
+        by_place = (steps[since + (place - since) % size :: size] for place in range(size))
+        round_s = [statistics.fmean(step.total_s for step in alike) for alike in by_place]
+    else:
+        round_s = [max(compute_s, loading_s - (size - 1) * compute_s), *[compute_s] * (size - 1)]
+    whole, left_over = divmod(sample_count, first.samples)
+    later_s = sum(round_s[index % size] for index in range(1, whole))
+    last_s = round_s[whole % size] * left_over / first.samples
+    first_s = min(first.total_s, min(first.data_wait_s, loading_s) + compute_s)
+    return first_s + later_s + last_s
+
+
+def _pass_s(trainer: Trainer, loader: Loader, steps: Sequence[TimedStep]) -> float:
+    """Scale the latest pass's steps up. Persistent workers are forked once, not in each epoch."""
+    first, *later = steps
+    forking_s = min(loader.forking_s, first.data_wait_s)
+    wait_s, total_s = first.data_wait_s - forking_s, first.total_s - forking_s
+    steps = [replace(first, data_wait_s=wait_s, total_s=total_s), *later]
+    pass_s = scale_up(steps, loader.sample_count, *pipeline_of(trainer))
+    return pass_s if loader.is_persistent else pass_s + forking_s
 
 
 def pipeline_of(trainer: Trainer) -> tuple[int, int]:
@@ -165,16 +194,16 @@ def _timing(
     trainer: Trainer, startup_s: float, steps: list[TimedStep], whole_pass_s: float | None = None
 ) -> Timing:
     """Sum the steps up. Unless they were a whole pass, the epoch's time is scaled up from them."""
-    count, (workers, queue) = trainer.train_loader.sample_count, pipeline_of(trainer)
-    epoch_time_s = whole_pass_s or scale_up(steps, count, workers, queue)
-    steady = steps[queue:]
-    total_s, data_wait_s = sum(it.total_s for it in steady), sum(it.data_wait_s for it in steady)
-    if not steady:  # the first batch is waited for only once an epoch
-        steady = steps
-        samples = sum(step.samples for step in steps)
-        total_s = epoch_time_s * samples / count
-        compute_s = min((it.total_s - it.data_wait_s) / it.samples for it in steps) * samples
-        data_wait_s = min(max(0.0, total_s - compute_s), total_s * wait_share(steps))
+    loader = trainer.train_loader
+    count, epoch_time_s = loader.sample_count, whole_pass_s or _pass_s(trainer, loader, steps)
+    later = steps[1:] or steps  # the first may hold a warm-up
+    steady = later if len(steps) == len(loader) else steps[pipeline_of(trainer)[1] :] or later
+    # What of the epoch is not steps is waiting, as for the first batch.
+    step_s = statistics.fmean(step.total_s - step.data_wait_s for step in steady)
+    last_share = 1.0 if len(steps) == len(loader) else count % loader.batch_size / loader.batch_size
+    busy_s = step_s * (len(loader) - 1 + (last_share or 1.0))
+    total_s = epoch_time_s * sum(step.samples for step in steady) / count
+    data_wait_s = total_s * max(0.0, 1 - busy_s / epoch_time_s)
     val_share = trainer.val_loader.sample_count / count
     split = trainer.time_split(total_s, data_wait_s, sum((it.load for it in steady), LoadCost()))
     return Timing(

@@ -6,9 +6,8 @@ import itertools
 import os
 import sys
 import time
-from typing import Any
 
-from . import records
+from . import gpu, records
 from .loaders import Loader
 
 # A probe needs records close together, and a long run needs few.
@@ -34,10 +33,17 @@ class Pass:
         self.workers, self.is_persistent = loader.workers, loader.is_persistent
         self._trained_step, self._reported_at = 0, float("-inf")
         self._is_first_rank = records.rank_and_world_size()[0] == 0
+        self._stream, self._fetching = gpu.clock.gpu_stream(), None
+        self._host_wait_s, self._gpu_waits = self.wait_s, gpu.clock.SpanTotal()
 
     @property
     def has_all_batches(self) -> bool:
         return self.steps is not None and self.step >= self.steps
+
+    def note_asking(self) -> None:
+        """The loader is asked for another batch. It is no wait while a GPU still has work."""
+        if self._stream is not None and not self.has_all_batches and gpu.may_use_events():
+            self._fetching = gpu.clock.Span(self._stream)
 
     def note_fetch(self, asked_at: float, has_batch: bool) -> None:
         """The loader has given a batch, or has said that there are no more."""
@@ -50,9 +56,9 @@ class Pass:
             if before:
                 before.report()
         self.time_s += now - asked_at
-        self.wait_s += now - asked_at
         self.last_at = now
         self.step += has_batch
+        self._add_wait(now - asked_at, is_last=self.has_all_batches or not has_batch)
         if self.step == 1 and has_batch and self._starts_anew:
             self.start_s = self.wait_s
         gap_s = min(max(_GAP_SHARE * self.time_s, _SHORTEST_GAP_S), _LONGEST_GAP_S)
@@ -61,8 +67,8 @@ class Pass:
 
     def note_backward(self) -> None:
         """Gradients have been computed. A prefetching loader ends before its last step does."""
-        if self.has_all_batches:
-            _finish_gpu_work()
+        if self.has_all_batches and self._stream is not None and not gpu.is_capturing():
+            sys.modules["torch"].cuda.synchronize(self._stream.device)
         now = time.monotonic()
         self.time_s, self.last_at = self.time_s + now - self.last_at, now
         self.trained_steps += self._trained_step != self.step
@@ -77,8 +83,12 @@ class Pass:
             figures = {name: it for name, it in vars(self).items() if not name.startswith("_")}
             records.write({**figures, "kind": "pass", "loader": self.loader.name})
 
-
-def _finish_gpu_work() -> None:
-    cuda: Any = sys.modules["torch"].cuda
-    if cuda.is_initialized() and not getattr(cuda, "is_current_stream_capturing", bool)():
-        cuda.synchronize()
+    def _add_wait(self, host_s: float, is_last: bool) -> None:
+        fetching, self._fetching = self._fetching, None
+        if fetching is None:
+            self._host_wait_s += host_s
+        else:
+            self._gpu_waits.add(fetching.stop())
+        is_settled = is_last and fetching is not None
+        gpu_s = self._gpu_waits.seconds if is_settled else self._gpu_waits.known_s
+        self.wait_s = self._host_wait_s + gpu_s

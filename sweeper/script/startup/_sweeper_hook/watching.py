@@ -54,6 +54,10 @@ class _Watcher:
         if iteration := self._iterations.get(id(iterator)):
             iteration.open, iteration.opening_s = None, seconds
 
+    def asking(self, iterator: Any) -> None:
+        if (iteration := self._iterations.get(id(iterator))) and iteration.open:
+            iteration.open.note_asking()
+
     def fetched(self, iterator: Any, asked_at: float, has_batch: bool) -> None:
         if (iteration := self._iterations.get(id(iterator))) is None:
             return
@@ -102,6 +106,7 @@ def attach(torch: Any) -> None:
 
     @_around(iterator_class, "__next__")
     def fetch(original: Any, iterator: Any) -> Any:
+        watcher.safely(watcher.asking, iterator)
         asked_at = time.monotonic()
         try:
             batch = original(iterator)
