@@ -1,15 +1,16 @@
 """Joining samples into batches, with as little copying and fresh memory as possible."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import get_worker_info
-from torch.utils.data._utils.collate import collate, default_collate_fn_map
+from torch.utils.data import default_collate, get_worker_info
 
 from sweeper.training.batch_ring import BatchRing, Block
-from sweeper.training.task import Padded
+from sweeper.training.custom.containers import SETTINGS, parts_of, rebuilt, with_class_of
+from sweeper.training.task import OnHost, Padded
 
 
 class Collator:
@@ -42,8 +43,7 @@ class Collator:
 
     def finish(self) -> tuple[Any, Any]:
         """Returns the inputs and targets."""
-        collators = default_collate_fn_map | {Padded: _pad}
-        inputs, targets = collate(self._rest, collate_fn_map=collators)
+        inputs, targets = _collated(self._rest)
         array, block = self._pixels, self._block
         self.start(0)
         if array is None:
@@ -60,7 +60,33 @@ class Collator:
         return self.ring.mapped(self._block)
 
 
-def _pad(samples: list[Padded], **_: object) -> Tensor:
+def _collated(samples: Sequence[Any]) -> Any:
+    """As `default_collate`, for more kinds of container. Plain tuples become lists there too."""
+    first = samples[0]
+    if isinstance(first, Padded):
+        return _pad(samples)
+    if isinstance(first, OnHost):
+        return np.stack([it.array for it in samples])
+    if isinstance(first, str | bytes):
+        return list(samples)
+    if isinstance(first, SETTINGS):
+        if others := [it for it in samples if it is not first and it != first]:
+            raise ValueError(f"samples differ where no tensor can: {first} and {others[0]}")
+        return first
+    if isinstance(first, Tensor) and type(first) is not Tensor:
+        batch = default_collate([it.as_subclass(Tensor) for it in samples])
+        is_alike = all(repr(vars(it)) == repr(vars(first)) for it in samples)  # as canvas sizes
+        return with_class_of(first, batch) if is_alike else batch
+    if (parts := parts_of(first)) is None:
+        return default_collate(list(samples))
+    each = [parts_of(it) or {} for it in samples]
+    if others := [it for it in each if it.keys() != parts.keys()]:
+        raise ValueError(f"samples differ in their parts: {[*parts]} and {[*others[0]]}")
+    joined = {key: _collated([it[key] for it in each]) for key in parts}
+    return [*joined.values()] if type(first) is tuple else rebuilt(first, joined)
+
+
+def _pad(samples: Sequence[Padded]) -> Tensor:
     shape = np.max([it.array.shape for it in samples], axis=0).clip(min=1)
     batch = np.full((len(samples), *shape), samples[0].fill, samples[0].array.dtype)
     for row, sample in zip(batch, samples, strict=True):

@@ -19,6 +19,7 @@ from sweeper.data.cache.reader import PixelReader
 from sweeper.data.media.source import Stopwatch
 from sweeper.training.batch_ring import BatchRing, batches_in_flight
 from sweeper.training.collation import Collator
+from sweeper.training.custom.containers import mapped, tensors_in
 from sweeper.training.generators import generators_kept
 from sweeper.training.order import BatchOrder, Keys, part_of
 from sweeper.training.process_group import ALONE, ProcessGroup
@@ -29,25 +30,29 @@ _TIMED_COPIES = 16
 
 
 class Batch(NamedTuple):
-    """Tensors, or lists or dicts of them, and their loading cost. The next may overwrite inputs."""
+    """Tensors, or containers of them, and their loading cost. The next may overwrite inputs."""
 
     inputs: Any
     targets: Any
     cost: LoadCost
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        return Batch(_mapped(self.inputs, change), _mapped(self.targets, change), self.cost)
+        return Batch(mapped(self.inputs, change), mapped(self.targets, change), self.cost)
+
+    def pin_memory(self) -> "Batch":
+        """Called by the DataLoader, which by itself would not look into a dataclass."""
+        return self.map(lambda it: it.pin_memory())
 
     @property
     def size_bytes(self) -> int:
-        tensors: list[Tensor] = []
-        _mapped([self.inputs, self.targets], tensors.append)
-        return sum(tensor.nbytes for tensor in tensors)
+        return sum(tensor.nbytes for tensor in tensors_in([self.inputs, self.targets]))
 
     def resized(self, samples: int) -> "Batch":
         """Repeat these samples up to a size, for timing a model without waiting for a loader."""
-        rows = torch.arange(samples) % self.cost.samples
-        return self.map(lambda it: it[rows])._replace(cost=LoadCost(samples=samples))
+        rows = np.arange(samples) % self.cost.samples
+        parts = [self.inputs, self.targets]
+        inputs, targets = mapped(parts, lambda it: it[rows], Tensor | np.ndarray)
+        return Batch(inputs, targets, LoadCost(samples=samples))
 
 
 class Loader:
@@ -200,12 +205,3 @@ def _mark() -> torch.cuda.Event:
     event = torch.cuda.Event(enable_timing=True)
     event.record()
     return event
-
-
-def _mapped(tensors: Any, change: Callable[[Tensor], object]) -> Any:
-    if isinstance(tensors, dict):
-        return {name: _mapped(it, change) for name, it in tensors.items()}
-    if isinstance(tensors, list | tuple):
-        parts = [_mapped(it, change) for it in tensors]
-        return tensors._make(parts) if hasattr(tensors, "_make") else parts
-    return change(tensors) if isinstance(tensors, Tensor) else tensors

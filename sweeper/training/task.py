@@ -42,6 +42,13 @@ class Padded:
     fill: float
 
 
+@dataclass(frozen=True)
+class OnHost:
+    """An array that is stacked but not sent to the device, where reading it would mean a wait."""
+
+    array: np.ndarray[Any, Any]
+
+
 class Metric(Protocol):
     """A validation score. The loop makes a new one for each validation."""
 

@@ -1,7 +1,7 @@
 """Ordinary torch data sets, made to give samples that depend on seed, epoch and index alone."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch.utils import data as torch_data
 
 from sweeper.base.errors import BadInputError
+from sweeper.training.custom.containers import SETTINGS, parts_of
 from sweeper.training.generators import generators_kept, seed_generators
 from sweeper.training.task import Padded
 
@@ -105,7 +106,7 @@ def _sample(dataset: Any, position: int, seed: int) -> tuple[Any, Any]:
         count = f" of {len(sample)}" if isinstance(sample, tuple | list) else ""
         raise BadInputError(
             f"a sample of {type(dataset).__name__} is a {type(sample).__name__}{count}. It must "
-            "be a pair (input, target), either of which may be a tuple or a dict."
+            "be a pair (input, target), either of which may be a tuple, a dict or a dataclass."
         )
     return sample[0], sample[1]
 
@@ -119,10 +120,13 @@ def _is_repeatable(dataset: Any) -> bool:
 def _is_same(one: Any, other: Any) -> bool:
     if isinstance(one, Padded):
         return _is_same(one.array, other.array)
-    if isinstance(one, Mapping):
-        return _is_same([*one.values()], [*other.values()])
-    if isinstance(one, tuple | list):
-        return len(one) == len(other) and all(map(_is_same, one, other))
+    if isinstance(one, SETTINGS):
+        return bool(one == other)
+    if (parts := parts_of(one)) is not None:
+        others = parts_of(other) or {}
+        return parts.keys() == others.keys() and all(
+            _is_same(parts[it], others[it]) for it in parts
+        )
     if isinstance(one, torch.Tensor):
         return _is_same(*(it.detach().cpu().double().numpy() for it in (one, other)))
     if isinstance(one, np.ndarray | np.generic | int | float | str | bytes):

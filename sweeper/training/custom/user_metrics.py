@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.units import format_bytes
+from sweeper.training.custom.containers import mapped, parts_of, rebuilt, tensors_in, with_class_of
 from sweeper.training.task import Metric
 
 Function = Callable[[Any, Any], Any]
@@ -41,10 +42,10 @@ def is_function(given: Any) -> bool:
 def scores_by_sample(
     function: Function, outputs: Any, targets: Any, name: str
 ) -> dict[str, Tensor] | None:
-    """Call the metric on one batch. None unless value gives a score for each sample."""
+    """Call the metric on one batch. None unless it gives a score for each sample."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = function(_full_precision(outputs), targets)
+            found = _called(function, outputs, targets)
     except Exception:
         # Such as an AUC of one class. A real fault is raised again on the whole set.
         return None
@@ -57,8 +58,8 @@ def scores_by_sample(
 
 
 def first_tensor(nested: Any) -> Tensor:
-    """The first tensor in nested lists, tuples and dicts, which tells the device and batch size."""
-    for tensor in _tensors(nested):
+    """The first tensor in nested containers, which tells the device and batch size."""
+    for tensor in tensors_in(nested):
         return tensor
     raise BadInputError("neither the model's outputs nor the targets hold a tensor.")
 
@@ -113,9 +114,9 @@ class _FunctionMetric(_Mean):
                 self._add({key: it.sum() for key, it in scores.items()}, _count(outputs, targets))
                 return
             if self._seen:
-                self._function(_full_precision(outputs), targets)  # for its own error, if any
+                self._function(*_on_host([outputs, targets]))  # for its own error, if any
                 raise BadInputError("`metric` gave a score a sample for some batches, but not all.")
-        self._keep([_full_precision(outputs), targets])
+        self._keep(_on_host([outputs, targets]))
 
     def merge(self, other: Self) -> None:
         super().merge(other)
@@ -128,9 +129,8 @@ class _FunctionMetric(_Mean):
         return _scalars(self._function(*_joined(self._kept)), self._name)
 
     def _keep(self, batch: Any) -> None:
-        # A copy, since a loader may write its next batch over this one.
-        self._kept.append(_mapped(batch, lambda it: it.to("cpu", copy=True)))
-        self._kept_bytes += sum(it.nbytes for it in _tensors(batch))
+        self._kept.append(batch)
+        self._kept_bytes += sum(it.nbytes for it in tensors_in(batch))
         if self._kept_bytes > _MOST_KEPT_BYTES:
             raise BadInputError(
                 "`metric` gives one number, so it needs all validation outputs at once, and they "
@@ -140,7 +140,10 @@ class _FunctionMetric(_Mean):
 
 
 class _ObjectMetric:
-    """An object with `update` and `compute`. It cannot merge, so rank 0 validates alone."""
+    """An object with `update` and `compute`. It cannot merge, so rank 0 validates alone.
+
+    Without a method `to`, its state cannot follow the batches to the device, so they come to it.
+    """
 
     def __init__(self, metric: Any, name: str) -> None:
         self._metric, self._name, self._is_placed = metric, name, False
@@ -151,13 +154,26 @@ class _ObjectMetric:
                 vars(part).update(sync_on_compute=False, _to_sync=False)
 
     def update(self, outputs: Any, targets: Any) -> None:
-        if not self._is_placed and hasattr(self._metric, "to"):
+        if not hasattr(self._metric, "to"):
+            self._metric.update(*_on_host([outputs, targets]))
+            return
+        if not self._is_placed:
             self._metric.to(first_tensor([outputs, targets]).device)
         self._is_placed = True
-        self._metric.update(_full_precision(outputs), targets)
+        self._metric.update(*_full_precision([outputs, targets]))
 
     def compute(self) -> Mapping[str, float]:
         return _scalars(self._metric.compute(), self._name)
+
+
+def _called(function: Function, outputs: Any, targets: Any) -> Any:
+    """Call a metric on the device, or on the CPU if it fails there, as one that uses NumPy does."""
+    try:
+        return function(*_full_precision([outputs, targets]))
+    except Exception:
+        if all(it.is_cpu for it in tensors_in([outputs, targets])):
+            raise
+    return function(*_on_host([outputs, targets]))
 
 
 def _scalars(found: Any, name: str) -> dict[str, float]:
@@ -186,45 +202,24 @@ def _count(outputs: Any, targets: Any) -> int:
 def _full_precision(outputs: Any) -> Any:
     """Convert AMP's half floats, which NumPy and sums of squares take badly."""
     halves = (torch.float16, torch.bfloat16)
-    return _mapped(outputs, lambda it: it.float() if it.dtype in halves else it)
+    return mapped(outputs, lambda it: it.float() if it.dtype in halves else it)
 
 
-def _tensors(nested: Any) -> Iterator[Tensor]:
-    if isinstance(nested, Tensor):
-        yield nested
-    elif isinstance(nested, Mapping | list | tuple):
-        for part in nested.values() if isinstance(nested, Mapping) else nested:
-            yield from _tensors(part)
-
-
-def _mapped(nested: Any, change: Callable[[Tensor], Tensor]) -> Any:
-    if isinstance(nested, Tensor):
-        return change(nested)
-    if isinstance(nested, Mapping):
-        return _like(nested, [_mapped(it, change) for it in nested.values()])
-    if isinstance(nested, list | tuple):
-        return _like(nested, [_mapped(it, change) for it in nested])
-    return nested
+def _on_host(batch: Any) -> Any:
+    """Always a copy, since a loader may write its next batch over this one."""
+    return mapped(_full_precision(batch), lambda it: it.to("cpu", copy=True))
 
 
 def _joined(batches: list[Any]) -> Any:
+    """One batch of all samples, in the same containers, so that `outputs.logits` still works."""
     first = batches[0]
     if isinstance(first, Tensor):
-        return torch.cat([torch.atleast_1d(it) for it in batches])
-    if isinstance(first, Mapping):
-        return _like(first, [_joined([it[key] for it in batches]) for key in first])
-    if not isinstance(first, list | tuple):
+        return with_class_of(first, torch.cat([torch.atleast_1d(it) for it in batches]))
+    if not (parts := parts_of(first)):
         return first
-    if all(isinstance(it, str) for it in first):  # collated strings, one a sample
+    if type(first) in (list, tuple) and all(isinstance(it, str) for it in first):  # one a sample
         return [text for batch in batches for text in batch]
-    return _like(first, [_joined(list(parts)) for parts in zip(*batches, strict=True)])
-
-
-def _like(original: Any, parts: list[Any]) -> Any:
-    """Put `parts` in a container of the original's class, so that `outputs.logits` still works."""
-    if isinstance(original, Mapping):
-        made = copy.copy(original) if isinstance(original, dict) else {}
-        for key, part in zip(original, parts, strict=True):
-            made[key] = part
-        return made
-    return original._make(parts) if hasattr(original, "_make") else type(original)(parts)
+    each = [parts_of(batch) or {} for batch in batches]
+    if any(it.keys() != parts.keys() for it in each):
+        raise BadInputError("`metric` needs all batches as one, but they differ in their parts.")
+    return rebuilt(first, {key: _joined([it[key] for it in each]) for key in parts})
