@@ -290,7 +290,10 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._stateful_parts().items():
-            part.load_state_dict(state[name])
+            if (
+                name != "scaler" or state[name]
+            ):  # only fp16 has a scale; the last card may have bf16
+                part.load_state_dict(state[name])
 
     def new_loader(
         self, split: Split, data: DataIndex[Any] | None = None, **changes: KnobValue
@@ -309,10 +312,11 @@ class Trainer:
 
     def _scored(self, metric: Metric, steps: Iterator[Step], with_groups: bool) -> Score:
         """Take the validation `steps`, which update `metric`, and compute all ranks' score."""
-        sample_scores: list[float] = []
+        batches: list[Tensor] = []  # read at the end, so that no step waits for the device
         for step in steps:
             if with_groups and (found := self._task.sample_scores(*step.result)) is not None:
-                sample_scores += found.float().tolist()
+                batches.append(found.to(self.device, torch.float32, non_blocking=True, copy=True))
+        sample_scores = torch.cat(batches).tolist() if batches else []
         by_sample = sample_scores if with_groups else None
         return global_score(metric, self._task.metric_name, self.process_group, by_sample)
 
