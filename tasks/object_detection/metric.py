@@ -9,31 +9,20 @@ import torch
 from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 from torch import Tensor
-from torchvision.ops import batched_nms
 
 from .items import ANY_CLASS, CLASS, IGNORED, MOST_DETECTIONS, PADDING, ROLE
 from .models import Outputs
+from .suppression import SCORE, best_candidates, suppressed, suppressed_at_once
 
 Rows = NDArray[np.float32]  # of one image's detections, or of its boxes
 
-_LEAST_SCORE, _MOST_CANDIDATES, _SAME_OBJECT_IOU = 0.001, 1000, 0.5
-_SCORE = 5  # a detection's last column, where a box has its role
 _MATCH_IOU = 0.5
 
 
 def detect(outputs: Outputs, on_cpu: bool = False) -> list[Tensor]:
     """Each image's detections after NMS, as rows of corners (shares of the image), class, score."""
-    boxes, scores = outputs.candidates()
-    classes = scores.shape[2]
-    best, places = scores.flatten(1).topk(min(_MOST_CANDIDATES, scores[0].numel()))
-    boxes = boxes.gather(1, (places // classes)[..., None].expand(-1, -1, 4)).clamp(0, 1)
-    rows = torch.cat([boxes, (places % classes)[..., None], best[..., None]], dim=2)
-    detections = []
-    for found in rows.cpu() if on_cpu else rows:
-        found = found[found[:, _SCORE] >= _LEAST_SCORE]
-        kept = batched_nms(found[:, :4], found[:, _SCORE], found[:, CLASS], _SAME_OBJECT_IOU)
-        detections.append(found[kept[:MOST_DETECTIONS]])
-    return detections
+    rows = best_candidates(outputs)
+    return [suppressed(found) for found in (rows.cpu() if on_cpu else rows)]
 
 
 class MeanAveragePrecision:
@@ -44,10 +33,17 @@ class MeanAveragePrecision:
         self._images: list[tuple[Rows, Rows]] = []
 
     def update(self, outputs: Outputs, targets: list[Tensor]) -> None:
-        boxes, sizes = (it.cpu().numpy() for it in targets)
-        detections = detect(outputs, self._nms_on_cpu)
-        for found, wanted, size in zip(detections, boxes, sizes, strict=True):
-            self.add(found.cpu().numpy(), wanted[wanted[:, ROLE] != PADDING], size)
+        rows, (boxes, sizes) = best_candidates(outputs), targets
+        is_nms_left = self._nms_on_cpu or rows.is_cpu
+        if not is_nms_left:
+            rows = suppressed_at_once(rows)
+        # One copy for all, since the host waits for each.
+        parts = [rows.flatten(1), boxes.flatten(1).float(), sizes.float()]
+        copied = torch.cat(parts, dim=1).cpu().split([it.shape[1] for it in parts], dim=1)
+        for found, flat_boxes, size in zip(*copied, strict=True):
+            found, wanted = found.view(rows.shape[1:]), flat_boxes.view(boxes.shape[1:]).numpy()
+            found = suppressed(found) if is_nms_left else found[found[:, SCORE] > 0]
+            self.add(found.numpy(), wanted[wanted[:, ROLE] != PADDING], size.numpy())
 
     def add(self, detections: Rows, boxes: Rows, size: Any) -> None:
         """Takes one image's detections and target boxes, with its width and height."""
@@ -130,7 +126,7 @@ def _matched(found: Rows, boxes: Rows) -> NDArray[np.float64]:
 
     As in COCO, the surest detection chooses first, and a miss in an ignored region is dropped.
     """
-    found = found[np.argsort(-found[:, _SCORE], kind="stable")]
+    found = found[np.argsort(-found[:, SCORE], kind="stable")]
     starts = np.maximum(found[:, None, :2], boxes[None, :, :2])
     ends = np.minimum(found[:, None, 2:4], boxes[None, :, 2:4])
     overlap = (ends - starts).clip(min=0).prod(axis=2)
@@ -146,7 +142,7 @@ def _matched(found: Rows, boxes: Rows) -> NDArray[np.float64]:
         best = ious[index].argmax()
         if ious[index, best] >= _MATCH_IOU:
             is_hit[index], ious[:, best] = True, 0
-    rows = np.column_stack([found[:, CLASS], found[:, _SCORE], is_hit]).astype(np.float64)
+    rows = np.column_stack([found[:, CLASS], found[:, SCORE], is_hit]).astype(np.float64)
     return rows[np.flatnonzero(is_hit | ~is_excused)]
 
 

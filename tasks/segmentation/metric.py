@@ -1,6 +1,6 @@
 """Mean intersection over union, at each mask's own size."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -18,13 +18,15 @@ class MeanIoU:
         # device until the end.
         self._pixels: list[Tensor] = []
 
-    def update(self, outputs: Tensor, targets: list[Tensor]) -> None:
+    def update(self, outputs: Tensor, targets: list[Any]) -> None:
+        """`targets` are the padded masks, and their sizes in an array on the host."""
         masks, sizes, classes = *targets, self._classes
         for scores, mask, (height, width) in zip(outputs, masks, sizes.tolist(), strict=True):
             # Void gets a row of its own, which is then dropped.
             wanted = mask[:height, :width].long().clamp(max=classes)
             pairs = (wanted * classes + predicted(scores, height, width)).flatten()
-            counts = pairs.bincount(minlength=(classes + 1) * classes)
+            counts = pairs.new_zeros((classes + 1) * classes)  # `bincount` would wait for a GPU
+            counts.scatter_add_(0, pairs, pairs.new_ones(1).expand_as(pairs))
             confusion = counts.view(-1, classes)[:-1]
             self._pixels.append(torch.stack([confusion.diag(), confusion.sum(1), confusion.sum(0)]))
 
@@ -32,7 +34,7 @@ class MeanIoU:
         self._pixels += other._pixels
 
     def compute(self) -> dict[str, float]:
-        pixels = torch.stack(self._pixels).sum(0).double()
+        pixels = torch.stack(self._pixels).sum(0).cpu().double()
         right, true, _ = pixels
         return {
             "miou": float(_mean_iou(pixels)),

@@ -14,7 +14,7 @@ from sweeper.data.media.geometry import (
     input_size,
 )
 from sweeper.data.media.source import OWN_SIZE, MediaSpec
-from sweeper.training.task import Padded
+from sweeper.training.task import OnHost, Padded
 
 from ..samples import SplitSamples
 from .masks import VOID
@@ -37,7 +37,7 @@ class MaskSamples(SplitSamples[MaskedImage]):
         media = media_of(self._items[index], knobs, self._is_training)
         pixels, mask = (self._reader.read(it, [0])[0] for it in media)
         if not self._is_training:
-            return pixels, (Padded(mask[..., 0], VOID), np.array(mask.shape[:2]))
+            return pixels, (Padded(mask[..., 0], VOID), OnHost(np.array(mask.shape[:2])))
         crop = draw_crop(rng, input_size(knobs), float(knobs["jitter"]))
         flips = draw_flips(rng, knobs)
         pixels = flipped(cropped(pixels, crop, FILL_GREY), *flips)
