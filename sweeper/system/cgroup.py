@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sweeper.system.procfs import read_counters, read_or_empty
@@ -82,6 +83,13 @@ class Container:
             return stat["usage_usec"] / 1e6
         ticks = read_counters(folder / "cpuacct.stat")
         return sum(ticks.values()) / os.sysconf("SC_CLK_TCK") if ticks else None
+
+    def pids(self) -> list[int]:
+        with suppress(OSError):
+            if folder := self._folder("memory"):
+                lists = folder.rglob("cgroup.procs")
+                return [int(pid) for path in lists for pid in path.read_text().split()]
+        return []
 
     def _folder(self, controller: str) -> Path | None:
         if controller not in self._folders and re.fullmatch(r"[0-9a-f]{12,64}", self.name):

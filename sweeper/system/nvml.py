@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -88,8 +88,8 @@ class GpuSampler:
             self.utilization.append(rates.gpu / 100)
         if (milliwatts := self._query(pynvml.nvmlDeviceGetPowerUsage)) is not None:
             self._power_w.append(milliwatts / 1000)
-        if (memory := self._query(pynvml.nvmlDeviceGetMemoryInfo)) is not None:
-            self._peak_bytes = max(memory.used, self._peak_bytes or 0)
+        if (used := self._used_bytes()) is not None:
+            self._peak_bytes = max(used, self._peak_bytes or 0)
 
     def other_use(self) -> OtherUse:
         """Other programs' use, from the samples so far, if none of them was of our own work."""
@@ -104,8 +104,56 @@ class GpuSampler:
             gpu_power_w=statistics.fmean(self._power_w) if self._power_w else None,
         )
 
+    def _used_bytes(self) -> int | None:
+        memory = self._query(pynvml.nvmlDeviceGetMemoryInfo)
+        return None if memory is None else int(memory.used)
+
     def _query(self, query: Callable[[Any], T]) -> T | None:
         return None if self._handle is None else _optional(query, self._handle)
+
+
+class ProgramGpuSampler(GpuSampler):
+    """Counts only one program's memory. Make it before the program starts.
+
+    `own_pids` gives the program's processes. `are_pids_hidden` says whether the driver may know
+    them by other numbers, as in a container. Then, and where it gives no memory by process, the
+    program is charged the card's rise, less that of the processes that were there before it.
+    """
+
+    def __init__(
+        self, uuid: str, own_pids: Callable[[], Collection[int]], are_pids_hidden: bool
+    ) -> None:
+        super().__init__(uuid)
+        self._own_pids, self._are_pids_hidden = own_pids, are_pids_hidden
+        self._earlier_pids = set(self._by_process() or ())
+        self._least_bytes: int | None = None
+        self._rise_bytes()
+
+    def _used_bytes(self) -> int | None:
+        listed, pids = self._by_process(), set(self._own_pids()) - self._earlier_pids
+        own = [used for pid, used in (listed or {}).items() if pid in pids]
+        is_surely_absent = listed is not None and bool(pids) and not self._are_pids_hidden
+        if None not in own and (own or is_surely_absent):
+            return sum(filter(None, own))
+        return self._rise_bytes()
+
+    def _rise_bytes(self) -> int | None:
+        earlier, used = self._earlier_bytes(), super()._used_bytes()
+        if used is None or earlier != self._earlier_bytes():  # they changed between the readings
+            return None
+        rest = used - earlier  # the driver's reserve, the desktop, and the program
+        self._least_bytes = rest if self._least_bytes is None else min(rest, self._least_bytes)
+        return rest - self._least_bytes
+
+    def _earlier_bytes(self) -> int:
+        listed = self._by_process() or {}
+        return sum(listed.get(pid) or 0 for pid in self._earlier_pids)
+
+    def _by_process(self) -> dict[int, int | None] | None:
+        if (running := self._query(pynvml.nvmlDeviceGetComputeRunningProcesses)) is None:
+            return None
+        through_mps = self._query(pynvml.nvmlDeviceGetMPSComputeRunningProcesses) or ()
+        return {process.pid: process.usedGpuMemory for process in (*running, *through_mps)}
 
 
 def joint_usage(gpus: Sequence[Usage]) -> Usage:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 PROC = Path("/proc")
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's PROC_PID_INIT_INO
 TORCH_WORKER = "pt_data_worker"
 _RANK_THREAD = re.compile("gloo|nccl|autograd")
 _SHELLS = ("sh", "bash", "dash", "zsh")
@@ -127,3 +128,11 @@ def remote_client(members: Mapping[int, ProcStat]) -> str | None:
         if is_client or stat.name in ("srun", "ssh"):
             return stat.name
     return None
+
+
+def is_in_pid_namespace() -> bool:
+    """Whether processes have other numbers here than on the host, as in a container."""
+    try:
+        return (PROC / "self/ns/pid").stat().st_ino != _HOST_PID_NAMESPACE
+    except OSError:
+        return True

@@ -2,6 +2,8 @@
 
 import io
 import os
+import threading
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -13,8 +15,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 # The supervisor decides what is a hang. One rank may fill a cache for hours while the rest wait.
 _PATIENCE = timedelta(days=20)
+FIRST_EXCHANGE_S = 45.0
+_EXCHANGED_FLOATS = 1, 2**20  # NCCL sends short and long messages in different ways
 
 T = TypeVar("T")
+
+
+class PeersUnreachableError(Exception):
+    """The ranks have met, but their devices cannot exchange data."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,32 @@ class ProcessGroup:
     @property
     def is_rank_zero(self) -> bool:
         return self.rank == 0
+
+    def check_peers(self, device: torch.device, deadline_s: float = FIRST_EXCHANGE_S) -> None:
+        """Try a first sum over all ranks' devices, and give up on it after `deadline_s`.
+
+        Where peer-to-peer copies are blocked, NCCL spins for good, which looks like computing.
+        Nothing interrupts it, so it runs in a thread, and the process must end if this raises.
+        """
+        parts = [torch.ones(count, device=device) for count in _EXCHANGED_FLOATS]
+        is_right = Future[bool]()
+
+        def exchange() -> None:
+            try:
+                for part in parts:
+                    distributed.all_reduce(part)
+                is_right.set_result(all(bool((part == self.size).all()) for part in parts))
+            except Exception as error:
+                is_right.set_exception(error)
+
+        self.wait()  # so that a rank that is slow to start CUDA does not count
+        thread = threading.Thread(target=exchange, daemon=True)
+        thread.start()
+        thread.join(deadline_s)
+        if not is_right.done():
+            raise PeersUnreachableError(f"its GPUs exchanged nothing in {deadline_s:.0f} s")
+        if not is_right.result():
+            raise PeersUnreachableError("its GPUs exchanged wrong values")
 
     def agree(self, verdict: bool) -> bool:
         """Return rank 0's verdict. Ranks that went by their own clocks would take unequal steps."""

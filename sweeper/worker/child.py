@@ -13,9 +13,14 @@ import torch
 from sweeper.base.record import updated
 from sweeper.state.events import JobEnded
 from sweeper.system.cores import share_out
-from sweeper.training.process_group import ALONE, ProcessGroup, is_about_another_rank
+from sweeper.training.process_group import (
+    ALONE,
+    FIRST_EXCHANGE_S,
+    ProcessGroup,
+    is_about_another_rank,
+)
 from sweeper.worker.channel import Channel
-from sweeper.worker.errors import ending_for, ending_for_exit
+from sweeper.worker.errors import ending_for, ending_for_exit, pin_thread_cause
 from sweeper.worker.job import Job
 from sweeper.worker.work import do_work
 
@@ -71,13 +76,23 @@ def _run_rank(job: Job, channel: Channel, rank: int, rendezvous: Path) -> None:
     if job.device == "cuda":
         torch.cuda.set_device(rank)
         _limit_gpu_memory(job.limits.max_vram_bytes)
-    group = ProcessGroup.join(rank, job.ranks, job.device, rendezvous) if job.ranks > 1 else ALONE
+    group = _join(job, rank, rendezvous) if job.ranks > 1 else ALONE
     try:
-        do_work(job, channel, group)
+        with pin_thread_cause():
+            do_work(job, channel, group)
     finally:
         # torch's handler raises when it hears of a dead worker, which could be while we report it.
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     group.wait()  # a rank that left early would look dead to the others
+
+
+def _join(job: Job, rank: int, rendezvous: Path) -> ProcessGroup:
+    group = ProcessGroup.join(rank, job.ranks, job.device, rendezvous)
+    if job.device == "cuda":
+        # Short of --stall-timeout, at which the supervisor would end it without naming the cure.
+        deadline_s = max(FIRST_EXCHANGE_S, 0.75 * (job.limits.stall_timeout_s or 0))
+        group.check_peers(torch.device("cuda", rank), deadline_s)
+    return group
 
 
 def _limit_gpu_memory(limit_bytes: int | None) -> None:

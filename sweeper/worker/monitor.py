@@ -15,9 +15,9 @@ from sweeper.script.cleanup import CleanupGuard
 from sweeper.state.events import JobEnded, Usage
 from sweeper.system.cgroup import Container
 from sweeper.system.memory import available_bytes, held_at_most_bytes, held_bytes
-from sweeper.system.nvml import GpuSampler, joint_usage
+from sweeper.system.nvml import GpuSampler, ProgramGpuSampler, joint_usage
 from sweeper.system.processes import cpu_time_s, descendants
-from sweeper.system.procfs import TORCH_WORKER
+from sweeper.system.procfs import TORCH_WORKER, is_in_pid_namespace
 from sweeper.worker.job import Job
 
 _EXACT_INTERVAL_S = 2.0
@@ -137,6 +137,8 @@ class CommandMonitor(Monitor):
     _guard: CleanupGuard | None = None
 
     def prepare(self) -> None:
+        is_hidden = is_in_pid_namespace()
+        self.gpus = [ProgramGpuSampler(it.uuid, self._own_pids, is_hidden) for it in self._job.gpus]
         if (invocation := self._job.invocation()).command.cleanup:
             self._guard = CleanupGuard(invocation, self._job.log)
 
@@ -157,6 +159,9 @@ class CommandMonitor(Monitor):
             self._guard.finish()
         super().clean_up()
 
+    def _own_pids(self) -> list[int]:
+        return [process.pid for process in self.tree]
+
     def _held_bytes(self, now: float) -> int | None:
         self.find_processes()  # as they do not announce themselves
         return self._measure_if_due(self.tree[1:], now)
@@ -173,6 +178,9 @@ class ContainerMonitor(CommandMonitor):
     def _held_bytes(self, now: float) -> int | None:
         self.find_processes()
         return container.held_bytes() if (container := self._current_container()) else None
+
+    def _own_pids(self) -> list[int]:
+        return container.pids() if (container := self._current_container()) else []
 
     def _current_container(self) -> Container | None:
         name = self._job.invocation().container_id()

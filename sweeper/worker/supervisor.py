@@ -12,7 +12,7 @@ from sweeper.base.units import format_duration
 from sweeper.state.events import EpochFinished, JobEnded, JobTimed
 from sweeper.system.memory import kernel_oom_kills
 from sweeper.system.processes import descendants, kill_all
-from sweeper.worker.errors import ending_for_exit
+from sweeper.worker.errors import PEER_TO_PEER_CURE, ending_for_exit
 from sweeper.worker.job import Activity, ChildExited, ChildStarted, Job, Progress, Report
 from sweeper.worker.launcher import Launcher, ServerGoneError
 from sweeper.worker.monitor import monitor_for
@@ -182,7 +182,10 @@ class Supervisor:
         knows_pace = self._monitor.reports_every_step or (self._has_seen_epoch and not is_starting)
         if hangs.has_hung(now, self._activity not in _SILENT, knows_pace, is_starting):
             cause = f"no progress for {format_duration(hangs.silence_s(now))}"
-            return job.ended("hung", f"{cause}; its log has the stacks. {_HANG_HINT}")
+            hint = _HANG_HINT
+            if job.run and len(job.gpus) > 1 and not self._has_seen_epoch:  # our loop checks this
+                hint += f". Or its GPUs cannot reach each other. {PEER_TO_PEER_CURE}"
+            return job.ended("hung", f"{cause}; its log has the stacks. {hint}")
         if (
             job.give_up_s
             and self._activity not in _PREPARING

@@ -6,8 +6,12 @@ NVML_ERROR_NOT_SUPPORTED, NVML_ERROR_NOT_FOUND = 3, 6
 NVML_ERROR_DRIVER_NOT_LOADED, NVML_ERROR_LIBRARY_NOT_FOUND = 9, 12
 
 CARDS = [
-    SimpleNamespace(uuid="GPU-aaaa", busy=30, used=2**30, milliwatts=150_000, cores=[1]),
-    SimpleNamespace(uuid="GPU-bbbb", busy=90, used=2**31, milliwatts=None, cores=[0]),
+    SimpleNamespace(
+        uuid="GPU-aaaa", busy=30, used=2**30, milliwatts=150_000, cores=[1], processes={}
+    ),
+    SimpleNamespace(
+        uuid="GPU-bbbb", busy=90, used=2**31, milliwatts=None, cores=[0], processes={4242: 2**30}
+    ),
 ]
 
 
@@ -67,7 +71,11 @@ def nvmlDeviceGetMemoryInfo(card):
 
 
 def nvmlDeviceGetComputeRunningProcesses(card):
-    return [SimpleNamespace(pid=4242)] * (card.busy > 50)
+    return [SimpleNamespace(pid=pid, usedGpuMemory=used) for pid, used in card.processes.items()]
+
+
+def nvmlDeviceGetMPSComputeRunningProcesses(card):
+    return []
 
 
 def nvmlDeviceGetPowerUsage(card):
