@@ -35,6 +35,7 @@ class DataRequest:
     # Checksum every byte of a video and count its frames without its table or picture headers,
     # as a stored fingerprint without `SAMPLED_MARK` was made.
     is_thorough: bool = False
+    is_stored: bool = False  # for a sweep that exists, which no new doubt about its data may stop
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,17 +46,33 @@ def read_data(
         return task.read_data(DataRequest(path, seed, DataOptions(options)))
     notes = check_data_path(path)
     with kept_index(path) as kept:
-        data = task.read_data(
-            DataRequest(
-                path.absolute(), seed, DataOptions(options), on_progress, split, kept, is_thorough
-            )
+        request = DataRequest(
+            path.absolute(), seed, DataOptions(options), on_progress, split, kept, is_thorough
         )
+        stored = fingerprint and _as_stored(task, request, options or {}, fingerprint)
+        data = stored or task.read_data(request)
     if kept.failure:
         notes.append(
             f"The index cannot be kept in {index_folder()} ({kept.failure}), so the next command "
             "opens these files again. XDG_CACHE_HOME moves it."
         )
     return replace(data, reading=[*data.reading, *notes]) if notes else data
+
+
+def _as_stored(
+    task: AnyTask, request: DataRequest, options: OptionValues, fingerprint: str
+) -> DataIndex[Any]:
+    """Read the data as a stored sweep did, though another layout may now come first."""
+    request = replace(request, is_stored=True)
+    layouts = next((it.choices for it in task.data_options if it.name == "layout"), ())
+    usual = None
+    for chosen in ({}, *({"layout": name} for name in layouts if "layout" not in options)):
+        with suppress(BadInputError):
+            data = task.read_data(replace(request, options=DataOptions({**options, **chosen})))
+            if data.fingerprint() == fingerprint:
+                return data
+            usual = usual if chosen else data
+    return usual or task.read_data(request)  # so that the change or the fault is named
 
 
 def summarise(

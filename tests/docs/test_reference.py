@@ -35,7 +35,7 @@ def test_every_knob_is_listed_with_its_default(name):
 
 @pytest.mark.parametrize("name", task_names())
 def test_every_data_option_is_described(name):
-    text = text_of("data-images.md", "data-videos.md", "tao.md")
+    text = text_of("data.md", "data-images.md", "data-videos.md", "tao.md")
     assert [it.name for it in load_task(name).data_options if f"`{it.name}`" not in text] == []
 
 

@@ -1,4 +1,4 @@
-"""Step 2 of a reader: choosing the classes to train, which options may merge or leave out."""
+"""Choosing the classes to train, which options may merge or leave out."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Step 2 of a reader: matching label files, and names in lists, to images."""
+"""Matching label files, and names in lists, to images."""
 
 import functools
 import posixpath

@@ -1,4 +1,4 @@
-"""Step 5 of a reader: grouping images of one scene, which must stay in the same split."""
+"""Grouping images of one scene, which must stay in the same split."""
 
 import re
 from collections import Counter, defaultdict

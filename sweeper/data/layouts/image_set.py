@@ -1,4 +1,4 @@
-"""Steps 4 and 5 of a reader of images: opening the listed files, and building the index."""
+"""Opening the listed files, and building the index."""
 
 import math
 import statistics

@@ -1,7 +1,8 @@
-"""Step 1 of a reader, after `table`: listing items from CSV rows of a file and its class."""
+"""Listing items from CSV rows of a file and its class."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -10,7 +11,9 @@ from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import some_of
 from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit, label_key, split_named
 from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder
 from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table
+from sweeper.data.layouts.tree import DataFile
 
 LIST_COLUMNS = {
     "path": ("path", "file", "filename", "file_name", "filepath", "file_path"),
@@ -65,6 +68,45 @@ def from_lists_or_folders(
     if others:
         notes.problem(unread)
     return found
+
+
+def find_lists(folder: DataFolder, read: Callable[[Path], Table]) -> list[DataFile] | None:
+    """The named list, or those at the top of the folder that `read` takes: one, or one a split."""
+    if folder.named:
+        return [folder.named]
+    found = []
+    for file in folder.with_suffix(".csv", ".tsv"):
+        # Kaggle's sample submission has made-up labels for its test set.
+        if "/" not in file.name and "submission" not in file.name.lower():
+            with suppress(NoHeaderError):
+                read(file.path)
+                found.append(file)
+    splits = [split_named(file.stem) for file in found]
+    if len(found) > 1 and (None in splits or len(set(splits)) < len(splits)):
+        names = some_of([file.name for file in found])
+        raise BadInputError(
+            f"{folder.root} holds several lists ({names}). Pass one of them as --data."
+        )
+    return found or None
+
+
+def listed_difference(one: Sequence[ListedItem], other: Sequence[ListedItem]) -> str | None:
+    """How two listings differ. Each may have its own names for the classes, such as numbers."""
+    ours, theirs = ({item.name: item for item in items} for items in (one, other))
+    if lacking := sorted(ours.keys() ^ theirs.keys()):
+        return f"only one has {some_of(lacking)}"
+    there, back = dict[str, str](), dict[str, str]()
+    for name, item in ours.items():
+        label, split = theirs[name].label, theirs[name].split
+        is_renamed = item.label.isdecimal() or label.isdecimal()
+        if (there.setdefault(item.label, label), back.setdefault(label, item.label)) != (
+            label,
+            item.label,
+        ) or not (is_renamed or label_key(label) == label_key(item.label)):
+            return f"{name} is {item.label!r} or {label!r}"
+        if split != item.split:
+            return f"{name} is in {item.split or 'no split'} or in {split or 'none'}"
+    return None
 
 
 def list_rows(

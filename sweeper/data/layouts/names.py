@@ -1,4 +1,4 @@
-"""For every step of a reader: what the names of files and folders say of split and role."""
+"""What the names of files and folders say of split and role."""
 
 import functools
 import itertools

@@ -1,4 +1,4 @@
-"""For every step of a reader: collecting what it must tell the user."""
+"""Collecting what a reader must tell the user."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -7,6 +7,7 @@ from typing import TypeVar
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
 from sweeper.data.index import natural_key
+from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.source import UnreadableError
 
 MAX_UNREADABLE_SHARE = 0.1
@@ -23,6 +24,7 @@ class Notes:
         self.noun = noun
         self.reading: list[str] = []
         self.skipped: dict[str, str] = {}
+        self.used: set[str] = set()  # where the files of labels and splits are
         self._sentences: list[str] = []
         self._cases: dict[tuple[str, str], list[str]] = defaultdict(list)
 
@@ -32,6 +34,10 @@ class Notes:
             f"{counted(len(names), noun)} {what}: {some_of(sorted(set(names), key=natural_key))}"
             for (noun, what), names in self._cases.items()
         ]
+
+    def use(self, *files: DataFile) -> None:
+        """Note files of labels or splits that were read, or are known to be of no use."""
+        self.used.update(file.location for file in files)
 
     def problem(self, sentence: str) -> None:
         """Note a problem in a sentence of its own."""

@@ -1,4 +1,4 @@
-"""Step 4 of a reader: opening many files at once, since most of the wait is for the disk."""
+"""Opening many files at once, since most of the wait is for the disk."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Step 3 of a reader: text files that list a split's images, as VOC's `ImageSets` do."""
+"""Text files that list a split's images, as VOC's `ImageSets` do."""
 
 import re
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ LIST_OPTIONS = tuple(
 _FILLERS = frozenset(
     "list files set ids images split names default autosplit fold".split()  # noqa: SIM905
 )
+_SUFFIXES = (".txt", ".lst", ".list")
 _SEPARATOR = re.compile(r"[\s,;]+")
 
 
@@ -40,6 +41,9 @@ def listed_splits(
     is_given = bool(lists)
     if not is_given and not any(f"{split}_images" in options for split in ("train", "val")):
         lists = _found_lists(tree, images, voc_folder)
+    # Beside the lists that are read lie those of other folds, classes and tasks.
+    homes = {_home(file) for file in lists}
+    notes.use(*lists, *(it for it in tree.files if it.suffix in _SUFFIXES and _home(it) in homes))
     if not lists:
         return splits
     finder, listed, used = ImageFinder(images), dict[str, GivenSplit](), []
@@ -73,6 +77,14 @@ def listed_splits(
     return splits | listed
 
 
+def _home(file: DataFile) -> str:
+    """VOC's `ImageSets`, or else the list's own name without its split and its number."""
+    before, found, _ = file.name.partition("ImageSets/")
+    folder = file.name.rpartition("/")[0]
+    words = (it for it in words_of(file.stem) if it not in SPLIT_NAMES and not it.isdigit())
+    return before + found if found else f"{folder}/{[it for it in words if it != 'trainval']}"
+
+
 def _is_filled_val_list(file: DataFile) -> bool:
     return file.split == "val" and file.path.stat().st_size > 2
 
@@ -93,7 +105,7 @@ def _found_lists(tree: FileTree, images: Sequence[DataFile], voc_folder: str) ->
     lists: list[DataFile] = []
     wholes: list[DataFile] = []
     for file in tree.files:
-        is_text = file.suffix in (".txt", ".lst", ".list")
+        is_text = file.suffix in _SUFFIXES
         if is_text and file.stem not in stems and not file.stem[:1].isdigit():
             words = [it for it in words_of(file.stem) if it not in _FILLERS and not it.isdigit()]
             if len(words) == 1 and words[0] in SPLIT_NAMES:

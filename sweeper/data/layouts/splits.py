@@ -1,4 +1,4 @@
-"""Steps 3 and 5 of a reader: taking or making the validation split, and checking for leaks."""
+"""Taking or making the validation split, and checking for leaks."""
 
 import hashlib
 import itertools

@@ -1,4 +1,4 @@
-"""Step 1 of a reader: parsing a CSV file as spreadsheets and people save them."""
+"""Parsing a CSV file as spreadsheets and people save them."""
 
 import csv
 import io
@@ -8,9 +8,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.base.errors import BadInputError
+from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import read_text
+from sweeper.config.data_options import DataOption, DataOptions
 
+COLUMNS_OPTION = DataOption(
+    "columns", "A list's own headings, such as path:video,label:action_cls", "mapping"
+)
 MAX_BYTES = 256 * 2**20
 _HEADER_SEARCH_ROWS = 30
 _DELIMITERS = ",;\t|"
@@ -43,6 +47,15 @@ class Table:
     columns: list[str]
     unused_headings: list[str]
     rows: list[CsvRow]
+
+
+def with_named_columns(columns: Columns, options: DataOptions) -> Columns:
+    """`columns`, with the headings that the user has named in place of the usual ones."""
+    named = {_simplified(name): _simplified(it) for name, it in options.mapping("columns").items()}
+    if unknown := next((name for name in named if name not in columns), None):
+        raise unknown_name("column", unknown, columns)
+    others = {name: [it for it in own if it not in named.values()] for name, own in columns.items()}
+    return others | {name: [heading] for name, heading in named.items()}
 
 
 def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table:
@@ -90,9 +103,9 @@ def _simplified(heading: str) -> str:
 def _find_columns(where: str, headings: list[str], columns: Columns) -> dict[str, int]:
     places = {}
     for name, aliases in columns.items():
-        found = [at for at, heading in enumerate(headings) if heading == name] or [
-            at for at, heading in enumerate(headings) if heading in aliases
-        ]
+        found = [
+            at for at, heading in enumerate(headings) if heading == name and name in aliases
+        ] or [at for at, heading in enumerate(headings) if heading in aliases]
         if len(found) > 1:
             listed = " and ".join(repr(headings[at]) for at in found)
             raise BadInputError(f"{where}: {listed} could each be `{name}`. Give one that name.")

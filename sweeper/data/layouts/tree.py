@@ -1,4 +1,4 @@
-"""Step 1 of a reader: listing every file once, with the split that its folders give it."""
+"""Listing every file once, with the split that its folders give it."""
 
 import os
 import sys
@@ -25,6 +25,9 @@ PATH_OPTIONS = tuple(
     for prefix in ("", "train_", "val_")
     for kind in ("images", "labels")
 )
+SKIP_OPTION = DataOption(
+    "skip_files", "Files or folders to pass over, by name or by a pattern such as old/*.txt", "list"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,12 @@ class DataFile:
         return self.suffix in IMAGE_SUFFIXES
 
 
+def data_file(path: Path) -> DataFile:
+    """A file that is named on its own, as the only one of its folder."""
+    name = storable(path.name)
+    return DataFile(str(path), name, (), storable(path.stem), path.suffix.lower(), None)
+
+
 class FileTree:
     """The visible `files` below a data set's folder, and the search for those that options name."""
 
@@ -55,6 +64,8 @@ class FileTree:
         self.root, self._on_progress = request.path, request.on_progress
         self._has_class_folders, self._count = has_class_folders, 0
         self.files = list(self._walk(self.root))
+        for written in request.options.names(SKIP_OPTION.name):
+            self._skip(storable(written).replace("\\", "/").removeprefix("./").rstrip("/"))
 
     def given(self, kind: str, options: DataOptions) -> list[DataFile] | None:
         """The `images` or `labels` that the options name; None if they name none."""
@@ -90,6 +101,17 @@ class FileTree:
         if not found:
             raise BadInputError(f"the data option `{option}` finds no file at {path}.")
         return found
+
+    def _skip(self, pattern: str) -> None:
+        """A pattern that fits nothing is no fault: the file may have been removed since."""
+        pattern = pattern.removeprefix(f"{self.root}/")
+        self.files = [
+            file
+            for file in self.files
+            if file.name != pattern
+            and not fnmatchcase(file.name, pattern)
+            and not fnmatchcase(file.name, f"{pattern}/*")
+        ]
 
     def _holds(self, path: Path) -> bool:
         return path.is_relative_to(self.root)

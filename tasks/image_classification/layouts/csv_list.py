@@ -1,0 +1,66 @@
+"""A CSV list with a row for each image, or one such list for each split."""
+
+import functools
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sweeper.base.text import some_of
+from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.finder import ImageFinder
+from sweeper.data.layouts.lists import LIST_COLUMNS, ListedItem, find_lists, list_rows
+from sweeper.data.layouts.names import split_named
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder, Layout
+from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table, read_table, with_named_columns
+from sweeper.data.layouts.tree import DataFile, data_file
+
+_COLUMNS = {
+    **LIST_COLUMNS,
+    "path": (
+        *LIST_COLUMNS["path"],
+        *("image", "image_path", "image_file", "image_name", "image_id", "img", "img_path"),
+    ),
+    "label": (*LIST_COLUMNS["label"], "labels", "target", "choice"),
+    "group": (*LIST_COLUMNS["group"], "patient", "patient_id"),
+}
+
+
+def _read_table(path: Path, options: DataOptions) -> Table:
+    try:
+        return read_table(path, with_named_columns(_COLUMNS, options), ("path", "label"))
+    except NoHeaderError:  # many lists have an `id` beside the path, and some only that
+        columns = _COLUMNS | {"path": (*_COLUMNS["path"], "id")}
+        return read_table(path, with_named_columns(columns, options), ("path", "label"))
+
+
+def _find(folder: DataFolder) -> list[DataFile] | None:
+    return find_lists(folder, lambda path: _read_table(path, folder.options))
+
+
+def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[ListedItem]:
+    @functools.cache
+    def finder() -> ImageFinder:
+        images = folder.tree.given("images", folder.options) or folder.tree.files
+        return ImageFinder([it for it in images if it.is_image])
+
+    def located(listed: ListedItem, table: Table, row: CsvRow) -> ListedItem:
+        """Finds a row's file, since lists often leave out the folder and the extension."""
+        if "images" not in folder.options and os.access(listed.path, os.F_OK):
+            return listed
+        origin = data_file(table.path)
+        found = finder().named(listed.name, origin, listed.split or split_named(origin.stem))
+        if len(found) > 1:
+            raise row.error(
+                f"{listed.name} could be {some_of([it.name for it in found])}. "
+                "Name their folder: --data-option images=FOLDER."
+            )
+        return replace(listed, path=found[0].path, name=found[0].name) if found else listed
+
+    return list_rows([_read_table(it.path, folder.options) for it in files], located, notes)
+
+
+LAYOUT = Layout(
+    "csv", "CSV list", "a CSV file with the columns `path` and `label`", _find, _read, rank=1
+)
