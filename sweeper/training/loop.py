@@ -315,8 +315,8 @@ class Trainer:
         batches: list[Tensor] = []  # read at the end, so that no step waits for the device
         for step in steps:
             if with_groups and (found := self._task.sample_scores(*step.result)) is not None:
-                batches.append(found.to(self.device, torch.float32, non_blocking=True, copy=True))
-        sample_scores = torch.cat(batches).tolist() if batches else []
+                batches.append(found.to(torch.float32, copy=True))
+        sample_scores = torch.cat([it.to(batches[0]) for it in batches]).tolist() if batches else []
         by_sample = sample_scores if with_groups else None
         return global_score(metric, self._task.metric_name, self.process_group, by_sample)
 
