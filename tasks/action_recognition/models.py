@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
@@ -36,6 +37,7 @@ class ClipClassifier(nn.Module):
         build = _inflated_resnet if self._input_type in VOLUME_TYPES else _picture_network
         if knobs["backbone"] in KINETICS_MODELS:
             build = _kinetics_network
+        self._makes_indices = knobs["backbone"] == "mvit_v2_s"
         self.network, mean, std = build(knobs, classes, weights)
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1, 1))
@@ -47,6 +49,10 @@ class ClipClassifier(nn.Module):
         if self._input_type in PER_FRAME_TYPES:
             by_frame: Tensor = self.network(pixels.transpose(1, 2).flatten(0, 1))
             return by_frame.view(*clips.shape[:2], -1).mean(dim=1)
+        if self._makes_indices and pixels.is_cuda and not torch.compiler.is_compiling():
+            # torchvision would make them on the CPU, and wait for the device in every block.
+            with pixels.device:
+                return cast(Tensor, self.network(pixels))
         # Colour-major, as in TAO: all red frames, then green, then blue.
         scores: Tensor = self.network(pixels.flatten(1, 2) if self._input_type == "2d" else pixels)
         return scores
