@@ -1,6 +1,11 @@
-"""What probes, epochs and switching between trials cost, in seconds of a slot."""
+"""What probes, epochs and switching between trials cost, in seconds of a slot.
+
+A job of n epochs takes `switch_s + n * (between_s + an epoch's own time)`. Both overheads are
+medians over finished jobs: a trial's own where it has any, else the latest trials', else probes'.
+"""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,13 +16,14 @@ from sweeper.search.surrogate.acquisition import RunCosts
 from sweeper.search.surrogate.gaussian_process import Array, Indices
 from sweeper.state.events import Timing
 from sweeper.state.open_job import reads_like_whole_set
+from sweeper.state.overhead import Overhead, median_of
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
 
 COST_MARGIN = 1.15  # on the forecast of a job that must end in time
 _LATEST = 50
 _USUAL_PROBE_SHARE = 0.2  # of an epoch
-_SWITCH_STARTUPS = 2.0  # a switch also loads a checkpoint and warms the kernels up again
+_SWITCH_STARTUPS = 2.0  # a guess for a command, which also warms up, saves and ends
 _SWITCHES_PER_SEGMENT, _VALIDATIONS_PER_SEGMENT = 6.0, 2.0  # the least that a segment lasts
 _FORWARD_SHARE = 0.45  # of the model's time in a training step, and some for its loader
 _SEGMENT_GROWTH = 0.5  # of the epochs done, since each further one says less
@@ -31,7 +37,9 @@ class Costs:
     all_items: int  # for training
     whole_val_share: float
     probe_share: float
-    switch_s: float
+    probe_start_s: float  # which a probe takes besides that share
+    switch_s: float  # for each job: its process, CUDA's start, the workers' forks, a first step
+    between_s: float  # for each epoch, mostly its checkpoint
     usual_probe_s: float
     can_pause: bool
     controls_validation: bool
@@ -43,22 +51,45 @@ class Costs:
         """The costs at the sweep's own fidelity, from its latest timed trials."""
         traits = state.spec.traits
         timed = [trial for trial in state.trials[-_LATEST:] if trial.last_timing]
-        timings = [trial.last_timing for trial in timed if trial.last_timing]
         others = [trial for trial in timed if trial.number != BASELINE]
-        probes = [it.probe_s / it.epoch_time_s for it in others if it.probe_s and it.epoch_time_s]
+        probes = [
+            (trial.probe_s - (trial.probe_start_s or 0)) / trial.epoch_time_s
+            for trial in others
+            if trial.probe_s and trial.epoch_time_s
+        ]
+        probe_start_s = median_of(trial.probe_start_s for trial in timed)
+        startup_s = median_of(it.last_timing.startup_s for it in timed if it.last_timing) or 0.0
+        overheads = [overhead for trial in state.trials for overhead in trial.overheads]
         is_validation_rare = state.plan and not state.plan.validates_every_epoch
-        return cls(
+        guessed = cls(
             fidelity=state.fidelity,
             all_items=state.spec.data.train,
             whole_val_share=_whole_val_share(state, timed),
             probe_share=statistics.median(probes or [_USUAL_PROBE_SHARE]),
-            switch_s=_SWITCH_STARTUPS * statistics.median([it.startup_s for it in timings] or [0]),
+            probe_start_s=probe_start_s or 0.0,
+            switch_s=probe_start_s or _SWITCH_STARTUPS * startup_s,
+            between_s=state.save_s or 0.0,
             usual_probe_s=statistics.median([it.probe_s for it in timed if it.probe_s] or [0]),
             can_pause=traits.can_pause,
             controls_validation=traits.controls_validation,
             validates_every_epoch=not (traits.controls_validation and is_validation_rare),
             curve_share=state.train_share,
         )
+        return guessed._learnt_from(overheads[-_LATEST:])
+
+    def _learnt_from(self, jobs: Sequence[Overhead]) -> Self:
+        """These costs, with the overheads that finished jobs have shown in place of their own."""
+        if not jobs:
+            return self
+        between_s = median_of(job.between_s for job in jobs)
+        between_s = self.between_s if between_s is None else between_s
+        if (outside_s := median_of(job.outside_s for job in jobs)) is None:
+            return replace(self, between_s=between_s)
+        warm_up_s = median_of(job.warm_up_s for job in jobs)
+        switch_s = max(0.0, outside_s - between_s) + max(0.0, warm_up_s or 0.0)
+        if warm_up_s is None:  # jobs of one epoch show only a part
+            switch_s = max(switch_s, self.switch_s)
+        return replace(self, switch_s=switch_s, between_s=between_s)
 
     def at(self, fidelity: Fidelity) -> Self:
         """The costs at another fidelity, validating once a job where sweeper controls that."""
@@ -95,7 +126,7 @@ class Costs:
     def training_s(self, epoch_time_s: float, done: int = 0) -> float:
         """A first run, from epoch `done` to its end."""
         share = (self.epochs - done) * self.epoch_share + self._closing_share
-        return self.switch_s + share * epoch_time_s
+        return self.switch_s + (self.epochs - done) * self.between_s + share * epoch_time_s
 
     def scored_run_s(self, epoch_time_s: float) -> float:
         """A first run that is also scored on the confirming items."""
@@ -105,17 +136,22 @@ class Costs:
         """A job that trains so many epochs, or without any a probe."""
         if not epochs:
             return trial.probe_s or self.usual_probe_s
-        return self.training_s(self.paid_epoch_s(trial), self.epochs - epochs)
+        own = self._learnt_from(trial.overheads)
+        return own.training_s(self.paid_epoch_s(trial), self.epochs - epochs)
 
     def to_finish_s(self, trial: Trial) -> float:
         fill_s = 0.0 if trial.curve else self.train_share * whole_fill_s(trial.last_timing)
         done = len(trial.curve) if self.can_pause else 0
-        return fill_s + self.training_s(self.paid_epoch_s(trial), done)
+        return fill_s + self._learnt_from(trial.overheads).training_s(
+            self.paid_epoch_s(trial), done
+        )
 
     def retraining_s(self, trial: Trial) -> float:
         """A trial's run on a fresh seed, which our own loop validates only at its end."""
         each = self.train_share if self.controls_validation else self.epoch_share
-        return self.switch_s + (self.epochs * each + self.score_share) * self.paid_epoch_s(trial)
+        work_s = (self.epochs * each + self.score_share) * self.paid_epoch_s(trial)
+        own = self._learnt_from(trial.overheads)
+        return own.switch_s + self.epochs * own.between_s + work_s
 
     def paid_epoch_s(self, trial: Trial) -> float:
         """What the sweep pays, which is more than the epoch time if the cache is crowded."""
@@ -133,15 +169,16 @@ class Costs:
         self, epoch_time_s: Array, done: Indices, is_probed: bool
     ) -> tuple[Indices, RunCosts]:
         """The epoch at which each candidate would next be looked at, and the costs around it."""
-        epoch_s, left = self.epoch_share * epoch_time_s, self.epochs - done
+        epoch_s, left = self.between_s + self.epoch_share * epoch_time_s, self.epochs - done
         closing_s = self._closing_share * epoch_time_s
         least_s = _SWITCHES_PER_SEGMENT * self.switch_s + _VALIDATIONS_PER_SEGMENT * closing_s
         length = np.maximum(least_s / epoch_s, _SEGMENT_GROWTH * done)
         length = np.clip(np.rint(length), 1, left).astype(np.intp)
         length = np.where(2 * (left - length) < length, left, length)  # no short last segment
         rest = left - length
+        probe_s = self.probe_start_s + self.probe_share * epoch_time_s
         return done + length, RunCosts(
-            probe_s=(0.0 if is_probed else self.probe_share) * epoch_time_s,
+            probe_s=np.zeros_like(probe_s) if is_probed else probe_s,
             next_s=self.switch_s + closing_s + length * epoch_s,
             rest_s=np.where(rest > 0, self.switch_s + closing_s, 0) + rest * epoch_s,
         )

@@ -58,6 +58,8 @@ class Timing(Record):
     cache: CacheForecast | None = None  # what the reads were weighted by
     uncached_load_s: float | None = None  # an epoch's decoding on one core, which the cache saves
     compile_s: float = 0.0
+    measuring_s: float | None = None  # of its job's busy time, what a training would not spend
+    save_s: float | None = None  # for a checkpoint, if that was timed too
     needs_epochs: bool = False  # of a command without step lines, which no probe can time
     loader: TrainingLoader | None = None  # of a command that the start-up hook can time
 

@@ -55,6 +55,7 @@ class SweepFacts:
         self.ablation: Ablation | None = None  # that is being measured
         self.ablations = AblationHistory()
         self.probing_s = self.training_s = self.searched_until_s = 0.0
+        self.save_s: float | None = None  # for the baseline's checkpoint, as its timing found
         self.slot_ram_bytes: int | None = None
         self.crashes: list[Crash] = []  # since the last finished epoch
         self.crashes_when_timed = 0  # how many of them came before the last timing

@@ -1,10 +1,11 @@
 """A job that is running, and how far its times can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sweeper.config.knobs import KnobValues
 from sweeper.state.events import Epoch, JobKind, Stage, Timing
 from sweeper.state.hardware import Hardware, Node
+from sweeper.state.overhead import Arrival
 from sweeper.state.trial import Measurement, Quality
 
 _SAME_SHARE = 0.05
@@ -29,6 +30,7 @@ class OpenJob:
     has_neighbour: bool = False  # at any time since its last report
     timing: Timing | None = None
     timing_measurement: Measurement | None = None
+    arrivals: list[Arrival] = field(default_factory=list)
 
     def measurement(
         self,

@@ -53,6 +53,7 @@ def resumed_trial(trial: Trial, event: RunStarted, is_reopened: bool, has_moved:
         trial = replace(trial, status="paused", cause="", was_too_slow=False)
     if has_moved:  # scores carry over to other hardware; times do not, and are taken again
         trial = replace(trial, measurements=(), last_timing=None, probe_s=None, speed_probes=())
+        trial = replace(trial, probe_start_s=None, overheads=())
     if added := event.added_knobs:
         probes = trial.speed_probes if trial.has_chosen_speed else ()
         trial = replace(

@@ -11,6 +11,7 @@ from sweeper.state.drift import rescaled_after_ablation, rescaled_after_resume
 from sweeper.state.endings import status_after
 from sweeper.state.facts import SweepFacts
 from sweeper.state.open_job import OpenJob, reads_like_whole_set
+from sweeper.state.overhead import Arrival, overhead_of
 from sweeper.state.resuming import Crash, SetAside, resumed_spec, resumed_trial
 from sweeper.state.trial import (
     BASELINE,
@@ -175,7 +176,8 @@ class SweepState(SweepFacts):
         self.crashes, self.crashes_when_timed = [], 0
         slot = event.hardware.slot_description
         has_moved = bool(self.trials) and slot != self.hardware.slot_description
-        self.stage = "plan" if has_moved else self.stage
+        if has_moved:
+            self.stage, self.save_s = "plan", None
         self.trials = [
             resumed_trial(trial, event, trial.number in reopened, has_moved)
             for trial in self.trials
@@ -232,6 +234,7 @@ class SweepState(SweepFacts):
             timing.epoch_time_s, event.device_name, self.hardware, timing.is_whole_pass, most
         )
         job.timing, job.timing_measurement = timing, measured
+        self.save_s = timing.save_s or self.save_s
         if job.sets_pace and measured.is_alone and not self.is_pace_known:
             self.trials = rescaled_after_resume(self.trials, job.trial, measured)
             self.is_pace_known = True
@@ -249,7 +252,10 @@ class SweepState(SweepFacts):
             time_s = epoch.train_time_s / job.train_share
             measurements += (job.measurement(time_s, event.device_name, self.hardware, True, most),)
         # Where we do not control validation, unscored epochs arrive with the next scored one.
-        if epoch.is_scored or self.spec.traits.controls_validation or not self.spec.has_metric:
+        is_late = self.spec.has_metric and not self.spec.traits.controls_validation
+        is_late = is_late and not epoch.is_scored
+        job.arrivals.append(Arrival(epoch, None if is_late else self.elapsed_s))
+        if not is_late:
             job.has_neighbour = bool(self._neighbours(job))
         self._update(job.trial, measurements=measurements, usage=_merged(trial.usage, event.usage))
         if job.seed is not None or epoch.score:
@@ -296,6 +302,8 @@ class SweepState(SweepFacts):
             self.crashes.append(Crash(job.trial, job.kind, event.cause, *details))
         if job.seed is not None and has_failed and not is_retried:
             self._note_retraining(trial, Retraining(job.seed, failure=event.cause))
+        if event.outcome == "done":
+            self._note_overhead(job, event.busy_s)
         usage = event.usage
         if job.kind in ("probe", "timing") and trial.usage.gpu_utilization is not None:
             # The means of a few steps must not replace those of whole epochs.
@@ -307,6 +315,14 @@ class SweepState(SweepFacts):
             probe_s=trial.probe_s or (event.busy_s if job.timing and not job.epochs else None),
             **status_after(trial, job, event),
         )
+
+    def _note_overhead(self, job: OpenJob, busy_s: float) -> None:
+        trial = self.trials[job.trial]
+        if job.timing and job.timing.measuring_s is not None and trial.probe_start_s is None:
+            self._update(job.trial, probe_start_s=max(0.0, busy_s - job.timing.measuring_s))
+        earlier = trial.curve[: -len(job.arrivals)] if job.kind == "train" else ()
+        if overhead := overhead_of(job.arrivals, busy_s, earlier):
+            self._update(job.trial, overheads=(*trial.overheads, overhead))
 
     def _count_time(self, job: OpenJob, busy_s: float) -> None:
         if job.stage != "search":

@@ -10,6 +10,7 @@ from typing import Literal, Self, get_args
 from sweeper.config.knobs import KnobValues
 from sweeper.config.ranks import ranks_of
 from sweeper.state.events import Epoch, Failure, JobKind, Origin, Score, Timing, Usage
+from sweeper.state.overhead import Overhead
 
 Status = Literal["probed", "running", "paused", "complete", "stopped"] | Failure
 FAILURES: tuple[str, ...] = get_args(Failure)
@@ -79,6 +80,8 @@ class Trial:
     measurements: tuple[Measurement, ...] = ()
     last_timing: Timing | None = None
     probe_s: float | None = None  # what its first probe took
+    probe_start_s: float | None = None  # the part of that which any job of it takes
+    overheads: tuple[Overhead, ...] = ()  # of its finished training jobs
     speed_probes: tuple[SpeedProbe, ...] = ()
     has_chosen_speed: bool = False
     retrainings: tuple[Retraining, ...] = ()

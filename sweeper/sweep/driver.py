@@ -179,6 +179,7 @@ class Driver:
             measure_s=request.measure_s,
             is_whole_pass=request.is_whole_pass,
             checks_memory=request.kind == "probe" or (not trial.measurements and has_ram_limit),
+            times_saving=request.kind == "timing" and state.plan is None,
             give_up_s=request.give_up_s,
             device=state.hardware.device,
             device_name=node.device_name,

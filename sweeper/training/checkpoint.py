@@ -1,9 +1,12 @@
 """Saving and restoring a training's state after its latest epoch."""
 
+import os
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
 
 import torch
 
@@ -38,8 +41,25 @@ def restore_checkpoint(path: Path, trainer: Trainer) -> list[Epoch]:
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
     """`torch.save`, but atomic, and with an OSError for a full disk."""
     with atomic_write(path) as file:
-        try:
-            torch.save(content, file)
-        except RuntimeError as error:
-            # torch reports a full disk as a fault in its zip writer.
-            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+        _save(content, file)
+
+
+def time_saving(folder: Path, trainer: Trainer) -> float:
+    """The seconds that a checkpoint takes to reach the disk. Take a step first; no file is left."""
+    times_s = []
+    for _ in range(2):  # the first also faults its memory in
+        started = time.perf_counter()
+        with TemporaryFile(dir=folder) as file:
+            _save(trainer.state_dict(), file)
+            file.flush()
+            os.fsync(file.fileno())
+        times_s.append(time.perf_counter() - started)
+    return min(times_s)
+
+
+def _save(content: dict[str, Any], file: BinaryIO) -> None:
+    try:
+        torch.save(content, file)
+    except RuntimeError as error:
+        # torch reports a full disk as a fault in its zip writer.
+        raise error.__context__ if isinstance(error.__context__, OSError) else error from None

@@ -63,6 +63,7 @@ class Job(Record):
     measure_s: float = 0.0  # how long a probe or timing should take
     is_whole_pass: bool = False
     checks_memory: bool = True  # by also starting to validate
+    times_saving: bool = False  # of a checkpoint, for the plan
     warm_samples: int | None = None  # for "pace": keep to so many, whose files are in RAM
     give_up_s: float | None = None
 

@@ -12,7 +12,12 @@ from sweeper.data.cache.reader import PixelReader
 from sweeper.data.stored_index import load_index
 from sweeper.state.events import Epoch, EpochFinished, JobTimed
 from sweeper.training.cache_plan import CachePlan, Filling
-from sweeper.training.checkpoint import restore_checkpoint, save_checkpoint, save_tensors
+from sweeper.training.checkpoint import (
+    restore_checkpoint,
+    save_checkpoint,
+    save_tensors,
+    time_saving,
+)
 from sweeper.training.first_steps import take_first_steps
 from sweeper.training.loop import DivergedError, Trainer
 from sweeper.training.process_group import ProcessGroup
@@ -97,6 +102,7 @@ class _Work:
 
     def time(self) -> None:
         job, cache_plan = self._job, self._cache_plan
+        ready_at = time.perf_counter() - self._startup_s
         with self._filling():
             if job.is_whole_pass:
                 cache_plan.fill_if_quick(self._beat, _FILLING_SHARE * job.measure_s)
@@ -118,6 +124,12 @@ class _Work:
             _, cost = sample_costs(trainer.train_loader, _MISS_TRIAL_S)
             samples = trainer.train_loader.sample_count
             timing = updated(timing, uncached_load_s=cost.total_s / cost.samples * samples)
+        if job.times_saving:
+            # A cluster's node may not see the sweep's folder.
+            folder = job.checkpoint.parent if job.checkpoint.parent.is_dir() else job.scratch
+            with self._beat.doing("building"):
+                timing = updated(timing, save_s=time_saving(folder, trainer))
+        timing = updated(timing, measuring_s=time.perf_counter() - ready_at - timing.startup_s)
         print(timing)
         self._channel.send(JobTimed(job=job.id, timing=timing, device_name=job.device_name))
 
@@ -126,7 +138,8 @@ class _Work:
         with self._filling():
             reader, forecast = cache_plan.probe_reader(self._beat, job.scratch)
         together = self._beat.doing("together")
-        profiler = Profiler(self._trainer(reader), reader, self._cores, job.measure_s, together)
+        trainer = self._trainer(reader)
+        profiler = Profiler(trainer, reader, self._cores, job.measure_s, together)
         if job.kind == "profile":
             self._channel.send(profile := profiler.profile(cache_plan))
             pace = profiler.pace_after(profile)

@@ -48,6 +48,10 @@ class Truth:
     val_time_s: float = 0.0  # for the whole validation set
     loader: events.TrainingLoader | None = None  # of a command that the hook sees into
     startup_s: float = 0.0  # beyond the tenth of a second that every job takes
+    # A GPU's overheads. Unlike `startup_s`, no probe reports the first as its start-up.
+    cuda_start_s: float = 0.0
+    first_step_s: float = 0.0  # beyond a later one
+    save_s: float = 0.0
     # In place of `metric`: a Score from the fidelity, the seed, and whether on held-out items.
     score: Callable | None = None
 
@@ -168,31 +172,36 @@ class Simulation:
         limit = state.spec.limits.max_ram_bytes or float("inf")
         failure = "host_oom" if facts.ram_bytes > limit else facts.failure
         usage = events.Usage(peak_ram_bytes=int(min(facts.ram_bytes, limit * 1.02)))
-        spent_s = 0.1
+        spent_s = 0.1 + facts.cuda_start_s
         if failure and not (facts.passes_probes and request.kind in ("probe", "timing")):
             yield spent_s, events.JobEnded(job=job, outcome=failure, cause="it broke", usage=usage)
             return
         if request.kind in ("train", "retrain"):
             spent_s += facts.startup_s
             for epoch in self._epochs(request, facts):
-                spent_s += epoch.train_time_s + epoch.val_time_s
+                spent_s += epoch.train_time_s + epoch.val_time_s + facts.save_s
                 if epoch.score:
                     portions = state.fidelity.portions
                     spent_s += facts.val_time_s * (portions.held_out or portions.val)
                 yield spent_s, events.EpochFinished(job=job, epoch=epoch, device_name=name)
         else:
             is_whole = request.is_whole_pass and facts.epoch_time_s <= request.measure_s
-            spent_s += facts.startup_s
-            spent_s += min(request.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
+            measuring_s = min(request.measure_s, facts.epoch_time_s * (1 if is_whole else 0.1))
+            times_saving = request.kind == "timing" and state.plan is None
+            measuring_s += 2 * facts.save_s if times_saving else 0
+            spent_s += facts.startup_s + facts.first_step_s + measuring_s
             timing = events.Timing(
                 epoch_time_s=facts.epoch_time_s,
                 val_time_s=facts.epoch_time_s * data.val / data.train if facts.val_time_s else 0,
-                startup_s=0.1 + facts.startup_s / 2,
+                startup_s=0.1 + facts.startup_s / 2 + facts.first_step_s,
                 is_whole_pass=is_whole,
                 data_wait_fraction=facts.data_wait_fraction,
                 cache=facts.cache,
                 uncached_load_s=facts.uncached_load_s,
             )
+            if facts.cuda_start_s:
+                save_s = facts.save_s if times_saving else None
+                timing = updated(timing, measuring_s=measuring_s, save_s=save_s)
             if facts.loader:  # only a sweep's first timing sees a command validate
                 timing = updated(
                     timing, loader=facts.loader, val_time_s=0 if job else facts.val_time_s
@@ -214,7 +223,9 @@ class Simulation:
         scores = [*[*facts.curve, *[facts.metric] * epochs][: epochs - 1], last.metric]
         done = len(trial.curve) if request.kind == "train" else 0
         for number in range(done + 1, (request.last_epoch or epochs) + 1):
-            epoch = make_epoch(number, scores[number - 1], time_s, number > done + 1)
+            is_steady = number > done + 1
+            train_s = time_s if is_steady else time_s + facts.first_step_s
+            epoch = make_epoch(number, scores[number - 1], train_s, is_steady)
             found = {"val_time_s": facts.val_time_s * fidelity.portions.val}
             if validated is not None and number not in validated:
                 found = {"metric": 0, "is_scored": False}

@@ -20,12 +20,15 @@ def test_a_healthy_job_reports_each_epoch(run):
 
 @pytest.mark.parametrize("kind", ["probe", "timing"])
 def test_a_timing_trains_no_epoch(run, kind, tmp_path):
-    timed, ended = run({"sample_ms": 5.0}, kind=kind, measure_s=60, is_whole_pass=kind == "timing")
+    whole = dict.fromkeys(("is_whole_pass", "times_saving"), kind == "timing")
+    timed, ended = run({"sample_ms": 5.0}, kind=kind, measure_s=60, **whole)
     assert isinstance(timed, JobTimed)
     assert timed.timing.epoch_time_s >= 64 * 0.005
     assert timed.timing.is_whole_pass == (kind == "timing")
     assert ended.outcome == "done"
     assert not (tmp_path / "checkpoint.pt").exists()
+    assert 0 < timed.timing.measuring_s < ended.busy_s
+    assert (timed.timing.save_s is not None) == (kind == "timing")
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ _FEWEST_STEPS, _FEWEST_LOOKS, _FEWEST_EPOCHS = 100, 40, 2  # a look is one item 
 _USUAL_BATCH = 32
 _CUT_STEPS, _CUT_EPOCHS = 50, 3  # a tenth of an epoch is cut further if it has more steps than this
 _NO_SAVING = 1.2
+_MOSTLY = 2.0  # times its overheads: a trial that takes less is mostly overhead
 _FEWEST_CUT_TRIALS = 10  # to score eight besides the baseline, with some time for probes
 _FEWEST_VAL, _MOST_VAL = 200, 2000
 _TRAINED_TO_VALIDATED = 8  # samples of a whole run, for each validation item
@@ -93,20 +94,27 @@ def plan_budget(
     # An anchor that is no dearer than the rest must not leave room for four trials in all.
     alike = [it for it in fitting if _differ_in_share_alone(it, fitting[0])]
     wanted = min(_WANTED_TRIALS, possible)
-    fidelity = next((it for it in alike if wanted * trial_s(it) <= search_s), alike[-1])
+    least = fidelity = next((it for it in alike if wanted * trial_s(it) <= search_s), alike[-1])
+    # Where overheads leave no room anyway, the last cuts would only cost scores.
+    if wanted * trial_s(least) > search_s and trial_s(least) <= _MOSTLY * trial_s(least, 0.0):
+        fidelity = next(it for it in alike if trial_s(it) <= _NO_SAVING * trial_s(least))
     if state.cuts_epochs:  # each is validated in full, so a smaller share alone makes no room
         lower, fewest = fitting[fitting.index(fidelity) :], min(_FEWEST_CUT_TRIALS, possible)
         dear_s = max(usual_s, cost.epoch_time_s)  # the walk stays close to the anchor
         roomy = (it for it in lower if fewest * trial_s(it, dear_s) <= search_s)
         # Where starting and validating leave no room anyway, the last cuts would only cost scores.
         least_s = _NO_SAVING * trial_s(fidelities[-1], dear_s)
-        fidelity = next(roomy, None) or next(
+        least = fidelity = next(roomy, None) or next(
             it for it in fidelities if trial_s(it, dear_s) <= least_s
         )
 
     portions, costs = fidelity.portions, Costs.of(state).at(fidelity)
     val_items = kept_in_all(data.val_by_class, portions.val)
-    needed_s = min(_FEWEST_TRIALS, possible) * trial_s(fidelity) * fast_s / usual_s
+    needed_s = min(_FEWEST_TRIALS, possible) * trial_s(least, fast_s)
+    walked = 1 + len(cost.required_s) + _TRAINED_STEPS * len(cost.optional_s)
+    walked_s = sum(_anchor_and_walk_s(costs, cost))
+    raced = max(0.0, search_s - walked_s) / trial_s(fidelity)
+    expected = walked * min(1.0, search_s / walked_s) + raced
     return Plan(
         portions=portions,
         epochs=fidelity.epochs,
@@ -116,7 +124,7 @@ def plan_budget(
         val_items=val_items,
         held_out_items=kept_in_all(data.val_by_class, portions.val + portions.held_out) - val_items,
         usual_epoch_time_s=usual_s,
-        expected_trials=int(min(search_s / trial_s(fidelity), possible)),
+        expected_trials=int(min(expected, possible)),
         reserve_s=reserve_s,
         needed_budget_s=(state.budget_s - left_s + needed_s / slots) / (1 - RESERVE_SHARE)
         if needed_s > search_s
@@ -124,12 +132,16 @@ def plan_budget(
     )
 
 
+def _anchor_and_walk_s(costs: Costs, cost: AnchorCost) -> tuple[float, float]:
+    anchor_s = costs.scored_run_s(cost.epoch_time_s) + costs.train_share * cost.fill_s
+    walk_s = sum(map(costs.training_s, cost.required_s))
+    return anchor_s, walk_s + _TRAINED_STEPS * sum(map(costs.training_s, cost.optional_s))
+
+
 def _load(state: SweepState, fidelity: Fidelity, cost: AnchorCost, left_s: float) -> float:
     """The work over the time for it, for the share that is tightest. Up to 1 fits."""
     costs, left_s = Costs.of(state).at(fidelity), max(left_s, 1e-9)
-    anchor_s = costs.scored_run_s(cost.epoch_time_s) + costs.train_share * cost.fill_s
-    walk_s = sum(map(costs.training_s, cost.required_s))
-    walk_s += _TRAINED_STEPS * sum(map(costs.training_s, cost.optional_s))
+    anchor_s, walk_s = _anchor_and_walk_s(costs, cost)
     slots_s = left_s * state.slot_count / ranks_of(cost.knobs)
     return max(
         anchor_s / (ANCHOR_SHARE * slots_s),

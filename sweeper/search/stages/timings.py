@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sweeper.search.costs import COST_MARGIN
+from sweeper.search.costs import COST_MARGIN, Costs
 from sweeper.search.job_request import JobRequest
 from sweeper.state.front import Point, default_pick, front_of, pick_by_gpu_seconds, standing_points
 from sweeper.state.sweep import SweepState
@@ -14,6 +14,7 @@ _MOST_CHALLENGERS = 3
 _NEIGHBOUR_COST = 1.5
 _FRONT_CHURN = 1.3  # new scores and times bring other trials onto the front
 _SHORTEST_TIMING_S = 8.0
+_REPEAT_SWITCHES = 1.5  # the least time left in which a trial is timed once more
 _FEWEST_STEPS = 5  # from which a script's epoch is estimated
 
 
@@ -42,14 +43,17 @@ def next_timing(state: SweepState, trials: list[Trial], left_s: float) -> JobReq
     most_s = min(_longest_timing_s(state), 0.8 * left_s)
     due = [trial for trial in trials if COST_MARGIN * _least_timing_s(trial) < left_s]
     due = [trial for trial in due if not state.needs_epochs or _pass_cost_s(trial) <= most_s]
+    switch_s = Costs.of(state).switch_s
+    due = [trial for trial in due if not trial.timing_jobs or _REPEAT_SWITCHES * switch_s < left_s]
     if not due:
         return None
     trial = min(due, key=lambda it: it.timing_jobs)  # in turn, so that a drift hits all alike
+    room_s = 0.8 * max(left_s - (trial.probe_start_s or switch_s), left_s / 4)
     sets_pace = not (state.is_pace_known or state.ablation)
-    request = JobRequest(trial.number, "timing", most_s, sets_pace=sets_pace)
+    request = JobRequest(trial.number, "timing", min(most_s, room_s), sets_pace=sets_pace)
     if _pass_cost_s(trial) > most_s:
         return request
-    return replace(request, measure_s=min(1.5 * most_s + 1, 0.8 * left_s), is_whole_pass=True)
+    return replace(request, measure_s=min(1.5 * most_s + 1, room_s), is_whole_pass=True)
 
 
 def _worth_timing(state: SweepState) -> list[Trial]:
@@ -88,7 +92,8 @@ def _challengers(state: SweepState) -> list[Trial]:
 def _pass_cost_s(trial: Trial) -> float:
     timing = trial.last_timing
     passes = 2.1 if timing and timing.needs_epochs else 1.3  # with the warm-up
-    return (timing.startup_s if timing else 0.0) + passes * (trial.epoch_time_s or 0.0)
+    start_s = max(trial.probe_start_s or 0.0, timing.startup_s if timing else 0.0)
+    return start_s + passes * (trial.epoch_time_s or 0.0)
 
 
 def _least_timing_s(trial: Trial) -> float:
