@@ -29,16 +29,25 @@ class StageTimes(Record):
         return self.load.total_s / self.load.samples
 
 
+class LoaderFacts(Record):
+    """What decides the RAM that a loader comes to hold in a whole run."""
+
+    tensor_bytes: tuple[int, ...] = ()  # one sample's part of each tensor of a batch
+    open_video_bytes: int = 0  # at most, in each process that decodes
+
+
 class RamFacts(Record):
     """The measured parts of host RAM, from which other worker counts are predicted."""
 
-    peak_bytes: int  # without workers
+    peak_bytes: int  # without workers or pinned batches
     batch_size: int  # at which that was seen
     step_bytes_per_sample: int  # what one more sample in the batch adds to that
     sample_bytes: int  # in a batch
     worker_bytes: int  # without its batches
     forked_bytes: int  # the trainer's own pages, whose old copies workers keep alive
     list_bytes: int  # the task's sample lists
+    train: LoaderFacts = LoaderFacts()
+    val: LoaderFacts = LoaderFacts()
 
 
 class SourceFacts(Record):

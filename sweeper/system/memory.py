@@ -17,16 +17,20 @@ def held_bytes(pids: Iterable[int]) -> int:
     """RAM that these processes hold: shared pages once, reclaimable file pages not at all."""
     private = mapped_shared = 0
     open_shared: dict[int, int] = {}
+    unnamed: dict[int, int] = {}
     for pid in pids:
         counters = read_counters(PROC / f"{pid}/smaps_rollup")
         if "Pss_Anon" in counters:
             private += counters["Pss_Anon"] * 1024
             mapped_shared += counters["Pss_Shmem"] * 1024
+            unnamed |= _anonymous_shared_maps(pid) if counters["Pss_Shmem"] else {}
         else:  # kernels before 5.3 do not split Pss
             private += resident_bytes(pid)
         open_shared |= _shared_memory_files(pid)
     # A batch waiting in a loader's queue is an open file in /dev/shm that nobody has mapped.
-    return private + max(mapped_shared, sum(open_shared.values()))
+    # Its pinned copy is the reverse: CUDA maps it as shared memory that has no file.
+    pinned = min(mapped_shared, sum(unnamed.values()))
+    return private + pinned + max(mapped_shared - pinned, sum(open_shared.values()))
 
 
 def held_at_most_bytes(pids: Iterable[int]) -> int:
@@ -76,6 +80,18 @@ def resident_bytes(pid: int) -> int:
     """A process's resident RAM without file pages. Shared pages count in full."""
     status = read_counters(PROC / f"{pid}/status")
     return (status.get("RssAnon", status.get("VmRSS", 0)) + status.get("RssShmem", 0)) * 1024
+
+
+def _anonymous_shared_maps(pid: int) -> dict[int, int]:
+    """Sizes, by inode, of the process's shared mappings that have no file."""
+    sizes: dict[int, int] = {}
+    with suppress(OSError):
+        for line in (PROC / f"{pid}/maps").read_bytes().splitlines():
+            if line.endswith(b" /dev/zero (deleted)"):
+                span, _, _, _, inode, *_ = line.split()
+                start, end = (int(it, 16) for it in span.split(b"-"))
+                sizes[int(inode)] = sizes.get(int(inode), 0) + end - start
+    return sizes
 
 
 def _shared_memory_files(pid: int) -> dict[int, int]:

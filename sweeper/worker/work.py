@@ -21,6 +21,7 @@ from sweeper.training.checkpoint import (
 from sweeper.training.first_steps import take_first_steps
 from sweeper.training.loop import DivergedError, Trainer
 from sweeper.training.process_group import ProcessGroup
+from sweeper.training.profiling.held_ram import with_loaders
 from sweeper.training.profiling.profiler import Profiler
 from sweeper.training.profiling.stages import sample_costs
 from sweeper.training.profiling.throughput import measure_throughput
@@ -141,7 +142,8 @@ class _Work:
         trainer = self._trainer(reader)
         profiler = Profiler(trainer, reader, self._cores, job.measure_s, together)
         if job.kind == "profile":
-            self._channel.send(profile := profiler.profile(cache_plan))
+            profile = profiler.profile(cache_plan)
+            self._channel.send(updated(profile, ram=with_loaders(profile.ram, trainer, cache_plan)))
             pace = profiler.pace_after(profile)
         else:
             pace = profiler.pace(job.warm_samples)

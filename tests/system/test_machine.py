@@ -80,6 +80,14 @@ def test_a_batch_waiting_in_shared_memory_is_held_memory():
         os.close(descriptor)
 
 
+def test_pinned_batches_are_held_beside_those_in_shared_memory():
+    before, descriptor = held_bytes([os.getpid()]), os.memfd_create("batch")
+    with os.fdopen(descriptor, "wb"), mmap.mmap(-1, 64 * MIB) as pinned:  # as CUDA maps them
+        os.posix_fallocate(descriptor, 0, 64 * MIB)
+        pinned[::4096] = bytes(64 * MIB // 4096)
+        assert held_bytes([os.getpid()]) - before == pytest.approx(128 * MIB, abs=24 * MIB)
+
+
 def _is_tmpfs(path):
     mounts = [it for it in psutil.disk_partitions(all=True) if path.is_relative_to(it.mountpoint)]
     return max(mounts, key=lambda mount: len(mount.mountpoint)).fstype == "tmpfs"

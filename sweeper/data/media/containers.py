@@ -78,6 +78,20 @@ def decoded(packets: Iterable["av.Packet[Any]"]) -> Iterator[av.VideoFrame]:
             continue
 
 
+def kept_open_bytes(files: Iterable[tuple[int, Size]]) -> int:
+    """The most RAM that one process keeps for files with these frame counts and sizes."""
+    held = sorted((_held_bytes(*it) for it in files if _is_worth_keeping(*it)), reverse=True)
+    return min(sum(held[:_MOST_OPEN]), _MOST_OPEN_BYTES)
+
+
+def _held_bytes(frames: int, size: Size) -> int:
+    return _BYTES_A_FRAME * frames + _BYTES_A_PIXEL * size[0] * size[1]
+
+
+def _is_worth_keeping(frames: int, size: Size) -> bool:
+    return frames >= max(_FEWEST_FRAMES, size[0] * size[1] // _PIXELS_A_FRAME)
+
+
 class _OpenVideo:
     """A container with its file, and an estimate of the RAM that they hold."""
 
@@ -111,19 +125,16 @@ class OpenVideos:
         self, path: Path, frames: int, size: Size, reading: Stopwatch, will_seek: bool
     ) -> Iterator[InputContainer]:
         """Yield a file's container. It is at its start, unless the borrower `will_seek` first."""
-        pixels = size[0] * size[1]
         with self._lock:
             video = self._idle.pop(path, None) if will_seek else None
         try:
             if video and not video.is_still(path):
                 video.close()
                 video = None
-            video = video or _OpenVideo(
-                path, reading, _BYTES_A_FRAME * frames + _BYTES_A_PIXEL * pixels
-            )
+            video = video or _OpenVideo(path, reading, _held_bytes(frames, size))
             video.file.reading = reading
             yield video.container
-            if frames >= max(_FEWEST_FRAMES, pixels // _PIXELS_A_FRAME):
+            if _is_worth_keeping(frames, size):
                 video = self._keep(path, video)
         finally:
             if video:

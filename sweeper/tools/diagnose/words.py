@@ -169,6 +169,7 @@ def ram_lines(findings: Findings) -> list[str]:
     is_all_held = RamModel.of(findings).holds_all(workers, batch_size)
     lines = [
         f"{opening} {format_bytes(forecast['at_most_bytes'])} in a whole run.",
+        *_held_lines(forecast),
         f"It grows by {format_bytes(forecast['bytes_per_worker'])} a worker"
         f"{' (less once they hold a whole epoch)' if is_all_held else ''}, "
         f"{format_bytes(forecast['bytes_per_batch_sample'])} a sample in the batch, and "
@@ -189,6 +190,18 @@ def as_options(knobs: KnobValues) -> str:
     """Knob values as `--set` options, quoted for a shell."""
     assignments = (f"{name}={format_value(value)}" for name, value in knobs.items())
     return " ".join(f"--set {shlex.quote(it)}" for it in assignments)
+
+
+def _held_lines(forecast: RamForecast) -> list[str]:
+    lines = []
+    if size := forecast["pinned_bytes"]:
+        lines.append(
+            f"Pinned batches take up to {format_bytes(size)} of that; "
+            "--set pin_memory=false frees it, and makes copies to the GPU slower."
+        )
+    if size := forecast["open_video_bytes"]:
+        lines.append(f"Long videos that are kept open take up to {format_bytes(size)} of that.")
+    return lines
 
 
 def _what_fits(findings: Findings, forecast: RamForecast) -> str:

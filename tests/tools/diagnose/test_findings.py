@@ -8,7 +8,15 @@ from sweeper.base.record import updated
 from sweeper.base.trend import growth_per_step
 from sweeper.config.loading import Fetches, LoadCost
 from sweeper.state.events import Usage
-from sweeper.state.profile import EpochTiming, Profile, RamFacts, SourceFacts, StageTimes, joined_s
+from sweeper.state.profile import (
+    EpochTiming,
+    LoaderFacts,
+    Profile,
+    RamFacts,
+    SourceFacts,
+    StageTimes,
+    joined_s,
+)
 from sweeper.system.nvml import OtherUse
 from sweeper.tools.diagnose import remedies, words
 from sweeper.tools.diagnose.causes import causes
@@ -202,3 +210,16 @@ def test_a_task_and_a_watched_program_answer_under_the_same_keys(long_clips):
     assert program["verdict"] == "The bottleneck is the model, on the CPU."
     assert task["train"]["sample_compute_s"] == pytest.approx(40 / 10_000)
     assert program["cpu_utilization"] == pytest.approx(1.4 / 4)
+
+
+def test_pinned_batches_count_on_a_gpu_alone_and_are_named(long_clips):
+    before, loader = ram_forecast(long_clips), LoaderFacts(tensor_bytes=(5 * MIB,))
+    ram = updated(long_clips.profile.ram, train=loader, val=loader)
+    long_clips.profile = updated(long_clips.profile, ram=ram)
+    after = ram_forecast(long_clips)
+    assert after["at_most_bytes"] - before["at_most_bytes"] == (19 * 256 + 128 + 64) * MIB
+    assert after["most_workers"] == 29
+    assert "Pinned batches take up to 4.9GiB" in " ".join(words.ram_lines(long_clips))
+    unpinned = replace(long_clips, knobs=long_clips.knobs | {"pin_memory": False})
+    on_cpu = replace(long_clips, machine=replace(long_clips.machine, has_gpu=False))
+    assert ram_forecast(unpinned) == ram_forecast(on_cpu) == before
