@@ -9,6 +9,7 @@ LOOP_KNOBS = (
     Knob("optimizer", "adamw", "AdamW, or SGD with momentum", choices=("adamw", "sgd")),
     Knob("amp", False, "Mixed precision"),
     Knob("channels_last", False, "The memory layout that tensor cores prefer"),
+    Knob("cudnn_benchmark", False, "Time cuDNN's kernels for each new shape", formerly=False),
     Knob("compile", False, "torch.compile the model"),
     RANKS,
     Knob("lr_scaling", "none", "How lr grows with the GPUs", choices=(*LR_POWERS,), cost="none"),
@@ -37,7 +38,7 @@ def canonicalise_loop_knobs(
 ) -> KnobValues:
     """Give the loop's knobs that have no effect here one fixed value."""
     idle = [] if knobs["workers"] else ["prefetch_factor", "persistent_workers"]
-    idle += [] if device == "cuda" else ["pin_memory"]
+    idle += [] if device == "cuda" else ["pin_memory", "cudnn_benchmark"]
     idle += [] if ranks_of(knobs) > 1 else ["lr_scaling"]
     idle += [] if has_amp else ["amp"]
     idle += [] if has_media else ["cache", "cache_format"]

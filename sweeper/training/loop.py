@@ -26,7 +26,7 @@ from sweeper.state.events import Epoch, Score
 from sweeper.training.knobs import stores_jpeg
 from sweeper.training.loader import Batch, Loader, Transfer
 from sweeper.training.optimizer import lr_factor, new_optimizer
-from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32
+from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32, set_up_cudnn
 from sweeper.training.process_group import ALONE, ProcessGroup
 from sweeper.training.scoring import global_score
 from sweeper.training.task import AnyTask, MergingMetric, Metric
@@ -100,6 +100,7 @@ class Trainer:
         self._is_warm = False
         self._compiled: Callable[[Any], Any] | None = None
         self.transfer = Transfer(self.device)
+        set_up_cudnn(knobs)
         self._reseed(epoch=0)
         self.model = task.build_model(data, knobs, weights).to(self.device)
         if knobs["channels_last"]:  # a convolution's output follows the layout of its weights

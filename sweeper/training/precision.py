@@ -1,8 +1,9 @@
-"""What `amp` means on each device."""
+"""What `amp` and `cudnn_benchmark` mean on each device."""
 
 import torch
 from torch import Tensor, nn
 
+from sweeper.config.knobs import KnobValues
 from sweeper.system.cores import cpu_has_bf16
 
 
@@ -14,6 +15,14 @@ def autocast_dtype(device: torch.device, amp: bool) -> torch.dtype:
         is_native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if is_native else torch.float16
     return torch.bfloat16 if cpu_has_bf16() else torch.float32
+
+
+def set_up_cudnn(knobs: KnobValues) -> None:
+    """Let cuDNN time its kernels, if asked. A task's own settings stand, as do torch's for TF32:
+    on for convolutions, and off for matrix products, which `amp` makes fast.
+    """
+    if knobs.get("cudnn_benchmark"):
+        torch.backends.cudnn.benchmark = True
 
 
 def keep_tiny_convolutions_in_fp32(model: nn.Module) -> None:
