@@ -28,7 +28,9 @@ from sweeper.sweep.machines import Machines
 from sweeper.sweep.node_data import NodePaths
 from sweeper.system.slots import refuse_too_many_ranks
 from sweeper.tracking.uri import redacted
+from sweeper.workload.card import weakest_card
 from sweeper.workload.data import describe_changes
+from sweeper.workload.gpu_defaults import demo_for_card, for_card
 from sweeper.workload.loading import open_runner, own_loop, stored_task
 from sweeper.workload.lossy import choose_lossy, describe_lossy
 from sweeper.workload.observer import Observer
@@ -40,6 +42,7 @@ from sweeper.workload.space import (
     backbones_to_leave_out,
     build_space,
     fixed_values,
+    outside_notes,
     without_backbones,
     workable_configurations,
 )
@@ -103,6 +106,7 @@ def prepare_new(
     runner = open_runner(task, settings.data, settings.seed, on_progress, settings.data_options)
     notes = _check_runner(runner, settings.limits, hardware, machines, storage)
     settings, space, baseline = _settings_and_space(settings, runner, hardware)
+    notes = [*settings.space_notes, *notes, *outside_notes(settings, baseline)]
     if task.has_media and not hardware.nodes and not _can_cache(settings):
         notes.append(_NO_CACHE_NOTE)
         space = Space(domains=space.domains | {"cache": fixed(False)})
@@ -120,6 +124,7 @@ def prepare_new(
     notes += [
         *_weights_notes(weights, set(left_out.values())),
         *_amp_notes(runner, space, baseline, hardware),
+        *_compile_notes(runner, space, baseline, hardware),
     ]
     stored = updated(
         settings,
@@ -235,9 +240,12 @@ def _settings_and_space(
     settings: Settings, runner: Runner, hardware: Hardware
 ) -> tuple[Settings, Space, KnobValues]:
     """The demo's narrow space gives way to the default one if the user's values do not fit it."""
+    card = weakest_card(hardware)
     if (demo := for_demo_data(settings)) is not settings:
+        demo = demo_for_card(demo, card)
         with suppress(BadInputError):
             return demo, *build_space(demo, runner, hardware)
+    settings = for_card(settings, runner, card)
     return settings, *build_space(settings, runner, hardware)
 
 
@@ -340,6 +348,20 @@ def _amp_notes(runner: Runner, space: Space, baseline: KnobValues, hardware: Har
         wants_amp and not runner.canonicalise(baseline | {"amp": True}, hardware.device)["amp"]
     )
     return [NO_AMP_NOTICE] if is_turned_off else []
+
+
+def _compile_notes(
+    runner: Runner, space: Space, baseline: KnobValues, hardware: Hardware
+) -> list[str]:
+    card = weakest_card(hardware)
+    if runner.command or card is None or card.can_compile:
+        return []
+    if not baseline["compile"] and True not in space.domains["compile"]:
+        return []
+    return [
+        f"Trials with compile=true will fail on the {card.name}: torch.compile needs compute "
+        "capability 7.0."
+    ]
 
 
 def _warn_of_limits(limits: Limits, hardware: Hardware, share: int, observer: Observer) -> None:

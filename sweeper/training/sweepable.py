@@ -15,7 +15,8 @@ class Sweepable:
     metric_name: str
     goal: Goal = "maximize"
     knobs: tuple[Knob, ...] = ()
-    space_file: Path | None = None  # the default search space
+    # The default search space. On a GPU, NAME.gpu.yaml beside NAME.yaml is laid over it.
+    space_file: Path | None = None
     # `baseline`, `knobs` and `epochs` as in a sweep file, for a sweep of minutes on the demo data.
     # Its `knobs` replace the default space, and its `baseline` is laid over the default one.
     demo_sweep: Mapping[str, Any] = {}

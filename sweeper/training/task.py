@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from sweeper.data.cache.reader import PixelReader
-    from sweeper.data.media.source import MediaSpec
+    from sweeper.data.media.source import MediaSpec, Size
     from sweeper.data.resize.tree_copy import Shrink
 
 
@@ -147,6 +147,15 @@ class Task(Sweepable, ABC, Generic[ItemT]):
     def defaults_for(self, data: DataIndex[ItemT]) -> KnobValues:
         """Return the knob defaults that depend on the data set."""
         return {}
+
+    def full_input_size(self, size: Size) -> int:
+        """Return the largest `input_size` that does not enlarge a picture of this size."""
+        return min(size)
+
+    def activation_bytes(self, knobs: KnobValues) -> float | None:
+        """Return roughly what a sample keeps for the backward pass in fp32, to fit the default
+        batch sizes to a GPU."""
+        return None
 
     def canonicalise(self, data: DataIndex[ItemT], knobs: KnobValues) -> KnobValues:
         """Fix the knobs that have no effect here, so that equal trainings look equal, and work out

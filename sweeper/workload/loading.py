@@ -12,18 +12,21 @@ from sweeper.config.data_options import OptionValues, parse_given_options
 from sweeper.config.knobs import KnobValues
 from sweeper.config.loading import needed_side
 from sweeper.config.options import CacheSettings, Limits, SweepRequest
-from sweeper.config.space import Domain
+from sweeper.config.space import Domain, fixed
 from sweeper.config.spec import SweepSpec
 from sweeper.config.sweep_file import parse_assignments, parse_values
 from sweeper.data.index import DataIndex, Manifest, OnProgress
 from sweeper.script.task import CommandTask
+from sweeper.state.hardware import Hardware
 from sweeper.training.custom.dataset_task import own_data
 from sweeper.training.registry import absolute_reference, load_task
 from sweeper.training.sweepable import Sweepable
 from sweeper.training.task import AnyTask, Task
+from sweeper.workload.card import weakest_card
 from sweeper.workload.command_runner import CommandRunner
 from sweeper.workload.command_settings import command_reference, command_task
 from sweeper.workload.data import read_data
+from sweeper.workload.gpu_defaults import card_here, for_card, has_gpu_defaults
 from sweeper.workload.loop_runner import LoopRunner
 from sweeper.workload.observer import Observer
 from sweeper.workload.read_settings import read_settings
@@ -85,8 +88,12 @@ def own_loop(runner: Runner) -> LoopRunner:
     return runner
 
 
-def read_workload(request: SweepRequest, observer: Observer, trains: bool = True) -> Workload:
-    """Resolve a config or a sweep's pick. A task or a sweep file stands for its baseline."""
+def read_workload(
+    request: SweepRequest, observer: Observer, trains: bool = True, found: Hardware | None = None
+) -> Workload:
+    """Resolve a config or a sweep's pick. A task or a sweep file stands for its baseline, which is
+    the one that a sweep would have on the `found` hardware, or else on this machine.
+    """
     path, assignments = Path(request.task), parse_assignments("--set", request.assignments)
     if (path / "journal.db").exists() or (
         path.suffix != ".py" and path.is_file() and is_config(path)
@@ -111,6 +118,11 @@ def read_workload(request: SweepRequest, observer: Observer, trains: bool = True
     runner = open_runner(
         settings.task, settings.data, settings.seed, observer.reading_data, settings.data_options
     )
+    if has_gpu_defaults(settings):
+        card = weakest_card(found) if found else card_here(request.gpus)
+        as_set = settings.domains | {name: fixed(value) for name, value in assigned.items()}
+        fitted = for_card(updated(settings, domains=as_set), runner, card)
+        settings = updated(fitted, domains=settings.domains)
     config = Config(
         task=settings.task_reference,
         command=runner.command,

@@ -34,5 +34,6 @@ class Settings(SweepOptions):
     domains: dict[str, Domain]
     baseline: KnobValues
     tao_spec: Path | None = None
+    space_notes: tuple[str, ...] = ()
     model_notes: tuple[str, ...] = ()
     data_notes: tuple[str, ...] = ()

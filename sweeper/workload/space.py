@@ -6,13 +6,16 @@ import random
 from collections.abc import Collection, Mapping
 
 from sweeper.base.errors import BadInputError
-from sweeper.config.knobs import KnobValue, KnobValues
+from sweeper.config.knobs import KnobValue, KnobValues, format_knobs
+from sweeper.config.ranks import RANKS_KNOB
 from sweeper.config.space import Choice, Domain, Space, fixed, grid_values
 from sweeper.state.hardware import Hardware
+from sweeper.training.task import Task
 from sweeper.workload.runner import Runner
 from sweeper.workload.settings import Settings
 from sweeper.workload.weights import Weights
 
+_AS_TODAY = ("cache", RANKS_KNOB)  # lists of these ask what is gained over having none, or one
 _SAMPLE_SIZE = 4096
 _LARGEST_GRID = 200_000  # Optuna lists the whole grid for each point
 _MOST_GIVING_WAY = 3  # of the baseline's defaults; an MViT sets the input type, frames and size
@@ -31,14 +34,50 @@ def baseline_of(settings: Settings, runner: Runner, with_cache: bool = False) ->
     """The baseline, with a value for every knob.
 
     A knob that the user has fixed holds for it too, unless their baseline names it. Not so the
-    cache: the baseline stands for what they run today.
+    cache: the baseline stands for what they run today. Sweeper's own defaults also move to the
+    nearest value that the user has listed.
     """
     kept = {
         name: value
         for name, value in fixed_values(settings.domains).items()
         if with_cache or name != "cache"
     }
-    return runner.default_knobs() | settings.default_baseline | kept | settings.baseline
+    defaults = runner.default_knobs() | settings.default_baseline
+    if settings.default_domains and settings.task.space_file and not settings.tao_spec:
+        listed = {name: it for name, it in settings.domains.items() if name not in _AS_TODAY}
+        defaults |= {name: _nearest(domain, defaults[name]) for name, domain in listed.items()}
+    return defaults | kept | settings.baseline
+
+
+def outside_notes(settings: Settings, baseline: KnobValues) -> list[str]:
+    """Say where a knob's default, which the user may never have seen, is not among their values."""
+    task = settings.task
+    if settings.tao_spec or not isinstance(task, Task):
+        return []
+    named = {*settings.baseline, *getattr(task, "baseline", ()), *_AS_TODAY}
+    outside = [
+        name
+        for name, domain in settings.domains.items()
+        if name not in named
+        and baseline[name] not in domain
+        and not task.all_knobs[name].speed_only
+    ]
+    if not outside:
+        return []
+    return [
+        f"The baseline has {format_knobs(baseline, outside)} by default, outside the values that "
+        "you listed. --baseline KNOB=VALUE changes that."
+    ]
+
+
+def _nearest(domain: Domain, value: KnobValue) -> KnobValue:
+    if value in domain:
+        return value
+    if not isinstance(domain, Choice):
+        return domain.low if float(value) < domain.low else domain.high
+    if not domain.is_ordered:
+        return domain.values[0]
+    return min(domain.values, key=lambda listed: abs(float(listed) - float(value)))
 
 
 def build_space(settings: Settings, runner: Runner, hardware: Hardware) -> tuple[Space, KnobValues]:

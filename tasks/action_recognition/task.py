@@ -40,6 +40,10 @@ if TYPE_CHECKING:
 _FEWEST_CLIPS_AN_EPOCH = 200
 # Of lr. The rates that suit a convolutional network would wipe out what a transformer has learnt.
 _TRANSFORMER_LR_FACTOR = 0.1
+# Activations for a pixel of a frame: against the picture network's, and in bytes.
+_FRAME_SHARES = {"tsn": 1.0, "tsm": 1.15, "3d_tao": 0.35, "3d": 1.9}
+_KINETICS_PIXEL_BYTES = {"s3d": 610, "r3d_18": 850, "mc3_18": 1000}
+_FRAME_PIXEL_BYTES, _LARGEST_PIXEL_BYTES = 12, 2500
 
 
 class ActionRecognition(ClassificationTask[Clip]):
@@ -114,6 +118,18 @@ class ActionRecognition(ClassificationTask[Clip]):
 
     def relative_cost(self, knobs: KnobValues) -> float:
         return clip_cost(knobs) * int(knobs["clips_per_video"])
+
+    def activation_bytes(self, knobs: KnobValues) -> float:
+        frames, depth = int(knobs["rgb_seq_length"]), shared.backbone_pixel_bytes(knobs)
+        if knobs["backbone"] in KINETICS_MODELS:
+            pixel_bytes: float = frames * _KINETICS_PIXEL_BYTES.get(
+                str(knobs["backbone"]), _LARGEST_PIXEL_BYTES
+            )
+        elif knobs["input_type"] == "2d":
+            pixel_bytes = depth + frames * _FRAME_PIXEL_BYTES
+        else:
+            pixel_bytes = frames * depth * _FRAME_SHARES[str(knobs["input_type"])]
+        return pixel_bytes * int(knobs["input_size"]) ** 2
 
     def lr_factors(self, model: nn.Module, knobs: KnobValues) -> Mapping[str, float]:
         kinetics = KINETICS_MODELS.get(str(knobs["backbone"]))

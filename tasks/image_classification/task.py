@@ -48,6 +48,9 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
     def relative_cost(self, knobs: KnobValues) -> float:
         return shared.backbone_cost(knobs) * int(knobs["input_size"]) ** 2
 
+    def activation_bytes(self, knobs: KnobValues) -> float:
+        return shared.backbone_pixel_bytes(knobs) * int(knobs["input_size"]) ** 2
+
     def variations(self, knobs: KnobValues) -> Variations:
         halved = max(16, int(knobs["input_size"]) // 2)
         lighter: list[KnobValues] = [{"input_size": halved}, {"color_jitter": 0.0}]

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 _SMALLEST_SCALE, _LARGEST_SCALE = 0.6, 1.5  # as in TAO
 # The first scale has the mean of all areas, so that a probe is right about the epoch.
 _FIRST_TURN, _GOLDEN_STEP = 0.535, 0.6180339887
+_NECK_PIXEL_BYTES = 40
 _NECK_COST = 0.08  # against ResNet-18
 
 
@@ -96,6 +97,11 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
 
     def relative_cost(self, knobs: KnobValues) -> float:
         return (shared.backbone_cost(knobs) + _NECK_COST) * shared.input_pixels(knobs)
+
+    def activation_bytes(self, knobs: KnobValues) -> float:
+        scale = _LARGEST_SCALE if knobs["randomize_input_shape_period"] else 1
+        pixels = scale**2 * shared.input_pixels(knobs)
+        return (shared.backbone_pixel_bytes(knobs) + _NECK_PIXEL_BYTES) * pixels
 
     def variations(self, knobs: KnobValues) -> Variations:
         lighter: list[KnobValues] = [

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 _DECODER_COST = 0.02  # for each unit of width, against ResNet-18
+# Activations: the skip connections and the scores of some twenty classes, and each unit of width.
+_DECODER_PIXEL_BYTES, _WIDTH_PIXEL_BYTES = 260, 11
 _MASK_OPACITY = 0.55
 
 
@@ -70,6 +72,10 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
     def relative_cost(self, knobs: KnobValues) -> float:
         decoder = _DECODER_COST * int(knobs["decoder_width"])
         return (shared.backbone_cost(knobs) + decoder) * shared.input_pixels(knobs)
+
+    def activation_bytes(self, knobs: KnobValues) -> float:
+        decoder = _DECODER_PIXEL_BYTES + _WIDTH_PIXEL_BYTES * int(knobs["decoder_width"])
+        return (shared.backbone_pixel_bytes(knobs) + decoder) * shared.input_pixels(knobs)
 
     def variations(self, knobs: KnobValues) -> Variations:
         lighter: list[KnobValues] = [

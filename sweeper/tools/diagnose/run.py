@@ -11,7 +11,7 @@ from sweeper.config.knobs import KnobValues, format_knobs
 from sweeper.config.options import Limits
 from sweeper.config.ranks import RANKS_KNOB
 from sweeper.config.sweep_file import parse_assignments, parse_values
-from sweeper.standalone.hardware import hardware_for
+from sweeper.standalone.hardware import slots_for
 from sweeper.standalone.lone_jobs import LoneJobs, completed, lone_jobs
 from sweeper.standalone.task_check import refuse_if_broken
 from sweeper.state.hardware import Hardware
@@ -20,13 +20,14 @@ from sweeper.state.trial import OUT_OF_MEMORY
 from sweeper.system.cores import others_cores
 from sweeper.system.memory import shared_memory_bytes
 from sweeper.system.nvml import GpuSampler
-from sweeper.system.slots import ram_share_bytes
+from sweeper.system.slots import find_hardware, ram_share_bytes
 from sweeper.tools.diagnose import remedies
 from sweeper.tools.diagnose.findings import Attempt, Findings, KnobChange, MachineFacts, Purpose
 from sweeper.tools.diagnose.tao_gains import note_gains
 from sweeper.training.cache_plan import CachePlan
 from sweeper.training.task import Variations
 from sweeper.workload.cache import cache_access
+from sweeper.workload.card import has_tensor_cores
 from sweeper.workload.loading import own_loop, read_workload
 from sweeper.workload.loop_runner import has_amp
 from sweeper.workload.lossy import choose_lossy
@@ -47,7 +48,10 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     """
     if (output := request.output) and (output.exists() or not output.absolute().parent.is_dir()):
         raise BadInputError(f"-o {output}: name a new file in a folder that exists.")
-    workload = read_workload(request.workload, observer)
+    if request.workload.gpus and request.workload.gpus > 1:
+        raise BadInputError("`diagnose` uses one GPU. `sweeper scale` times several.")
+    found = find_hardware(request.workload.gpus)
+    workload = read_workload(request.workload, observer, found=found)
     loop, config = own_loop(workload.runner), workload.config
     budget_s = request.budget_s or DEFAULT_BUDGET_S
     deadline = time.monotonic() + budget_s
@@ -55,12 +59,10 @@ def diagnose(request: DiagnoseRequest, observer: Observer) -> Findings:
     rank_knobs = {name: config.knobs[name] for name in (RANKS_KNOB, "lr_scaling")}
     if rank_knobs[RANKS_KNOB] != 1:
         observer.note("This diagnoses one rank alone. `sweeper scale` times them together.")
-    if request.workload.gpus and request.workload.gpus > 1:
-        raise BadInputError("`diagnose` uses one GPU. `sweeper scale` times several.")
     config = updated(
         config, cores=request.cores or config.cores, knobs=config.knobs | {RANKS_KNOB: 1}
     )
-    hardware = hardware_for(1, request.workload.gpus, config.cores, observer)
+    hardware = slots_for(1, found, config.cores, observer)
     config = completed(loop, config, hardware, observer)
     asked = [_asked_change(loop, config.knobs, text, hardware.device) for text in request.tries]
     for problem in loop.data.problems:
@@ -203,7 +205,7 @@ def _machine(hardware: Hardware, limits: Limits) -> MachineFacts:
         description=hardware.slot_description,
         has_gpu=gpu is not None,
         cores=len(hardware.slots[0]),
-        has_amp=has_amp(hardware.device),
+        has_amp=has_tensor_cores(gpu) if gpu else has_amp(hardware.device),
         shared_memory_bytes=shared_memory_bytes(),
         ram_limit_bytes=limits.max_ram_bytes or ram_share_bytes(slots=1),
         is_ram_limit_given=limits.max_ram_bytes is not None,

@@ -19,6 +19,7 @@ from sweeper.config.goal import Goal
 from sweeper.config.secrets import masked, secrets_around
 from sweeper.tools.init.command_file import command_file, with_data_dir
 from sweeper.tools.init.draft import runs_elsewhere, tried_draft, unrun_draft
+from sweeper.tools.init.gpu_space import space_for_this_card
 from sweeper.tools.init.old_log import LoggedEpoch, logged_epochs, logged_output
 from sweeper.tools.init.scores import Candidate, candidates_in, chosen
 from sweeper.tools.init.task_template import TASK_FILE
@@ -119,7 +120,8 @@ def write_starter(request: InitRequest, observer: Observer) -> Starter:
     if is_command:
         return _for_command(request, path, settings, observer)
     task = load_task(words[0])
-    _create(path, _task_sweep_file(task, words[0], path.parent, settings))
+    gpu_space = space_for_this_card(words[0], data, observer)
+    _create(path, _task_sweep_file(task, words[0], path.parent, settings, gpu_space))
     notes = [] if data or own_data(task) else ["It runs on demo data until you add `data:`."]
     return Starter(path, _run_line(path), notes)
 
@@ -203,10 +205,14 @@ def _is_command(words: Sequence[str]) -> bool:
     return len(words) > 1 or (words[0] not in task_names() and bool(shutil.which(words[0])))
 
 
-def _task_sweep_file(task: AnyTask, reference: str, folder: Path, settings: str) -> str:
+def _task_sweep_file(
+    task: AnyTask, reference: str, folder: Path, settings: str, gpu_space: str | None
+) -> str:
     file, _, class_name = reference.rpartition(":")
     written = f"{_path_from(folder, Path(file))}:{class_name}" if file else reference
     heading = f"# Run this with: sweeper run THIS_FILE\ntask: {_quoted(written)}\n{settings}"
+    if gpu_space:
+        return heading + gpu_space
     if task.space_file:  # with its comments, but for those that introduce it
         lines = task.space_file.read_text("utf-8").splitlines(keepends=True)
         while lines and lines[0].startswith("#"):

@@ -44,7 +44,7 @@ def time_scaling(request: ScaleRequest, observer: Observer) -> Scaling:
     slots.refuse_too_many_ranks(counts[-1], found, f"--ranks {counts[-1]}")
     if request.workload.prices:
         request.workload.prices.refuse_gaps(counts)
-    workload = read_workload(request.workload, observer)
+    workload = read_workload(request.workload, observer, found=found)
     runner, limits = workload.runner, workload.limits
     hardware = slots_for(counts[-1], found, request.cores or workload.config.cores, observer)
     widest = updated(workload.config, knobs=workload.config.knobs | {RANKS_KNOB: counts[-1]})

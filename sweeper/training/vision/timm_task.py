@@ -11,6 +11,7 @@ from sweeper.data.index import DataIndex, ItemT
 from sweeper.data.layouts.image_set import ImageItemT, fitted_size
 from sweeper.data.layouts.names import words_of
 from sweeper.data.media.geometry import SIZE_STEP, input_size, nearest_step
+from sweeper.data.media.source import Size
 from sweeper.training.task import Task
 from sweeper.training.weights import WeightsSource
 
@@ -66,6 +67,14 @@ _COSTS = {
     "resnet101": 4.3,
     "resnet152": 6.4,
 }
+# What a pixel of the input keeps for the backward pass, in fp32.
+_PIXEL_BYTES = {
+    "resnet18": 450,
+    "resnet34": 660,
+    "resnet50": 1770,
+    "resnet101": 2630,
+    "resnet152": 3700,
+}
 _LARGER = {
     "test_resnet": "resnet10t",
     "resnet10t": "resnet18",
@@ -107,6 +116,9 @@ class PyramidTask(TimmTask[ImageItemT]):
         are_digits = set("0123456789") == set(names) and data.counted == "boxes"
         is_handed = are_digits or any(map(_HANDED.search, names))
         return {HORIZONTAL_FLIP.name: 0.0 if is_handed else 0.5}
+
+    def full_input_size(self, size: Size) -> int:
+        return size[0]
 
     def check_value(self, name: str, value: KnobValue) -> None:
         super().check_value(name, value)
@@ -152,6 +164,11 @@ def backbone_cost(knobs: KnobValues) -> float:
     """A step's work against ResNet-18's. Frozen layers skip the backward pass, two thirds of it."""
     trained = 1 - 2 / 3 * float(knobs.get("frozen_fraction", 0))
     return trained * _COSTS.get(str(knobs["backbone"]).partition(".")[0], 1.0)
+
+
+def backbone_pixel_bytes(knobs: KnobValues) -> int:
+    """The activations for each pixel of the input. Another backbone is taken for a ResNet-50."""
+    return _PIXEL_BYTES.get(str(knobs["backbone"]).partition(".")[0], _PIXEL_BYTES["resnet50"])
 
 
 def larger_backbone(knobs: KnobValues) -> KnobValues | None:
