@@ -21,9 +21,9 @@ from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.image_file import ImageFile, open_image
 from sweeper.data.media.source import Size, UnreadableError
 
+from ..annotations.labels import Annotations, Labels
 from ..classes import present_classes
 from .formats import FORMATS, kitti
-from .formats.labels import Annotations, Labels
 from .items import ANY_CLASS, CLASS, IGNORED, MOST_DETECTIONS, OBJECT, ROLE, BoxedImage, Origin
 
 _SLACK_PIXELS = 1.01  # VOC counts from 1, and many tools round

@@ -12,8 +12,9 @@ from sweeper.data.layouts.finder import ImageFinder, pair_labels
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.tree import DataFile
 
-from .formats import FORMATS, PER_IMAGE, coco, kitti, yolo
-from .formats.labels import Annotations, LabelSource, text_rows
+from ..annotations import coco, yolo
+from ..annotations.labels import Annotations, LabelSource, text_rows
+from .formats import FORMATS, PER_IMAGE, kitti
 
 _SNIFFED_FILES = 20  # of each folder
 

@@ -20,11 +20,11 @@ from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
 from sweeper.data.layouts.splits import assign_splits
 from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile, FileTree
 
+from ..annotations.labels import Annotations
 from ..classes import SPEC_CLASSES
 from .boxes import boxed_images, open_labelled
 from .finding import find_annotations
 from .formats import FORMATS
-from .formats.labels import Annotations
 from .items import BoxedImage
 
 DATA_OPTIONS = (

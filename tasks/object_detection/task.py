@@ -23,10 +23,11 @@ from sweeper.training.task import Metric, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import change_colours
 
+from ..annotations import coco
+from ..annotations.labels import Resize
 from ..demo import small_sweep, write_demo_boxes
 from .anchors import fit_anchors
-from .formats import PER_IMAGE, coco
-from .formats.labels import Resize
+from .formats import PER_IMAGE
 from .items import OBJECT, BoxedImage
 from .reading import DATA_OPTIONS, read_boxes
 from .samples import BoxSamples, changes_colour

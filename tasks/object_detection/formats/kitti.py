@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 
-from .labels import Labels, Resize, number, scaled, text_rows
+from ...annotations.labels import Labels, Resize, number, scaled, text_rows
 
 IGNORED_NAME = "dontcare"
 _NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")

@@ -7,7 +7,16 @@ from typing import Any
 
 from sweeper.base.errors import BadInputError
 
-from .labels import Labels, Resize, around, number, read_json, records, scaled, stated_size
+from ...annotations.labels import (
+    Labels,
+    Resize,
+    around,
+    number,
+    read_json,
+    records,
+    scaled,
+    stated_size,
+)
 
 
 def read(path: Path) -> Labels:

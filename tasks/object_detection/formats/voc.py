@@ -9,7 +9,7 @@ from defusedxml.ElementTree import fromstring
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import read_text
 
-from .labels import MAX_BYTES, Labels, Resize, number, scaled, stated_size
+from ...annotations.labels import MAX_BYTES, Labels, Resize, number, scaled, stated_size
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 

@@ -32,7 +32,7 @@ class DatasetInfo:
     has_keypoints: bool = False
 
 
-def read(path: Path, info: DatasetInfo) -> Labels:
+def read(path: Path, info: DatasetInfo, with_outlines: bool = False) -> Labels:
     """Reads one image's boxes. A polygon or a rotated box gives the box around it."""
     labels = Labels(is_relative=True)
     for fields, where in text_rows(path):
@@ -47,18 +47,20 @@ def read(path: Path, info: DatasetInfo) -> Labels:
             raise BadInputError(f"{where}: there is no class {fields[0]}.{hint}")
         flags = set(values[6::3])  # of keypoints: unseen, hidden or seen
         has_keypoints = info.has_keypoints or (2 in flags and flags <= {0, 1, 2})
+        outline = None
         if len(values) <= 5 or has_keypoints:  # a fifth is a confidence
             x, y, width, height = values = values[:4]
             corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         elif len(values) % 2:
             raise BadInputError(f"{where}: {len(values)} numbers are neither a box nor a polygon.")
         else:
-            corners = around(values)
+            corners, outline = around(values), [values] if with_outlines else None
         if max(values) > _OVERHANG:
             raise BadInputError(
                 f"{where}: {max(values):g} looks like pixels, and YOLO counts from 0 to 1."
             )
-        labels.add(info.names[int(index)] if info.names else str(int(index)), corners)
+        name = info.names[int(index)] if info.names else str(int(index))
+        labels.add(name, corners, outline=outline)
     return labels
 
 
@@ -115,6 +117,7 @@ def annotations(
     options: DataOptions,
     yaml: Path | None,
     notes: Notes,
+    with_outlines: bool = False,
 ) -> Annotations:
     """Completes the matched label files with the data set's class names and splits."""
     info = _find_info(everything, yaml, has_names="names" in options)
@@ -127,7 +130,8 @@ def annotations(
             "No file names the classes, so they are numbers (--data-option names=cat,dog)."
         )
     splits, lists = _yaml_split(info, images, everything, notes)
-    return Annotations("yolo", entries, partial(read, info=info), info.names, splits, lists)
+    read_file = partial(read, info=info, with_outlines=with_outlines)
+    return Annotations("yolo", entries, read_file, info.names, splits, lists)
 
 
 def _yaml_split(

@@ -16,6 +16,8 @@ from sweeper.data.media.source import Size
 
 MAX_BYTES = 64 * 2**20  # of one image's labels
 Corners = tuple[float, float, float, float]
+# Polygons as x, y, x, y and so on, or COCO's run-length encoded mask.
+Outline = list[list[float]] | dict[str, Any]
 Resize = tuple[Size, Size]  # what coordinates count in, before and after
 _MAX_JSON_BYTES = 2 * 2**30
 
@@ -29,8 +31,13 @@ class Labels:
     names: list[str] = field(default_factory=list)
     corners: list[Corners] = field(default_factory=list)
     is_ignored: list[bool] = field(default_factory=list)
+    outlines: dict[int, Outline] = field(default_factory=dict)  # by box, if they were asked for
 
-    def add(self, name: str, corners: Corners, is_ignored: bool = False) -> None:
+    def add(
+        self, name: str, corners: Corners, is_ignored: bool = False, outline: Outline | None = None
+    ) -> None:
+        if outline:
+            self.outlines[len(self.names)] = outline
         self.names.append(sys.intern(name))
         self.corners.append(corners)
         self.is_ignored.append(is_ignored)

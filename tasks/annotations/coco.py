@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,11 +48,13 @@ class CocoFile:
     images: list[tuple[str, Labels]]  # with their `file_name`
 
 
-def read_all(files: Sequence[DataFile], notes: Notes) -> list[CocoFile]:
+def read_all(
+    files: Sequence[DataFile], notes: Notes, with_outlines: bool = False
+) -> list[CocoFile]:
     """Reads those of the files that hold COCO's boxes, and not its captions or keypoints."""
     files = list(filter(_may_hold_labels, files))
     wanted = [it for it in files if not it.stem.startswith(_OTHER_KINDS)] or files
-    return [found for file in wanted if (found := _read(file, notes))]
+    return [found for file in wanted if (found := _read(file, notes, with_outlines))]
 
 
 def _may_hold_labels(file: DataFile) -> bool:
@@ -62,9 +65,9 @@ def _may_hold_labels(file: DataFile) -> bool:
     return True
 
 
-def _read(file: DataFile, notes: Notes) -> CocoFile | None:
+def _read(file: DataFile, notes: Notes, with_outlines: bool) -> CocoFile | None:
     path = file.path
-    content = read_json(path, _trimmed)
+    content = read_json(path, partial(_trimmed, with_outlines))
     if not isinstance(content, dict) or not {"images", "annotations", "categories"} <= {*content}:
         return None
     categories = _by_id(content, "categories", "name", path)
@@ -95,7 +98,8 @@ def _read(file: DataFile, notes: Notes) -> CocoFile | None:
         # A negative extent is an empty box, not one that is drawn backwards.
         corners = left, top, left + max(width, 0), top + max(height, 0)
         is_ignored = any(found.get(it) in (1, "1", "true") for it in ("iscrowd", "ignore"))
-        labels[image].add(str(categories[category]["name"]).strip(), corners, is_ignored)
+        name = str(categories[category]["name"]).strip()
+        labels[image].add(name, corners, is_ignored, found.get("segmentation"))
         used.add(category)
     # Roboflow lists the project's own name as a category.
     parents = {
@@ -112,9 +116,9 @@ def _read(file: DataFile, notes: Notes) -> CocoFile | None:
     return CocoFile(file, classes, named)
 
 
-def _trimmed(entry: dict[str, Any]) -> dict[str, Any]:
+def _trimmed(with_outlines: bool, entry: dict[str, Any]) -> dict[str, Any]:
     """Drops all but the box during parsing, since outlines take many times the memory."""
-    outline = entry.pop("segmentation", None)
+    outline = entry.get("segmentation") if with_outlines else entry.pop("segmentation", None)
     if not entry.get("bbox") and isinstance(outline, list) and outline:
         with suppress(TypeError, ValueError):
             left, top, right, bottom = around([it for part in outline for it in part])
