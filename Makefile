@@ -5,6 +5,8 @@ TORCH ?= torch torchvision
 TORCH_INDEX ?=
 # Tests that run at once. They wait for their processes much of the time, so more than the cores.
 WORKERS ?= 3
+# The most that test-gpu may take.
+MINUTES ?= 8
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
@@ -33,9 +35,9 @@ test-slow: $(INSTALLED)
 	$(PYTEST) -n $(WORKERS) -m 'slow and not alone'
 	$(PYTEST) -m alone
 
-# Writes results/gpu-tests.json.
+# Writes results/gpu-tests.json as it goes.
 test-gpu: $(INSTALLED)
-	SWEEPER_TEST_GPU=1 $(BIN)/pytest tests/gpu
+	SWEEPER_TEST_GPU=1 SWEEPER_TEST_GPU_MINUTES=$(MINUTES) $(BIN)/pytest -v --continue-on-collection-errors tests/gpu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -70,3 +72,4 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.slots
 	$(BIN)/python -m benchmarks.rank_ram
 	$(BIN)/python -m benchmarks.loader_ram
+	$(BIN)/python -m benchmarks.gpu

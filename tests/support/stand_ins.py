@@ -8,16 +8,19 @@ import queue
 import sys
 import threading
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 from sweeper.cluster import environment, local, remote
 from sweeper.state.events import JobEnded
+from sweeper.sweep import preparation
 from sweeper.tracking.sync import MlflowSync, RunAddress
 from sweeper.worker.launcher import Launcher
 from sweeper.worker.supervisor import Supervisor
 from tests.support import warm
 
 REAL = "SWEEPER_TEST_REAL"  # names what is not replaced: "ray", "mlflow" or both
+HAS_RAY = find_spec("ray") is not None
 _POLL_S = 0.1
 
 
@@ -29,6 +32,8 @@ def install():
     else:
         local.local_ray = lambda *_: nullcontext()
         sys.modules["sweeper.cluster.tuner"] = sys.modules[__name__]  # for its `run_jobs`
+        if not HAS_RAY:
+            preparation._LIBRARIES = [name for name in preparation._LIBRARIES if name != "ray"]
     if "mlflow" not in real:
         MlflowSync.__init__ = MlflowSync.__exit__ = lambda *_, **__: None
         MlflowSync.finish = lambda *_: RunAddress("0", "0")

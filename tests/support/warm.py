@@ -36,6 +36,7 @@ _PROGRAMS = (
     "sweeper.script.cleanup",
     "sweeper.tracking.sync_process",
     "sweeper.worker.fork_server",
+    *(["sweeper.training.cuda_check"] if os.environ.get("SWEEPER_TEST_GPU") else []),
 )
 _LIBRARIES = (
     "timm",
@@ -182,7 +183,8 @@ def serve(descriptor):
 
 def _preload():
     for name in _LIBRARIES:
-        importlib.import_module(name)
+        with suppress(ModuleNotFoundError):  # `make test-gpu` does without some
+            importlib.import_module(name)
     for package in ("sweeper", "sweeper_tasks"):
         _import_all_in(importlib.import_module(package))
     gc.freeze()  # or each fork's first collection would copy all that was imported
@@ -191,9 +193,10 @@ def _preload():
 def _import_all_in(package):
     for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         if found.name not in (*_NOT_PRELOADED, *_PROGRAMS):
-            module = importlib.import_module(found.name)
-            if found.ispkg:
-                _import_all_in(module)
+            with suppress(ModuleNotFoundError):  # a fork that needs it will say so
+                module = importlib.import_module(found.name)
+                if found.ispkg:
+                    _import_all_in(module)
 
 
 def _become(request, streams, prepare):
