@@ -7,8 +7,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from sweeper.workload.card import Card, weakest_card
-from sweeper.workload.gpu_defaults import for_card
 from sweeper_tasks.action_recognition.backbones import INPUT_TYPES, KINETICS_MODELS
 
 from sweeper.config.options import SweepRequest
@@ -17,6 +15,8 @@ from sweeper.data.index import DataRequest
 from sweeper.system.slots import find_hardware
 from sweeper.training.loop import Trainer
 from sweeper.training.registry import task_names
+from sweeper.workload.card import Card, weakest_card
+from sweeper.workload.gpu_defaults import for_card
 from sweeper.workload.loop_runner import LoopRunner
 from sweeper.workload.read_settings import read_settings
 from sweeper.workload.space import build_space

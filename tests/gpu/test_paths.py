@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from sweeper.system.memory import held_bytes
 from sweeper.system.nvml import GpuSampler, ProgramGpuSampler
 from sweeper.system.procfs import is_in_pid_namespace
 from sweeper.training.profiling.timing import time_pass
@@ -61,6 +62,16 @@ def test_batches_arrive_whole_and_their_copying_is_timed(demo_data, figures):
         figures[name] = {"transfer_s": timed.split.transfer_s, "epoch_s": timed.epoch_time_s}
         assert timed.is_whole_pass
         assert (timed.split.transfer_s > 0) == ON_CARD
+
+
+@CARD_ONLY
+def test_pinned_memory_counts_as_the_jobs_ram(figures):
+    """`--max-ram`, `scale` and the planner's limits rest on this."""
+    torch.ones(1).pin_memory()  # starts CUDA
+    before = held_bytes([os.getpid()])
+    pinned = torch.ones(2**28, dtype=torch.uint8, pin_memory=True)
+    figures["rise_over_size"] = (held_bytes([os.getpid()]) - before) / pinned.nbytes
+    assert figures["rise_over_size"] == pytest.approx(1, abs=0.1)
 
 
 @CARD_ONLY
