@@ -1,6 +1,6 @@
 """Classify short videos. The score is top-1 accuracy on held-out videos.
 
-Each data layout has a module (`folders.py`, `csv_list.py`); `reading.py` says how to add one.
+Each data layout has a module in `layouts/`.
 """
 
 from .task import ActionRecognition

@@ -4,18 +4,7 @@ from dataclasses import dataclass
 
 from sweeper.data.layouts.lists import ListedItem
 
-
-@dataclass(frozen=True)
-class Span:
-    """Part of a longer video. The start is included and the end is not."""
-
-    start: float
-    end: float | None
-    in_seconds: bool
-
-    def __str__(self) -> str:
-        end = "end" if self.end is None else f"{self.end:.10g}"
-        return f"[{self.start:.10g}:{end}{'s' if self.in_seconds else ''}]"
+from .spans import Span
 
 
 @dataclass(frozen=True)

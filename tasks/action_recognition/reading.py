@@ -1,8 +1,4 @@
-"""Reads a folder or CSV list into checked clips, split into training and validation.
-
-A layout is a function like `folders.list_folders` that returns a `Listing`. To add one, have
-`read_clips` choose it; opening, checking and splitting are the same for all.
-"""
+"""Reads labelled videos in any of `layouts/`, checked and split into training and validation."""
 
 import functools
 import statistics
@@ -11,21 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
 from sweeper.base.units import format_size
-from sweeper.config.data_options import DataOption, DataOptions
+from sweeper.config.data_options import DataOptions
 from sweeper.data.index import DataIndex, DataRequest, Item, natural_key
 from sweeper.data.kept_index import KeptIndex
 from sweeper.data.layouts.image_groups import GROUP_OPTION, asked_groups
-from sweeper.data.layouts.lists import from_lists_or_folders
-from sweeper.data.layouts.names import GivenSplit
+from sweeper.data.layouts.lists import listed_difference
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.opening import open_each
+from sweeper.data.layouts.registry import DataFolder, Registry
 from sweeper.data.layouts.splits import Groups, assign_splits, note_missing_classes, split_items
+from sweeper.data.layouts.table import COLUMNS_OPTION
+from sweeper.data.layouts.unused import AsRead, refuse_unused
 from sweeper.data.media.frames import FrameFolder, open_frame_folder
 from sweeper.data.media.images import white_level
 from sweeper.data.media.source import Source, UnreadableError
@@ -33,22 +28,18 @@ from sweeper.data.media.video import VideoFile
 from sweeper.data.media.video_index import open_video, video_digest
 
 from ..classes import SPEC_CLASSES, note_unfit, present_classes, require_two_classes
-from .csv_list import list_tables, read_clip_table
-from .folders import list_folders
 from .groups import files_of, find_groups
-from .listing import ListedClip, Listing, Span
+from .layouts.folders import FOLDER_OPTIONS
+from .listing import ListedClip, Listing
+from .spans import frame_range
 
-_FOLDERS: dict[str, GivenSplit | None] = {
-    "videos": None,
-    "train_videos": "train",
-    "val_videos": "val",
-}
-_FOLDER_HELP = "a folder of class folders, from the data's folder"
-DATA_OPTIONS = (
-    *(DataOption(name, f"The {name.replace('_', ' ')}: {_FOLDER_HELP}") for name in _FOLDERS),
-    SPEC_CLASSES,
-    GROUP_OPTION,
-)
+
+def _difference(one: Listing, other: Listing) -> str | None:
+    return listed_difference(one.clips, other.clips)
+
+
+LAYOUTS = Registry(f"{__package__}.layouts", _difference)
+DATA_OPTIONS = (*LAYOUTS.options, COLUMNS_OPTION, *FOLDER_OPTIONS, SPEC_CLASSES, GROUP_OPTION)
 
 
 @dataclass(frozen=True)
@@ -61,15 +52,14 @@ class Clip(Item):
 def read_clips(request: DataRequest) -> DataIndex[Clip]:
     """Indexes the clips at `request.path`, in whichever layout they are."""
     path, notes = request.path, Notes("video")
-    listing = _named_folders(request, notes) or from_lists_or_folders(
-        path,
-        read_clip_table,
-        lambda it: list_tables(it, notes),
-        lambda: list_folders(path, notes),
-        notes,
-    )
+    folder = DataFolder(request, has_class_folders=True)
+    has_named_folders = any(option.name in request.options for option in FOLDER_OPTIONS)
+    _, listing = LAYOUTS.read(folder, notes, "folders" if has_named_folders else None)
     if not listing.clips:
         raise BadInputError(f"{path} lists no videos.")
+    as_read = zip(files_of(listing.clips), listing.clips, strict=True)
+    if not has_named_folders:
+        refuse_unused(folder, (AsRead(file, it.split, it.label) for file, it in as_read), notes)
     listed = _with_spec_classes(listing.clips, request.options, notes)
     listed.sort(key=lambda clip: natural_key(clip.name))  # so that the rows' order changes nothing
     splits = assign_splits({clip.name: clip.split for clip in listed}, notes)
@@ -119,24 +109,6 @@ def _with_common_white(clips: list[Clip], kept: KeptIndex, notes: Notes) -> list
     ]
 
 
-def _named_folders(request: DataRequest, notes: Notes) -> Listing | None:
-    """The clips in the folders that data options name, if they name any."""
-    named = {name: text for name in _FOLDERS if (text := request.options.text(name))}
-    if named and list(named) not in (["videos"], ["train_videos", "val_videos"]):
-        raise BadInputError("give `videos`, or else `train_videos` and `val_videos`.")
-    layout, clips = "", list[ListedClip]()
-    for name, text in named.items():
-        if not (folder := request.path / Path(text).expanduser()).is_dir():
-            raise BadInputError(f"the data option `{name}` finds no folder at {folder}.")
-        listing = list_folders(folder, notes)
-        layout = layout or listing.layout
-        clips += [
-            replace(clip, name=f"{Path(text)}/{clip.name}", split=_FOLDERS[name] or clip.split)
-            for clip in listing.clips
-        ]
-    return Listing(layout, clips) if named else None
-
-
 def _with_spec_classes(
     clips: list[ListedClip], options: DataOptions, notes: Notes
 ) -> list[ListedClip]:
@@ -176,34 +148,12 @@ def _open(same_source: list[ListedClip], request: DataRequest) -> dict[str, Clip
 
     def cut(listed: ListedClip) -> Clip | UnreadableError:
         try:
-            part = source.part(*_frame_range(listed.span, source.frames, times_s))
+            part = source.part(*frame_range(listed.span, source.frames, times_s))
         except UnreadableError as error:
             return error
         return Clip(listed.name, listed.label, part.checksum, part)
 
     return {listed.name: cut(listed) for listed in same_source}
-
-
-def _frame_range(
-    span: Span | None, frames: int, times_s: NDArray[np.float64] | None
-) -> tuple[int, int]:
-    if span is None:
-        return 0, frames
-    if not span.in_seconds:
-        length, slack, unit = float(frames), 5.0, " frames"
-        first, end = int(span.start), frames if span.end is None else int(span.end)
-    elif times_s is None:
-        raise UnreadableError("a folder of frames has no clock; give `start_frame` and `end_frame`")
-    else:
-        length, slack, unit = float(times_s[-1]), 1.0, " seconds"
-        edges = [span.start, np.inf if span.end is None else span.end]
-        first, end = (int(at) for at in np.searchsorted(times_s, np.array(edges) - 1e-4))
-    # Rounded ends overshoot a little. Much more means a wrong unit or a cut-off file.
-    if first >= frames or (span.end or 0) > length + slack:
-        raise UnreadableError(f"the video has only {length:g}{unit}")
-    if first >= end:
-        raise UnreadableError("no frame falls in this span")
-    return first, min(end, frames)
 
 
 def _describe_sizes(clips: Sequence[Clip]) -> str:

@@ -35,39 +35,6 @@ class ListedItem:
 
 
 ListedT = TypeVar("ListedT", bound=ListedItem)
-T = TypeVar("T")
-
-
-def from_lists_or_folders(
-    path: Path,
-    read: Callable[[Path], Table],
-    from_lists: Callable[[Sequence[Table]], T],
-    from_folders: Callable[[], T],
-    notes: Notes,
-) -> T:
-    """Call `from_lists` if `path` is a list, or holds one or one a split; else `from_folders`."""
-    if path.is_file():
-        return from_lists([read(path)])
-    tables, others = [], []
-    for file in sorted(path.glob("[!.]*.[cCtT][sS][vV]")):
-        if "submission" in file.name.lower():  # Kaggle's, with made-up labels for its test set
-            continue
-        try:
-            tables.append(read(file))
-        except NoHeaderError:
-            others.append(file.name)
-    splits = [split_named(table.path.stem) for table in tables]
-    if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
-        names = some_of([table.path.name for table in tables])
-        raise BadInputError(f"{path} holds several lists ({names}). Pass one of them as --data.")
-    unread = f"{some_of(others)} was not used: it has no header naming `path` and `label`."
-    try:
-        found = from_lists(tables) if tables else from_folders()
-    except BadInputError as error:
-        raise BadInputError(f"{error} {unread}") if others else error from None
-    if others:
-        notes.problem(unread)
-    return found
 
 
 def find_lists(folder: DataFolder, read: Callable[[Path], Table]) -> list[DataFile] | None:

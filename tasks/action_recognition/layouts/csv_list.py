@@ -7,11 +7,15 @@ from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
-from sweeper.data.layouts.lists import LIST_COLUMNS, ListedItem, list_rows
+from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.lists import LIST_COLUMNS, ListedItem, find_lists, list_rows
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.table import CsvRow, Table, read_table
+from sweeper.data.layouts.registry import DataFolder, Layout
+from sweeper.data.layouts.table import CsvRow, Table, read_table, with_named_columns
+from sweeper.data.layouts.tree import DataFile
 
-from .listing import ListedClip, Listing, Span
+from ..listing import ListedClip, Listing
+from ..spans import Span
 
 _SECOND_UNITS = ("s", "sec", "secs", "second", "seconds", "time", "time_s", "timestamp")
 
@@ -43,9 +47,9 @@ _COLUMNS = {
 }
 
 
-def read_clip_table(path: Path) -> Table:
+def _read_table(path: Path, options: DataOptions) -> Table:
     """Reads one CSV list. Refuses one that gives only the start, or only the end, of its clips."""
-    table = read_table(path, _COLUMNS, required=("path", "label"))
+    table = read_table(path, with_named_columns(_COLUMNS, options), required=("path", "label"))
     ends = {column.partition("_")[0] for column in table.columns} & {"start", "end"}
     if len(ends) == 1:
         # Else a column such as `duration` is ignored, and each clip runs on into other actions.
@@ -59,8 +63,12 @@ def read_clip_table(path: Path) -> Table:
     return table
 
 
-def list_tables(tables: Sequence[Table], notes: Notes) -> Listing:
-    """Lists the clips in the rows of these tables."""
+def _find(folder: DataFolder) -> list[DataFile] | None:
+    return find_lists(folder, lambda path: _read_table(path, folder.options))
+
+
+def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listing:
+    tables = [_read_table(file.path, folder.options) for file in files]
     clips = list_rows(tables, _with_span, notes)
     if any(clip.span for clip in clips):
         notes.reading.append("Spans count from 0; the start is included and the end is not.")
@@ -115,3 +123,8 @@ def _seconds(row: CsvRow, text: str | None, has_decimal_commas: bool) -> float |
         raise row.error(f"{text!r} is not a time. Write seconds (12.5) or a clock time (1:02.5).")
     parts = match[1].replace(",", ".").split(":")
     return float(sum(float(part) * 60**place for place, part in enumerate(reversed(parts))))
+
+
+LAYOUT = Layout(
+    "csv", "CSV list", "a CSV file with the columns `path` and `label`", _find, _read, rank=5
+)

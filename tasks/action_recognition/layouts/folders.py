@@ -1,19 +1,54 @@
 """The folder layout: videos or frame folders in class folders, perhaps under train and val."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
+from sweeper.config.data_options import DataOption
+from sweeper.data.index import DataRequest
 from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit, storable
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.tree import SYSTEM_NAMES
+from sweeper.data.layouts.registry import DataFolder, Layout
+from sweeper.data.layouts.tree import SYSTEM_NAMES, DataFile
 from sweeper.data.media.images import is_image
 from sweeper.data.media.video import VIDEO_SUFFIXES
 
-from ..classes import note_nested_folders
-from .listing import ListedClip, Listing
+from ...classes import note_nested_folders
+from ..listing import ListedClip, Listing
 
 _MAX_DEPTH = 8
+_FOLDERS: dict[str, GivenSplit | None] = {
+    "videos": None,
+    "train_videos": "train",
+    "val_videos": "val",
+}
+_FOLDER_HELP = "a folder of class folders, from the data's folder"
+FOLDER_OPTIONS = tuple(
+    DataOption(name, f"The {name.replace('_', ' ')}: {_FOLDER_HELP}") for name in _FOLDERS
+)
+
+
+def _read(folder: DataFolder, _: Sequence[DataFile], notes: Notes) -> Listing:
+    return _named_folders(folder.request, notes) or list_folders(folder.root, notes)
+
+
+def _named_folders(request: DataRequest, notes: Notes) -> Listing | None:
+    """The clips in the folders that data options name, if they name any."""
+    named = {name: text for name in _FOLDERS if (text := request.options.text(name))}
+    if named and list(named) not in (["videos"], ["train_videos", "val_videos"]):
+        raise BadInputError("give `videos`, or else `train_videos` and `val_videos`.")
+    layout, clips = "", list[ListedClip]()
+    for name, text in named.items():
+        if not (folder := request.path / Path(text).expanduser()).is_dir():
+            raise BadInputError(f"the data option `{name}` finds no folder at {folder}.")
+        listing = list_folders(folder, notes)
+        layout = layout or listing.layout
+        clips += [
+            replace(clip, name=f"{Path(text)}/{clip.name}", split=_FOLDERS[name] or clip.split)
+            for clip in listing.clips
+        ]
+    return Listing(layout, clips) if named else None
 
 
 def list_folders(root: Path, notes: Notes) -> Listing:
@@ -97,3 +132,13 @@ def _find_clips(folder: Path, ignored: list[Path], above: tuple[Path, ...]) -> I
             yield path
         elif above:
             ignored.append(path)
+
+
+LAYOUT = Layout(
+    "folders",
+    "class folders",
+    "<class>/<video>.mp4 or <class>/<video>/0001.png",
+    lambda it: None if it.named else [],
+    _read,
+    rank=9,
+)
