@@ -103,7 +103,8 @@ def pytest_runtest_makereport(item, call):
     if call.when == "call" or not report.passed:
         entry = {"outcome": report.outcome, "seconds": report.duration}
         if call.excinfo:
-            entry["reason"] = "\n".join(str(call.excinfo.value).splitlines()[-12:])
+            lines = [line for line in str(call.excinfo.value).splitlines() if line.strip(" ^~")]
+            entry["reason"] = "\n".join(line[:300] for line in lines[-12:])
         _record(item, entry | item.stash.get(_FIGURES, {}))
     return report
 
