@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,59 +12,52 @@ import numpy as np
 from PIL import Image
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.text import some_of
-from sweeper.config.data_options import DataOptions
 from sweeper.data.index import natural_key
-from sweeper.data.layouts.finder import ImageFinder, several_images, two_labels
-from sweeper.data.layouts.names import GivenSplit, split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.source import Size
 
 from .labels import (
-    Annotations,
     Labels,
-    LabelSource,
     Resize,
     around,
+    mentions,
     number,
     read_json,
     records,
     scaled,
     stated_size,
 )
+from .listed import ListedImages
 
 _OTHER_KINDS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info", "densepose")
 _UNUSED = ("keypoints", "area", "license", "coco_url", "flickr_url", "date_captured", "attributes")
 
 
-@dataclass(frozen=True)
-class CocoFile:
-    """One COCO file's labels, not yet matched to image files."""
+def is_coco(file: DataFile) -> bool:
+    """Judged without parsing, which takes long, and would refuse a broken file of another kind."""
+    return (
+        file.suffix == ".json"
+        and mentions(file.path, '"images"', '"annotations"')
+        and (mentions(file.path, '"categories"') or mentions(file.path, '"bbox"'))
+    )
 
-    file: DataFile
-    classes: list[str]  # in the order of their ids
-    images: list[tuple[str, Labels]]  # with their `file_name`
+
+def is_other_kind(file: DataFile) -> bool:
+    """Whether a file is named as COCO's captions, keypoints and the like are."""
+    return file.suffix == ".json" and file.stem.startswith(_OTHER_KINDS)
 
 
 def read_all(
     files: Sequence[DataFile], notes: Notes, with_outlines: bool = False
-) -> list[CocoFile]:
+) -> list[ListedImages]:
     """Reads those of the files that hold COCO's boxes, and not its captions or keypoints."""
-    files = list(filter(_may_hold_labels, files))
-    wanted = [it for it in files if not it.stem.startswith(_OTHER_KINDS)] or files
+    files = list(filter(is_coco, files))
+    wanted = [it for it in files if not is_other_kind(it)] or files
     return [found for file in wanted if (found := _read(file, notes, with_outlines))]
 
 
-def _may_hold_labels(file: DataFile) -> bool:
-    """Judged without parsing, so that a broken file about something else is no error."""
-    with suppress(OSError), file.path.open("rb") as opened:
-        start = opened.read(2**16).replace(b"\0", b"")
-        return len(start) > 2**14 or b'"images"' in start or b'"annotations"' in start
-    return True
-
-
-def _read(file: DataFile, notes: Notes, with_outlines: bool) -> CocoFile | None:
+def _read(file: DataFile, notes: Notes, with_outlines: bool) -> ListedImages | None:
     path = file.path
     content = read_json(path, partial(_trimmed, with_outlines))
     if not isinstance(content, dict) or not {"images", "annotations", "categories"} <= {*content}:
@@ -113,7 +105,7 @@ def _read(file: DataFile, notes: Notes, with_outlines: bool) -> CocoFile | None:
         if key in used or str(categories[key]["name"]) not in parents
     ]
     named = [(str(images[key]["file_name"]), boxes) for key, boxes in labels.items()]
-    return CocoFile(file, classes, named)
+    return ListedImages("coco", file, classes, named)
 
 
 def _trimmed(with_outlines: bool, entry: dict[str, Any]) -> dict[str, Any]:
@@ -177,48 +169,3 @@ def _resized_runs(runs: dict[str, Any], size: Size) -> dict[str, Any]:
     small = Image.fromarray(mask.decode(runs)).resize(size, Image.Resampling.NEAREST)
     counts = mask.encode(np.asfortranarray(small))["counts"]
     return {"size": [size[1], size[0]], "counts": counts.decode()}
-
-
-def match_images(
-    files: Sequence[CocoFile], finder: ImageFinder, options: DataOptions, notes: Notes
-) -> Annotations:
-    """Finds the image file for each entry of these files, and the split that their names give."""
-    entries: dict[str, LabelSource] = {}
-    splits: dict[str, GivenSplit] = {}
-    by_option = "train_labels" in options  # then the option gives the split, not the file's name
-    named = [
-        (read, read.file.split if by_option else split_named(read.file.stem) or read.file.split)
-        for read in files
-    ]
-    # Validation last: an image that is also listed for training must not be trained on.
-    for read, split in sorted(named, key=lambda it: it[1] == "val"):
-        if split is None and {"train", "val"} <= {it for _, it in named}:
-            notes.problem(f"{read.file.name} is not read, as its name gives no split.")
-            continue
-        for written, labels in read.images:
-            found = finder.named(written, read.file, split, may_resplit=False)
-            if len(found) > 1:
-                raise several_images(f"{written} in {read.file.name}", found)
-            if not found:
-                notes.case("image", f"listed in {read.file.name} but not found", written)
-                continue
-            if before := entries.get((image := found[0]).name):
-                if before.file == read.file:
-                    raise BadInputError(
-                        f"{read.file.name} lists {image.name} twice. Keep one entry."
-                    )
-                if (splits.get(image.name), split) != ("train", "val"):
-                    raise two_labels(image, before.file, read.file)
-                notes.listed_for_both(image.name)
-            entries[image.name] = LabelSource(read.file, labels, written)
-            if split:
-                splits[image.name] = split
-    if not entries:
-        first = next(it for it in files if it.images)
-        raise BadInputError(
-            f"none of the images that {first.file.name} lists is there, such as "
-            f"{first.images[0][0]}. Name their folder: --data-option images=FOLDER."
-        )
-    notes.reading.append(f"Read {some_of(sorted({it.file.name for it in entries.values()}), 4)}.")
-    classes = list(dict.fromkeys(name for it in files for name in it.classes))
-    return Annotations("coco", entries, None, classes, splits)

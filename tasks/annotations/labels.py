@@ -2,11 +2,17 @@
 
 import json
 import math
+import mmap
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import read_text
@@ -115,6 +121,34 @@ def read_json(path: Path, trim: Callable[[dict[str, Any]], Any] | None = None) -
         raise BadInputError(
             f"{path.name} is nested too deeply, or holds a number too long."
         ) from None
+
+
+def read_xml(path: Path, max_bytes: int = MAX_BYTES) -> Element | None:
+    """Parses a label file, without namespaces; None if it is empty."""
+    if not (text := read_text(path, max_bytes).strip()):
+        return None
+    try:
+        root = fromstring(text)
+    except DefusedXmlException:
+        raise BadInputError(f"{path.name} declares entities, which are not read.") from None
+    except ParseError as error:
+        raise BadInputError(f"{path.name} is not valid XML: {error}.") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
+
+
+def mentions(path: Path, *words: str) -> bool:
+    """Whether a file has all these words: a quick look, with nothing decoded or held in memory."""
+    with (
+        suppress(OSError, ValueError),
+        path.open("rb") as opened,
+        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        # Wide encodings differ only in how many zeros lie between the letters.
+        gap = {"utf-16": "\0", "utf-32": "\0\0\0"}.get(json.detect_encoding(content[:4])[:6], "")
+        return all(content.find(gap.join(word).encode()) >= 0 for word in words)
+    return False
 
 
 def records(content: Any, key: str, path: Path) -> list[dict[str, Any]]:

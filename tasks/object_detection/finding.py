@@ -14,6 +14,7 @@ from sweeper.data.layouts.tree import DataFile
 
 from ..annotations import coco, yolo
 from ..annotations.labels import Annotations, LabelSource, text_rows
+from ..annotations.listed import match_images
 from .formats import FORMATS, PER_IMAGE, kitti
 
 _SNIFFED_FILES = 20  # of each folder
@@ -54,7 +55,7 @@ def find_annotations(
             f"To read those: --data-option format={others[0]}."
         )
     if chosen == "coco":
-        return coco.match_images(cocos, finder, options, notes)
+        return match_images(cocos, finder, options, notes)
     homes = {file.folders for file, found in by_format[chosen] if found}
     pairs = [
         (file, found)

@@ -6,7 +6,8 @@ them by suffix; formats that share a suffix are told apart by content, as in `_t
 A format with one file for the whole set follows `coco.py`, which has a branch of its own there.
 """
 
-from . import kitti, labelme, voc
+from ...annotations import labelme
+from . import kitti, voc
 
 # The name to show, for each value of the data option `format`.
 FORMATS = {

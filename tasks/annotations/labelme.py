@@ -7,7 +7,7 @@ from typing import Any
 
 from sweeper.base.errors import BadInputError
 
-from ...annotations.labels import (
+from .labels import (
     Labels,
     Resize,
     around,
