@@ -1,6 +1,6 @@
 """Classify images. The score is top-1 accuracy on held-out images.
 
-Data layouts (class folders, CSV lists) are in `reading.py`, which says how to add one.
+Each layout of data (class folders, CSV lists, parquet and others) is a module in `layouts/`.
 """
 
 from .task import ImageClassification

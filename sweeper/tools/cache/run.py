@@ -7,10 +7,11 @@ from sweeper.base.errors import BadInputError
 from sweeper.config.options import CacheSettings
 from sweeper.data.cache.store import CacheStore
 from sweeper.data.kept_index import kept_indexes
+from sweeper.data.unpacked import remove_unpacked, unpacked_sets
 
 
 class PartitionDocument(TypedDict):
-    """One data set, cached at one size."""
+    """One data set, cached at one size. The images of parquet files have the size `unpacked`."""
 
     data: str
     size: str
@@ -43,10 +44,16 @@ def list_cache(folder: Path | None, data: Path | None, *, clear: bool) -> CacheD
         raise BadInputError(f"--cache-dir {folder} is not a folder.")
     store = CacheStore(CacheSettings(folder=folder))
     partitions = [it for it in store.partitions() if data is None or it.data == str(data.resolve())]
-    indexes = [] if folder else kept_indexes(data)  # they are never under --cache-dir
-    if data and not partitions and not indexes:
+    # These two are never under --cache-dir.
+    indexes, unpacked = ([], []) if folder else (kept_indexes(data), unpacked_sets())
+    if data:
+        home = str((data.parent if data.is_file() else data).resolve())
+        unpacked = [it for it in unpacked if it.data == home]
+    if data and not partitions and not indexes and not unpacked:
         raise BadInputError(f"nothing is cached for {data}. `sweeper cache` lists what is.")
     removed = store.remove(partitions) if clear else []
+    removed += [it for it in unpacked if clear and remove_unpacked(it.data)]
+    partitions = sorted(partitions + unpacked, key=lambda it: it.used_at)
     kept = [partition for partition in reversed(partitions) if partition not in removed]
     removed_indexes, indexes = (indexes, []) if clear else ([], indexes)
     for index in removed_indexes:

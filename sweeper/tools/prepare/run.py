@@ -17,6 +17,7 @@ from sweeper.data.media.source import Source
 from sweeper.data.resize.copy_marker import MARKER_NAME, CopyMarker, read_marker, write_marker
 from sweeper.data.resize.other_labels import other_labels
 from sweeper.data.resize.tree_copy import TreeCopy, visible_files
+from sweeper.data.unpacked import unpacked_folder
 from sweeper.store.lock import LockHeldError, hold_lock
 from sweeper.system.cores import usable_cores
 from sweeper.tao.relocate import SPEC_FOLDER
@@ -61,6 +62,11 @@ def prepare_copy(request: PrepareRequest, observer: Observer) -> PreparedCopy:
     source = workload.data.folder or workload.config.data.absolute()
     root = source if source.is_dir() else source.parent
     sources = _sources(workload, workload.data)
+    if any(it.path.is_relative_to(unpacked_folder()) for it in sources.values()):
+        raise BadInputError(
+            "the images are inside parquet files, which cannot be written smaller. Save them in "
+            "class folders first. A sweep needs no copy: its cache keeps them at their input size."
+        )
     side = _shorter_side(request, workload, sources, observer)
     if (shrink := task.shrinker(workload.data, side)) is None:
         raise BadInputError(unable)

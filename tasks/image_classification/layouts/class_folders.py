@@ -1,7 +1,7 @@
 """A folder for each class, perhaps under train and val, as torchvision's ImageFolder reads."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sweeper.base.errors import BadInputError
 from sweeper.data.layouts.lists import ListedItem
@@ -12,6 +12,7 @@ from sweeper.data.layouts.split_lists import listed_splits
 from sweeper.data.layouts.tree import DataFile
 
 from ...classes import note_nested_folders
+from ..sheets import refuse_unknown_columns
 
 _NO_CLASS = ("images", "imgs", "img")
 _EXPECTED = "<class>/<image>.jpg, or a CSV list with the columns `path` and `label`"
@@ -28,6 +29,21 @@ def _read(folder: DataFolder, _: Sequence[DataFile], notes: Notes) -> list[Liste
         if not file.is_image and below.get(file.split, {}).get(file.folders):
             notes.case("stray file", "ignored", file.name)
     splits = listed_splits(tree, images, request.options, "Main", notes)
+    rows = in_class_folders(images, splits, notes)
+    if len({row.label for row in rows}) < 2:
+        refuse_unknown_columns(folder, images)
+    if not rows:
+        raise BadInputError(
+            f"the images in {request.path} are not in class folders. Expected {_EXPECTED}."
+        )
+    return rows
+
+
+def in_class_folders(
+    images: list[DataFile], splits: Mapping[str, GivenSplit | None], notes: Notes
+) -> list[ListedItem]:
+    """Label the images by their folders. `splits` has each one's split, by name."""
+    below = _class_folders(images)
     rows, deeper = [], []
     has_training_folder = any(it.split == "train" for it in images)
     for image in images:
@@ -39,10 +55,6 @@ def _read(folder: DataFolder, _: Sequence[DataFile], notes: Notes) -> list[Liste
                 deeper.append(rows[-1])
         else:
             notes.leave_out(image.name, "in no class folder")
-    if not rows:
-        raise BadInputError(
-            f"the images in {request.path} are not in class folders. Expected {_EXPECTED}."
-        )
     note_nested_folders(deeper, notes)
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(row.label for row in rows):

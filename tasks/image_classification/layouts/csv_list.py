@@ -9,30 +9,34 @@ from pathlib import Path
 from sweeper.base.text import some_of
 from sweeper.config.data_options import DataOptions
 from sweeper.data.layouts.finder import ImageFinder
-from sweeper.data.layouts.lists import LIST_COLUMNS, ListedItem, find_lists, list_rows
+from sweeper.data.layouts.lists import ListedItem, find_lists, list_rows
 from sweeper.data.layouts.names import split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
 from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table, read_table, with_named_columns
 from sweeper.data.layouts.tree import DataFile, data_file
 
-_COLUMNS = {
-    **LIST_COLUMNS,
-    "path": (
-        *LIST_COLUMNS["path"],
-        *("image", "image_path", "image_file", "image_name", "image_id", "img", "img_path"),
-    ),
-    "label": (*LIST_COLUMNS["label"], "labels", "target", "choice"),
-    "group": (*LIST_COLUMNS["group"], "patient", "patient_id"),
-}
+from ..listing import images_of, use_unlabelled_tests
+from ..sheets import COLUMNS, refuse_unknown_columns
 
 
 def _read_table(path: Path, options: DataOptions) -> Table:
     try:
-        return read_table(path, with_named_columns(_COLUMNS, options), ("path", "label"))
+        return read_table(path, with_named_columns(COLUMNS, options), ("path", "label"))
     except NoHeaderError:  # many lists have an `id` beside the path, and some only that
-        columns = _COLUMNS | {"path": (*_COLUMNS["path"], "id")}
+        columns = COLUMNS | {"path": (*COLUMNS["path"], "id")}
         return read_table(path, with_named_columns(columns, options), ("path", "label"))
+
+
+def is_plain_list(file: DataFile, options: DataOptions) -> bool:
+    """Whether this layout takes the file, so that others leave it alone."""
+    if "/" in file.name or file.suffix == ".jsonl":
+        return False
+    try:
+        _read_table(file.path, options)
+    except NoHeaderError:
+        return False
+    return True
 
 
 def _find(folder: DataFolder) -> list[DataFile] | None:
@@ -42,8 +46,7 @@ def _find(folder: DataFolder) -> list[DataFile] | None:
 def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[ListedItem]:
     @functools.cache
     def finder() -> ImageFinder:
-        images = folder.tree.given("images", folder.options) or folder.tree.files
-        return ImageFinder([it for it in images if it.is_image])
+        return ImageFinder(images_of(folder))
 
     def located(listed: ListedItem, table: Table, row: CsvRow) -> ListedItem:
         """Finds a row's file, since lists often leave out the folder and the extension."""
@@ -51,6 +54,8 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[L
             return listed
         origin = data_file(table.path)
         found = finder().named(listed.name, origin, listed.split or split_named(origin.stem))
+        if len(found) > 1 and not listed.split:  # Kaggle numbers its unlabelled images anew
+            found = [it for it in found if it.split != "test"] or found
         if len(found) > 1:
             raise row.error(
                 f"{listed.name} could be {some_of([it.name for it in found])}. "
@@ -58,7 +63,13 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[L
             )
         return replace(listed, path=found[0].path, name=found[0].name) if found else listed
 
-    return list_rows([_read_table(it.path, folder.options) for it in files], located, notes)
+    try:
+        tables = [_read_table(it.path, folder.options) for it in files]
+    except NoHeaderError:
+        refuse_unknown_columns(folder, images_of(folder))
+        raise
+    use_unlabelled_tests(folder, notes)
+    return list_rows(tables, located, notes)
 
 
 LAYOUT = Layout(

@@ -1,0 +1,96 @@
+"""Caffe's lists, train.txt and val.txt, of an image and its class's number a line."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from sweeper.base.errors import BadInputError
+from sweeper.data.layouts.lists import ListedItem
+from sweeper.data.layouts.names import SPLIT_NAMES, words_of
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder, Layout
+from sweeper.data.layouts.table import CsvRow
+from sweeper.data.layouts.tree import DataFile
+from sweeper.data.media.images import is_image
+
+from ..class_numbers import names_of_numbers
+from ..listing import (
+    home_of,
+    images_of,
+    listed_items,
+    one_list_a_split,
+    split_of,
+    table_of,
+    text_lines,
+)
+
+_LINE = re.compile(r'"?(.+?)"?[\s,;]+(-?[0-9]+)')
+_FILLERS = frozenset(("list", "labels", "label", "map", "set", "images", "files"))
+
+
+def _is_list(file: DataFile, is_named: bool) -> bool:
+    words = [word for word in words_of(file.stem) if word not in _FILLERS]
+    if is_named or (len(words) == 1 and words[0] in SPLIT_NAMES):
+        with suppress(BadInputError, StopIteration):
+            match = _LINE.fullmatch(next(text_lines(file))[1])
+            return bool(match and is_image(match[1]))
+    return False
+
+
+def _find(folder: DataFolder) -> list[DataFile] | None:
+    files = [it for it in folder.with_suffix(".txt") if _is_list(it, bool(folder.named))]
+    if folder.named:
+        return files or None
+    if "train" not in map(split_of, files) or "train_list" in folder.options:
+        return None
+    if "layout" not in folder.options and _repeat_folders(folder, files):
+        return None  # class folders are read with such lists
+    return files
+
+
+def _repeat_folders(folder: DataFolder, files: Sequence[DataFile]) -> bool:
+    """Whether each number stands for one folder, in the training and the validation list."""
+    held_out = "val" if "val" in map(split_of, files) else "test"
+    homes = {image.name.rpartition("/")[2]: home_of(image) for image in images_of(folder)}
+    pairs = set()
+    for row in (row for it in files if split_of(it) in ("train", held_out) for row in _rows(it)):
+        written, _, name = row.cells["path"].replace("\\", "/").rpartition("/")
+        if name in homes:
+            pairs.add(((written or homes[name]).rpartition("/")[2], row.cells["label"]))
+    return _is_one_to_one(pairs)
+
+
+def _is_one_to_one(pairs: Collection[tuple[str, str]]) -> bool:
+    return len({it[0] for it in pairs}) == len({it[1] for it in pairs}) == len(pairs) > 1
+
+
+def _rows(file: DataFile) -> list[CsvRow]:
+    rows = []
+    for where, line in text_lines(file):
+        if not (match := _LINE.fullmatch(line)):
+            raise BadInputError(f"{where}: expected an image and its class's number, not {line!r}.")
+        rows.append(CsvRow(where, {"path": match[1], "label": str(int(match[2]))}))
+    return rows
+
+
+def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[ListedItem]:
+    one_list_a_split(folder, files)
+    lists = [(file, table_of(file, _rows(file))) for file in files]
+    # ImageNet's test.txt gives every image the class 0.
+    lists = [
+        (file, table)
+        for file, table in lists
+        if split_of(file) != "test" or len({row.cells["label"] for row in table.rows}) > 1
+    ]
+    items = listed_items(folder, lists, notes)
+    pairs = {(it.path.parent.name, it.label) for it in items if it.split in ("train", None)}
+    names = names_of_numbers(folder, {item.label for item in items}, notes)
+    if not names and _is_one_to_one(pairs):
+        names = {number: name for name, number in pairs}
+    return [replace(item, label=names.get(item.label, item.label)) for item in items]
+
+
+LAYOUT = Layout(
+    "caffe", "Caffe lists", "train.txt, with an image and a number on each line", _find, _read
+)

@@ -1,0 +1,190 @@
+"""Lists of images whose columns are told by their content, or by the names that a site uses."""
+
+import csv
+import io
+import itertools
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import read_text, some_of
+from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.lists import LIST_COLUMNS
+from sweeper.data.layouts.registry import DataFolder
+from sweeper.data.layouts.table import MAX_BYTES, CsvRow, Table
+from sweeper.data.layouts.tree import DataFile
+
+COLUMNS = {
+    **LIST_COLUMNS,
+    "path": (
+        *LIST_COLUMNS["path"],
+        *("image", "image_path", "image_file", "image_name", "image_id", "img", "img_path"),
+    ),
+    "label": (*LIST_COLUMNS["label"], "labels", "target", "choice"),
+    "group": (*LIST_COLUMNS["group"], "patient", "patient_id"),
+}
+# Looked for only where the usual headings are lacking, and in this order.
+_RARER = {
+    "path": ("imageid", "image_names", "img_name", "img_id", "id_code", "fname", "id", "name"),
+    "label": (
+        *("breed", "species", "diagnosis", "dx", "label_name", "class_id", "classid"),
+        *("category_id", "label_id"),
+    ),
+    "group": ("lesion_id",),
+}
+_SAMPLE_ROWS = 200
+_TITLE_ROWS = 30
+
+Line = tuple[int, list[str]]  # its number, and its cells
+
+
+def heading_key(heading: str) -> str:
+    """A key that is equal for spellings of one heading."""
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A CSV or JSON Lines file, with its first rows in `sample`."""
+
+    file: DataFile
+    headings: list[str]
+    sample: list[list[str]]
+
+    def lines(self) -> Iterator[Line]:
+        """Every row, with a cell for each heading."""
+        for number, cells in itertools.islice(_lines(self.file.path), 1, None):
+            if any(cells[len(self.headings) :]):
+                raise BadInputError(
+                    f"{self.where(number)}: {len(cells)} values under {len(self.headings)} "
+                    "headings. Put quotes around a value that holds the separator."
+                )
+            if cells != self.headings:  # joined files repeat their header
+                yield number, _padded(cells, len(self.headings))
+
+    def where(self, line: int) -> str:
+        return f"{self.file.path}, line {line}"
+
+    def places(self, options: DataOptions) -> dict[str, int]:
+        """Where each of our columns is: as the user names it, or else by a known heading."""
+        keys = [heading_key(it) for it in self.headings]
+        named = {name: heading_key(it) for name, it in options.mapping("columns").items()}
+        places = {name: keys.index(key) for name, key in named.items() if key in keys}
+        for name, usual in COLUMNS.items():
+            known = (keys.index(it) for it in (*usual, *_RARER.get(name, ())) if it in keys)
+            free = [at for at in known if at not in places.values()]
+            if free and name not in named:
+                places[name] = free[0]
+        return places
+
+    def table(self, places: dict[str, int]) -> Table:
+        """The rows by our names for the columns at `places`."""
+        rows = [self.row(number, cells, places) for number, cells in self.lines()]
+        unused = [it for at, it in enumerate(self.headings) if it and at not in places.values()]
+        return Table(self.file.path, ",", list(places), unused, rows)
+
+    def row(self, line: int, cells: list[str], places: dict[str, int]) -> CsvRow:
+        return CsvRow(
+            self.where(line), {name: cells[at] for name, at in places.items() if cells[at]}
+        )
+
+
+def sheets_of(files: Iterable[DataFile]) -> list[Sheet]:
+    """Those of the files that are tables. Others are left for `refuse_unused` to judge."""
+    sheets = []
+    for file in files:
+        try:
+            top = [cells for _, cells in itertools.islice(_lines(file.path), _SAMPLE_ROWS)]
+        except BadInputError:
+            continue
+        if top:
+            sheets.append(Sheet(file, top[0], [_padded(it, len(top[0])) for it in top[1:]]))
+    return sheets
+
+
+def is_submission(file: DataFile) -> bool:
+    """Kaggle's sample submission has made-up labels for its test set."""
+    return "submission" in file.stem.lower()
+
+
+def refuse_unknown_columns(folder: DataFolder, images: Sequence[DataFile]) -> None:
+    """If a list names the images, stop with its headings and the option that would read it."""
+    names = {it.stem for it in images if it.split != "test"}
+    files = folder.with_suffix(".csv", ".tsv", ".jsonl")
+    for sheet in sheets_of(it for it in files if not is_submission(it)):
+        columns = [set(column) for column in zip(*sheet.sample, strict=True)]
+        hits = [sum(stem_of(cell) in names for cell in column) for column in columns]
+        if len(columns) < 2 or max(hits) < 2:
+            continue
+        path = hits.index(max(hits))
+        if stem_of(sheet.headings[path]) in names:
+            raise BadInputError(
+                f"{sheet.file.path} has no header line. Add one that calls the column of the "
+                "images `path`, and that of their classes `label`."
+            )
+        others = [it for at, it in enumerate(sheet.headings) if at != path and len(columns[at]) > 1]
+        label = heading_key(others[0]) if len(others) == 1 else "HEADING"
+        option = shlex.quote(f"columns=path:{heading_key(sheet.headings[path])},label:{label}")
+        raise BadInputError(
+            f"{sheet.file.path} lists the images under the headings {some_of(sheet.headings, 12)}. "
+            f"Say which is the image and which its class: --data-option {option}."
+        )
+
+
+def stem_of(written: str) -> str:
+    """A listed file's name without its folders and extension."""
+    name = written.replace("\\", "/").rpartition("/")[2]
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and suffix.isalpha() and len(suffix) <= 4 else name
+
+
+def _padded(cells: list[str], count: int) -> list[str]:
+    return cells[:count] + [""] * (count - len(cells))
+
+
+def _lines(path: Path) -> Iterator[Line]:
+    """The header, and then the rows."""
+    text = read_text(path, MAX_BYTES)
+    return _json_lines(path, text) if path.suffix.lower() == ".jsonl" else _csv_lines(path, text)
+
+
+def _csv_lines(path: Path, text: str) -> Iterator[Line]:
+    top = text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
+    delimiter = max("\t;,|", key=lambda it: sum(it in line for line in top))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    stripped = ([cell.strip() for cell in cells] for cells in reader)
+    rows = ((reader.line_num, it) for it in stripped if any(it) and not it[0].startswith("# "))
+    try:
+        first = list(itertools.islice(rows, _TITLE_ROWS))
+        # A title above the header fills one cell.
+        start = next((at for at, it in enumerate(first) if sum(map(bool, it[1])) > 1), 0)
+        yield from itertools.chain(first[start:], rows)
+    except csv.Error as error:
+        raise BadInputError(
+            f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
+        ) from None
+
+
+def _json_lines(path: Path, text: str) -> Iterator[Line]:
+    keys: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            record = dict(json.loads(line))
+        except (ValueError, TypeError):
+            raise BadInputError(f"{path}, line {number}: it is not a JSON object.") from None
+        if not keys:
+            keys = [str(key) for key in record]
+            yield number, keys
+        yield number, [_json_cell(record.get(key)) for key in keys]
+
+
+def _json_cell(value: object) -> str:
+    if isinstance(value, list) and len(value) <= 1:
+        value = value[0] if value else None
+    return "" if value is None else str(value).strip()
