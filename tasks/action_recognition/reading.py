@@ -31,7 +31,7 @@ from ..classes import SPEC_CLASSES, note_unfit, present_classes, require_two_cla
 from .groups import files_of, find_groups
 from .layouts.folders import FOLDER_OPTIONS
 from .listing import ListedClip, Listing
-from .spans import frame_range
+from .spans import SPAN_OPTIONS, Timeline
 
 
 def _difference(one: Listing, other: Listing) -> str | None:
@@ -39,7 +39,14 @@ def _difference(one: Listing, other: Listing) -> str | None:
 
 
 LAYOUTS = Registry(f"{__package__}.layouts", _difference)
-DATA_OPTIONS = (*LAYOUTS.options, COLUMNS_OPTION, *FOLDER_OPTIONS, SPEC_CLASSES, GROUP_OPTION)
+DATA_OPTIONS = (
+    *LAYOUTS.options,
+    COLUMNS_OPTION,
+    *SPAN_OPTIONS,
+    *FOLDER_OPTIONS,
+    SPEC_CLASSES,
+    GROUP_OPTION,
+)
 
 
 @dataclass(frozen=True)
@@ -146,9 +153,11 @@ def _open(same_source: list[ListedClip], request: DataRequest) -> dict[str, Clip
     except UnreadableError as error:
         return {it.name: error for it in same_source}
 
+    timeline = Timeline((it.span for it in same_source), source.frames, times_s, request.options)
+
     def cut(listed: ListedClip) -> Clip | UnreadableError:
         try:
-            part = source.part(*frame_range(listed.span, source.frames, times_s))
+            part = source.part(*timeline.frame_range(listed.span))
         except UnreadableError as error:
             return error
         return Clip(listed.name, listed.label, part.checksum, part)

@@ -1,5 +1,6 @@
 """Listing items from CSV rows of a file and its class."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -55,6 +56,34 @@ def find_lists(folder: DataFolder, read: Callable[[Path], Table]) -> list[DataFi
             f"{folder.root} holds several lists ({names}). Pass one of them as --data."
         )
     return found or None
+
+
+def clearest_column(name: str, columns: Sequence[Sequence[str]], usual: int) -> int | None:
+    """Of columns that say the same, the path and not the name, or the class and not its number."""
+    for at, cells in enumerate(columns):
+        if name == "path" and at < usual:
+            pairs = (it for other in columns[:usual] for it in zip(other, cells, strict=True))
+            if all(part in whole for part, whole in pairs):
+                return at
+        elif name == "label" and not all(map(_is_number, filter(None, cells))):
+            rivals = [other for other in columns[:usual] if other is not cells]
+            if all(_numbers(other, cells) for other in rivals):
+                return at
+    if name == "path" and usual > 1:
+        paths = [at for at in range(usual) if all(re.search(r"[/\\]", it) for it in columns[at])]
+        return paths[0] if len(paths) == 1 else None
+    return None
+
+
+def _is_number(text: str) -> bool:
+    return text.removeprefix("-").removesuffix(".0").isdecimal()
+
+
+def _numbers(numbers: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether each name has a number of its own."""
+    pairs = set(zip(numbers, names, strict=True))
+    is_one_to_one = len(pairs) == len(set(numbers)) == len(set(names))
+    return is_one_to_one and all(_is_number(number) for number, name in pairs if name)
 
 
 def listed_difference(one: Sequence[ListedItem], other: Sequence[ListedItem]) -> str | None:

@@ -83,7 +83,12 @@ class Registry(Generic[T]):
             return self._read_as(self.layouts[wanted], folder, notes)
         found: list[tuple[Layout[T], Sequence[DataFile]]] = []
         for layout in self.layouts.values():
-            files = layout.find(folder)
+            try:
+                files = layout.find(folder)
+            except BadInputError:
+                if not any(theirs for _, theirs in found):
+                    raise
+                continue  # a general layout may fail on a known set's files
             if files is not None and not any(_covers(theirs, files) for _, theirs in found):
                 found.append((layout, files))
         if not found:

@@ -3,8 +3,10 @@
 import csv
 import io
 import itertools
+import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,10 +19,15 @@ COLUMNS_OPTION = DataOption(
 )
 MAX_BYTES = 256 * 2**20
 _HEADER_SEARCH_ROWS = 30
+_HEAD_BYTES = 4096
 _DELIMITERS = ",;\t|"
 _BLANKS = " \t\u00a0\u200b\ufeff"
 
 Columns = Mapping[str, Collection[str]]  # our name for a column, and the headings that mean it
+# Given our name for a column, the cells of those that could be it, and how many of these (the
+# first) have a usual heading: the one that it is, if their cells show that.
+Choice = Callable[[str, Sequence[Sequence[str]], int], int | None]
+_Line = tuple[int, list[str]]
 
 
 class NoHeaderError(BadInputError):
@@ -47,6 +54,7 @@ class Table:
     columns: list[str]
     unused_headings: list[str]
     rows: list[CsvRow]
+    headings: dict[str, str]  # of `columns`, in lower case with underscores
 
 
 def with_named_columns(columns: Columns, options: DataOptions) -> Columns:
@@ -58,11 +66,40 @@ def with_named_columns(columns: Columns, options: DataOptions) -> Columns:
     return others | {name: [heading] for name, heading in named.items()}
 
 
-def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table:
-    """Parse the rows below the first line that names every `required` column."""
+def first_text(path: Path) -> str:
+    """The start of a text file, for a quick look. Empty if it cannot be read."""
+    with suppress(OSError):
+        if path.is_file():  # a pipe could be read only once
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES)
+            return head.decode(json.detect_encoding(head), "replace").replace("\r", "\n")
+    return ""
+
+
+def first_headings(path: Path) -> set[str]:
+    """The headings in a CSV file's first line, in lower case with underscores."""
+    line = first_text(path).lstrip().partition("\n")[0]
+    return set(map(_simplified, re.split(f"[{_DELIMITERS}]", line)))
+
+
+def read_table(
+    path: Path,
+    columns: Columns,
+    required: Collection[str],
+    rarer: Columns | None = None,
+    choose: Choice | None = None,
+    may_be_blank: bool = False,
+) -> Table:
+    """Parse the rows below the first line that names every `required` column.
+
+    `rarer` headings count where a column has no usual one, and `choose` decides among several.
+    With `may_be_blank`, a file in which a required column is all empty is taken for no list.
+    """
+    rarer = rarer or {}
 
     def is_header(cells: list[str]) -> bool:
-        return all(set(columns[name]) & set(map(_simplified, cells)) for name in required)
+        headings = set(map(_simplified, cells))
+        return all(headings & {*columns[name], *rarer.get(name, ())} for name in required)
 
     text = read_text(path, MAX_BYTES)
     for delimiter in _DELIMITERS:
@@ -73,17 +110,23 @@ def read_table(path: Path, columns: Columns, required: Collection[str]) -> Table
         except (StopIteration, BadInputError):
             continue  # quotes look misplaced when the delimiter is the wrong one
         headings = [_simplified(cell) for cell in header]
-        places = _find_columns(f"{path}, line {number}", headings, columns)
+        body = [line for line in lines if not _is_aside(line[1], headings)]
+        places = _find_columns(f"{path}, line {number}", headings, body, columns, rarer, choose)
+        if not places.keys() >= {*required}:
+            break  # its one rarer heading was named as another column
+        if may_be_blank and not all(any(_cells_at(places[name], body)) for name in required):
+            break
         unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
-        rows = list(_rows(path, lines, headings, places, required))
-        return Table(path, delimiter, list(places), unused, rows)
+        rows = list(_rows(path, body, headings, places, required))
+        found = {name: headings[at] for name, at in places.items()}
+        return Table(path, delimiter, list(places), unused, rows, found)
     wanted = " and ".join(f"`{name}`" for name in required)
     raise NoHeaderError(
         f"{path} has no header line that names the columns {wanted}. Add or rename them."
     )
 
 
-def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _lines(path: Path, text: str, delimiter: str) -> Iterator[_Line]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     number = 1
     try:
@@ -100,12 +143,34 @@ def _simplified(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def _find_columns(where: str, headings: list[str], columns: Columns) -> dict[str, int]:
+def _is_aside(cells: list[str], headings: list[str]) -> bool:
+    """Whether a line is a comment, or the header again, as in joined files."""
+    is_comment = cells[0].startswith("# ") or (cells[0][:1] == "#" and not any(cells[1:]))
+    pairs = zip(cells, headings, strict=False)
+    return is_comment or all(_simplified(cell) == heading for cell, heading in pairs)
+
+
+def _cells_at(place: int, body: Sequence[_Line]) -> list[str]:
+    return [cells[place] if place < len(cells) else "" for _, cells in body]
+
+
+def _find_columns(
+    where: str,
+    headings: list[str],
+    body: Sequence[_Line],
+    columns: Columns,
+    rarer: Columns,
+    choose: Choice | None,
+) -> dict[str, int]:
     places = {}
     for name, aliases in columns.items():
-        found = [
-            at for at, heading in enumerate(headings) if heading == name and name in aliases
-        ] or [at for at, heading in enumerate(headings) if heading in aliases]
+        usual = [at for at, heading in enumerate(headings) if heading in aliases]
+        others = [headings.index(it) for it in rarer.get(name, ()) if it in headings]
+        others = [at for at in others if not any(headings[at] in it for it in columns.values())]
+        found = [at for at in usual if headings[at] == name] or usual or others[:1]
+        if choose and len(possible := list(dict.fromkeys(found + usual + others))) > 1:
+            chosen = choose(name, [_cells_at(at, body) for at in possible], len(found))
+            found = found if chosen is None else [possible[chosen]]
         if len(found) > 1:
             listed = " and ".join(repr(headings[at]) for at in found)
             raise BadInputError(f"{where}: {listed} could each be `{name}`. Give one that name.")
@@ -116,17 +181,12 @@ def _find_columns(where: str, headings: list[str], columns: Columns) -> dict[str
 
 def _rows(
     path: Path,
-    lines: Iterator[tuple[int, list[str]]],
+    lines: Sequence[_Line],
     headings: list[str],
     places: dict[str, int],
     required: Collection[str],
 ) -> Iterator[CsvRow]:
     for number, cells in lines:
-        is_comment = cells[0].startswith("# ") or (cells[0][:1] == "#" and not any(cells[1:]))
-        if is_comment or all(
-            _simplified(cell) == heading for cell, heading in zip(cells, headings, strict=False)
-        ):
-            continue  # joined files repeat their header
         filled = {name: cells[at] for name, at in places.items() if at < len(cells) and cells[at]}
         row = CsvRow(f"{path}, line {number}", filled)
         if any(cells[len(headings) :]):

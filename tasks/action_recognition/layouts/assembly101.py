@@ -1,0 +1,110 @@
+"""Assembly101's fine-grained actions: segments of long recordings, each filmed by 12 cameras."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from sweeper.base.errors import BadInputError
+from sweeper.data.layouts.names import GivenSplit
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder, Layout
+from sweeper.data.layouts.table import first_headings, read_table, with_named_columns
+from sweeper.data.layouts.tree import DataFile
+
+from ..list_videos import (
+    Segment,
+    VideoFinder,
+    downloaded_clips,
+    note_lists,
+    one_a_split,
+    with_headings,
+)
+from ..listing import Listing
+from ..span_columns import frame_in
+from ..spans import Span
+
+_FPS = 30  # of the frame numbers; the videos have 60
+_RECORDING_PREFIX = "nusar-"
+_COLUMNS = {
+    "path": ("video",),
+    "label": ("action_cls", "label"),
+    "start_frame": ("start_frame",),
+    "end_frame": ("end_frame",),
+}
+_OTHER_FILES = ("actions", "head_actions", "tail_actions", "recording_names", "error_downloading")
+_OTHER_FOLDERS = ("coarse", "poses", "_features", "skill_labels", "mistake")
+_WHOLE_RECORDING_FRAMES = 1000
+
+
+def _find(folder: DataFolder) -> list[DataFile] | None:
+    lists = with_headings(folder, "video", "start_frame", "end_frame")
+    if not _labelled(lists):
+        return None
+    lists = [it for it in lists if first_headings(it.path) & {"action_cls", "is_rgb"}]
+    others = folder.with_suffix(".csv", ".txt", ".json", ".pkl", ".npy")
+    return lists + [file for file in others if _is_for_other_task(file)]
+
+
+def _labelled(files: Sequence[DataFile]) -> list[DataFile]:
+    headings = ((file, first_headings(file.path)) for file in files if file.suffix == ".csv")
+    own = {"video", "action_cls", "verb_cls"}
+    return [file for file, found in headings if own <= found and "split" not in found]
+
+
+def _is_for_other_task(file: DataFile) -> bool:
+    return file.stem in _OTHER_FILES or any(word in file.name.lower() for word in _OTHER_FOLDERS)
+
+
+def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listing:
+    lists = one_a_split(_labelled(files))
+    note_lists(lists.values(), notes)
+    segments = list(_segments(folder, lists))
+    if "folder_fps" not in folder.options:
+        _refuse_faster_frames(segments)
+    if "label" not in folder.options.mapping("columns"):
+        notes.reading.append(
+            "The classes are the actions. For verbs or nouns: "
+            "--data-option columns=label:verb_cls or label:noun_cls."
+        )
+    if "list_fps" not in folder.options:
+        notes.reading.append(
+            f"Frame numbers count {_FPS} a second, so frame 30 is frame 60 of a video at 60."
+        )
+    return Listing("Assembly101", downloaded_clips(segments, folder.root, notes))
+
+
+def _segments(folder: DataFolder, lists: dict[GivenSplit | None, DataFile]) -> Iterator[Segment]:
+    named = functools.cache(VideoFinder(folder).named)
+    columns = with_named_columns(_COLUMNS, folder.options)
+    for split, file in lists.items():
+        for row in read_table(file.path, columns, _COLUMNS).rows:
+            written = row.cells["path"]
+            # Lists of other videos in this form may count the frames of slower ones.
+            fps = _FPS if _RECORDING_PREFIX in written else None
+            start, end = frame_in(row, "start_frame"), frame_in(row, "end_frame")
+            span = Span(start, end, False, fps=fps, most_fps=_FPS)
+            recording = written.rpartition("/")[0] or None
+            yield Segment(
+                written, named(written, split), row.cells["label"], split, span, recording
+            )
+
+
+def _refuse_faster_frames(segments: Sequence[Segment]) -> None:
+    """A folder has no clock, but one with every frame is twice as long as its actions."""
+    ends: dict[int, float] = {}
+    for segment in segments:
+        if segment.video and (frames := segment.video.frames) and segment.span:
+            ends[frames] = max(ends.get(frames, 0), segment.span.end or 0)
+    if ends and all(frames > 1.9 * end > _WHOLE_RECORDING_FRAMES for frames, end in ends.items()):
+        raise BadInputError(
+            f"the lists count {_FPS} frames a second, and end halfway through each folder of "
+            "frames. Give the folders' rate: --data-option folder_fps=60, or 30."
+        )
+
+
+LAYOUT = Layout(
+    "assembly101",
+    "Assembly101",
+    "CSV files with the columns `video`, `start_frame`, `end_frame`, `action_cls` and `verb_cls`",
+    _find,
+    _read,
+)

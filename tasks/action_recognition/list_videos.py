@@ -1,0 +1,169 @@
+"""Finding the videos that a list names by id, and listing those that were downloaded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted, some_of
+from sweeper.data.layouts.names import GivenSplit, split_named, storable, words_of
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder
+from sweeper.data.layouts.table import first_headings
+from sweeper.data.layouts.tree import DataFile
+from sweeper.data.media.video import VIDEO_SUFFIXES
+
+from .listing import ListedClip
+from .spans import Span
+
+_MOST_LISTS = 50
+_NOT_FOOTAGE = frozenset(("flow", "depth", "detection", "masks"))
+
+
+class Video(NamedTuple):
+    """A video file, or a folder with `frames` images."""
+
+    location: str
+    name: str
+    split: GivenSplit | None
+    frames: int | None = None
+
+
+class Segment(NamedTuple):
+    """One row of a data set's list. `video` is None if `written` was not downloaded."""
+
+    written: str
+    video: Video | None
+    label: str
+    split: GivenSplit | None
+    span: Span | None = None
+    group: str | None = None
+
+
+class VideoFinder:
+    """The videos and frame folders below the data's folder, by each ending of their paths."""
+
+    def __init__(self, folder: DataFolder) -> None:
+        self.root = folder.root
+        self._by_ending: dict[str, list[Video]] = defaultdict(list)
+        frames = Counter[tuple[str, str, GivenSplit | None]]()
+        for file in folder.tree.files:
+            if file.suffix in VIDEO_SUFFIXES:
+                self._add(Video(file.location, file.name, file.split))
+            elif file.is_image and "/" in file.name:
+                homes = file.location.rpartition("/")[0], file.name.rpartition("/")[0]
+                frames[(*homes, file.split)] += 1
+        for (location, name, split), count in frames.items():
+            if name.endswith("/rgb"):  # as TAO keeps them
+                location, name = location.removesuffix("/rgb"), name.removesuffix("/rgb")
+            self._add(Video(location, name, split, count))
+
+    def named(self, written: str, split: GivenSplit | None) -> Video | None:
+        """The video whose path ends in `written`, whatever its format."""
+        found = self._by_ending.get(_without_suffix(storable(written).replace("\\", "/")), [])
+        if len(found) > 1:
+            ranks = [_rank(video, written, split) for video in found]
+            found = [video for video, rank in zip(found, ranks, strict=True) if rank == max(ranks)]
+        if len(found) > 1:
+            raise BadInputError(
+                f"{written} could be {some_of([it.name for it in found])}. "
+                "Pass over all but one: --data-option skip_files=FOLDER."
+            )
+        return found[0] if found else None
+
+    def _add(self, video: Video) -> None:
+        parts = _without_suffix(video.name).split("/")
+        if video.frames and any(_is_other_kind(part) for part in parts[:-1]):
+            return
+        for start in range(len(parts)):
+            self._by_ending["/".join(parts[start:])].append(video)
+
+
+def _is_other_kind(folder: str) -> bool:
+    words = words_of(folder)
+    return "rgb" not in words and not _NOT_FOOTAGE.isdisjoint(words)
+
+
+def _without_suffix(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if f"{dot}{suffix.lower()}" in VIDEO_SUFFIXES else name
+
+
+def _rank(video: Video, written: str, split: GivenSplit | None) -> tuple[bool, ...]:
+    # Kinetics' mirror keeps sound copies of its damaged clips in `replacement`.
+    is_mended = "replacement" in video.name.split("/")
+    return video.frames is None, is_mended, video.split == split, video.name.endswith(written)
+
+
+def with_headings(folder: DataFolder, *headings: str) -> list[DataFile]:
+    """The CSV files that have all of these headings."""
+    files = possible_lists(folder.with_suffix(".csv"))
+    return [file for file in files if first_headings(file.path).issuperset(headings)]
+
+
+def possible_lists(files: Sequence[DataFile]) -> list[DataFile]:
+    """Without the files that each video has one of: very many of a name, or in a folder."""
+    homes = Counter(file.name.rpartition("/")[0] for file in files)
+    stems = Counter(file.stem for file in files)
+    return [
+        file
+        for file in files
+        if max(homes[file.name.rpartition("/")[0]], stems[file.stem]) <= _MOST_LISTS
+    ]
+
+
+def one_a_split(files: Sequence[DataFile]) -> dict[GivenSplit | None, DataFile]:
+    """The lists to read, by the split in their names. Test lists only stand in for validation."""
+    lists: dict[GivenSplit | None, list[DataFile]] = defaultdict(list)
+    for file in files:
+        lists[split_named(file.stem) or file.split].append(file)
+    if "train" in lists and "val" in lists:
+        lists = {"train": lists["train"], "val": lists["val"]}
+    for first, *others in lists.values():
+        if others := [it for it in others if it.path.read_bytes() != first.path.read_bytes()]:
+            raise BadInputError(
+                f"{some_of([it.name for it in (first, *others)])} list the same split. "
+                "Pass over all but one: --data-option skip_files=FILE."
+            )
+    return {split: alike[0] for split, alike in lists.items()}
+
+
+def downloaded_clips(segments: Iterable[Segment], root: Path, notes: Notes) -> list[ListedClip]:
+    """The clips whose videos are there. A public list cannot be mended, so faults are left out."""
+    clips: dict[str, ListedClip] = {}
+    missing: dict[str, None] = {}
+    unclear: dict[str, str] = {}
+    paths: dict[Video, Path] = {}
+    for written, video, label, split, span, group in segments:
+        if video is None:
+            missing[written] = None
+            continue
+        path = paths.get(video) or paths.setdefault(video, Path(video.location))
+        clip = ListedClip(path, f"{video.name}{span or ''}", label, group, split, span)
+        first = clips.setdefault(clip.name, clip)
+        if span and span.end is not None and span.end <= span.start:
+            unclear[clip.name] = "its end is not after its start"
+        elif first.label != label:
+            unclear[clip.name] = "listed with two labels"
+        elif {first.split, split} == {"train", "val"}:
+            notes.listed_for_both(clip.name)
+            clips[clip.name] = clip if split == "val" else first
+    if missing and not clips:
+        raise BadInputError(
+            f"none of the listed videos ({some_of([*missing])}) is below {root}. "
+            "Pass the folder that holds both the lists and the videos as --data."
+        )
+    if missing:
+        notes.problem(
+            f"Left out {counted(len(missing), 'listed video')} of {len(missing) + len(paths):,} "
+            f"that the folder does not have: {some_of([*missing])}"
+        )
+    for name, why in unclear.items():
+        notes.leave_out(name, why)
+    return [clip for name, clip in clips.items() if name not in unclear]
+
+
+def note_lists(files: Iterable[DataFile], notes: Notes) -> None:
+    """Say which lists were read."""
+    notes.reading.append(f"Read {some_of([file.name for file in files])}.")
