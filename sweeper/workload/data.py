@@ -65,8 +65,11 @@ def _as_stored(
     """Read the data as a stored sweep did, though another layout may now come first."""
     request = replace(request, is_stored=True)
     layouts = next((it.choices for it in task.data_options if it.name == "layout"), ())
+    readings = [{}, *({"layout": name} for name in layouts if "layout" not in options)]
+    if any(option.name == "legend" for option in task.data_options):
+        readings.insert(1, {"legend": "none"})  # it may not have read the legend that is found now
     usual = None
-    for chosen in ({}, *({"layout": name} for name in layouts if "layout" not in options)):
+    for chosen in readings:
         with suppress(BadInputError):
             data = task.read_data(replace(request, options=DataOptions({**options, **chosen})))
             if data.fingerprint() == fingerprint:

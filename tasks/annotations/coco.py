@@ -2,6 +2,7 @@
 
 import json
 import math
+from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -115,6 +116,11 @@ def _trimmed(with_outlines: bool, entry: dict[str, Any]) -> dict[str, Any]:
         with suppress(TypeError, ValueError):
             left, top, right, bottom = around([it for part in outline for it in part])
             entry["bbox"] = [left, top, right - left, bottom - top]
+    if with_outlines and isinstance(outline, list):
+        with suppress(TypeError, OverflowError):  # a quarter of the memory of a list
+            entry["segmentation"] = [array("d", part) for part in outline]
+    elif with_outlines and isinstance(outline, dict) and not entry.get("bbox"):
+        entry["bbox"] = [0, 0, 0, 0]  # a mask is drawn without it
     for key in _UNUSED:
         entry.pop(key, None)
     return entry

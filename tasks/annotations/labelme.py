@@ -26,7 +26,7 @@ def read(path: Path) -> Labels:
         raise BadInputError(f"{path.name} is not LabelMe's: it has no `shapes`.")
     labels = Labels(stated_size(content.get("imageWidth"), content.get("imageHeight")))
     for count, shape in enumerate(records(content, "shapes", path), start=1):
-        points = _points(shape, f"{path.name}, shape {count}")
+        points = points_of(shape, f"{path.name}, shape {count}")
         if shape.get("shape_type") == "circle" and len(points) == 4:
             x, y, radius = *points[:2], math.dist(points[:2], points[2:])
             points = [x - radius, y - radius, x + radius, y + radius]
@@ -38,13 +38,13 @@ def resized(path: Path, resize: Resize) -> bytes:
     """The file's content for the resized image, without any embedded copy of the image."""
     content = read_json(path)
     for shape in content["shapes"] or ():
-        points = scaled(_points(shape, path.name), resize)
+        points = scaled(points_of(shape, path.name), resize)
         shape["points"] = list(zip(points[::2], points[1::2], strict=True))
     content |= {"imageWidth": resize[1][0], "imageHeight": resize[1][1], "imageData": None}
     return json.dumps(content, indent=2).encode()
 
 
-def _points(shape: dict[str, Any], where: str) -> list[float]:
+def points_of(shape: dict[str, Any], where: str) -> list[float]:
     pairs = shape.get("points")
     is_sound = isinstance(pairs, list) and all(isinstance(p, list) and len(p) == 2 for p in pairs)
     if not pairs or not is_sound or not shape.get("label"):

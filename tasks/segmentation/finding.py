@@ -19,6 +19,10 @@ _PREFERRED = ("labeltrainids", "labelids", "segmentationclass/")
 _Matches = list[tuple[DataFile, list[DataFile]]]  # masks, each with the images that it fits
 
 
+class NoPairsError(BadInputError):
+    """No image has a mask file."""
+
+
 def find_pairs(
     tree: FileTree, options: DataOptions, notes: Notes
 ) -> tuple[list[DataFile], dict[str, DataFile]]:
@@ -30,9 +34,9 @@ def find_pairs(
     )
     is_chosen = masks is not None
     if masks is None:
-        masks = _masks_among(pictures)
+        masks = masks_among(pictures)
     if images is None:
-        guessed = {it.location for it in (*masks, *(_masks_among(pictures) if is_chosen else ()))}
+        guessed = {it.location for it in (*masks, *(masks_among(pictures) if is_chosen else ()))}
         images = [it for it in pictures if it.location not in guessed]
     else:
         taken = {it.location for it in masks}
@@ -43,17 +47,32 @@ def find_pairs(
     matches = [(it, finder.labelled_by(it, allows_suffix=True)) for it in masks]
     if not any(found for _, found in matches):
         example = f", such as {masks[0].name} and {images[0].name}" if masks and images else ""
-        raise BadInputError(
+        raise NoPairsError(
             f"found {counted(len(masks), 'mask')} and {counted(len(images), 'image')}{example}, "
             "and no pair of them. A mask is an image file with its image's stem, perhaps with a "
-            "suffix (export polygons as masks). Name the folders: --data-option images=FOLDER "
+            "suffix. Polygons are read in the formats of COCO, YOLO, CVAT and LabelMe. "
+            "Name the folders: --data-option images=FOLDER "
             "--data-option labels=FOLDER."
         )
     chosen = matches if is_chosen else _preferred_masks(matches, notes)
     return images, pair_labels(chosen, "mask", notes)
 
 
-def _masks_among(pictures: Sequence[DataFile]) -> list[DataFile]:
+def has_class_masks(tree: FileTree, options: DataOptions) -> bool:
+    """Whether any image has a mask file of classes, and not only one of instances or depth."""
+    try:
+        masks = find_pairs(tree, options, Notes("image"))[1].values()
+    except NoPairsError:
+        return False
+    is_chosen = "labels" in options or "train_labels" in options
+    return is_chosen or any(not _words_in(mask) & _NOT_CLASSES for mask in masks)
+
+
+def _words_in(mask: DataFile) -> set[str]:
+    return {word for name in (*mask.folders, mask.stem) for word in words_of(name)}
+
+
+def masks_among(pictures: Sequence[DataFile]) -> list[DataFile]:
     """Guesses the masks: by folder names, else by file names, else a PNG beside a JPEG."""
     start = common_start(it.folders for it in pictures)
     by_folder = {it: says_mask(it[start:]) for it in {picture.folders for picture in pictures}}
@@ -80,10 +99,9 @@ def _preferred_masks(matches: _Matches, notes: Notes) -> _Matches:
     """Keeps one kind of mask for each image, since many data sets have several."""
 
     def rank(mask: DataFile) -> int:
-        words = {word for name in (*mask.folders, mask.stem) for word in words_of(name)}
         name = mask.name.lower()
         preferred = next((at for at, it in enumerate(_PREFERRED) if it in name), len(_PREFERRED))
-        return preferred + (10 if words & _NOT_CLASSES else 0)
+        return preferred + (10 if _words_in(mask) & _NOT_CLASSES else 0)
 
     ranks = [rank(mask) for mask, _ in matches]
     if len(set(ranks)) == 1:

@@ -1,22 +1,26 @@
 """Reads the file that names a data set's classes, as labelling tools and public sets write it."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import read_text, some_of
 from sweeper.config.knobs import parse_integer
 from sweeper.data.layouts.names import read_names
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder
 from sweeper.data.layouts.table import MAX_BYTES, CsvRow, NoHeaderError, read_table
 from sweeper.data.layouts.tree import DataFile
+
+from . import json_legend
 
 _STEMS = (
     *("labelmap", "label_map", "label_colors", "label_colours", "colormap", "class_dict"),
     *("class_dict_seg", "classes", "_classes", "class_names", "labels", "codes"),
 )
+_JSON_STEMS = (*_STEMS, "id2label", "label2id", "legend")
 _COLUMNS = {
     "name": ("name", "class", "class_name", "class_names", "label", "label_name"),
     "value": ("value", "pixel_value", "id", "index", "class_id", "label_id"),
@@ -42,35 +46,78 @@ class Legend:
     origin: str
     numbers: dict[int, str]  # a list of colours numbers its classes too, by line
     colours: dict[int, str]
+    unscored: set[str] = field(default_factory=set)  # the classes that it says not to score
+    shared_colours: set[int] = field(default_factory=set)  # that several classes have
+    prefers_numbers: bool = False  # to colours, in a mask with a palette
 
 
-def find_legend(files: Sequence[DataFile]) -> Legend | None:
-    """The legend among files with the usual names. Refuses several that disagree."""
-    candidates = [it for it in files if it.stem.lower() in _STEMS and it.suffix in (".txt", ".csv")]
-    found = [legend for it in candidates if (legend := read_legend(it))]
-    if any((it.numbers, it.colours) != (found[0].numbers, found[0].colours) for it in found):
-        raise BadInputError(
-            f"{some_of([it.origin for it in found])} name the classes differently. "
-            "Name the right one: --data-option legend=FILE."
-        )
-    return found[0] if found else None
+def legend_of(folder: DataFolder, notes: Notes, own: DataFile | None = None) -> Legend | None:
+    """The legend that the options name, else the layout's `own`, else one with a usual name."""
+    options, files = folder.options, folder.tree.files
+    usual = [it for it in files if _is_named_as_legend(it)]
+    if (written := options.text("legend")) or "names" in options or own:
+        notes.use(*usual)
+    if written == "none" or ("names" in options and not written):
+        return None
+    if file := folder.tree.matching("legend", written)[0] if written else own:
+        notes.use(file)
+        if legend := read_legend(file):
+            return legend
+        needs = "A table needs `name`, and `value` or `r`, `g` and `b`"
+        if file.suffix == ".json":
+            needs = 'Write it as {"0": "road", "1": "car"}'
+        raise BadInputError(f"{file.path} names no classes. {needs}.")
+    found = {it: legend for it in usual if (legend := read_legend(it))}
+    notes.use(*found)
+    # A text file's is used where a JSON file says the same.
+    ordered = sorted(found, key=lambda it: it.suffix == ".json")
+    for file in ordered[1:]:
+        one, other = found[ordered[0]], found[file]
+        if file.suffix == ".json" and folder.request.is_stored:
+            continue
+        is_in_colour = file.suffix != ".json" or (one.colours and other.colours)
+        if one.numbers != other.numbers or (is_in_colour and one.colours != other.colours):
+            raise BadInputError(
+                f"{some_of([it.name for it in found])} name the classes differently. "
+                "Name the right one: --data-option legend=FILE."
+            )
+    return found[ordered[0]] if found else None
+
+
+def _is_named_as_legend(file: DataFile) -> bool:
+    if file.suffix != ".json":
+        return file.suffix in (".txt", ".csv") and file.stem.lower() in _STEMS
+    if (stem := file.stem.lower()).startswith("config"):
+        return json_legend.is_vistas_config(file.path)
+    is_usual = stem in _JSON_STEMS or stem.endswith("id2label")
+    return is_usual and file.path.is_file() and file.path.stat().st_size < json_legend.MAX_BYTES
 
 
 def read_legend(file: DataFile) -> Legend | None:
-    """Reads a CSV or text legend; None for a table that is about something else."""
-    rows = _table_rows(file.path) if file.suffix == ".csv" else _text_rows(file.path)
+    """Reads a JSON, CSV or text legend; None for a file that is about something else."""
+    read_rows = {".csv": _table_rows, ".json": json_legend.json_rows}.get(file.suffix, _text_rows)
+    rows, is_json = read_rows(file.path), file.suffix == ".json"
     if not rows:
         return None
-    legend = Legend(file.name, {}, {})
+    is_numbered = is_json and ("value" in rows[0].cells or json_legend.is_vistas_config(file.path))
+    legend = Legend(file.name, {}, {}, prefers_numbers=is_numbered)
     for at, row in enumerate(rows):
+        if is_json and row.cells.get("value") == "-1":  # Cityscapes' licence plates, in no mask
+            continue
+        name = row.cells["name"]
         number = _integer(row, "value", 2**16 - 1) if "value" in row.cells else at
         entries = [(legend.numbers, number)]
         if {*"rgb"} & {*row.cells}:
             colour = int.from_bytes(bytes(_integer(row, band, 255) for band in "rgb"))
-            entries.append((legend.colours, colour))
+            if is_numbered and colour in legend.colours:
+                legend.shared_colours.add(colour)
+            else:
+                entries.append((legend.colours, colour))
         for names, key in entries:
-            if names.setdefault(key, row.cells["name"]) != row.cells["name"]:
+            if names.setdefault(key, name) != name:
                 raise row.error(f"{names[key]} already has this value. Give each class its own.")
+        if "unscored" in row.cells:
+            legend.unscored.add(name)
     return legend
 
 

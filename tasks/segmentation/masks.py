@@ -142,10 +142,19 @@ def kind_of(masks: Sequence[MaskHistogram], legend: Legend | None) -> MaskKind:
     numbers = {number for number, _ in pairs}
     coloured = {value for it in masks if it.channel == "colour" for value in it.counts}
     colours = {colour for _, colour in pairs} | coloured
+    palettes_agree = bool(pairs) and len(pairs) == len(numbers)
+    if legend and legend.prefers_numbers and palettes_agree and not coloured:
+        # Unless an optimiser has numbered the legend's colours anew.
+        moved = sum(
+            legend.colours[colour] != legend.numbers.get(number)
+            for number, colour in pairs
+            if colour in legend.colours and colour not in legend.shared_colours
+        )
+        if legend.colours and 2 * moved < len(pairs):
+            return "palette"
     if legend and len(colours & {*legend.colours}) > 1:
         return "RGB"
     is_grey = all(it == (it & 0xFF) * _GREY for it in colours)
-    palettes_agree = bool(pairs) and len(pairs) == len(numbers)
     if palettes_agree and not coloured and not (is_grey and len(colours) == len(pairs)):
         return "palette"
     return "grey-level" if is_grey else "RGB"

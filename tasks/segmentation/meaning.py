@@ -24,7 +24,7 @@ from .masks import (
     threshold_of,
     value_text,
 )
-from .void import void_values
+from .void import is_ade_without_void, void_values
 
 _RARE_COLOUR = 2e-5
 
@@ -66,7 +66,11 @@ def interpret(
         numbers = {own: classes.index(listed[value]) for own, value in merged.items()}
         return MaskClasses(kind, classes, numbers)
     names = _class_names(kind, counts, legend, options, notes)
-    void = void_values(masks, kind, counts, names, request, notes)
+    if is_ade_without_void(masks, names):
+        notes.reading.append("ADE20K's masks count its classes from 1, and the names from 0.")
+        names = {value + 1: name for value, name in names.items()}
+    unscored = {value for value, name in names.items() if legend and name in legend.unscored}
+    void = void_values(masks, kind, counts, names, unscored, request, notes)
     written = {
         value: names.get(value) or value_text(value, kind) for value in [*names, *sorted(counts)]
     }
@@ -133,6 +137,11 @@ def _class_names(
         legend = Legend("the data option `names`", dict(enumerate(given)), {})
     if legend is None:
         return {}
+    if kind == "RGB" and (shared := sorted(legend.shared_colours & {*counts})):
+        raise BadInputError(
+            f"the masks hold colours, and {legend.origin} gives {value_text(shared[0], kind)} to "
+            "several classes. Use the masks that hold class numbers, as they were published."
+        )
     names = legend.colours if kind == "RGB" else dict(sorted(legend.numbers.items()))
     if kind == "grey-level" and not {*counts} <= {*names}:  # named in rising order
         fits = len(names) == len(counts)

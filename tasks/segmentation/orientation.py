@@ -11,15 +11,21 @@ from PIL import Image
 from sweeper.data.kept_index import KeptIndex
 from sweeper.data.media.image_file import ImageFile
 from sweeper.data.media.images import DECODING_ERRORS, decode_image, turned
+from sweeper.data.media.source import Size
 
 _SAME_SHAPE = 0.03
 _SAMPLE, _THUMBNAIL = 24, (48, 48)
 
 
 def has_same_shape(image: ImageFile, mask: ImageFile) -> bool:
+    """Whether the mask fits the image once it is scaled."""
+    return are_same_shape(image.size, mask.size)
+
+
+def are_same_shape(one: Size, other: Size) -> bool:
     """Whether the two have the same aspect ratio, allowing for rounding."""
-    ratio = image.size[0] * mask.size[1] / (image.size[1] * mask.size[0])
-    return abs(math.log(ratio)) <= _SAME_SHAPE + 1 / min(*mask.size, *image.size)
+    ratio = one[0] * other[1] / (one[1] * other[0])
+    return abs(math.log(ratio)) <= _SAME_SHAPE + 1 / min(*one, *other)
 
 
 def is_ambiguous(image: ImageFile, mask: ImageFile) -> bool:

@@ -1,165 +1,126 @@
-"""Reads a folder of images and masks into checked pairs, split into training and validation.
+"""Reads images with masks or outlines, in any of `layouts/`, checked and split in two.
 
-To support a new layout, extend the step that it trips: `finding.py` pairs images with masks,
-`masks.py` decodes a mask, `legend.py` reads class names, and `meaning.py` maps values to classes.
+A layout lists the labels. `mask_items.py` then opens mask files, with `legend.py` for class names
+and `meaning.py` for what each value stands for; `drawn_items.py` opens outlines.
 """
 
-import math
-import zlib
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import replace
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOption
 from sweeper.data.index import DataIndex, DataRequest
-from sweeper.data.kept_index import KeptIndex
 from sweeper.data.layouts.class_choice import CLASS_OPTIONS, NAMES_OPTION
 from sweeper.data.layouts.finder import leave_out_unlabelled
 from sweeper.data.layouts.image_groups import GROUP_OPTION
-from sweeper.data.layouts.image_set import ImageItem, index_images, open_all, rarest
+from sweeper.data.layouts.image_set import index_images, rarest
 from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder, Registry
 from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
 from sweeper.data.layouts.splits import assign_splits
-from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile, FileTree
-from sweeper.data.media.image_file import ImageFile, open_image
-from sweeper.data.media.source import UnreadableError
+from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile
+from sweeper.data.layouts.unused import AsRead, refuse_unused
 
 from ..classes import SPEC_CLASSES
-from .finding import find_pairs
-from .legend import Legend, find_legend, read_legend
-from .masks import VOID, MaskFile, MaskHistogram, read_histogram
-from .meaning import MaskClasses, interpret
-from .orientation import are_masked_as_stored, has_same_shape, is_ambiguous
+from .drawn_items import drawn_images
+from .finding import has_class_masks
+from .items import MaskedImage
+from .layouts import mask_files, vistas
+from .legend import legend_of
+from .listing import Listing, listing_difference
+from .mask_items import masked_images
+from .side_files import side_files
 
+LAYOUTS = Registry(f"{__package__}.layouts", listing_difference)
 DATA_OPTIONS = (
+    *LAYOUTS.options,
     DataOption("void", "Values, colours or classes that mark unlabelled pixels, or `none`", "list"),
     *PATH_OPTIONS,
     *LIST_OPTIONS,
     NAMES_OPTION,
-    DataOption("legend", "The file that names the classes' values or colours"),
+    DataOption("legend", "The file that names the classes' values or colours, or `none`"),
+    vistas.VERSION_OPTION,
     *CLASS_OPTIONS,
     SPEC_CLASSES,
     DataOption("threshold", "Read masks as two classes: below this level, and from it"),
     GROUP_OPTION,
 )
-_SAME_SHARE = 0.1  # of an image, that resizing may move between classes
-
-_Pair = tuple[ImageFile, MaskHistogram]
-
-
-@dataclass(frozen=True)
-class MaskedImage(ImageItem):
-    """An image with its mask."""
-
-    mask: MaskFile
-    pixels: tuple[tuple[int, int], ...]  # (class number, count) for each class that it has
-
-    def class_counts(self, classes: Sequence[str]) -> Mapping[str, int]:
-        return {classes[number]: count for number, count in self.pixels}
-
-    def label_file(self) -> Path:
-        return self.mask.path
-
-    def is_labelled_as(self, copy: Self) -> bool:
-        """Compares class shares by size, since a copy that lacks a tiny class numbers them anew."""
-        own, other = (
-            sorted((count / math.prod(item.mask.size) for _, count in item.pixels), reverse=True)
-            for item in (self, copy)
-        )
-        return all(abs(one - two) <= _SAME_SHARE for one, two in zip(own, other, strict=False))
 
 
 def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
-    """Indexes the images and masks at `request.path`."""
-    if request.path.is_file():
+    """Indexes the images and their labels at `request.path`, in whichever layout they are."""
+    notes, folder = Notes("image"), DataFolder(request)
+    if folder.named and folder.named.suffix not in (".yaml", ".yml"):
         raise BadInputError(
-            f"{request.path} is a file. Pass the folder that holds images and masks."
+            f"{request.path} is a file. Pass the folder that holds images and their labels, or "
+            "YOLO's YAML file."
         )
-    notes, options, tree = Notes("image"), request.options, FileTree(request)
-    images, masks = find_pairs(tree, options, notes)
-    images = [
-        replace(image, split=masks[image.name].split)
-        if not image.split and image.name in masks
-        else image
-        for image in images
-    ]
-    splits = listed_splits(tree, images, options, "Segmentation", notes)
-    unmasked = [replace(it, split=splits[it.name]) for it in images if it.name not in masks]
-    leave_out_unlabelled(unmasked, masks, "mask", notes)
-    used = {it.name: it for it in images if it.name in masks}
+    request, options = folder.request, folder.options
+    layout, listing = LAYOUTS.read(folder, notes, _preferred_layout(folder, notes))
+    _refuse_idle_options(folder, layout.name, listing)
+    images = listing.images_with_splits(keeps_own="train_images" in options)
+    lists = listing.outlines.lists if listing.outlines else ()
+    splits = listed_splits(folder.tree, images, options, "Segmentation", notes, lists)
+    legend = None if listing.outlines else legend_of(folder, notes, listing.legend)
+    used = _labelled(images, listing, notes)
+    notes.use(*side_files(folder.tree.files, list(used.values())))
+    refuse_unused(folder, (AsRead(*it) for it in splits.items()), notes)
+    unused = [replace(it, split=splits[it.name]) for it in images if it.name not in used]
+    leave_out_unlabelled(unused, used, "labels" if listing.outlines else "mask", notes)
     used_splits = assign_splits({name: splits[name] for name in used}, notes)
-    opened = open_all(
-        lambda name: _open(used[name], masks[name], request.kept),
-        list(used_splits),
-        request.on_progress,
-        notes,
-    )
-    first = next(iter(opened))
-    notes.reading.append(f"Images and masks are paired as {first} and {masks[first].name} are.")
-    if alphas := sum(histogram.channel == "alpha" for _, histogram in opened.values()):
-        notes.reading.append(f"Masks that are read from their alpha channel: {alphas:,}.")
-    histograms = [histogram for _, histogram in opened.values()]
-    meaning = interpret(histograms, _legend(request, tree), request, notes)
-    files = [(image, mask.file) for image, mask in opened.values()]
-    as_stored = are_masked_as_stored(files, request.kept)
-    items = [_item(name, pair, meaning, as_stored, notes) for name, pair in opened.items()]
-    labels = rarest([list(it.class_counts(meaning.classes)) for it in items])
+    used, title = {name: used[name] for name in used_splits}, layout.title
+    if listing.outlines:
+        items, classes = drawn_images(used, listing, request, notes)
+    else:
+        items, meaning = masked_images(used, listing.masks, legend, request, notes)
+        classes, title = meaning.classes, title.replace("masks", f"{meaning.kind} masks")
+    labels = rarest([list(it.class_counts(classes)) for it in items])
     items = [replace(item, label=label) for item, label in zip(items, labels, strict=True)]
-    layout = f"images with {meaning.kind} masks"
     # Not by class: a resized copy may lose a few pixels of one, and must get the same split.
-    data = index_images(
-        request, layout, items, used_splits, meaning.classes, notes, is_stratified=False
+    data = index_images(request, title, items, used_splits, classes, notes, is_stratified=False)
+    return replace(data, counted="pixels", folder=folder.root if folder.named else None)
+
+
+def _preferred_layout(folder: DataFolder, notes: Notes) -> str | None:
+    """Mask files come before outlines, from which their makers usually drew them."""
+    if "layout" in folder.options:
+        return None
+    if folder.named:
+        return "yolo"
+    found = [it for it in LAYOUTS.layouts.values() if it.find(folder) is not None]
+    if vistas.LAYOUT in found:
+        return vistas.LAYOUT.name
+    if found == [mask_files.LAYOUT] or not has_class_masks(folder.tree, folder.options):
+        return None
+    notes.reading.append(
+        f"The mask files are read. --data-option layout={found[0].name} draws masks from the "
+        "other labels instead."
     )
-    return replace(data, counted="pixels")
+    return mask_files.LAYOUT.name
 
 
-def _legend(request: DataRequest, tree: FileTree) -> Legend | None:
-    if written := request.options.text("legend"):
-        if legend := read_legend(file := tree.matching("legend", written)[0]):
-            return legend
-        raise BadInputError(
-            f"{file.path} names no classes. A table needs `name`, and `value` or `r`, `g` and `b`."
-        )
-    return None if "names" in request.options else find_legend(tree.files)
+def _refuse_idle_options(folder: DataFolder, layout: str, listing: Listing) -> None:
+    idle = {} if layout == "vistas" else {"version": "Mapillary Vistas"}
+    if listing.outlines:
+        idle |= dict.fromkeys(("legend", "threshold"), "mask files")
+        idle |= {} if layout == "yolo" else {"names": "mask files and YOLO; `class_map` renames"}
+    for name, purpose in idle.items():
+        if name in folder.options:
+            raise BadInputError(
+                f"the data is read as {LAYOUTS.layouts[layout].title}, and the data option "
+                f"`{name}` is for {purpose}."
+            )
 
 
-def _open(image_file: DataFile, mask_file: DataFile, kept: KeptIndex) -> _Pair:
-    image = open_image(image_file.path, kept)
-    try:
-        histogram = read_histogram(mask_file.path, kept)
-    except UnreadableError as error:
-        raise UnreadableError(f"{mask_file.name}: {error}") from None
-    if not any(has_same_shape(it, histogram.file) for it in (image, image.as_stored())):
-        sizes = format_size(image.size), format_size(histogram.file.size)
-        raise UnreadableError(f"it is {sizes[0]}, and {mask_file.name} is {sizes[1]}")
-    return image, histogram
-
-
-def _item(
-    name: str, pair: _Pair, meaning: MaskClasses, as_stored: bool, notes: Notes
-) -> MaskedImage:
-    """Builds one pair. `as_stored` decides an EXIF orientation that the shapes leave open."""
-    image, read = pair
-    if not has_same_shape(image, read.file) or (as_stored and is_ambiguous(image, read.file)):
-        notes.case("image", "masked without its EXIF rotation, and so read without it", name)
-        image = image.as_stored()
-    if image.size != read.file.size:
-        notes.case("image", "with a mask of another size, which is scaled to it", name)
-    numbers = dict(sorted(meaning.numbers_in(read).items()))
-    pixels = Counter[int]()
-    for value, number in numbers.items():
-        pixels[number] += read.counts[value]
-    pixels.pop(VOID, None)
-    if not pixels:
-        notes.case("image", "whose mask is all void", name)
-    digest = f"{zlib.crc32(ascii(numbers).encode()):08x}"  # other classes make it another mask
-    facts = vars(replace(read.file, stamp=f"{read.file.stamp} {digest}"))
-    mask = MaskFile(
-        **facts, channel=read.channel, values=tuple(numbers), classes=bytes(numbers.values())
-    )
-    checksum = f"{image.checksum}:{mask.checksum}:{digest}"
-    return MaskedImage(name, "", checksum, image, mask, tuple(sorted(pixels.items())))
+def _labelled(images: Sequence[DataFile], listing: Listing, notes: Notes) -> dict[str, DataFile]:
+    """The images with labels. In YOLO's format, those beside them are all background."""
+    found = listing.outlines
+    labelled = found.entries if found else listing.masks
+    is_yolo = found and found.format == "yolo"
+    homes = {name.rpartition("/")[0] for name in labelled} if is_yolo else set()
+    used = {
+        it.name: it for it in images if it.name in labelled or it.name.rpartition("/")[0] in homes
+    }
+    for name in used.keys() - labelled.keys():
+        notes.case("image", "without a label file, taken to be all background", name)
+    return used

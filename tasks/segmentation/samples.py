@@ -17,8 +17,8 @@ from sweeper.data.media.source import OWN_SIZE, MediaSpec
 from sweeper.training.task import OnHost, Padded
 
 from ..samples import SplitSamples
+from .items import MaskedImage
 from .masks import VOID
-from .reading import MaskedImage
 
 
 def media_of(item: MaskedImage, knobs: KnobValues, is_training: bool) -> list[MediaSpec]:

@@ -16,15 +16,16 @@ from sweeper.data.cache.reader import PixelReader
 from sweeper.data.index import DataIndex, Split
 from sweeper.data.media.drawing import IGNORED_COLOUR, class_colour
 from sweeper.data.media.source import MediaSpec
-from sweeper.data.resize.shrink import shrink_image, shrink_media
 from sweeper.data.resize.tree_copy import Shrink
 from sweeper.training.task import Metric, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import jittered
 
 from ..demo import small_sweep, write_demo_masks
+from .items import MaskedImage
 from .masks import VOID
-from .reading import DATA_OPTIONS, MaskedImage, read_masks
+from .reading import DATA_OPTIONS, read_masks
+from .resizing import shrinker
 from .samples import MaskSamples, media_of
 
 if TYPE_CHECKING:
@@ -89,16 +90,7 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
         return media_of(item, knobs, is_training=split == "train")
 
     def shrinker(self, data: DataIndex[MaskedImage], shorter_side: int) -> Shrink:
-        """What was not read keeps its size: it could be an image or a mask."""
-        items = (*data.train, *data.val)
-        images, masks = {str(it.image.path) for it in items}, {str(it.mask.path) for it in items}
-
-        def shrink(source: Path, target: Path) -> bool:
-            if str(source) in masks:
-                return shrink_image(source, target, shorter_side, is_mask=True)
-            return str(source) in images and shrink_media(source, target, shorter_side)
-
-        return shrink
+        return shrinker(data, shorter_side)
 
     def draw_labels(
         self, data: DataIndex[MaskedImage], item: MaskedImage, picture: Image.Image

@@ -12,12 +12,13 @@ from sweeper.data.layouts.notes import Notes
 
 from .masks import MaskHistogram, MaskKind, common_values, value_text
 
-_VOID_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled", "__ignore__")
+VOID_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled", "__ignore__")
 _VOC_VOID = 0xE0E0C0
+_ADE, _ADE_CLASSES = r"^ADE_(train|val)_", 150
 # Public sets, by their files' names.
 _KNOWN = {
     r"_gt(Fine|Coarse)_labelIds\.png$": {*range(7), 9, 10, 14, 15, 16, 18, 29, 30},
-    r"^ADE_(train|val)_": {0},
+    _ADE: {0},
 }
 _MOST_UNNAMED = 0.05  # of all pixels, in colours that the legend lacks
 
@@ -27,10 +28,11 @@ def void_values(
     kind: MaskKind,
     counts: Counter[int],
     names: dict[int, str],
+    unscored: set[int],
     request: DataRequest,
     notes: Notes,
 ) -> set[int]:
-    """The void values: those that the user or a class's name says, or a convention does.
+    """The void values: those that the user, the legend or a class's name says, or a convention.
 
     Where a wrong guess is likely and would spoil the score, it refuses the data and asks.
     """
@@ -46,7 +48,8 @@ def void_values(
     if absent := given - {*counts} - {*names}:
         notes.problem(f"No mask has the void value {described(absent)}.")
     if "none" not in asked:
-        named = {value for value, name in names.items() if label_key(name) in _VOID_NAMES}
+        found["as the legend says"] = unscored
+        named = {value for value, name in names.items() if label_key(name) in VOID_NAMES}
         found["by its name"] = named if len(names) - len(named) > 1 else set()
         meant = {*options.mapping("class_map"), *options.names("classes")}
         unnamed = _conventional(masks, kind, counts) - {*names}
@@ -89,6 +92,12 @@ def void_values(
     return void
 
 
+def is_ade_without_void(masks: Sequence[MaskHistogram], names: dict[int, str]) -> bool:
+    """Whether these are ADE20K's masks, with names that leave out its 0, as Hugging Face's do."""
+    is_ade = re.search(_ADE, masks[0].file.path.name)
+    return bool(is_ade) and [*names] == [*range(_ADE_CLASSES)] and names[0] == "wall"
+
+
 def _share(values: set[int], counts: Counter[int]) -> float:
     return sum(counts[it] for it in values) / counts.total()
 
@@ -125,7 +134,7 @@ def _refuse_likely_void(
 
 def _refuse_if_shifted(names: dict[int, str]) -> None:
     """The masks have one value more than there are names: is it the first or the last?"""
-    if 0 in names and label_key(names[0]).strip("_") not in ("background", "bg", *_VOID_NAMES):
+    if 0 in names and label_key(names[0]).strip("_") not in ("background", "bg", *VOID_NAMES):
         raise BadInputError(
             f"there are {len(names)} class names, and the masks go up to {len(names)}. If 0 is the "
             f"background and not {names[0]}, put `background` first among the names. If "

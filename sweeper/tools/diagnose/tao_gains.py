@@ -119,7 +119,8 @@ def _resized(source: Source, shrink: Shrink, side: int, folder: Path) -> Source:
     if (size := shrunk_size(source.size, side)) is None:
         return source
     folder.mkdir(parents=True)
-    if not all(shrink(it, folder / it.name) for it in source.files(range(source.frames))):
+    files = source.files(range(source.frames))  # none for a mask that is drawn
+    if not files or not all(shrink(it, folder / it.name) for it in files):
         return source
     if isinstance(source, FrameFolder):
         return open_frame_folder(folder)

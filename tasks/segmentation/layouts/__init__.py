@@ -1,0 +1,1 @@
+"""The layouts of segmentation data, one a module."""
