@@ -1,5 +1,6 @@
 """What the layouts share: finding the images that a list names, and the files beside it."""
 
+import functools
 import posixpath
 import re
 from collections import defaultdict
@@ -39,14 +40,16 @@ def split_of(file: DataFile) -> GivenSplit | None:
     return split_named(file.stem) or file.split
 
 
+@functools.lru_cache(maxsize=2**16)
+def class_part(home: str) -> str:
+    """A folder's path without its splits, and names such as `images_part_1`."""
+    names = (it for it in home.split("/") if IMAGE_WORDS.isdisjoint(words_of(it)))
+    return "/".join(name for name in names if name and not split_named(name))
+
+
 def has_class_folders(images: Iterable[DataFile]) -> bool:
     """Whether images lie in several folders that are not just splits, or parts of a download."""
-
-    def may_be_class(name: str) -> bool:
-        return bool(name) and not split_named(name) and IMAGE_WORDS.isdisjoint(words_of(name))
-
-    homes = {home_of(image) for image in images if image.split != "test"}
-    return len({tuple(filter(may_be_class, home.split("/"))) for home in homes} - {()}) > 1
+    return len({class_part(home_of(it)) for it in images if it.split != "test"} - {""}) > 1
 
 
 def files_called(folder: DataFolder, *names: str) -> list[DataFile] | None:
@@ -97,12 +100,14 @@ def listed_items(
     """
     images = images_of(folder)
     finder, by_name = ImageFinder(images), {image.name: image for image in images}
+    # Where each split numbers its images anew, a namesake must not stand in for a missing one.
+    may_resplit = len({(it.stem, it.split) for it in images}) == len({it.stem for it in images})
     tables, found = [], dict[str, DataFile]()
     for file, table in lists:
         rows, missing, split, home = [], [], split_of(file), home_of(file)
         for row in _labelled(table.rows, split, notes):
             beside = by_name.get(posixpath.join(home, row.cells["path"]))
-            if image := beside or _image_of(row, file, split, finder):
+            if image := beside or _image_of(row, file, split, finder, may_resplit):
                 found[row.where] = image
                 rows.append(row)
             else:
@@ -145,11 +150,10 @@ def _labelled(rows: Iterable[CsvRow], split: GivenSplit | None, notes: Notes) ->
 
 
 def _image_of(
-    row: CsvRow, origin: DataFile, split: GivenSplit | None, finder: ImageFinder
+    row: CsvRow, origin: DataFile, split: GivenSplit | None, finder: ImageFinder, may_resplit: bool
 ) -> DataFile | None:
     written = row.cells["path"]
-    # A list in a split's folder, or of test images, never means a namesake in another split.
-    may_resplit = origin.split is None and split != "test"
+    may_resplit = may_resplit and origin.split is None
     split = split or split_named(row.cells.get("split", ""))
     found = finder.named(written, origin, split or "train", may_resplit)
     if len(found) > 1:

@@ -16,6 +16,7 @@ from sweeper.data.media.images import is_image
 
 from ..class_numbers import names_of_numbers
 from ..listing import (
+    class_part,
     home_of,
     images_of,
     listed_items,
@@ -50,15 +51,23 @@ def _find(folder: DataFolder) -> list[DataFile] | None:
 
 
 def _repeat_folders(folder: DataFolder, files: Sequence[DataFile]) -> bool:
-    """Whether each number stands for one folder, in the training and the validation list."""
+    """Whether the numbers only count the class folders or the lines, in validation too."""
     held_out = "val" if "val" in map(split_of, files) else "test"
     homes = {image.name.rpartition("/")[2]: home_of(image) for image in images_of(folder)}
-    pairs = set()
-    for row in (row for it in files if split_of(it) in ("train", held_out) for row in _rows(it)):
-        written, _, name = row.cells["path"].replace("\\", "/").rpartition("/")
-        if name in homes:
-            pairs.add(((written or homes[name]).rpartition("/")[2], row.cells["label"]))
-    return _is_one_to_one(pairs)
+    for file in (it for it in files if split_of(it) in ("train", held_out)):
+        pairs = []
+        for match in filter(None, (_LINE.fullmatch(line) for _, line in text_lines(file))):
+            written, _, name = match[1].replace("\\", "/").rpartition("/")
+            if name in homes:
+                pairs.append((class_part(written) or class_part(homes[name]), match[2]))
+        counts_lines = len({it[1] for it in pairs}) == len(pairs) > len({it[0] for it in pairs}) > 1
+        if pairs and not (counts_lines or _is_one_to_one(set(pairs))):
+            return False
+    return True
+
+
+def _class_folder(item: ListedItem) -> str:
+    return class_part(item.name.rpartition("/")[0]).rpartition("/")[2]
 
 
 def _is_one_to_one(pairs: Collection[tuple[str, str]]) -> bool:
@@ -84,7 +93,7 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[L
         if split_of(file) != "test" or len({row.cells["label"] for row in table.rows}) > 1
     ]
     items = listed_items(folder, lists, notes)
-    pairs = {(it.path.parent.name, it.label) for it in items if it.split in ("train", None)}
+    pairs = {(_class_folder(it), it.label) for it in items if it.split in ("train", None)}
     names = names_of_numbers(folder, {item.label for item in items}, notes)
     if not names and _is_one_to_one(pairs):
         names = {number: name for name, number in pairs}

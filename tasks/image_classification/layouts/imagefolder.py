@@ -9,20 +9,23 @@ from sweeper.data.layouts.tree import DataFile
 
 from ..listing import has_class_folders, images_of, listed_items, use_unlabelled_tests
 from ..sheets import Sheet, heading_key, is_submission, sheets_of
+from .csv_list import is_plain_list
 
 
 def _find(folder: DataFolder) -> list[DataFile] | None:
     files = [it for it in folder.with_suffix(".csv", ".tsv", ".jsonl") if not is_submission(it)]
-    if own := [it for it in files if it.stem == "metadata"]:
-        files = own
-        is_alone = [it.name for it in own] == ["metadata.csv"]
-        if is_alone and (folder.named or len({it.split for it in images_of(folder)}) < 2):
-            return None  # a plain list
-    else:
-        files = [it for it in files if it.split]
-        if not files or has_class_folders(images_of(folder)):
-            return None
-    found = [sheet.file for sheet in sheets_of(files) if _has_labels(sheet, folder)]
+    own = [it for it in files if it.stem == "metadata"]
+    is_plain = len(own) == 1 and is_plain_list(own[0], folder.options)
+    if is_plain and (folder.named or len({it.split for it in images_of(folder)}) < 2):
+        return None
+    sheets = [
+        it for it in sheets_of(own or (it for it in files if it.split)) if _has_labels(it, folder)
+    ]
+    is_hugging_faces = bool(own) and all("file_name" in it.headings for it in sheets)
+    is_sure = is_plain or is_hugging_faces or "columns" in folder.options
+    if not sheets or (not is_sure and has_class_folders(images_of(folder))):
+        return None
+    found = [sheet.file for sheet in sheets]
     # A list of the held-out images alone leaves the training images to another layout.
     return found if any(it.split in (None, "train") for it in found) else None
 

@@ -64,13 +64,13 @@ def _find(folder: DataFolder) -> list[DataFile] | None:
     if any(split_of(it) == "train" and _is_training_list(it, folder) for it in files):
         return None
     stems = {image.stem for image in images.held_out}
+    others = {image.stem for image in images.train} - stems
     found = []
-    for file in files:
+    for file in (it for it in files if it.stem not in stems):
         says_labels = not _LIST_WORDS.isdisjoint(words_of(file.stem))
         if split_of(file) == images.split or (split_of(file) is None and says_labels):
             with suppress(BadInputError):
                 listed = {stem_of(row.cells["path"]) for row in _rows(file, folder, images)}
-                others = {image.stem for image in images.train} - stems
                 if listed & stems and not listed & others:
                     found.append(file)
     return found or None
@@ -103,14 +103,14 @@ def _rows(file: DataFile, folder: DataFolder, images: _Images) -> list[CsvRow]:
     lines = [
         (where, line.split("\t" if "\t" in line else None)) for where, line in text_lines(file)
     ]
-    if all(len(cells) == 1 and _is_class_alone(cells[0]) for _, cells in lines):
+    if "blacklist" not in file.stem and all(
+        len(cells) == 1 and _is_class_alone(cells[0]) for _, cells in lines
+    ):
         matches = (_IMAGENET_VAL.fullmatch(image.stem) for image in images.held_out)
         stems = {int(match[1]): match[0] for match in matches if match}
         lines = [
             (where, [stems[at], *it]) for at, (where, it) in enumerate(lines, 1) if at in stems
         ]
-        if "blacklist" in file.stem:
-            return []
     return [CsvRow(where, {"path": it[0], "label": it[1]}) for where, it in lines if len(it) > 1]
 
 

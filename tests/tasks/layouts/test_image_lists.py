@@ -124,6 +124,13 @@ def test_unknown_headings_are_shown_with_an_option_that_works(tmp_path, named):
     assert_plants(read(tmp_path / named, re.search(r"columns=\S+(?=\.)", str(refusal.value))[0]))
 
 
+def test_a_test_image_does_not_stand_in_for_its_missing_namesake(tmp_path):
+    (competition(tmp_path, "id,breed", "{},{}") / "train/x0.jpg").unlink()
+    data = read(tmp_path)
+    assert len(data.train) + len(data.val) == 11
+    assert "1 image of labels.csv cannot be found: x0" in data.problems
+
+
 def test_tags_are_not_taken_for_classes(tmp_path):
     with pytest.raises(BadInputError, match="is several labels"):
         read(competition(tmp_path, "image_name,tags", "{},clear {}", "image_name,tags"))
@@ -214,6 +221,16 @@ def test_numbered_lists_of_one_folder(tmp_path, first):
 def assert_second_is_held_out(data, classes):
     assert (labels(data.train), labels(data.val), data.problems) == (classes, classes, [])
     assert all(item.image.path.stem.endswith("2") for item in data.val)
+
+
+@pytest.mark.parametrize("number", ["{label}", "{line}"])
+def test_numbered_lists_that_repeat_class_folders_keep_their_names(tmp_path, number):
+    for split, ids in (("train", (1, 3)), ("val", (2, 12))):
+        names = [f"{it}/images/{it}_{at}.jpg" for it in PLANTS for at in ids]
+        pictures(tmp_path, *names)
+        rows = (f"{it} {number.format(label=at // 2, line=at)}" for at, it in enumerate(names))
+        listing(tmp_path / f"{split}.txt", *rows)
+    assert_second_is_held_out(read(tmp_path), sorted(PLANTS * 2))
 
 
 def test_cub(tmp_path):
