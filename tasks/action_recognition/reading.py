@@ -10,7 +10,7 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
 from sweeper.base.units import format_size
-from sweeper.config.data_options import DataOptions
+from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest, Item, natural_key
 from sweeper.data.kept_index import KeptIndex
 from sweeper.data.layouts.image_groups import GROUP_OPTION, asked_groups
@@ -32,10 +32,18 @@ from .groups import files_of, find_groups
 from .layouts.folders import FOLDER_OPTIONS
 from .listing import ListedClip, Listing
 from .spans import SPAN_OPTIONS, Timeline
+from .text_lists.choice import FOLD_OPTION, LIST_OPTIONS
 
 
 def _difference(one: Listing, other: Listing) -> str | None:
-    return listed_difference(one.clips, other.clips)
+    return listed_difference(_as_validated(one.clips), _as_validated(other.clips))
+
+
+def _as_validated(clips: list[ListedClip]) -> list[ListedClip]:
+    """UCF101's test list is the one that MMAction2 calls val."""
+    if any(clip.split == "val" for clip in clips):
+        return [clip for clip in clips if clip.split != "test"]
+    return [replace(clip, split="val") if clip.split == "test" else clip for clip in clips]
 
 
 LAYOUTS = Registry(f"{__package__}.layouts", _difference)
@@ -44,6 +52,9 @@ DATA_OPTIONS = (
     COLUMNS_OPTION,
     *SPAN_OPTIONS,
     *FOLDER_OPTIONS,
+    *LIST_OPTIONS,
+    FOLD_OPTION,
+    DataOption("frames", "Which pictures of a frame folder are its frames, such as depth_*"),
     SPEC_CLASSES,
     GROUP_OPTION,
 )
@@ -60,12 +71,11 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     """Indexes the clips at `request.path`, in whichever layout they are."""
     path, notes = request.path, Notes("video")
     folder = DataFolder(request, has_class_folders=True)
-    has_named_folders = any(option.name in request.options for option in FOLDER_OPTIONS)
-    _, listing = LAYOUTS.read(folder, notes, "folders" if has_named_folders else None)
+    _, listing = LAYOUTS.read(folder, notes, _asked_layout(folder))
     if not listing.clips:
         raise BadInputError(f"{path} lists no videos.")
     as_read = zip(files_of(listing.clips), listing.clips, strict=True)
-    if not has_named_folders:
+    if not any(option.name in request.options for option in FOLDER_OPTIONS):
         refuse_unused(folder, (AsRead(file, it.split, it.label) for file, it in as_read), notes)
     listed = _with_spec_classes(listing.clips, request.options, notes)
     listed.sort(key=lambda clip: natural_key(clip.name))  # so that the rows' order changes nothing
@@ -78,10 +88,35 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     contents = _content_digests(clips, request.kept)
     train, val = split_items(request, clips, splits, groups, contents, notes)
     note_missing_classes({it.label for it in train}, {it.label for it in val}, notes)
+    _note_other_pictures(clips, notes)
     notes.reading.append(_describe_sizes(clips))
     return DataIndex(
         listing.layout, train, val, notes.reading, notes.problems, skipped=notes.skipped
     )
+
+
+def _asked_layout(folder: DataFolder) -> str | None:
+    """The layout that options imply. Split lists still hold for a folder that `videos` names."""
+    if any(option.name in folder.options for option in LIST_OPTIONS):
+        return "text"
+    if "train_videos" in folder.options or "val_videos" in folder.options:
+        return "folders"
+    if "videos" not in folder.options:
+        return None
+    with_lists = (
+        name for name in ("ucf101", "hmdb51", "text") if LAYOUTS.layouts[name].find(folder)
+    )
+    return next(with_lists, "folders")
+
+
+def _note_other_pictures(clips: Sequence[Clip], notes: Notes) -> None:
+    for source in (clip.source for clip in clips):
+        if isinstance(source, FrameFolder) and source.other_picture:
+            notes.reading.append(
+                f"The frames are pictures such as {source.names[0]}, and not "
+                f"{source.other_picture}. For others: --data-option frames=PATTERN."
+            )
+            return
 
 
 def _content_digests(clips: Sequence[Clip], kept: KeptIndex) -> list[str]:
@@ -145,7 +180,10 @@ def _open(same_source: list[ListedClip], request: DataRequest) -> dict[str, Clip
     source: VideoFile | FrameFolder
     try:
         if path.is_dir():
-            source, times_s = open_frame_folder(path, request.kept), None
+            source, times_s = (
+                open_frame_folder(path, request.kept, request.options.text("frames")),
+                None,
+            )
         else:
             source, times_s = open_video(path, request.kept, request.is_thorough)
     except OSError as error:

@@ -12,15 +12,14 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from sweeper.data.index import natural_key
 from sweeper.data.kept_index import NOTHING_KEPT, KeptIndex
+from sweeper.data.media.frame_series import frame_files
 from sweeper.data.media.images import (
     DECODING_ERRORS,
     WHOLE_FILE_ENDINGS,
     decode_image,
     decode_images,
     is_deep,
-    is_image,
 )
 from sweeper.data.media.source import Pixels, Size, Source, Stopwatch, UnreadableError, stamp_of
 from sweeper.data.media.stopping import stop_if_asked
@@ -35,6 +34,7 @@ class FrameFolder(Source):
     names: tuple[str, ...]
     is_deep: bool = False  # grey of more than 8 bits
     white: float = 2**16 - 1  # the level that such grey has for white
+    other_picture: str | None = None  # one of those beside the frames, such as optical flow
 
     @property
     def decodes_once(self) -> bool:
@@ -80,15 +80,11 @@ class FrameFolder(Source):
         return replace(self._part(first, end), names=self.names[first:end])
 
 
-def open_frame_folder(path: Path, kept: KeptIndex = NOTHING_KEPT) -> FrameFolder:
+def open_frame_folder(
+    path: Path, kept: KeptIndex = NOTHING_KEPT, pattern: str | None = None
+) -> FrameFolder:
     """Index a folder of frames. Only one that does not end as its format should is decoded."""
-    folder = path / "rgb" if (path / "rgb").is_dir() else path
-    try:
-        names = sorted((it.name for it in folder.iterdir() if is_image(it.name)), key=natural_key)
-    except OSError as error:
-        raise UnreadableError(str(error.strerror).lower()) from None
-    if not names:
-        raise UnreadableError("the folder holds no images")
+    folder, names, others = frame_files(path, pattern)
     stats = []
     for name in names:
         with _checking(name):
@@ -98,7 +94,15 @@ def open_frame_folder(path: Path, kept: KeptIndex = NOTHING_KEPT) -> FrameFolder
     )
     file_bytes, stamp = sum(stat.st_size for stat in stats), stamp_of(folder, stats)
     return FrameFolder(
-        folder, len(names), (width, height), file_bytes, checksum, stamp, tuple(names), deep
+        folder,
+        len(names),
+        (width, height),
+        file_bytes,
+        checksum,
+        stamp,
+        tuple(names),
+        deep,
+        other_picture=min(others, default=None),
     )
 
 
