@@ -18,6 +18,8 @@ from sweeper.data.media.video import VIDEO_SUFFIXES
 
 _VIDEO_WORDS = frozenset(("video", "videos", "clips", "avi", "mp", "webm"))
 KIND_WORDS = RGB_WORDS | OTHER_WORDS | _VIDEO_WORDS
+# Without those that are common as classes, such as `normal` and `mask`.
+_VERSION_WORDS = RGB_WORDS | _VIDEO_WORDS | {"flow", "optflow", "tvl", "depth"}
 _FILLERS = frozenset(("raw", "optical", "extracted", "resized", "set", "data", "fps", "p", "px"))
 _OTHER_STREAM = re.compile(r"[_.-](flow(_?[xyuv])?|depth|ir)$", re.IGNORECASE)
 _RGB_STREAM = re.compile(r"[_.-](rgb|colou?r)$", re.IGNORECASE)
@@ -91,13 +93,16 @@ def without_suffix(name: str) -> str:
 def _list(folder: DataFolder) -> Videos:
     videos = sorted(_clips(folder.tree.files), key=lambda it: it.name.split("/"))
     inner: dict[Parts, set[str]] = defaultdict(set)
+    wrappers = set[Parts]()  # folders with more than splits below them
     for above in (homes := {_above(video) for video in videos}):
         for depth, name in enumerate(above):
             inner[above[:depth]].add(name)
+            if name.lower() not in SPLIT_NAMES:
+                wrappers.update(above[:end] for end in range(depth + 1))
     roles = {
         (*parent, name): role
         for parent, names in inner.items()
-        for name, role in _roles(names, {it for it in names if (*parent, it) in inner}).items()
+        for name, role in _roles(names, {it for it in names if (*parent, it) in wrappers}).items()
     }
     places = {above: _place(above, roles) for above in homes}
     return _one_version(
@@ -149,10 +154,10 @@ def _own_words(name: str) -> Parts:
     return tuple(word for word in words_of(name) if word not in SPLIT_NAMES)
 
 
-def _says_kind(name: str) -> bool:
+def _says_kind(name: str, known: frozenset[str] = KIND_WORDS) -> bool:
     """Whether a name says only what kind of files it holds, as `videos_train` or `flow_x` do."""
     words = {word for word in _own_words(name) if not word.isdigit()} - _FILLERS
-    return bool(words) and words <= KIND_WORDS
+    return bool(words) and words <= known
 
 
 # What a folder's name stands for: a split, a class or a wrapper, and a version.
@@ -164,18 +169,23 @@ def _roles(names: set[str], with_subfolders: set[str]) -> dict[str, _Role]:
     splits: dict[Parts, set[GivenSplit | None]] = defaultdict(set)
     for name in names:
         splits[_own_words(name)].add(split_named(name))
-    are_versions = all(
-        _says_kind(name)
-        or name.lower() in SPLIT_NAMES
-        or (name in with_subfolders and not KIND_WORDS.isdisjoint(words_of(name)))
-        for name in names
+    others = {name for name in names if name.lower() not in SPLIT_NAMES}
+    # `videos` and `masks`, `u` and `v`, or `ucf_videos` and `ucf_frames`.
+    own_words = {name: set(_own_words(name)) for name in others}
+    are_versions = (
+        all(map(_says_kind, others))
+        and (others <= with_subfolders or any(_says_kind(it, _VERSION_WORDS) for it in others))
+    ) or (
+        others <= with_subfolders
+        and all(words & _VERSION_WORDS for words in own_words.values())
+        and len({frozenset(words - KIND_WORDS) for words in own_words.values()}) == 1
     )
     roles: dict[str, _Role] = {}
     for name in names:
         split, words = split_named(name), _own_words(name)
         if name.lower() in SPLIT_NAMES:
             roles[name] = (SPLIT_NAMES[name.lower()], (), ())
-        elif are_versions or (_says_kind(name) and name in with_subfolders):
+        elif are_versions or (_says_kind(name, _VERSION_WORDS) and name in with_subfolders):
             roles[name] = (split, (), words)
         elif split and len(splits[words] - {None}) > 1:
             # Either `k400_train/<class>` or `<class>_train`.

@@ -86,10 +86,19 @@ def test_wrappers_and_copies_are_not_classes(tmp_path, patterns):
     assert {clip.name for clip in (*data.train, *data.val)} == set(each(patterns[0]))
 
 
-def test_classes_may_be_called_like_wrappers(tmp_path):
-    classes = ["flow", "jump", "mask", "test_tube", "train_ride"]
-    make(tmp_path, *(f"{label}/{name}.mp4" for label in classes for name in "uv"))
-    assert summary(read(tmp_path)) == (classes, 5, 5, [])
+@pytest.mark.parametrize(
+    ("classes", "clips"),
+    [
+        (["flow", "jump", "mask", "test_tube", "train_ride"], ["u.mp4", "v.mp4"]),
+        (["a", "u", "v"], ["u", "v"]),
+        (["fight", "flow", "normal"], ["train/1.mp4", "val/1.mp4"]),
+        (["fight_videos", "normal_videos"], ["hall/1.mp4", "yard/2.mp4"]),
+        (["mask", "normal"], ["1.mp4", "2.mp4"]),
+    ],
+)
+def test_classes_may_be_called_like_wrappers(tmp_path, classes, clips):
+    make(tmp_path, *(f"{label}/{clip}" for label in classes for clip in clips))
+    assert summary(read(tmp_path))[:3] == (classes, len(classes), len(classes))
 
 
 @pytest.mark.parametrize(
