@@ -81,6 +81,17 @@ def scaled(points: Sequence[float], resize: Resize) -> list[float]:
     return [round(it * after[at % 2] / before[at % 2], 4) for at, it in enumerate(points)]
 
 
+def in_whole_pixels(corners: Sequence[float], size: Size) -> list[int]:
+    """Rounds a box for readers that insist on it. None within the image shrinks to nothing."""
+    whole = [round(it) for it in corners]
+    for axis, side in enumerate(size):
+        low, high = sorted((axis, axis + 2), key=corners.__getitem__)
+        if max(corners[low], 0) < min(corners[high], side):
+            whole[low] = min(whole[low], side - 1)
+            whole[high] = max(whole[high], max(whole[low], 0) + 1)
+    return whole
+
+
 def text_rows(path: Path) -> Iterator[tuple[list[str], str]]:
     """Each line's fields, and its place for messages. Blank lines and comments are skipped."""
     for line_number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), start=1):
@@ -140,6 +151,11 @@ def read_xml(path: Path, max_bytes: int = MAX_BYTES) -> Element | None:
 
 def mentions(path: Path, *words: str) -> bool:
     """Whether a file has all these words: a quick look, with nothing decoded or held in memory."""
+    return all(count_of(path, word, most=1) for word in words)
+
+
+def count_of(path: Path, word: str, most: int | None = None) -> int:
+    """How often a word is in a file; 0 if that cannot be read."""
     with (
         suppress(OSError, ValueError),
         path.open("rb") as opened,
@@ -147,8 +163,16 @@ def mentions(path: Path, *words: str) -> bool:
     ):
         # Wide encodings differ only in how many zeros lie between the letters.
         gap = {"utf-16": "\0", "utf-32": "\0\0\0"}.get(json.detect_encoding(content[:4])[:6], "")
-        return all(content.find(gap.join(word).encode()) >= 0 for word in words)
-    return False
+        wanted, count, at = gap.join(word).encode(), 0, -1
+        while count != most and (at := content.find(wanted, at + 1)) >= 0:
+            count += 1
+        return count
+    return 0
+
+
+def plain(name: str) -> str:
+    """A name's letters and digits, which are the same for `storage tank` and `Storage-Tank`."""
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def records(content: Any, key: str, path: Path) -> list[dict[str, Any]]:

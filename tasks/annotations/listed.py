@@ -37,9 +37,11 @@ def match_images(
     entries: dict[str, LabelSource] = {}
     splits: dict[str, GivenSplit] = {}
     named = [(read, read.split("train_labels" in options)) for read in files]
+    stated = {split for _, split in named if split}
+    is_divided = "train" in stated and len(stated) > 1
     # Validation last: an image that is also listed for training must not be trained on.
     for read, split in sorted(named, key=lambda it: it[1] == "val"):
-        if split is None and not read.subset and {"train", "val"} <= {it for _, it in named}:
+        if split is None and not read.subset and is_divided:
             notes.problem(f"{read.file.name} is not read, as its name gives no split.")
             continue
         for written, labels in read.images:

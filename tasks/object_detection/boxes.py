@@ -23,9 +23,10 @@ from sweeper.data.media.source import Size, UnreadableError
 
 from ..annotations.labels import Annotations, Labels
 from ..classes import present_classes
-from .formats import FORMATS, kitti
 from .items import ANY_CLASS, CLASS, IGNORED, MOST_DETECTIONS, OBJECT, ROLE, BoxedImage, Origin
+from .sources import LabelledSet
 
+IGNORED_NAME = "dontcare"  # KITTI's
 _SLACK_PIXELS = 1.01  # VOC counts from 1, and many tools round
 _MOSTLY_BROKEN = 0.5
 _CUT = "partly outside the image, cut to it"
@@ -40,17 +41,21 @@ class LabelledImage:
 
 
 def boxed_images(
-    opened: dict[str, LabelledImage], found: Annotations, options: DataOptions, notes: Notes
+    opened: dict[str, LabelledImage],
+    labelled: LabelledSet,
+    title: str,
+    options: DataOptions,
+    notes: Notes,
 ) -> tuple[list[BoxedImage], list[str]]:
     """The items to train on, with checked boxes, and the classes that those are numbered by."""
     in_pixels = (it.labels for it in opened.values() if not it.labels.is_relative)
     if max((max(box) for it in in_pixels for box in it.corners), default=math.inf) <= 1.01:
         raise BadInputError(
-            f"every box lies within one pixel. {FORMATS[found.format]} counts in pixels, not in "
+            f"every box lies within one pixel. {title} counts in pixels, not in "
             "shares of the image."
         )
-    choice, ignored = _classes(found, opened, options, notes)
-    return _items(opened, found, choice, ignored, notes), choice.classes
+    choice, ignored = _classes(labelled.annotations, opened, options, notes)
+    return _items(opened, labelled, title, choice, ignored, notes), choice.classes
 
 
 def open_labelled(file: DataFile, found: Annotations, kept: KeptIndex) -> LabelledImage:
@@ -73,7 +78,7 @@ def _classes(
     seen = {name for it in opened.values() for name in it.labels.names}
     written = list(dict.fromkeys([*found.classes, *sorted(seen, key=natural_key)]))
     spelt = {label_key(name): name for name in written}
-    keys = {kitti.IGNORED_NAME}
+    keys = {IGNORED_NAME}
     if asked := options.names("ignore"):
         keys = (
             set()
@@ -88,14 +93,16 @@ def _classes(
 
 def _items(
     opened: dict[str, LabelledImage],
-    found: Annotations,
+    read: LabelledSet,
+    title: str,
     choice: ClassChoice,
     ignored: set[str],
     notes: Notes,
 ) -> list[BoxedImage]:
+    found = read.annotations
     made, present, unusable, total, regions, crowds = [], [], 0, 0, 0, 0
     for name, labelled in opened.items():
-        image, frame = _in_frame(name, labelled, notes)
+        image, frame = in_frame(name, labelled, notes)
         labels, rows = labelled.labels, []
         for label, corners, is_ignored in zip(
             labels.names, labels.corners, labels.is_ignored, strict=True
@@ -103,7 +110,7 @@ def _items(
             if label not in ignored and label not in choice.numbers:
                 continue
             total += 1
-            if (box := _checked(name, corners, frame, labels.is_relative, notes)) is None:
+            if (box := checked_box(name, corners, frame, labels.is_relative, notes)) is None:
                 unusable += 1
             elif label in ignored:
                 rows.append((*box, ANY_CLASS, IGNORED))
@@ -118,9 +125,8 @@ def _items(
         packed = np.array(rows, np.float32).tobytes()
         checksum = f"{image.checksum}:{zlib.crc32(packed):08x}"
         source = found.entries.get(name)
-        origin = Origin(found.format, source.file.location, source.key, frame) if source else None
+        origin = Origin(read.rewrite, source.file.location, source.key, frame) if source else None
         made.append(BoxedImage(name, "", checksum, image, packed, origin))
-    title = FORMATS[found.format]
     if unusable > _MOSTLY_BROKEN * total:
         raise BadInputError(
             f"{unusable:,} of {total:,} boxes are empty or outside their image, so these labels "
@@ -144,7 +150,7 @@ def _items(
     return [replace(item, label=label) for item, label in zip(made, rarest(present), strict=True)]
 
 
-def _in_frame(name: str, opened: LabelledImage, notes: Notes) -> tuple[ImageFile, Size]:
+def in_frame(name: str, opened: LabelledImage, notes: Notes) -> tuple[ImageFile, Size]:
     """The image as its labeller saw it, and the size that the coordinates count in."""
     image, stated = opened.image, opened.labels.size
     if stated is None or stated == image.size:
@@ -161,7 +167,7 @@ def _in_frame(name: str, opened: LabelledImage, notes: Notes) -> tuple[ImageFile
     return image, stated
 
 
-def _checked(
+def checked_box(
     name: str, corners: Sequence[float], frame: Size, is_relative: bool, notes: Notes
 ) -> tuple[float, ...] | None:
     """A box put right and cut to the image, as shares of it; None for one that is empty."""

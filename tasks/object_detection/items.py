@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from sweeper.data.layouts.image_set import ImageItem
 from sweeper.data.media.source import Size
 
+from .sources import Rewrite
+
 # A row a box: left, top, right and bottom as shares of the image, then its class and its role.
 Boxes = NDArray[np.float32]
 CLASS, ROLE = 4, 5
@@ -25,7 +27,7 @@ _ROUNDING_PIXELS = 1.6
 class Origin:
     """Where an image's boxes are written, which `prepare` has to rewrite."""
 
-    format: str
+    rewrite: Rewrite | None
     location: str
     key: str  # within a file that labels many images
     frame: Size  # what its coordinates count in

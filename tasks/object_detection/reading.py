@@ -1,34 +1,42 @@
 """Reads a folder of images and labels into checked boxes, split into training and validation.
 
-`finding.py` detects the label format and matches its files to images, `formats/` parses them (add a
-format there), and `boxes.py` checks the boxes and numbers their classes.
+`sources.py` lists the images and label files, one of `layouts/` reads them, `comparing.py` holds a
+second format against it, and `boxes.py` checks the boxes and numbers their classes.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from sweeper.base.errors import BadInputError
+from sweeper.base.text import counted, some_of
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest
 from sweeper.data.layouts.class_choice import CLASS_OPTIONS, NAMES_OPTION
 from sweeper.data.layouts.finder import leave_out_unlabelled
 from sweeper.data.layouts.image_groups import GROUP_OPTION
 from sweeper.data.layouts.image_set import index_images, open_all
-from sweeper.data.layouts.names import GivenSplit, common_start, says_mask
 from sweeper.data.layouts.notes import Notes
-from sweeper.data.layouts.split_lists import LIST_OPTIONS, listed_splits
+from sweeper.data.layouts.registry import DataFolder, Layout, NoLayoutError, Registry
+from sweeper.data.layouts.split_lists import LIST_OPTIONS
 from sweeper.data.layouts.splits import assign_splits
-from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile, FileTree
+from sweeper.data.layouts.table import COLUMNS_OPTION
+from sweeper.data.layouts.tree import PATH_OPTIONS, DataFile
+from sweeper.data.layouts.unused import AsRead, refuse_unused
 
+from ..annotations import coco
 from ..annotations.labels import Annotations
 from ..classes import SPEC_CLASSES
 from .boxes import boxed_images, open_labelled
-from .finding import find_annotations
-from .formats import FORMATS
+from .comparing import difference
 from .items import BoxedImage
+from .sources import YAML_SUFFIXES, LabelledSet, sources_of
 
+LAYOUTS = Registry(f"{__package__}.layouts", difference)
+_LABEL_SUFFIXES = (".xml", ".txt", ".json", ".csv", ".tsv")
 DATA_OPTIONS = (
-    DataOption("format", "Which labels to read", choices=tuple(FORMATS)),
+    *LAYOUTS.options,
+    DataOption("format", "The same as `layout`", choices=(*LAYOUTS.layouts,)),
+    COLUMNS_OPTION,
     *PATH_OPTIONS,
     *LIST_OPTIONS,
     NAMES_OPTION,
@@ -43,33 +51,19 @@ DATA_OPTIONS = (
 
 
 def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
-    """Indexes the images and boxes at `request.path`: a folder, or a YOLO data set's YAML file."""
-    notes, options, yaml = Notes("image"), request.options, None
-    if request.path.is_file():
-        if request.path.suffix.lower() not in (".yaml", ".yml"):
-            raise BadInputError(
-                f"{request.path} is a file. Pass the folder that holds the images as --data, and "
-                "if need be this file as --data-option labels=FILE."
-            )
-        yaml, request = request.path, replace(request, path=request.path.parent)
-    tree = FileTree(request)
-    images = [it for it in tree.given("images", options) or tree.files if it.is_image]
-    if not images:
-        raise BadInputError(
-            f"{request.path} holds no images. Name their folder: --data-option images=FOLDER."
-        )
-    images = _without_masks(images, tree.files)
-    files = tree.given("labels", options) or tree.files
-    everything = list({it.location: it for it in (*tree.files, *files)}.values())
-    found = find_annotations(images, files, everything, options, yaml, notes)
+    """Indexes the images and boxes at `request.path`: a folder, or a file of labels at its top."""
+    notes, folder, options = Notes("image"), DataFolder(request), request.options
+    layout, labelled = _read_layout(folder, notes)
+    request, found = folder.request, labelled.annotations
     if "names" in options and found.format != "yolo":
         raise BadInputError(
-            f"`names` is for YOLO's numbers. To rename classes of {FORMATS[found.format]}, use "
-            "`class_map`."
+            f"`names` is for YOLO's numbers. To rename classes of {layout.title}, use `class_map`."
         )
-    images = [_with_split(image, found, options) for image in images]
-    splits = listed_splits(tree, images, options, "Main", notes, found.lists)
-    images = [_in_split(image, splits[image.name]) for image in images]
+    images = labelled.split_images(notes)
+    # Whoever names the labels or the splits has chosen among the files.
+    if not any(it.name in options for it in PATH_OPTIONS if it.name != "images"):
+        notes.use(*filter(coco.is_other_kind, folder.tree.files))
+        refuse_unused(folder, (AsRead(it.name, it.split) for it in images), notes)
     used = _used_images(images, found, options, notes)
     used_splits = assign_splits({name: image.split for name, image in used.items()}, notes)
     opened = open_all(
@@ -78,31 +72,35 @@ def read_boxes(request: DataRequest) -> DataIndex[BoxedImage]:
         request.on_progress,
         notes,
     )
-    items, classes = boxed_images(opened, found, options, notes)
-    data = index_images(request, FORMATS[found.format], items, used_splits, classes, notes)
+    items, classes = boxed_images(opened, labelled, layout.title, options, notes)
+    data = index_images(request, layout.title, items, used_splits, classes, notes)
     return replace(data, counted="boxes", folder=request.path)
 
 
-def _without_masks(images: Sequence[DataFile], files: Sequence[DataFile]) -> list[DataFile]:
-    """Drops masks, which VOC has under the images' stems. A folder about face masks has labels."""
-    start = common_start(it.folders for it in images)
-    masked = {it for it in {image.folders for image in images} if says_mask(it[start:])}
-    masked -= {it.folders for it in files if it.suffix in (".xml", ".txt", ".json")}
-    stems = {it.stem for it in images if it.folders not in masked}
-    return [it for it in images if not (it.folders in masked and it.stem in stems)]
-
-
-def _with_split(image: DataFile, found: Annotations, options: DataOptions) -> DataFile:
-    """A data option's split wins, then the labels', then the folders' of the image and its file."""
-    if image.split and "train_images" in options:
-        return image
-    entry = found.entries.get(image.name)
-    split = found.splits.get(image.name) or image.split or (entry.file.split if entry else None)
-    return _in_split(image, split)
-
-
-def _in_split(image: DataFile, split: GivenSplit | None) -> DataFile:
-    return image if split == image.split else replace(image, split=split)
+def _read_layout(folder: DataFolder, notes: Notes) -> tuple[Layout[LabelledSet], LabelledSet]:
+    if folder.named and folder.named.suffix not in (*YAML_SUFFIXES, *_LABEL_SUFFIXES):
+        raise BadInputError(
+            f"{folder.named.path} is not a file of labels. Pass the folder that holds the images "
+            "as --data."
+        )
+    sources = sources_of(folder)
+    try:
+        return LAYOUTS.read(folder, notes, folder.options.text("format"))
+    except NoLayoutError:
+        titles = ", ".join(layout.title for layout in LAYOUTS.layouts.values())
+        seen = [it.name for it in sources.files if it.suffix in _LABEL_SUFFIXES]
+        examples = f"; there is {some_of(seen)}" if seen else ""
+        advice = "If they are elsewhere: --data-option labels=FOLDER."
+        if any(name.lower().endswith((".csv", ".tsv")) for name in seen):
+            advice = (
+                "To name a list's columns: --data-option "
+                "columns=path:NAME,label:NAME,xmin:NAME,ymin:NAME,xmax:NAME,ymax:NAME."
+            )
+        raise BadInputError(
+            f"found {counted(len(sources.images), 'image')}, such as {sources.images[0].name}, but "
+            f"no labels for them ({titles}). A label file has its image's stem, or lists many "
+            f"images{examples}. {advice}"
+        ) from None
 
 
 def _used_images(

@@ -23,11 +23,9 @@ from sweeper.training.task import Metric, Variations
 from sweeper.training.vision import timm_task as shared
 from sweeper.training.vision.colour import change_colours
 
-from ..annotations import coco
 from ..annotations.labels import Resize
 from ..demo import small_sweep, write_demo_boxes
 from .anchors import fit_anchors
-from .formats import PER_IMAGE
 from .items import OBJECT, BoxedImage
 from .reading import DATA_OPTIONS, read_boxes
 from .samples import BoxSamples, changes_colour
@@ -119,23 +117,21 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
 
     def shrinker(self, data: DataIndex[BoxedImage], shorter_side: int) -> Shrink:
         """What was not read keeps its size, and so its labels."""
-        images, formats = set(), {}
+        images, rewrites = set(), {}
         resizes: dict[str, dict[str, Resize]] = defaultdict(dict)
         for item in (*data.train, *data.val):
             if size := shrunk_size(item.image.size, shorter_side):
                 images.add(str(item.image.path))
-                if (origin := item.origin) and origin.format != "yolo":  # which counts in shares
-                    formats[origin.location] = origin.format
+                if (origin := item.origin) and origin.rewrite:
+                    rewrites[origin.location] = origin.rewrite
                     resizes[origin.location][origin.key] = origin.frame, size
 
         def shrink(source: Path, target: Path) -> bool:
             if (path := str(source)) in images:
                 return shrink_media(source, target, shorter_side)
-            if formats.get(path) == "coco":
-                target.write_bytes(coco.resized(source, resizes[path]))
-            elif path in formats:
-                target.write_bytes(PER_IMAGE[formats[path]].resized(source, resizes[path][""]))
-            return path in formats
+            if path in rewrites:
+                target.write_bytes(rewrites[path](source, resizes[path]))
+            return path in rewrites
 
         return shrink
 

@@ -256,7 +256,7 @@ def test_frames_in_folders_of_their_videos_stay_on_one_side(tmp_path):
 def test_masks_are_no_images_and_what_is_not_read_stays_out_of_a_copy(flat, tmp_path):
     for stem in "abcdef":
         picture(flat / f"SegmentationClass/{stem}.png")
-    write(flat / "label_2/a.txt", kitti("cat"))
+    lay_out(flat, "JPEGImages/{stem}.jpg", "label_2/{stem}.kitti")
     assert read(flat).skipped == {}
     prepare(flat, out := tmp_path / "small", 10)
     assert {it.name for it in out.glob("[!.]*")} == {"JPEGImages", "Annotations", "classes.txt"}
@@ -367,7 +367,9 @@ def test_two_sets_of_labels_are_never_chosen_between_silently(yolo):
     with pytest.raises(BadInputError, match="has labels in both"):
         read(yolo)
     write(yolo / "labels/train/a.xml", voc(("cow", BOX)))
-    assert "--data-option format=voc" in told(read(yolo, "labels=labels"))
+    with pytest.raises(BadInputError, match="layout=yolo or layout=voc"):
+        read(yolo, "labels=labels")
+    assert_read_rightly(read(yolo, "labels=labels", "format=yolo"))
 
 
 def prepare(root, out, side):

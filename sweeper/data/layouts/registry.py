@@ -55,6 +55,8 @@ class Layout(Generic[T]):
     find: Callable[[DataFolder], Sequence[DataFile] | None]
     read: Callable[[DataFolder, Sequence[DataFile], Notes], T]
     rank: int = 0  # of layouts that find the same files or read the same, the lowest is used
+    # How many items the files label. Where a task's layouts say, the fullest is the one used.
+    coverage: Callable[[DataFolder, Sequence[DataFile]], int] | None = None
 
 
 class Registry(Generic[T]):
@@ -96,6 +98,8 @@ class Registry(Generic[T]):
             raise NoLayoutError(f"{folder.root} is in none of the known layouts ({titles}).")
         for _, files in found:
             notes.use(*files)
+        if len(found) > 1:
+            found.sort(key=lambda it: -it[0].coverage(folder, it[1]) if it[0].coverage else 0)
         (layout, files), *others = found
         content = layout.read(folder, files, notes)
         for other, files in [] if folder.request.is_stored else others:

@@ -1,20 +1,31 @@
 """Pascal VOC: an XML file an image."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError, tostring
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
+from xml.etree.ElementTree import Element, tostring
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.text import read_text
+from sweeper.data.layouts.notes import Notes
+from sweeper.data.layouts.registry import DataFolder, Layout
+from sweeper.data.layouts.tree import DataFile
 
-from ...annotations.labels import MAX_BYTES, Labels, Resize, number, scaled, stated_size
+from ...annotations.labels import (
+    Annotations,
+    Labels,
+    Resize,
+    in_whole_pixels,
+    mentions,
+    number,
+    read_xml,
+    scaled,
+    stated_size,
+)
+from ..sources import LabelledSet, find_per_image, images_labelled, sources_of
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read(path: Path) -> Labels:
+def _boxes(path: Path) -> Labels:
     """Reads one image's boxes. A `difficult` object becomes a region to ignore, like a crowd."""
     if (root := _parse(path)) is None:
         return Labels()
@@ -31,11 +42,8 @@ def read(path: Path) -> Labels:
     return labels
 
 
-def resized(path: Path, resize: Resize) -> bytes:
-    """The file's content for the resized image.
-
-    Boxes are in whole pixels, which other readers insist on, and none shrinks to nothing.
-    """
+def _resized(path: Path, resizes: Mapping[str, Resize]) -> bytes:
+    (resize,) = resizes.values()
     if (root := _parse(path)) is None:
         return b""
     for name, side in zip(("width", "height"), resize[1], strict=True):
@@ -46,29 +54,34 @@ def resized(path: Path, resize: Resize) -> bytes:
         if len(edges) < len(_EDGES):  # of a part, which is not read
             continue
         exact = scaled([number(it.text, path.name) for it in edges], resize)
-        whole = [round(it) for it in exact]
-        for axis, side in enumerate(resize[1]):
-            low, high = sorted((axis, axis + 2), key=exact.__getitem__)
-            if max(exact[low], 0) >= min(exact[high], side):
-                continue
-            whole[low] = min(whole[low], side - 1)
-            whole[high] = max(whole[high], max(whole[low], 0) + 1)
-        for edge, value in zip(edges, whole, strict=True):
+        for edge, value in zip(edges, in_whole_pixels(exact, resize[1]), strict=True):
             edge.text = str(value)
     return tostring(root, "unicode").encode() + b"\n"
 
 
 def _parse(path: Path) -> Element | None:
-    if not (text := read_text(path, MAX_BYTES).strip()):
-        return None
-    try:
-        root = fromstring(text)
-    except DefusedXmlException:
-        raise BadInputError(f"{path.name} declares entities, which are not read.") from None
-    except ParseError as error:
-        raise BadInputError(f"{path.name} is not valid XML: {error}.") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]  # without its namespace
-    if root.tag.lower() != "annotation":
+    root = read_xml(path)
+    if root is not None and root.tag.lower() != "annotation":
         raise BadInputError(f"{path.name} is not Pascal VOC: it starts with <{root.tag}>.")
     return root
+
+
+def _find(folder: DataFolder) -> list[DataFile] | None:
+    ends = ("annotation>", "Annotation>", "ANNOTATION>", "bndbox>")
+    return find_per_image(folder, ".xml", lambda path: any(mentions(path, it) for it in ends))
+
+
+def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> LabelledSet:
+    sources = sources_of(folder)
+    return LabelledSet(sources, Annotations("voc", sources.paired(files, notes), _boxes), _resized)
+
+
+LAYOUT = Layout(
+    "voc",
+    "Pascal VOC",
+    "an XML file for each image, under the image's stem",
+    _find,
+    _read,
+    rank=1,
+    coverage=images_labelled,
+)

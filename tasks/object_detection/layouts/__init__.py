@@ -1,0 +1,1 @@
+"""A module for each format of labels. Its `LAYOUT` reads a `LabelledSet`; see `labelme.py`."""
