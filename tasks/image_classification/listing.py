@@ -71,7 +71,7 @@ def text_lines(file: DataFile) -> Iterator[tuple[str, str]]:
 
 
 def table_of(file: DataFile, rows: Iterable[CsvRow]) -> Table:
-    return Table(file.path, ",", ["path", "label"], [], list(rows))
+    return Table(file.path, ",", ["path", "label"], [], list(rows), {})
 
 
 def one_list_a_split(folder: DataFolder, files: Sequence[DataFile]) -> None:

@@ -85,7 +85,8 @@ class Sheet:
         """The rows by our names for the columns at `places`."""
         rows = [self.row(number, cells, places) for number, cells in self.lines()]
         unused = [it for at, it in enumerate(self.headings) if it and at not in places.values()]
-        return Table(self.file.path, ",", list(places), unused, rows)
+        headings = {name: heading_key(self.headings[at]) for name, at in places.items()}
+        return Table(self.file.path, ",", list(places), unused, rows, headings)
 
     def row(self, line: int, cells: list[str], places: dict[str, int]) -> CsvRow:
         return CsvRow(
