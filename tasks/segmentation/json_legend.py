@@ -9,6 +9,7 @@ from typing import Any
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import read_text
 from sweeper.data.layouts.table import CsvRow
+from sweeper.data.media.images import is_image
 
 MAX_BYTES = 2**20
 _HOLDERS = ("id2label", "label2id", "labels", "classes", "categories", "label_map", "class_names")
@@ -36,6 +37,8 @@ def json_rows(path: Path) -> list[CsvRow]:
     for key in _NAMES:
         names = [entry.get(key) for entry in entries]
         is_named = all(isinstance(name, str) and name.strip() for name in names)
+        if is_named and any(is_image(str(name)) for name in names):
+            return []  # about images, and not classes
         if is_named and (key != "readable" or len({*names}) == len(names)):
             return [
                 _row(f"{path}, class {entry[key].strip()}", entry[key].strip(), entry)

@@ -142,6 +142,11 @@ def test_legends_that_are_broken_or_disagree_are_refused(tmp_path):
         read(tmp_path)
 
 
+def test_a_mapping_of_images_is_no_legend(tmp_path):
+    write(lay_out(tmp_path, stripes([0, 1])) / "labels.json", {"y.jpg": 0, "z.jpg": 1})
+    assert read(tmp_path).classes == ["0", "1"]
+
+
 def test_ade20k_counts_from_1_where_hugging_faces_names_count_from_0(tmp_path):
     lay_out(
         tmp_path, stripes([0, 1, 2]), "images/ADE_{split}_{stem}.jpg", "ann/ADE_{split}_{stem}.png"
