@@ -81,5 +81,5 @@ def _bands(colour: Any) -> list[str]:
     if isinstance(colour, str) and re.fullmatch("#[0-9a-fA-F]{6}", colour):
         return [str(level) for level in bytes.fromhex(colour[1:])]
     is_triple = isinstance(colour, list) and len(colour) in (3, 4)
-    is_sound = is_triple and all(isinstance(level, int) for level in colour)
-    return [str(level) for level in colour[:3]] if is_sound else []
+    levels = [str(level).removesuffix(".0") for level in colour[:3]] if is_triple else []
+    return levels if all(map(str.isdecimal, levels)) else []

@@ -45,6 +45,10 @@ DATA_OPTIONS = (
     DataOption("threshold", "Read masks as two classes: below this level, and from it"),
     GROUP_OPTION,
 )
+_HOW_TO_READ = (
+    "Name a split's lists (--data-option train_list=FILE --data-option val_list=FILE) or a legend "
+    "(--data-option legend=FILE)"
+)
 
 
 def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
@@ -64,7 +68,7 @@ def read_masks(request: DataRequest) -> DataIndex[MaskedImage]:
     legend = None if listing.outlines else legend_of(folder, notes, listing.legend)
     used = _labelled(images, listing, notes)
     notes.use(*side_files(folder.tree.files, list(used.values())))
-    refuse_unused(folder, (AsRead(*it) for it in splits.items()), notes)
+    refuse_unused(folder, (AsRead(*it) for it in splits.items()), notes, _HOW_TO_READ)
     unused = [replace(it, split=splits[it.name]) for it in images if it.name not in used]
     leave_out_unlabelled(unused, used, "labels" if listing.outlines else "mask", notes)
     used_splits = assign_splits({name: splits[name] for name in used}, notes)

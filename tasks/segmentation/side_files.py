@@ -17,8 +17,8 @@ _NEARLY_ALL = 0.9
 
 def side_files(files: Sequence[DataFile], images: Sequence[DataFile]) -> Iterator[DataFile]:
     """Tables about every image that state no split (Oxford Pets' breeds, ADE20K's scenes), and the
-    masks again as runs (Carvana's). Also COCO's captions and the like."""
-    yield from filter(is_other_kind, files)
+    masks again as runs (Carvana's). Also other tasks' labels: COCO's captions, Kvasir's boxes."""
+    yield from (it for it in files if is_other_kind(it) or it.stem.lower().endswith("boxes"))
     stems = {it.stem for it in images}
     tables = [it for it in files if it.suffix in (".txt", ".csv") and it.stem not in stems]
     for file in tables[:_MOST_FILES]:

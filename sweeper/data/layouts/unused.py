@@ -29,6 +29,10 @@ _HARMLESS_WORDS = frozenset(
         *("config", "args", "params", "stats", "results", "predictions", "requirements"),
     )
 )
+_NAME_COLUMNS = (
+    "To read a list, pass it as --data and name its columns (--data-option "
+    "columns=path:NAME,label:NAME)"
+)
 _HEAD_BYTES = 2**20
 _MOST_OF_A_FOLDER = 20  # files of one kind that are looked into
 _CELL = re.compile(r"""[^,;\t|"'<>{}\[\]]+""")
@@ -43,7 +47,9 @@ class AsRead(NamedTuple):
     label: str | None = None
 
 
-def refuse_unused(folder: DataFolder, items: Iterable[AsRead], notes: Notes) -> None:
+def refuse_unused(
+    folder: DataFolder, items: Iterable[AsRead], notes: Notes, advice: str = _NAME_COLUMNS
+) -> None:
     """Stop at a list that nothing has read, unless it only repeats what was read.
 
     A stored sweep has made its choice, and so has a user who names a list as `--data`.
@@ -64,8 +70,7 @@ def refuse_unused(folder: DataFolder, items: Iterable[AsRead], notes: Notes) -> 
         looks, them = ("looks", "it") if len(unused) == 1 else ("look", "them")
         raise BadInputError(
             f"{some_of(unused)} in {folder.root} {looks} like labels or a split, and nothing reads "
-            f"{them}, so the classes or the split could be wrong. To read a list, pass it as "
-            "--data and name its columns (--data-option columns=path:NAME,label:NAME), or see the "
+            f"{them}, so the classes or the split could be wrong. {advice}, or see the "
             f"layouts in docs/data.md. To go on without {them}: --data-option "
             f"skip_files={shlex.quote(_patterns(unused))}."
         )

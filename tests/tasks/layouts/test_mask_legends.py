@@ -161,11 +161,12 @@ def test_an_unread_split_stops_the_run_and_a_table_of_other_facts_does_not(tmp_p
         tmp_path, stripes([0, 1]), "images/pet_{stem}.jpg", "annotations/trimaps/pet_{stem}.png"
     )
     write(tmp_path / "annotations/list.txt", "".join(f"pet_{it} 1 2 1\n" for it in "pqrstu"))
+    write(tmp_path / "pet_bboxes.json", {"pet_p": [1, 2, 3, 4], "pet_q": [1, 2, 3, 4]})
     write(tmp_path / "train_masks.csv", "img,rle_mask\npet_p.jpg,1 5\npet_q.jpg,3 8\n")
     assert read(tmp_path).classes == ["0", "1"]
     write(
         tmp_path / "parts.csv",
         "".join(f"pet_{it},{'val' if it < 'r' else 'train'}\n" for it in "pqrstu"),
     )
-    with pytest.raises(BadInputError, match=r"skip_files=parts\.csv"):
+    with pytest.raises(BadInputError, match=r"val_list=FILE.*skip_files=parts\.csv"):
         read(tmp_path)
