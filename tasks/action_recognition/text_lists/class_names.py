@@ -18,8 +18,8 @@ _MAP_NAME = re.compile(
 )
 _SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".json")
 _NUMBERED = [
-    re.compile(r"(?P<number>[0-9]{1,9})[\s,;:]+(?P<name>.+)"),
-    re.compile(r"(?P<name>.+?)[\s,;:]+(?P<number>[0-9]{1,9})"),
+    re.compile(r"(?P<number>[0-9]{1,9})(?:\.0+)?[\s,;:]+(?P<name>.+)"),
+    re.compile(r"(?P<name>.+?)[\s,;:]+(?P<number>[0-9]{1,9})(?:\.0+)?"),
 ]
 _MAX_BYTES = 2**20
 
@@ -83,13 +83,15 @@ def _read_map(file: DataFile) -> dict[int, str]:
     if file.suffix == ".json":
         return _from_json(text)
     lines = [line for it in text.replace('"', "").split("\n") if (line := it.strip())]
+    lines = [line for line in lines if not line.startswith(("#", "```"))]
     for form in _NUMBERED:
-        # Perhaps below a header.
         rows = [form.fullmatch(line) for line in lines]
         names = {int(row["number"]): row["name"] for row in rows if row}
-        if len(names) > 1 and all(rows[1:]) and len(names) == sum(map(bool, rows)):
+        # Not `pose 1` and `pose 2`. Other lines are titles, or leave a number without a name.
+        if len(set(names.values())) > max(1, len(lines) / 2) and len(names) == sum(map(bool, rows)):
             return names
-    return dict(enumerate(lines)) if file.suffix in (".txt", ".names") else {}
+    is_plain = file.suffix in (".txt", ".names") and not any("\t" in line for line in lines)
+    return dict(enumerate(lines)) if is_plain else {}
 
 
 def _from_json(text: str) -> dict[int, str]:

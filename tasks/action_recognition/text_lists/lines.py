@@ -13,11 +13,11 @@ from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.video import VIDEO_SUFFIXES
 
 _FILE = rf".+?(?:{'|'.join(map(re.escape, sorted(VIDEO_SUFFIXES)))})"
-_NUMBER = "-?[0-9]{1,9}"
+_NUMBER = r"(-?[0-9]{1,9})(?:\.0+)?"
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
-        rf"[0-9]+[\s,;]+(?P<numbers>{_NUMBER})[\s,;]+(?P<path>{_FILE})",  # ARID's
+        rf"{_NUMBER}[\s,;]+(?P<numbers>{_NUMBER})[\s,;]+(?P<path>{_FILE})",  # ARID's
         rf"(?P<path>{_FILE})(?P<numbers>(?:[\s,;]+{_NUMBER})*)",
         rf"(?P<path>{_FILE})[\s,;]+(?P<label>.+)",
         r"(?P<path>[^\t,;]+)[\t,;]\s*(?P<label>[^\W\d][^\t,;]*)",
@@ -65,7 +65,7 @@ def _parse(text: str, file: DataFile) -> list[Line]:
     for number, written in enumerate(text.splitlines(), 1):
         line = written[:_LONGEST_LINE].replace('"', "").strip(" \t,;\ufeff\u00a0\x1a")
         # Some of HMDB51's videos start with #.
-        if line and not line.startswith(("# ", "##")):
+        if line and not line.startswith(("# ", "##", "```")):
             parts = next(filter(None, (form.fullmatch(line) for form in _FORMS))).groupdict()
             numbers = tuple(map(int, re.findall(_NUMBER, parts.get("numbers", ""))))
             path = parts["path"].strip().replace("\\", "/")

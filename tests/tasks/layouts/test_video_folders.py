@@ -245,6 +245,7 @@ def test_text_lists(tmp_path, video, lists, line):
     [
         ("classInd.txt", ["1 clap", "2 jump", "3 wave"]),
         ("labels.csv", ["id,name", "0,clap", "1,jump", "2,wave", "3,sit"]),
+        ("mapping.txt", ["# Exported today", "Classes", "0.0\tclap", "1.0\tjump", "2.0\twave"]),
         ("classes.txt", ["wave 2", "jump 1", "clap 0"]),
         ("label_map.json", ['{"clap": 0, "jump": 1, "wave": 2}']),
     ],
@@ -254,6 +255,13 @@ def test_label_maps(tmp_path, name, lines):
     write_lists(tmp_path, "{}.txt", "v{id}.mp4 {k}")
     write(tmp_path / name, lines)
     assert [clip.label for clip in read(tmp_path).val] == CLASSES
+
+
+def test_class_names_may_end_in_numbers(tmp_path):
+    make(tmp_path, *each("v{id}.mp4"))
+    write_lists(tmp_path, "{}.txt", "v{id}.mp4 {k}.0")
+    write(tmp_path / "classes.txt", names := ["pose 1", "pose 2", "pose 3"])
+    assert [clip.label for clip in read(tmp_path).val] == names
 
 
 @pytest.mark.parametrize(
