@@ -135,6 +135,16 @@ def listed_items(
     return items
 
 
+def note_unlisted(folder: DataFolder, items: Sequence[ListedItem], notes: Notes) -> None:
+    """Tell of training and validation images that no row names, as when a split lacks its list."""
+    told = {it.rpartition("/")[2] for it in notes.skipped}
+    listed = {item.name for item in items}
+    for image in images_of(folder):
+        is_told = image.stem in told or image.name.rpartition("/")[2] in told
+        if image.split in ("train", "val") and image.name not in listed and not is_told:
+            notes.leave_out(image.name, "in no list")
+
+
 def _labelled(rows: Iterable[CsvRow], split: GivenSplit | None, notes: Notes) -> Iterator[CsvRow]:
     for row in rows:
         if "path" not in row.cells:

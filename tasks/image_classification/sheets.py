@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,13 +95,15 @@ class Sheet:
         )
 
 
-def sheets_of(files: Iterable[DataFile]) -> list[Sheet]:
-    """Those of the files that are tables. Others are left for `refuse_unused` to judge."""
+def sheets_of(files: Iterable[DataFile], is_strict: bool = False) -> list[Sheet]:
+    """Those of the files that are tables. A faulty one is an error only if `is_strict`."""
     sheets = []
     for file in files:
         try:
             top = [cells for _, cells in itertools.islice(_lines(file.path), _SAMPLE_ROWS)]
         except BadInputError:
+            if is_strict:
+                raise
             continue
         if top:
             sheets.append(Sheet(file, top[0], [_padded(it, len(top[0])) for it in top[1:]]))
@@ -116,7 +119,7 @@ def refuse_unknown_columns(folder: DataFolder, images: Sequence[DataFile]) -> No
     """If a list names the images, stop with its headings and the option that would read it."""
     names = {it.stem for it in images if it.split != "test"}
     files = folder.with_suffix(".csv", ".tsv", ".jsonl")
-    for sheet in sheets_of(it for it in files if not is_submission(it)):
+    for sheet in sheets_of((it for it in files if not is_submission(it)), is_strict=True):
         columns = [set(column) for column in zip(*sheet.sample, strict=True)]
         hits = [sum(stem_of(cell) in names for cell in column) for column in columns]
         if len(columns) < 2 or max(hits) < 2:
@@ -171,17 +174,17 @@ def _csv_lines(path: Path, text: str) -> Iterator[Line]:
 
 
 def _json_lines(path: Path, text: str) -> Iterator[Line]:
-    keys: list[str] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            record = dict(json.loads(line))
-        except (ValueError, TypeError):
-            raise BadInputError(f"{path}, line {number}: it is not a JSON object.") from None
-        if not keys:
-            keys = [str(key) for key in record]
-            yield number, keys
+    def parsed(number: int, line: str) -> tuple[int, dict[str, object]]:
+        with suppress(ValueError):
+            if isinstance(record := json.loads(line), dict):
+                return number, record
+        raise BadInputError(f"{path}, line {number}: it is not one JSON object.")
+
+    records = (parsed(at, line) for at, line in enumerate(text.split("\n"), 1) if line.strip())
+    first = list(itertools.islice(records, _SAMPLE_ROWS))
+    keys = list(dict.fromkeys(key for _, record in first for key in record))
+    yield 0, keys
+    for number, record in itertools.chain(first, records):
         yield number, [_json_cell(record.get(key)) for key in keys]
 
 

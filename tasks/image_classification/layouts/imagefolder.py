@@ -7,7 +7,13 @@ from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
 from sweeper.data.layouts.tree import DataFile
 
-from ..listing import has_class_folders, images_of, listed_items, use_unlabelled_tests
+from ..listing import (
+    has_class_folders,
+    images_of,
+    listed_items,
+    note_unlisted,
+    use_unlabelled_tests,
+)
 from ..sheets import Sheet, heading_key, is_submission, sheets_of
 from .csv_list import is_plain_list
 
@@ -38,7 +44,9 @@ def _has_labels(sheet: Sheet, folder: DataFolder) -> bool:
 def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[ListedItem]:
     use_unlabelled_tests(folder, notes)
     lists = [(it.file, it.table(it.places(folder.options))) for it in sheets_of(files)]
-    return listed_items(folder, lists, notes)
+    items = listed_items(folder, lists, notes)
+    note_unlisted(folder, items, notes)
+    return items
 
 
 LAYOUT = Layout(

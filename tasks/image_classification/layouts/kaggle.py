@@ -13,6 +13,7 @@ from ..listing import (
     has_class_folders,
     images_of,
     listed_items,
+    note_unlisted,
     one_list_a_split,
     use_unlabelled_tests,
 )
@@ -80,7 +81,9 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[L
         )
         if "columns" not in folder.options:
             _refuse_tags(table, label)
-    return listed_items(folder, lists, notes)
+    items = listed_items(folder, lists, notes)
+    note_unlisted(folder, items, notes)
+    return items
 
 
 def _refuse_tags(table: Table, heading: str) -> None:

@@ -15,6 +15,7 @@ from ..listing import (
     has_class_folders,
     images_of,
     listed_items,
+    note_unlisted,
     one_list_a_split,
     table_of,
     use_unlabelled_tests,
@@ -52,7 +53,9 @@ def _find(folder: DataFolder) -> list[DataFile] | None:
 def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[ListedItem]:
     one_list_a_split(folder, files)
     use_unlabelled_tests(folder, notes)
-    return listed_items(folder, [(it.file, _table(it, folder)) for it in sheets_of(files)], notes)
+    items = listed_items(folder, [(it.file, _table(it, folder)) for it in sheets_of(files)], notes)
+    note_unlisted(folder, items, notes)
+    return items
 
 
 def _table(sheet: Sheet, folder: DataFolder) -> Table:

@@ -60,7 +60,7 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[L
     notes.reading.append(
         f"Read {counted(len(shards), 'parquet file')}, with the classes in "
         f"`{shards[0].label_column}`. The images ({size}) are unpacked in {unpacked_folder()}, "
-        "until `sweeper cache --clear`."
+        "until `sweeper cache clear`."
     )
     return items
 

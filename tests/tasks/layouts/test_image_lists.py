@@ -57,6 +57,13 @@ def test_one_metadata_file_above_the_splits(tmp_path):
     assert data.problems == ["1 image of metadata.csv cannot be found: train/9.png"]
 
 
+def test_a_faulty_line_of_metadata_is_named(tmp_path):
+    pictures(tmp_path, "train/0.png")
+    listing(tmp_path / "train/metadata.jsonl", '{"file_name": "0.png", "label": 1}', "{oops")
+    with pytest.raises(BadInputError, match=r"metadata\.jsonl, line 2"):
+        read(tmp_path)
+
+
 def roboflow(root, *more):
     for split in ("train", "valid", "test"):
         names = [f"{split}{at}_jpg.rf.{at}a.jpg" for at in range(4)]
@@ -71,6 +78,11 @@ def test_roboflows_one_hot_lists(tmp_path):
     data = read(roboflow(tmp_path))
     assert labels(data.train) == labels(data.val) == ["A+", "A-", "person"]
     assert "left out (no label)" in told(data)
+
+
+def test_a_split_that_lacks_its_list_is_told(tmp_path):
+    (roboflow(tmp_path) / "valid/_classes.csv").unlink()
+    assert "4 images left out (in no list): valid/" in told(read(tmp_path))
 
 
 def test_several_labels_on_an_image_are_refused(tmp_path):
