@@ -1,6 +1,5 @@
 """Labels of a data set that its task does not read, and that would not fit a resized copy."""
 
-import json
 import mmap
 import re
 from collections.abc import Collection
@@ -10,12 +9,12 @@ from pathlib import Path
 from sweeper.data.index import DataRequest
 from sweeper.data.layouts.finder import ImageFinder
 from sweeper.data.layouts.names import common_start, says_mask
+from sweeper.data.layouts.table import first_text
 from sweeper.data.layouts.tree import DataFile, FileTree
 from sweeper.data.media.images import is_image
 
 _MARKS = {".json": (b'"bbox"',), ".xml": (b' xtl="', b' points="', b' rle="', b"<ellipse label=")}
 _BOX = re.compile(r"""([,;\t|][ "]*-?[0-9.]+[ "]*){4}""")
-_HEAD_BYTES = 2**16
 
 
 def other_labels(
@@ -54,10 +53,7 @@ def _is_coco_or_cvat(file: DataFile) -> bool:
 
 def _lists_boxes(file: DataFile, finder: ImageFinder, resized: set[str]) -> bool:
     """Whether one of a table's first rows has a resized picture and four numbers side by side."""
-    with suppress(OSError), file.path.open("rb") as opened:
-        head = opened.read(_HEAD_BYTES)
-        rows = filter(_BOX.search, head.decode(json.detect_encoding(head), "replace").splitlines())
-        cells = (cell.strip('" ') for row in rows for cell in re.split(r"[,;\t|]", row))
-        images = (it for cell in cells if is_image(cell) for it in finder.named(cell, file, None))
-        return any(image.location in resized for image in images)
-    return False
+    rows = filter(_BOX.search, first_text(file.path).split("\n"))
+    cells = (cell.strip('" ') for row in rows for cell in re.split(r"[,;\t|]", row))
+    images = (it for cell in cells if is_image(cell) for it in finder.named(cell, file, None))
+    return any(image.location in resized for image in images)

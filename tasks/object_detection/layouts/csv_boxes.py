@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from sweeper.base.text import read_text
 from sweeper.data.layouts.names import split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
-from sweeper.data.layouts.table import MAX_BYTES, Columns, with_named_columns
+from sweeper.data.layouts.table import MAX_BYTES, Columns, first_text, with_named_columns
 from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.images import is_image
 
@@ -49,7 +48,7 @@ _COLUMNS = {
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _EXTENTS = ("xmin", "ymin", "box_width", "box_height")
 _RETINANET = {name: at for at, name in enumerate(("path", *_CORNERS, "label"))}
-_HEAD_BYTES, _HEAD_ROWS = 2**16, 30
+_HEAD_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -67,25 +66,24 @@ class _Form:
 
 def _form_of(path: Path, columns: Columns) -> _Form | None:
     """Judged by the first lines alone."""
-    with suppress(OSError, csv.Error), path.open("rb") as opened:
-        head = opened.read(_HEAD_BYTES)
-        lines = head.decode(json.detect_encoding(head), "replace").splitlines()
-        lines = list(itertools.islice(filter(str.strip, lines), _HEAD_ROWS))
+    lines = list(itertools.islice(filter(str.strip, first_text(path).split("\n")), _HEAD_ROWS))
+    with suppress(csv.Error):
         for delimiter in ",;\t|":
             for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
                 cells = [cell.strip() for cell in row]
                 form = _Form(delimiter, _places(cells, columns), cells)
                 if {"path", "label", *form.box} <= form.places.keys():
                     return form
-                if (
-                    len(cells) == 6
-                    and is_image(cells[0])
-                    and all(map(NUMBER.fullmatch, cells[1:5]))
-                ):
+                if _is_retinanet(cells):
                     # Below a header that is not understood, the numbers may mean anything.
                     starts = is_image(lines[0].split(delimiter)[0].strip('" '))
                     return _Form(delimiter, _RETINANET, None) if starts else None
     return None
+
+
+def _is_retinanet(cells: list[str]) -> bool:
+    has_six = len(cells) >= 6 and not any(cells[6:])
+    return has_six and is_image(cells[0]) and all(map(NUMBER.fullmatch, cells[1:5]))
 
 
 def _places(cells: list[str], columns: Columns) -> dict[str, int]:

@@ -203,7 +203,12 @@ def box_lists(root, header, row, place="{split}/_annotations.csv", home="{split}
 
 @pytest.mark.parametrize(
     "form",
-    [TENSORFLOW, RETINANET, ("My boxes\nLabel;X1;Y1;X2;Y2;Image\r\n", "{1};4.0;2;20;10;{0}\r\n")],
+    [
+        TENSORFLOW,
+        RETINANET,
+        ("", "{0};4;2;20;10;{1};\n"),
+        ("My boxes\nLabel;X1;Y1;X2;Y2;Image\r\n", "{1};4.0;2;20;10;{0}\r\n"),
+    ],
 )
 def test_csv_lists(tmp_path, form):
     assert_read_and_prepared(box_lists(tmp_path / "data", *form))
