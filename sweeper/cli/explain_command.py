@@ -36,9 +36,9 @@ def explain(
     as_json: options.AsJson = False,
 ) -> None:
     """Say what a knob costs in score and buys in time."""
-    from sweeper.cli.explain_view import print_explanations
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
+    from sweeper.cli.views.explain import print_explanations
     from sweeper.results.explain import explain_knobs
     from sweeper.results.sweep import open_sweep
     from sweeper.workload.request import AblationRequest, ResumeRequest

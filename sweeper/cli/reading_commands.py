@@ -20,7 +20,7 @@ def list_(
     """List sweeps, newest first."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_sweeps
+    from sweeper.cli.views.sweep import print_sweeps
     from sweeper.results.sweep import list_sweeps
 
     with terminal(as_json) as out, progress_on(out) as observer:
@@ -34,7 +34,7 @@ def show(
 ) -> None:
     """Show a sweep's trials and front, also while it runs."""
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_outcome
+    from sweeper.cli.views.sweep import print_outcome
     from sweeper.results.sweep import open_sweep
 
     with terminal(as_json) as out:
@@ -74,7 +74,7 @@ def recommend(
 ) -> None:
     """Pick a config from a sweep, and say why."""
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_recommendation
+    from sweeper.cli.views.sweep import print_recommendation
     from sweeper.results.sweep import open_sweep, recommend_from
     from sweeper.state.front import PickCriteria, default_criteria, parse_cost_measure
 

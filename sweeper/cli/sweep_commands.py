@@ -72,7 +72,7 @@ def resume(
 def stop(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -> None:
     """Stop a running sweep cleanly, so that it can be resumed."""
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_outcome
+    from sweeper.cli.views.sweep import print_outcome
     from sweeper.results.sweep import stop_sweep
 
     with terminal(as_json) as out:
@@ -82,7 +82,7 @@ def stop(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -
 def _plan(request: "SweepRequest", as_json: bool) -> None:
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_dry_run
+    from sweeper.cli.views.sweep import print_dry_run
     from sweeper.sweep.run import plan_sweep
 
     with terminal(as_json) as out:
@@ -96,7 +96,7 @@ def _plan(request: "SweepRequest", as_json: bool) -> None:
 def _drive(carry_out: Callable[["Observer"], "Sweep"], as_json: bool) -> None:
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.views import print_outcome
+    from sweeper.cli.views.sweep import print_outcome
     from sweeper.state.front import default_pick
 
     signal.signal(signal.SIGHUP, signal.SIG_IGN)

@@ -38,7 +38,7 @@ def train(
     """Train a config and save its weights. Run it again to go on after an interruption."""
     from sweeper.cli.progress import progress_on
     from sweeper.cli.terminal import terminal
-    from sweeper.cli.train_view import print_training
+    from sweeper.cli.views.train import print_training
     from sweeper.tools.train.run import train_config
     from sweeper.workload.request import TrainRequest
 

@@ -51,7 +51,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(tmp_path, arguments, compla
     ("module", "heavy"),
     [
         ("sweeper.cli.app", "pydantic numpy rich torch ray optuna mlflow"),
-        ("sweeper.cli.views, sweeper.cli.progress", "torch ray optuna mlflow matplotlib"),
+        ("sweeper.cli.views.sweep, sweeper.cli.progress", "torch ray optuna mlflow matplotlib"),
         (
             "sweeper.tools.train.run, sweeper.tools.diagnose.run, sweeper.worker.child",
             "ray optuna mlflow",

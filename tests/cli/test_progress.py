@@ -10,7 +10,7 @@ import pytest
 
 from sweeper.cli.progress import progress_on
 from sweeper.cli.terminal import Terminal, _Stream, terminal
-from sweeper.cli.views import print_outcome
+from sweeper.cli.views.sweep import print_outcome
 from sweeper.results.sweep import Sweep
 from sweeper.store.folder import SweepFolder
 from sweeper.worker.job import Progress

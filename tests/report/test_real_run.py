@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from sweeper.base.errors import BadInputError
-from sweeper.cli.train_view import print_training
+from sweeper.cli.views.train import print_training
 from sweeper.config.config_file import format_config, open_config, parse_config
 from sweeper.config.options import SweepRequest
 from sweeper.config.plan import Fidelity, Plan, Portions

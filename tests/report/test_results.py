@@ -4,7 +4,7 @@ import pytest
 
 from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.cli.terminal import terminal
-from sweeper.cli.views import print_outcome
+from sweeper.cli.views.sweep import print_outcome
 from sweeper.config.config_file import open_config, parse_config
 from sweeper.report import trial_table
 from sweeper.report.files import as_csv, result_files
@@ -138,7 +138,7 @@ def test_a_baseline_that_is_the_pick_comes_with_the_next_faster_choice():
 
 def test_a_new_column_reaches_the_terminal_and_the_page(tmp_path, capfd, monkeypatch):
     new = trial_table.Column(lambda it: f"cell-{it.number}", "in-show", "in-front", "in-page")
-    for view in ("sweeper.cli.views", "sweeper.report.page.render"):
+    for view in ("sweeper.cli.views.sweep", "sweeper.report.page.render"):
         monkeypatch.setattr(f"{view}.columns_of", lambda it: [*trial_table.columns_of(it), new])
     state, folder = sweep_with(Truth(3, 0.8)), SweepFolder(tmp_path)
     with terminal(as_json=False) as out:

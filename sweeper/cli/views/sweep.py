@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sweeper.base.text import counted
 from sweeper.base.units import format_duration
-from sweeper.cli.explain_view import print_frames
 from sweeper.cli.terminal import Terminal
+from sweeper.cli.views.explain import print_frames
 from sweeper.config.config_file import Config
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_value

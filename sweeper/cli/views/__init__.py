@@ -1,0 +1,1 @@
+"""What each command prints of its result, as text or as JSON."""
