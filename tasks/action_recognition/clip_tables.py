@@ -43,6 +43,7 @@ _RARER = {
     ),
 }
 _SAMPLE_ROWS = 50
+RECORDING_PREFIX = "nusar-"  # of Assembly101's
 
 
 def usable_lists(folder: DataFolder, files: Sequence[DataFile]) -> list[DataFile]:
@@ -76,7 +77,17 @@ def list_clips(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> l
             "Spans have frame numbers and times. The times are used where the numbers count at "
             "another rate than the video's."
         )
+    if "list_fps" not in folder.options and any(map(_may_count_half, clips)):
+        notes.problem(
+            "These are Assembly101's videos, whose own lists count 30 frames a second, and not 60. "
+            "If the frame numbers come from there, pass --data-option list_fps=30."
+        )
     return clips
+
+
+def _may_count_half(clip: ListedClip) -> bool:
+    is_in_frames = clip.span is not None and not clip.span.in_seconds and not clip.span.times
+    return is_in_frames and RECORDING_PREFIX in clip.name and clip.path.suffix == ".mp4"
 
 
 def _is_list(folder: DataFolder, file: DataFile) -> bool:

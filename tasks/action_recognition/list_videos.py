@@ -45,10 +45,10 @@ class VideoFinder:
     """The videos and frame folders below the data's folder, by each ending of their paths."""
 
     def __init__(self, folder: DataFolder) -> None:
-        self.root = folder.root
         self._by_ending: dict[str, list[Video]] = defaultdict(list)
         frames = Counter[tuple[str, str, GivenSplit | None]]()
-        for file in folder.tree.files:
+        home = folder.options.text("videos")
+        for file in folder.tree.matching("videos", home) if home else folder.tree.files:
             if file.suffix in VIDEO_SUFFIXES:
                 self._add(Video(file.location, file.name, file.split))
             elif file.is_image and "/" in file.name:
@@ -68,7 +68,7 @@ class VideoFinder:
         if len(found) > 1:
             raise BadInputError(
                 f"{written} could be {some_of([it.name for it in found])}. "
-                "Pass over all but one: --data-option skip_files=FOLDER."
+                "Choose with --data-option videos=FOLDER or skip_files=FOLDER."
             )
         return found[0] if found else None
 
@@ -152,7 +152,8 @@ def downloaded_clips(segments: Iterable[Segment], root: Path, notes: Notes) -> l
     if missing and not clips:
         raise BadInputError(
             f"none of the listed videos ({some_of([*missing])}) is below {root}. "
-            "Pass the folder that holds both the lists and the videos as --data."
+            "Pass the folder that holds both the lists and the videos as --data, or name the "
+            "videos' folder: --data-option videos=FOLDER."
         )
     if missing:
         notes.problem(

@@ -118,7 +118,7 @@ def list_rows(
         file_split = split_named(table.path.stem) if len(tables) > 1 else None
         has_splits = any("split" in row.cells for row in table.rows)
         for row in table.rows:
-            split = _split(row) if has_splits else file_split
+            split = split_in(row) if has_splits else file_split
             listed = complete(_listed(table, row, split), table, row)
             spelt, spelt_at = spellings.setdefault(label_key(listed.label), (listed.label, row))
             if spelt != listed.label:
@@ -157,7 +157,8 @@ def _locate(folder: Path, written: str) -> Path:
     return next((folder / form for form in forms if (folder / form).exists()), folder / written)
 
 
-def _split(row: CsvRow) -> GivenSplit:
+def split_in(row: CsvRow) -> GivenSplit:
+    """The split that a row's `split` column names."""
     written = row.cells.get("split")
     if written is None:
         raise row.error("the `split` is empty, though other rows have one. Write train or val.")

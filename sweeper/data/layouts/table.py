@@ -77,9 +77,11 @@ def first_text(path: Path) -> str:
 
 
 def first_headings(path: Path) -> set[str]:
-    """The headings in a CSV file's first line, in lower case with underscores."""
-    line = first_text(path).lstrip().partition("\n")[0]
-    return set(map(_simplified, re.split(f"[{_DELIMITERS}]", line)))
+    """The headings of a CSV file, below any title, in lower case with underscores."""
+    for line in first_text(path).split("\n"):
+        if len(headings := set(map(_simplified, re.split(f"[{_DELIMITERS}]", line))) - {""}) > 1:
+            return headings
+    return set()
 
 
 def read_table(

@@ -4,12 +4,14 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from sweeper.base.errors import BadInputError
+from sweeper.data.layouts.lists import LIST_COLUMNS, split_in
 from sweeper.data.layouts.names import GivenSplit
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
-from sweeper.data.layouts.table import first_headings, read_table, with_named_columns
+from sweeper.data.layouts.table import first_headings, first_text, read_table, with_named_columns
 from sweeper.data.layouts.tree import DataFile
 
+from ..clip_tables import RECORDING_PREFIX
 from ..list_videos import (
     Segment,
     VideoFinder,
@@ -23,7 +25,6 @@ from ..span_columns import frame_in
 from ..spans import Span
 
 _FPS = 30  # of the frame numbers; the videos have 60
-_RECORDING_PREFIX = "nusar-"
 _COLUMNS = {
     "path": ("video",),
     "label": ("action_cls", "label"),
@@ -45,9 +46,14 @@ def _find(folder: DataFolder) -> list[DataFile] | None:
 
 
 def _labelled(files: Sequence[DataFile]) -> list[DataFile]:
-    headings = ((file, first_headings(file.path)) for file in files if file.suffix == ".csv")
-    own = {"video", "action_cls", "verb_cls"}
-    return [file for file, found in headings if own <= found and "split" not in found]
+    """The set's lists, or parts of them that someone has saved."""
+    return [
+        file
+        for file in files
+        if file.suffix == ".csv"
+        and {"video", "action_cls"} <= (headings := first_headings(file.path))
+        and (headings & {"verb_cls", "is_rgb"} or RECORDING_PREFIX in first_text(file.path))
+    ]
 
 
 def _is_for_other_task(file: DataFile) -> bool:
@@ -74,15 +80,16 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listin
 
 def _segments(folder: DataFolder, lists: dict[GivenSplit | None, DataFile]) -> Iterator[Segment]:
     named = functools.cache(VideoFinder(folder).named)
-    columns = with_named_columns(_COLUMNS, folder.options)
-    for split, file in lists.items():
+    columns = with_named_columns({**LIST_COLUMNS, **_COLUMNS}, folder.options)
+    for own, file in lists.items():
         for row in read_table(file.path, columns, _COLUMNS).rows:
+            split = split_in(row) if "split" in row.cells else own
             written = row.cells["path"]
             # Lists of other videos in this form may count the frames of slower ones.
-            fps = _FPS if _RECORDING_PREFIX in written else None
+            fps = _FPS if RECORDING_PREFIX in written else None
             start, end = frame_in(row, "start_frame"), frame_in(row, "end_frame")
             span = Span(start, end, False, fps=fps, most_fps=_FPS)
-            recording = written.rpartition("/")[0] or None
+            recording = row.cells.get("group") or written.rpartition("/")[0] or None
             yield Segment(
                 written, named(written, split), row.cells["label"], split, span, recording
             )

@@ -54,7 +54,7 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listin
 def _check_unlisted(folder: DataFolder, clips: Sequence[ListedClip], notes: Notes) -> None:
     """Refuses to pass over a whole split, as where only one list was downloaded."""
     stems, splits = {clip.path.stem for clip in clips}, {clip.split for clip in clips}
-    for file in () if folder.named else folder.tree.files:
+    for file in () if folder.named or "videos" in folder.options else folder.tree.files:
         if file.suffix not in VIDEO_SUFFIXES or file.stem in stems or file.split == "test":
             continue
         if file.split and file.split not in splits:

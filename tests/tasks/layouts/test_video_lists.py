@@ -91,6 +91,28 @@ def test_assembly101_as_it_is_downloaded_with_one_view(tmp_path):
         read(tmp_path / lists)
 
 
+def test_lists_made_from_assembly101s(tmp_path):
+    splits = {"nusar-a/C1.mp4": "train", "nusar-b/C1.mp4": "val"}
+    rows = [f"{name},{at},{at + 5},{at},{split}" for name, split in splits.items() for at in (0, 5)]
+    for name in splits:
+        video(tmp_path / name, 20, 60)
+    write(tmp_path / "mine.csv", "video,start_frame,end_frame,action_cls,split", *rows)
+    assert footage(read(tmp_path).val) == [(0, 10), (10, 10)]
+    write(tmp_path / "mine.csv", "path,start_frame,end_frame,label,split", *rows)
+    assert "list_fps=30" in read(tmp_path).problems[0]
+    assert footage(read(tmp_path, list_fps="30").val) == [(0, 10), (10, 10)]
+
+
+def test_assembly101s_frames_at_the_videos_rate_are_noticed(tmp_path):
+    rows = [f"nusar-{name}/C1.mp4,{at},{at + 300},{at}" for name in "ab" for at in (0, 300)]
+    write(tmp_path / "train.csv", "video,start_frame,end_frame,action_cls", *rows)
+    for name in "ab":
+        frame_folder(tmp_path / f"nusar-{name}/C1", 1200)
+    with pytest.raises(BadInputError, match="folder_fps=60"):
+        read(tmp_path)
+    assert [clip.source.frames for clip in read(tmp_path, folder_fps="60").val] == [600, 600]
+
+
 def test_views_of_a_recording_stay_on_one_side_of_a_made_split(tmp_path):
     assembly(tmp_path, 30)
     data = read(tmp_path / "train.csv")
