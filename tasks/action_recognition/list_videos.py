@@ -1,5 +1,6 @@
 """Finding the videos that a list names by id, and listing those that were downloaded."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
-from sweeper.data.layouts.names import GivenSplit, split_named, storable, words_of
+from sweeper.data.layouts.names import GivenSplit, label_key, split_named, storable, words_of
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder
 from sweeper.data.layouts.table import first_headings
@@ -135,16 +136,19 @@ def downloaded_clips(segments: Iterable[Segment], root: Path, notes: Notes) -> l
     missing: dict[str, None] = {}
     unclear: dict[str, str] = {}
     paths: dict[Video, Path] = {}
+    spellings, key_of = dict[str, str](), functools.cache(label_key)
     for written, video, label, split, span, group in segments:
         if video is None:
             missing[written] = None
             continue
         path = paths.get(video) or paths.setdefault(video, Path(video.location))
-        clip = ListedClip(path, f"{video.name}{span or ''}", label, group, split, span)
+        if (spelt := spellings.setdefault(key_of(label), label)) != label:
+            notes.case("label", "joined with another spelling", label)
+        clip = ListedClip(path, f"{video.name}{span or ''}", spelt, group, split, span)
         first = clips.setdefault(clip.name, clip)
         if span and span.end is not None and span.end <= span.start:
             unclear[clip.name] = "its end is not after its start"
-        elif first.label != label:
+        elif first.label != spelt:
             unclear[clip.name] = "listed with two labels"
         elif {first.split, split} == {"train", "val"}:
             notes.listed_for_both(clip.name)

@@ -237,6 +237,16 @@ def test_kinetics_with_missing_replaced_and_doubled_clips(tmp_path):
     assert len(read(tmp_path, skip_files=["train_256"]).train) == 4
 
 
+def test_faults_in_a_public_list_are_left_out_or_joined(tmp_path):
+    assembly(tmp_path, 30)
+    with (tmp_path / "train.csv").open("a") as file:
+        for start, end, label in ((0, 10, "jump"), (40, 40, "jump"), (40, 50, "Clap")):
+            file.write(f"0,A/C1_rgb.mp4,{start},{end},0,0,{label},hit,1\n")
+    data = read(tmp_path)
+    assert (counts(data), len(data.problems)) == ((CLASSES, 18, 6), 3)
+    assert sorted(data.skipped) == ["A/C1_rgb.mp4[0:10]", "A/C1_rgb.mp4[40:40]"]
+
+
 def test_kinetics_does_not_pass_over_a_split_without_a_list(tmp_path):
     kinetics(tmp_path, "{split}/{label}/{name}_000003_000004.mp4")
     (tmp_path / "annotations/train.csv").unlink()
