@@ -17,6 +17,7 @@ from sweeper.data.media.video import VIDEO_SUFFIXES
 
 from .listing import ListedClip
 from .spans import Span
+from .videos import without_suffix
 
 _MOST_LISTS = 50
 _NOT_FOOTAGE = frozenset(("flow", "depth", "detection", "masks"))
@@ -62,7 +63,7 @@ class VideoFinder:
 
     def named(self, written: str, split: GivenSplit | None) -> Video | None:
         """The video whose path ends in `written`, whatever its format."""
-        found = self._by_ending.get(_without_suffix(storable(written).replace("\\", "/")), [])
+        found = self._by_ending.get(without_suffix(storable(written).replace("\\", "/")), [])
         if len(found) > 1:
             ranks = [_rank(video, written, split) for video in found]
             found = [video for video, rank in zip(found, ranks, strict=True) if rank == max(ranks)]
@@ -74,7 +75,7 @@ class VideoFinder:
         return found[0] if found else None
 
     def _add(self, video: Video) -> None:
-        parts = _without_suffix(video.name).split("/")
+        parts = without_suffix(video.name).split("/")
         if video.frames and any(_is_other_kind(part) for part in parts[:-1]):
             return
         for start in range(len(parts)):
@@ -84,11 +85,6 @@ class VideoFinder:
 def _is_other_kind(folder: str) -> bool:
     words = words_of(folder)
     return "rgb" not in words and not _NOT_FOOTAGE.isdisjoint(words)
-
-
-def _without_suffix(name: str) -> str:
-    stem, dot, suffix = name.rpartition(".")
-    return stem if f"{dot}{suffix.lower()}" in VIDEO_SUFFIXES else name
 
 
 def _rank(video: Video, written: str, split: GivenSplit | None) -> tuple[bool, ...]:

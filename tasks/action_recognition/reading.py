@@ -103,9 +103,8 @@ def _asked_layout(folder: DataFolder) -> str | None:
         return "folders"
     if "videos" not in folder.options:
         return None
-    with_lists = (
-        name for name in ("ucf101", "hmdb51", "text") if LAYOUTS.layouts[name].find(folder)
-    )
+    layouts = (it for it in LAYOUTS.layouts.values() if folder.named or it.name != "csv")
+    with_lists = (layout.name for layout in layouts if layout.find(folder))
     return next(with_lists, "folders")
 
 

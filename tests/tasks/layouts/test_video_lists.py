@@ -89,6 +89,7 @@ def test_assembly101_as_it_is_downloaded_with_one_view(tmp_path):
     assert footage(read(tmp_path, list_fps="60").val)[1] == (10, 10)
     with pytest.raises(BadInputError, match="holds both the lists and the videos"):
         read(tmp_path / lists)
+    assert counts(read(tmp_path / lists, videos=str(tmp_path / "recordings"))) == (CLASSES, 9, 3)
 
 
 def test_lists_made_from_assembly101s(tmp_path):
