@@ -15,15 +15,24 @@ from sweeper.report.comparison import describe_gain, name_of, short_name
 from sweeper.report.plan import describe_fidelity, describe_share
 from sweeper.report.statistics.estimate import Estimate
 from sweeper.report.statistics.intervals import CONFIDENCE, Interval, ScoreIntervals
-from sweeper.report.summary import is_repeated
+from sweeper.report.summary import FEW_SAMPLES, is_repeated, set_aside
 from sweeper.state.events import Epoch
-from sweeper.state.front import Point, front_of, overruled, points_of, shown_front, standing_points
+from sweeper.state.front import (
+    Point,
+    front_of,
+    overruled,
+    points_of,
+    shown_front,
+    standing_points,
+)
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
 _STEEP_RISE = 0.1  # of a score's lead over guessing, gained in the last third of the epochs
 _MOST_RIVALS = 3
 _FEW_STEPS = 100
+_NEAR_CHANCE = 1.2  # times chance
+_COIN_TOSS, _ONE_IN_TEN = 0.55, 0.15  # what guessing gives, with room for noise
 _EDGE_SHARE = 0.1  # of a range
 _FEWEST_VALUES = 3  # of two, either is at an edge
 
@@ -32,11 +41,7 @@ def score_caveats(state: SweepState, pick: Point, score: Estimate, is_chosen: bo
     """What to bear in mind about a score. `is_chosen` is False for a trial that the user named."""
     found = (
         _origin(state, pick.trial, score, is_chosen),
-        *(
-            f"It failed when trained again with seed {run.seed}: {run.failure}."
-            for run in pick.trial.retrainings
-            if run.failure
-        ),
+        *_failed_runs(pick.trial),
         _shared_score(state, pick.trial),
         _rivals(state, pick),
         _unconfirmed(state, pick),
@@ -44,6 +49,42 @@ def score_caveats(state: SweepState, pick: Point, score: Estimate, is_chosen: bo
         _still_rising(state),
     )
     return [sentence for sentence in found if sentence]
+
+
+def score_cautions(state: SweepState, pick: Trial) -> list[str]:
+    """The few of the caveats that could make a user decide otherwise."""
+    found = (
+        _unproven(state, pick),
+        *_failed_runs(pick),
+        _few_samples(state),
+        unchecked_batch_size(state, pick),
+        _still_rising(state, only_if_seen=True),
+    )
+    return [sentence for sentence in found if sentence]
+
+
+def _unproven(state: SweepState, pick: Trial) -> str | None:
+    if set_aside(state).get(pick.number) == "overruled":
+        longer = describe_fidelity(state, state.higher_fidelity)
+        return f"Trial {pick.number} did not hold up when it was trained again {longer}."
+    if is_repeated(state, pick) or pick.higher_score:
+        return None
+    return f"Trial {pick.number} is unconfirmed: its score is from one run, and may be luck."
+
+
+def _failed_runs(trial: Trial) -> list[str]:
+    return [
+        f"It failed when trained again with seed {run.seed}: {run.failure}."
+        for run in trial.retrainings
+        if run.failure
+    ]
+
+
+def _few_samples(state: SweepState) -> str | None:
+    if not state.spec.data.is_counted or state.val_items >= FEW_SAMPLES:
+        return None
+    samples = counted(state.val_items, "validation sample")
+    return f"With only {samples}, the scores say little about which trial is better."
 
 
 def gain_interval(state: SweepState, trial: Trial, other: Trial) -> Interval | None:
@@ -74,12 +115,31 @@ def nothing_learnt(state: SweepState, pick: Point) -> str | None:
         sign = "It scored 0"
     elif is_stuck and state.spec.has_metric and pick.metric not in (0, 1, 100):
         sign = f"Every trial scored exactly {format_metric(pick.metric)}"
+    elif like_guessing := _like_guessing(state, pick):
+        sign = like_guessing
     else:
         return None
     return (
         f"Do not rely on this pick. {sign}, so it may have learnt nothing. Check that the score "
         "is the right number, and sweep with a larger --budget or more --epochs."
     )
+
+
+def _like_guessing(state: SweepState, pick: Point) -> str | None:
+    """The sign that a command's accuracy is at chance level, which no command tells us."""
+    spec, data = state.spec, state.spec.data
+    if not (spec.command and spec.command.has_share_metric) or not 0 < pick.metric <= 1:
+        return None
+    own = f"It scored {format_metric(pick.metric)}"
+    if (classes := len(data.classes)) > 1:
+        is_near = pick.metric <= _NEAR_CHANCE / classes
+        return f"{own}, about what guessing among {classes} classes gives" if is_near else None
+    scores = [epoch.metric for epoch in pick.trial.curve if epoch.is_scored]
+    has_stalled = len(scores) > 1 and scores[-1] <= (1 + _STEEP_RISE) * scores[0]
+    if pick.metric > (_COIN_TOSS if has_stalled else _ONE_IN_TEN):
+        return None
+    guessing = f"about what guessing among {round(1 / pick.metric)} classes gives"
+    return f"{own}, {guessing}" + (", and hardly rose as it trained" if has_stalled else "")
 
 
 def _origin(state: SweepState, trial: Trial, score: Estimate, is_chosen: bool) -> str:
@@ -169,7 +229,7 @@ def _subset(state: SweepState) -> str | None:
     )
 
 
-def _still_rising(state: SweepState) -> str | None:
+def _still_rising(state: SweepState, only_if_seen: bool = False) -> str | None:
     points = standing_points(state)
     if len(points_of(state.trials)) < 2 or (
         state.epochs == 1 and not state.spec.traits.controls_epochs
@@ -184,6 +244,8 @@ def _still_rising(state: SweepState) -> str | None:
     ]
     length, rise = counted(epochs, "epoch"), "fall" if sign < 0 else "rise"
     advice = "so a sweep with more --epochs may rank the trials differently."
+    if not rises and only_if_seen:
+        return None
     if not rises:
         few = length if epochs < 3 else "so few validated epochs"
         return f"With {few} there is no telling whether the curves still {rise}, {advice}"

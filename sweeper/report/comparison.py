@@ -8,7 +8,7 @@ from sweeper.config.knobs import format_knobs
 from sweeper.config.variation import is_tuning_knob
 from sweeper.report.plan import describe_fidelity, format_budget
 from sweeper.report.statistics.estimate import Estimate, PickEstimator
-from sweeper.report.statistics.intervals import CONFIDENCE, TimeIntervals
+from sweeper.report.statistics.intervals import CONFIDENCE, Interval, TimeIntervals
 from sweeper.report.summary import varied_knobs
 from sweeper.report.timing import format_epoch_time, format_speedup
 from sweeper.state.drift import speedup_over
@@ -63,7 +63,7 @@ def headline_sentence(state: SweepState, pick: Point, score: Estimate, anchor: C
     """The answer in one line: what changes, how much faster it is, and what that costs."""
     trial, name, fidelity = pick.trial, name_of(state, anchor.trial), describe_fidelity(state)
     speed = f"{format_epoch_time(trial)} an epoch"
-    own_score = f"{state.spec.metric_name} {format_metric(score.value)}"
+    own_score = f"{metric_word(state)} {format_metric(score.value)}"
     if score.interval:
         low, high = map(format_metric, score.interval.ends)
         own_score += f" ({low} to {high})"
@@ -90,24 +90,33 @@ def headline_sentence(state: SweepState, pick: Point, score: Estimate, anchor: C
 
 
 def describe_gain(state: SweepState, trial: Trial, gain: Estimate) -> str:
-    """A gain in words, with the interval of what is named: `loses 0.010 top1 (-0.010 to 0.030)`."""
-    is_loss = trial.sign * gain.value < 0
-    direction = -trial.sign if is_loss else trial.sign
-
-    def amount(change: float) -> str:
-        # Only a tiny metric needs more than three decimals.
-        shown = round(change, 3) if abs(trial.metric or 0) >= 0.1 else change
-        return format_gain(direction * shown + 0.0).removeprefix("+")
-
-    name = state.spec.metric_name
-    words = f"{'loses' if is_loss else 'gains'} {amount(gain.value)} {name}"
-    if state.spec.goal == "minimize":
-        words = f"{'raises' if is_loss else 'lowers'} {name} by {amount(gain.value)}"
+    """A gain in words: `loses 0.010 top1 (a change of -0.030 to +0.010)`."""
+    name, amount = metric_word(state), format_change(trial, gain.value)[1:]
+    if float(amount) == 0:
+        words = f"has the same {name}"
+    elif state.spec.goal == "minimize" or name != state.spec.metric_name:
+        words = f"{'raises' if gain.value > 0 else 'lowers'} {name} by {amount}"
+    else:
+        words = f"{'gains' if gain.value > 0 else 'loses'} {amount} {name}"
     if gain.interval is None:
         return f"{words} (too few runs for an interval)"
-    ends = gain.interval.ends
-    low, high = map(amount, ends if direction > 0 else reversed(ends))
-    return f"{words} ({low} to {high})"
+    return f"{words} (a change of {describe_interval(trial, gain.interval)})"
+
+
+def format_change(trial: Trial, change: float) -> str:
+    """A change of the metric with its sign, which everywhere is the new value less the old."""
+    # Only a tiny metric needs more than three decimals.
+    return format_gain((round(change, 3) if abs(trial.metric or 0) >= 0.1 else change) + 0.0)
+
+
+def describe_interval(trial: Trial, interval: Interval) -> str:
+    """The interval of a change: `-0.030 to +0.010`."""
+    return " to ".join(format_change(trial, end) for end in interval.ends)
+
+
+def metric_word(state: SweepState) -> str:
+    """What sentences call the metric. A command's may have no name of its own."""
+    return "score" if state.spec.metric_name == "metric" else state.spec.metric_name
 
 
 def comparison_details(state: SweepState, pick: Point, anchor: Comparison) -> str | None:
@@ -193,10 +202,14 @@ def _least_gain(pick: Point, gain: Estimate) -> float:
     return min(pick.trial.sign * end for end in ends)
 
 
-def _changed_knobs(state: SweepState, trial: Trial, other: Trial) -> str:
+def differing_knobs(state: SweepState, trial: Trial, other: Trial) -> list[str]:
     """The knobs that differ: the model's and its input's, then the optimizer's, then speed's."""
     names = [name for name in varied_knobs(state) if trial.knobs[name] != other.knobs[name]]
-    names.sort(key=lambda name: (name in state.spec.speed_knobs, is_tuning_knob(name)))
+    return sorted(names, key=lambda name: (name in state.spec.speed_knobs, is_tuning_knob(name)))
+
+
+def _changed_knobs(state: SweepState, trial: Trial, other: Trial) -> str:
+    names = differing_knobs(state, trial, other)
     return some_of([format_knobs(trial.knobs, [name]) for name in names], _MOST_NAMED_KNOBS)
 
 

@@ -83,9 +83,8 @@ def _verdict(
     late_gain = 1 - max((it for at_s, it in steps if at_s <= until_s - late_s), default=0.0)
     period = f"the last third of the search ({format_duration(late_s)})"
     if late_gain >= _STILL_GROWING:
-        return f"{_WOULD_HELP}: {late_gain:.0%} of the hypervolume came in {period}.", True
-    why = f"the hypervolume grew {late_gain:.1%} in {period}"
-    return f"More budget is unlikely to help much: {why}.", False
+        return f"{_WOULD_HELP}: the front was still improving in {period}.", True
+    return f"More budget is unlikely to help much: the front hardly moved in {period}.", False
 
 
 def _left_undone(state: SweepState) -> list[str]:

@@ -3,9 +3,12 @@
 from sweeper.base.text import some_of
 from sweeper.base.units import format_duration
 from sweeper.config.options import DEFAULT_WITHIN
-from sweeper.config.spec import DEMO_NOTICE
+from sweeper.config.spec import DEMO_NOTICE, NO_AMP_NOTICE
 from sweeper.report.plan import too_few_trials
 from sweeper.state.sweep import SweepState
+
+# How the notes begin that only tell how a sweep was set up. A journal holds them as plain text.
+_ROUTINE = (NO_AMP_NOTICE, "The default space was chosen", "The demo's network is too small")
 
 
 def notices(state: SweepState) -> list[str]:
@@ -16,6 +19,11 @@ def notices(state: SweepState) -> list[str]:
         found.append(too_few_trials(state))
     demo = [DEMO_NOTICE] if state.spec.is_demo else []
     return [*demo, *state.spec.notes, *state.spec.data.problems, *filter(None, found)]
+
+
+def pressing_notices(state: SweepState) -> list[str]:
+    """The notices that a short summary must show too: all but those known to be routine."""
+    return [notice for notice in notices(state) if not notice.startswith(_ROUTINE)]
 
 
 def _wrong_way(state: SweepState) -> str | None:

@@ -12,6 +12,7 @@ from sweeper.report.caveats import (
     gain_interval,
     higher_fidelity_note,
     nothing_learnt,
+    score_cautions,
     score_caveats,
     unchecked_batch_size,
 )
@@ -56,6 +57,7 @@ class Recommendation:
     context: tuple[str, ...]  # what is needed to read the headline
     warnings: tuple[str, ...]  # what speaks against using the pick at all
     details: tuple[str, ...]
+    cautions: tuple[str, ...]  # in place of all those, for a summary: what could change a decision
 
     @property
     def reasons(self) -> tuple[str, ...]:
@@ -93,8 +95,10 @@ def recommend(
     estimator = PickEstimator(state, pick, chosen_by)
     score, anchor = estimator.score(), compare(state, pick, estimator, state.anchor)
     has_learnt, warnings = _against_chance(state, pick, state.anchor)
+    no_baseline, cheaper = baseline_note(state), _cheaper_choice(state, points, pick, criteria)
+    doubts = score_cautions(state, pick.trial) if state.spec.has_metric else []
     context = (
-        baseline_note(state),
+        no_baseline,
         _next_faster(state, pick) if chosen_by else None,
         higher_fidelity_note(state, pick.trial),
     )
@@ -102,7 +106,7 @@ def recommend(
         _why(state, points, pick, score, anchor, criteria if trial is None else None),
         comparison_details(state, pick, anchor),
         describe_step(pick.trial.knobs),
-        _cheaper_choice(state, points, pick, criteria),
+        cheaper,
     ]
     if state.spec.has_metric:
         details += score_caveats(state, pick, score, is_chosen=chosen_by is not None)
@@ -118,6 +122,7 @@ def recommend(
         context=tuple(filter(None, context)),
         warnings=tuple(warnings),
         details=tuple(filter(None, details)),
+        cautions=tuple(filter(None, [*warnings, no_baseline, *doubts, cheaper])),
     )
 
 

@@ -14,6 +14,7 @@ from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
 
 ROLES = ("front", "pick", "baseline", "stand_in")
+FEW_SAMPLES = 20  # for validation
 
 
 def setting(state: SweepState) -> list[str]:
@@ -21,6 +22,9 @@ def setting(state: SweepState) -> list[str]:
     spec, data, hardware = state.spec, state.spec.data, state.hardware
     shared, varied = state.baseline.knobs if state.baseline else spec.baseline, varied_knobs(state)
     classes = f"{len(data.classes)} classes, " if len(data.classes) > 1 else ""
+    fixed = format_knobs(shared, [name for name in spec.baseline if name not in varied])
+    is_seeded = spec.command is None or "seed" in spec.command.placeholders
+    common = ", ".join(filter(None, [f"seed {spec.seed}" if is_seeded else "", fixed]))
     return [
         f"Command: {shown_arguments(spec.command.arguments)}"
         if spec.command
@@ -31,8 +35,7 @@ def setting(state: SweepState) -> list[str]:
             f"each {node.slot_description}"
             for node in hardware.by_name.values()
         ),
-        f"Every trial: seed {spec.seed}, "
-        + format_knobs(shared, [name for name in spec.baseline if name not in varied]),
+        *([f"Every trial: {common}"] if common else []),
     ]
 
 

@@ -124,10 +124,8 @@ def why_baseline_is_slow(state: SweepState) -> str | None:
     waiting = f"{split.data_wait_s / split.total_s:.0%} of its time"
     if bottleneck == "compute":
         return f"The baseline's bottleneck is the model. Waiting for data takes {waiting}."
-    return (
-        f"The baseline's bottleneck is {BOTTLENECK_WORDS[bottleneck]}: "
-        f"it waits for data {waiting}. `sweeper diagnose` says more."
-    )
+    cause = BOTTLENECK_WORDS[bottleneck]
+    return f"The baseline's bottleneck is {cause}: it waits for data {waiting}."
 
 
 @dataclass(frozen=True)

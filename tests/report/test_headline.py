@@ -55,7 +55,7 @@ def test_the_headline_gives_change_pace_loss_and_fidelity_first_everywhere(tmp_p
     headline = default_recommendation(state).reasons[0]
     assert re.fullmatch(
         r"frames=8: 4\.1× as fast as your baseline, loses 0\.0\d\d top1 "
-        r"\(-0\.0\d\d to 0\.0\d\d\), on 15% of the data for 12 epochs\.",
+        r"\(a change of -0\.0\d\d to \+0\.0\d\d\), on 15% of the data for 12 epochs\.",
         headline,
     )
     assert description(folder, state).startswith(f"**{headline}**")
@@ -66,7 +66,9 @@ def test_a_lower_loss_is_called_lower():
     sweep = Scripted(goal="minimize", metric_name="error", chance=None)
     sweep.trial(40, 0.5)
     sweep.trial(10, 0.2, seeds=2, frames=8)
-    assert re.search(r"lowers error by 0\.300 \(0\.2\d\d to 0\.3\d\d\)", said(sweep.state))
+    assert re.search(
+        r"lowers error by 0\.300 \(a change of -0\.3\d\d to -0\.2\d\d\)", said(sweep.state)
+    )
     assert as_json(sweep.state)["beats_baseline"] is True
 
 

@@ -129,6 +129,14 @@ class Explanation:
         return any(change and change.amount is not None for change in found)
 
     @property
+    def is_clear(self) -> bool:
+        """Whether the headline tells of a change in time or score that is more than noise."""
+        if self.step is None:
+            return False
+        gain = self.effect.gain(*self.step) if self._spec.has_metric else None
+        return _is_clear(self.effect.speedup(*self.step), 1) or _is_clear(gain, 0)
+
+    @property
     def is_worth_measuring(self) -> bool:
         """Whether an ablation would tell more: not of a failing value, nor without fresh seeds."""
         final = ["measured", "speed_only"] + ([] if self._spec.fresh_seeds else ["one_run"])
@@ -291,8 +299,7 @@ class Explanation:
         words += format_metric(abs(change.amount))
         if change.interval:
             runs = ", on one run each" if change.basis == "one_run" else ""
-            sizes = sorted(map(abs, change.interval))  # a clear change has both ends on one side
-            return f"{words} ({' to '.join(map(format_metric, sizes))}){runs}."
+            return f"{words} (a change of {' to '.join(map(format_gain, change.interval))}){runs}."
         return f"{words}, on one run each, so part of that is luck."
 
     def _why_unknown(self, change: EffectSize, start: Level, end: Level, what: str) -> str:

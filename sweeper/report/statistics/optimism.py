@@ -17,7 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeper.report.summary import is_repeated
+from sweeper.report.statistics.intervals import possible_scores
+from sweeper.report.summary import FEW_SAMPLES, is_repeated
 from sweeper.state.front import PickCriteria, Point, contending_points, points_of
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
@@ -51,7 +52,23 @@ def optimism_of(state: SweepState, pick: Point, criteria: PickCriteria) -> Optim
         bias = bootstrap.bias_of_finalist(pick, criteria)
     else:
         bias = bootstrap.bias_of_first_run(criteria)
-    return Optimism(*(pick.trial.sign * max(0.0, float(part)) for part in bias))
+    of_score, of_gain = (max(0.0, float(part)) for part in bias)
+    most = max(0.0, pick.objective - _least_objective(state, bootstrap.searched))
+    kept = most / of_score if of_score > most else 1.0
+    return Optimism(pick.trial.sign * kept * of_score, pick.trial.sign * kept * of_gain)
+
+
+def _least_objective(state: SweepState, searched: Sequence[Trial]) -> float:
+    """Luck cannot explain more of a score than its lead over guessing, or over a blind choice.
+
+    Normal noise knows neither limit, and on a handful of samples it far overstates the real noise.
+    """
+    limits = [state.spec.data.chance or -math.inf]
+    if searched[0].sign > 0:
+        limits.append(possible_scores(state)[0])
+    if state.val_items < FEW_SAMPLES:
+        limits.append(statistics.fmean(it.sign * it.curve[-1].metric for it in searched))
+    return max(limits)
 
 
 class _Bootstrap:
