@@ -19,7 +19,7 @@ from sweeper.data.cache.reader import PixelReader
 from sweeper.data.media.source import Stopwatch
 from sweeper.training.batch_ring import BatchRing, batches_in_flight
 from sweeper.training.collation import Collator
-from sweeper.training.custom.containers import mapped, tensors_in
+from sweeper.training.custom.containers import mapped, rebuilt, tensors_in
 from sweeper.training.generators import generators_kept
 from sweeper.training.order import BatchOrder, Keys, part_of
 from sweeper.training.process_group import ALONE, ProcessGroup
@@ -27,6 +27,7 @@ from sweeper.training.task import Samples
 
 _AUGMENTATION = 1  # a random stream apart from the order's
 _TIMED_COPIES = 16
+_BY_SAMPLE = Tensor, np.ndarray, list
 
 
 class Batch(NamedTuple):
@@ -50,8 +51,15 @@ class Batch(NamedTuple):
     def resized(self, samples: int) -> "Batch":
         """Repeat these samples up to a size, for timing a model without waiting for a loader."""
         rows = np.arange(samples) % self.cost.samples
-        parts = [self.inputs, self.targets]
-        inputs, targets = mapped(parts, lambda it: it[rows], Tensor | np.ndarray)
+
+        def repeated(part: Any) -> Any:
+            if not isinstance(part, list):
+                return part[rows]
+            if part and all(isinstance(it, str | bytes) for it in part):  # one for each sample
+                return [part[row] for row in rows]
+            return rebuilt(part, dict(enumerate(mapped(it, repeated, _BY_SAMPLE) for it in part)))
+
+        inputs, targets = repeated([self.inputs, self.targets])
         return Batch(inputs, targets, LoadCost(samples=samples))
 
 
@@ -83,6 +91,7 @@ class Loader:
         self._ring_size = batches_in_flight(workers, prefetch_factor) if workers else 0
         self.device, self.sample_count = device, self._batches.sample_count
         self.batch_size = min(batch_size, self.sample_count)
+        self.last_size = self._batches.last_size
         self.is_persistent = bool(workers and knobs["persistent_workers"])
         self.forking_s = 0.0  # what starting workers took in the latest pass
         self._loader = DataLoader(

@@ -139,15 +139,16 @@ class Trainer:
 
     def warm_up(self) -> None:
         """Pay now for what only a GPU's first steps cost: loading and choosing kernels for the
-        whole batch and the last, and the optimizer's state. It changes the weights.
+        whole batch and the last, and the optimizer's state. Only for a probe: it leaves traces.
         """
         if self.stream is None:  # on a CPU that is little, and a step may take a minute
             return
         loader, sample = self.train_loader, self.train_loader.one_sample(0)
-        last_size = loader.sample_count % loader.batch_size or loader.batch_size
+        transfer = Transfer(self.device)  # these copies are not pinned, so they must not be timed
         self.model.train()
-        for size in (loader.batch_size, last_size, loader.batch_size):
-            self.train_on(self.augmented(self.transfer(sample.resized(size))))
+        for size in (loader.batch_size, loader.last_size, loader.batch_size):
+            # Copies of one sample have no variance, so batch norm can blow their gradients up.
+            self.train_on(self.augmented(transfer(sample.resized(size))), weight=0.0)
             self.synchronize()
             self.beat()
 

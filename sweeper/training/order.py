@@ -43,6 +43,7 @@ class BatchOrder:
         whole_steps, left_over = divmod(self.global_sample_count, step_size)
         places, self.last_weight = self._share(left_over) if left_over else (range(0), 1.0)
         self.sample_count = whole_steps * batch_size + len(places)
+        self.last_size = len(places) or batch_size  # a rank's may be larger than the others
 
     def __len__(self) -> int:
         return -(-self.global_sample_count // self._step_size)

@@ -123,6 +123,12 @@ def test_tv_tensors_keep_their_class_and_what_they_know(workers):
     assert type(first_batch([sample(4), sample(9)]).inputs[1]) is torch.Tensor
 
 
+def test_texts_are_repeated_with_their_samples():
+    samples = [({"image": torch.ones(2), "prompt": text}, text) for text in ("cat", "dog")]
+    parts, names = first_batch(samples).resized(3).inputs
+    assert (len(parts["image"]), parts["prompt"], names) == (3, *[["cat", "dog", "cat"]] * 2)
+
+
 def test_an_array_can_stay_on_the_host():
     batch = first_batch([OnHost(np.array([size, 7])) for size in range(2)]).resized(3)
     assert batch.map(lambda it: it.to("meta")).targets.tolist() == [[0, 7], [1, 7], [0, 7]]

@@ -21,6 +21,7 @@ def test_ranks_share_out_the_batches_of_one_process(count, batch_size, ranks):
         assert min(len(keys.indices) for keys in step) >= min(2, batch_size, count)
     for rank, order in enumerate(orders):
         assert order.sample_count == sum(len(step[rank].indices) for step in steps)
+        assert order.last_size == len(steps[-1][rank].indices)
 
 
 @given(st.integers(0, 100), st.integers(1, 9))

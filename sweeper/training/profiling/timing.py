@@ -200,8 +200,8 @@ def _timing(
     steady = later if len(steps) == len(loader) else steps[pipeline_of(trainer)[1] :] or later
     # What of the epoch is not steps is waiting, as for the first batch.
     step_s = statistics.fmean(step.total_s - step.data_wait_s for step in steady)
-    last_share = 1.0 if len(steps) == len(loader) else count % loader.batch_size / loader.batch_size
-    busy_s = step_s * (len(loader) - 1 + (last_share or 1.0))
+    last_share = 1.0 if len(steps) == len(loader) else loader.last_size / loader.batch_size
+    busy_s = step_s * (len(loader) - 1 + last_share)
     total_s = epoch_time_s * sum(step.samples for step in steady) / count
     data_wait_s = total_s * max(0.0, 1 - busy_s / epoch_time_s)
     val_share = trainer.val_loader.sample_count / count
