@@ -108,6 +108,13 @@ def test_the_sweep_confirms_and_times_its_pick_within_the_budget():
     assert not pick.epoch_time_estimated
 
 
+def test_starting_cuda_does_not_keep_a_timing_from_a_whole_pass():
+    """A timing may measure for 15 s here. The pass and its warm-up fit, but not with the start."""
+    sweep = swept(900, truth=lambda knobs: replace(on_a_gpu(knobs), epoch_time_s=9.0))
+    assert not default_pick(sweep.state).trial.epoch_time_estimated
+    assert sweep.now <= 900
+
+
 def test_most_of_the_budget_goes_to_training():
     assert training_share(swept()) > 0.65
 
@@ -124,6 +131,11 @@ def test_a_short_budget_holds_its_anchor_and_about_the_planned_trials():
     assert sweep.now <= 300
     assert runs_of(sweep)[0].busy_s <= ANCHOR_SHARE * 300
     assert trained == pytest.approx(sweep.state.plan.expected_trials, rel=0.4)
+
+
+def test_a_long_budget_trains_within_twice_the_planned_trials():
+    state = swept().state
+    assert 0.5 < state.plan.expected_trials / sum(bool(it.curve) for it in state.trials) < 2
 
 
 def test_data_is_not_cut_where_that_would_save_no_time():

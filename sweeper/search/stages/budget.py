@@ -5,8 +5,11 @@ unless the user has fixed them. The lowest is the least at which a model can lea
 """
 
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from sweeper.base.record import updated
 from sweeper.config.knobs import KnobValues
@@ -79,7 +82,7 @@ def plan_budget(
 ) -> Plan:
     """The plan for this anchor. `epoch_times_s` forecasts a sample of untried configurations."""
     spec, data = state.spec, state.spec.data
-    fast_s, usual_s = _likely_epoch_times_s(state, epoch_times_s)
+    fast_s, usual_s, mean_s = _likely_epoch_times_s(state, epoch_times_s)
     possible = min(state.max_trials or math.inf, len(epoch_times_s) + len(state.trials))
     reserve_s, slots = RESERVE_SHARE * state.budget_s, min(state.slot_count / usual_ranks, possible)
     search_s = max(0.0, left_s - reserve_s) * slots
@@ -113,7 +116,7 @@ def plan_budget(
     needed_s = min(_FEWEST_TRIALS, possible) * trial_s(least, fast_s)
     walked = 1 + len(cost.required_s) + _TRAINED_STEPS * len(cost.optional_s)
     walked_s = sum(_anchor_and_walk_s(costs, cost))
-    raced = max(0.0, search_s - walked_s) / trial_s(fidelity)
+    raced = max(0.0, search_s - walked_s) / _raced_trial_s(costs, mean_s, raced_share)
     expected = walked * min(1.0, search_s / walked_s) + raced
     return Plan(
         portions=portions,
@@ -130,6 +133,12 @@ def plan_budget(
         if needed_s > search_s
         else None,
     )
+
+
+def _raced_trial_s(costs: Costs, epoch_time_s: float, share: float) -> float:
+    """A probe, a first segment, which overheads can make the whole run, and `share` of the rest."""
+    _, run = costs.segments(np.array([epoch_time_s]), np.zeros(1, np.intp), is_probed=False)
+    return float((run.probe_s + run.next_s + share * run.rest_s)[0])
 
 
 def _anchor_and_walk_s(costs: Costs, cost: AnchorCost) -> tuple[float, float]:
@@ -254,12 +263,14 @@ def with_baseline_budgets(
     return updated(plan, baseline_budget_s=resuming_s, anchoring_budget_s=anchoring_s)
 
 
-def _likely_epoch_times_s(state: SweepState, epoch_times_s: Sequence[float]) -> tuple[float, float]:
-    """A fast and a usual one of the configurations that would be a speed-up.
+def _likely_epoch_times_s(
+    state: SweepState, epoch_times_s: Sequence[float]
+) -> tuple[float, float, float]:
+    """A fast, a usual and the mean one of the configurations that would be a speed-up.
 
     The usual one is below the median, as the race gives cheap configurations the most epochs.
     """
     timed = [trial.epoch_time_s for trial in state.trials if trial.epoch_time_s]
     times_s, limit_s = sorted(epoch_times_s or timed), state.trials[BASELINE].epoch_time_s or 0.0
     times_s = [it for it in times_s if it <= limit_s] or times_s[: 1 + len(times_s) // 4]
-    return times_s[len(times_s) // 20], times_s[len(times_s) // 3]
+    return times_s[len(times_s) // 20], times_s[len(times_s) // 3], statistics.fmean(times_s)

@@ -92,8 +92,13 @@ def _challengers(state: SweepState) -> list[Trial]:
 def _pass_cost_s(trial: Trial) -> float:
     timing = trial.last_timing
     passes = 2.1 if timing and timing.needs_epochs else 1.3  # with the warm-up
-    start_s = max(trial.probe_start_s or 0.0, timing.startup_s if timing else 0.0)
-    return start_s + passes * (trial.epoch_time_s or 0.0)
+    return (timing.startup_s if timing else 0.0) + passes * (trial.epoch_time_s or 0.0)
+
+
+def _launch_s(trial: Trial) -> float:
+    """What a timing takes before its own start-up, as for CUDA's start, however little it times."""
+    startup_s = trial.last_timing.startup_s if trial.last_timing else 0.0
+    return max(0.0, (trial.probe_start_s or 0.0) - startup_s)
 
 
 def _least_timing_s(trial: Trial) -> float:
@@ -102,7 +107,7 @@ def _least_timing_s(trial: Trial) -> float:
     if timing and timing.loader:  # a script's first timing ran it twice, which no later one does
         steps_s = _FEWEST_STEPS * timing.epoch_time_s / timing.loader.steps
         least_s = min(least_s, timing.startup_s + max(_SHORTEST_TIMING_S, steps_s))
-    return min(_pass_cost_s(trial), least_s)
+    return min(_launch_s(trial) + _pass_cost_s(trial), least_s)
 
 
 def _longest_timing_s(state: SweepState) -> float:
@@ -114,7 +119,8 @@ def _longest_timing_s(state: SweepState) -> float:
 
 def timing_cost_s(state: SweepState, trial: Trial) -> float:
     """What one timing of a trial takes."""
-    return max(min(_pass_cost_s(trial), _longest_timing_s(state)), _least_timing_s(trial))
+    measuring_s = min(_pass_cost_s(trial), _longest_timing_s(state))
+    return max(_launch_s(trial) + measuring_s, _least_timing_s(trial))
 
 
 def timing_reserve_s(state: SweepState) -> float:
