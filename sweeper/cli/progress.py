@@ -13,7 +13,7 @@ from sweeper.base.text import counted, printable
 from sweeper.base.units import format_duration
 from sweeper.cli.terminal import Terminal, text_table
 from sweeper.config.goal import format_metric
-from sweeper.config.knobs import format_knobs
+from sweeper.config.knobs import KnobValues, format_knobs
 from sweeper.report import summary
 from sweeper.report.notices import notices
 from sweeper.report.plan import (
@@ -67,7 +67,9 @@ class ProgressDisplay(Observer):
             self._working = text
             self._show(Text(printable(text)), text)
 
-    def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
+    def sweep_started(
+        self, folder: SweepFolder | None, state: SweepState, shared: KnobValues
+    ) -> None:
         name = f"Sweep: {folder.path}" if folder else "Dry run"
         if state.ablation:
             self._out.line(name, "bold")
@@ -76,7 +78,7 @@ class ProgressDisplay(Observer):
             for notice in notices(state):
                 self._out.prose(notice, "yellow")
             self._out.line(f"{name}, budget {format_duration(state.budget_s)}", "bold")
-            for line in [*summary.setting(state), *plan_lines(state)]:
+            for line in [*summary.setting(state, shared), *plan_lines(state)]:
                 self._out.prose(line)
         if self._live:
             text = "Starting..." if state.address else "Starting Ray..."

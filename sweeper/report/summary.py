@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_duration
-from sweeper.config.knobs import format_knobs, format_value
+from sweeper.config.knobs import KnobValues, format_knobs, format_value
 from sweeper.config.secrets import shown_arguments
 from sweeper.config.space import Choice
 from sweeper.config.spec import NO_AMP_NOTICE
@@ -17,12 +17,16 @@ ROLES = ("front", "pick", "baseline", "stand_in")
 FEW_SAMPLES = 20  # for validation
 
 
-def setting(state: SweepState) -> list[str]:
-    """What all trials share, in lines: the data or the command, the slots and the fixed knobs."""
+def setting(state: SweepState, expected: KnobValues | None = None) -> list[str]:
+    """What all trials share, in lines: the data or the command, the slots and the fixed knobs.
+
+    Until there is a trial, the knobs are the `expected` ones.
+    """
     spec, data, hardware = state.spec, state.spec.data, state.hardware
-    shared, varied = state.baseline.knobs if state.baseline else spec.baseline, varied_knobs(state)
+    shared = state.baseline.knobs if state.baseline else expected or spec.baseline
+    unvaried = shared.keys() - varied_knobs(state)
     classes = f"{len(data.classes)} classes, " if len(data.classes) > 1 else ""
-    fixed = format_knobs(shared, [name for name in spec.baseline if name not in varied])
+    fixed = format_knobs(shared, [name for name in spec.baseline if name in unvaried])
     is_seeded = spec.command is None or "seed" in spec.command.placeholders
     common = ", ".join(filter(None, [f"seed {spec.seed}" if is_seeded else "", fixed]))
     return [

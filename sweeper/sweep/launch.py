@@ -84,7 +84,8 @@ class SweepLaunch:
     def announce(self, state: SweepState) -> None:
         """Tell the user what was read, and what will slow the trials or fill the disk."""
         hardware = self.prepared.hardware
-        self.observer.sweep_started(None if self.only_plan else self.folder, state)
+        folder = None if self.only_plan else self.folder
+        self.observer.sweep_started(folder, state, self.prepared.shared_knobs())
         for finding in self.prepared.runner.reading:
             self.observer.note(finding)
         cores = {core for slot in hardware.slots for core in slot}

@@ -84,6 +84,16 @@ class Prepared:
     def canonicalise_or_none(self, drawn: KnobValues) -> KnobValues | None:
         return self.runner.canonicalise_or_none(drawn, self.hardware.device, self.weights.missing)
 
+    def shared_knobs(self) -> KnobValues:
+        """The values that every trial will really have, such as `pretrained` without weights."""
+        drawn = _configurations(self.runner, self.spec.space, self.spec.baseline)
+        first, *others = filter(None, map(self.canonicalise_or_none, drawn))
+        return {
+            name: value
+            for name, value in first.items()
+            if all(it.get(name) == value for it in others)
+        }
+
     def ready_cache(self) -> str | None:
         configurations = _configurations(self.runner, self.spec.space, self.spec.baseline)
         return self.machines.ready_cache(configurations, len(self.hardware.slots[0]))

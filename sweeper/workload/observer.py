@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from sweeper.config.knobs import KnobValues
 from sweeper.state.events import Epoch, Event
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
@@ -20,8 +21,10 @@ class Observer:
     def working(self, text: str) -> None:
         """What a command without trials is doing now. Called often."""
 
-    def sweep_started(self, folder: SweepFolder | None, state: SweepState) -> None:
-        """A dry run has no folder."""
+    def sweep_started(
+        self, folder: SweepFolder | None, state: SweepState, shared: KnobValues
+    ) -> None:
+        """A dry run has no folder. `shared` holds the knobs that all trials will have."""
 
     def event_recorded(self, state: SweepState, event: Event, trial: int | None) -> None: ...
 

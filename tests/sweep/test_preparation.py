@@ -29,7 +29,9 @@ def place(scratch):
 def test_a_backbone_without_weights_is_left_out_and_named(tmp_path):
     save_file(timm.create_model("test_resnet").state_dict(), file := tmp_path / "weights")
     request = SweepRequest(task="action_recognition", weights=(f"test_resnet={file}",))
-    spec = prepare_new(read_settings(request), None, None, *place(tmp_path)).spec
+    prepared = prepare_new(read_settings(request), None, None, *place(tmp_path))
+    spec = prepared.spec
+    assert "pretrained" not in prepared.shared_knobs()  # as only one backbone has weights
     assert spec.space.domains["backbone"].values == ("test_resnet", "resnet18")
     assert spec.space.domains["skip_tail"] == fixed(False)
     notes = [note for note in spec.notes if note.startswith("No pretrained weights")]

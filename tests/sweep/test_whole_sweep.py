@@ -137,6 +137,7 @@ def test_piped_output_is_plain_and_ends_with_the_next_command(sweep):
 
 def test_missing_weights_are_said_and_recorded(sweep):
     assert "No pretrained weights for test_resnet" in sweep.done.stdout
+    assert "pretrained=true" not in sweep.done.stdout
     assert {trial["knobs"]["pretrained"] for trial in sweep.shown["trials"]} == {False}
 
 
