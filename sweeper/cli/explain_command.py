@@ -1,6 +1,7 @@
 """The `explain` command: what each knob does, and with `--measure` an ablation of one."""
 
 import signal
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def explain(
+    context: typer.Context,
     sweep: options.SweepArgument = None,
     knob: Annotated[
         str | None, typer.Option(metavar="NAME", help="Without it: a sentence for every knob.")
@@ -33,11 +35,12 @@ def explain(
     gpus: options.Gpus = None,
     address: options.Address = None,
     tracking_uri: options.TrackingUri = None,
+    with_all: options.All = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Say what a knob costs in score and buys in time."""
     from sweeper.cli.progress import progress_on
-    from sweeper.cli.terminal import terminal
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.cli.views.explain import print_explanations
     from sweeper.results.explain import explain_knobs
     from sweeper.results.sweep import open_sweep
@@ -49,7 +52,8 @@ def explain(
         raise BadInputError(
             "--budget, --data, --gpus, --address and --tracking-uri need --measure."
         )
-    with terminal(as_json) as out:
+    _refuse_bare_knob(sweep, context.args)
+    with summary_terminal(as_json) as out:
         if measure and knob:
             from sweeper.sweep.run import measure_ablation
 
@@ -65,9 +69,28 @@ def explain(
             out.line()
         else:
             found = open_sweep(sweep)
-        print_explanations(out, found, explain_knobs(found.state, knob, values), is_one=bool(knob))
+        effects = explain_knobs(found.state, knob, values)
+        print_explanations(out, found, effects, is_one=bool(knob), with_all=with_all)
         if measure and knob:
             _end_ablation(out, found.state.ablations.endings[knob])
+
+
+def _refuse_bare_knob(sweep: Path | None, extra: list[str]) -> None:
+    """`explain input_size` and `explain SWEEP input_size` are both meant to have `--knob`."""
+    from sweeper.report.commands import command_line
+    from sweeper.results.sweep import open_sweep
+    from sweeper.store.folder import find_sweep, sweeps_in
+
+    if extra:
+        meant = command_line("explain", sweep, "--knob", extra[0])
+        raise BadInputError(f"unexpected argument {extra[0]}. If it is a knob, try `{meant}`.")
+    try:
+        find_sweep(sweep)
+    except BadInputError:
+        if sweeps_in(None) and str(sweep) in open_sweep(None).state.spec.space.domains:
+            meant = command_line("explain", "--knob", sweep)
+            raise BadInputError(f"{sweep} is a knob, not a sweep. Try `{meant}`.") from None
+        raise
 
 
 def _end_ablation(out: "Terminal", ended: "RunEnded") -> None:

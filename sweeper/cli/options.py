@@ -26,6 +26,7 @@ SweepArgument = Annotated[
         autocompletion=completion.sweeps,
     ),
 ]
+All = Annotated[bool, typer.Option("--all", help="Every detail, and not only the summary.")]
 TaskArgument = Annotated[
     str,
     typer.Argument(

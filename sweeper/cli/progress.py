@@ -11,17 +11,20 @@ from rich.text import Text
 
 from sweeper.base.text import counted, printable
 from sweeper.base.units import format_duration
-from sweeper.cli.terminal import Terminal, text_table
+from sweeper.cli.terminal import GAP, Terminal, text_table
+from sweeper.cli.views.front import fitted_knobs
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import KnobValues, format_knobs
 from sweeper.report import summary
-from sweeper.report.notices import notices
+from sweeper.report.comparison import differing_knobs
+from sweeper.report.notices import notices, pressing_notices
 from sweeper.report.plan import (
     budget_warning,
     describe_ablation,
     describe_fidelity,
     describe_raise,
     plan_lines,
+    too_little_added,
 )
 from sweeper.report.recommendation import score_and_time
 from sweeper.report.timing import format_epoch_time
@@ -39,6 +42,8 @@ _READING_INTERVAL_S = 5.0
 _WORKING_INTERVAL_S = 15.0
 _MOST_FRONT_ROWS = 8
 _BAR_WIDTH = 40
+_OUT_OF_TIME = ("budget", "nothing_fits")
+_NOTHING_TRAINED = "The added time was too short to train anything. Resume with a larger --budget."
 
 
 class ProgressDisplay(Observer):
@@ -47,7 +52,7 @@ class ProgressDisplay(Observer):
     def __init__(self, out: Terminal, live: Live | None) -> None:
         self._out, self._live, self._working = out, live, ""
         self._drawn_at = self._printed_at = time.monotonic()
-        self._has_told_plan = self._has_warned = False
+        self._has_told_plan = self._has_warned = self._is_resumed_in_vain = False
         self.notes: list[str] = []
 
     def note(self, text: str) -> None:
@@ -70,16 +75,22 @@ class ProgressDisplay(Observer):
     def sweep_started(
         self, folder: SweepFolder | None, state: SweepState, shared: KnobValues
     ) -> None:
-        name = f"Sweep: {folder.path}" if folder else "Dry run"
+        if folder:
+            self._out.labelled({"Sweep": str(folder.path)}, "bold")
         if state.ablation:
-            self._out.line(name, "bold")
             self._out.prose(describe_ablation(state, state.ablation))
         else:
-            for notice in notices(state):
-                self._out.prose(notice, "yellow")
-            self._out.line(f"{name}, budget {format_duration(state.budget_s)}", "bold")
+            budget = format_duration(state.budget_s)
+            self._out.line(f"Budget: {budget}" if folder else f"Dry run, budget {budget}")
             for line in [*summary.setting(state, shared), *plan_lines(state)]:
                 self._out.prose(line)
+            pressing = pressing_notices(state)
+            for notice in notices(state):
+                if notice not in pressing:
+                    self._out.prose(notice)
+            for notice in filter(None, [*pressing, too_little_added(state)]):
+                self._out.prose(f"! {notice}", "yellow")
+            self._is_resumed_in_vain = bool(state.trials) and state.stage == "plan"
         if self._live:
             text = "Starting..." if state.address else "Starting Ray..."
             self._live.update(Text(text), refresh=True)
@@ -89,15 +100,22 @@ class ProgressDisplay(Observer):
             self._tell_plan(state)
         stamp = f"[{format_duration(state.elapsed_s):>6}]"
         if isinstance(event, events.FidelityRaised):
-            self._out.line(f"{stamp} {describe_raise(state, event)}")
+            self._out.prose(f"{stamp} {describe_raise(state, event)}")
         if isinstance(event, events.StageStarted) and event.stage == "confirm":
-            self._out.line(f"{stamp} the search is over")
+            self._out.prose(f"{stamp} the search is over")
         if isinstance(event, events.NodeLost):
             left = counted(state.slot_count, "slot")
-            self._out.line(f"{stamp} node {event.node} was lost; {left} left", "yellow")
+            self._out.prose(f"{stamp} node {event.node} was lost; {left} left", "yellow")
+        if isinstance(event, events.EpochFinished):
+            self._is_resumed_in_vain = False
+        is_out_of_time = isinstance(event, events.RunEnded) and event.ending in _OUT_OF_TIME
+        if is_out_of_time and self._is_resumed_in_vain:
+            self._out.prose(f"! {_NOTHING_TRAINED}", "yellow")
         if trial is not None and (text := _describe_event(state, event, trial)):
             name = "baseline" if state.trials[trial].is_baseline else f"trial {trial}"
-            self._out.line(f"{stamp} {name} {text}")
+            line = f"{stamp} {name} {text}"
+            knobs = _knobs_after(state, event, trial, self._out.width - len(line) - GAP)
+            self._out.prose(f"{line}  {knobs}".rstrip())
             self._printed_at = time.monotonic()
 
     def still_running(
@@ -133,7 +151,7 @@ class ProgressDisplay(Observer):
         else:
             self._out.prose(" ".join(lines))
         if warning and not (self._has_told_plan and self._has_warned):
-            self._out.prose(warning, "yellow")
+            self._out.prose(f"! {warning}", "yellow")
         self._has_told_plan, self._has_warned = True, bool(warning)
 
     def _is_due(self, piped_interval_s: float) -> bool:
@@ -146,7 +164,7 @@ class ProgressDisplay(Observer):
         if self._live:
             self._live.update(panel, refresh=True)
         else:
-            self._out.line(line)
+            self._out.prose(line)
 
 
 @contextmanager
@@ -167,8 +185,6 @@ def progress_on(out: Terminal) -> Iterator[ProgressDisplay]:
 
 def _describe_event(state: SweepState, event: events.Event, number: int) -> str | None:
     trial = state.trials[number]
-    shown = [state.ablation.knob] if state.ablation else summary.varied_knobs(state)
-    knobs = format_knobs(trial.knobs, shown)
     job = state.jobs.get(getattr(event, "job", -1))
     if isinstance(event, events.EpochFinished) and job and job.kind == "retrain":
         found = event.epoch.score
@@ -179,20 +195,36 @@ def _describe_event(state: SweepState, event: events.Event, number: int) -> str 
         return f"{how}: {name} {format_metric(found.metric)}" if found else None
     is_last_epoch = isinstance(event, events.EpochFinished) and trial.status == "complete"
     if is_last_epoch or isinstance(event, events.CurveShared):
-        return f"complete: {score_and_time(state, trial)}  {knobs}"
+        return f"complete: {score_and_time(state, trial)}"
     if isinstance(event, events.TrialDropped) and not state.spec.traits.can_pause:
-        return f"stopped in epoch {len(trial.curve) + 1}: {event.cause}  {knobs}"
+        return f"stopped in epoch {len(trial.curve) + 1}: {event.cause}"
     if isinstance(event, events.JobTimed):
         if trial.status == "complete" or state.stage == "confirm":
             return f"timed again: {format_duration(event.timing.epoch_time_s)} an epoch"
         if (trial.is_baseline or trial.origin == "stand_in") and job and not job.epochs:
-            return f"timed: {format_epoch_time(trial)} an epoch  {knobs}"
+            return f"timed: {format_epoch_time(trial)} an epoch"
     if isinstance(event, events.JobEnded) and event.cause:
         if trial.has_failed or trial.status == "stopped":
-            return f"{trial.status}: {trial.cause}  {knobs}"
+            return f"{trial.status}: {trial.cause}"
         if event.may_be_transient and not trial.cannot_be_timed:
             return f"will be tried once more: {event.cause}"
     return None
+
+
+def _knobs_after(state: SweepState, event: events.Event, number: int, room: int) -> str:
+    """What a line says of its trial's knobs: those unlike the baseline's, as far as they fit."""
+    trial, job = state.trials[number], state.jobs.get(getattr(event, "job", -1))
+    if job and job.kind in ("retrain", "timing") and trial.status == "complete":
+        return ""
+    if state.ablation:
+        return format_knobs(trial.knobs, [state.ablation.knob])
+    if trial.is_baseline or state.baseline is None:
+        is_first = trial.has_failed or isinstance(event, events.JobTimed)
+        return format_knobs(trial.knobs, summary.varied_knobs(state) if is_first else [])
+    names = differing_knobs(state, trial, state.baseline)
+    return (
+        format_knobs(trial.knobs, names) if trial.has_failed else fitted_knobs(trial, names, room)
+    )
 
 
 def _activity(state: SweepState, job: int, progress: Progress | None) -> str:

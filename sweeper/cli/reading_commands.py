@@ -19,26 +19,27 @@ def list_(
 ) -> None:
     """List sweeps, newest first."""
     from sweeper.cli.progress import progress_on
-    from sweeper.cli.terminal import terminal
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.cli.views.sweep import print_sweeps
     from sweeper.results.sweep import list_sweeps
 
-    with terminal(as_json) as out, progress_on(out) as observer:
+    with summary_terminal(as_json) as out, progress_on(out) as observer:
         print_sweeps(out, list_sweeps(parent, observer))
 
 
 def show(
     sweep: options.SweepArgument = None,
     price: options.Price = None,
+    with_all: options.All = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show a sweep's trials and front, also while it runs."""
-    from sweeper.cli.terminal import terminal
+    """Show a sweep's answer and front, also while it runs."""
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.cli.views.sweep import print_outcome
     from sweeper.results.sweep import open_sweep
 
-    with terminal(as_json) as out:
-        print_outcome(out, open_sweep(sweep, options.prices(price)), with_all_trials=True)
+    with summary_terminal(as_json) as out:
+        print_outcome(out, open_sweep(sweep, options.prices(price)), with_all)
 
 
 def recommend(
@@ -70,10 +71,11 @@ def recommend(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the config here.")
     ] = None,
+    with_all: options.All = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Pick a config from a sweep, and say why."""
-    from sweeper.cli.terminal import terminal
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.cli.views.sweep import print_recommendation
     from sweeper.results.sweep import open_sweep, recommend_from
     from sweeper.state.front import PickCriteria, default_criteria, parse_cost_measure
@@ -92,8 +94,8 @@ def recommend(
         margin, max_epoch_time_s=max_epoch_time_s, max_ram_bytes=max_ram_bytes, by=cost
     )
     recommendation, config = recommend_from(found, criteria, trial, output)
-    with terminal(as_json) as out:
-        print_recommendation(out, found, recommendation, config, output)
+    with summary_terminal(as_json) as out:
+        print_recommendation(out, found, recommendation, config, output, with_all)
 
 
 def ui(

@@ -71,21 +71,21 @@ def resume(
 
 def stop(sweep: options.SweepArgument = None, as_json: options.AsJson = False) -> None:
     """Stop a running sweep cleanly, so that it can be resumed."""
-    from sweeper.cli.terminal import terminal
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.cli.views.sweep import print_outcome
     from sweeper.results.sweep import stop_sweep
 
-    with terminal(as_json) as out:
+    with summary_terminal(as_json) as out:
         print_outcome(out, stop_sweep(sweep))
 
 
 def _plan(request: "SweepRequest", as_json: bool) -> None:
     from sweeper.cli.progress import progress_on
-    from sweeper.cli.terminal import terminal
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.cli.views.sweep import print_dry_run
     from sweeper.sweep.run import plan_sweep
 
-    with terminal(as_json) as out:
+    with summary_terminal(as_json) as out:
         with progress_on(out) as observer:
             state = plan_sweep(request, observer, STARTED_AT)
         print_dry_run(out, state)
@@ -95,14 +95,15 @@ def _plan(request: "SweepRequest", as_json: bool) -> None:
 
 def _drive(carry_out: Callable[["Observer"], "Sweep"], as_json: bool) -> None:
     from sweeper.cli.progress import progress_on
-    from sweeper.cli.terminal import terminal
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.cli.views.sweep import print_outcome
     from sweeper.state.front import default_pick
 
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    with terminal(as_json) as out:
+    with summary_terminal(as_json) as out:
         with progress_on(out) as observer:
             sweep = carry_out(observer)
+        out.line()
         print_outcome(out, sweep)
         if sweep.state.phase == "stopped":
             out.patience_s = 1.0

@@ -4,12 +4,14 @@ import io
 import json
 import os
 import queue
+import re
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import zip_longest
 
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -17,7 +19,10 @@ from rich.text import Text
 from sweeper.base.text import printable
 
 _PIPED_WIDTH = 10_000  # a line in a log is better long than wrapped
-_GAP, _NARROWEST_WRAP = 2, 16
+SUMMARY_WIDTH = 100
+GAP, _NARROWEST_WRAP = 2, 16
+_WORD = re.compile(r" *(?:`[^`]*`|[^ ])+")  # a command in backticks counts as one
+_LEAD = re.compile(r" *(?:[-!] |\[[^]]{6,8}\] )?")  # an indent, a bullet or a time stamp
 
 
 class _Stream(io.TextIOBase):
@@ -62,16 +67,23 @@ class _Stream(io.TextIOBase):
 class Terminal:
     """Where a command prints. With `--json`, stdout gets the document alone, and text stderr."""
 
-    def __init__(self, stdout: _Stream, human: _Stream, as_json: bool) -> None:
+    def __init__(
+        self, stdout: _Stream, human: _Stream, as_json: bool, max_width: int = _PIPED_WIDTH
+    ) -> None:
         self._stdout, self._human, self.as_json = stdout, human, as_json
+        self._max_width = max_width
         self.patience_s: float | None = None  # for a reader that has stalled, at the end
         self.console = Console(
             file=human,  # type: ignore[arg-type]
-            width=human.width(),
+            width=min(human.width(), max_width),
             markup=False,
             emoji=False,
             highlight=False,
         )
+
+    @property
+    def width(self) -> int:
+        return self.console.width
 
     @property
     def is_live(self) -> bool:
@@ -79,7 +91,7 @@ class Terminal:
 
     def refit(self) -> bool:
         """Follows a resized window. False if drawing now would only pile up."""
-        self.console.width = self._human.width()
+        self.console.width = min(self._human.width(), self._max_width)
         return self._human.is_keeping_up
 
     def json(self, document: object) -> None:
@@ -93,7 +105,17 @@ class Terminal:
 
     def prose(self, text: str, style: str = "") -> None:
         """Print text wrapped between words, so not anything to be copied."""
-        self.console.print(Text(printable(text), style))
+        for paragraph in printable(text).expandtabs().split("\n"):
+            self.line("\n".join(wrapped(paragraph, self.width)), style)
+
+    def labelled(self, to_copy: Mapping[str, str], style: str = "") -> None:
+        """Print commands or paths whole: beside their labels or, if one is too long, below them."""
+        indent = max(map(len, to_copy), default=0) + 1
+        is_beside = all(indent + 1 + cell_len(it) <= self.width for it in to_copy.values())
+        for label, text in to_copy.items():
+            self.line(
+                f"{label + ':':<{indent}} {text}" if is_beside else f"{label}:\n  {text}", style
+            )
 
     def table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """Print a table without borders."""
@@ -102,12 +124,27 @@ class Terminal:
         self._human.write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
 
 
+def wrapped(text: str, width: int) -> list[str]:
+    """A paragraph's lines, with those after the first set in as far as its bullet reaches."""
+    if cell_len(text) <= width:
+        return [text]
+    lead = _LEAD.match(text)[0]  # type: ignore[index]
+    room, lines = max(1, width - len(lead)), [""]
+    for word in _WORD.findall(text[len(lead) :]):
+        if cell_len(lines[-1] + word) <= room:
+            lines[-1] += word
+        else:
+            lines += chop_cells(word.lstrip(), room)
+    first, *others = [line for line in lines if line] or [""]
+    return [lead + first, *(" " * len(lead) + line for line in others)]
+
+
 def text_table(
     headings: Sequence[str], rows: Sequence[Sequence[str]], width: int = _PIPED_WIDTH
 ) -> Table:
     """A table whose last column alone wraps, unless the others leave it too little of `width`."""
     *firsts, last = (max(map(len, column)) for column in zip_longest(headings, *rows, fillvalue=""))
-    is_tight = sum(firsts) + _GAP * len(firsts) + min(last, _NARROWEST_WRAP) > width
+    is_tight = sum(firsts) + GAP * len(firsts) + min(last, _NARROWEST_WRAP) > width
     table = Table(box=None, pad_edge=False, header_style="bold")
     for index, heading in enumerate(headings, start=1):
         wraps = is_tight or index == len(headings)
@@ -118,14 +155,14 @@ def text_table(
 
 
 @contextmanager
-def terminal(as_json: bool) -> Iterator[Terminal]:
+def terminal(as_json: bool, max_width: int = _PIPED_WIDTH) -> Iterator[Terminal]:
     """The `Terminal` of one command. What is still to be written is flushed on leaving."""
     stdout = _Stream(1)
     human = _Stream(2) if as_json else stdout
     original = os.dup(1)
     if as_json:
         os.dup2(2, 1)  # so that a task's `print` cannot spoil the document
-    out = Terminal(stdout, human, as_json)
+    out = Terminal(stdout, human, as_json, max_width)
     try:
         yield out
     finally:
@@ -135,3 +172,8 @@ def terminal(as_json: bool) -> Iterator[Terminal]:
         os.close(original)
         for stream in {stdout, human}:
             stream.finish(out.patience_s)
+
+
+def summary_terminal(as_json: bool) -> AbstractContextManager[Terminal]:
+    """The `terminal` of a command that tells of a sweep, which fits 100 columns even in a log."""
+    return terminal(as_json, SUMMARY_WIDTH)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sweeper.config.goal import format_metric
 from sweeper.report.comparison import describe_interval, format_change, metric_word, short_name
 from sweeper.report.notices import pressing_notices
+from sweeper.report.plan import describe_fidelity
 from sweeper.report.recommendation import Recommendation
 from sweeper.report.statistics.intervals import CONFIDENCE
 from sweeper.report.timing import format_epoch_time, format_speedup, why_baseline_is_slow
@@ -60,7 +61,7 @@ def _score(state: SweepState, found: Recommendation) -> str:
         if interval := found.score.interval:
             own += f" ({confidence} {' to '.join(map(format_metric, interval.ends))})"
         if trial.number == other.number:
-            return f"{own}."
+            return f"{own}, trained {describe_fidelity(state)}."
         if gain is None:
             return f"{own}; {short_name(other)} has none to compare."
         return f"{own}, like {short_name(other)}'s: only speed knobs differ."

@@ -40,9 +40,13 @@ def train_command(state: SweepState, folder: SweepFolder, trial: Trial) -> str:
 
 def resume_command(state: SweepState, folder: SweepFolder) -> str:
     """The command that adds an hour, or as much as an unscored baseline needs."""
+    return command_line("resume", folder.path.resolve(), *resume_flags(state))
+
+
+def resume_flags(state: SweepState) -> tuple[object, ...]:
+    """What `resume_command` has after the sweep's folder."""
     more = ("--trials", state.max_trials) if state.max_trials else ()
-    budget = max("1h", baseline_budget(state) or "1h", key=parse_duration)
-    return command_line("resume", folder.path.resolve(), "--budget", budget, *more)
+    return "--budget", max("1h", baseline_budget(state) or "1h", key=parse_duration), *more
 
 
 def pick_invocation(state: SweepState, folder: SweepFolder, trial: Trial) -> Invocation | None:

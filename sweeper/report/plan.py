@@ -1,6 +1,7 @@
 """A sweep's plan and the fidelity that it fixes, in sentences and as plain data."""
 
 import math
+import statistics
 from typing import TypedDict
 
 from sweeper.base.text import counted, some_of
@@ -88,6 +89,21 @@ def too_few_trials(state: SweepState) -> str | None:
         "This budget is too short for a meaningful front: few trials can be trained. It would "
         f"take --budget {format_budget(needed_s)}, or fewer --epochs"
         + (", or a smaller --data-fraction." if state.can_train_on_part else ".")
+    )
+
+
+def too_little_added(state: SweepState) -> str | None:
+    """A warning, as a search is resumed, if the time left would not train one usual trial."""
+    trained = [trial for trial in state.trials if trial.status == "complete"] or state.trials
+    times_s = [trial.epoch_time_s for trial in trained if trial.epoch_time_s]
+    if state.plan is None or state.stage != "plan" or not times_s:
+        return None
+    usual_s = statistics.median(times_s) * state.train_share * state.epochs
+    if (left_s := max(0.0, state.budget_s - state.elapsed_s)) >= usual_s:
+        return None
+    return (
+        f"The {format_duration(left_s)} left may train nothing: a usual trial of this sweep takes "
+        f"{format_duration(usual_s)}. Resume with a larger --budget."
     )
 
 

@@ -192,17 +192,23 @@ def trial_rows(state: SweepState, trials: Iterable[Trial]) -> list[TrialRow]:
     ]
 
 
-def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
+def mark_legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
     """What the marks in these trials' rows mean."""
     timed, notes = [trial for trial in trials if trial.measurements], []
-    if state.spec.has_metric and any(trial.metric is not None for trial in trials):
-        notes.append(f"Scores are as measured, {describe_fidelity(state)}.")
     if any(trial.epoch_time_estimated for trial in timed):
         notes.append("~ marks an estimate: scaled up from part of an epoch, or not timed alone.")
     if any(trial.is_timed_elsewhere for trial in timed):
         notes.append("* marks a time from other hardware, which does not compare with the rest.")
     if any(is_repeated(state, trial) for trial in trials):
         notes.append("(n) marks a score from n confirming runs; the others are first runs.")
+    return notes
+
+
+def legend(state: SweepState, trials: Sequence[Trial]) -> list[str]:
+    """How to read these trials' rows: their marks, and what their scores and times include."""
+    timed, notes = [trial for trial in trials if trial.measurements], mark_legend(state, trials)
+    if state.spec.has_metric and any(trial.metric is not None for trial in trials):
+        notes.insert(0, f"Scores are as measured, {describe_fidelity(state)}.")
     if state.spec.command:
         results = state.spec.command.results
         is_told = any("epoch_time_s" in names for names in (*results.groups, results.keys))

@@ -30,7 +30,7 @@ def test_a_terminal_shows_budget_trials_and_front_and_users_text_as_text(tmp_pat
         progress.still_running(
             state, 3585, dict.fromkeys(state.jobs, Progress(job=0, pid=0, share=0.5))
         )
-    print_outcome(out, Sweep(SweepFolder(tmp_path), state))
+    print_outcome(out, Sweep(SweepFolder(tmp_path), state), with_all=True)
     os.close(writer)
     stream.finish(patience_s=0)
     shown = b""
@@ -54,7 +54,7 @@ def test_the_end_advises_more_time_while_the_front_grows(tmp_path, capfd, best_a
     with terminal(as_json=False) as out:
         print_outcome(out, Sweep(SweepFolder(tmp_path), simulation.state))
     text = capfd.readouterr().out
-    assert ("More budget would likely help" in text) is would_gain
+    assert ("Search longer:" in text) is would_gain
     assert (f"sweeper resume {tmp_path} --budget" in text) is would_gain
 
 

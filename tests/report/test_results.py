@@ -138,11 +138,11 @@ def test_a_baseline_that_is_the_pick_comes_with_the_next_faster_choice():
 
 def test_a_new_column_reaches_the_terminal_and_the_page(tmp_path, capfd, monkeypatch):
     new = trial_table.Column(lambda it: f"cell-{it.number}", "in-show", "in-front", "in-page")
-    for view in ("sweeper.cli.views.sweep", "sweeper.report.page.render"):
+    for view in ("sweeper.cli.views.front", "sweeper.report.page.render"):
         monkeypatch.setattr(f"{view}.columns_of", lambda it: [*trial_table.columns_of(it), new])
     state, folder = sweep_with(Truth(3, 0.8)), SweepFolder(tmp_path)
     with terminal(as_json=False) as out:
-        print_outcome(out, Sweep(folder, state), with_all_trials=True)
+        print_outcome(out, Sweep(folder, state), with_all=True)
     shown, page = capfd.readouterr().out, result_files(folder, state)[folder.report]
     assert ("in-show" in shown, "in-front" in shown, shown.count("cell-0")) == (True, True, 2)
     assert page.count("<th>in-page") == page.count("<td>cell-0") == 2

@@ -65,6 +65,11 @@ def sweeper_json(*arguments, **options):
     return json.loads(sweeper(*arguments, "--json", **options).stdout)
 
 
+def unwrapped(text):
+    """Printed text on one line, so that a phrase is found wherever it was wrapped."""
+    return " ".join(text.split())
+
+
 def sets(**knobs):
     return [word for name, value in knobs.items() for word in ("--set", f"{name}={value}")]
 

@@ -9,6 +9,7 @@ from sweeper.state import events
 from tests.support.simulation import Simulation, make_epoch
 
 TRAIN_ITEMS, HIGHER_SEED = 1000, 2000
+HARDNESS_NOISE = 15  # in items
 
 
 class Scripted:
@@ -50,7 +51,8 @@ class Scripted:
 
     def train(self, number, score, seed=None, curve=None):
         """Items are right from the easiest on, but each trial finds other ones a little harder."""
-        hardness = np.arange(self._items) + np.random.default_rng(number).normal(0, 15, self._items)
+        own = np.random.default_rng(number).normal(0, HARDNESS_NOISE, self._items)
+        hardness = np.arange(self._items) + own
         is_right = hardness.argsort().argsort() < round(score * self._items)
         result = events.Score(metric=is_right.mean(), groups=tuple(map(float, is_right)))
         job = self._start(number, "train" if seed is None else "retrain", seed)

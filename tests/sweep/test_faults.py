@@ -29,6 +29,7 @@ from tests.support.commands import (
     sweeper,
     sweeper_json,
     unused_port,
+    unwrapped,
     wait_for,
 )
 
@@ -89,7 +90,7 @@ def test_a_sweep_outlives_every_fault(tmp_path):
 def test_first_trials_that_crash_alike_end_the_sweep_with_their_error(tmp_path):
     space = sets(fault="worker_raise", width="{low: 1, high: 500}")
     done = sweeper("run", TOY, "--budget", "4h", *space, cwd=tmp_path, expect=1)
-    assert "failed alike (ValueError: the toy <b>broke</b>)" in done.stdout
+    assert "failed alike (ValueError: the toy <b>broke</b>)" in unwrapped(done.stdout)
     assert_nothing_left()
 
 
@@ -112,7 +113,7 @@ def test_a_sweep_survives_every_kind_of_ending(tmp_path):
         process = start("resume", "--tracking-uri", uri, cwd=tmp_path, env=REAL_RAY_AND_MLFLOW)
         next_epochs()
         process.terminate()
-        assert "did not answer in time" in finish(process, expect=130).stdout
+        assert "did not answer in time" in unwrapped(finish(process, expect=130).stdout)
     assert_nothing_left()
 
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -223,7 +224,7 @@ def test_a_tracking_server_that_freezes_and_goes_away_is_filled_in_later(tmp_pat
         os.killpg(server.pid, signal.SIGSTOP)
         wait_for_epochs(folder, len(events_of(folder, EpochFinished)) + 6)
     done = finish(process)
-    assert "`sweeper report` fills it in" in done.stdout
+    assert "`sweeper report` fills it in" in unwrapped(done.stdout)
     assert_each_epoch_ran_once(folder)
     assert_nothing_left()
 
@@ -268,7 +269,7 @@ def test_a_full_disk_stops_a_sweep_that_then_resumes(tmp_path):
     """
     launcher = with_small_disk(tmp_path / "disk", "40m", f"{{ {script} }}")
     done = sweeper(*SLOW_SWEEP, cwd=tmp_path, launcher=launcher, expect=1)
-    assert "the disk is full" in done.stdout
+    assert "the disk is full" in unwrapped(done.stdout)
     assert "sweeper resume sweep" in done.stdout
     assert_nothing_left()
     sweeper("resume", cwd=tmp_path)

@@ -40,7 +40,7 @@ def test_a_sweep_over_the_number_of_ranks_and_its_picks(tmp_path):
     assert (narrow["status"], wide["status"]) == ("complete", "complete")
     assert (wide["global_batch_size"], wide["effective_lr"]) == (8, 0.04)
     assert wide["gpu_seconds"] == 2 * wide["epoch_time_s"]
-    assert "Rank-seconds" in sweeper("show", "sweep", cwd=tmp_path).stdout
+    assert "Rank-seconds" in sweeper("show", "sweep", "--all", cwd=tmp_path).stdout
 
     for prices, cheapest in (("1=1,2=100", narrow), ("1=100,2=1", wide)):
         by_price = ("recommend", "sweep", "--by", "price", "--price", prices, "-o", "pick.yaml")

@@ -33,6 +33,7 @@ from tests.support.commands import (
     start,
     sweeper,
     sweeper_json,
+    unwrapped,
     wait_for,
 )
 
@@ -228,7 +229,7 @@ def test_train_repeats_the_trial_exactly_across_an_interruption(tmp_path):
     process = start("train", config, "--as-trial", cwd=tmp_path)
     wait_for(lambda: list(tmp_path.glob("train-*/checkpoint.pt")), "the first checkpoint")
     process.send_signal(signal.SIGINT)
-    assert "The same command goes on" in finish(process, expect=130).stdout
+    assert "The same command goes on" in unwrapped(finish(process, expect=130).stdout)
 
     done = sweeper("train", config, "--as-trial", "--json", cwd=tmp_path)
     result, pick = json.loads(done.stdout), shown["trials"][shown["recommended"]]
@@ -264,6 +265,6 @@ def test_a_dry_run_prints_the_plan_and_keeps_nothing(tmp_path):
     result = json.loads(done.stdout)
     assert [trial["status"] for trial in result["trials"]] == ["probed"]
     assert result["plan"]["needed_budget_s"] > 60
-    assert "too short for a meaningful front" in done.stderr
+    assert "too short for a meaningful front" in unwrapped(done.stderr)
     assert list(tmp_path.iterdir()) == []
     assert_nothing_left()

@@ -7,63 +7,55 @@ from sweeper.base.text import counted
 from sweeper.base.units import format_duration
 from sweeper.cli.terminal import Terminal
 from sweeper.cli.views.explain import print_frames
+from sweeper.cli.views.front import print_compact_front, print_full_front, print_trials
 from sweeper.config.config_file import Config
 from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_value
 from sweeper.report import summary
-from sweeper.report.commands import command_line, pick_invocation, resume_command
+from sweeper.report.answer import answer_of, cautions_of
+from sweeper.report.commands import command_line, pick_invocation, resume_flags
+from sweeper.report.comparison import differing_knobs, metric_word
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
 from sweeper.report.outputs import document
-from sweeper.report.plan import plan_lines
+from sweeper.report.plan import describe_fidelity, plan_lines
 from sweeper.report.recommendation import Recommendation, default_recommendation, stated_metric
-from sweeper.report.trial_table import columns_of, legend, trial_rows
+from sweeper.report.timing import format_epoch_time, why_baseline_is_slow
+from sweeper.report.trial_table import legend
 from sweeper.results.sweep import Sweep
 from sweeper.script.invocation import Invocation
 from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
-from sweeper.state.trial import Trial
 
 _MOST_FAILURES = 5
-_WIDEST_TABLE = 160
 
 
-def print_outcome(out: Terminal, sweep: Sweep, with_all_trials: bool = False) -> None:
-    """Print a sweep's front, its pick and what to do next; for `show`, every trial too."""
+def print_outcome(out: Terminal, sweep: Sweep, with_all: bool = False) -> None:
+    """Print a sweep's answer, cautions, front and next steps; `with_all`, all that is known."""
     state = sweep.state
     if out.as_json:
         out.json(document.sweep_document(sweep.folder, state))
         return
-    if with_all_trials:
-        out.line(f"Sweep: {sweep.folder.path}", "bold")
-        for line in [*summary.setting(state), *plan_lines(state)]:
-            out.prose(line)
-        out.line()
-        _print_trials(out, state, state.trials)
-    out.line()
-    out.prose(summary.progress(state), "bold")
-    recommendation = default_recommendation(state)
-    if recommendation:
-        _print_front(out, state)
-        for note in legend(state, summary.front_trials(state)):
-            out.prose(note, "dim")
-        print_frames(out, state)
-        out.line()
-        _print_reasons(out, recommendation)
-        if untrained := summary.untrained_values(state):
-            out.prose(untrained)
+    found = default_recommendation(state)
+    if found:
+        _print_answer(out, state, found)
+        _print_changes(out, state, found)
     else:
-        out.line("No trial has finished training, so there is no pick.")
-        for trial in [trial for trial in state.trials if trial.cause][-_MOST_FAILURES:]:
-            log = sweep.folder.log(trial.number)
-            out.line(f"  trial {trial.number} {trial.status}: {trial.cause} ({log})")
-    for notice in notices(state):
-        out.prose(notice, "yellow")
-    pick = recommendation.pick.trial if recommendation else None
-    if pick and (invocation := pick_invocation(state, sweep.folder, pick)) and state.ended:
-        out.line()
-        _print_script(out, invocation)
-    _print_next_steps(out, sweep, has_pick=recommendation is not None)
+        _print_no_pick(out, sweep)
+    _print_cautions(out, state, found)
+    if with_all:
+        _print_everything(out, sweep, found)
+    elif found:
+        print_compact_front(out, state, found)
+    if found and state.ended:
+        _print_script(out, pick_invocation(state, sweep.folder, found.pick.trial))
+    out.line()
+    if found:
+        out.prose(summary.progress(state))
+    steps = _steps_to_go_on(sweep, found) | (_steps_with_pick(sweep) if found else {})
+    if not with_all and state.trials:
+        steps["All the details"] = command_line("show", sweep.folder.path, "--all")
+    out.labelled(steps)
 
 
 def print_dry_run(out: Terminal, state: SweepState) -> None:
@@ -77,146 +69,155 @@ def print_dry_run(out: Terminal, state: SweepState) -> None:
 
 
 def print_recommendation(
-    out: Terminal, sweep: Sweep, recommendation: Recommendation, config: Config, output: Path | None
+    out: Terminal,
+    sweep: Sweep,
+    found: Recommendation,
+    config: Config,
+    output: Path | None,
+    with_all: bool = False,
 ) -> None:
-    """Print a pick, its reasons, its knobs and how to train it."""
-    state, pick = sweep.state, recommendation.pick
+    """Print a pick and how to train it; `with_all`, every knob and reason too."""
+    state, pick = sweep.state, found.pick
     invocation = pick_invocation(state, sweep.folder, pick.trial)
     if out.as_json:
-        out.json(document.recommendation_document(state, recommendation, config, invocation))
+        out.json(document.recommendation_document(state, found, config, invocation))
         return
-    _print_reasons(out, recommendation)
+    _print_answer(out, state, found)
+    _print_changes(out, state, found, list(config.knobs) if with_all else None)
+    _print_cautions(out, state, found)
+    if with_all:
+        _print_reasons(out, state, found)
+    elif state.spec.has_metric:
+        out.line()
+        out.prose(f"Trials trained {describe_fidelity(state)}. --all gives every knob and reason.")
+    _print_script(out, invocation)
     out.line()
-    baseline = recommendation.baseline.trial.knobs
-    rows = [
-        (name, format_value(value), "" if baseline[name] == value else format_value(baseline[name]))
-        for name, value in config.knobs.items()
-    ]
-    out.table(("Knob", "Pick", "Baseline, where it differs"), rows)
-    for notice in notices(state):
-        out.prose(notice, "yellow")
-    out.line()
-    if invocation:
-        _print_script(out, invocation)
     is_saved = state.ended and pick == default_pick(state) and sweep.folder.recommended.exists()
     if output or is_saved:
-        out.line(f"Train it:  {command_line('train', output or sweep.folder.recommended)}")
+        out.labelled({"Train it": command_line("train", output or sweep.folder.recommended)})
     else:
         save = command_line("recommend", sweep.folder.path, "--trial", pick.trial.number)
-        out.line(f"Save it:  {save} -o pick.yaml")
+        out.labelled({"Save it": f"{save} -o pick.yaml"})
 
 
 def print_sweeps(out: Terminal, sweeps: Sequence[Sweep]) -> None:
-    """Print a row for each sweep."""
+    """Print each sweep's folder, with its state and its pick below."""
     if out.as_json:
         out.json({"sweeps": [document.sweep_overview(it.folder, it.state) for it in sweeps]})
-    elif not sweeps:
+        return
+    if not sweeps:
         out.line("No sweeps here. Start one: sweeper run action_recognition --budget 3m")
-    else:
-        headings = ("Sweep", "State", "Trials", "Spent", "Pick", "Data")
-        out.table(headings, [_sweep_row(sweep) for sweep in sweeps])
+    for sweep in sweeps:
+        state = sweep.state
+        spent, budget = map(format_duration, summary.budget_use(state))
+        trials = f"{counted(len(state.trials), 'trial')} on {state.spec.data_name}"
+        out.line(str(sweep.folder.path), "bold")
+        out.prose(f"  {state.phase}: {trials}, in {spent} of {budget}")
+        if pick := default_pick(state):
+            result = f"{format_epoch_time(pick.trial)} an epoch"
+            if state.spec.has_metric:
+                score = f"{metric_word(state)} {format_metric(stated_metric(state, pick))}"
+                result = f"{score} at {result}, {describe_fidelity(state)}"
+            out.prose(f"  pick: {result}")
 
 
-def _print_reasons(out: Terminal, recommendation: Recommendation) -> None:
-    headline, *others = recommendation.reasons
-    out.prose(headline, "bold")
-    for reason in others:
-        out.prose(reason)
+def _print_answer(out: Terminal, state: SweepState, found: Recommendation) -> None:
+    for sentence in answer_of(state, found):
+        out.prose(sentence, "bold")
 
 
-def _print_script(out: Terminal, invocation: Invocation) -> None:
-    out.line("The pick, to run yourself:")
-    for line in invocation.shell_lines():
-        out.line(f"  {line}")
-
-
-def _print_trials(out: Terminal, state: SweepState, trials: Sequence[Trial]) -> None:
-    columns = columns_of(state)
-    rows = [
-        (
-            str(row.trial.number),
-            row.roles if row.roles and row.status == "complete" else f"{row.status} {row.roles}",
-            row.metric,
-            *(column.cell(row.trial) for column in columns),
-            " ".join(row.knobs) + (f"  ({row.trial.cause})" if row.trial.cause else ""),
-        )
-        for row in trial_rows(state, trials)
-    ]
-    out.table(("Trial", "", state.spec.metric_name, *(it.show for it in columns), "Knobs"), rows)
-
-
-def _print_front(out: Terminal, state: SweepState) -> None:
-    """Print the front with a column a trial, so that each knob can be followed along it."""
-    trials, knobs = summary.front_trials(state), summary.varied_knobs(state)
-    others = list(dict.fromkeys(name for trial in trials for name in trial.other_metrics))
-    columns = columns_of(state)
-    metric = state.spec.metric_name if state.spec.has_metric else "status"
-    labels = ("Trial", "", metric, *others, *(column.front for column in columns), *knobs)
-    by_trial = [
-        (
-            str(row.trial.number),
-            row.roles,
-            row.metric or row.status.replace("probed", "untrained"),
-            *(
-                format_metric(trial.other_metrics[name]) if name in trial.other_metrics else ""
-                for name in others
-            ),
-            *(column.cell(row.trial) for column in columns),
-            *(format_value(trial.knobs[name]) for name in knobs),
-        )
-        for trial, row in zip(trials, trial_rows(state, trials), strict=True)
-    ]
-    room = min(out.console.width, _WIDEST_TABLE) - max(map(len, labels))
-    fitting = max(1, room // (2 + max(len(cell) for cells in by_trial for cell in cells)))
-    for start in range(0, len(by_trial), fitting):
-        headings, *rows = zip(labels, *by_trial[start : start + fitting], strict=True)
-        rows = [row for row in rows if any(row[1:])]
+def _print_changes(
+    out: Terminal, state: SweepState, found: Recommendation, names: list[str] | None = None
+) -> None:
+    """Print the pick's knobs beside those it is compared with; by default, those that differ."""
+    trial, other = found.pick.trial, found.anchor.trial
+    if names := names or differing_knobs(state, trial, other):
+        rows = [(it, format_value(other.knobs[it]), format_value(trial.knobs[it])) for it in names]
         out.line()
-        out.table(headings, rows)
+        theirs = "Baseline" if other.is_baseline else "Stand-in"
+        out.table(("Knob", theirs, f"Trial {trial.number}"), rows)
 
 
-def _print_next_steps(out: Terminal, sweep: Sweep, has_pick: bool) -> None:
+def _print_no_pick(out: Terminal, sweep: Sweep) -> None:
+    state = sweep.state
+    out.prose(summary.progress(state), "bold")
+    out.line("No trial has finished training, so there is no pick.")
+    for trial in [trial for trial in state.trials if trial.cause][-_MOST_FAILURES:]:
+        out.prose(f"  trial {trial.number} {trial.status}: {trial.cause}")
+        out.labelled({"    its log": str(sweep.folder.log(trial.number))})
+
+
+def _print_cautions(out: Terminal, state: SweepState, found: Recommendation | None) -> None:
+    if cautions := cautions_of(state, found):
+        out.line()
+    for caution in cautions:
+        out.prose(f"! {caution}", "yellow")
+
+
+def _print_reasons(out: Terminal, state: SweepState, found: Recommendation | None) -> None:
+    """Print what the answer and the cautions have left unsaid."""
+    said = {*cautions_of(state, found), why_baseline_is_slow(state)}
+    reasons = found.reasons[1:] if found else ()
+    out.line()
+    for sentence in (*reasons, *notices(state)):
+        if sentence not in said:
+            out.prose(f"- {sentence}")
+
+
+def _print_everything(out: Terminal, sweep: Sweep, found: Recommendation | None) -> None:
+    state = sweep.state
+    _print_reasons(out, state, found)
+    if found:
+        verdict, untrained = growth_of(state).verdict, summary.untrained_values(state)
+        out.prose(f"- {verdict}")
+        if untrained and "no trial was trained with" not in verdict:
+            out.prose(f"- {untrained}")
+        print_full_front(out, state)
+        for note in legend(state, summary.front_trials(state)):
+            out.prose(note, "dim")
+        print_frames(out, state)
+    out.line()
+    out.labelled({"Sweep": str(sweep.folder.path)})
+    for line in [*summary.setting(state), *plan_lines(state)]:
+        out.prose(line)
+    out.line()
+    print_trials(out, state)
+
+
+def _print_script(out: Terminal, invocation: Invocation | None) -> None:
+    if invocation:
+        out.line()
+        out.line("The pick, to run yourself:")
+        for line in invocation.shell_lines():
+            out.line(f"  {line}")
+
+
+def _steps_to_go_on(sweep: Sweep, found: Recommendation | None) -> dict[str, str]:
+    """The command that carries on a sweep which ended too soon, by its label."""
     folder, state = sweep.folder, sweep.state
-    ending = state.ended.ending if state.ended else None
-    steps = {}
-    file = state.spec.space_file
-    if state.phase == "failed" and state.spec.command and file and not has_pick:
-        steps["Mend that, then"] = command_line("run", file.path)
-    elif state.phase in ("stopped", "interrupted", "failed"):
+    ending, file = state.ended.ending if state.ended else "", state.spec.space_file
+    if state.phase == "failed" and state.spec.command and file and not found:
+        return {"Mend that, then": command_line("run", file.path)}
+    if state.phase in ("stopped", "interrupted", "failed"):
         label = {"disk_full": "Free some space, then", "failing": "Mend that, then"}
         label |= {"cluster_lost": "Start them, then"}
-        steps[label.get(ending or "", "Go on")] = command_line("resume", folder.path)
-    elif not has_pick and ending in ("budget", "nothing_fits"):
-        steps["Add time"] = command_line("resume", folder.path, "--budget", "1h")
-    if has_pick:
-        if folder.report.exists():
-            steps["The report"] = str(folder.report)
-        steps["In MLflow"] = command_line("ui", folder.path)
-        if state.spec.open_knobs:
-            steps["What knobs do"] = command_line("explain", folder.path)
-        if state.ended and folder.recommended.exists():
-            steps["Train the pick"] = command_line("train", folder.recommended)
-        else:
-            steps["Save the pick"] = command_line("recommend", folder.path, "-o", "pick.yaml")
-        if state.phase == "finished" and (growth := growth_of(state)).would_gain:
-            out.prose(growth.verdict)
-            steps["Add time"] = resume_command(state, folder)
-    out.line()
-    for name, command in steps.items():
-        out.line(f"{name + ':':<15} {command}")
+        return {label.get(ending, "Go on"): command_line("resume", folder.path)}
+    if not found and ending in ("budget", "nothing_fits"):
+        return {"Add time": command_line("resume", folder.path, "--budget", "1h")}
+    return {}
 
 
-def _sweep_row(sweep: Sweep) -> tuple[str, ...]:
-    state, pick = sweep.state, default_pick(sweep.state)
-    score_and_time, fidelity = format_duration(pick.epoch_time_s) if pick else "", ""
-    if pick and state.spec.has_metric:
-        score_and_time = f"{format_metric(stated_metric(state, pick))} at {score_and_time}"
-        fidelity = f" ({state.train_share:.0%}, {counted(state.epochs, 'epoch')})"
-    return (
-        str(sweep.folder.path),
-        state.phase,
-        str(len(state.trials)),
-        "/".join(map(format_duration, summary.budget_use(state))),
-        score_and_time,
-        f"{state.spec.data_name}{fidelity}",
-    )
+def _steps_with_pick(sweep: Sweep) -> dict[str, str]:
+    folder, state, steps = sweep.folder, sweep.state, {}
+    if state.ended and folder.recommended.exists():
+        steps["Train the pick"] = command_line("train", folder.recommended)
+    else:
+        steps["Save the pick"] = command_line("recommend", folder.path, "-o", "pick.yaml")
+    if folder.report.exists():
+        steps["The report"] = str(folder.report)
+    steps["In MLflow"] = command_line("ui", folder.path)
+    if state.spec.open_knobs:
+        steps["What knobs do"] = command_line("explain", folder.path)
+    if state.phase == "finished" and growth_of(state).would_gain:
+        steps["Search longer"] = command_line("resume", folder.path, *resume_flags(state))
+    return steps

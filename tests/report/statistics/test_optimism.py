@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.headline import Noise, measure, simulated_sweep
+from sweeper.report.recommendation import default_recommendation
 from sweeper.report.statistics.intervals import ScoreIntervals
 from sweeper.report.statistics.optimism import _picks, optimism_of
 from sweeper.state.front import PickCriteria, default_pick, pick_from, points_of, standing_points
@@ -65,3 +66,16 @@ def test_one_fresh_seed_each_still_shows_that_seeds_differ():
         return interval.high - interval.low
 
     assert reach([0.7, 0.6, 0.8]) > 2 * reach([0.7, 0.7, 0.7])
+
+
+@pytest.mark.parametrize(
+    ("items", "chance", "least"), [(4, None, 0.5), (4, 0.25, 0.5), (40, 0.45, 0.45)]
+)
+def test_the_correction_stops_at_a_blind_choice_and_at_chance(monkeypatch, items, chance, least):
+    monkeypatch.setattr("tests.support.scripted.HARDNESS_NOISE", 1000)
+    sweep = Scripted(items=items, chance=chance)
+    for size in range(12):  # each gets another half of the items right
+        sweep.trial(40 - size, 0.5, size=size)
+    found = default_recommendation(sweep.state)
+    assert (found.score.measured, found.score.value) == pytest.approx((0.5, least))
+    assert found.anchor.gain.value == pytest.approx(0, abs=0.5 - least + 0.01)
