@@ -61,7 +61,7 @@ def test_more_budget_is_advised_while_the_front_still_grows(best_at, would_gain)
     growth = growth_of(simulation.state)
     assert growth.would_gain is would_gain
     assert growth.steps[-1][1] == 1
-    assert ("would likely help: 50%" in growth.verdict) is would_gain
+    assert ("the front was still improving" in growth.verdict) is would_gain
 
 
 def test_failures_are_grouped_with_what_they_share():
