@@ -73,9 +73,14 @@ class Command(Record):
         """Whether the metric is named like an accuracy, which can pass 1 only as a percentage."""
         return self.goal == "maximize" and any(map(_OF_A_SHARE.search, self.metric_labels))
 
+    @property
+    def takes_epochs(self) -> bool:
+        """Whether sweeper can set how long the command trains."""
+        return bool(self.placeholders & {"epochs", "stop_epoch"})
+
     def suits_hook(self, epochs: int) -> bool:
         """Whether the hook may time it. One that reports just once counts its run as an epoch."""
-        is_one_run = epochs == 1 and not self.placeholders & {"epochs", "stop_epoch"}
+        is_one_run = epochs == 1 and not self.takes_epochs
         return self.hook and not (self.is_container or is_one_run)
 
     @property

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from sweeper.base.yaml_tree import YamlNode
-from sweeper.config.command import Command
 from sweeper.config.command_file import parse_command
 from sweeper.config.command_knobs import command_knobs
 from sweeper.config.sweep_file import SweepFile
@@ -33,21 +32,16 @@ def command_reference(file: SweepFile) -> str:
     return f"command:{name.replace(':', '-')}"
 
 
-def takes_epochs(command: Command) -> bool:
-    """Whether sweeper can set how long the command trains."""
-    return bool(command.placeholders & {"epochs", "stop_epoch"})
-
-
 def command_epochs(
     task: CommandTask, file: SweepFile, given: int | None, target_epochs: int | None
 ) -> int | None:
     """The trials' epochs, if the user or the command fixes them. None leaves them to the plan."""
-    if target_epochs and not takes_epochs(task.command):
+    if target_epochs and not task.command.takes_epochs:
         raise file.entries["command"].error(
             f"this command sets its own length, so it cannot be made to train for {target_epochs} "
             "epochs. Pass {epochs} to it, or leave out --target-epochs and `target_epochs:`."
         )
-    if given is None and not takes_epochs(task.command):
+    if given is None and not task.command.takes_epochs:
         raise file.entries["command"].error(
             "pass {epochs} to the command, or say with `epochs:` how many it is to report. "
             "For one that reports only once, that is 1."

@@ -1,16 +1,22 @@
-"""report.html, as a reader with a laptop uses it."""
+"""report.html, as a reader uses it on a laptop, on a phone and in MLflow's frame."""
+
+import math
+import shlex
+import shutil
 
 import pytest
 import yaml
 from playwright.sync_api import expect
 
 from sweeper.base.units import format_duration
+from sweeper.config.command import Command
 from sweeper.report.files import result_files
 from sweeper.report.timing import full_run
 from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
-from tests.browser.conftest import LAPTOP
+from tests.browser.conftest import LAPTOP, MLFLOW_FRAME, PHONE
+from tests.docs.manual import parse
 from tests.support.commands import EXAMPLE
 from tests.support.made_up import drawn, listed_sweep, noisy_truth, troubled_truth
 from tests.support.scripted import Scripted
@@ -36,7 +42,14 @@ def with_every_note():
     return sweep.end()
 
 
+def of_a_command(*length):
+    arguments = ("python", "train.py", "--frames={frames}", "--out={trial_dir}/a b", *length)
+    command = Command(folder="/project", arguments=arguments)
+    return listed_sweep(drawn(90), troubled_truth, command=command).state
+
+
 SWEEPS = {
+    "command": lambda: of_a_command("--epochs={epochs}"),
     "every_note": with_every_note,
     "example": lambda: SweepFolder(EXAMPLE).read_state(),
     "none": lambda: Simulation().state,
@@ -50,12 +63,31 @@ SWEEPS = {
 }
 
 
+# As MLflow frames an artifact.
+_FRAMING = """([html, size]) => {
+    const frame = Object.assign(document.createElement("iframe"), size, {sandbox: "allow-scripts"});
+    frame.src = URL.createObjectURL(new Blob([html], {type: "text/html"}));
+    document.body.append(frame);
+    return new Promise((loaded) => (frame.onload = () => loaded()));
+}"""
+
+
 @pytest.fixture
-def show(page, tmp_path):
-    def show(state):
-        folder = SweepFolder(tmp_path)
-        folder.report.write_text(result_files(folder, state)[folder.report])
-        page.goto(folder.report.as_uri())
+def folder(tmp_path):
+    (tmp_path / "first").mkdir()
+    return SweepFolder(tmp_path / "first")
+
+
+@pytest.fixture
+def show(page, folder):
+    def show(state, is_framed=False):
+        files = result_files(folder, state)
+        folder.report.write_text(files[folder.report])
+        folder.plot.write_bytes(files[folder.plot])
+        if is_framed:
+            page.evaluate(_FRAMING, [files[folder.report], MLFLOW_FRAME])
+        else:
+            page.goto(folder.report.as_uri())
         return state
 
     yield show
@@ -91,8 +123,8 @@ def test_the_answer_is_on_the_first_screen_and_nothing_is_too_wide(page, show, n
     if (pick := default_pick(state)) is None:
         expect(page.locator("#answer")).to_contain_text("there is no pick")
         return
-    expect(page.locator("#answer")).to_contain_text(f"Trial {pick.trial.number}:")
-    for part in (".tiles", "#train"):
+    expect(page.locator("#choice")).to_have_value(str(pick.trial.number))
+    for part in ("#headline", ".tiles", "#train", "#front-chart"):
         box = page.locator(part).bounding_box()
         assert box["y"] + box["height"] < LAPTOP["height"]
     assert page.locator("#trials tr[data-trial]").count() == len(state.trials)
@@ -105,6 +137,157 @@ def test_a_full_run_follows_the_epochs_that_are_typed(page, show):
         page.fill("#epochs", str(epochs))
         expect(page.locator("#full-run strong")).to_have_text(format_duration(run.time_s(epochs)))
         expect(page.locator("#train")).to_contain_text(f"recommended.yaml --epochs {epochs}")
+        assert yaml.safe_load(page.text_content("#chosen-config"))["epochs"] == epochs
+
+
+def test_bad_epochs_leave_no_old_figure_standing(page, show):
+    show(SWEEPS["three"]())
+    for typed in ("", "0", "-3", "2.5", "100001"):
+        page.fill("#epochs", "30")
+        expect(page.locator("#train")).to_be_visible()
+        expect(page.locator("#epochs-error")).to_be_hidden()
+        page.fill("#epochs", typed)
+        expect(page.locator("#epochs-error")).to_be_visible()
+        for part in ("#run-time", "#baseline-run", "#train", "#config"):
+            expect(page.locator(part)).to_be_hidden()
+
+
+def test_the_command_and_the_run_time_follow_the_chosen_trial(page, show, folder):
+    state = show(SWEEPS["troubled"]())
+    page.fill("#epochs", "30")
+    pick, others = default_pick(state).trial, state.trials[1:]
+    for status in ("complete", "stopped", "diverged"):
+        trial = next(it for it in others if it.status == status and it is not pick)
+        page.click(f'#trials [data-trial="{trial.number}"]')
+        run, saved = full_run(state, trial), f"trial-{trial.number}.yaml"
+        expect(page.locator("#run-time")).to_have_text(
+            format_duration(run.time_s(30)) if run else ""
+        )
+        command = f"sweeper train {saved} --epochs 30"
+        if status == "complete":
+            save = f"sweeper recommend {folder.path} --trial {trial.number} -o {saved}"
+            command = f"{save} && {command}"
+        else:
+            expect(page.locator("#advice")).to_contain_text(f"save its config as {saved}")
+            assert yaml.safe_load(page.inner_text("#chosen-config"))["knobs"] == trial.knobs
+        expect(page.locator("#train")).to_have_text(command)
+        assert trace(page, "Chosen")["x"] == [trial.epoch_time_s]
+
+
+def test_the_keyboard_chooses_in_the_list_and_in_a_table(page, show):
+    show(SWEEPS["troubled"]())
+    page.focus("#choice")
+    page.keyboard.press("Home")
+    expect(page.locator("#train")).to_contain_text("--trial 0 ")
+    page.locator("#questions button").last.focus()
+    for key in ("Tab", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#train")).to_contain_text("trial-2.yaml")
+    expect(page.locator("#choice")).to_be_focused()
+    expect(page.locator("#choice")).to_be_in_viewport()
+
+
+def test_a_users_own_command_follows_the_trial_and_the_epochs(page, show):
+    state = show(SWEEPS["command"]())
+    page.select_option("#choice", "0")
+    page.fill("#epochs", "30")
+    words = shlex.split(page.text_content("#own-command"))
+    assert {f"--frames={state.baseline.knobs['frames']}", "--epochs=30"} <= set(words)
+
+
+def test_epochs_that_cannot_reach_a_users_command_are_not_shown_in_it(page, show):
+    show(of_a_command("--epochs={epochs}", "--warm-up={epochs*2}"))
+    page.click("#own summary")
+    expect(page.locator("#own-command")).to_contain_text("--warm-up=6")
+    page.fill("#epochs", "30")
+    expect(page.locator("#own-command")).to_be_hidden()
+    expect(page.locator("#own-note")).to_contain_text("use the command above")
+    show(of_a_command())
+    expect(page.locator("#epochs")).to_be_disabled()
+
+
+def test_a_moved_folder_gives_its_new_name_and_commands(page, show, folder, tmp_path):
+    show(SWEEPS["command"]())
+    expect(page.locator("h1")).to_contain_text("first")
+    moved = folder.path.rename(tmp_path / "Jo's $& #2 é")
+    page.goto((moved / "report.html").as_uri())
+    expect(page.locator("h1")).to_contain_text(moved.name)
+    assert shlex.split(page.inner_text("#train"))[2] == str(moved / "recommended.yaml")
+    own = shlex.split(page.text_content("#own-command"))
+    assert f"--out={moved}/picks/" in next(word for word in own if word.endswith("/a b"))
+    assert not [text for text in page.locator("pre").all_text_contents() if "/first" in text]
+
+
+def test_a_page_that_was_saved_alone_still_names_the_sweeps_folder(page, show, folder, tmp_path):
+    show(SWEEPS["three"]())
+    shutil.copy(folder.report, tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())  # which waits for the picture to fail
+    expect(page.locator("#train")).to_have_text(f"sweeper train {folder.recommended}")
+
+
+@pytest.mark.parametrize("name", ["example", "troubled", "command"])
+@pytest.mark.parametrize("is_framed", [False, True], ids=["phone", "mlflow"])
+def test_tables_are_readable_in_a_narrow_view(page, show, name, is_framed):
+    page.set_viewport_size(LAPTOP if is_framed else PHONE)
+    show(SWEEPS[name](), is_framed)
+    view = page.frames[-1]
+    too_wide = "parts => parts.filter(it => it.scrollWidth > it.clientWidth + 1).length"
+    assert view.eval_on_selector_all("html, .scroll, .card, td, th", too_wide) == 0
+    heights = view.eval_on_selector_all("tr", "rows => rows.map(it => it.offsetHeight)")
+    assert max(heights) <= (100 if is_framed else 170)
+    lefts = "cells => cells.map(it => it.offsetLeft)"
+    headings = view.eval_on_selector_all("#trials th", lefts)
+    assert view.eval_on_selector_all('#trials [data-trial="1"] td', lefts) == headings
+
+
+def test_mlflows_frame_opens_on_the_plot_and_offers_no_download(page, show):
+    camera = '#front-chart [data-title^="Download"]'
+    show(SWEEPS["every_note"](), is_framed=True)
+    frame = page.frames[-1]
+    expect(frame.locator("#front-chart")).to_be_in_viewport(ratio=0.99)
+    expect(frame.locator("#front-chart .modebar-btn")).to_have_count(1)
+    expect(frame.locator(camera)).to_have_count(0)
+    show(SWEEPS["three"]())
+    with page.expect_download():
+        page.locator(camera).click(force=True)
+
+
+@pytest.mark.parametrize("size", [PHONE, MLFLOW_FRAME, LAPTOP], ids=["phone", "mlflow", "laptop"])
+def test_a_line_joins_each_label_to_its_own_point(page, show, size):
+    page.set_viewport_size(size)
+    show(SWEEPS["example"]())
+    for name in ("Pick", "Baseline"):
+        dots = trace(page, name)
+        place = point_at(page, dots, 0)
+        label = page.locator("#front-chart .annotation", has_text=name)
+        expect(label).to_have_text(f"{name}, trial {dots['customdata'][0]}")
+        end = label.locator(".annotation-arrow-g path").first.evaluate(
+            """line => {
+                const end = line.getPointAtLength(line.getTotalLength());
+                const { x, y } = end.matrixTransform(line.getScreenCTM());
+                return [x, y];
+            }"""
+        )
+        assert math.dist(end, place) < 12  # on its ring
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "command"),
+    [
+        ("every_note", "#answer", "sweeper resume"),
+        ("all_failed", "#answer", "sweeper resume"),
+        ("three", "#knobs", "--measure"),
+        ("troubled", "#failures", "sweeper diagnose"),
+        ("example", "#questions", "sweeper scale"),
+    ],
+)
+def test_what_the_page_cannot_answer_comes_with_a_command(page, show, folder, name, part, command):
+    show(SWEEPS[name]())
+    expect(page.locator(f"{part} pre", has_text=command).first).to_be_visible()
+    for text in page.locator("pre[data-command]").all_text_contents():
+        program, *words = shlex.split(text)
+        assert str(folder.path) in text
+        assert program == "tail" or parse(words)[0] == words[0]
 
 
 def test_a_point_shows_its_knobs_and_a_click_its_config_to_copy(page, show):
@@ -115,8 +298,9 @@ def test_a_point_shows_its_knobs_and_a_click_its_config_to_copy(page, show):
     place = point_at(page, front, 0)
     expect(page.locator(".hovertext")).to_contain_text(f"frames={trial.knobs['frames']}")
     page.mouse.click(*place)
-    expect(page.locator("#chosen-name")).to_contain_text(f"Trial {trial.number}")
-    page.click("#chosen button")
+    expect(page.locator("#choice")).to_have_value(str(trial.number))
+    page.click("#config summary")
+    page.click("#config button")
     page.evaluate("document.body.append(document.createElement('textarea'))")
     page.press("textarea", "Control+V")
     assert yaml.safe_load(page.input_value("textarea"))["knobs"] == trial.knobs
@@ -128,7 +312,7 @@ def test_kinds_of_trial_differ_in_shape_on_a_log_axis(page, show):
     assert {"2 s", "10 s"} <= set(page.locator("#front-chart .xtick").all_text_contents())
     assert page.locator("#front-chart .yerror").count() > 0
     show(SWEEPS["troubled"]())
-    names = ("Finished", "Unfinished (score so far)", "Failed", "Pick", "Baseline")
+    names = ("Finished", "Unfinished", "Failed", "Pick", "Baseline")
     symbols = [trace(page, name)["marker"]["symbol"] for name in names]
     assert len(set(map(str, symbols))) == len(names)
     expect(page.locator("#failures")).to_contain_text("Diverged")

@@ -8,6 +8,7 @@ from typing import Any
 from sweeper.base.text import printable
 from sweeper.report.hypervolume import FrontGrowth
 from sweeper.report.plots import pareto
+from sweeper.report.plots.labels import Label, place_labels
 from sweeper.report.plots.pareto import Dot, ParetoPlot
 from sweeper.report.summary import trial_names
 from sweeper.state.front import shown_front
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 
 _STRIP = 0.07  # of the height, for trials without a score
 _COLUMN = 0.07  # of the width, for failed trials without a time
+_PLOT_SIZES = ((250, 230), (400, 220), (760, 290))  # on a phone, in MLflow's frame, on a laptop
 _CROWD = 200  # from here on, other trials are drawn small
 _MOST_GREY_CURVES, _MOST_NAMED_CURVES = 150, 3
 _CURVE_STYLES = (("#0072B2", "circle"), ("#56B4E9", "diamond"), ("#CC79A7", "triangle-up"))
@@ -31,8 +33,9 @@ def front_chart(plot: ParetoPlot) -> Json:
         [dot] if dot else [] for dot in (plot.pick, plot.baseline, plot.stand_in)
     )
     line = {"shape": "hv", "color": pareto.FRONT_COLOUR}
+    unlisted = {"showlegend": False}  # they have labels
     traces = [
-        _dots(plot.stopped, "Unfinished (score so far)", pareto.FAINT_COLOUR, size, "triangle-up"),
+        _dots(plot.stopped, "Unfinished", pareto.FAINT_COLOUR, size, "triangle-up"),
         _dots(plot.others, "Finished", pareto.OTHER_COLOUR, size),
         _dots(plot.front, "Pareto front", pareto.FRONT_COLOUR, 9)
         | {"mode": "lines+markers", "line": line},
@@ -41,14 +44,13 @@ def front_chart(plot: ParetoPlot) -> Json:
         _column(plot.failed_untimed, is_in_legend=not plot.failed),
         _dots(elsewhere, "Timed on other hardware", "black", 16, "cross-thin-open"),
         _dots(plot.set_aside, "Unconfirmed or overruled", pareto.OTHER_COLOUR, 12, "x-thin-open"),
-        _dots(pick, "Pick", pareto.PICK_COLOUR, 20, "circle-open") | _label("Pick", "top"),
-        _dots(baseline, "Baseline", pareto.BASELINE_COLOUR, 18, "square-open")
-        | _label("Baseline", "bottom"),
+        _dots(pick, "Pick", pareto.PICK_COLOUR, 20, "circle-open") | unlisted,
+        _dots(baseline, "Baseline", pareto.BASELINE_COLOUR, 18, "square-open") | unlisted,
         _dots(stand_in, "Stand-in for the baseline", pareto.BASELINE_COLOUR, 18, "diamond-open")
-        | _label("Stand-in", "bottom"),
+        | unlisted,
     ]
-    barred = [*plot.front, *(it for it in baseline + stand_in if it not in plot.front)]
-    layout = _layout(plot.time_label, plot.metric_label)
+    layout = _layout("Epoch time (log scale)", plot.metric_label)
+    layout["yaxis"]["range"] = plot.metric_range
     layout["xaxis"] |= {
         "type": "log",
         "range": [math.log10(end) for end in plot.time_range_s],
@@ -63,11 +65,15 @@ def front_chart(plot: ParetoPlot) -> Json:
     if plot.failed_untimed:
         still = {"fixedrange": True, "zeroline": False, "showgrid": False}
         layout["xaxis"]["domain"] = [0, 0.98 - _COLUMN]
-        column = {"domain": [1 - _COLUMN, 1], "tickvals": [0], "ticktext": ["no time"]}
+        column = {"domain": [1 - _COLUMN, 1], "tickvals": [0], "ticktext": ["no<br>time"]}
         layout["xaxis2"] = still | column | {"anchor": "y3", "range": [-1, 1]}
         layout["yaxis3"] = still | {"anchor": "x2", "range": [0, 1], "visible": False}
     layout["shapes"] = _guides(plot)
-    return {"data": [_error_bars(barred), *(it for it in traces if it["x"])], "layout": layout}
+    layout["annotations"] = list(map(_annotation, place_labels(plot, _PLOT_SIZES)))
+    return {
+        "data": [_error_bars(plot.with_intervals), *(it for it in traces if it["x"])],
+        "layout": layout,
+    }
 
 
 def curves_chart(state: SweepState, pick: Trial | None) -> Json | None:
@@ -113,7 +119,7 @@ def growth_chart(growth: FrontGrowth) -> Json | None:
         "line": {"shape": "hv", "color": pareto.FRONT_COLOUR},
         "hovertemplate": f"%{{y:.1%}} after %{{x:.1f}} {unit}<extra></extra>",
     }
-    layout = _layout(f"Budget spent ({unit})", "Share of the final hypervolume")
+    layout = _layout(f"Budget spent ({unit})", "Share of the final front's area")
     layout["yaxis"] |= {"tickformat": ".0%", "range": [0, 1.05]}
     return {"data": [trace], "layout": layout | {"showlegend": False}}
 
@@ -122,7 +128,7 @@ def _layout(x_title: str, y_title: str) -> Json:
     axis = {"gridcolor": "#eee", "zeroline": False, "automargin": True}
     return {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#333"},
-        "margin": {"l": 60, "r": 15, "t": 30, "b": 45},
+        "margin": {"l": 62, "r": 15, "t": 25, "b": 40},
         "legend": {"orientation": "h", "y": 1.01, "yanchor": "bottom"},
         "showlegend": True,
         "hovermode": "closest",
@@ -164,8 +170,20 @@ def _column(dots: list[Dot], is_in_legend: bool) -> Json:
     }
 
 
-def _label(text: str, side: str) -> Json:
-    return {"mode": "markers+text", "text": [text], "textposition": f"{side} left"}
+def _annotation(label: Label) -> Json:
+    return {
+        "text": _as_text(label.text),
+        "x": math.log10(label.dot.epoch_time_s),
+        "y": label.dot.metric,
+        "ax": label.offset[0],
+        "ay": -label.offset[1],
+        "standoff": label.marker_radius - 1,
+        "arrowhead": 0,
+        "arrowwidth": 1,
+        "arrowcolor": pareto.LABEL_COLOUR,
+        "bgcolor": "rgba(255, 255, 255, 0.8)",
+        "borderpad": 0,
+    }
 
 
 def _error_bars(dots: list[Dot]) -> Json:
@@ -195,11 +213,11 @@ def _guides(plot: ParetoPlot) -> list[Json]:
             | {"line": {"dash": "dash", "color": pareto.BASELINE_COLOUR, "width": 1.5}}
             | {"label": {"text": text, "textangle": -90, "xanchor": "right", "padding": 6}}
         )
-    if plot.chance is not None:
+    if plot.shows_chance:
         guides.append(
             {"y0": plot.chance, "y1": plot.chance, "xref": "x domain", "x0": 0, "x1": 1}
             | {"line": {"dash": "dot", "color": pareto.OTHER_COLOUR, "width": 1.5}}
-            | {"label": {"text": "Chance", "textposition": "middle", "yanchor": "bottom"}}
+            | {"label": {"text": "Chance", "textposition": "start", "yanchor": "bottom"}}
         )
     return [guide | {"type": "line", "layer": "below"} for guide in guides]
 

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
+from sweeper.base.text import counted
 from sweeper.report.commands import command_line
 from sweeper.report.effects.knob import KnobEffects, all_knob_effects
 from sweeper.report.effects.table import EffectRow
@@ -46,6 +47,7 @@ class KnobCard:
     other: CardSide | None
     step: tuple[int, int] | None  # the lead's rows that its headline compares
     sentences: dict[str, str]  # by "FROM TO", which are rows of the lead
+    list_command: str | None  # None if the card has every value
     measure_command: str | None  # None if nothing is left to measure
     is_known: bool
 
@@ -65,7 +67,8 @@ def knob_cards(state: SweepState, pick: Trial, folder: Path) -> list[KnobCard]:
 def _card(effects: KnobEffects, scale: tuple[float, float], folder: Path) -> KnobCard:
     lead, step = effects.lead, effects.lead.step
     levels = [row.level for row in _shown_rows(lead)]
-    measure = command_line("explain", folder, "--knob", effects.knob, "--measure")
+    explain = command_line("explain", folder, "--knob", effects.knob)
+    is_cut = any(len(side.rows) > _MOST_ROWS for side in effects.sides)
     return KnobCard(
         knob=effects.knob,
         is_speed_only=lead.effect.is_speed_only,
@@ -76,7 +79,8 @@ def _card(effects: KnobEffects, scale: tuple[float, float], folder: Path) -> Kno
             f"{start} {end}": lead.sentence(levels[start], levels[end])
             for start, end in itertools.permutations(range(len(levels)), 2)
         },
-        measure_command=measure if effects.is_worth_measuring else None,
+        list_command=explain if is_cut else None,
+        measure_command=f"{explain} --measure" if effects.is_worth_measuring else None,
         is_known=effects.is_known,
     )
 
@@ -91,7 +95,7 @@ def _card_side(side: Explanation, scale: tuple[float, float]) -> CardSide:
 
     notes = side.notes()
     if left_out := len(side.rows) - len(rows):
-        notes.append(f"`sweeper explain` lists {left_out} more values.")
+        notes.append(f"Left out: {counted(left_out, 'more value')}.")
     card_rows = [
         CardRow(
             cells=side.cells(row),

@@ -1,5 +1,6 @@
 """Filling the report's template."""
 
+import shlex
 import time
 from importlib.resources import files
 from typing import Any
@@ -9,22 +10,21 @@ from plotly.offline import get_plotlyjs
 
 from sweeper.base.text import printable, some_of
 from sweeper.report import summary
-from sweeper.report.commands import pick_invocation, resume_command, train_command
 from sweeper.report.effects import words
 from sweeper.report.failures import failure_groups
 from sweeper.report.hypervolume import growth_of
 from sweeper.report.notices import notices
 from sweeper.report.outputs.repeat import repeating_file
-from sweeper.report.page import charts
+from sweeper.report.page import charts, questions
 from sweeper.report.page.bars import memory_bars, time_bars
-from sweeper.report.page.configs import trial_configs
+from sweeper.report.page.configs import EPOCHS_MARK, trial_configs
 from sweeper.report.page.knob_cards import knob_cards
 from sweeper.report.page.tiles import knob_changes, tiles_of
 from sweeper.report.plan import plan_lines
 from sweeper.report.plots.pareto import ParetoPlot
 from sweeper.report.recommendation import Recommendation, default_recommendation
 from sweeper.report.statistics.intervals import CONFIDENCE
-from sweeper.report.timing import full_run, why_baseline_is_slow
+from sweeper.report.timing import why_baseline_is_slow
 from sweeper.report.trial_table import columns_of, legend, trial_rows
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
@@ -40,11 +40,14 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         lstrip_blocks=True,
         finalize=lambda it: printable(it) if type(it) is str else it,
     )
+    place, mark = str(folder.path.resolve()), str(questions.FOLDER.path)
     environment.filters["some_of"] = some_of
+    environment.filters["in_folder"] = lambda command: command.replace(mark, shlex.quote(place))
     recommendation, growth = default_recommendation(state), growth_of(state)
     pick = recommendation.pick.trial if recommendation else None
     shown = summary.front_trials(state)
-    cards = knob_cards(state, pick, folder.path.resolve()) if pick else []
+    cards = knob_cards(state, pick, questions.FOLDER.path) if pick else []
+    front, trials = trial_rows(state, shown), trial_rows(state, state.trials)
     return environment.get_template("report.html.jinja").render(
         style=files(__package__).joinpath("report.css").read_text("utf-8"),
         script=files(__package__).joinpath("report.js").read_text("utf-8"),
@@ -56,12 +59,18 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         progress=summary.progress(state),
         confidence=f"{CONFIDENCE:.0%}",
         notices=notices(state),
-        answer=_answer(folder, state, recommendation) if recommendation else None,
+        answer=_answer(state, recommendation) if recommendation else None,
         columns=[column for column in columns_of(state) if column.page],
-        front=trial_rows(state, shown),
-        pick_knobs=pick and trial_rows(state, [pick])[0].knobs,
-        trials=trial_rows(state, state.trials),
-        untrained=summary.untrained_values(state),
+        missing=questions.missing_result(state),
+        questions=questions.open_questions(state),
+        name_of=summary.trial_names(state),
+        takes_epochs=state.spec.command is None or state.spec.command.takes_epochs,
+        front=front,
+        front_shares=set.intersection(*(set(row.knobs) for row in front)) if front[1:] else (),
+        pick_knobs=pick and trials[pick.number].knobs,
+        trials=trials,
+        baseline_knobs=trials[state.baseline.number].knobs if state.baseline else (),
+        slow=why_baseline_is_slow(state),
         legend=" ".join(legend(state, state.trials)),
         cards=cards,
         too_few=words.TOO_FEW,
@@ -69,9 +78,9 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         time_bars=time_bars(state, shown),
         memory_bars=memory_bars(state, shown),
         growth=growth,
-        resume=resume_command(state, folder),
+        resume=questions.go_on_command(state),
         failures=failure_groups(state),
-        log_of=lambda trial: folder.log(trial.number).relative_to(folder.path),
+        about_failure=questions.about_failure,
         setting=[*summary.setting(state), *plan_lines(state)],
         repeating_file=repeating_file(state),
         data={
@@ -83,28 +92,21 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
             **trial_configs(state),
             "pick": pick and pick.number,
             "baseline": state.baseline and state.baseline.number,
-            "anchor": state.anchor and state.anchor.number,
+            "currency": state.spec.prices and state.spec.prices.currency,
+            "folder": place,
+            "folder_mark": mark,
+            "epochs_mark": EPOCHS_MARK,
             "sentences": {card.knob: card.sentences for card in cards},
         },
     )
 
 
-def _answer(folder: SweepFolder, state: SweepState, found: Recommendation) -> dict[str, Any]:
-    trial, prices = found.pick.trial, state.spec.prices
-    invocation = pick_invocation(state, folder, trial) if state.ended else None
-    slow = why_baseline_is_slow(state)
+def _answer(state: SweepState, found: Recommendation) -> dict[str, Any]:
     return {
-        "trial": trial,
         "headline": found.headline,
         "context": found.context,
-        "slow": slow,
-        "reasons": [reason for reason in found.details if reason != slow],
+        "reasons": found.details,
         "warnings": found.warnings,
         "tiles": tiles_of(state, found),
-        "changes": knob_changes(state, trial),
-        "run": full_run(state, trial),
-        "baseline_run": None if trial.is_baseline else full_run(state, found.baseline.trial),
-        "price_a_second": prices.of(trial.ranks, 1.0) if prices else None,
-        "command": train_command(state, folder, trial),
-        "own_command": "\n".join(invocation.shell_lines()) if invocation else None,
+        "changes": knob_changes(state, found.pick.trial),
     }

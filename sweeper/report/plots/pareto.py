@@ -24,12 +24,15 @@ from sweeper.state.trial import Trial
 # Okabe and Ito's colours, which stay apart without telling red from green.
 FRONT_COLOUR, PICK_COLOUR, FAILED_COLOUR = "#0072B2", "#E69F00", "#D55E00"
 BASELINE_COLOUR, OTHER_COLOUR, FAINT_COLOUR, BAR_COLOUR = "#000000", "#808080", "#C8C8C8", "#7FB8D8"
+LABEL_COLOUR = "#333333"
 
 _TICKS_S = (
     *(factor * 10.0**power for power in range(-3, 1) for factor in (1, 2, 5)),
     *(10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 18000, 36000, 86400),
 )
 _MARGIN = 1.15
+_METRIC_MARGIN = 0.1  # of the scores' spread
+_CHANCE_REACH = 0.3  # likewise: chance is drawn if it is this near to the scores
 _HOVER_WIDTH = 60
 
 
@@ -53,7 +56,7 @@ class ParetoPlot:
     """The trials, sorted by how they are drawn, and the axes. Both the PNG and the page use it."""
 
     title: str
-    time_label: str
+    timed_on: str
     metric_label: str
     front: list[Dot]
     others: list[Dot]
@@ -69,12 +72,24 @@ class ParetoPlot:
     set_aside: list[Dot]  # those of `others` that may not lead
     untrained_baseline_s: float | None
     chance: float | None
+    metric_range: tuple[float, float]
     time_range_s: tuple[float, float]
     ticks: dict[float, str]
 
     @property
     def has_times(self) -> bool:
         return any((self.front, self.stopped, self.probed, self.failed))
+
+    @property
+    def shows_chance(self) -> bool:
+        return self.chance is not None and self.metric_range[0] < self.chance < self.metric_range[1]
+
+    @property
+    def with_intervals(self) -> list[Dot]:
+        """The points whose intervals are drawn."""
+        return list(
+            {it.trial: it for it in (*self.front, self.baseline, self.stand_in) if it}.values()
+        )
 
 
 def pareto_plot(state: SweepState) -> ParetoPlot:
@@ -98,12 +113,16 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
     untrained_s = baseline.epoch_time_s if baseline and baseline.metric is None else None
     spanned = [*finished.values(), *stopped, *failed, *(() if finished else probed)]
     times_s = [it.epoch_time_s for it in spanned] + ([untrained_s] if untrained_s else [])
-    times_s += [end for number in front for end in finished[number].time_interval_s or ()]
+    leaders = {*front, *(trial.number for trial in (baseline, stand_in) if trial)}
+    barred = [finished[number] for number in leaders & set(finished)]
+    times_s += [end for it in barred for end in it.time_interval_s or ()]
+    scores = [it.metric for it in (*finished.values(), *stopped)]
+    scores += [end for it in barred for end in it.metric_interval or ()]
     low, high = min(times_s, default=1) / _MARGIN, max(times_s, default=10) * _MARGIN
     probed = [it for it in probed if low <= it.epoch_time_s <= high]
     return ParetoPlot(
         title=_title(spec),
-        time_label=f"Epoch time on {place}, log scale",
+        timed_on=place,
         metric_label=score_name(state) if spec.has_metric else "Trial",
         front=[finished[number] for number in front],
         others=[it for number, it in finished.items() if number not in front],
@@ -118,9 +137,21 @@ def pareto_plot(state: SweepState) -> ParetoPlot:
         set_aside=[finished[number] for number in set_aside(state)],
         untrained_baseline_s=untrained_s,
         chance=spec.data.chance,
+        metric_range=_metric_range(scores, spec.data.chance),
         time_range_s=(low, high),
         ticks={seconds: _tick_label(seconds) for seconds in _ticks_between(low, high)},
     )
+
+
+def _metric_range(scores: list[float], chance: float | None) -> tuple[float, float]:
+    """Holds every score. A chance level far from them would squeeze them together."""
+    scores = list(filter(math.isfinite, scores))
+    low, high = min(scores, default=0.0), max(scores, default=1.0)
+    spread = high - low or abs(high) / 10 or 1.0
+    reach = _CHANCE_REACH * spread
+    if chance is not None and low - reach < chance < high + reach:
+        low, high = min(low, chance), max(high, chance)
+    return low - _METRIC_MARGIN * spread, high + _METRIC_MARGIN * spread
 
 
 def _dot_maker(state: SweepState, varied: list[str]) -> Callable[[Trial], Dot]:

@@ -2,22 +2,33 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweeper.base.text import printable
+from sweeper.config.goal import format_metric
 from sweeper.report.plots import pareto
+from sweeper.report.plots.labels import place_labels
 from sweeper.report.plots.pareto import Dot, ParetoPlot
+from sweeper.report.statistics.intervals import CONFIDENCE
 
-_LETTER_PIXELS, _LINE_PIXELS = 11, 18
+_LABEL_POINTS = 10
+_POINTS_A_PIXEL = _LABEL_POINTS / 12  # labels are placed as 12-pixel text
 
 
 def draw_png(plot: ParetoPlot) -> bytes:
     """The content of pareto.png."""
+    return png_of(pareto_figure(plot))
+
+
+def pareto_figure(plot: ParetoPlot) -> Figure:
+    """The plot, drawn with Matplotlib."""
     figure = Figure(figsize=(9, 5.5), dpi=120, layout="constrained")
     axes = figure.subplots()
-    if plot.chance is not None:
+    if plot.chance is not None and plot.shows_chance:
         axes.axhline(plot.chance, color=pareto.OTHER_COLOUR, linestyle=":", label="Chance")
     if plot.stopped:
         label = "Unfinished (score so far)"
@@ -25,13 +36,15 @@ def draw_png(plot: ParetoPlot) -> bytes:
     if plot.failed:
         times_s, along_axis = _coordinates(plot.failed)[0], axes.get_xaxis_transform()
         heights, colour = [0.02] * len(times_s), pareto.FAILED_COLOUR
-        axes.plot(times_s, heights, "X", color=colour, label="Failed", transform=along_axis)
-    _draw_intervals(axes, [*plot.front, *filter(None, [plot.baseline, plot.stand_in])])
+        axes.plot(
+            times_s, heights, "X", color=colour, label="Failed (no score)", transform=along_axis
+        )
+    _draw_intervals(axes, plot.with_intervals)
     _draw_dots(axes, plot.others, pareto.OTHER_COLOUR, "Finished")
     _draw_dots(axes, plot.front, pareto.FRONT_COLOUR, "Pareto front")
     axes.step(*_coordinates(plot.front), where="post", color=pareto.FRONT_COLOUR, zorder=1)
     if plot.pick:
-        _ring(axes, plot.pick, "o", pareto.PICK_COLOUR, f"Pick (trial {plot.pick.trial})")
+        _ring(axes, plot.pick, "o", pareto.PICK_COLOUR, "Pick")
     if plot.baseline:
         _ring(axes, plot.baseline, "s", pareto.BASELINE_COLOUR, "Baseline")
     if plot.stand_in:
@@ -56,25 +69,34 @@ def draw_png(plot: ParetoPlot) -> bytes:
     axes.set_xlim(*plot.time_range_s)
     axes.set_xticks(list(plot.ticks), list(plot.ticks.values()))
     axes.minorticks_off()
-    axes.margins(y=0.08)
+    axes.set_ylim(*plot.metric_range)
     axes.set_title(printable(plot.title), parse_math=False)
-    axes.set_xlabel(plot.time_label, parse_math=False)
-    axes.set_ylabel(plot.metric_label, parse_math=False)
+    axes.set_xlabel(f"Epoch time on {plot.timed_on}, log scale", parse_math=False)
+    metric_label = plot.metric_label
+    if plot.front and plot.chance is not None and not plot.shows_chance:
+        metric_label += f"\n(chance is {format_metric(plot.chance)})"
+    axes.set_ylabel(metric_label, parse_math=False)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    _label_front(axes, plot)
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=4, frameon=False, labelspacing=0.9)
-    return png_of(figure)
+    _draw_labels(figure, axes, plot)
+    return figure
 
 
 def png_of(figure: Figure) -> bytes:
     """A figure as PNG, without warnings about glyphs that the font lacks."""
     picture = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _any_glyphs():
         figure.savefig(picture, format="png")
     return picture.getvalue()
+
+
+@contextmanager
+def _any_glyphs() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def _coordinates(dots: list[Dot]) -> tuple[list[float], list[float]]:
@@ -89,6 +111,8 @@ def _draw_dots(axes: Axes, dots: list[Dot], colour: str, label: str) -> None:
 
 
 def _draw_intervals(axes: Axes, dots: list[Dot]) -> None:
+    if any(dot.metric_interval or dot.time_interval_s for dot in dots):
+        axes.plot([], [], color=pareto.BAR_COLOUR, label=f"{CONFIDENCE:.0%} interval")
     for dot in dots:
         if dot.metric_interval:
             low, high = dot.metric_interval
@@ -97,17 +121,24 @@ def _draw_intervals(axes: Axes, dots: list[Dot]) -> None:
             axes.hlines(dot.metric, *dot.time_interval_s, color=pareto.BAR_COLOUR, zorder=1)
 
 
-def _label_front(axes: Axes, plot: ParetoPlot) -> None:
-    """Numbers the front's points, the pick first, leaving out any that would lie on another."""
-    axes.autoscale_view()
-    taken: list[tuple[float, float]] = []
-    for dot in sorted(plot.front, key=lambda it: it != plot.pick):
-        place = (dot.epoch_time_s, dot.metric)
-        x, y = axes.transData.transform(place)
-        width = _LETTER_PIXELS * (len(dot.label) + 1)
-        if all(abs(x - at_x) > width or abs(y - at_y) > _LINE_PIXELS for at_x, at_y in taken):
-            taken.append((x, y))
-            axes.annotate(dot.label, place, (-9, 9), textcoords="offset points", ha="right")
+def _draw_labels(figure: Figure, axes: Axes, plot: ParetoPlot) -> None:
+    with _any_glyphs():
+        figure.draw_without_rendering()  # settles the size of the axes
+    scale = 72 / figure.dpi / _POINTS_A_PIXEL
+    for label in place_labels(plot, [(axes.bbox.width * scale, axes.bbox.height * scale)]):
+        line = {"arrowstyle": "-", "color": pareto.LABEL_COLOUR, "lw": 0.8, "shrinkA": 0}
+        text = axes.annotate(
+            label.text,
+            (label.dot.epoch_time_s, label.dot.metric),
+            (label.offset[0] * _POINTS_A_PIXEL, label.offset[1] * _POINTS_A_PIXEL),
+            textcoords="offset points",
+            fontsize=_LABEL_POINTS,
+            ha="center",
+            va="center",
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
+            arrowprops=line | {"shrinkB": 0.6 * label.marker_radius},
+        )
+        text.set_in_layout(False)
 
 
 def _ring(axes: Axes, dot: Dot, marker: str, colour: str, label: str) -> None:

@@ -21,7 +21,6 @@ from sweeper.state.hardware import Hardware
 from sweeper.training.registry import task_names
 from sweeper.training.sweepable import Sweepable
 from sweeper.workload.cache import cache_access
-from sweeper.workload.command_settings import takes_epochs
 from sweeper.workload.loading import open_runner, read_config
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import TrainRequest
@@ -127,7 +126,7 @@ def _requested_config(request: TrainRequest) -> tuple[Sweepable, Config]:
 
 
 def _refuse_if_length_is_fixed(command: Command) -> None:
-    if not takes_epochs(command):
+    if not command.takes_epochs:
         raise BadInputError(
             "this command sets its own length. Pass {epochs} to it, or leave out --epochs."
         )
