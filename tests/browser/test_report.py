@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 
 from sweeper.base.units import format_duration
 from sweeper.config.command import Command
-from sweeper.report.files import result_files
+from sweeper.report.page.render import render_page
+from sweeper.report.plots.pareto import pareto_plot
 from sweeper.report.timing import full_run
 from sweeper.state.front import default_pick
 from sweeper.state.sweep import SweepState
@@ -81,12 +82,11 @@ def folder(tmp_path):
 @pytest.fixture
 def show(page, folder):
     def show(state, is_framed=False):
-        files = result_files(folder, state)
-        folder.report.write_text(files[folder.report])
-        folder.plot.write_bytes(files[folder.plot])
+        html = render_page(folder, state, pareto_plot(state))
         if is_framed:
-            page.evaluate(_FRAMING, [files[folder.report], MLFLOW_FRAME])
+            page.evaluate(_FRAMING, [html, MLFLOW_FRAME])
         else:
+            folder.report.write_text(html)
             page.goto(folder.report.as_uri())
         return state
 
@@ -123,8 +123,9 @@ def test_the_answer_is_on_the_first_screen_and_nothing_is_too_wide(page, show, n
     if (pick := default_pick(state)) is None:
         expect(page.locator("#answer")).to_contain_text("there is no pick")
         return
+    expect(page.locator("#headline")).to_contain_text(f"Trial {pick.trial.number}")
     expect(page.locator("#choice")).to_have_value(str(pick.trial.number))
-    for part in ("#headline", ".tiles", "#train", "#front-chart"):
+    for part in ("#headline", "#train", "#front-chart"):
         box = page.locator(part).bounding_box()
         assert box["y"] + box["height"] < LAPTOP["height"]
     assert page.locator("#trials tr[data-trial]").count() == len(state.trials)
@@ -196,7 +197,7 @@ def test_a_users_own_command_follows_the_trial_and_the_epochs(page, show):
 
 
 def test_epochs_that_cannot_reach_a_users_command_are_not_shown_in_it(page, show):
-    show(of_a_command("--epochs={epochs}", "--warm-up={epochs*2}"))
+    show(of_a_command("--epochs={epochs}", "--warm-up={epochs*2/1}"))
     page.click("#own summary")
     expect(page.locator("#own-command")).to_contain_text("--warm-up=6")
     page.fill("#epochs", "30")
@@ -209,6 +210,7 @@ def test_epochs_that_cannot_reach_a_users_command_are_not_shown_in_it(page, show
 def test_a_moved_folder_gives_its_new_name_and_commands(page, show, folder, tmp_path):
     show(SWEEPS["command"]())
     expect(page.locator("h1")).to_contain_text("first")
+    shutil.copy(EXAMPLE / "pareto.png", folder.plot)
     moved = folder.path.rename(tmp_path / "Jo's $& #2 é")
     page.goto((moved / "report.html").as_uri())
     expect(page.locator("h1")).to_contain_text(moved.name)

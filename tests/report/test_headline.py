@@ -59,7 +59,7 @@ def test_the_headline_gives_change_pace_loss_and_fidelity_first_everywhere(tmp_p
         headline,
     )
     assert description(folder, state).startswith(f"**{headline}**")
-    assert f"The pick.</b> {headline}" in result_files(folder, state)[folder.report]
+    assert f"<li>{headline}" in result_files(folder, state)[folder.report]
 
 
 def test_a_lower_loss_is_called_lower():

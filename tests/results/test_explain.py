@@ -1,5 +1,6 @@
 """`sweeper explain`, and the report of a sweep that is still running."""
 
+import re
 import shutil
 import signal
 
@@ -73,5 +74,5 @@ def test_the_report_is_in_the_folder_and_in_mlflow_while_the_sweep_runs(tmp_path
     finally:
         process.send_signal(signal.SIGINT)
         finish(process, expect=130)
-    assert "<b>The pick.</b>" in folder.report.read_text()
+    assert re.search(r"<b>Trial \d+.* is the pick(:|,| at)", folder.report.read_text())
     assert_nothing_left()

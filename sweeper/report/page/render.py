@@ -10,6 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from sweeper.base.text import printable, some_of
 from sweeper.report import summary
+from sweeper.report.answer import answer_of, cautions_of
 from sweeper.report.effects import words
 from sweeper.report.failures import failure_groups
 from sweeper.report.hypervolume import growth_of
@@ -24,7 +25,6 @@ from sweeper.report.plan import plan_lines
 from sweeper.report.plots.pareto import ParetoPlot
 from sweeper.report.recommendation import Recommendation, default_recommendation
 from sweeper.report.statistics.intervals import CONFIDENCE
-from sweeper.report.timing import why_baseline_is_slow
 from sweeper.report.trial_table import columns_of, legend, trial_rows
 from sweeper.state.sweep import SweepState
 from sweeper.store.folder import SweepFolder
@@ -58,6 +58,7 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         written_at=time.strftime("%F %H:%M %Z", time.localtime(state.updated_at)),
         progress=summary.progress(state),
         confidence=f"{CONFIDENCE:.0%}",
+        cautions=cautions_of(state, recommendation),
         notices=notices(state),
         answer=_answer(state, recommendation) if recommendation else None,
         columns=[column for column in columns_of(state) if column.page],
@@ -70,7 +71,6 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
         pick_knobs=pick and trials[pick.number].knobs,
         trials=trials,
         baseline_knobs=trials[state.baseline.number].knobs if state.baseline else (),
-        slow=why_baseline_is_slow(state),
         legend=" ".join(legend(state, state.trials)),
         cards=cards,
         too_few=words.TOO_FEW,
@@ -103,10 +103,8 @@ def render_page(folder: SweepFolder, state: SweepState, plot: ParetoPlot) -> str
 
 def _answer(state: SweepState, found: Recommendation) -> dict[str, Any]:
     return {
-        "headline": found.headline,
-        "context": found.context,
-        "reasons": found.details,
-        "warnings": found.warnings,
+        "lines": answer_of(state, found),
+        "reasons": found.reasons,
         "tiles": tiles_of(state, found),
         "changes": knob_changes(state, found.pick.trial),
     }

@@ -155,7 +155,7 @@ document.addEventListener("click", ({ target }) => {
   const row = target.closest("[data-trial]");
   if (!row || !(target.matches("button") || getSelection().isCollapsed)) return;
   choose(Number(row.dataset.trial));
-  byId("chosen").scrollIntoView({ block: "nearest" });
+  byId("choice").scrollIntoView({ block: "nearest" });
   byId("choice").focus({ preventScroll: true });
 });
 followFolder();
