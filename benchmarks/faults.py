@@ -96,12 +96,13 @@ def main():
             for epochs in (recorded_epochs(folder), trained_epochs(folder))
         )
         _, parents, runs = commands.mlflow_runs(cwd / "mlflow.db")
+        mirrored = {run.data.tags["sweeper.trial"] for run in runs}
         faults = {
             "epochs_lost": len(before_last_run - recorded.keys()),
             "epochs_repeated": sum(count - 1 for count in (trained | recorded).values()),
             "trials_duplicated": len(trials) - len({identity(trial.knobs) for trial in trials}),
             "trials_failed": sum(trial.has_failed for trial in trials),
-            "extra_mlflow_runs": len(parents) - 1 + len(runs) - len(trials),
+            "extra_mlflow_runs": len(parents) - 1 + len(runs) - len(mirrored),
             "stray_processes": len(commands.live_descendants()),
         }
     done = {"kills": options.kills, "trials": begun, "epochs": len(recorded)}

@@ -1,6 +1,6 @@
 """The commands that read sweeps and train nothing: list, show, recommend, ui and report."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -112,9 +112,12 @@ def ui(
     from sweeper.results.ui import UiLinks, show_in_mlflow
 
     def announce(links: UiLinks) -> None:
-        out.json({"sweep_url": links.sweep_url, "runs_url": links.runs_url, "tunnel": links.tunnel})
-        out.line(f"The report:  {links.sweep_url}")
-        out.line(f"All runs:    {links.runs_url}")
+        pages = links.pages
+        out.json(asdict(pages) | {"tunnel": links.tunnel})
+        out.line(f"The report:      {pages.sweep_url}")
+        out.line(f"Its scores:      {pages.scatter_url}")
+        out.line(f"Compare sweeps:  {pages.sweeps_url}")
+        out.line(f"All runs:        {pages.runs_url}")
         if links.tunnel:
             out.line(f"First, on your own machine:  {links.tunnel}")
         if links.is_ours:

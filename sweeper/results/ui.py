@@ -16,8 +16,7 @@ from sweeper.tracking.uri import is_server
 class UiLinks:
     """How to reach a sweep in MLflow's UI."""
 
-    sweep_url: str
-    runs_url: str
+    pages: ui.Pages
     tunnel: str | None  # the command that reaches the UI from an SSH user's own machine
     is_ours: bool  # False for a tracking server that was already running
 
@@ -28,14 +27,14 @@ def show_in_mlflow(
     """Serve MLflow's UI until interrupted, unless the sweep logs to a server that has its own."""
     uri = stored_tracking_uri(sweep.state.spec, tracking_uri)
     if uri and is_server(uri):
-        on_ready(UiLinks(*ui.links(uri, update_mlflow(sweep, uri)), tunnel=None, is_ours=False))
+        on_ready(UiLinks(ui.links(uri, update_mlflow(sweep, uri)), tunnel=None, is_ours=False))
         return
     port = ui.choose_port(port)
     address = update_mlflow(sweep, uri)
     token = secrets.token_urlsafe(24)
     with ui.serving(uri, sweep.folder.path, port, token) as server:
         links = ui.links(ui.server_address(port), address, token)
-        on_ready(UiLinks(*links, tunnel=tunnel_command(port), is_ours=True))
+        on_ready(UiLinks(links, tunnel=tunnel_command(port), is_ours=True))
         raise SweeperError(f"MLflow's UI ended with code {server.wait()}.")
 
 

@@ -1,15 +1,16 @@
-"""What runs are called in MLflow, and the description of the sweep's own."""
+"""What runs are called in MLflow, and their descriptions."""
 
-import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from sweeper.base.text import printable
+from sweeper.base.text import counted, printable
+from sweeper.config.goal import format_metric
 from sweeper.config.knobs import format_knobs
 from sweeper.config.space import Choice
 from sweeper.report import summary
 from sweeper.report.commands import train_command
 from sweeper.report.notices import notices
+from sweeper.report.plots import pareto
 from sweeper.report.recommendation import default_recommendation
 from sweeper.report.timing import format_epoch_time
 from sweeper.report.trial_table import trial_rows
@@ -20,14 +21,28 @@ from sweeper.store.folder import SweepFolder
 _NAMING_KNOBS = 3
 _LONGEST_NAME = 120
 _LONGEST_SUMMARY = 7500
-_MOST_CHARS = 8000  # that MLflow takes in a description
 _MOST_FRONT_ROWS = 10
-_TEXT = "mlflow.note.content"
-_OUR_LINES = "mlflow.note.sweeperLines"  # the UI hides tags that begin with `mlflow.`
+# The plot's colours, by the first of these roles that a trial has.
+RUN_COLOURS = {
+    "pick": pareto.PICK_COLOUR,
+    "front": pareto.FRONT_COLOUR,
+    "baseline": pareto.BASELINE_COLOUR,
+    "unconfirmed": pareto.FAINT_COLOUR,
+    "overruled": pareto.FAINT_COLOUR,
+    "": pareto.OTHER_COLOUR,
+}
 
 
-def trial_run_name(state: SweepState, trial: Trial) -> str:
-    """A trial's name, with the learning knobs that list most values: speed knobs may yet change."""
+def run_colour(roles: Sequence[str]) -> str:
+    """The colour of a trial's run in MLflow's charts."""
+    return next(colour for role, colour in RUN_COLOURS.items() if role in (*roles, ""))
+
+
+def trial_run_name(state: SweepState, trial: Trial, roles: Sequence[str] = ()) -> str:
+    """A trial's role and name, with the learning knobs that list most values.
+
+    The role comes first, as MLflow cuts names short. Speed knobs may yet change.
+    """
     spec = state.spec
 
     def listed(name: str) -> float:
@@ -40,7 +55,19 @@ def trial_run_name(state: SweepState, trial: Trial) -> str:
     name = "baseline" if trial.is_baseline else f"trial {trial.number}"
     if trial is summary.stand_in_of(state):
         name = "stand-in"
-    return printable(f"{name}: {knobs}" if knobs else name)[:_LONGEST_NAME]
+    name = printable(f"{name}: {knobs}" if knobs else name)[:_LONGEST_NAME]
+    role = next((it for it in ("pick", "front", "unconfirmed", "overruled") if it in roles), None)
+    return f"{role}, {name}" if role else name
+
+
+def retraining_note(trial: Trial, curve_name: str) -> str:
+    """The description of a trial whose score is not where its learning curve ends."""
+    assert trial.metric is not None and trial.search_metric is not None
+    return (
+        f"Compare trials by `score`: {format_metric(trial.metric)}, from "
+        f"{counted(len(trial.confirmed), 'confirming run')}. `{curve_name}` is the learning curve "
+        f"of the first run alone, which ended at {format_metric(trial.search_metric)}."
+    )
 
 
 def description(folder: SweepFolder, state: SweepState) -> str:
@@ -61,22 +88,6 @@ def description(folder: SweepFolder, state: SweepState) -> str:
     while len(text := "\n\n".join(paragraphs)) > _LONGEST_SUMMARY and len(paragraphs) > 1:
         paragraphs.pop()
     return text[:_LONGEST_SUMMARY]
-
-
-def description_tags(our_text: str, tags: Mapping[str, str]) -> dict[str, str]:
-    """The tags that renew our part of a run's description. What the user typed there stays."""
-    ours = [_digest(line) for line in our_text.splitlines() if line.strip()]
-    known = {*ours, *tags.get(_OUR_LINES, "").split()}
-    lines = tags.get(_TEXT, "").splitlines()
-    typed = "\n".join(line for line in lines if _digest(line) not in known).strip("\n")
-    paragraphs = our_text.split("\n\n")
-    while len(text := "\n\n".join(filter(None, [*paragraphs, typed]))) > _MOST_CHARS and paragraphs:
-        paragraphs.pop()
-    return {_TEXT: text, _OUR_LINES: " ".join(ours)}
-
-
-def _digest(line: str) -> str:
-    return hashlib.sha256(line.strip().encode()).hexdigest()[:8]
 
 
 def _front_table(state: SweepState) -> str:

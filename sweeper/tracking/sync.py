@@ -15,6 +15,7 @@ from sweeper.system.processes import module_command
 from sweeper.tracking.uri import LOCAL_ENVIRONMENT
 
 URI_VARIABLE = "SWEEPER_TRACKING_URI"  # not an argument, which `ps` would show
+SWEEPS_VIEW = "sweeps"  # the key of the saved view that lists an experiment's sweeps
 
 
 @dataclass(frozen=True)

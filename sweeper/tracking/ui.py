@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -14,7 +15,7 @@ import psutil
 from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.system.processes import descendants, kill_all, module_command
 from sweeper.tracking.local_store import local_store
-from sweeper.tracking.sync import RunAddress
+from sweeper.tracking.sync import SWEEPS_VIEW, RunAddress
 from sweeper.tracking.uri import LOCAL_ENVIRONMENT, redacted, without_credentials
 
 TOKEN_VARIABLE = "SWEEPER_UI_TOKEN"  # not an argument, which `ps` would show
@@ -23,13 +24,28 @@ _USUAL_PORTS = range(5000, 5100)
 _START_PATIENCE_S = 120.0
 
 
-def links(server: str, address: RunAddress, token: str | None = None) -> tuple[str, str]:
-    """The addresses of a sweep's report and of its table of runs."""
+@dataclass(frozen=True)
+class Pages:
+    """The addresses of a sweep's pages in MLflow's UI."""
+
+    sweep_url: str  # the report
+    scatter_url: str  # MLflow's own chart of score against epoch time
+    sweeps_url: str  # the experiment's sweeps, each with its pick
+    runs_url: str
+
+
+def links(server: str, address: RunAddress, token: str | None = None) -> Pages:
+    """Where the UI at `server` shows a sweep."""
     base = redacted(server).replace("***@", "").rstrip("/")
     query = f"?token={token}" if token else ""
     runs = f"{base}/{query}#/experiments/{address.experiment_id}/runs"
     view = "?workflowType=machine_learning"  # else it opens on an empty page about GenAI traces
-    return f"{runs}/{address.run_id}/artifacts/report.html{view}", runs + view
+    return Pages(
+        sweep_url=f"{runs}/{address.run_id}/artifacts/report.html{view}",
+        scatter_url=f"{runs}{view}&viewStateShareKey={address.run_id}&compareRunsMode=CHART",
+        sweeps_url=f"{runs}{view}&viewStateShareKey={SWEEPS_VIEW}",
+        runs_url=runs + view,
+    )
 
 
 def choose_port(wanted: int | None) -> int:

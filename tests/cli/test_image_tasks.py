@@ -88,7 +88,8 @@ def test_a_detection_sweep_ends_in_a_config_that_repeats_its_trial(tmp_path):
         64,
     )
     assert "map50_95" in next(csv.reader((tmp_path / "sweep/trials.csv").read_text().splitlines()))
-    assert "map50_95" in mlflow_runs(tmp_path / "mlflow.db")[2][pick["number"]].data.metrics
+    runs = {run.data.tags["sweeper.trial"]: run for run in mlflow_runs(tmp_path / "mlflow.db")[2]}
+    assert "map50_95" in runs[str(pick["number"])].data.metrics
 
     result = sweeper_json("train", "sweep", "--as-trial", "--out", "model", cwd=tmp_path)
     assert (result["metric"], result["other_metrics"]) == (pick["metric"], pick["other_metrics"])

@@ -20,6 +20,7 @@ class Scripted:
         options = {"epochs": 12, "fresh_seeds": 3, "baseline": {"frames": 32}} | spec
         self._simulation = Simulation(space, slots=1, sizes=(TRAIN_ITEMS, items), **options)
         self.state, self.record = self._simulation.state, self._simulation.record
+        self.entries = self._simulation.entries
         self.state.spec.space.domains["batch_size"] = Choice(values=batch_sizes)
         self.state.spec.baseline["batch_size"] = batch_sizes[-1]
         self.plan()

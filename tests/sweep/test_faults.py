@@ -5,9 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 from collections import Counter
-from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -32,6 +30,7 @@ from tests.support.commands import (
     unwrapped,
     wait_for,
 )
+from tests.support.tracking_server import tracking_server
 
 pytestmark = pytest.mark.slow
 
@@ -188,31 +187,6 @@ def test_the_budget_ends_a_sweep(tmp_path):
     assert (result["state"], result["ended_by"]) == ("finished", "budget")
     assert not {"running", "paused"} & {trial["status"] for trial in result["trials"]}
     assert "used its budget" in sweeper("resume", cwd=tmp_path, expect=2).stderr
-
-
-@contextmanager
-def tracking_server(folder, port):
-    folder.mkdir(exist_ok=True)
-    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    server = subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "server", *options],
-        cwd=folder,
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-
-    def is_listening():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    try:
-        wait_for(is_listening, "the tracking server")
-        yield server
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
 
 
 def test_a_tracking_server_that_freezes_and_goes_away_is_filled_in_later(tmp_path):

@@ -169,7 +169,9 @@ def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
     assert {"pareto.png", "report.html", "front.json", "recommended.yaml"} <= {
         path.name for path in (moved / "mlflow-artifacts").rglob("*")
     }
-    for run, trial in zip(trials, sweep.shown["trials"], strict=True):
+    trained = [trial for trial in sweep.shown["trials"] if trial["curve"]]
+    for run, trial in zip(trials, trained, strict=True):
+        assert run.data.metrics.get("score") == trial["metric"]
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
         for knob in ("rgb_seq_length", "workers"):
             assert run.data.params[knob] == str(trial["knobs"][knob])
@@ -179,11 +181,11 @@ def test_mlflow_has_the_sweep_even_after_a_move_and_a_rebuild(sweep, tmp_path):
         assert "gpu_utilization" not in run.data.metrics
         name = f"trial {trial['number']}" if trial["number"] else "baseline"
         knobs = "rgb_seq_length={rgb_seq_length} sample_rate={sample_rate}".format(**trial["knobs"])
-        assert run.info.run_name == f"{name}: {knobs} (demo data)"
+        assert run.info.run_name.endswith(f"{name}: {knobs} (demo data)")
     pick = sweep.shown["recommended"]
     for tag, numbers in (("front", sorted(sweep.shown["front"])), ("pick", [pick])):
-        tagged = [run.data.tags[f"sweeper.{tag}"] == "true" for run in trials]
-        assert [at for at, has_it in enumerate(tagged) if has_it] == numbers
+        tagged = [run for run in trials if run.data.tags[f"sweeper.{tag}"] == "true"]
+        assert [int(run.data.tags["sweeper.trial"]) for run in tagged] == numbers
     headline = parent.data.tags["mlflow.note.content"].partition("\n")[0]
     assert re.fullmatch(r"\*\*.* on 80% of the data for 5 epochs\.\*\*", headline)
 
@@ -192,7 +194,7 @@ def test_ui_serves_the_sweep_on_loopback_and_ends_cleanly(sweep):
     environment = REAL_MLFLOW | {"SSH_CONNECTION": "192.0.2.1 50000 gpu-box 2222"}
     process = start("ui", FOLDER, cwd=sweep.cwd, env=environment)
     try:
-        _, front, _, tunnel = (process.stdout.readline() for _ in range(4))
+        _, front, *_, tunnel = (process.stdout.readline() for _ in range(6))
         server, token, run = re.search(
             r"(http://127.0.0.1:\d+)/\?token=([\w-]+)#/experiments/\d+/runs/(\w+)", front
         ).groups()

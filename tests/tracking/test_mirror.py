@@ -1,12 +1,17 @@
 """MLflow's copy of a sweep, when the plan changes and when the user edits the copy."""
 
+import math
+
 import pytest
 
 from sweeper.report.outputs.document import sweep_overview
+from sweeper.report.trial_table import trial_table
 from sweeper.state.events import SpeedChosen
 from sweeper.store.folder import SweepFolder
+from sweeper.tracking.labels import description, trial_run_name
 from sweeper.tracking.mirror import MlflowMirror, find_run
 from sweeper.tracking.store import open_store
+from tests.support.lucky_sweep import FAILED, FAST, LUCKY, PICK, PROBED, STOPPED, lucky_sweep
 from tests.support.scripted import Scripted
 
 
@@ -81,3 +86,102 @@ def test_what_the_user_deleted_stays_deleted(store, folder):
     assert client.get_experiment(first.experiment_id).lifecycle_stage == "deleted"
     assert find_run(store, sweep.state) == third
     assert len(client.search_runs([third.experiment_id])) == 2
+
+
+def copied(store, folder, state):
+    """The sweep's runs by trial number, after a new process has copied it. None is its own."""
+    address = MlflowMirror(store, folder, state).update(state, None)
+    query = f"tags.`sweeper.sweep` = '{state.spec.id}'"
+    runs = store.client.search_runs([address.experiment_id], query)
+    numbers = [run.data.tags.get("sweeper.trial") for run in runs]
+    assert len(set(numbers)) == len(runs)
+    return {number and int(number): run for number, run in zip(numbers, runs, strict=True)}
+
+
+@pytest.mark.parametrize("metric_name", ["top1", "score"])
+def test_scored_trials_alone_have_a_score_and_it_is_the_reports(store, folder, metric_name):
+    state = lucky_sweep(metric_name=metric_name).end()
+    runs = copied(store, folder, state)
+    scores = {
+        at: run.data.metrics["score"] for at, run in runs.items() if "score" in run.data.metrics
+    }
+    assert scores == {it["number"]: it["metric"] for it in trial_table(state) if it["metric"]}
+    assert scores[LUCKY] == pytest.approx(0.45)
+    assert "first run alone, which ended at 0.900" in runs[LUCKY].data.tags["mlflow.note.content"]
+
+    assert set(runs) == {None, *range(PROBED)}
+    assert [runs[number].info.run_name.partition(":")[0] for number in range(STOPPED)] == [
+        "baseline",
+        "pick, trial 1",
+        "front, trial 2",
+        "trial 3",
+        "unconfirmed, trial 4",
+    ]
+    assert [number for number, run in runs.items() if run.info.status != "FINISHED"] == [FAILED]
+    assert runs[None].data.tags["pick.frames"] == "8"
+
+
+def test_two_sweeps_picks_rank_as_in_their_reports(store, folder):
+    for name, first, confirmed in (("lucky", 0.95, 0.75), ("better", 0.8, 0.8)):
+        state = lucky_sweep(first, confirmed, id=name).end()
+        runs, stated = copied(store, folder, state), sweep_overview(folder, state)["metric"]
+        assert runs[PICK].data.metrics["score"] == pytest.approx(confirmed)
+        for run in (runs[PICK], runs[None]):
+            assert run.data.metrics["corrected_score"] == stated
+
+
+def test_a_lower_score_and_another_pick_replace_what_was_shown(store, folder):
+    sweep = lucky_sweep()
+    copied(store, folder, sweep.end())
+    sweep.train(FAST, 0.3, 1003)  # at the same step and the same time as its last score
+    better = sweep.trial(15, 0.9, seeds=3, frames=16, size=15)
+    runs = copied(store, folder, sweep.end())
+    assert runs[FAST].data.metrics["score"] == pytest.approx(0.45)
+    assert runs[PICK].info.run_name.startswith("trial 1:")
+    assert math.isnan(runs[PICK].data.metrics["corrected_score"])
+    assert runs[better].info.run_name.startswith("pick, ")
+    assert runs[None].data.tags["pick.frames"] == "16"
+
+
+def test_a_sweep_that_only_times_has_no_scores(store, folder):
+    runs = copied(store, folder, lucky_sweep(goal="none", chance=None).end())
+    assert not [name for run in runs.values() for name in run.data.metrics if "score" in name]
+
+
+def test_an_earlier_versions_copy_comes_right_and_keeps_the_users_edits(store, folder):
+    state, client = lucky_sweep(probed=3).end(), store.client
+    experiment = client.create_experiment("sweeper/toy", store.artifact_location)
+    said = "Trial 1 is 4.0× as fast as the baseline, & its `top1` is 0.950."
+    table = (
+        "| Run |  | top1 | Epoch |\n| --- | --- | --- | --- |\n| trial 1: a=8 | pick | 0.9 | 4s |"
+    )
+    typed = "Ask whether trial 1 is as fast on the other machine.\n\n| a | b |\nbaseline"
+    note = f"**{said.replace('&', '&amp;')}**\n\n{table}\n\n{typed}"
+    tags = {"sweeper.sweep": "id", "mlflow.note.content": note}
+    ids = {None: client.create_run(experiment, 0, tags, "my sweep").info.run_id}
+    client.log_text(ids[None], f"<body><p>{said}</p><p>baseline</p>", "report.html")
+    client.log_metric(ids[None], "top1", 0.95, int(state.updated_at * 1000), len(state.trials))
+    client.log_param(ids[None], "space.frames", "written another way")
+    for trial in state.trials:
+        tags = {"sweeper.sweep": "id", "sweeper.trial": str(trial.number)}
+        run = client.create_run(experiment, 0, tags, trial_run_name(state, trial))
+        ids[trial.number] = run.info.run_id
+    client.set_terminated(ids[STOPPED], "KILLED")
+    client.update_run(ids[FAST], name="trial 2: for the demo")
+    client.set_tag(ids[FAST], "mlflow.runColor", "#ff00ff")
+    client.set_tag(ids[PICK], "mlflow.note.content", "Ship this.")
+    client.set_tag(ids[PROBED], "mlflow.note.content", "Train this.")
+    client.set_tag(ids[PROBED + 1], "owner", "me")
+
+    for _ in range(2):
+        runs = copied(store, folder, state)
+        assert {at: run.info.run_id for at, run in runs.items()} == dict(list(ids.items())[:-1])
+        parent = runs[None]
+        assert parent.data.tags["mlflow.note.content"] == f"{description(folder, state)}\n\n{typed}"
+        assert parent.data.metrics["top1"] == sweep_overview(folder, state)["metric"]
+        assert parent.info.run_name == "my sweep"
+        assert runs[FAST].info.run_name == "trial 2: for the demo"
+        assert runs[FAST].data.tags["mlflow.runColor"] == "#ff00ff"
+        assert runs[PICK].info.run_name.startswith("pick, trial 1")
+        assert runs[PICK].data.tags["mlflow.note.content"].endswith("\n\nShip this.")
+        assert runs[STOPPED].info.status == "FINISHED"
