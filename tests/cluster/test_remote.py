@@ -24,6 +24,7 @@ from tests.support.commands import (
     events_of,
     sets,
     sweeper,
+    unwrapped,
     wait_for,
 )
 
@@ -138,7 +139,7 @@ def test_a_node_that_loses_the_data_is_given_up_and_no_trial_blamed(cluster, tmp
     done = commands.finish(running, expect=1)
     result = json.loads(done.stdout)
     assert (result["ended_by"], result["trials"][0]["status"]) == ("cluster_lost", "paused")
-    assert f"gets no more work: it no longer sees {data}" in done.stderr
+    assert f"gets no more work: it no longer sees {data}" in unwrapped(done.stderr)
 
 
 @pytest.mark.slow

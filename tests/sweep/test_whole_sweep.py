@@ -131,9 +131,11 @@ def test_piped_output_is_plain_and_ends_with_the_next_command(sweep):
     assert not re.search(r"\x1b|\r|\bray\b|INFO|WARNING", out)
     assert "baseline timed" in out
     assert re.search(r"Plan: 5 epochs a trial on \d+ of \d+ training items", out)
-    assert "Trials trained on 80% of the data" in out
-    assert "95% interval over seeds and samples" in out
-    assert out.endswith(f"sweeper train '{FOLDER}/recommended.yaml'\n")
+    assert "on 80% of the data for 5 epochs" in unwrapped(out)
+    assert "(95% interval " in out
+    assert max(map(len, out.splitlines())) <= 100
+    assert f"sweeper train '{FOLDER}/recommended.yaml'\n" in out
+    assert out.endswith(f"sweeper show '{FOLDER}' --all\n")
 
 
 def test_missing_weights_are_said_and_recorded(sweep):
