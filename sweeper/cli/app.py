@@ -17,6 +17,7 @@ from sweeper.cli import (
     explain_command,
     init_command,
     inspect_command,
+    model_commands,
     reading_commands,
     scale_command,
     sweep_commands,
@@ -43,6 +44,8 @@ app.command()(reading_commands.show)
 app.command()(reading_commands.recommend)
 app.command(context_settings={"allow_extra_args": True})(explain_command.explain)
 app.command(cls=train_command.FLAGS)(train_command.train)
+app.command()(model_commands.predict)
+app.command()(model_commands.export)
 app.command()(reading_commands.ui)
 app.command()(reading_commands.report)
 app.command(cls=inspect_command.FLAGS)(inspect_command.inspect)

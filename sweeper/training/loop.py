@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
-from torch.nn.utils import convert_conv2d_weight_memory_format, convert_conv3d_weight_memory_format
 
 from sweeper.config.knobs import KnobValue, KnobValues
 from sweeper.config.loading import LoadCost, TimeSplit
@@ -26,7 +25,7 @@ from sweeper.state.events import Epoch, Score
 from sweeper.training.knobs import stores_jpeg
 from sweeper.training.loader import Batch, Loader, Transfer
 from sweeper.training.optimizer import lr_factor, new_optimizer
-from sweeper.training.precision import autocast_dtype, keep_tiny_convolutions_in_fp32, set_up_cudnn
+from sweeper.training.precision import autocast_dtype, autocast_to, set_up_cudnn, set_up_layers
 from sweeper.training.process_group import ALONE, ProcessGroup
 from sweeper.training.scoring import global_score
 from sweeper.training.task import AnyTask, MergingMetric, Metric
@@ -103,11 +102,7 @@ class Trainer:
         set_up_cudnn(knobs)
         self._reseed(epoch=0)
         self.model = task.build_model(data, knobs, weights).to(self.device)
-        if knobs["channels_last"]:  # a convolution's output follows the layout of its weights
-            convert_conv2d_weight_memory_format(self.model, torch.channels_last)
-            convert_conv3d_weight_memory_format(self.model, torch.channels_last_3d)
-        if self.device.type == "cpu" and self._dtype == torch.bfloat16:
-            keep_tiny_convolutions_in_fp32(self.model)
+        set_up_layers(self.model, knobs, self.device, self._dtype)
         self._optimizer = new_optimizer(self.model, knobs, task.lr_factors(self.model, knobs))
         self._scaler = torch.GradScaler(self.device.type, enabled=self._dtype == torch.float16)
         self._norms = [
@@ -349,8 +344,7 @@ class Trainer:
         return {"model": self.model, "optimizer": self._optimizer, "scaler": self._scaler}
 
     def _autocast(self) -> torch.autocast:
-        is_on = self._dtype != torch.float32
-        return torch.autocast(self.device.type, self._dtype if is_on else None, enabled=is_on)
+        return autocast_to(self.device, self._dtype)
 
     def _reseed(self, epoch: int) -> None:
         """Seeding each epoch afresh lets a checkpoint do without random state."""

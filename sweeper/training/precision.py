@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import convert_conv2d_weight_memory_format, convert_conv3d_weight_memory_format
 
 from sweeper.config.knobs import KnobValues
 from sweeper.system.cores import cpu_has_bf16
@@ -15,6 +16,23 @@ def autocast_dtype(device: torch.device, amp: bool) -> torch.dtype:
         is_native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if is_native else torch.float16
     return torch.bfloat16 if cpu_has_bf16() else torch.float32
+
+
+def autocast_to(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """The context in which a model computes in `dtype`."""
+    is_on = dtype != torch.float32
+    return torch.autocast(device.type, dtype if is_on else None, enabled=is_on)
+
+
+def set_up_layers(
+    model: nn.Module, knobs: KnobValues, device: torch.device, dtype: torch.dtype
+) -> None:
+    """Give a model's convolutions their memory layout and their precision."""
+    if knobs["channels_last"]:  # a convolution's output follows the layout of its weights
+        convert_conv2d_weight_memory_format(model, torch.channels_last)
+        convert_conv3d_weight_memory_format(model, torch.channels_last_3d)
+    if device.type == "cpu" and dtype == torch.bfloat16:
+        keep_tiny_convolutions_in_fp32(model)
 
 
 def set_up_cudnn(knobs: KnobValues) -> None:

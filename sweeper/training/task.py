@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sweeper.data.cache.reader import PixelReader
     from sweeper.data.media.source import MediaSpec, Size
     from sweeper.data.resize.tree_copy import Shrink
+    from sweeper.training.inference.predictor import Predictor
 
 
 class Samples(Protocol):
@@ -208,6 +209,10 @@ class Task(Sweepable, ABC, Generic[ItemT]):
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
         """Return the weights to fetch before jobs start. If that fails, `pretrained` is false."""
+        return None
+
+    def predictor(self, knobs: KnobValues, classes: Sequence[str]) -> Predictor | None:
+        """For `sweeper predict` and `export`: return how a trained model is used on new files."""
         return None
 
 

@@ -36,6 +36,8 @@ from .samples import ClipSamples, media_of
 if TYPE_CHECKING:
     from torch import nn
 
+    from sweeper.training.inference.predictor import Predictor
+
 # With fewer clips an epoch, a few epochs hold too few steps to learn from.
 _FEWEST_CLIPS_AN_EPOCH = 200
 # Of lr. The rates that suit a convolutional network would wipe out what a transformer has learnt.
@@ -167,3 +169,8 @@ class ActionRecognition(ClassificationTask[Clip]):
         from .models import ClipClassifier
 
         return ClipClassifier(knobs, len(data.classes), weights)
+
+    def predictor(self, knobs: KnobValues, classes: Sequence[str]) -> Predictor:
+        from .predictor import ClipPredictor
+
+        return ClipPredictor(knobs, classes)

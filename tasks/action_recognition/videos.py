@@ -91,7 +91,7 @@ def without_suffix(name: str) -> str:
 
 
 def _list(folder: DataFolder) -> Videos:
-    videos = sorted(_clips(folder.tree.files), key=lambda it: it.name.split("/"))
+    videos = sorted(clips_among(folder.tree.files), key=lambda it: it.name.split("/"))
     inner: dict[Parts, set[str]] = defaultdict(set)
     wrappers = set[Parts]()  # folders with more than splits below them
     for above in (homes := {_above(video) for video in videos}):
@@ -114,7 +114,7 @@ def _above(video: Video) -> Parts:
     return tuple(video.name.split("/")[:-1])
 
 
-def _clips(files: list[DataFile]) -> list[Video]:
+def clips_among(files: list[DataFile]) -> list[Video]:
     """The video files, and the folders that hold only pictures, or only series of them."""
     videos = [Video(it.path, it.name, False) for it in files if it.suffix in VIDEO_SUFFIXES]
     pictured = {it.name.rpartition("/")[0]: it for it in files if it.is_image}

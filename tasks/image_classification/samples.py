@@ -12,13 +12,13 @@ from sweeper.data.media.source import MediaSpec
 
 from ..samples import SplitSamples
 
-_LONGEST = 2  # times the shorter side; a panorama is squeezed to that
+LONGEST = 2  # times the shorter side; a panorama is squeezed to that
 
 
 def media_of(item: ImageItem, knobs: KnobValues) -> MediaSpec:
     """The image as it is decoded and cached: its shorter side a little longer than the crop."""
     side, size = round(int(knobs["input_size"]) * CROP_HEADROOM), item.image.size
-    width, height = (round(side * min(it / min(size), _LONGEST)) for it in size)
+    width, height = (round(side * min(it / min(size), LONGEST)) for it in size)
     return MediaSpec(item.image, (width, height), rule=(side, 0))
 
 

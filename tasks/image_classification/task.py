@@ -26,6 +26,8 @@ from .samples import ImageSamples, media_of
 if TYPE_CHECKING:
     from torch import nn
 
+    from sweeper.training.inference.predictor import Predictor
+
 
 class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageItem]):
     """Gives each image one class, with any timm model."""
@@ -71,3 +73,8 @@ class ImageClassification(shared.TimmTask[ImageItem], ClassificationTask[ImageIt
         from .models import ImageClassifier
 
         return ImageClassifier(knobs, len(data.classes), weights)
+
+    def predictor(self, knobs: KnobValues, classes: Sequence[str]) -> Predictor:
+        from .predictor import ImagePredictor
+
+        return ImagePredictor(knobs, classes)

@@ -8,7 +8,7 @@ from .items import CLASS, MOST_DETECTIONS
 from .models import Outputs
 
 SCORE = 5  # a detection's last column, where a box has its role
-_LEAST_SCORE, _MOST_CANDIDATES, _SAME_OBJECT_IOU = 0.001, 1000, 0.5
+LEAST_SCORE, _MOST_CANDIDATES, SAME_OBJECT_IOU = 0.001, 1000, 0.5
 
 
 def best_candidates(outputs: Outputs) -> Tensor:
@@ -22,8 +22,8 @@ def best_candidates(outputs: Outputs) -> Tensor:
 
 def suppressed(rows: Tensor) -> Tensor:
     """One image's detections, from its candidates. On a GPU the host waits for it, twice."""
-    rows = rows[rows[:, SCORE] >= _LEAST_SCORE]
-    kept = batched_nms(rows[:, :4], rows[:, SCORE], rows[:, CLASS], _SAME_OBJECT_IOU)
+    rows = rows[rows[:, SCORE] >= LEAST_SCORE]
+    kept = batched_nms(rows[:, :4], rows[:, SCORE], rows[:, CLASS], SAME_OBJECT_IOU)
     return rows[kept[:MOST_DETECTIONS]]
 
 
@@ -32,7 +32,7 @@ def suppressed_at_once(rows: Tensor) -> Tensor:
 
     Each round keeps every image's best remaining box, and drops those that overlap it.
     """
-    is_left = rows[..., SCORE] >= _LEAST_SCORE
+    is_left = rows[..., SCORE] >= LEAST_SCORE
     # Classes are moved apart just as torchvision does it, so that overlaps round alike.
     largest = rows[..., :4].where(is_left[..., None], 0).amax((1, 2), keepdim=True)
     corners = rows[..., :4] + rows[..., CLASS, None] * (largest + 1)
@@ -46,6 +46,6 @@ def suppressed_at_once(rows: Tensor) -> Tensor:
         start, end = corners[images, best, None].split(2, dim=2)
         overlaps = (ends.minimum(end) - starts.maximum(start)).clamp_(min=0).prod(2)
         ious = overlaps / (areas.gather(1, best[:, None]) + areas - overlaps)
-        is_left.masked_fill_(ious > _SAME_OBJECT_IOU, False).scatter_(1, best[:, None], False)
+        is_left.masked_fill_(ious > SAME_OBJECT_IOU, False).scatter_(1, best[:, None], False)
     found = rows[images[:, None], torch.stack(chosen, dim=1)]
     return found.where(torch.stack(is_real, dim=1)[..., None], 0)

@@ -33,6 +33,8 @@ from .samples import BoxSamples, changes_colour
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from sweeper.training.inference.predictor import Predictor
+
     from .models import Outputs
 
 _SMALLEST_SCALE, _LARGEST_SCALE = 0.6, 1.5  # as in TAO
@@ -176,3 +178,8 @@ class ObjectDetection(shared.PyramidTask[BoxedImage]):
         from .metric import MeanAveragePrecision
 
         return MeanAveragePrecision(len(data.classes), nms_on_cpu=knobs["nms_on"] == "cpu")
+
+    def predictor(self, knobs: KnobValues, classes: Sequence[str]) -> Predictor:
+        from .predictor import BoxPredictor
+
+        return BoxPredictor(knobs, classes)

@@ -31,6 +31,8 @@ from .samples import MaskSamples, media_of
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from sweeper.training.inference.predictor import Predictor
+
 _DECODER_COST = 0.02  # for each unit of width, against ResNet-18
 # Activations: the skip connections and the scores of some twenty classes, and each unit of width.
 _DECODER_PIXEL_BYTES, _WIDTH_PIXEL_BYTES = 260, 11
@@ -119,3 +121,8 @@ class Segmentation(shared.PyramidTask[MaskedImage]):
         from .metric import MeanIoU
 
         return MeanIoU(len(data.classes))
+
+    def predictor(self, knobs: KnobValues, classes: Sequence[str]) -> Predictor:
+        from .predictor import MaskPredictor
+
+        return MaskPredictor(knobs, classes)

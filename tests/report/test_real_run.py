@@ -16,7 +16,7 @@ from sweeper.report.outputs.trial_config import config_of
 from sweeper.state import events
 from sweeper.state.front import default_pick
 from sweeper.state.trial import Retraining
-from sweeper.tools.train.folder import TrainingFolder
+from sweeper.store.training_folder import TrainingFolder
 from sweeper.tools.train.run import SweepResult, Training
 from sweeper.tools.train.setup import set_up_training
 from sweeper.workload.observer import Observer

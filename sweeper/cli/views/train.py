@@ -1,5 +1,7 @@
 """The result of `train`, as text or as JSON."""
 
+import shlex
+
 from sweeper.base.text import counted
 from sweeper.base.units import format_duration
 from sweeper.cli.terminal import Terminal
@@ -27,6 +29,10 @@ def print_training(out: Terminal, training: Training, as_trial: bool) -> None:
         out.line(f"The command's folder: {training.folder.outputs(0)}")
     else:
         out.line(f"Weights: {result['weights_path']}")
+        model = shlex.quote(str(training.folder.path))
+        if training.predicts_on:
+            out.line(f"Use it: sweeper predict {model} {training.predicts_on.upper()}...")
+        out.line(f"Export it: sweeper export {model} -o model.onnx")
 
 
 def _own_result(training: Training) -> str:

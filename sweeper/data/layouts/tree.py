@@ -15,6 +15,8 @@ from sweeper.data.layouts.names import GivenSplit, split_named, storable
 from sweeper.data.media.images import IMAGE_SUFFIXES
 
 SHEET_SUFFIX = ".contact-sheet.png"
+DRAWN_SUFFIX, MASK_SUFFIX = ".predicted.jpg", ".predicted-mask.png"
+_OUR_IMAGES = SHEET_SUFFIX, DRAWN_SUFFIX, MASK_SUFFIX
 SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found", "__pycache__")
 # These mark a folder of results, which may lie inside the data's.
 _OUR_OWN = ("journal.db", "mlflow.db", "sweeper-mlflow.db")
@@ -176,7 +178,7 @@ class FileTree:
 
 
 def _is_visible(name: str) -> bool:
-    return not (name.startswith(".") or name.lower() in SYSTEM_NAMES or name.endswith(SHEET_SUFFIX))
+    return not (name.startswith(".") or name.lower() in SYSTEM_NAMES or name.endswith(_OUR_IMAGES))
 
 
 def _holds_classes(folder: Path) -> bool:

@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, Self, TypeVar
 
@@ -31,6 +31,7 @@ class ImageFile(Source):
     mode: str
     orientation: int  # EXIF's
     white: float = 2**16 - 1
+    ignores_exif: bool = field(default=False, kw_only=True)  # it has a rotation that is not applied
 
     def stream(self, indices: Sequence[int], size: Size, reading: Stopwatch) -> Iterator[Pixels]:
         with reading:
@@ -64,7 +65,8 @@ class ImageFile(Source):
     def as_stored(self) -> Self:
         """The image without EXIF rotation, for labels that were made without it."""
         size = images.turned_size(self.size, self.orientation)
-        return replace(self, size=size, orientation=1, stamp=f"{self.stamp} as stored")
+        stamp, is_turned = f"{self.stamp} as stored", self.orientation > 1
+        return replace(self, size=size, orientation=1, stamp=stamp, ignores_exif=is_turned)
 
     def with_white(self, white: float) -> Self:
         return replace(self, white=white, stamp=f"{self.stamp} {white}")

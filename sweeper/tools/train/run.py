@@ -2,7 +2,7 @@
 
 import statistics
 import threading
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import cast
 
@@ -17,11 +17,13 @@ from sweeper.config.spec import DEMO_NOTICE
 from sweeper.standalone.lone_jobs import JobResult, LoneJobs, lone_jobs
 from sweeper.state.events import Epoch
 from sweeper.state.trial import mean_metrics
+from sweeper.store.training_folder import TrainingFolder, default_training_folder
 from sweeper.system.processes import stop_requests
 from sweeper.tools.train.document import InSweepDocument, StepDocument, TrainingDocument
-from sweeper.tools.train.folder import TrainingFolder, default_training_folder
 from sweeper.tools.train.setup import TrainSetup, set_up_training
+from sweeper.training.inference.decoding import decoding_of
 from sweeper.worker.job import Progress, describe_activity
+from sweeper.workload.loop_runner import LoopRunner
 from sweeper.workload.lossy import describe_lossy
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import TrainRequest
@@ -64,6 +66,7 @@ class Training:
     peak_ram_bytes: int | None
     train_share: float
     in_sweep: SweepResult | None  # None for a config that no sweep measured
+    predicts_on: str | None = None  # "image" or "video", if `sweeper predict` can use the model
 
     @property
     def is_finished(self) -> bool:
@@ -124,8 +127,14 @@ def train_config(request: TrainRequest, observer: Observer) -> Training:
         ):
             training = _train(setup, folder, jobs, stop, observer)
         if training.is_finished:
-            folder.finish({**training.as_json(), "classes": list(runner.summary.classes)})
+            folder.finish({**training.as_json(), **_for_inference(runner)})
         return training
+
+
+def _for_inference(runner: Runner) -> dict[str, object]:
+    """What `predict` and `export` need to know of the data, so that they can do without it."""
+    facts: dict[str, object] = {"classes": list(runner.summary.classes)}
+    return facts | asdict(decoding_of(runner.data)) if isinstance(runner, LoopRunner) else facts
 
 
 def _announce(setup: TrainSetup, folder: TrainingFolder, observer: Observer) -> None:
@@ -201,7 +210,15 @@ def _train(
         peak_ram_bytes=max(result.ended.usage.peak_ram_bytes or 0 for result in results) or None,
         train_share=share,
         in_sweep=_sweep_result(runner, config),
+        predicts_on=_predicts_on(runner, config),
     )
+
+
+def _predicts_on(runner: Runner, config: Config) -> str | None:
+    if not isinstance(runner, LoopRunner):
+        return None
+    predictor = runner.task.predictor(config.knobs, runner.summary.classes)
+    return predictor.takes if predictor else None
 
 
 def _sweep_result(runner: Runner, config: Config) -> SweepResult | None:

@@ -1,9 +1,11 @@
 """The knobs and base classes of tasks on a timm backbone. Importing it loads no torch."""
 
+from __future__ import annotations
+
 import functools
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.knobs import Knob, KnobValue, KnobValues
@@ -12,8 +14,11 @@ from sweeper.data.layouts.image_set import ImageItemT, fitted_size
 from sweeper.data.layouts.names import words_of
 from sweeper.data.media.geometry import SIZE_STEP, input_size, nearest_step
 from sweeper.data.media.source import Size
-from sweeper.training.task import Task
+from sweeper.training.task import ClassificationTask, Task
 from sweeper.training.weights import WeightsSource
+
+if TYPE_CHECKING:
+    from sweeper.training.inference.predictor import Predictor
 
 BACKBONE = Knob("backbone", "resnet18", "A timm model")
 PRETRAINED = Knob("pretrained", True, "Start from pretrained weights", cost="none")
@@ -105,6 +110,11 @@ class TimmTask(Task[ItemT]):
 
     def weights_for(self, knobs: KnobValues) -> WeightsSource | None:
         return _weights_source(str(knobs["backbone"])) if knobs["pretrained"] else None
+
+    def predictor(self, knobs: KnobValues, classes: Sequence[str]) -> Predictor | None:
+        from sweeper.training.inference.predictor import LabelPredictor
+
+        return LabelPredictor(knobs, classes) if isinstance(self, ClassificationTask) else None
 
 
 class PyramidTask(TimmTask[ImageItemT]):

@@ -21,12 +21,12 @@ class TrainingFolder:
         self.config = path / "config.yaml"
         self.weights = path / "weights.pt"
         self.log = path / "train.log"
-        self._result = path / "result.json"
+        self.result = path / "result.json"
         self._identity = path / ".training"
 
     @property
     def is_finished(self) -> bool:
-        return self._result.exists()
+        return self.result.exists()
 
     def checkpoint(self, run: int) -> Path:
         return self.path / f"checkpoint{f'-{run + 1}' if run else ''}.pt"
@@ -52,7 +52,7 @@ class TrainingFolder:
             yield
 
     def finish(self, result: Mapping[str, object]) -> None:
-        write_file(self._result, json.dumps({"format": FORMAT, **result}, indent=2))
+        write_file(self.result, json.dumps({"format": FORMAT, **result}, indent=2))
         for checkpoint in self.path.glob("checkpoint*.pt"):
             checkpoint.unlink()
 
