@@ -9,7 +9,7 @@ _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _LOCAL_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
 LAPTOP = {"width": 1366, "height": 660}  # what a browser leaves of 1366×768
 PHONE = {"width": 390, "height": 700}
-MLFLOW_FRAME = {"width": 760, "height": 400}  # what MLflow leaves of a laptop
+MLFLOW_FRAME = {"width": 578, "height": 425}  # what MLflow, with its side panel, leaves of that
 
 
 @pytest.fixture(scope="module")  # not longer: other tests check that no process is left

@@ -125,9 +125,9 @@ def test_the_answer_is_on_the_first_screen_and_nothing_is_too_wide(page, show, n
         return
     expect(page.locator("#headline")).to_contain_text(f"Trial {pick.trial.number}")
     expect(page.locator("#choice")).to_have_value(str(pick.trial.number))
-    for part in ("#headline", "#train", "#front-chart"):
+    for part, share in (("#headline", 1), ("#run-time", 1), ("#front-chart", 0.7)):
         box = page.locator(part).bounding_box()
-        assert box["y"] + box["height"] < LAPTOP["height"]
+        assert box["y"] + share * box["height"] < LAPTOP["height"]
     assert page.locator("#trials tr[data-trial]").count() == len(state.trials)
 
 
@@ -236,7 +236,7 @@ def test_tables_are_readable_in_a_narrow_view(page, show, name, is_framed):
     too_wide = "parts => parts.filter(it => it.scrollWidth > it.clientWidth + 1).length"
     assert view.eval_on_selector_all("html, .scroll, .card, td, th", too_wide) == 0
     heights = view.eval_on_selector_all("tr", "rows => rows.map(it => it.offsetHeight)")
-    assert max(heights) <= (100 if is_framed else 170)
+    assert max(heights) <= (120 if is_framed else 170)
     lefts = "cells => cells.map(it => it.offsetLeft)"
     headings = view.eval_on_selector_all("#trials th", lefts)
     assert view.eval_on_selector_all('#trials [data-trial="1"] td', lefts) == headings

@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 _STRIP = 0.07  # of the height, for trials without a score
 _COLUMN = 0.07  # of the width, for failed trials without a time
-_PLOT_SIZES = ((250, 230), (400, 220), (760, 290))  # on a phone, in MLflow's frame, on a laptop
+_PLOT_SIZES = ((250, 230), (470, 250), (760, 260))  # on a phone, in MLflow's frame, on a laptop
 _CROWD = 200  # from here on, other trials are drawn small
 _MOST_GREY_CURVES, _MOST_NAMED_CURVES = 150, 3
 _CURVE_STYLES = (("#0072B2", "circle"), ("#56B4E9", "diamond"), ("#CC79A7", "triangle-up"))

@@ -84,8 +84,8 @@ def trial_configs(state: SweepState) -> Choices:
         is_finished = trial.number in finished
         is_written = pick is not None and pick.trial is trial
         about = [
-            "" if is_finished else trial.status,
-            score_and_time(state, trial) if trial.measurements else "",
+            trial.status,
+            f"as measured: {score_and_time(state, trial)}" if trial.measurements else "",
             trial.cause,
         ]
         trials.append(

@@ -11,7 +11,7 @@ Size = tuple[float, float]
 
 _LETTER, _LINE = 7.0, 15.0  # of 12-pixel text
 _RING, _DOT = 11.0, 5.0  # a marker's radius
-_GAPS = (9, 22, 38)  # between a marker and its label
+_GAPS = (11, 22, 36)  # between a marker and its label
 # Scores mostly rise with time, so the upper left of the front is empty. Level and upright lines
 # would lie on the intervals.
 _ANGLES = (135, 45, 225, 315, 160, 20, 200, 340, 110, 70, 250, 290)
@@ -62,8 +62,10 @@ def _places(dot: Dot, text: str, radius: float) -> list[Label]:
     for gap in _GAPS:
         for angle in map(math.radians, _ANGLES):
             across, up = math.cos(angle), math.sin(angle)
-            reach = radius + gap + min(half_width / abs(across), half_height / abs(up))
-            places.append(Label(dot, text, (reach * across, reach * up), radius))
+            # Wholly to one side, since the point's interval stands upright.
+            x = (radius + gap) * across + math.copysign(half_width - _CLEARANCE, across)
+            y = (radius + gap) * up + math.copysign(half_height, up)
+            places.append(Label(dot, text, (x, y), radius))
     return places
 
 
