@@ -7,6 +7,7 @@ import pytest
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 # Playwright turns off the background requests that it knows of. This leaves no way for others.
 _LOCAL_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+_NO_GPU = ["--disable-gpu", "--disable-gpu-rasterization"]  # emulating one is slow
 LAPTOP = {"width": 1366, "height": 660}  # what a browser leaves of 1366×768
 PHONE = {"width": 390, "height": 700}
 MLFLOW_FRAME = {"width": 578, "height": 425}  # what MLflow, with its side panel, leaves of that
@@ -23,7 +24,7 @@ def browser():
 
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=found, args=_LOCAL_ONLY) as launched,
+        playwright.chromium.launch(executable_path=found, args=_LOCAL_ONLY + _NO_GPU) as launched,
     ):
         yield launched
 

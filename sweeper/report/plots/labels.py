@@ -14,7 +14,8 @@ _RING, _DOT = 11.0, 5.0  # a marker's radius
 _GAPS = (11, 22, 36)  # between a marker and its label
 # Scores mostly rise with time, so the upper left of the front is empty. Level and upright lines
 # would lie on the intervals.
-_ANGLES = (135, 45, 225, 315, 160, 20, 200, 340, 110, 70, 250, 290)
+# Plotly loses a line that meets its label's corner at 45 degrees.
+_ANGLES = (145, 35, 215, 325, 165, 15, 195, 345, 115, 65, 245, 295)
 _CLEARANCE = 4.0
 _CLASH = 100.0  # the cost of leaving the plot or covering a label; covering a point costs 1
 _MOST_NUMBERED = 12
