@@ -36,6 +36,8 @@ class DataRequest:
     # as a stored fingerprint without `SAMPLED_MARK` was made.
     is_thorough: bool = False
     is_stored: bool = False  # for a sweep that exists, which no new doubt about its data may stop
+    # Take folders, frames and columns at face value, as the data of some stored sweeps was read.
+    is_literal: bool = False
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,11 @@ def read_data(
 ) -> DataIndex[Any]:
     """Index a task's data, or its demo data without a `path`.
 
-    A `manifest` fixes the split. A stored `fingerprint` has the data read as it was then.
+    A `manifest` fixes the split. A stored `fingerprint` has the data read as it was then;
+    an empty one is that of a stored config which has none.
     """
     split = {name: split for name, (split, *_) in manifest.items()} if manifest else None
-    is_thorough = fingerprint is not None and not fingerprint.startswith(SAMPLED_MARK)
+    is_thorough = not (fingerprint or SAMPLED_MARK).startswith(SAMPLED_MARK)
     if path is None:
         if options:
             raise BadInputError("data options say how your own data is read. Pass --data too.")
@@ -49,8 +50,10 @@ def read_data(
         request = DataRequest(
             path.absolute(), seed, DataOptions(options), on_progress, split, kept, is_thorough
         )
-        stored = fingerprint and _as_stored(task, request, options or {}, fingerprint)
-        data = stored or task.read_data(request)
+        if fingerprint is None:
+            data = task.read_data(request)
+        else:
+            data = _as_stored(task, request, options or {}, fingerprint)
     if kept.failure:
         notes.append(
             f"The index cannot be kept in {index_folder()} ({kept.failure}), so the next command "
@@ -62,20 +65,22 @@ def read_data(
 def _as_stored(
     task: AnyTask, request: DataRequest, options: OptionValues, fingerprint: str
 ) -> DataIndex[Any]:
-    """Read the data as a stored sweep did, though another layout may now come first."""
-    request = replace(request, is_stored=True)
-    layouts = next((it.choices for it in task.data_options if it.name == "layout"), ())
-    readings = [{}, *({"layout": name} for name in layouts if "layout" not in options)]
-    if any(option.name == "legend" for option in task.data_options):
-        readings.insert(1, {"legend": "none"})  # it may not have read the legend that is found now
-    usual = None
-    for chosen in readings:
+    """Read the data as a stored sweep or config did, though it may now be read otherwise."""
+    stored, usual = replace(request, is_stored=True), None
+    literal = replace(stored, is_literal=True)
+    layouts = next((it.choices for it in task.data_options if it.name == "layout"), None)
+    readings = [request, stored, literal] if layouts else []
+    for layout in layouts if layouts and "layout" not in options else ():
+        readings.append(replace(literal, options=DataOptions({**options, "layout": layout})))
+    for reading in readings:
         with suppress(BadInputError):
-            data = task.read_data(replace(request, options=DataOptions({**options, **chosen})))
-            if data.fingerprint() == fingerprint:
+            data = task.read_data(reading)
+            if fingerprint in ("", data.fingerprint()):
                 return data
-            usual = usual if chosen else data
-    return usual or task.read_data(request)  # so that the change or the fault is named
+            # Other data gets every check, unless a resumed sweep is about to name its changes.
+            if reading is request or (reading is stored and request.resumed_split):
+                usual = usual or data
+    return usual or task.read_data(request)
 
 
 def summarise(

@@ -155,6 +155,15 @@ def read_config(path: Path, cache: CacheSettings, given: YamlNode) -> tuple[Swee
     return task, updated(config, cache=file.cache(cache), data=config.data or own_data(task))
 
 
+def stored_fingerprint(path: Path, config: Config, has_other_data: bool) -> str | None:
+    """The `fingerprint` with which `read_data` reads the data of the config at `path`."""
+    if config.measured:
+        return config.measured.data_fingerprint
+    # If sweeper wrote it, its data passed the checks that there were then.
+    is_ours = path.is_file() and "format" in open_config(path).entries
+    return "" if is_ours and not has_other_data else None
+
+
 def has_command(reference: str) -> bool:
     """Whether a sweep file, a config or a sweep's folder is for a user's command."""
     path = Path(reference)

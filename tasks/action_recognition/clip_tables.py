@@ -1,6 +1,5 @@
 """Reading CSV lists of clips, under the headings that people give them."""
 
-import functools
 import os
 import posixpath
 from collections.abc import Sequence
@@ -8,16 +7,23 @@ from dataclasses import replace
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
-from sweeper.data.layouts.lists import LIST_COLUMNS, ListedItem, clearest_column, list_rows
+from sweeper.data.layouts.lists import (
+    LIST_COLUMNS,
+    ListedItem,
+    clearest_column,
+    list_rows,
+    with_folder_splits,
+)
 from sweeper.data.layouts.names import GivenSplit, split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder
 from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table, read_table, with_named_columns
 from sweeper.data.layouts.tree import DataFile
 
-from .list_videos import VideoFinder
+from .class_names import class_names
 from .listing import ListedClip
 from .span_columns import SPAN_COLUMNS, span_of
+from .video_finder import VideoFinder
 
 _COLUMNS = {
     **LIST_COLUMNS,
@@ -29,6 +35,7 @@ _COLUMNS = {
     "group": (*LIST_COLUMNS["group"], "actor"),
     **SPAN_COLUMNS,
 }
+_ARID_CLASS = "classid"
 _KINDS = ("label", "class", "category", "action", "activity", "gesture")
 # Headings that count only where a list has none of the usual ones, the likelier first.
 _RARER = {
@@ -40,6 +47,7 @@ _RARER = {
         *(f"{kind}_{word}" for word in ("name", "cls", "label", "class") for kind in _KINDS),
         *("labels", "gesture", "tag", "target"),
         *(f"{kind}_{word}" for word in ("id", "idx", "index") for kind in _KINDS),
+        _ARID_CLASS,
     ),
 }
 _SAMPLE_ROWS = 50
@@ -56,18 +64,22 @@ def list_clips(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> l
     tables = [_read_table(folder, file) for file in files]
     origins = {table.path: file for table, file in zip(tables, files, strict=True)}
     are_ids = {table.path: not _gives_paths(table) for table in tables}
-    finder = functools.cache(lambda: VideoFinder(folder))
+    finder, is_literal = VideoFinder(folder), folder.request.is_literal
 
     def complete(listed: ListedItem, table: Table, row: CsvRow) -> ListedClip:
         origin, span = origins[table.path], span_of(row, table.delimiter != ",")
+        if span and is_literal:
+            span = replace(span, times=None)
         listed = replace(listed, split=listed.split or origin.split)
-        if are_ids[table.path] and (video := finder().named(listed.name, listed.split)):
-            listed = replace(listed, path=folder.root / video.location, name=video.name)
+        if are_ids[table.path] and (video := finder.named(listed.name, listed.split)):
+            listed = replace(listed, path=video.path, name=video.name)
         elif home := origin.name.rpartition("/")[0]:
             listed = replace(listed, name=posixpath.normpath(posixpath.join(home, listed.name)))
         return replace(ListedClip(**vars(listed)), name=f"{listed.name}{span or ''}", span=span)
 
-    clips = list_rows(tables, complete, notes)
+    clips = with_folder_splits(folder, list_rows(tables, complete, notes))
+    if all(table.headings["label"] == _ARID_CLASS for table in tables):
+        clips = _with_class_names(folder, clips, notes)
     unlabelled = (it for it in folder.with_suffix(".csv") if _split_of(it) == "test")
     notes.use(*(file for file in unlabelled if file not in files and not _is_list(folder, file)))
     if any(clip.span for clip in clips):
@@ -83,6 +95,16 @@ def list_clips(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> l
             "If the frame numbers come from there, pass --data-option list_fps=30."
         )
     return clips
+
+
+def _with_class_names(
+    folder: DataFolder, clips: list[ListedClip], notes: Notes
+) -> list[ListedClip]:
+    if not all(clip.label.isdecimal() for clip in clips):
+        return clips
+    homes = ((int(clip.label), clip.path.parent.name) for clip in clips)
+    names = class_names(folder, {(at, None if split_named(it) else it) for at, it in homes}, notes)
+    return [replace(clip, label=names[int(clip.label)]) for clip in clips]
 
 
 def _may_count_half(clip: ListedClip) -> bool:
@@ -122,9 +144,12 @@ def _read_table(folder: DataFolder, file: DataFile) -> Table:
     columns, named = with_named_columns(_COLUMNS, folder.options), folder.options.mapping("columns")
     rarer = {name: headings for name, headings in _RARER.items() if name not in named}
     is_test = _split_of(file) == "test"
-    table = read_table(
-        file.path, columns, ("path", "label"), rarer, clearest_column, may_be_blank=is_test
-    )
+    if folder.request.is_literal:
+        table = read_table(file.path, columns, ("path", "label"))
+    else:
+        table = read_table(
+            file.path, columns, ("path", "label"), rarer, clearest_column, is_test, finds_split=True
+        )
     ends = {column.partition("_")[0] for column in table.columns} & {"start", "end"}
     if len(ends) == 1:
         # Else a column such as `duration` is ignored, and each clip runs on into other actions.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from sweeper.data.layouts.names import words_of
+from sweeper.data.layouts.splits import Groups
 
 from .listing import ListedClip
 
@@ -18,14 +19,18 @@ _LARGEST_SHARE = 0.6  # of a class, for a group that only its name suggests
 _BARE_NUMBER = re.compile(r"[ _-]\d+$")
 
 
-def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
-    """Each clip's group, and a phrase for the user that says where the groups came from."""
+def find_groups(clips: Sequence[ListedClip], origin: str, is_literal: bool = False) -> Groups:
+    """The clips' own groups, which come from `origin`, or else those that their names suggest."""
     if any(clip.group for clip in clips):
-        return _joined_by_file(clips), "the `group` column"
+        return Groups(_joined_by_file(clips), origin)
+    return Groups(*_by_name(clips, is_literal))
+
+
+def _by_name(clips: Sequence[ListedClip], is_literal: bool) -> tuple[list[str], str]:
     stems = [PurePosixPath(clip.path.name).stem for clip in clips]
     if not any(clip.span for clip in clips):
         sources = [_PART_SUFFIX.sub("", stem) for stem in stems]
-        if sources != stems and _are_groups(sources, clips):
+        if sources != stems and _are_groups(sources, clips, is_literal):
             return sources, f"the file name without its part number, such as {sources[0]!r}"
         subjects = [_subject(stem, clip.label) for stem, clip in zip(stems, clips, strict=True)]
         known = sorted(set(filter(None, subjects)), key=lambda name: (-len(name), name))
@@ -35,10 +40,10 @@ def find_groups(clips: Sequence[ListedClip]) -> tuple[list[str], str]:
                 subject or next((it for it in known if stem.lower().startswith(it)), clip.name)
                 for subject, stem, clip in zip(subjects, stems, clips, strict=True)
             ]
-            if _are_groups(groups, clips):
+            if _are_groups(groups, clips, is_literal):
                 return groups, f"the file name without its class, such as {known[0]!r}"
         sources = [_source(stem, clip) for stem, clip in zip(stems, clips, strict=True)]
-        if _are_groups(sources, clips, _LARGEST_SHARE):
+        if not is_literal and _are_groups(sources, clips, False, _LARGEST_SHARE):
             return sources, f"the file name without its last number, such as {sources[0]!r}"
     return files_of(clips), "the source video"
 
@@ -69,9 +74,9 @@ def _subject(stem: str, label: str) -> str:
 
 
 def _are_groups(
-    names: Sequence[str], clips: Sequence[ListedClip], largest_share: float = 1
+    names: Sequence[str], clips: Sequence[ListedClip], for_all: bool, largest_share: float = 1
 ) -> bool:
-    """Whether these names recur, yet leave most classes at least two groups to split."""
+    """Whether these names recur, yet leave most classes, or all, at least two groups to split."""
     by_class = defaultdict[str, Counter[str]](Counter)
     for name, clip in zip(names, clips, strict=True):
         by_class[clip.label][name] += 1
@@ -79,4 +84,5 @@ def _are_groups(
         len(sizes) > 1 and max(sizes.values()) <= largest_share * sizes.total()
         for sizes in by_class.values()
     )
-    return len(set(names)) < len(names) and splittable > len(by_class) / 2
+    needed = len(by_class) if for_all else len(by_class) // 2 + 1
+    return len(set(names)) < len(names) and splittable >= needed

@@ -8,28 +8,17 @@ from typing import NamedTuple
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, some_of
-from sweeper.data.layouts.names import GivenSplit, label_key, split_named, storable, words_of
+from sweeper.data.layouts.names import GivenSplit, label_key, split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder
 from sweeper.data.layouts.table import first_headings
 from sweeper.data.layouts.tree import DataFile
-from sweeper.data.media.video import VIDEO_SUFFIXES
 
 from .listing import ListedClip
 from .spans import Span
-from .videos import without_suffix
+from .videos import Video
 
 _MOST_LISTS = 50
-_NOT_FOOTAGE = frozenset(("flow", "depth", "detection", "masks"))
-
-
-class Video(NamedTuple):
-    """A video file, or a folder with `frames` images."""
-
-    location: str
-    name: str
-    split: GivenSplit | None
-    frames: int | None = None
 
 
 class Segment(NamedTuple):
@@ -41,56 +30,6 @@ class Segment(NamedTuple):
     split: GivenSplit | None
     span: Span | None = None
     group: str | None = None
-
-
-class VideoFinder:
-    """The videos and frame folders below the data's folder, by each ending of their paths."""
-
-    def __init__(self, folder: DataFolder) -> None:
-        self._by_ending: dict[str, list[Video]] = defaultdict(list)
-        frames = Counter[tuple[str, str, GivenSplit | None]]()
-        home = folder.options.text("videos")
-        for file in folder.tree.matching("videos", home) if home else folder.tree.files:
-            if file.suffix in VIDEO_SUFFIXES:
-                self._add(Video(file.location, file.name, file.split))
-            elif file.is_image and "/" in file.name:
-                homes = file.location.rpartition("/")[0], file.name.rpartition("/")[0]
-                frames[(*homes, file.split)] += 1
-        for (location, name, split), count in frames.items():
-            if name.endswith("/rgb"):  # as TAO keeps them
-                location, name = location.removesuffix("/rgb"), name.removesuffix("/rgb")
-            self._add(Video(location, name, split, count))
-
-    def named(self, written: str, split: GivenSplit | None) -> Video | None:
-        """The video whose path ends in `written`, whatever its format."""
-        found = self._by_ending.get(without_suffix(storable(written).replace("\\", "/")), [])
-        if len(found) > 1:
-            ranks = [_rank(video, written, split) for video in found]
-            found = [video for video, rank in zip(found, ranks, strict=True) if rank == max(ranks)]
-        if len(found) > 1:
-            raise BadInputError(
-                f"{written} could be {some_of([it.name for it in found])}. "
-                "Choose with --data-option videos=FOLDER or skip_files=FOLDER."
-            )
-        return found[0] if found else None
-
-    def _add(self, video: Video) -> None:
-        parts = without_suffix(video.name).split("/")
-        if video.frames and any(_is_other_kind(part) for part in parts[:-1]):
-            return
-        for start in range(len(parts)):
-            self._by_ending["/".join(parts[start:])].append(video)
-
-
-def _is_other_kind(folder: str) -> bool:
-    words = words_of(folder)
-    return "rgb" not in words and not _NOT_FOOTAGE.isdisjoint(words)
-
-
-def _rank(video: Video, written: str, split: GivenSplit | None) -> tuple[bool, ...]:
-    # Kinetics' mirror keeps sound copies of its damaged clips in `replacement`.
-    is_mended = "replacement" in video.name.split("/")
-    return video.frames is None, is_mended, video.split == split, video.name.endswith(written)
 
 
 def with_headings(folder: DataFolder, *headings: str) -> list[DataFile]:
@@ -131,16 +70,16 @@ def downloaded_clips(segments: Iterable[Segment], root: Path, notes: Notes) -> l
     clips: dict[str, ListedClip] = {}
     missing: dict[str, None] = {}
     unclear: dict[str, str] = {}
-    paths: dict[Video, Path] = {}
+    present = set[str]()
     spellings, key_of = dict[str, str](), functools.cache(label_key)
     for written, video, label, split, span, group in segments:
         if video is None:
             missing[written] = None
             continue
-        path = paths.get(video) or paths.setdefault(video, Path(video.location))
+        present.add(video.name)
         if (spelt := spellings.setdefault(key_of(label), label)) != label:
             notes.case("label", "joined with another spelling", label)
-        clip = ListedClip(path, f"{video.name}{span or ''}", spelt, group, split, span)
+        clip = ListedClip(video.path, f"{video.name}{span or ''}", spelt, group, split, span)
         first = clips.setdefault(clip.name, clip)
         if span and span.end is not None and span.end <= span.start:
             unclear[clip.name] = "its end is not after its start"
@@ -157,7 +96,7 @@ def downloaded_clips(segments: Iterable[Segment], root: Path, notes: Notes) -> l
         )
     if missing:
         notes.problem(
-            f"Left out {counted(len(missing), 'listed video')} of {len(missing) + len(paths):,} "
+            f"Left out {counted(len(missing), 'listed video')} of {len(missing) + len(present):,} "
             f"that the folder does not have: {some_of([*missing])}"
         )
     for name, why in unclear.items():

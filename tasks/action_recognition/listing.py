@@ -20,3 +20,4 @@ class Listing:
 
     layout: str
     clips: list[ListedClip]
+    groups: str = "the `group` column"  # where the clips' own groups come from

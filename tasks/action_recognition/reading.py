@@ -18,7 +18,7 @@ from sweeper.data.layouts.lists import listed_difference
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.opening import open_each
 from sweeper.data.layouts.registry import DataFolder, Registry
-from sweeper.data.layouts.splits import Groups, assign_splits, note_missing_classes, split_items
+from sweeper.data.layouts.splits import assign_splits, note_missing_classes, split_items
 from sweeper.data.layouts.table import COLUMNS_OPTION
 from sweeper.data.layouts.unused import AsRead, refuse_unused
 from sweeper.data.media.frames import FrameFolder, open_frame_folder
@@ -84,7 +84,8 @@ def read_clips(request: DataRequest) -> DataIndex[Clip]:
     listed = [it for it in listed if it.name in opened]
     require_two_classes({it.label for it in listed}, path)
     clips = _with_common_white([opened[it.name] for it in listed], request.kept, notes)
-    groups = asked_groups(request, files_of(listed)) or Groups(*find_groups(listed))
+    groups = asked_groups(request, files_of(listed))
+    groups = groups or find_groups(listed, listing.groups, request.is_literal)
     contents = _content_digests(clips, request.kept)
     train, val = split_items(request, clips, splits, groups, contents, notes)
     note_missing_classes({it.label for it in train}, {it.label for it in val}, notes)
@@ -179,10 +180,8 @@ def _open(same_source: list[ListedClip], request: DataRequest) -> dict[str, Clip
     source: VideoFile | FrameFolder
     try:
         if path.is_dir():
-            source, times_s = (
-                open_frame_folder(path, request.kept, request.options.text("frames")),
-                None,
-            )
+            pattern = request.options.text("frames") or ("*" if request.is_literal else None)
+            source, times_s = open_frame_folder(path, request.kept, pattern), None
         else:
             source, times_s = open_video(path, request.kept, request.is_thorough)
     except OSError as error:

@@ -43,6 +43,8 @@ def span_of(row: CsvRow, has_decimal_commas: bool) -> Span | None:
     texts = [
         cells.get(f"{edge}_s", cells.get(edge) if has_unit else None) for edge in ("start", "end")
     ]
+    if not in_seconds and not all(_TIME.fullmatch(text) for text in texts if text):
+        texts = [None, None]  # dates or timecodes, which say nothing of the video's clock
     start_s, end_s = (seconds_in(row, it, has_decimal_commas) if it else None for it in texts)
     start, end = start_s, end_s
     if not in_seconds:

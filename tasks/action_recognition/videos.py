@@ -91,7 +91,8 @@ def without_suffix(name: str) -> str:
 
 
 def _list(folder: DataFolder) -> Videos:
-    videos = sorted(clips_among(folder.tree.files), key=lambda it: it.name.split("/"))
+    is_literal = folder.request.is_literal
+    videos = sorted(clips_among(folder.tree.files, is_literal), key=lambda it: it.name.split("/"))
     inner: dict[Parts, set[str]] = defaultdict(set)
     wrappers = set[Parts]()  # folders with more than splits below them
     for above in (homes := {_above(video) for video in videos}):
@@ -104,17 +105,18 @@ def _list(folder: DataFolder) -> Videos:
         for parent, names in inner.items()
         for name, role in _roles(names, {it for it in names if (*parent, it) in wrappers}).items()
     }
+    if is_literal:
+        roles |= {it: (None, it[-1:], ()) for it in roles if it[-1].lower() not in SPLIT_NAMES}
     places = {above: _place(above, roles) for above in homes}
-    return _one_version(
-        [Video(it.path, it.name, it.is_frames, *places[_above(it)]) for it in videos]
-    )
+    videos = [Video(it.path, it.name, it.is_frames, *places[_above(it)]) for it in videos]
+    return Videos(videos) if is_literal else _one_version(videos)
 
 
 def _above(video: Video) -> Parts:
     return tuple(video.name.split("/")[:-1])
 
 
-def clips_among(files: list[DataFile]) -> list[Video]:
+def clips_among(files: list[DataFile], is_literal: bool = False) -> list[Video]:
     """The video files, and the folders that hold only pictures, or only series of them."""
     videos = [Video(it.path, it.name, False) for it in files if it.suffix in VIDEO_SUFFIXES]
     pictured = {it.name.rpartition("/")[0]: it for it in files if it.is_image}
@@ -131,6 +133,8 @@ def clips_among(files: list[DataFile]) -> list[Video]:
             return False
         if "rgb" in below and f"{name}/rgb" in pictured:  # TAO's
             return True
+        if is_literal:
+            return name in pictured and not below
         if not all(f"{name}/{it}" in pictured and _says_kind(it) for it in below):
             return False
         return sum(map(is_rgb_name, below)) == 1 or (
@@ -202,6 +206,8 @@ def _place(above: Parts, roles: dict[Parts, _Role]) -> _Role:
     version: Parts = ()
     for depth, name in enumerate(above, 1):
         own, kept, words = roles[above[:depth]]
+        if split and not own and above[depth - 2] == name and split_named(name):
+            continue  # an archive that was unpacked into a folder of its name
         if split and own and not words:
             kept = (name,)  # a class called `train`
         split, folders, version = split or own, folders + kept, version + words

@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import some_of
 from sweeper.config.data_options import DataOptions
+from sweeper.data.layouts.table import heading_key
 from sweeper.data.layouts.tree import DataFile
 
 from .listing import ONE_CLASS, split_of
-from .sheets import COLUMNS, heading_key
+from .sheets import COLUMNS
 
 _NAMED = ("path", "label", "group")
 _LABELS = (*COLUMNS["label"], "fine_label")

@@ -1,10 +1,7 @@
 """Lists of images whose columns are told by their content, or by the names that a site uses."""
 
-import csv
-import io
 import itertools
 import json
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,8 +12,9 @@ from sweeper.base.errors import BadInputError
 from sweeper.base.text import read_text, some_of
 from sweeper.config.data_options import DataOptions
 from sweeper.data.layouts.lists import LIST_COLUMNS
+from sweeper.data.layouts.names import stem_of
 from sweeper.data.layouts.registry import DataFolder
-from sweeper.data.layouts.table import MAX_BYTES, CsvRow, Table
+from sweeper.data.layouts.table import MAX_BYTES, CsvRow, Line, Table, csv_lines, heading_key
 from sweeper.data.layouts.tree import DataFile
 
 COLUMNS = {
@@ -39,13 +37,6 @@ _RARER = {
 }
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
-
-Line = tuple[int, list[str]]  # its number, and its cells
-
-
-def heading_key(heading: str) -> str:
-    """A key that is equal for spellings of one heading."""
-    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
 @dataclass(frozen=True)
@@ -139,13 +130,6 @@ def refuse_unknown_columns(folder: DataFolder, images: Sequence[DataFile]) -> No
         )
 
 
-def stem_of(written: str) -> str:
-    """A listed file's name without its folders and extension."""
-    name = written.replace("\\", "/").rpartition("/")[2]
-    stem, _, suffix = name.rpartition(".")
-    return stem if stem and suffix.isalpha() and len(suffix) <= 4 else name
-
-
 def _padded(cells: list[str], count: int) -> list[str]:
     return cells[:count] + [""] * (count - len(cells))
 
@@ -159,18 +143,11 @@ def _lines(path: Path) -> Iterator[Line]:
 def _csv_lines(path: Path, text: str) -> Iterator[Line]:
     top = text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
     delimiter = max("\t;,|", key=lambda it: sum(it in line for line in top))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    stripped = ([cell.strip() for cell in cells] for cells in reader)
-    rows = ((reader.line_num, it) for it in stripped if any(it) and not it[0].startswith("# "))
-    try:
-        first = list(itertools.islice(rows, _TITLE_ROWS))
-        # A title above the header fills one cell.
-        start = next((at for at, it in enumerate(first) if sum(map(bool, it[1])) > 1), 0)
-        yield from itertools.chain(first[start:], rows)
-    except csv.Error as error:
-        raise BadInputError(
-            f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
-        ) from None
+    rows = (line for line in csv_lines(path, text, delimiter) if not line[1][0].startswith("# "))
+    first = list(itertools.islice(rows, _TITLE_ROWS))
+    # A title above the header fills one cell.
+    start = next((at for at, it in enumerate(first) if sum(map(bool, it[1])) > 1), 0)
+    yield from itertools.chain(first[start:], rows)
 
 
 def _json_lines(path: Path, text: str) -> Iterator[Line]:

@@ -67,6 +67,8 @@ def legend_of(folder: DataFolder, notes: Notes, own: DataFile | None = None) -> 
         if file.suffix == ".json":
             needs = 'Write it as {"0": "road", "1": "car"}'
         raise BadInputError(f"{file.path} names no classes. {needs}.")
+    if folder.request.is_literal:
+        usual = [file for file in usual if file.suffix != ".json"]
     found = {it: legend for it in usual if (legend := read_legend(it))}
     notes.use(*found)
     # A text file's is used where a JSON file says the same.

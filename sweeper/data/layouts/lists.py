@@ -1,10 +1,11 @@
 """Listing items from CSV rows of a file and its class."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -135,6 +136,39 @@ def list_rows(
             if first_row is not row:
                 notes.case("repeated row", "counted once", listed.name)
     return [listed for listed, _ in seen.values()]
+
+
+def with_folder_splits(folder: DataFolder, items: list[ListedT]) -> list[ListedT]:
+    """The items of a list that states no split, with that of the folders that they all lie in."""
+    if folder.request.is_literal or any(item.split for item in items):
+        return items
+    splits = [_split_above(item.name.rpartition("/")[0], item.label) for item in items]
+    if None in splits or "train" not in splits or len(set(splits)) < 2:
+        return items
+    return [replace(item, split=split) for item, split in zip(items, splits, strict=True)]
+
+
+def check_unlisted_splits(folder: DataFolder, items: Sequence[ListedItem], notes: Notes) -> None:
+    """Stop where lists pass over all of training or of validation, unless that has no classes."""
+    if folder.named or folder.request.is_stored or "layout" in folder.options:
+        return
+    listed = {it.split or _split_above(it.name.rpartition("/")[0], it.label) for it in items}
+    lacking = set() if None in listed else {"train", "val"} - listed
+    files = [it for it in folder.tree.files if it.split in lacking and it.is_media]
+    labels = {item.label for item in items}
+    if file := next((it for it in files if it.split == "train" or labels & {*it.folders}), None):
+        raise BadInputError(
+            f"no list names the {file.split} {notes.noun}s, such as {file.name}. Add their list, "
+            "or take the classes from the folders: --data-option layout=folders."
+        )
+    if files:
+        notes.problem(f"No list names the {files[0].split} {notes.noun}s, such as {files[0].name}.")
+
+
+@functools.lru_cache(maxsize=2**12)
+def _split_above(home: str, label: str) -> GivenSplit | None:
+    names = (name for name in reversed(home.split("/")) if name != label)
+    return next(filter(None, map(split_named, names)), None)
 
 
 def _listed(table: Table, row: CsvRow, split: GivenSplit | None) -> ListedItem:

@@ -77,6 +77,13 @@ def says_mask(folders: Sequence[str]) -> bool:
     return False
 
 
+def stem_of(written: str) -> str:
+    """A listed file's name without its folders and extension."""
+    name = written.replace("\\", "/").rpartition("/")[2]
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and suffix[:1].isalpha() and len(suffix) <= 4 else name
+
+
 def storable(name: str) -> str:
     """Normalise a file name for storing. One that is not UTF-8 is escaped, and stays distinct."""
     if name.isascii():

@@ -101,7 +101,7 @@ def split_items(
     copies = {
         item.name
         for item, content, is_val in zip(items, contents, in_val, strict=True)
-        if is_val and content in copied and item.name not in resumed
+        if is_val and content in copied and item.name not in resumed and not request.is_literal
     }
     for name in sorted(copies):
         notes.leave_out(name, f"a validation {noun} that is a copy of a training {noun}")

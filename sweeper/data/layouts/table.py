@@ -13,6 +13,7 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import read_text
 from sweeper.config.data_options import DataOption, DataOptions
+from sweeper.data.layouts.names import SPLIT_NAMES
 
 COLUMNS_OPTION = DataOption(
     "columns", "A list's own headings, such as path:video,label:action_cls", "mapping"
@@ -27,7 +28,7 @@ Columns = Mapping[str, Collection[str]]  # our name for a column, and the headin
 # Given our name for a column, the cells of those that could be it, and how many of these (the
 # first) have a usual heading: the one that it is, if their cells show that.
 Choice = Callable[[str, Sequence[Sequence[str]], int], int | None]
-_Line = tuple[int, list[str]]
+Line = tuple[int, list[str]]  # its number, and its cells
 
 
 class NoHeaderError(BadInputError):
@@ -59,7 +60,7 @@ class Table:
 
 def with_named_columns(columns: Columns, options: DataOptions) -> Columns:
     """`columns`, with the headings that the user has named in place of the usual ones."""
-    named = {_simplified(name): _simplified(it) for name, it in options.mapping("columns").items()}
+    named = {heading_key(name): heading_key(it) for name, it in options.mapping("columns").items()}
     if unknown := next((name for name in named if name not in columns), None):
         raise unknown_name("column", unknown, columns)
     others = {name: [it for it in own if it not in named.values()] for name, own in columns.items()}
@@ -79,7 +80,7 @@ def first_text(path: Path) -> str:
 def first_headings(path: Path) -> set[str]:
     """The headings of a CSV file, below any title, in lower case with underscores."""
     for line in first_text(path).split("\n"):
-        if len(headings := set(map(_simplified, re.split(f"[{_DELIMITERS}]", line))) - {""}) > 1:
+        if len(headings := set(map(heading_key, re.split(f"[{_DELIMITERS}]", line))) - {""}) > 1:
             return headings
     return set()
 
@@ -91,33 +92,39 @@ def read_table(
     rarer: Columns | None = None,
     choose: Choice | None = None,
     may_be_blank: bool = False,
+    finds_split: bool = False,
 ) -> Table:
     """Parse the rows below the first line that names every `required` column.
 
     `rarer` headings count where a column has no usual one, and `choose` decides among several.
     With `may_be_blank`, a file in which a required column is all empty is taken for no list.
+    With `finds_split`, a column of `train` and `val` is the split, whatever its heading.
     """
     rarer = rarer or {}
 
     def is_header(cells: list[str]) -> bool:
-        headings = set(map(_simplified, cells))
+        headings = set(map(heading_key, cells))
         return all(headings & {*columns[name], *rarer.get(name, ())} for name in required)
 
     text = read_text(path, MAX_BYTES)
     for delimiter in _DELIMITERS:
-        lines = _lines(path, text, delimiter)
+        lines = csv_lines(path, text, delimiter)
         try:
             top = itertools.islice(lines, _HEADER_SEARCH_ROWS)
             number, header = next(line for line in top if is_header(line[1]))
         except (StopIteration, BadInputError):
             continue  # quotes look misplaced when the delimiter is the wrong one
-        headings = [_simplified(cell) for cell in header]
+        headings = [heading_key(cell) for cell in header]
         body = [line for line in lines if not _is_aside(line[1], headings)]
         places = _find_columns(f"{path}, line {number}", headings, body, columns, rarer, choose)
         if not places.keys() >= {*required}:
             break  # its one rarer heading was named as another column
         if may_be_blank and not all(any(_cells_at(places[name], body)) for name in required):
             break
+        if finds_split and "split" not in places:
+            free = (at for at in range(len(headings)) if at not in places.values())
+            if len(stating := [at for at in free if _states_splits(at, body)]) == 1:
+                places["split"] = stating[0]
         unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
         rows = list(_rows(path, body, headings, places, required))
         found = {name: headings[at] for name, at in places.items()}
@@ -128,7 +135,8 @@ def read_table(
     )
 
 
-def _lines(path: Path, text: str, delimiter: str) -> Iterator[_Line]:
+def csv_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
+    """The rows that are not empty, without blanks around their cells."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     number = 1
     try:
@@ -141,7 +149,8 @@ def _lines(path: Path, text: str, delimiter: str) -> Iterator[_Line]:
         raise BadInputError(f"{path}, line {number}: {error}. Is a quote left open?") from None
 
 
-def _simplified(heading: str) -> str:
+def heading_key(heading: str) -> str:
+    """A key that is equal for spellings of one heading."""
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
@@ -149,17 +158,22 @@ def _is_aside(cells: list[str], headings: list[str]) -> bool:
     """Whether a line is a comment, or the header again, as in joined files."""
     is_comment = cells[0].startswith("# ") or (cells[0][:1] == "#" and not any(cells[1:]))
     pairs = zip(cells, headings, strict=False)
-    return is_comment or all(_simplified(cell) == heading for cell, heading in pairs)
+    return is_comment or all(heading_key(cell) == heading for cell, heading in pairs)
 
 
-def _cells_at(place: int, body: Sequence[_Line]) -> list[str]:
+def _cells_at(place: int, body: Sequence[Line]) -> list[str]:
     return [cells[place] if place < len(cells) else "" for _, cells in body]
+
+
+def _states_splits(place: int, body: Sequence[Line]) -> bool:
+    splits = {SPLIT_NAMES.get(cell.lower()) for cell in set(_cells_at(place, body))}
+    return None not in splits and "train" in splits and len(splits) > 1
 
 
 def _find_columns(
     where: str,
     headings: list[str],
-    body: Sequence[_Line],
+    body: Sequence[Line],
     columns: Columns,
     rarer: Columns,
     choose: Choice | None,
@@ -183,7 +197,7 @@ def _find_columns(
 
 def _rows(
     path: Path,
-    lines: Sequence[_Line],
+    lines: Sequence[Line],
     headings: list[str],
     places: dict[str, int],
     required: Collection[str],

@@ -13,6 +13,7 @@ from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataRequest
 from sweeper.data.layouts.names import GivenSplit, split_named, storable
 from sweeper.data.media.images import IMAGE_SUFFIXES
+from sweeper.data.media.video import VIDEO_SUFFIXES
 
 SHEET_SUFFIX = ".contact-sheet.png"
 DRAWN_SUFFIX, MASK_SUFFIX = ".predicted.jpg", ".predicted-mask.png"
@@ -50,6 +51,10 @@ class DataFile:
     @property
     def is_image(self) -> bool:
         return self.suffix in IMAGE_SUFFIXES
+
+    @property
+    def is_media(self) -> bool:
+        return self.is_image or self.suffix in VIDEO_SUFFIXES
 
 
 def data_file(path: Path) -> DataFile:

@@ -10,11 +10,17 @@ from typing import NamedTuple
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
-from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit, label_key, split_named, words_of
+from sweeper.data.layouts.names import (
+    SPLIT_NAMES,
+    GivenSplit,
+    label_key,
+    split_named,
+    stem_of,
+    words_of,
+)
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder
 from sweeper.data.layouts.tree import DataFile
-from sweeper.data.media.video import VIDEO_SUFFIXES
 
 _TEXT = (".csv", ".tsv", ".txt", ".lst", ".list", ".json", ".jsonl", ".xml")
 _BINARY = (".mat", ".parquet", ".xlsx", ".xls", ".ods", ".pkl", ".npy", ".npz", ".h5")
@@ -27,6 +33,7 @@ _HARMLESS_WORDS = frozenset(
         *("license", "licence", "licenses", "readme", "credits", "attribution", "attributions"),
         *("md", "sha", "checksum", "checksums", "submission", "urls", "log", "logs", "notes"),
         *("config", "args", "params", "stats", "results", "predictions", "requirements"),
+        *("loss", "losses", "acc", "accuracy", "metrics", "history"),
     )
 )
 _NAME_COLUMNS = (
@@ -36,6 +43,8 @@ _NAME_COLUMNS = (
 _HEAD_BYTES = 2**20
 _MOST_OF_A_FOLDER = 20  # files of one kind that are looked into
 _CELL = re.compile(r"""[^,;\t|"'<>{}\[\]]+""")
+# How a file of links, a training curve and a detector's predictions begin.
+_NO_LIST = re.compile(r'\s*https?://\S+$|\W*(epoch|step)\b|\s*\[\s*\{[^{}]*"score"', re.I | re.M)
 _SHORT_NUMBER = re.compile(r"[0-9]{1,4}")
 
 
@@ -57,10 +66,10 @@ def refuse_unused(
     if folder.named or folder.request.is_stored:
         return
     files = folder.tree.files
-    media = [it for it in files if it.is_image or it.suffix in VIDEO_SUFFIXES]
+    media = [it for it in files if it.is_media]
     read: dict[str, list[AsRead]] = defaultdict(list)
     for item in items:
-        read[_stem(item.name)].append(item)
+        read[stem_of(item.name)].append(item)
     # A list of the test images alone changes nothing.
     stems = {it.stem for it in media if it.split != "test"} | read.keys()
     stems -= {stem for stem, alike in read.items() if all(it.split == "test" for it in alike)}
@@ -101,11 +110,16 @@ def _is_missed(
         return says_split or says_labels
     lines = _first_lines(file)
     rows = [(named, line) for line in lines if (named := _named_in(line, stems))]
-    if len({stem for named, _ in rows for stem in named}) >= 2:
-        return not _repeats(rows, split, read)
     classes = {item.label for alike in read.values() for item in alike}
-    # A file of one line a class only names them.
-    return bool(lines) and (says_split or (says_labels and len(lines) > 2 * len(classes) + 2))
+    if len(found := {stem for named, _ in rows for stem in named}) >= 2:
+        shows_classes = len(rows) == len(classes) and found.isdisjoint(read) and "meta" in words
+        return not (shows_classes or _repeats(rows, split, read))
+    if not lines or _NO_LIST.match("\n".join(lines[:20])):
+        return False
+    # A file of one line, or one mention, a class only names them.
+    mentions = Counter(cell for line in lines for cell in _cells(line) if cell in classes)
+    names_classes = len(mentions) == len(classes) and max(mentions.values(), default=0) == 1
+    return says_split or (says_labels and len(lines) > 2 * len(classes) + 2 and not names_classes)
 
 
 def _first_lines(file: DataFile) -> list[str]:
@@ -123,7 +137,7 @@ def _cells(line: str) -> list[str]:
 def _named_in(line: str, stems: set[str]) -> set[str]:
     """The items that a line names. A short number alone may be anything."""
     parts = {part for cell in _cells(line) for part in (cell, *cell.split())}
-    return {_stem(part) for part in parts if not _SHORT_NUMBER.fullmatch(part)} & stems
+    return {stem_of(part) for part in parts if not _SHORT_NUMBER.fullmatch(part)} & stems
 
 
 def _repeats(
@@ -132,8 +146,8 @@ def _repeats(
     """Whether each line gives its item the split that was read, and its class or nothing more."""
     numbered: set[tuple[str, str | None]] = set()
     for named, line in rows:
-        cells = [cell for cell in _cells(line) if _stem(cell) not in named]
-        rest = [word for cell in cells for word in cell.split() if _stem(word) not in named]
+        cells = [cell for cell in _cells(line) if stem_of(cell) not in named]
+        rest = [word for cell in cells for word in cell.split() if stem_of(word) not in named]
         stated = next((SPLIT_NAMES[it] for it in map(str.lower, rest) if it in SPLIT_NAMES), split)
         rest = [word for word in rest if word.lower() not in SPLIT_NAMES]
         alike = [it for stem in named for it in read.get(stem, ()) if stated in (None, it.split)]
@@ -148,12 +162,6 @@ def _repeats(
     numbers, labels = {it[0] for it in numbered}, {it[1] for it in numbered}
     # Numbers of the classes, or of the lines.
     return len(numbers) == len(numbered) and len(numbers) in (len(labels), len(rows))
-
-
-def _stem(name: str) -> str:
-    last = name.replace("\\", "/").rpartition("/")[2]
-    stem, _, suffix = last.rpartition(".")
-    return stem if stem and suffix[:1].isalpha() and len(suffix) <= 4 else last
 
 
 def _patterns(names: list[str]) -> str:

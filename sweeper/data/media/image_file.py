@@ -22,6 +22,8 @@ _TOO_LARGE = f"it is over the limit of {images.MAX_PIXELS // 10**6} million pixe
 T = TypeVar("T")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # we refuse those
+# Damaged EXIF is passed over, and Pillow's warnings of it name no file.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.data.layouts.lists import LIST_COLUMNS, split_in
@@ -10,11 +11,12 @@ from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
 from sweeper.data.layouts.table import first_headings, first_text, read_table, with_named_columns
 from sweeper.data.layouts.tree import DataFile
+from sweeper.data.media.frame_series import frame_files
+from sweeper.data.media.source import UnreadableError
 
 from ..clip_tables import RECORDING_PREFIX
 from ..list_videos import (
     Segment,
-    VideoFinder,
     downloaded_clips,
     note_lists,
     one_a_split,
@@ -23,6 +25,7 @@ from ..list_videos import (
 from ..listing import Listing
 from ..span_columns import frame_in
 from ..spans import Span
+from ..video_finder import VideoFinder
 
 _FPS = 30  # of the frame numbers; the videos have 60
 _COLUMNS = {
@@ -75,7 +78,8 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listin
         notes.reading.append(
             f"Frame numbers count {_FPS} a second, so frame 30 is frame 60 of a video at 60."
         )
-    return Listing("Assembly101", downloaded_clips(segments, folder.root, notes))
+    clips = downloaded_clips(segments, folder.root, notes)
+    return Listing("Assembly101", clips, "the recording, or the list's `group` column")
 
 
 def _segments(folder: DataFolder, lists: dict[GivenSplit | None, DataFile]) -> Iterator[Segment]:
@@ -97,15 +101,22 @@ def _segments(folder: DataFolder, lists: dict[GivenSplit | None, DataFile]) -> I
 
 def _refuse_faster_frames(segments: Sequence[Segment]) -> None:
     """A folder has no clock, but one with every frame is twice as long as its actions."""
-    ends: dict[int, float] = {}
+    ends: dict[Path, float] = {}
     for segment in segments:
-        if segment.video and (frames := segment.video.frames) and segment.span:
-            ends[frames] = max(ends.get(frames, 0), segment.span.end or 0)
-    if ends and all(frames > 1.9 * end > _WHOLE_RECORDING_FRAMES for frames, end in ends.items()):
+        if (video := segment.video) and video.is_frames and segment.span:
+            ends[video.path] = max(ends.get(video.path, 0), segment.span.end or 0)
+    if ends and all(_count_frames(it) > 1.9 * ends[it] > _WHOLE_RECORDING_FRAMES for it in ends):
         raise BadInputError(
             f"the lists count {_FPS} frames a second, and end halfway through each folder of "
             "frames. Give the folders' rate: --data-option folder_fps=60, or 30."
         )
+
+
+def _count_frames(path: Path) -> int:
+    try:
+        return len(frame_files(path)[1])
+    except UnreadableError:
+        return 0
 
 
 LAYOUT = Layout(

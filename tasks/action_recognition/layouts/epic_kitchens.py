@@ -12,8 +12,6 @@ from sweeper.data.layouts.tree import DataFile
 
 from ..list_videos import (
     Segment,
-    Video,
-    VideoFinder,
     downloaded_clips,
     note_lists,
     one_a_split,
@@ -22,6 +20,8 @@ from ..list_videos import (
 from ..listing import Listing
 from ..span_columns import frame_in, seconds_in
 from ..spans import Span
+from ..video_finder import VideoFinder
+from ..videos import Video
 
 _SPAN_HEADINGS = ("start_timestamp", "stop_timestamp", "start_frame", "stop_frame")
 _HEADINGS = ("video_id", *_SPAN_HEADINGS, "verb", "verb_class", "noun", "noun_class")
@@ -99,7 +99,7 @@ def _class_names(folder: DataFolder, kind: str, rows: Sequence[CsvRow]) -> dict[
 
 def _span(row: CsvRow, video: Video | None, folder: DataFolder) -> Span:
     """Frame numbers count the set's own frame folders, from 1, and not the video's frames."""
-    has_clock = (video and video.frames is None) or "folder_fps" in folder.options
+    has_clock = (video and not video.is_frames) or "folder_fps" in folder.options
     if has_clock and folder.options.text("spans") != "frames":
         start, end = (seconds_in(row, row.cells[column]) for column in _SPAN_HEADINGS[:2])
         return Span(start, end, True)

@@ -10,9 +10,9 @@ from sweeper.data.layouts.tree import DataFile
 
 from ..listing import ListedClip, Listing
 from ..text_lists.choice import chosen_fold, is_hmdb
-from ..text_lists.finder import VideoFinder
 from ..text_lists.lines import read_lines
 from ..text_lists.reading import unlisted_clips
+from ..video_finder import VideoFinder
 
 _MARKS: dict[tuple[int, ...], GivenSplit] = {(1,): "train", (2,): "test"}
 
@@ -28,12 +28,12 @@ def _label(file: DataFile) -> str:
 
 def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listing:
     fold = chosen_fold({int(file.stem[-1]) for file in files}, folder, notes)
-    finder, classes = VideoFinder(folder), set(map(_label, files))
+    finder, classes = VideoFinder(folder, with_copies=False), set(map(_label, files))
     clips, unused = dict[str, ListedClip](), set[str]()
     for file in (file for file in files if int(file.stem[-1]) == fold):
         for line in read_lines(file):
-            named = line._replace(path=f"{_label(file)}/{line.path}")
-            video, split = finder.one(named, None, classes), _MARKS.get(line.numbers)
+            named = f"{_label(file)}/{line.path}"
+            video, split = finder.named(named, None, classes), _MARKS.get(line.numbers)
             if video and split:
                 clip = ListedClip(video.path, video.name, _label(file), split=split)
                 if clips.setdefault(clip.name, clip) != clip:
@@ -41,7 +41,7 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listin
             elif video:
                 unused.add(video.name)
             elif split:
-                notes.case("listed video", "left out (not found)", named.path)
+                notes.case("listed video", "left out (not found)", named)
     if not clips:
         raise BadInputError(f"{files[0].path} and its like name none of the videos.")
     if unused:

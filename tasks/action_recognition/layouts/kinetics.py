@@ -13,7 +13,6 @@ from sweeper.data.media.video import VIDEO_SUFFIXES
 
 from ..list_videos import (
     Segment,
-    VideoFinder,
     downloaded_clips,
     note_lists,
     one_a_split,
@@ -22,6 +21,7 @@ from ..list_videos import (
 from ..listing import ListedClip, Listing
 from ..span_columns import seconds_in
 from ..spans import Span
+from ..video_finder import VideoFinder
 
 _REQUIRED = ("youtube_id", "time_start", "time_end")
 _COLUMNS = {name: (name,) for name in (*_REQUIRED, "label", "split")}

@@ -12,8 +12,9 @@ from sweeper.data.layouts.registry import DataFolder, Layout
 from sweeper.data.layouts.table import MAX_BYTES, first_text
 from sweeper.data.layouts.tree import DataFile
 
-from ..list_videos import Segment, VideoFinder, downloaded_clips, note_lists, one_a_split
+from ..list_videos import Segment, downloaded_clips, note_lists, one_a_split
 from ..listing import Listing
+from ..video_finder import VideoFinder
 
 _JSON_START = re.compile(r'\s*\[\s*\{(?=[^{}]*"id"\s*:)(?=[^{}]*"template"\s*:)')
 _LINE = re.compile(r"\s*([0-9]+);([^;\n]*[^\W\d][^;\n]*)")

@@ -15,8 +15,8 @@ from sweeper.data.layouts.registry import DataFolder
 from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.frame_series import OTHER_WORDS, RGB_WORDS
 
+from ..video_finder import VideoFinder
 from ..videos import videos_in, without_suffix
-from .finder import VideoFinder
 from .lines import first_lines, read_lines
 
 FOLD_OPTION = DataOption("fold", "Which of a set's official splits to use; the first by default")
@@ -37,7 +37,7 @@ _FOUND = WeakKeyDictionary[DataFolder, list[DataFile]]()
 def text_lists(folder: DataFolder) -> list[DataFile]:
     """The files without a header that name this folder's videos, each with its split."""
     if folder not in _FOUND:
-        finder = VideoFinder(folder)
+        finder = VideoFinder(folder, with_copies=False)
         files = [_with_split(it) for it in folder.with_suffix(*_SUFFIXES)]
         # HMDB51 has such a file for each class; `ucf_test_split1.txt` is alone.
         crowded = Counter(_hmdb_key(it) for it in files if HMDB_LIST.fullmatch(it.stem))

@@ -16,11 +16,11 @@ from sweeper.data.media.frame_series import frame_files
 from sweeper.data.media.source import UnreadableError
 from sweeper.data.media.video_index import open_video
 
+from ..class_names import class_names
 from ..listing import ListedClip
 from ..spans import Span
+from ..video_finder import VideoFinder, homes_of
 from ..videos import Video, videos_in, without_suffix
-from .class_names import class_names
-from .finder import VideoFinder, homes_of
 from .lines import Line, read_lines
 
 _SAMPLED = 20  # lines whose numbers are compared with their videos' lengths
@@ -37,14 +37,14 @@ class _Row(NamedTuple):
 
 def read_lists(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[ListedClip]:
     """The clips of at most one list a split."""
-    finder, rows = VideoFinder(folder), list[_Row]()
+    finder, rows = VideoFinder(folder, with_copies=False), list[_Row]()
     files = sorted(files, key=lambda file: _PRECEDENCE.index(file.split))
     lines = [read_lines(file) for file in files]
-    homes = homes_of([line for own in lines for line in own])
+    homes = homes_of(line.path for own in lines for line in own)
     for file, own in zip(files, lines, strict=True):
         found = []
         for line in own:
-            if video := finder.one(line, file.split, homes):
+            if video := finder.named(line.path, file.split, homes):
                 found.append(_Row(line, video, file.split))
             elif file.split != "test" or files[-1].split != "val":
                 notes.case("line", f"of {file.name} left out (no such video)", line.path)

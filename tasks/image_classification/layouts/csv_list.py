@@ -9,7 +9,13 @@ from pathlib import Path
 from sweeper.base.text import some_of
 from sweeper.config.data_options import DataOptions
 from sweeper.data.layouts.finder import ImageFinder
-from sweeper.data.layouts.lists import ListedItem, find_lists, list_rows
+from sweeper.data.layouts.lists import (
+    ListedItem,
+    check_unlisted_splits,
+    find_lists,
+    list_rows,
+    with_folder_splits,
+)
 from sweeper.data.layouts.names import split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
@@ -20,12 +26,13 @@ from ..listing import images_of, use_unlabelled_tests
 from ..sheets import COLUMNS, refuse_unknown_columns
 
 
-def _read_table(path: Path, options: DataOptions) -> Table:
+def _read_table(path: Path, options: DataOptions, finds_split: bool = False) -> Table:
+    read = functools.partial(read_table, path, required=("path", "label"), finds_split=finds_split)
     try:
-        return read_table(path, with_named_columns(COLUMNS, options), ("path", "label"))
+        return read(with_named_columns(COLUMNS, options))
     except NoHeaderError:  # many lists have an `id` beside the path, and some only that
         columns = COLUMNS | {"path": (*COLUMNS["path"], "id")}
-        return read_table(path, with_named_columns(columns, options), ("path", "label"))
+        return read(with_named_columns(columns, options))
 
 
 def is_plain_list(file: DataFile, options: DataOptions) -> bool:
@@ -64,12 +71,16 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[L
         return replace(listed, path=found[0].path, name=found[0].name) if found else listed
 
     try:
-        tables = [_read_table(it.path, folder.options) for it in files]
+        tables = [
+            _read_table(it.path, folder.options, not folder.request.is_literal) for it in files
+        ]
     except NoHeaderError:
         refuse_unknown_columns(folder, images_of(folder))
         raise
     use_unlabelled_tests(folder, notes)
-    return list_rows(tables, located, notes)
+    items = with_folder_splits(folder, list_rows(tables, located, notes))
+    check_unlisted_splits(folder, items, notes)
+    return items
 
 
 LAYOUT = Layout(

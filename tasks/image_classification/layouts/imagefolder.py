@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sweeper.data.layouts.lists import ListedItem
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
+from sweeper.data.layouts.table import heading_key
 from sweeper.data.layouts.tree import DataFile
 
 from ..listing import (
@@ -14,7 +15,7 @@ from ..listing import (
     note_unlisted,
     use_unlabelled_tests,
 )
-from ..sheets import Sheet, heading_key, is_submission, sheets_of
+from ..sheets import Sheet, is_submission, sheets_of
 from .csv_list import is_plain_list
 
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import some_of
 from sweeper.data.layouts.lists import ListedItem
-from sweeper.data.layouts.names import GivenSplit, words_of
+from sweeper.data.layouts.names import GivenSplit, stem_of, words_of
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
-from sweeper.data.layouts.table import CsvRow
+from sweeper.data.layouts.table import CsvRow, heading_key
 from sweeper.data.layouts.tree import DataFile
 
 from ..class_numbers import SYNSET, names_of_numbers
@@ -30,7 +30,7 @@ from ..listing import (
     text_lines,
 )
 from ..matlab import read_variable
-from ..sheets import heading_key, is_submission, sheets_of, stem_of
+from ..sheets import is_submission, sheets_of
 from .class_folders import in_class_folders
 from .csv_list import is_plain_list
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from sweeper.data.layouts.lists import ListedItem
+from sweeper.data.layouts.names import stem_of
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
-from sweeper.data.layouts.table import Table
+from sweeper.data.layouts.table import Table, heading_key
 from sweeper.data.layouts.tree import DataFile
 
 from ..listing import (
@@ -17,7 +18,7 @@ from ..listing import (
     one_list_a_split,
     use_unlabelled_tests,
 )
-from ..sheets import Sheet, heading_key, is_submission, sheets_of, stem_of
+from ..sheets import Sheet, is_submission, sheets_of
 from .csv_list import is_plain_list
 
 _NO_CLASS = frozenset(("predictionstring", "encodedpixels", "rle", "rle_mask", "xmin", "bbox"))

@@ -15,7 +15,7 @@ from sweeper.base.text import read_text
 from sweeper.data.layouts.names import split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
-from sweeper.data.layouts.table import MAX_BYTES, Columns, first_text, with_named_columns
+from sweeper.data.layouts.table import MAX_BYTES, Columns, csv_lines, first_text, with_named_columns
 from sweeper.data.layouts.tree import DataFile
 from sweeper.data.media.images import is_image
 
@@ -67,10 +67,9 @@ class _Form:
 def _form_of(path: Path, columns: Columns) -> _Form | None:
     """Judged by the first lines alone."""
     lines = list(itertools.islice(filter(str.strip, first_text(path).split("\n")), _HEAD_ROWS))
-    with suppress(csv.Error):
+    with suppress(BadInputError):
         for delimiter in ",;\t|":
-            for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-                cells = [cell.strip() for cell in row]
+            for _, cells in csv_lines(path, "\n".join(lines), delimiter):
                 form = _Form(delimiter, _places(cells, columns), cells)
                 if {"path", "label", *form.box} <= form.places.keys():
                     return form
@@ -97,20 +96,15 @@ def _places(cells: list[str], columns: Columns) -> dict[str, int]:
 
 def _rows(path: Path, form: _Form) -> Iterator[tuple[list[str], str]]:
     """The rows below the header, at their full width, each with its place for messages."""
-    text = io.StringIO(read_text(path, MAX_BYTES))
-    reader = csv.reader(text, delimiter=form.delimiter, skipinitialspace=True)
     width, is_below = len(form.header or _RETINANET), form.header is None
-    try:
-        for row in reader:
-            cells, where = [cell.strip() for cell in row], f"{path.name}, line {reader.line_num}"
-            if cells == form.header:  # which joined files repeat
-                is_below = True
-            elif is_below and any(cells) and not cells[0].startswith("# "):
-                if any(cells[width:]) or any("\n" in cell for cell in cells):
-                    raise BadInputError(f"{where}: this is not {width} values. Check its quotes.")
-                yield cells + [""] * (width - len(cells)), where
-    except csv.Error as error:
-        raise BadInputError(f"{path.name}, line {reader.line_num}: {error}.") from None
+    for line, cells in csv_lines(path, read_text(path, MAX_BYTES), form.delimiter):
+        where = f"{path.name}, line {line}"
+        if cells == form.header:  # which joined files repeat
+            is_below = True
+        elif is_below and not cells[0].startswith("# "):
+            if any(cells[width:]) or any("\n" in cell for cell in cells):
+                raise BadInputError(f"{where}: this is not {width} values. Check its quotes.")
+            yield cells + [""] * (width - len(cells)), where
 
 
 def _listed(file: DataFile, form: _Form) -> list[ListedImages]:
