@@ -69,7 +69,8 @@ def void_values(
     if not void and (asked or names or len(counts) <= 2):
         notes.reading.append("No value is void.")
     elif not void:
-        if request.resumed_split is None and not ("classes" in options or "class_map" in options):
+        is_new = request.resumed_split is None and not request.is_stored
+        if is_new and not ("classes" in options or "class_map" in options):
             _refuse_likely_void(masks, kind, counts)
         lowest, highest = (value_text(end(counts), kind) for end in (min, max))
         likely = (

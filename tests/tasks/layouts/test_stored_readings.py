@@ -1,14 +1,16 @@
 """A stored sweep or config finds its data as it was read, though it is now read otherwise."""
 
+import numpy as np
 import pytest
 
 from sweeper.base.errors import BadInputError
 from sweeper.config.config_file import Config, format_config
+from sweeper.config.data_options import DataOptions
 from sweeper.data.index import DataRequest, fingerprint_of
 from sweeper.training.registry import load_task
 from sweeper.workload.data import read_data
 from sweeper.workload.loading import stored_fingerprint
-from tests.support.image_sets import write
+from tests.support.image_sets import picture, save, write
 from tests.tasks.layouts.test_video_folders import CLASSES, each, make
 from tests.tasks.layouts.test_video_lists import video
 
@@ -63,6 +65,18 @@ def test_frame_numbers_that_disagree_with_times(tmp_path):
     ]
     write(tmp_path / "l.csv", "\n".join(["path,label,start_frame,end_frame,start_s,end_s", *rows]))
     assert [clip.source.first_frame for clip in as_stored(tmp_path).val] == [0, 20, 40]
+
+
+def test_a_config_is_not_asked_about_a_value_that_looks_void(tmp_path):
+    for number in range(4):
+        picture(tmp_path / f"images/{number}.jpg")
+        save(tmp_path / f"masks/{number}.png", np.resize(np.uint8([0, 1, 9]), (20, 40)))
+    task = load_task("segmentation")
+    with pytest.raises(BadInputError, match="may mark unlabelled"):
+        task.read_data(DataRequest(tmp_path))
+    before = task.read_data(DataRequest(tmp_path, 0, DataOptions({"void": ["none"]})))
+    data = read_data(task, tmp_path, 0, lambda *_: None, fingerprint=before.fingerprint())
+    assert data.manifest() == before.manifest()
 
 
 def test_an_unread_list_stops_only_data_that_is_new_to_a_config(tmp_path):
