@@ -50,7 +50,7 @@ def front_chart(plot: ParetoPlot) -> Json:
         | unlisted,
     ]
     layout = _layout("Epoch time (log scale)", plot.metric_label)
-    layout["yaxis"]["range"] = plot.metric_range
+    layout["yaxis"] |= {"range": plot.metric_range, "title": {"text": _in_lines(plot.metric_label)}}
     layout["xaxis"] |= {
         "type": "log",
         "range": [math.log10(end) for end in plot.time_range_s],
@@ -168,6 +168,12 @@ def _column(dots: list[Dot], is_in_legend: bool) -> Json:
         "yaxis": "y3",
         "showlegend": is_in_legend,
     }
+
+
+def _in_lines(metric_label: str) -> str:
+    """On one line, a score's name with its fidelity is taller than the plot."""
+    name, after, fidelity = _as_text(metric_label).rpartition(" after ")
+    return name + after + fidelity.replace(" on ", "<br>on ").replace(" (", "<br>(")
 
 
 def _annotation(label: Label) -> Json:
