@@ -12,6 +12,7 @@ from sweeper import __version__
 from sweeper.base.errors import SweeperError
 from sweeper.base.text import printable
 from sweeper.cli import (
+    compare_command,
     data_commands,
     diagnose_command,
     explain_command,
@@ -43,6 +44,8 @@ app.command("list")(reading_commands.list_)
 app.command()(reading_commands.show)
 app.command()(reading_commands.recommend)
 app.command(context_settings={"allow_extra_args": True})(explain_command.explain)
+app.command()(explain_command.explain)
+app.command()(compare_command.compare)
 app.command(cls=train_command.FLAGS)(train_command.train)
 app.command()(model_commands.predict)
 app.command()(model_commands.export)
