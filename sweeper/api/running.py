@@ -32,8 +32,9 @@ _LAST_LINES = 20
 
 
 def run(
-    task: str | os.PathLike[str] | type[AnyTask],
+    task: str | os.PathLike[str] | type[AnyTask] | None = None,
     *,
+    from_: str | os.PathLike[str] | Results | None = None,
     data: str | os.PathLike[str] | None = None,
     budget: str | float | None = None,
     knobs: Mapping[str, Any] | None = None,
@@ -53,6 +54,7 @@ def run(
 
     `task` is a task's class or name, `file.py:Class`, or a sweep file. `budget` is such as "4h", or
     seconds. `knobs` are as `--set`: a value, a list, or {"low": ..., "high": ..., "log": ...}.
+    `from_` is an earlier sweep to start from, which gives whatever is left out, even the task.
     `epochs` is the length of a trial, and `target_epochs` that of the real run of the pick.
     Any other flag with one value is a keyword too, such as `sampler="tpe"`, and `options` are
     further words of the command line. Progress goes to stderr unless `quiet`.
@@ -65,7 +67,9 @@ def run(
     if "--dry-run" in options:
         raise BadInputError("a dry run has no results to return. Use `sweeper run --dry-run`.")
     folder = None if out is None else Path(out).expanduser()
+    earlier = from_.folder if isinstance(from_, Results) else from_
     settings |= {
+        "from_": None if earlier is None else Path(earlier).expanduser(),
         "data": None if data is None else Path(data).expanduser(),
         "budget": budget if budget is None or isinstance(budget, str) else f"{budget:f}s",
         "epochs": epochs,
@@ -83,11 +87,13 @@ def run(
     words += _assignments("--set", "knobs", knobs) + _assignments(
         "--baseline", "baseline", baseline
     )
-    if isinstance(task, str | os.PathLike):
-        reference = os.path.expanduser(task)  # noqa: PTH111  (a name is not a path)
+    if task is None:
+        named = []
+    elif isinstance(task, str | os.PathLike):
+        named = ["--", os.path.expanduser(task)]  # noqa: PTH111  (a name is not a path)
     else:
-        reference = reference_to(task, (folder.resolve().parent if folder else DEFAULT_PARENT))
-    return load(_carry_out(["run", *words, *map(str, options), "--json", "--", reference], quiet))
+        named = ["--", reference_to(task, folder.resolve().parent if folder else DEFAULT_PARENT)]
+    return load(_carry_out(["run", *words, *map(str, options), "--json", *named], quiet))
 
 
 def _assignments(option: str, argument: str, values: Mapping[str, Any] | None) -> list[str]:

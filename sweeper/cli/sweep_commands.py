@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 def run(
     context: typer.Context,
     words: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="TASK | -- COMMAND...",
             help=f"{options.TASKS}, a sweep file, or a command to write one for, as `init` does.",
             autocompletion=completion.tasks,
         ),
-    ],
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Time the baseline, print the plan, and stop.")
     ] = False,
@@ -36,8 +36,10 @@ def run(
     """Search accuracy against epoch time, and recommend a config."""
     from sweeper.sweep.run import run_sweep
 
-    request = request_for(words[0], context)
-    if command := command_in(context, words):
+    request = request_for(words[0] if words else "", context)
+    if not words and request.earlier is None:
+        context.fail("Missing argument 'TASK'. Name a task, a sweep file or `--from SWEEP`.")
+    if words and (command := command_in(context, words)):
         budget = typed_flags(context).get("--budget", "1h")
         request = request_for(str(file_for(command, request.data, budget, as_json)), context)
     if dry_run:
@@ -89,7 +91,7 @@ def _plan(request: "SweepRequest", as_json: bool) -> None:
         with progress_on(out) as observer:
             state = plan_sweep(request, observer, STARTED_AT)
         print_dry_run(out, state)
-    if state.plan is None:
+    if not state.is_planned:
         raise typer.Exit(options.INTERRUPTED if state.phase == "stopped" else 1)
 
 

@@ -31,7 +31,7 @@ class Option:
 
     @property
     def flag(self) -> str:
-        return f"--{self.key.replace('_', '-')}"
+        return f"--{self.key.rstrip('_').replace('_', '-')}"  # `from_` avoids Python's keyword
 
 
 def count_option(
@@ -67,6 +67,17 @@ def filled(record: RecordT, value_of: Callable[[Option], object]) -> RecordT:
         elif isinstance(field.default, Record):
             changes[name] = filled(getattr(record, name), value_of)
     return record.model_copy(update=changes)
+
+
+def given_values(record: Record) -> dict[str, object]:
+    """A record's options by key, with those of the records in it."""
+    values = {}
+    for name, field in type(record).model_fields.items():
+        if option := _option_of(field):
+            values[option.key] = getattr(record, name)
+        elif isinstance(field.default, Record):
+            values |= given_values(getattr(record, name))
+    return values
 
 
 def file_entries(record: Record) -> dict[str, object]:

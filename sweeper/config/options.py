@@ -150,7 +150,11 @@ class SweepOptions(Record):
 class SweepRequest(SweepOptions):
     """All that `sweeper run` is asked. The options added here are resolved, or not stored."""
 
-    task: str  # a task's name, `file.py:Class`, or a sweep file
+    task: str  # a task's name, `file.py:Class`, or a sweep file; empty for `earlier`'s
+    earlier: Annotated[
+        Path | None,
+        _flag_only("from_", "SWEEP", "Start from this sweep's settings and results.", Path),
+    ] = None
     data: Annotated[
         Path | None,
         Option("data", "PATH", "A data folder or CSV list. Without it: demo data.", Path),

@@ -73,7 +73,8 @@ class Planner:
     def _next(self, state: SweepState, left_s: float) -> Decision:
         if state.ablation:
             return next_ablation_step(state, self._schema, left_s)
-        if state.plan is None or (state.has_outgrown_plan and _is_untrained(state)):
+        is_outgrown = state.has_outgrown_plan and _is_untrained(state)
+        if state.plan is None or not state.is_planned or is_outgrown:
             return self._plan(state, left_s)
         if state.stage == "plan":
             return self._check_plan(state, state.plan, left_s)
@@ -99,7 +100,8 @@ class Planner:
             return searcher.baseline(state)
         if state.jobs:
             return None
-        if len(state.trials) == 1 and needs_timing(state.trials[BASELINE]):
+        is_first = len(state.trials) == 1 or (state.inherited and not state.job_count)
+        if is_first and needs_timing(state.trials[BASELINE]):
             measure_s = min(_BASELINE_TIMING_SHARE * state.budget_s, _LONGEST_BASELINE_TIMING_S)
             return JobRequest(BASELINE, "timing", measure_s, give_up_s=state.budget_s / 2)
         is_timed = any(trial.last_timing for trial in state.trials)
@@ -109,6 +111,8 @@ class Planner:
         baseline, latest = state.trials[BASELINE], state.trials[-1]
         is_typical = baseline.last_timing and not (is_starved(baseline) or baseline.has_failed)
         to_check = [latest] if is_typical and len(state.trials) > 1 else state.trials
+        if state.inherited and is_timed:  # the search times those that were kept
+            to_check = [trial for trial in to_check if not trial.is_kept]
         needs_check = len(state.trials) > 1 or not is_typical
         if needs_check and (step := searcher.next_probe(state, to_check)):
             return step
@@ -159,6 +163,8 @@ class Planner:
         baseline = state.trials[BASELINE]
         plan = plan_budget(state, anchor, chooser.cost_of(model), times_s.tolist(), left_s, ranks)
         if baseline.has_failed or baseline.last_timing is None or not state.spec.has_metric:
+            return plan
+        if baseline.status == "complete":
             return plan
         costs = Costs.of(state).at(plan.fidelity(state.epochs))
         if anchor is baseline and costs.training_s(chooser.cost_of(anchor).epoch_time_s) <= left_s:

@@ -23,7 +23,7 @@ from sweeper.state.events import (
     TrialDropped,
     TrialProposed,
 )
-from sweeper.state.front import points_of
+from sweeper.state.front import eligible_points
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
 
@@ -70,7 +70,7 @@ class SearchStage:
         waiting = [trial for trial in waiting if trial not in references]
         if step := self._walk_on(state, waiting, left_s, reserve_s, placement):
             return step
-        has_result = bool(points_of(state.trials))
+        has_result = bool(eligible_points(state))
         choice = self.scheduler.choose(state, waiting, left_s - reserve_s, placement)
         if isinstance(choice, Candidate):
             return self.propose(state, choice)
@@ -119,7 +119,9 @@ class SearchStage:
 
     def next_probe(self, state: SweepState, idle: list[Trial]) -> Decision:
         """What must be timed, or tried with other speed knobs, before anything is chosen."""
-        if untimed := trial_to_recheck(state) or next(filter(needs_timing, idle), None):
+        # On new hardware the time may not reach for all, so the best scores come first.
+        first = max(filter(needs_timing, idle), key=_objective_or_inf, default=None)
+        if untimed := trial_to_recheck(state) or first:
             is_new = untimed.status == "paused" and not untimed.curve and state.stage == "search"
             if is_new and state.needs_epochs and not state.spec.speed_knobs:
                 return self._training(state, untimed, min(2, state.epochs))  # as good a probe
@@ -281,6 +283,10 @@ def needs_timing(trial: Trial) -> bool:
         and trial.status in ("paused", "probed", "complete")
         and not trial.cannot_be_timed
     )
+
+
+def _objective_or_inf(trial: Trial) -> float:
+    return math.inf if trial.metric is None else trial.sign * trial.metric
 
 
 def _may_gain(state: SweepState, trial: Trial) -> bool:

@@ -142,6 +142,61 @@ class FidelityRaised(Record):
     seed: int
 
 
+class EarlierRun(Record):
+    """A run on a fresh seed, in an earlier sweep."""
+
+    seed: int
+    epochs: int
+    score: Score
+
+
+class EarlierTime(Record):
+    """An epoch time that an earlier sweep measured. The fields are a `Measurement`'s."""
+
+    epoch_time_s: float
+    quality: int
+    hardware: str
+    launch: int
+    was_alone: bool
+
+
+class EarlierTrial(Record):
+    """A trial of an earlier sweep. Times and memory that no longer hold are left out."""
+
+    knobs: KnobValues
+    drawn: KnobValues
+    origin: Origin = "race"
+    weights_sha256: str | None = None
+    is_complete: bool = False
+    failure: Failure | None = None
+    cause: str = ""
+    curve: tuple[Epoch, ...] = ()
+    of_epochs: int = 0  # the length of a whole curve, in the sweep that trained it
+    score_holds: bool = True  # it would score the same in this sweep
+    curve_from: int | None = None
+    retrainings: tuple[EarlierRun, ...] = ()
+    higher_run: EarlierRun | None = None
+    has_chosen_speed: bool = False
+    times: tuple[EarlierTime, ...] = ()
+    last_timing: Timing | None = None
+    probe_s: float | None = None
+    probe_start_s: float | None = None
+    usage: Usage = Usage()
+
+
+class ResultsInherited(Record):
+    """`sweeper run --from`: a copy of all that this sweep takes from the earlier one."""
+
+    type: Literal["results_inherited"] = "results_inherited"
+    source: str  # the name of its folder
+    launches: int  # that it had; this sweep's are counted on from there
+    plan: Plan | None  # set if its fidelity is kept
+    raised: FidelityRaised | None
+    trials: tuple[EarlierTrial, ...]  # this sweep's first: the baseline, and those that are kept
+    guides: tuple[EarlierTrial, ...]  # which only the surrogate learns from
+    is_baseline_outside: bool  # the new space has ruled it out, so it cannot be the pick
+
+
 class TrialProposed(Record):
     """The search added a configuration to try."""
 
@@ -249,6 +304,7 @@ class StageStarted(Record):
 Event = Annotated[
     SweepCreated
     | RunStarted
+    | ResultsInherited
     | NodeLost
     | BudgetPlanned
     | FidelityRaised

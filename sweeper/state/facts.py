@@ -46,7 +46,9 @@ class SweepFacts:
         self.nodes: list[Node] = []  # that are still there
         self.address: str | None = None
         self.latest_ranks = 1  # of the job that ended last
+        self.inherited: events.ResultsInherited | None = None
         self.plan: Plan | None = None
+        self.is_planned = False  # an inherited plan gives only the fidelity, until this is set
         self.raised: events.FidelityRaised | None = None
         self.has_raised = False  # in the present stage
         self.is_pace_known = True  # False from a resume until a trial has been timed alone again
@@ -87,6 +89,17 @@ class SweepFacts:
             return None
         is_scored = self.trials[BASELINE].status == "complete"
         return self.trials[self.plan.anchor if self.plan and not is_scored else BASELINE]
+
+    @property
+    def kept_fidelity(self) -> Fidelity | None:
+        """The fidelity of an earlier sweep, which the plan may not change."""
+        plan = self.inherited.plan if self.inherited else None
+        return plan.fidelity(self.spec.epochs) if plan else None
+
+    def is_outside(self, trial: Trial) -> bool:
+        """Whether a trial is there only to compare with, since a changed space has ruled it out."""
+        is_ruled_out = self.inherited is not None and self.inherited.is_baseline_outside
+        return is_ruled_out and trial.training == self.trials[BASELINE].training
 
     @property
     def has_outgrown_plan(self) -> bool:

@@ -93,6 +93,11 @@ def points_of(trials: Iterable[Trial]) -> list[Point]:
     ]
 
 
+def eligible_points(state: SweepState) -> list[Point]:
+    """The sweep's points, without a baseline that a changed space has ruled out."""
+    return points_of(trial for trial in state.trials if not state.is_outside(trial))
+
+
 def front_of(points: Iterable[Point]) -> list[Point]:
     """The points that no other matches or beats on both counts, fastest first."""
     front: list[Point] = []
@@ -190,6 +195,7 @@ def overruled(state: SweepState) -> list[Trial]:
     and a faster one with the anchor's batch size has caught up with it.
     """
     scores = {it.number: it.higher_score for it in state.trials if it.higher_score}
+    scores = {it: score for it, score in scores.items() if not state.is_outside(state.trials[it])}
     finalists = [
         Point(state.trials[number], score.metric, state.trials[number].epoch_time_s or math.inf)
         for number, score in scores.items()
@@ -224,7 +230,7 @@ def contending_points(state: SweepState) -> list[Point]:
     Once a finalist is overruled, short runs have misled, so only the other finalists and the anchor
     may lead. Nor may an untested change of batch size, if the trials had a part of the data.
     """
-    points = with_credit(points_of(state.trials))
+    points = with_credit(eligible_points(state))
     beaten = {trial.training for trial in overruled(state)}
     if len({it.trial.training for it in points if it.trial.higher_score}) < 2:
         return points

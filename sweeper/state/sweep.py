@@ -10,6 +10,7 @@ from sweeper.state import events
 from sweeper.state.drift import rescaled_after_ablation, rescaled_after_resume
 from sweeper.state.endings import status_after
 from sweeper.state.facts import SweepFacts
+from sweeper.state.inheriting import taken_over
 from sweeper.state.open_job import OpenJob, reads_like_whole_set
 from sweeper.state.overhead import Arrival, overhead_of
 from sweeper.state.resuming import Crash, SetAside, resumed_spec, resumed_trial
@@ -64,10 +65,12 @@ class SweepState(SweepFacts):
                 self.spec, self.created_at = event.spec, entry.at
             case events.RunStarted():
                 self._start_run(event)
+            case events.ResultsInherited():
+                self._inherit(event)
             case events.NodeLost():
                 self._lose_node(event.node)
             case events.BudgetPlanned():
-                self.plan = event.plan
+                self.plan, self.is_planned = event.plan, True
                 self._planned_budget_s = self.budget_s - self.ablations.spent_s
                 self._mark_baseline()
             case events.FidelityRaised():
@@ -121,6 +124,19 @@ class SweepState(SweepFacts):
                 proposed_at=self.updated_at,
             )
         )
+
+    def _inherit(self, event: events.ResultsInherited) -> None:
+        self.inherited, self.plan, self.raised = event, event.plan, event.raised
+        self.launch, self._planned_budget_s = event.launches + 1, self.budget_s
+        sign = sign_of(self.spec.goal)
+        self.trials = [
+            taken_over(trial, number, sign, self.updated_at)
+            for number, trial in enumerate(event.trials)
+        ]
+        self.is_pace_known = not any(trial.measurements for trial in self.trials)
+        if self.max_trials:  # which counts new trials
+            self.max_trials += sum(trial.is_kept for trial in self.trials)
+        self._mark_baseline()
 
     def _complete(self, number: int) -> None:
         """Mark a trial as trained to the end, even if it was just being dropped."""

@@ -99,6 +99,7 @@ class Trial:
     found_s: float | None = None  # the budget spent when it completed, unless an ablation made it
     origin: Origin = "race"
     is_baseline: bool = False
+    is_kept: bool = False  # its result comes from an earlier sweep
     proposed_at: float = 0.0
     updated_at: float = 0.0
 

@@ -8,7 +8,6 @@ from threadpoolctl import ThreadpoolController
 from sweeper.config.plan import Portions
 from sweeper.search.job_request import JobRequest
 from sweeper.search.planner import Planner
-from sweeper.search.schema import KnobSchema
 from sweeper.search.study import StudyCopy
 from sweeper.state import events
 from sweeper.state.hardware import Node
@@ -42,11 +41,7 @@ class Driver:
         self._only_plan, self.runs_commands = only_plan, state.spec.command is not None
         self._prepared, self._folder, self._state = prepared, folder, state
         self._clock, self._stop, self._observer = clock, stop, observer
-        task = prepared.runner.task
-        self._planner = Planner(
-            state,
-            KnobSchema(task.all_knobs, prepared.canonicalise_or_none, task.relative_cost),
-        )
+        self._planner = Planner(state, prepared.schema)
         self._threads = ThreadpoolController()
         self._journal = Journal(folder.journal)
         self._study = StudyCopy(folder.study)
@@ -125,7 +120,7 @@ class Driver:
             self._end(events.RunEnded(ending="disk_full", detail=self._write_failure))
         elif self._stop.is_set() or self._folder.stop_request.exists():
             self._end(events.RunEnded(ending="stopped"))
-        elif self._clock.left_for_work_s <= 0 or (self._only_plan and state.plan):
+        elif self._clock.left_for_work_s <= 0 or (self._only_plan and state.is_planned):
             self._end(state.search_ending or events.RunEnded(ending="budget"))
         else:
             if self._clock.elapsed_s - state.elapsed_s > _TICK_INTERVAL_S:

@@ -47,11 +47,14 @@ class SweepLaunch:
     observer: Observer
     only_plan: bool = False
 
-    def create_journal(self, max_trials: int | None) -> SweepState:
-        """Record the start of a new sweep."""
+    def create_journal(
+        self, max_trials: int | None, inherited: events.ResultsInherited | None = None
+    ) -> SweepState:
+        """Record the start of a new sweep, with what it takes from an earlier one."""
         spec = self.prepared.spec
         created = events.SweepCreated(spec=spec)
         entries = [self._entry(created), self._entry(self._started(max_trials))]
+        entries += [self._entry(inherited)] if inherited else []
         Journal(self.folder.journal).create(entries, holds_secrets(spec.command))
         return SweepState(entries)
 

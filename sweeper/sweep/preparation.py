@@ -18,6 +18,8 @@ from sweeper.config.space import Space, fixed
 from sweeper.config.spec import NO_AMP_NOTICE, SweepSpec, open_knobs
 from sweeper.data.cache.store import CacheStore
 from sweeper.data.index import OnProgress
+from sweeper.results.sweep import Sweep
+from sweeper.search.schema import KnobSchema
 from sweeper.standalone.task_check import check_task
 from sweeper.state.hardware import Hardware
 from sweeper.state.resuming import resumed_spec
@@ -77,6 +79,11 @@ class Prepared:
         nodes = self.hardware.by_name.values()
         return min(self.node_paths[node.name].ram_bytes // len(node.slots) for node in nodes)
 
+    @property
+    def schema(self) -> KnobSchema:
+        task = self.runner.task
+        return KnobSchema(task.all_knobs, self.canonicalise_or_none, task.relative_cost)
+
     def canonicalise(self, drawn: KnobValues) -> KnobValues:
         """What a point of the space really trains, on this hardware and with these weights."""
         return self.runner.canonicalise(drawn, self.hardware.device, self.weights.missing)
@@ -106,14 +113,14 @@ def prepare_new(
     machines: Machines,
     clock: BudgetClock,
     observer: Observer,
+    earlier: Sweep | None = None,
 ) -> Prepared:
     """Find the hardware, read the data, fix the space and fetch the weights of a new sweep."""
     task, counts = settings.task, _rank_counts(settings)
     hardware = _hardware_for(counts, machines, settings.gpus, settings.cpu_slots)
     if settings.prices:
         settings.prices.refuse_gaps(counts)
-    on_progress = _within_budget(clock, observer)
-    runner = open_runner(task, settings.data, settings.seed, on_progress, settings.data_options)
+    runner = _with_data(settings, earlier, _within_budget(clock, observer))
     notes = _check_runner(runner, settings.limits, hardware, machines, storage)
     settings, space, baseline = _settings_and_space(settings, runner, hardware)
     notes = [*settings.space_notes, *notes, *outside_notes(settings, baseline)]
@@ -126,7 +133,8 @@ def prepare_new(
         settings, runner, space, baseline, configurations
     )
     notes += lossy_notes
-    weights = runner.gather_weights(configurations, settings.weights, _download_s(clock))
+    named = _named_weights(settings, runner, configurations)
+    weights = runner.gather_weights(configurations, named, _download_s(clock))
     left_out = backbones_to_leave_out(settings, runner, space, baseline, weights)
     space = without_backbones(space, left_out)
     notes += [*settings.model_notes, *settings.data_notes]
@@ -160,11 +168,13 @@ def prepare_again(
     """Prepare a stored sweep to go on. Refuses unless new results would compare with the old."""
     task = stored_task(spec)
     if removed := sorted(set(spec.space.domains) - set(task.all_knobs)):
-        raise changed("the task's knobs have", f"it no longer has {', '.join(removed)}")
+        raise changed(
+            "the task's knobs have", f"it no longer has {', '.join(removed)}", folder.path
+        )
     gpus = spec.gpus if request.gpus is None else request.gpus
     counts = rank_counts(spec.space.domains.get(RANKS_KNOB), spec.baseline)
     hardware = _hardware_for(counts, machines, gpus, None if gpus else spec.cpu_slots)
-    refuse_edited_file(spec, task)
+    refuse_edited_file(spec, task, folder.path)
     path = request.data or spec.data.path
     if request.data and spec.is_demo:
         raise BadInputError("this sweep ran on demo data. Start a new one for your own data.")
@@ -177,12 +187,37 @@ def prepare_again(
     _check_runner(runner, spec.limits, hardware, machines, folder.storage)
     if runner.summary.fingerprint != spec.data.fingerprint:
         how = describe_changes(before, runner.manifest()) if before else None
-        raise changed("the data has", how)
+        raise changed(
+            "the data has", how, folder.path, ["--data", str(path)] if request.data else []
+        )
     defaults = runner.default_knobs() | task.former_values
     added = {name: value for name, value in defaults.items() if name not in spec.baseline}
     spec = resumed_spec(spec, str(request.data.absolute()) if request.data else None, added)
-    weights = _same_weights(spec, runner, hardware, _download_s(clock))
+    weights = _same_weights(spec, runner, hardware, _download_s(clock), folder.path)
     return _on_every_node(spec, runner, hardware, weights, machines, observer)
+
+
+def _with_data(settings: Settings, earlier: Sweep | None, on_progress: OnProgress) -> Runner:
+    """Data that an earlier sweep had is read and split as it was then."""
+    arguments = settings.task, settings.data, settings.seed, on_progress, settings.data_options
+    if earlier:
+        spec = earlier.state.spec
+        if (spec.seed, spec.data.options) == (settings.seed, settings.data_options):
+            with suppress(BadInputError):
+                manifest = earlier.folder.read_manifest()
+                runner = open_runner(*arguments, manifest, spec.data.fingerprint)
+                if runner.summary.fingerprint == spec.data.fingerprint:
+                    return runner
+    return open_runner(*arguments)
+
+
+def _named_weights(
+    settings: Settings, runner: Runner, configurations: list[KnobValues]
+) -> dict[str, Path]:
+    """The user's files, with an earlier sweep's for the backbones that are still in the space."""
+    used = set() if "" in settings.weights else set(map(runner.weights_name, configurations))
+    earlier = {name: file for name, file in settings.earlier_weights.items() if name in used}
+    return earlier | settings.weights
 
 
 def _new_spec(
@@ -218,7 +253,9 @@ def _new_spec(
     )
 
 
-def _same_weights(spec: SweepSpec, runner: Runner, hardware: Hardware, timeout_s: float) -> Weights:
+def _same_weights(
+    spec: SweepSpec, runner: Runner, hardware: Hardware, timeout_s: float, sweep: Path
+) -> Weights:
     """The weights that the sweep began with, fetched again."""
     missing = {name for name, origin in spec.weights.items() if origin.missing_because}
     configurations = (
@@ -229,7 +266,8 @@ def _same_weights(spec: SweepSpec, runner: Runner, hardware: Hardware, timeout_s
     weights = runner.gather_weights(configurations, named, timeout_s)
     for name, origin in weights.origins.items():
         if origin.sha256 != spec.weights[name].sha256:
-            raise changed(f"the weights of {name} have", origin.missing_because or origin.source)
+            how = origin.missing_because or origin.source
+            raise changed(f"the weights of {name} have", how, sweep)
     return Weights(spec.weights, weights.files)
 
 

@@ -35,7 +35,7 @@ def launched_again(
 ) -> Iterator[SweepLaunch]:
     """Prepare a sweep to go on, on the machines that it ran on unless others are named."""
     folder, state = sweep.folder, sweep.state
-    refuse_edited_code(state)
+    refuse_edited_code(state, folder.path)
     tracking_uri = stored_tracking_uri(state.spec, request.tracking_uri)
     with machines_at(request.address or state.address, clock, observer) as machines:
         prepared = prepare_again(request, folder, state.spec, machines, clock, observer)

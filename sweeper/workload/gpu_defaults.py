@@ -31,7 +31,7 @@ _BENCHMARK_STEPS = 500  # in an epoch, to repay the timing of kernels in every j
 
 def has_gpu_defaults(settings: Settings) -> bool:
     """Whether the space is one of sweeper's own, and so depends on the device."""
-    if not settings.default_domains or settings.tao_spec:
+    if not settings.default_domains or settings.tao_spec or settings.is_inherited:
         return False
     task = settings.task
     if task.space_file:

@@ -1,10 +1,12 @@
 """Merging the command line, the user's file and the task's defaults. Quick, so typos fail fast."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
 from sweeper.base.python_values import node_of
 from sweeper.base.record import updated
+from sweeper.base.yaml_tree import YamlNode
 from sweeper.config import sweep_file as files
 from sweeper.config.data_options import parse_given_options
 from sweeper.config.option import filled, is_given
@@ -20,21 +22,34 @@ from sweeper.workload.settings import Settings
 from sweeper.workload.tao_settings import with_spec
 
 
-def read_settings(request: SweepRequest) -> Settings:
-    """Resolve a request without reading its data. Flags beat the file, and that the task."""
+def read_settings(
+    request: SweepRequest,
+    earlier: Mapping[str, object] | None = None,
+    command: CommandTask | None = None,
+) -> Settings:
+    """Resolve a request without reading its data. Flags beat the file, and that the task.
+
+    An `earlier` sweep's options, by key, come between the file and the task. Its `command` stands
+    in for a sweep file.
+    """
     reference, file = _task_and_file(request)
+    earlier = earlier or {}
     to_set = files.parse_assignments("--set", request.assignments)
     as_baseline = files.parse_assignments("--baseline", request.baseline)
-    command = file and command_task(file, [as_baseline, to_set], request.data is not None)
+    has_data = bool(request.data or earlier.get("data"))
+    if file and not command:
+        command = command_task(file, [as_baseline, to_set], has_data)
     task: Sweepable = command or load_task(reference)
     knobs, own, user = task.all_knobs, default_space(task), file or SweepFile(Path(), {})
     suggested = own if "knobs" not in user.entries else SweepFile(Path(), {})
     assigned = files.parse_domains(to_set, knobs)
     baseline = files.parse_values(as_baseline, knobs)
     request = updated(filled(request, user.option), cache=user.cache(request.cache))
+    request = filled(request, lambda option: earlier.get(option.key))
     epochs = request.epochs if is_given(request, "epochs") else None
     if command:
-        epochs = command_epochs(command, user, epochs, request.target_epochs)
+        source = SweepFile(user.path, {"command": YamlNode(None, "--from"), **user.entries})
+        epochs = command_epochs(command, source, epochs, request.target_epochs)
         # Without {seed}, another run of a command would only repeat the first.
         if not is_given(request, "fresh_seeds") and not _takes_seeds(command):
             request = updated(request, fresh_seeds=0)
@@ -59,7 +74,7 @@ def read_settings(request: SweepRequest) -> Settings:
         domains=user.domains(knobs) | assigned,
         baseline=user.baseline(knobs) | baseline,
     )
-    return _no_longer_than_target(with_spec(settings, request.tao_spec))
+    return no_longer_than_target(with_spec(settings, request.tao_spec))
 
 
 def for_demo_data(settings: Settings) -> Settings:
@@ -69,6 +84,8 @@ def for_demo_data(settings: Settings) -> Settings:
     """
     task = settings.task
     if not task.demo_sweep or settings.data or settings.space_file or settings.weights:
+        return settings
+    if settings.is_inherited:
         return settings
     demo = SweepFile(
         Path(), node_of(task.demo_sweep, f"{type(task).__name__}.demo_sweep").mapping()
@@ -80,10 +97,10 @@ def for_demo_data(settings: Settings) -> Settings:
         default_domains=demo.domains(task.all_knobs),
         default_baseline=settings.default_baseline | demo.baseline(task.all_knobs),
     )
-    return _no_longer_than_target(small)
+    return no_longer_than_target(small)
 
 
-def _no_longer_than_target(settings: Settings) -> Settings:
+def no_longer_than_target(settings: Settings) -> Settings:
     """Unless the user asks for it, a trial does not train for longer than the real run will."""
     if settings.epochs_are_given or settings.target_epochs is None:
         return settings

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from sweeper.config.data_options import OptionValues
 from sweeper.config.knobs import KnobValues
@@ -33,6 +33,8 @@ class Settings(SweepOptions):
     # What the user asked for. It is followed or refused.
     domains: dict[str, Domain]
     baseline: KnobValues
+    is_inherited: bool = False  # from an earlier sweep, whose space is not fitted anew
+    earlier_weights: dict[str, Path] = Field(default_factory=dict)  # likewise, by backbone
     tao_spec: Path | None = None
     space_notes: tuple[str, ...] = ()
     model_notes: tuple[str, ...] = ()

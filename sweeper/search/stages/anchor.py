@@ -44,7 +44,9 @@ class AnchorChooser:
         # Their own baseline is worth a squeeze to the user; a default one is not.
         fits = is_comfortable if state.spec.baseline_is_default else can_afford
         itself = own if own and not _works(baseline) else baseline
-        if not state.spec.has_metric or (own and fits(state, self.cost_of(own), self._left_s)):
+        if not state.spec.has_metric or (own and own.status == "complete"):
+            return itself
+        if own and fits(state, self.cost_of(own), self._left_s):
             return itself
         versions = self._versions()
         probed = [trial for trial in state.trials if trial.origin == "stand_in"]
@@ -93,6 +95,8 @@ class AnchorChooser:
 
     def _fits(self, version: Proposal) -> bool:
         state, left_s = self._state, self._left_s
+        if (trial := self._working(version.knobs)) and trial.is_kept:
+            return True
         alone = AnchorCost(version.knobs, self._time_s(version.knobs))  # quicker to forecast
         fits_alone = is_comfortable(state, alone, left_s)
         return fits_alone and is_comfortable(state, self.cost_of(version), left_s)

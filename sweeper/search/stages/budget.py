@@ -161,6 +161,9 @@ def _load(state: SweepState, fidelity: Fidelity, cost: AnchorCost, left_s: float
 
 def _fidelities(state: SweepState, cost: AnchorCost) -> Iterator[Fidelity]:
     """From the highest down to the least that is meaningful."""
+    if state.kept_fidelity:
+        yield state.kept_fidelity
+        return
     spec, data = state.spec, state.spec.data
     epochs = spec.epochs
     if spec.target_epochs and not spec.epochs_are_given:

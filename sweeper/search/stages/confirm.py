@@ -17,11 +17,11 @@ from sweeper.state.front import (
     Point,
     contending_points,
     default_criteria,
+    eligible_points,
     front_of,
     gap_error,
     pick_by_gpu_seconds,
     pick_from,
-    points_of,
     with_credit,
 )
 from sweeper.state.sweep import SweepState
@@ -132,7 +132,7 @@ def _expected_points(state: SweepState) -> list[Point]:
     A first run's score moves as the confirmed trials' did: by its noise, and by how much harder
     the held-out items are.
     """
-    points = contending_points(state) if state.has_raised else with_credit(points_of(state.trials))
+    points = contending_points(state) if state.has_raised else with_credit(eligible_points(state))
     moves = [it.metric - it.trial.curve[-1].metric for it in points if it.trial.confirmed]
     move = statistics.fmean(moves or [0])
     return [it if it.trial.confirmed else replace(it, metric=it.metric + move) for it in points]

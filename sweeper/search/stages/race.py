@@ -38,6 +38,7 @@ from sweeper.search.stages.diversity import DiversityCaps
 from sweeper.search.surrogate.acquisition import Posterior, RunCosts, Target, acquisition_values
 from sweeper.search.surrogate.gaussian_process import Array, Indices, Normal
 from sweeper.search.surrogate.observations import (
+    guide_observations,
     new_surrogate,
     observation_of,
     sampling_error,
@@ -45,7 +46,7 @@ from sweeper.search.surrogate.observations import (
     time_error,
 )
 from sweeper.search.surrogate.surrogate import Observation
-from sweeper.state.front import default_criteria, points_of
+from sweeper.state.front import default_criteria, eligible_points
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
@@ -99,6 +100,7 @@ class FreezeThawScheduler:
         self._proposer = Proposer(self._candidates.space, self._surrogate)
         self._caps = DiversityCaps(state, schema)
         self._observed: dict[int, tuple[Trial, Observation]] = {}
+        self._guides = guide_observations(state, schema)
 
     def forecast(self, state: SweepState) -> tuple[list[Candidate], Array]:
         """A sample of the untried configurations, and their epoch times."""
@@ -189,7 +191,7 @@ class FreezeThawScheduler:
     def is_hopeless(self, state: SweepState, trial: Trial) -> bool:
         """Whether to end a trial that cannot be paused. That is for good, so the bar is low."""
         time_s = (trial.epoch_time_s or 0) / _TIME_DOUBT
-        rivals = [it for it in points_of(state.trials) if it.epoch_time_s <= time_s]
+        rivals = [it for it in eligible_points(state) if it.epoch_time_s <= time_s]
         if not rivals or not 1 < len(trial.curve) < state.epochs - 1:
             return False
         if not state.spec.has_metric:
@@ -293,6 +295,7 @@ class FreezeThawScheduler:
     def _learn(self, state: SweepState, as_paused: int | None = None) -> None:
         if self._surrogate.epochs != state.epochs:  # the plan has chosen another length
             self._surrogate = new_surrogate(state, self._schema)
+            self._guides = guide_observations(state, self._schema)
             self._proposer = Proposer(self._candidates.space, self._surrogate)
         for trial in state.trials:
             if self._observed.get(trial.number, (None,))[0] is not trial:
@@ -305,7 +308,7 @@ class FreezeThawScheduler:
         trainings = {self._schema.training_of(trial.knobs) for trial in state.trials[:2]}
         if len(observations) > len(trainings) == 1 and observations[1].log_time is not None:
             observations[0] = replace(observations[0], log_time=observations[1].log_time)
-        self._surrogate.learn(observations, time_error(state), sampling_error(state))
+        self._surrogate.learn(observations + self._guides, time_error(state), sampling_error(state))
 
 
 def _ranks(runnable: Sequence[Trial | Candidate]) -> Array:

@@ -33,7 +33,7 @@ class Step:
 
 def start_of(spec: SweepSpec, schema: KnobSchema, anchor: KnobValues) -> KnobValues | None:
     """The point of the space that is nearest to the anchor, which itself need not lie in it."""
-    moved = {name: _nearest(_allowed(spec, name), anchor[name]) for name in schema.learning}
+    moved = {name: nearest_in(_allowed(spec, name), anchor[name]) for name in schema.learning}
     return anchor | moved if schema.canonicalise(anchor | moved) else None
 
 
@@ -88,7 +88,8 @@ def _allowed(spec: SweepSpec, name: str) -> Domain:
     return Choice(values=grid_values(domain)) if spec.sampler == "grid" else domain
 
 
-def _nearest(domain: Domain, value: KnobValue) -> KnobValue:
+def nearest_in(domain: Domain, value: KnobValue) -> KnobValue:
+    """The value itself, or the domain's nearest."""
     if value in domain:
         return value
     if isinstance(domain, Range):

@@ -20,14 +20,17 @@ _REMEMBERED_ROWS = 20_000
 
 
 class Encoder:
-    """Encodes knobs as columns, in groups. A model learns how much each group matters."""
+    """Encodes knobs as columns, in groups. A model learns how much each group matters.
 
-    def __init__(self, domains: Mapping[str, Domain]) -> None:
+    A value outside a range counts as lying at most `reach` times its span beyond it.
+    """
+
+    def __init__(self, domains: Mapping[str, Domain], reach: float = 0.0) -> None:
         self._names = list(domains)
         self._parts = [
             (index, columns)
             for index, domain in enumerate(domains.values())
-            for columns in _groups_of(domain)
+            for columns in _groups_of(domain, reach)
         ]
         widths = [len(columns(None)) for _, columns in self._parts]
         self.groups = np.repeat(np.arange(len(widths)), widths)
@@ -44,11 +47,16 @@ class Encoder:
         return np.array([cell for index, columns in self._parts for cell in columns(values[index])])
 
 
-def _groups_of(domain: Domain) -> list[_Columns]:
+def _groups_of(domain: Domain, reach: float) -> list[_Columns]:
     if isinstance(domain, Range):
         scale = math.log if domain.log else float
         low, span = scale(domain.low), scale(domain.high) - scale(domain.low)
-        return [_number(lambda it: (scale(min(max(it, domain.low), domain.high)) - low) / span)]
+
+        def position(value: float) -> float:
+            share = -math.inf if domain.log and value <= 0 else (scale(value) - low) / span
+            return min(max(share, -reach), 1 + reach)
+
+        return [_number(position)]
     if domain.is_ordered:
         listed, ranks = np.array(domain.values), np.linspace(0, 1, len(domain.values))
         return [_number(lambda it: float(np.interp(it, listed, ranks)))]

@@ -2,11 +2,14 @@
 
 import math
 import statistics
+from dataclasses import replace
 
+from sweeper.config.goal import sign_of
 from sweeper.config.space import Choice, Domain
 from sweeper.search.schema import KnobSchema
 from sweeper.search.surrogate.features import Encoder
 from sweeper.search.surrogate.surrogate import Observation, Surrogate
+from sweeper.state.inheriting import taken_over
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
@@ -16,16 +19,47 @@ _USUAL_ACCURACY = 0.8
 _USUAL_TIME_ERROR, _USUAL_WEIGHT = 0.1, 2
 _MOST_REPEATS = 3  # more share the same neighbours
 _LATEST = 100
+_SOURCE, _EARLIER = " source", "earlier"  # no knob's name starts with a space
 
 
 def new_surrogate(state: SweepState, schema: KnobSchema) -> Surrogate:
     """An unfitted surrogate over the learning knobs that vary."""
     spec = state.spec
-    domains = {
-        name: _with(spec.space.domains[name], spec.baseline[name]) for name in schema.learning
-    }
-    encoder = Encoder({name: domain for name, domain in domains.items() if domain.size > 1})
-    return Surrogate(encoder, state.epochs)
+    guides = state.inherited.guides if state.inherited else ()
+    domains = {name: spec.space.domains[name] for name in schema.learning}
+    for knobs in (spec.baseline, *(guide.knobs for guide in guides)):
+        domains = {name: _with(domain, knobs[name]) for name, domain in domains.items()}
+    domains = {name: domain for name, domain in domains.items() if domain.size > 1}
+    if not all(guide.score_holds for guide in guides):
+        domains[_SOURCE] = Choice(values=(_EARLIER,))
+    return Surrogate(Encoder(domains, reach=1.0 if guides else 0.0), state.epochs)
+
+
+def guide_observations(state: SweepState, schema: KnobSchema) -> list[Observation]:
+    """What an earlier sweep's trials say, though they are none of this one's.
+
+    Scores that no longer hold get a column of their own, so that the model learns how far they
+    are off, as a multi-task Gaussian process does. Their curves are stretched to the new length.
+    """
+    observations = []
+    for guide in state.inherited.guides if state.inherited else ():
+        trial, stretch = (
+            taken_over(guide, -1, sign_of(state.spec.goal)),
+            state.epochs / guide.of_epochs,
+        )
+        seen = observation_of(state, schema, trial)
+        observations.append(
+            replace(
+                seen,
+                knobs=trial.knobs | ({} if guide.score_holds else {_SOURCE: _EARLIER}),
+                curve={max(1, round(at * stretch)): score for at, score in seen.curve.items()},
+                constraints={} if trial.has_failed else seen.constraints,
+                is_waiting=False,
+                may_lead=False,
+                is_guide=True,
+            )
+        )
+    return observations
 
 
 def sampling_error(state: SweepState) -> float:
@@ -59,6 +93,7 @@ def observation_of(state: SweepState, schema: KnobSchema, trial: Trial) -> Obser
         constraints=constraints_of(state, trial) if is_tested else {},
         is_training=trial.number in state.training_trials,
         is_waiting=trial.status == "paused",
+        may_lead=not state.is_outside(trial),
     )
 
 
@@ -93,7 +128,7 @@ def _excess(peak_bytes: int | None, limit_bytes: int | None, ran_out: bool) -> f
 
 
 def _with(domain: Domain, value: bool | int | float | str) -> Domain:
-    """The baseline may lie outside the space."""
+    """The baseline and the guides may lie outside the space."""
     if value in domain or not isinstance(domain, Choice):
         return domain
     values = (*domain.values, value)

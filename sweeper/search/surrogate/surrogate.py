@@ -33,6 +33,8 @@ class Observation:
     constraints: Mapping[str, float] = field(default_factory=dict)
     is_training: bool = False
     is_waiting: bool = False
+    may_lead: bool = True  # else it is no bar for the others
+    is_guide: bool = False  # from an earlier sweep, and no trial of this one
 
 
 class Surrogate:
@@ -111,7 +113,7 @@ class Surrogate:
         The prior is exp(-pull · mean squared distance from the ranges' middles), and
         fades as trials are scored. A row that is likely to break a constraint gets -1.
         """
-        tried = self._trial_rows[-_MOST_TIMES:]
+        tried = self._rows(self._where(lambda it: not it.is_guide)[-_MOST_TIMES:])
         distance = squared_distances(rows, tried).min(axis=1, initial=1)
         weights = np.where(distance < _DUPLICATE_DISTANCE, 1e-6, 1.0)  # it could win only by noise
         # A model doubts most at the ends of a range, but people put their best guess in its middle.
@@ -148,10 +150,15 @@ class Surrogate:
         self._log_times = np.array([it.log_time for it in observations], np.float64)
         if timed:
             self._log_times[timed] = self._smoothed
+        if timed and (untimed := self._where(lambda it: it.is_guide and it.log_time is None)):
+            guesses = np.array([observations[number].log_guess for number in untimed])
+            self._log_times[untimed] = self.log_times(self._rows(untimed), guesses).mean
 
     def _learn_scores(self) -> None:
         observations = self._observations
-        finished = self._where(lambda it: self.epochs in it.curve and it.log_time is not None)
+        finished = self._where(
+            lambda it: it.may_lead and self.epochs in it.curve and it.log_time is not None
+        )
         leaders, best = self.leaders, -math.inf
         leaders.clear()
         for number in sorted(finished, key=self._log_times.__getitem__):
@@ -178,7 +185,9 @@ class Surrogate:
             self._finished_scores = self.expected_scores(self._finished)
 
     def _where(self, is_wanted: Callable[[Observation], object]) -> list[int]:
-        return [number for number, it in enumerate(self._observations) if is_wanted(it)]
+        """Guides come first, as the oldest."""
+        found = [number for number, it in enumerate(self._observations) if is_wanted(it)]
+        return sorted(found, key=lambda number: not self._observations[number].is_guide)
 
     def _rows(self, trials: Sequence[int]) -> Array:
         return self._trial_rows[list(trials)]
