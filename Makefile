@@ -63,6 +63,7 @@ bench: install-bench
 	$(BIN)/python -m benchmarks.indexing
 	$(BIN)/python -m benchmarks.video_index
 	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.search.again
 	$(BIN)/python -m benchmarks.long_clips
 	$(BIN)/python -m benchmarks.headline
 	$(BIN)/python -m benchmarks.frames

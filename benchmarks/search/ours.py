@@ -8,9 +8,11 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.search.table import EPOCHS, WITHIN
+from sweeper.base.record import updated
 from sweeper.config.knobs import Knob, identity
 from sweeper.config.spec import DataSummary, SweepSpec
 from sweeper.search.costs import Costs
+from sweeper.search.inheritance import Changes, Heir
 from sweeper.search.job_request import JobRequest
 from sweeper.search.schema import KnobSchema
 from sweeper.search.searcher import SearchStage
@@ -73,6 +75,13 @@ class Replay:
         hardware = Hardware(device="cpu", cpu_name="", slots=tuple((it,) for it in range(slots)))
         self._record(events.RunStarted(hardware=hardware, budget_s=self._budget_s))
         self._record(events.StageStarted(stage="search"))
+
+    def after(self, earlier):
+        """Starts from an earlier replay's state, as `--from` does."""
+        # A sweep's first trial is its baseline, which a table lacks.
+        spec = self.state.spec = updated(self.state.spec, baseline=earlier.trials[0].knobs)
+        self._record(Heir(earlier, spec, self._schema, Changes(), {}).inherit("earlier")[0])
+        return self
 
     def run(self):
         state, searcher = self.state, SearchStage(self.state, self._schema, has_baseline=False)
