@@ -24,14 +24,13 @@ def settings_after(old: SweepState, request: SweepRequest) -> Settings:
     _refuse_other_work(spec, settings)
     if not settings.epochs_are_given:
         settings = no_longer_than_target(updated(settings, epochs=spec.epochs))
-    knobs = settings.task.all_knobs
     added = {
         name: it for name, it in settings.task.former_values.items() if name not in spec.baseline
     }
     baseline = _of_same_kind(added | spec.baseline, settings)
     domains = {name: it for name, it in _domains_of(spec, settings).items() if name in baseline}
     from_tao = settings.tao_spec is not None
-    domains |= (settings.default_domains if from_tao else {}) | settings.domains
+    domains |= settings.default_domains if from_tao else {}
     baseline |= settings.default_baseline if from_tao else {}
     options = {option.name for option in settings.task.data_options}
     return updated(
@@ -40,9 +39,8 @@ def settings_after(old: SweepState, request: SweepRequest) -> Settings:
         data_options={name: it for name, it in spec.data.options.items() if name in options}
         | settings.data_options,
         earlier_weights={name: it.file for name, it in spec.weights.items() if it.file},
-        domains=domains,
-        # sweeper's own baseline moves into a changed space, as it would in a first sweep.
-        default_domains={it: domains[it] for it in knobs if it in domains},
+        # As defaults, old values may drop out where they do not go with the new ones.
+        default_domains=domains,
         default_baseline=baseline,
         baseline=({} if spec.baseline_is_default else baseline) | settings.baseline,
     )

@@ -133,7 +133,8 @@ def backbones_to_leave_out(
     }
     own = runner.weights_name(runner.canonicalise(baseline | {"pretrained": True}))
     lacking = {value: name for value, name in names.items() if name in weights.missing - {own}}
-    wants_scratch = False in settings.domains.get("pretrained", ())
+    listed = (settings.default_domains if settings.is_inherited else {}) | settings.domains
+    wants_scratch = False in listed.get("pretrained", ())
     if wants_scratch or weights.files.keys().isdisjoint(names.values()):
         unasked = _unasked_gpu_backbones(settings)
         return {value: name for value, name in lacking.items() if value in unasked}
@@ -150,7 +151,7 @@ def without_backbones(space: Space, backbones: Collection[KnobValue]) -> Space:
 
 def _unasked_gpu_backbones(settings: Settings) -> set[str]:
     """The task's `gpu_backbones`, unless the user has asked for them in some way."""
-    if "backbone" in settings.domains:
+    if "backbone" in settings.domains or settings.is_inherited:
         return set()
     asked = {*settings.weights, settings.baseline.get("backbone")}
     return {name for name in settings.task.gpu_backbones if name not in asked}

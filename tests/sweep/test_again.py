@@ -35,7 +35,8 @@ def test_what_is_not_given_comes_from_the_earlier_sweep(tmp_path):
     old = SweepFolder(EXAMPLE).read_state()
     request = SweepRequest(task="", data=tmp_path, assignments=("batch_size=[4,8]",), seed=7)
     settings = settings_after(old, request)
-    assert settings.domains == old.spec.space.domains | {"batch_size": Choice(values=(4, 8))}
+    assert settings.domains == {"batch_size": Choice(values=(4, 8))}
+    assert settings.default_domains == old.spec.space.domains
     assert settings.default_baseline.items() >= old.spec.baseline.items()
     assert (settings.seed, settings.epochs, settings.budget_s) == (7, old.spec.epochs, old.budget_s)
     assert settings.epochs_are_given == old.spec.epochs_are_given
