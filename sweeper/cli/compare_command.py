@@ -7,8 +7,6 @@ import typer
 
 from sweeper.cli import completion, options
 
-_WIDTH = 100
-
 
 def compare(
     first: Annotated[
@@ -26,15 +24,14 @@ def compare(
 ) -> None:
     """Show two sweeps' fronts and picks, and where they do not compare."""
     from sweeper.cli.progress import progress_on
-    from sweeper.cli.terminal import terminal
+    from sweeper.cli.terminal import summary_terminal
     from sweeper.report.versus import words
     from sweeper.results.compare import compare_sweeps
 
-    with terminal(as_json) as out:
+    with summary_terminal(as_json) as out:
         with progress_on(out) as observer:
             document = compare_sweeps(first, second, plot, observer)
         out.json(document)
-        out.console.width = min(out.console.width, _WIDTH)
         for line in words.pick_lines(document):
             out.prose(line)
         if verdict := words.verdict(document):

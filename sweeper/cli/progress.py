@@ -82,7 +82,8 @@ class ProgressDisplay(Observer):
         else:
             budget = format_duration(state.budget_s)
             self._out.line(f"Budget: {budget}" if folder else f"Dry run, budget {budget}")
-            for line in [*summary.setting(state, shared), *plan_lines(state)]:
+            plan = plan_lines(state) if state.is_planned else []
+            for line in [*summary.setting(state, shared), *plan]:
                 self._out.prose(line)
             pressing = pressing_notices(state)
             for notice in notices(state):
@@ -90,7 +91,7 @@ class ProgressDisplay(Observer):
                     self._out.prose(notice)
             for notice in filter(None, [*pressing, too_little_added(state)]):
                 self._out.prose(f"! {notice}", "yellow")
-            self._is_resumed_in_vain = bool(state.trials) and state.stage == "plan"
+            self._is_resumed_in_vain = state.job_count > 0 and state.stage == "plan"
         if self._live:
             text = "Starting..." if state.address else "Starting Ray..."
             self._live.update(Text(text), refresh=True)

@@ -19,6 +19,7 @@ from sweeper.report.summary import FEW_SAMPLES, is_repeated, set_aside
 from sweeper.state.events import Epoch
 from sweeper.state.front import (
     Point,
+    eligible_points,
     front_of,
     overruled,
     points_of,
@@ -97,7 +98,7 @@ def unconfirmed_leaders(state: SweepState) -> list[Trial]:
     """The trials that would be on the front by their scores, had those been confirmed."""
     standing = {point.trial.number for point in standing_points(state)}
     beaten = {trial.number for trial in overruled(state)}
-    front = front_of(point for point in points_of(state.trials) if point.trial.number not in beaten)
+    front = front_of(point for point in eligible_points(state) if point.trial.number not in beaten)
     return [point.trial for point in front if point.trial.number not in standing]
 
 

@@ -8,7 +8,12 @@ from sweeper.report.plan import too_few_trials
 from sweeper.state.sweep import SweepState
 
 # How the notes begin that only tell how a sweep was set up. A journal holds them as plain text.
-_ROUTINE = (NO_AMP_NOTICE, "The default space was chosen", "The demo's network is too small")
+_ROUTINE = (
+    NO_AMP_NOTICE,
+    "The default space was chosen",
+    "The demo's network is too small",
+    "Kept ",
+)
 
 
 def notices(state: SweepState) -> list[str]:

@@ -34,6 +34,7 @@ from sweeper.state.front import (
     beats_chance,
     default_criteria,
     default_pick,
+    eligible_points,
     front_of,
     pick_from,
     points_of,
@@ -71,7 +72,7 @@ class Recommendation:
 
 def default_recommendation(state: SweepState) -> Recommendation | None:
     """The sweep's own pick with its reasons. None until a trial has finished."""
-    return recommend(state, default_criteria(state)) if points_of(state.trials) else None
+    return recommend(state, default_criteria(state)) if eligible_points(state) else None
 
 
 def stated_metric(state: SweepState, pick: Point) -> float:
@@ -152,7 +153,7 @@ def _next_faster(state: SweepState, pick: Point) -> str | None:
 def _candidates(state: SweepState, criteria: PickCriteria) -> list[Point]:
     """The standing points, unless only a trial that was set aside meets the user's limits."""
     standing = standing_points(state)
-    return standing if any(map(criteria.allow, standing)) else points_of(state.trials)
+    return standing if any(map(criteria.allow, standing)) else eligible_points(state)
 
 
 def _against_chance(state: SweepState, pick: Point, anchor: Trial) -> tuple[bool | None, list[str]]:
@@ -226,7 +227,7 @@ def _why(
         return f"{facts}. It is {'on' if pick in shown_front(state) else 'not on'} the front."
     allowed = list(filter(criteria.allow, points))
     among = " that meets your limits" if len(allowed) < len(points) else ""
-    if sum(map(criteria.allow, points_of(state.trials))) == 1:
+    if sum(map(criteria.allow, eligible_points(state))) == 1:
         return f"{facts}. It is the only finished trial{among}."
     least = {
         "time": "is the fastest",
@@ -236,7 +237,7 @@ def _why(
     if criteria.within is None or not state.spec.has_metric:
         return f"{facts}. It {least}{among}."
     best = max(allowed, key=lambda point: (point.objective, point is pick))
-    if any(it.objective > best.objective and criteria.allow(it) for it in points_of(state.trials)):
+    if any(it.objective > best.objective and criteria.allow(it) for it in eligible_points(state)):
         among = f" that held up{among}"
     if best.trial.training == pick.trial.training:
         return f"{facts}. It has the best measured {name}{among}, and {least} of any close to it."

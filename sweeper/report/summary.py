@@ -9,7 +9,13 @@ from sweeper.config.secrets import shown_arguments
 from sweeper.config.space import Choice
 from sweeper.config.spec import NO_AMP_NOTICE
 from sweeper.report.plan import describe_share
-from sweeper.state.front import default_pick, overruled, points_of, shown_front, standing_points
+from sweeper.state.front import (
+    default_pick,
+    eligible_points,
+    overruled,
+    shown_front,
+    standing_points,
+)
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import BASELINE, Trial
 
@@ -164,7 +170,7 @@ def set_aside(state: SweepState) -> dict[int, str]:
     beaten = {trial.number for trial in overruled(state)}
     return {
         number: "overruled" if number in beaten else "unconfirmed"
-        for point in points_of(state.trials)
+        for point in eligible_points(state)
         if (number := point.trial.number) not in standing
     }
 

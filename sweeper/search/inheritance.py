@@ -262,8 +262,6 @@ class Heir:
         if guides := len(event.guides):
             verb = "guides" if guides == 1 else "guide"
             text += f" {counted(guides, 'result')} only {verb} the search."
-        if event.is_baseline_outside:
-            text += " The baseline is outside the new space, so it cannot be the pick."
         return text
 
 

@@ -13,6 +13,8 @@ from sweeper.state.sweep import SweepState
 from sweeper.sweep.code import code_digests
 from sweeper.sweep.preparation import Prepared
 
+_BASELINE_OUTSIDE = "The baseline is outside the new space, so it cannot be the pick."
+
 
 def earlier_sweep(request: SweepRequest) -> Sweep | None:
     """The sweep that `--from` names. It is only read."""
@@ -47,7 +49,8 @@ def inherit(earlier: Sweep | None, prepared: Prepared) -> tuple[Prepared, Result
     added = prepared.runner.default_knobs() | task.former_values
     heir = Heir(old, spec, prepared.schema, changes, added, prepared.runner.weights_name)
     event, note = heir.inherit(earlier.folder.name)
-    return replace(prepared, spec=updated(spec, notes=(note, *spec.notes))), event
+    notes = [note, _BASELINE_OUTSIDE] if event.is_baseline_outside else [note]
+    return replace(prepared, spec=updated(spec, notes=(*notes, *spec.notes))), event
 
 
 def _fidelity_changes(old: SweepState, spec: SweepSpec) -> list[str]:

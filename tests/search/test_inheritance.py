@@ -2,12 +2,16 @@
 
 import pytest
 
+from sweeper.base.errors import SweeperError
 from sweeper.config.options import Limits
+from sweeper.report.files import result_files
+from sweeper.report.recommendation import default_recommendation, recommend
 from sweeper.search.inheritance import Changes, Heir
 from sweeper.search.stages.race import FreezeThawScheduler
 from sweeper.state import events
-from sweeper.state.front import default_pick, shown_front
+from sweeper.state.front import PickCriteria, default_pick, shown_front
 from sweeper.state.sweep import SweepState
+from sweeper.store.folder import SweepFolder
 from tests.support.simulation import Simulation, Truth, hardware, usual_truth
 
 WIDE = "{frames: [1, 2, 4], size: [1, 2, 4]}"
@@ -39,8 +43,7 @@ def test_a_narrowed_space_trains_nothing_again_and_picks_inside_itself(old):
     new = after(old, "{frames: [1, 2], size: [1, 2, 4]}")
     state = new.run()
     assert new.note == (
-        "Kept 7 trials of old. Not kept: 2 outside the new space. 2 results only guide the search. "
-        "The baseline is outside the new space, so it cannot be the pick."
+        "Kept 7 trials of old. Not kept: 2 outside the new space. 2 results only guide the search."
     )
     assert jobs_of(new, "train", "probe") == []
     assert sizes([default_pick(state).trial]) == {(2, 4)}
@@ -49,6 +52,17 @@ def test_a_narrowed_space_trains_nothing_again_and_picks_inside_itself(old):
     had = {(*sizes([it]), run.seed) for it in old.trials for run in it.later_runs}
     runs = [job for job in new.events(events.JobStarted) if job.kind == "retrain"]
     assert runs and not had & {(*sizes([state.trials[job.trial]]), job.seed) for job in runs}
+
+
+def test_no_report_falls_back_on_a_baseline_that_is_ruled_out(old, tmp_path):
+    state = after(old, "{frames: [1, 2], size: [1, 2, 4]}").run()
+    assert default_recommendation(state).pick.trial.knobs["frames"] == 2
+    with pytest.raises(SweeperError, match="no trial meets"):
+        recommend(state, PickCriteria(min_metric=state.baseline.metric))
+    alone = after(old, "{frames: 8, size: 8}").state
+    assert default_recommendation(alone) is None
+    for shown in (state, alone):
+        assert result_files(SweepFolder(tmp_path), shown)
 
 
 def test_a_widened_space_trains_only_what_is_new(old):
