@@ -18,7 +18,7 @@ def pick_lines(document: CompareDocument) -> list[str]:
     """Each sweep with its pick."""
     lines = []
     for letter, side in sides(document).items():
-        pick = "no trial has finished"
+        pick = "it has no pick"
         if side["epoch_time_s"]:
             score = side["metric"]
             stated = "" if score is None else f"{side['metric_name']} {format_metric(score)}, "
