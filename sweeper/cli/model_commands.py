@@ -54,11 +54,10 @@ def predict(
     with terminal(as_json) as screen:
 
         def show(prediction: PredictionDocument) -> None:
-            if not as_json:
-                screen.line(describe_prediction(prediction, request.shown_score))
+            screen.line(describe_prediction(prediction, request.shown_score))
 
         with progress_on(screen) as observer:
-            result = run.predict(request, observer, show)
+            result = run.predict(request, observer, None if as_json else show)
         print_predictions(screen, result)
     if result["failed"]:
         raise typer.Exit(1 if result["predictions"] else 2)

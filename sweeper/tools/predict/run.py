@@ -47,9 +47,12 @@ class PredictRequest:
 def predict(
     request: PredictRequest,
     observer: Observer,
-    on_prediction: Callable[[PredictionDocument], None] = lambda _: None,
+    on_prediction: Callable[[PredictionDocument], None] | None = None,
 ) -> PredictDocument:
-    """Predict on every file that can be read. The others are listed under `failed`."""
+    """Predict on every file that can be read. The others are listed under `failed`.
+
+    `on_prediction` hears of each result as it comes, in place of a count for the observer.
+    """
     model = TrainedModel(request.model, request.data, observer)
     if (predictor := model.predictor) is None:
         raise BadInputError(
@@ -76,8 +79,10 @@ def predict(
             reason = f"its picture cannot be saved: {_reason(error)}. Pass another --out"
             failed.append({"path": str(path), "reason": reason})
         documents.append(document)
-        on_prediction(document)
-        observer.working(f"predicting: {len(documents):,} of {len(names):,}")
+        if on_prediction:
+            on_prediction(document)
+        else:
+            observer.working(f"predicting: {len(documents):,} of {len(names):,}")
     return {
         "model": str(model.folder.path),
         "task": model.config.task,

@@ -147,7 +147,7 @@ def test_a_task_with_its_own_samples_gets_no_script_that_would_be_wrong(tmp_path
 def test_a_dataset_task_is_exported_and_predict_says_why_not(tmp_path):
     config = f"task: {SUPPORT / 'dataset_tasks.py'}:ByLoss\nepochs: 1\ncores: 1\nknobs: {{}}\n"
     (tmp_path / "c.yaml").write_text(config)
-    assert "predict" not in sweeper("train", "c.yaml", "--out", "m", cwd=tmp_path).stdout
+    assert "Use it" not in sweeper("train", "c.yaml", "--out", "m", cwd=tmp_path).stdout
     assert "its own samples" in sweeper("predict", "m", "a.jpg", cwd=tmp_path, expect=2).stderr
     result = export(tmp_path / "m", tmp_path / "m.onnx", None, Observer())
     [scores] = run_onnx.open_session(result["path"]).run(None, {"input": np.ones((5, 4), "f")})
