@@ -28,7 +28,7 @@ from sweeper.training.knobs import stores_jpeg
 from sweeper.training.task import Task
 from sweeper.training.user_errors import user_code
 from sweeper.workload.data import read_data
-from sweeper.workload.loading import has_command, read_config
+from sweeper.workload.loading import has_command, read_config, stored_fingerprint
 from sweeper.workload.observer import Observer
 
 _LARGEST_RESULT_BYTES = 2**26
@@ -63,9 +63,9 @@ class TrainedModel:
 
     def training_data(self) -> DataIndex[Any]:
         config, on_progress = self.config, self._observer.reading_data
-        return read_data(
-            self.task, self._data_path, config.split_seed, on_progress, config.data_options
-        )
+        stored = stored_fingerprint(self.folder.config, config, has_other_data=False)
+        options, path = config.data_options, self._data_path
+        return read_data(self.task, path, config.split_seed, on_progress, options, None, stored)
 
     def network(self, data: DataIndex[Any] | None = None) -> nn.Module:
         """The trained model on the CPU, in evaluation mode. `data` is for lack of a predictor."""

@@ -21,7 +21,7 @@ from sweeper.state.hardware import Hardware
 from sweeper.training.registry import task_names
 from sweeper.training.sweepable import Sweepable
 from sweeper.workload.cache import cache_access
-from sweeper.workload.loading import open_runner, read_config
+from sweeper.workload.loading import open_runner, read_config, stored_fingerprint
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import TrainRequest
 from sweeper.workload.runner import Runner
@@ -45,7 +45,7 @@ class TrainSetup:
 
 def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     """Read the config and its data, find the hardware and fetch the weights."""
-    task, config = _requested_config(request)
+    task, config, stored = _requested_config(request)
     asked = request.workload
     cache, ranks = cache_access(config.cache, config.data), ranks_of(config.knobs)
     if asked.gpus and asked.gpus > ranks:
@@ -60,7 +60,7 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
         config.split_seed,
         observer.reading_data,
         config.data_options,
-        fingerprint=config.measured.data_fingerprint if config.measured else None,
+        fingerprint=stored,
     )
     config, fingerprint = completed(runner, config, hardware, observer), runner.summary.fingerprint
     for note in runner.check_limits(asked.limits, hardware):
@@ -90,7 +90,8 @@ def set_up_training(request: TrainRequest, observer: Observer) -> TrainSetup:
     return TrainSetup(runner, config, hardware, threads, weights, cache, repeats, identity)
 
 
-def _requested_config(request: TrainRequest) -> tuple[Sweepable, Config]:
+def _requested_config(request: TrainRequest) -> tuple[Sweepable, Config, str | None]:
+    """The task, the config with the flags applied, and the fingerprint to read its data by."""
     asked, path = request.workload, Path(request.workload.task)
     is_task = asked.task in task_names() or ".py:" in path.name
     if is_task and not path.exists():
@@ -100,6 +101,7 @@ def _requested_config(request: TrainRequest) -> tuple[Sweepable, Config]:
         )
     given = parse_assignments("--set", asked.assignments)
     task, config = read_config(path, asked.cache, given)
+    stored = stored_fingerprint(path, config, bool(asked.data))
     if asked.assignments:
         if request.as_trial:
             raise BadInputError("--as-trial repeats the trial exactly. Leave out --set.")
@@ -115,7 +117,7 @@ def _requested_config(request: TrainRequest) -> tuple[Sweepable, Config]:
     elif config.command and epochs != config.epochs:
         _refuse_if_length_is_fixed(config.command)
     data, weights = asked.data or config.data, request.weights or config.weights
-    return task, updated(
+    config = updated(
         config,
         epochs=epochs,
         seed=asked.seed if "seed" in changed else config.seed,
@@ -123,6 +125,7 @@ def _requested_config(request: TrainRequest) -> tuple[Sweepable, Config]:
         data=data and data.resolve(),
         weights=weights and weights.resolve(),
     )
+    return task, config, stored
 
 
 def _refuse_if_length_is_fixed(command: Command) -> None:
