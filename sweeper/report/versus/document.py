@@ -61,8 +61,9 @@ def compare_document(
         for figure in ("scores", "times")
     )
     gain = speedup = None
-    if scores_compare and a["metric"] is not None and b["metric"] is not None:
-        gain = b["metric"] - a["metric"]
+    # Each sweep corrects its pick by its own rivals, so one trial may be stated at two scores.
+    if scores_compare and a["measured_metric"] is not None and b["measured_metric"] is not None:
+        gain = b["measured_metric"] - a["measured_metric"]
     if times_compare and a["epoch_time_s"] and b["epoch_time_s"]:
         speedup = a["epoch_time_s"] / b["epoch_time_s"]
     return {

@@ -20,7 +20,7 @@ def pick_lines(document: CompareDocument) -> list[str]:
     for letter, side in sides(document).items():
         pick = "it has no pick"
         if side["epoch_time_s"]:
-            score = side["metric"]
+            score = side["measured_metric"]
             stated = "" if score is None else f"{side['metric_name']} {format_metric(score)}, "
             time = format_duration(side["epoch_time_s"])
             pick = f"picks trial {side['recommended']}, {stated}{time} an epoch"
@@ -89,7 +89,7 @@ def legend(document: CompareDocument) -> str | None:
     both, notes = sides(document).values(), []
     stated = [(it["metric"], it["measured_metric"]) for it in both]
     if any(format_metric(one or 0) != format_metric(other or 0) for one, other in stated):
-        notes.append("The table's scores are as measured; a pick's above is corrected for luck.")
+        notes.append("Scores are as measured; `sweeper show` corrects a pick's for luck.")
     if any(trial["epoch_time_estimated"] for side in both for trial in side["front"]):
         notes.append("~ marks an estimate.")
     return " ".join(notes) or None
