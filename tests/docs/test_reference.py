@@ -1,4 +1,4 @@
-"""The reference pages leave nothing out, and their defaults are the code's."""
+"""The reference leaves nothing out, and its defaults are the code's."""
 
 import re
 
@@ -8,9 +8,17 @@ from sweeper.config.sweep_file import KEYS
 from sweeper.training.registry import load_task, task_names
 from tests.docs.manual import CLI, PAGES, ROOT
 
+KINDS = {
+    "action_recognition": "videos",
+    "image_classification": "images",
+    "object_detection": "boxes",
+    "segmentation": "masks",
+}
 
-def text_of(*names):
-    return "".join((ROOT / "docs" / name).read_text("utf-8") for name in names)
+
+def section(heading):
+    sections = (ROOT / "docs" / "reference.md").read_text("utf-8").split("\n## ")
+    return next(it for it in sections if it.startswith(f"{heading}\n"))
 
 
 def stated_defaults(text):
@@ -24,9 +32,9 @@ def stated_defaults(text):
 
 @pytest.mark.parametrize("name", task_names())
 def test_every_knob_is_listed_with_its_default(name):
-    task, (common, *sections) = load_task(name), text_of("tasks.md").split("\n## ")
+    task, (common, *sections) = load_task(name), section("Knobs").split("\n### ")
     own = next(it for it in sections if it.startswith(name))
-    stated = stated_defaults(text_of("sweep-files.md") + common + own)
+    stated = stated_defaults(common + own)
     knobs = {it: knob for it, knob in task.all_knobs.items() if it != "clips_per_video"}  # by data
     assert {it: knob.parse(stated[it]) for it, knob in knobs.items()} == {
         it: knob.default for it, knob in knobs.items()
@@ -35,17 +43,26 @@ def test_every_knob_is_listed_with_its_default(name):
 
 @pytest.mark.parametrize("name", task_names())
 def test_every_data_option_is_described(name):
-    text = text_of("data.md", "data-images.md", "data-videos.md", "tao.md")
+    text = section("Data")
     assert [it.name for it in load_task(name).data_options if f"`{it.name}`" not in text] == []
 
 
+@pytest.mark.parametrize("name", task_names())
+def test_the_table_of_layouts_has_just_those_of_each_task(name):
+    kind = KINDS[name]
+    page = (ROOT / "docs" / "data.md").read_text("utf-8")
+    rows = re.findall(r"^\| ([\w, ]+) \| [^|]+ \| `([\w-]+)` \|", page, re.MULTILINE)
+    (option,) = (it for it in load_task(name).data_options if it.name == "layout")
+    assert {layout for kinds, layout in rows if kind in kinds.lower()} == set(option.choices)
+
+
 def test_every_key_of_a_sweep_file_is_described():
-    text = text_of("sweep-files.md", "own-command.md", "architecture.md")
+    text = section("Sweep files") + section("Commands of your own")
     assert [key for key in KEYS if not re.search(rf"(`|^){key}[`:]", text, re.MULTILINE)] == []
 
 
 def test_every_command_is_listed_and_every_option_mentioned():
-    listed, manual = text_of("commands.md"), "".join(it.read_text("utf-8") for it in PAGES)
+    listed, manual = section("Commands"), "".join(it.read_text("utf-8") for it in PAGES)
     assert [name for name in CLI.commands if not re.search(rf"`{name}\b", listed)] == []
     commands = [*CLI.commands.values(), *CLI.commands["tao"].commands.values()]
     options = {it.opts[0] for command in commands for it in command.params}
