@@ -1,5 +1,5 @@
 # On a GPU, these entries replace those of action_recognition.yaml.
-# Sizes that the card or the data cannot hold are then left out; see docs/sweep-files.md.
+# Sizes that the card or the data cannot hold are then left out; see docs/reference.md.
 baseline:
   input_size: 224
 knobs:

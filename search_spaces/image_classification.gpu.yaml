@@ -1,5 +1,5 @@
 # On a GPU, these entries replace those of image_classification.yaml.
-# Sizes that the card or the data cannot hold are then left out; see docs/sweep-files.md.
+# Sizes that the card or the data cannot hold are then left out; see docs/reference.md.
 baseline:
   batch_size: 64
 knobs:

@@ -56,7 +56,7 @@ class _GpuFacts(TypedDict, total=False):
 
 
 class TrialFacts(CostFacts, SplitFacts, _GpuFacts):
-    """A trial as one flat row, without its knobs. docs/json.md explains the keys."""
+    """A trial as one flat row, without its knobs. docs/reference.md explains the keys."""
 
     number: int
     status: Status

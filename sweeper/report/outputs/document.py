@@ -1,4 +1,4 @@
-"""The JSON documents of a sweep, each with its type. docs/json.md explains the keys."""
+"""The JSON documents of a sweep, each with its type. docs/reference.md explains the keys."""
 
 from typing import Any, TypedDict
 

@@ -1,4 +1,4 @@
-"""The document of `sweeper diagnose TASK --json`. docs/json.md explains its keys."""
+"""The document of `sweeper diagnose TASK --json`. docs/reference.md explains its keys."""
 
 from collections.abc import Sequence
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""The document of `sweeper inspect --json`. docs/json.md explains its keys."""
+"""The document of `sweeper inspect --json`. docs/reference.md explains its keys."""
 
 from typing import TypedDict
 

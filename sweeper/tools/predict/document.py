@@ -1,4 +1,4 @@
-"""The keys of `sweeper predict --json`, which docs/json.md explains."""
+"""The keys of `sweeper predict --json`, which docs/reference.md explains."""
 
 from typing import NotRequired, TypedDict
 

@@ -1,4 +1,4 @@
-"""The document of `sweeper scale --json`. docs/json.md explains its keys."""
+"""The document of `sweeper scale --json`. docs/reference.md explains its keys."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""The keys of `sweeper train --json`, which docs/json.md explains. `run.py` fills them in."""
+"""The keys of `sweeper train --json`, which docs/reference.md explains. `run.py` fills them in."""
 
 from typing import Literal, TypedDict
 

@@ -1,4 +1,4 @@
-"""The document of `sweeper diagnose --json` for a watched program. See docs/json.md."""
+"""The document of `sweeper diagnose --json` for a watched program. See docs/reference.md."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
