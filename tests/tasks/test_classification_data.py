@@ -183,3 +183,10 @@ def test_flower_photos(real_data):
         {30},
         [],
     )
+
+
+def test_short_names_of_splits_are_no_classes(tmp_path):
+    for split in ("trn", "tst"):
+        lay_out(tmp_path / split, "{label}/{at}.jpg", count=2)
+    data = read(tmp_path)
+    assert (data.classes, len(data.train), len(data.val)) == (CLASSES, 4, 4)

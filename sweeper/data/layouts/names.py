@@ -31,13 +31,13 @@ _ROLE_WORDS = IMAGE_WORDS | MASK_WORDS | frozenset(_OTHER_ROLE_WORDS)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\d_A-Za-z]+")
 _JOINED = re.compile(rf"(train|val|valid|test)({'|'.join(sorted(_ROLE_WORDS))}|set|data|list)")
 _MAX_NAMES_BYTES = 2**20
-_ONLY_ALONE = ("dev", "eval")  # too common within longer names
+_ONLY_ALONE = ("dev", "eval", "trn", "tst")  # too common within longer names
 
 GivenSplit = Literal["train", "val", "test"]
 SPLIT_NAMES: dict[str, GivenSplit] = {
-    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("train", "training", "trn"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("test", "testing", "tst"), "test"),
 }
 
 
