@@ -14,7 +14,7 @@ from tests.support.commands import SWEEPER, sweeper
 WITH_COMMANDS = [page for page in PAGES if commands(page)]
 QUICK = {
     *("inspect", "init", "prepare", "cache", "list", "show", "recommend", "explain", "scale"),
-    *("tao show", "tao apply", "tao sweep", "--install-completion", "--version"),
+    *("tao show", "tao apply", "tao sweep", "compare", "--install-completion", "--version"),
 }
 
 

@@ -12,7 +12,7 @@ finalists still counts when they are scored on the search's items again.
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from sweeper.report.statistics.intervals import possible_scores
 from sweeper.report.summary import FEW_SAMPLES, is_repeated
 from sweeper.state.front import PickCriteria, Point, contending_points, points_of
+from sweeper.state.inheriting import taken_over
 from sweeper.state.sweep import SweepState
 from sweeper.state.trial import Trial
 
@@ -47,7 +48,7 @@ def optimism_of(state: SweepState, pick: Point, criteria: PickCriteria) -> Optim
     groups = len(pick.trial.search_groups)
     if groups < 2 or not state.spec.has_metric:
         return None
-    bootstrap = _Bootstrap(state, groups)
+    bootstrap = _Bootstrap(state, groups, _earlier_rivals(state, pick))
     if pick.trial.confirmed and any(is_repeated(state, it) for it in bootstrap.searched):
         bias = bootstrap.bias_of_finalist(pick, criteria)
     else:
@@ -56,6 +57,24 @@ def optimism_of(state: SweepState, pick: Point, criteria: PickCriteria) -> Optim
     most = max(0.0, pick.objective - _least_objective(state, bootstrap.searched))
     kept = most / of_score if of_score > most else 1.0
     return Optimism(pick.trial.sign * kept * of_score, pick.trial.sign * kept * of_gain)
+
+
+def _earlier_rivals(state: SweepState, pick: Point) -> list[Point]:
+    """Finished trials that `--from` left outside the space. The kept ones won against them too.
+
+    One whose time no longer holds competes by its score alone.
+    """
+    guides = state.inherited.guides if state.inherited else ()
+    rivals = [
+        replace(taken_over(guide, len(state.trials) + at, pick.trial.sign), curve_from=None)
+        for at, guide in enumerate(guides)
+        if guide.is_complete and guide.score_holds
+    ]
+    return [
+        Point(rival, rival.metric, rival.epoch_time_s or pick.epoch_time_s)
+        for rival in rivals
+        if rival.metric is not None
+    ]
 
 
 def _least_objective(state: SweepState, searched: Sequence[Trial]) -> float:
@@ -74,12 +93,13 @@ def _least_objective(state: SweepState, searched: Sequence[Trial]) -> float:
 class _Bootstrap:
     """Draws of the noise in a sweep's scores. Everything here is signed so that more is better."""
 
-    def __init__(self, state: SweepState, groups: int) -> None:
+    def __init__(self, state: SweepState, groups: int, rivals: list[Point]) -> None:
+        self._points, self._rivals = points_of(state.trials) + rivals, rivals
         self._state, self._rng = state, np.random.default_rng(0)
         self._multipliers: dict[tuple[bool, int], Matrix] = {}
         self._is_held_out = bool(state.plan and state.plan.held_out_items)
         self._anchor = state.anchor.training if state.anchor else None
-        points = [it for it in points_of(state.trials) if len(it.trial.search_groups) == groups]
+        points = [it for it in self._points if len(it.trial.search_groups) == groups]
         self.searched = list({point.trial.training: point.trial for point in points}.values())
         self._column = {trial.training: column for column, trial in enumerate(self.searched)}
         self._seed_error = math.sqrt(_whole_run_variance(self.searched))
@@ -89,7 +109,7 @@ class _Bootstrap:
 
     def bias_of_first_run(self, criteria: PickCriteria) -> tuple[float, float]:
         """The bias in the score and the gain of a pick that was never trained again."""
-        points = [it for it in points_of(self._state.trials) if it.trial.training in self._column]
+        points = [it for it in self._points if it.trial.training in self._column]
         columns = [self._column[point.trial.training] for point in points]
         noise = self._first_noise[:, columns]
         scores = self._first_scores[columns] + _NOISE_SCALE * noise
@@ -99,7 +119,7 @@ class _Bootstrap:
         """The bias from winning among retrained trials, plus what is left from becoming one."""
         points = [pick] + [
             point
-            for point in contending_points(self._state)
+            for point in contending_points(self._state) + self._rivals
             if point.trial.confirmed
             and point.trial.training in self._column
             and point.trial.number != pick.trial.number

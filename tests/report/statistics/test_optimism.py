@@ -1,5 +1,7 @@
 """The correction of the pick's figures for its having been chosen."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,9 @@ from benchmarks.headline import Noise, measure, simulated_sweep
 from sweeper.report.recommendation import default_recommendation
 from sweeper.report.statistics.intervals import ScoreIntervals
 from sweeper.report.statistics.optimism import _picks, optimism_of
+from sweeper.state.events import ResultsInherited
 from sweeper.state.front import PickCriteria, default_pick, pick_from, points_of, standing_points
+from sweeper.state.inheriting import handed_on
 from tests.support.scripted import Scripted
 
 
@@ -27,6 +31,26 @@ def test_a_clear_winner_had_no_bias():
     sweep.trial(10, 0.9, seeds=2, frames=8)
     bias = optimism_of(sweep.state, default_pick(sweep.state), PickCriteria())
     assert (bias.of_score, bias.of_gain) == pytest.approx((0, 0), abs=1e-9)
+
+
+@pytest.mark.parametrize("seeds", [0, 2])
+def test_rivals_that_a_narrowed_sweep_left_out_still_count(seeds):
+    sweep = Scripted()
+    sweep.trial(40, 0.3)
+    sweep.trial(10, 0.62, seeds=seeds, frames=8)
+    for size in range(11, 19):
+        sweep.trial(size, 0.6, seeds=seeds, size=size)
+    whole, kept = sweep.state, sweep.state.trials[:2]
+    guides = tuple(handed_on(trial, None) for trial in whole.trials[2:])
+    nothing = {"plan": None, "raised": None, "trials": (), "is_baseline_outside": False}
+    inherited = ResultsInherited(source="old", launches=1, guides=guides, **nothing)
+    alone, narrowed = replace(whole, trials=kept), replace(whole, trials=kept, inherited=inherited)
+    before, after, without = (
+        optimism_of(state, default_pick(whole), PickCriteria()).of_score
+        for state in (whole, narrowed, alone)
+    )
+    assert after == pytest.approx(before)
+    assert after > without + 0.01
 
 
 def test_the_bias_of_a_loss_is_that_it_is_too_low():
