@@ -1,6 +1,6 @@
 """The correction of the pick's figures for its having been chosen."""
 
-from dataclasses import replace
+from copy import copy
 
 import numpy as np
 import pytest
@@ -44,7 +44,8 @@ def test_rivals_that_a_narrowed_sweep_left_out_still_count(seeds):
     guides = tuple(handed_on(trial, None) for trial in whole.trials[2:])
     nothing = {"plan": None, "raised": None, "trials": (), "is_baseline_outside": False}
     inherited = ResultsInherited(source="old", launches=1, guides=guides, **nothing)
-    alone, narrowed = replace(whole, trials=kept), replace(whole, trials=kept, inherited=inherited)
+    alone, narrowed = copy(whole), copy(whole)
+    alone.trials, narrowed.trials, narrowed.inherited = kept, kept, inherited
     before, after, without = (
         optimism_of(state, default_pick(whole), PickCriteria()).of_score
         for state in (whole, narrowed, alone)
