@@ -51,7 +51,7 @@ def test_rivals_that_a_narrowed_sweep_left_out_still_count(seeds):
         for state in (whole, narrowed, alone)
     )
     assert after == pytest.approx(before)
-    assert after > without + 0.01
+    assert without < 1e-9 < 1e-4 < after
 
 
 def test_the_bias_of_a_loss_is_that_it_is_too_low():
