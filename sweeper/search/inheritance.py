@@ -226,7 +226,8 @@ class Heir:
         plan = self.old.plan
         if plan is None or self.changes.of_scores:
             return None
-        if not any(trial.status == "complete" for trial in self.old.trials):
+        # Its guides count too, since a wider space makes trials of them again.
+        if not any(trial.is_complete and trial.score_holds for trial, _ in self._earlier()):
             return None
         return updated(
             plan,

@@ -5,6 +5,7 @@ import pytest
 from sweeper.base.errors import SweeperError
 from sweeper.config.options import Limits
 from sweeper.report.files import result_files
+from sweeper.report.outputs.document import sweep_document
 from sweeper.report.recommendation import default_recommendation, recommend
 from sweeper.search.inheritance import Changes, Heir
 from sweeper.search.stages.race import FreezeThawScheduler
@@ -90,6 +91,15 @@ def test_the_old_fidelity_stays_under_a_larger_budget():
     assert state.plan.reserve_s == pytest.approx(100 * old.plan.reserve_s)
 
 
+def test_scores_that_passed_through_a_sweep_without_any_bring_their_fidelity():
+    settings = {"sizes": (20_000, 300), "epochs_are_given": False}
+    old = Simulation(WIDE, budget_s=60, **USUAL | settings).run()
+    elsewhere = {"baseline": {"frames": 8, "size": 8}}
+    between = after(old, "{frames: 8, size: 8}", **settings | elsewhere).state
+    state = after(between, WIDE, budget_s=6000, **settings).run()
+    assert any(trial.is_kept for trial in state.trials) and state.fidelity == old.fidelity
+
+
 def test_other_hardware_times_again_without_training(old):
     def slower(knobs):
         truth = usual_truth(knobs)
@@ -117,9 +127,11 @@ def test_other_speed_knobs_and_another_baseline_keep_the_scores(old):
     assert (state.baseline.metric, state.baseline.epoch_time_s) == pytest.approx((0.6, 2))
 
 
-def test_the_limit_on_trials_counts_new_ones(old):
+def test_the_limit_on_trials_counts_new_ones(old, tmp_path):
     state = after(old, "{frames: [1, 2, 4, 8], size: [1, 2, 4, 8]}", trials=2).run()
     assert [trial.is_kept for trial in state.trials] == [True] * 9 + [False] * 2
+    shown = sweep_document(SweepFolder(tmp_path), state)["trials"]
+    assert [trial["kept"] for trial in shown] == [True] * 9 + [False] * 2
 
 
 def test_a_crash_gets_another_go_and_a_divergence_does_not():

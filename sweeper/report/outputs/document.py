@@ -108,6 +108,7 @@ class _TrialWithKnobs(TrialFacts):
 class TrialDocument(_TrialWithKnobs):
     """One trial in `show --json`: its row, and what does not fit in one."""
 
+    kept: bool  # by --from, so that it was not trained in this sweep
     nodes: list[str]
     other_metrics: dict[str, float]
     curve: list[float | None]
@@ -167,6 +168,7 @@ def sweep_document(folder: SweepFolder, state: SweepState) -> SweepDocument:
             {
                 **trial_facts(state, trial),
                 "knobs": trial.knobs,
+                "kept": trial.is_kept,
                 "nodes": list(trial.nodes),
                 "other_metrics": trial.other_metrics,
                 "curve": [shown_metric(state, score) for score in scores_by_epoch(trial)],
