@@ -13,8 +13,10 @@ from mlflow.entities import Metric, Param, Run, RunTag
 
 from sweeper.config.knobs import format_value
 from sweeper.config.spec import SweepSpec
+from sweeper.tracking.user_edits import has_additions
 
 PARENT_TAG = "mlflow.parentRunId"
+_SOURCE_TAG, _SOURCE = "mlflow.source.name", "sweeper"
 _BATCH_METRICS = 800  # MLflow takes 1000 metrics a call, but 100 parameters and 100 tags
 _BATCH_LABELS = 100
 _LONGEST_PARAM = 6000
@@ -89,10 +91,10 @@ class SweepRuns:
         # A request that timed out may have made its run after all. The one in use has more tags.
         for run in sorted(self._search(), key=lambda it: -len(it.data.tags)):
             tag = run.data.tags.get("sweeper.trial")
-            if (number := int(tag) if tag else None) in self._runs:
-                client.delete_run(run.info.run_id)
-            else:
+            if (number := int(tag) if tag else None) not in self._runs:
                 self._runs[number] = MirroredRun(client, run)
+            elif not has_additions(run.data.tags):
+                client.delete_run(run.info.run_id)
 
     def get(self, number: int | None) -> MirroredRun | None:
         return self._runs.get(number)
@@ -102,7 +104,7 @@ class SweepRuns:
             tags = {
                 "sweeper.sweep": self._spec.id,
                 "sweeper.demo_data": format_value(self._spec.is_demo),
-                "mlflow.source.name": "sweeper",
+                _SOURCE_TAG: _SOURCE,
             }
             if number is not None:
                 tags |= {"sweeper.trial": str(number), PARENT_TAG: self._runs[None].id}
@@ -115,10 +117,11 @@ class SweepRuns:
         self._client.delete_run(self._runs.pop(number).id)
 
     def _search(self) -> Iterator[Run]:
+        """The runs that we made. The user may give the sweep's tag to others, to list them too."""
         query, token = f"tags.`sweeper.sweep` = '{self._spec.id}'", None
         while True:
             page = self._client.search_runs([self._experiment], query, page_token=token)
-            yield from page
+            yield from (run for run in page if run.data.tags.get(_SOURCE_TAG) == _SOURCE)
             if not (token := page.token):
                 return
 

@@ -28,8 +28,12 @@ def name_tags(name: str, colour: str, tags: Mapping[str, str]) -> dict[str, str]
 
 def is_edited(name: str, tags: Mapping[str, str]) -> bool:
     """Whether the user has renamed, coloured, described or tagged the run of a trial."""
-    has_own_tags = any(not tag.startswith(("mlflow.", "sweeper.")) for tag in tags)
-    return has_own_tags or _TEXT_TAG in tags or _is_renamed(name, tags) or _is_recoloured(tags)
+    return has_additions(tags) or _is_renamed(name, tags) or _is_recoloured(tags)
+
+
+def has_additions(tags: Mapping[str, str]) -> bool:
+    """Whether a run has a description, or a tag of the user's."""
+    return _TEXT_TAG in tags or any(not tag.startswith(("mlflow.", "sweeper.")) for tag in tags)
 
 
 def description_tags(

@@ -88,6 +88,24 @@ def test_what_the_user_deleted_stays_deleted(store, folder):
     assert len(client.search_runs([third.experiment_id])) == 2
 
 
+def test_of_runs_with_the_sweeps_tag_only_our_empty_double_is_deleted(store, folder):
+    sweep, client = Scripted(), store.client
+    sweep.trial(80, 0.8)
+    first = MlflowMirror(store, folder, sweep.state).update(sweep.state, None)
+
+    def made(tags):
+        tags = {"sweeper.sweep": sweep.state.spec.id} | tags
+        return client.create_run(first.experiment_id, 0, tags).info.run_id
+
+    ours = {"sweeper.demo_data": "false", "mlflow.source.name": "sweeper"}
+    double, noted = made(ours), made(ours | {"mlflow.note.content": "Why two?"})
+    many = {f"own.{number}": "" for number in range(50)}
+    users = [made({}), made(many), made({"sweeper.trial": "0"}), made({"sweeper.trial": "best"})]
+    assert MlflowMirror(store, folder, sweep.state).update(sweep.state, None) == first
+    left = {run.info.run_id for run in client.search_runs([first.experiment_id])}
+    assert left >= {first.run_id, noted, *users} and double not in left
+
+
 def copied(store, folder, state):
     """The sweep's runs by trial number, after a new process has copied it. None is its own."""
     address = MlflowMirror(store, folder, state).update(state, None)
@@ -157,13 +175,14 @@ def test_an_earlier_versions_copy_comes_right_and_keeps_the_users_edits(store, f
     )
     typed = "Ask whether trial 1 is as fast on the other machine.\n\n| a | b |\nbaseline"
     note = f"**{said.replace('&', '&amp;')}**\n\n{table}\n\n{typed}"
-    tags = {"sweeper.sweep": "id", "mlflow.note.content": note}
+    ours = {"sweeper.sweep": "id", "mlflow.source.name": "sweeper"}
+    tags = ours | {"mlflow.note.content": note}
     ids = {None: client.create_run(experiment, 0, tags, "my sweep").info.run_id}
     client.log_text(ids[None], f"<body><p>{said}</p><p>baseline</p>", "report.html")
     client.log_metric(ids[None], "top1", 0.95, int(state.updated_at * 1000), len(state.trials))
     client.log_param(ids[None], "space.frames", "written another way")
     for trial in state.trials:
-        tags = {"sweeper.sweep": "id", "sweeper.trial": str(trial.number)}
+        tags = ours | {"sweeper.trial": str(trial.number)}
         run = client.create_run(experiment, 0, tags, trial_run_name(state, trial))
         ids[trial.number] = run.info.run_id
     client.set_terminated(ids[STOPPED], "KILLED")
