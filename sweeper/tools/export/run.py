@@ -63,6 +63,8 @@ class _Export:
 
 def export(path: Path, target: Path, data: Path | None, observer: Observer) -> ExportDocument:
     """Write the ONNX file, and beside it the script that runs it. No file is replaced."""
+    if target.is_dir():
+        raise BadInputError(f"{target} is a folder. Name a file, as in -o {target / 'model.onnx'}.")
     model = TrainedModel(path, data, observer)
     script, code = target.with_name(f"run_{target.stem}.py"), Path(run_onnx.__file__).read_bytes()
     _refuse_taken(target)

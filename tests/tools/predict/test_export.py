@@ -161,3 +161,11 @@ def test_export_replaces_no_file(tmp_path, taken):
     with pytest.raises(BadInputError, match=f"{taken} exists already"):
         export(folder, tmp_path / "m.onnx", None, Observer())
     assert Path(tmp_path / taken).read_text() == "mine"
+
+
+@pytest.mark.parametrize("target", [".", "model"])
+def test_a_folder_is_no_file_to_write_or_to_remove(tmp_path, monkeypatch, target):
+    monkeypatch.chdir(tmp_path)
+    folder = untrained_model(tmp_path / "model", "image_classification")
+    with pytest.raises(BadInputError, match=r"is a folder\. .*model\.onnx"):
+        export(folder, Path(target), None, Observer())
