@@ -254,6 +254,16 @@ def test_mlflows_frame_opens_on_the_plot_and_offers_no_download(page, show):
         page.locator(camera).click(force=True)
 
 
+@pytest.mark.parametrize(("size", "sweep"), [(PHONE, "every_note"), (MLFLOW_FRAME, "example")])
+def test_the_scores_title_is_clear_of_the_strips_label(page, show, size, sweep):
+    page.set_viewport_size(size)
+    show(SWEEPS[sweep]())
+    chart, title, label = (
+        page.locator(f"#front-chart {part}").bounding_box() for part in ("", ".ytitle", ".y2tick")
+    )
+    assert chart["x"] - 1 <= title["x"] and title["x"] + title["width"] <= label["x"]
+
+
 @pytest.mark.parametrize("size", [PHONE, MLFLOW_FRAME, LAPTOP], ids=["phone", "mlflow", "laptop"])
 def test_a_line_joins_each_label_to_its_own_point(page, show, size):
     page.set_viewport_size(size)

@@ -18,6 +18,7 @@ from sweeper.state.trial import Trial
 Json = dict[str, Any]
 
 _STRIP = 0.07  # of the height, for trials without a score
+_STRIP_LABEL_ROOM = 36  # pixels: the strip's label is wider than the scores above it
 _COLUMN = 0.07  # of the width, for failed trials without a time
 _PLOT_SIZES = ((250, 230), (470, 250), (760, 260))  # on a phone, in MLflow's frame, on a laptop
 _CROWD = 200  # from here on, other trials are drawn small
@@ -59,6 +60,7 @@ def front_chart(plot: ParetoPlot) -> Json:
     }
     if plot.probed or plot.failed:
         layout["yaxis"]["domain"] = [_STRIP + 0.02, 1]
+        layout["yaxis"]["title"]["standoff"] = _STRIP_LABEL_ROOM
         strip = {"domain": [0, _STRIP], "tickvals": [0], "ticktext": ["no score"]}
         layout["yaxis2"] = strip | {"fixedrange": True, "zeroline": False, "gridcolor": "#eee"}
         layout["xaxis"]["anchor"] = "y2"
