@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError
-from sweeper.base.text import some_of
+from sweeper.base.text import counted, some_of
 from sweeper.base.units import format_size
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.index import DataIndex, DataRequest, Item, natural_key
@@ -204,8 +204,8 @@ def _open(same_source: list[ListedClip], request: DataRequest) -> dict[str, Clip
 def _describe_sizes(clips: Sequence[Clip]) -> str:
     lengths = [clip.source.frames for clip in clips]
     sizes = [clip.source.size for clip in clips]
-    return (
-        f"Videos have {min(lengths)} to {max(lengths)} frames (median "
-        f"{statistics.median(lengths):.0f}), {'all' if len(set(sizes)) == 1 else 'most'} "
-        f"at {format_size(statistics.mode(sizes))}."
-    )
+    frames = f"{min(lengths)} to {max(lengths)} frames (median {statistics.median(lengths):.0f})"
+    if len(set(lengths)) == 1:
+        frames = counted(lengths[0], "frame")
+    share = "all" if len(set(sizes)) == 1 else "most"
+    return f"Videos have {frames}, {share} at {format_size(statistics.mode(sizes))}."

@@ -33,6 +33,14 @@ def names(clips):
     return [clip.name for clip in clips]
 
 
+@pytest.mark.parametrize(("last", "said"), [(6, "6 frames"), (9, "6 to 9 frames (median 6)")])
+def test_a_range_of_lengths_is_given_only_if_they_differ(tmp_path, last, said):
+    for label in CLASSES:
+        for person in PEOPLE:
+            video(tmp_path / label / f"{person}.mp4", last if person == PEOPLE[-1] else 6)
+    assert any(line.startswith(f"Videos have {said}, all at") for line in read(tmp_path).reading)
+
+
 @pytest.mark.parametrize(
     ("pattern", "make", "layout", "val"),
     [
