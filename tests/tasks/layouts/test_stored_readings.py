@@ -6,10 +6,14 @@ import pytest
 from sweeper.base.errors import BadInputError
 from sweeper.config.config_file import Config, format_config
 from sweeper.config.data_options import DataOptions
+from sweeper.config.options import SweepRequest
 from sweeper.data.index import DataRequest, fingerprint_of
+from sweeper.tools.train.setup import set_up_training
 from sweeper.training.registry import load_task
 from sweeper.workload.data import read_data
 from sweeper.workload.loading import stored_fingerprint
+from sweeper.workload.observer import Observer
+from sweeper.workload.request import TrainRequest
 from tests.support.image_sets import picture, save, write
 from tests.tasks.layouts.test_video_folders import CLASSES, each, make
 from tests.tasks.layouts.test_video_lists import video
@@ -94,3 +98,23 @@ def test_an_unread_list_stops_only_data_that_is_new_to_a_config(tmp_path):
             read(root, fingerprint)
     # A resumed sweep gets a reading, so that it can say what has changed.
     assert read(root, fingerprint_of({}), before.manifest()).classes == CLASSES
+
+
+def test_train_with_set_reads_a_stored_configs_data_past_an_unread_list(tmp_path):
+    make(root := tmp_path / "data", *each("{c}/x{id}.mp4"))
+    before, knobs = read(root), dict(TASK.quick_knobs)
+    write(root / "split.json", {"val": each("{c}/x{id}.mp4")[:3]})
+    config = Config(
+        task="action_recognition", data=root, epochs=1, seed=0, split_seed=0, cores=1, knobs=knobs
+    )
+    write(file := tmp_path / "config.yaml", format_config(config))
+
+    def set_up(**more):
+        asked = SweepRequest(task=str(file), assignments=("batch_size=2",), **more)
+        return set_up_training(TrainRequest(workload=asked), Observer())
+
+    setup = set_up()
+    assert setup.config.knobs["batch_size"] == 2
+    assert setup.runner.summary.fingerprint == before.fingerprint()
+    with pytest.raises(BadInputError, match=r"skip_files=split\.json"):
+        set_up(data=root)
