@@ -287,9 +287,8 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._stateful_parts().items():
-            if (
-                name != "scaler" or state[name]
-            ):  # only fp16 has a scale; the last card may have bf16
+            # Only fp16 has a scale, and the last card may have had bf16.
+            if name != "scaler" or state[name]:
                 part.load_state_dict(state[name])
 
     def new_loader(

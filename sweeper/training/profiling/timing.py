@@ -148,7 +148,9 @@ def scale_up(steps: Sequence[TimedStep], sample_count: int, workers: int, queue:
     first, later = steps[0], steps[1:]
     if not later:
         return first.total_s * sample_count / first.samples
-    compute_s = statistics.median(step.total_s - step.data_wait_s for step in later)
+    compute_s = first.samples * statistics.median(
+        (step.total_s - step.data_wait_s) / step.samples for step in later
+    )
     if sum(step.samples for step in steps) >= sample_count:
         first_s = min(first.total_s, first.data_wait_s + compute_s)
         return first_s + sum(step.total_s for step in later)
@@ -196,14 +198,15 @@ def _timing(
     """Sum the steps up. Unless they were a whole pass, the epoch's time is scaled up from them."""
     loader = trainer.train_loader
     count, epoch_time_s = loader.sample_count, whole_pass_s or _pass_s(trainer, loader, steps)
-    later = steps[1:] or steps  # the first may hold a warm-up
-    steady = later if len(steps) == len(loader) else steps[pipeline_of(trainer)[1] :] or later
-    # What of the epoch is not steps is waiting, as for the first batch.
-    step_s = statistics.fmean(step.total_s - step.data_wait_s for step in steady)
-    last_share = 1.0 if len(steps) == len(loader) else loader.last_size / loader.batch_size
-    busy_s = step_s * (len(loader) - 1 + last_share)
+    if len(steps) == len(loader):
+        steady, once_s = steps, loader.forking_s if loader.is_persistent else 0.0
+        wait_s = sum(step.data_wait_s for step in steps) - once_s
+    else:  # what of the epoch is not steps is waiting, as for the first batch
+        steady = steps[pipeline_of(trainer)[1] :] or steps[1:] or steps
+        step_s = statistics.fmean(step.total_s - step.data_wait_s for step in steady)
+        wait_s = epoch_time_s - step_s * (len(loader) - 1 + loader.last_size / loader.batch_size)
     total_s = epoch_time_s * sum(step.samples for step in steady) / count
-    data_wait_s = total_s * max(0.0, 1 - busy_s / epoch_time_s)
+    data_wait_s = total_s * min(1.0, max(0.0, wait_s / epoch_time_s))
     val_share = trainer.val_loader.sample_count / count
     split = trainer.time_split(total_s, data_wait_s, sum((it.load for it in steady), LoadCost()))
     return Timing(

@@ -44,6 +44,10 @@ def test_workers_that_are_not_kept_are_paid_for_in_each_epoch(monkeypatch, sampl
     assert truth.idle_share * truth.total_s > 16 * IMAGES.fork_s
 
 
+def test_a_short_last_batch_does_not_stand_for_the_whole_one(monkeypatch):
+    compare(monkeypatch, Costs(sample_s=0.001, step_s=0.3), 34, workers=0)
+
+
 def test_a_gpu_that_is_seldom_idle_is_not_said_to_be_starved(monkeypatch):
     assert 0.03 < compare(monkeypatch, NEARLY_FED, 5000, workers=1).idle_share < 0.1
 
