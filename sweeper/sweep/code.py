@@ -2,12 +2,15 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from sweeper.config.spec import SweepSpec
 
 _NAMED_SUFFIXES = (".py", ".sh", ".yaml", ".yml", ".toml")
+_SETTINGS_SUFFIXES = (".json", ".ini", ".cfg", ".gin")  # or these may be results
+_CONFIG_OPTION = re.compile(r"conf|cfg|^-c$|gin|params", re.IGNORECASE)
 _MOST_FILES = 500
 
 
@@ -43,10 +46,12 @@ def code_digests(spec: SweepSpec) -> dict[str, str]:
 
 def _named_files(arguments: tuple[str, ...], folder: Path) -> Iterator[Path]:
     for before, argument in zip(("", *arguments), arguments, strict=False):
+        option, _, value = argument.rpartition("=")
+        is_config = value.endswith(_SETTINGS_SUFFIXES) and _CONFIG_OPTION.search(option or before)
         if before == "-m":
             yield from _module_files(folder, f"{argument}.__main__")
-        elif argument.endswith(_NAMED_SUFFIXES):
-            yield folder / argument.rpartition("=")[2]
+        elif argument.endswith(_NAMED_SUFFIXES) or is_config:
+            yield folder / value
 
 
 def _imported_files(tree: ast.AST, file: Path, folder: Path) -> Iterator[Path]:

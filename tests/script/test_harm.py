@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -216,3 +217,12 @@ def test_a_whole_sweep(project):
     (project / "model.py").write_text("SCORE = 0.7")
     refused = sweeper("resume", "--trials", 1, cwd=project, expect=2)
     assert "model.py has changed" in " ".join(refused.stderr.split())
+
+
+def test_a_named_config_counts_as_code_and_a_file_of_results_does_not(tmp_path):
+    for name in ("model.json", "optim.ini", "scores.json"):
+        (tmp_path / name).write_text("{}")
+    arguments = ("train", "--config", "model.json", "cfg=optim.ini", "--out", "scores.json")
+    command = SimpleNamespace(folder=tmp_path, setup=(), arguments=arguments, evaluate=())
+    digests = code_digests(SimpleNamespace(command=command))
+    assert sorted(digests) == [str(tmp_path / "model.json"), str(tmp_path / "optim.ini")]
