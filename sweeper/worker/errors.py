@@ -27,7 +27,7 @@ _WRAPPED = re.compile(r"Caught \w+ in (DataLoader worker process|pin memory thre
 _PIN_THREAD_DIED = "Pin memory thread exited unexpectedly"
 
 _SHARED_MEMORY = re.compile(
-    r"shared memory (segment|object|file)|out of shared memory|\(shm\)|</torch_"
+    r"shared memory (segment|object|file)|(out of|allocate) shared memory|\(shm\)|</torch_"
     r"|killed by signal: Bus error"
 )
 _HOST_MEMORY = re.compile(

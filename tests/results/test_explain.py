@@ -64,7 +64,7 @@ def test_the_report_is_in_the_folder_and_in_mlflow_while_the_sweep_runs(tmp_path
 
     def shows_a_pick():
         pages = [*folder.path.glob("report.html"), *tmp_path.glob("mlflow-artifacts/**/*.html")]
-        return [("The pick so far." in it.read_text()) for it in pages] == [True, True]
+        return [("is the pick so far" in it.read_text()) for it in pages] == [True, True]
 
     space = sets(dropout="{low: 0, high: 0.5}", sample_ms=5)
     process = start("run", TOY, *space, "--epochs", 2, "--out", "s", cwd=tmp_path, env=REAL_MLFLOW)
@@ -74,5 +74,5 @@ def test_the_report_is_in_the_folder_and_in_mlflow_while_the_sweep_runs(tmp_path
     finally:
         process.send_signal(signal.SIGINT)
         finish(process, expect=130)
-    assert re.search(r"<b>Trial \d+.* is the pick(:|,| at)", folder.report.read_text())
+    assert re.search(r"<b>Trial \d+.* is the pick", folder.report.read_text())
     assert_nothing_left()

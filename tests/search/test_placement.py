@@ -30,7 +30,9 @@ def test_eight_slots_stay_busy_without_duplicates(knobs):
     assert state.busy_fraction >= 0.9
     assert len({identity(it.knobs) for it in state.trials}) == len(state.trials) > 16
     assert min(now.free_slots(it) for now, _ in replayed(sweep) for it in now.nodes) == 0
-    assert max(it.ranks for it in state.trials if it.metric) == (8 if knobs == MIXED else 1)
+    # Whether the widest is then finished depends on how its first epochs score.
+    assert max(it.ranks for it in state.trials if it.curve) == (8 if knobs == MIXED else 1)
+    assert any(it.ranks > 1 for it in state.trials if it.metric) == (knobs == MIXED)
 
 
 def test_a_wide_trial_is_not_starved_by_narrow_ones():

@@ -28,6 +28,7 @@ def as_raised_by_a_worker(error):
         (OSError(errno.EIO, "Input/output error"), "crashed", True),
         (MemoryError("Unable to allocate 9 TiB"), "host_oom", False),
         (RuntimeError("unable to allocate shared memory(shm) for file"), "host_oom", False),
+        (RuntimeError("cannot allocate shared memory: No space left"), "host_oom", False),
         (RuntimeError("cuDNN error: CUDNN_STATUS_ALLOC_FAILED"), "gpu_oom", False),
         (ValueError("x" * 9000), "crashed", False),
     ],
