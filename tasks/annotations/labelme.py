@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeper.base.errors import BadInputError
+from sweeper.data.media.source import Size
 
 from .labels import (
     Labels,
@@ -19,13 +20,20 @@ from .labels import (
 )
 
 
-def read(path: Path) -> Labels:
-    """Reads the box around each shape; a point or a level line gives an empty one."""
+def read_shapes(path: Path) -> tuple[Size | None, list[dict[str, Any]]]:
+    """The image size that a file states, and its shapes."""
     content = read_json(path)
     if not isinstance(content, dict) or "shapes" not in content:
         raise BadInputError(f"{path.name} is not LabelMe's: it has no `shapes`.")
-    labels = Labels(stated_size(content.get("imageWidth"), content.get("imageHeight")))
-    for count, shape in enumerate(records(content, "shapes", path), start=1):
+    size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
+    return size, records(content, "shapes", path)
+
+
+def read(path: Path) -> Labels:
+    """Reads the box around each shape; a point or a level line gives an empty one."""
+    size, shapes = read_shapes(path)
+    labels = Labels(size)
+    for count, shape in enumerate(shapes, start=1):
         points = points_of(shape, f"{path.name}, shape {count}")
         if shape.get("shape_type") == "circle" and len(points) == 4:
             x, y, radius = *points[:2], math.dist(points[:2], points[2:])

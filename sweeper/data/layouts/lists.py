@@ -50,6 +50,11 @@ def find_lists(folder: DataFolder, read: Callable[[Path], Table]) -> list[DataFi
             with suppress(NoHeaderError):
                 read(file.path)
                 found.append(file)
+    return without_rivals(folder, found)
+
+
+def without_rivals(folder: DataFolder, found: list[DataFile]) -> list[DataFile] | None:
+    """These lists, if there are any. Several are refused unless each is named for its own split."""
     splits = [split_named(file.stem) for file in found]
     if len(found) > 1 and (None in splits or len(set(splits)) < len(splits)):
         names = some_of([file.name for file in found])

@@ -4,9 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sweeper.base.errors import BadInputError
-from sweeper.base.text import some_of
-from sweeper.data.layouts.lists import check_unlisted_splits
+from sweeper.data.layouts.lists import check_unlisted_splits, without_rivals
 from sweeper.data.layouts.names import GivenSplit, split_named, words_of
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder, Layout
@@ -28,13 +26,7 @@ def _find(folder: DataFolder) -> list[DataFile] | None:
     if not found:
         wrapper = os.path.commonpath([it.name for it in folder.tree.files] or [""])
         found = usable_lists(folder, [it for it in files if it.name.rpartition("/")[0] == wrapper])
-    splits = [split_named(file.stem) for file in found]
-    if len(found) > 1 and (None in splits or len(set(splits)) < len(splits)):
-        names = some_of([file.name for file in found])
-        raise BadInputError(
-            f"{folder.root} holds several lists ({names}). Pass one of them as --data."
-        )
-    return found or None
+    return without_rivals(folder, found)
 
 
 def _is_among_lists(file: DataFile) -> bool:

@@ -27,9 +27,6 @@ from ...annotations.labels import (
     Outline,
     around,
     mentions,
-    read_json,
-    records,
-    stated_size,
 )
 from ..listing import Listing, matched, own_label_files, photographs, sample_of
 
@@ -50,11 +47,9 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> Listin
 
 
 def _shapes(path: Path) -> Labels:
-    content = read_json(path)
-    if not isinstance(content, dict) or "shapes" not in content:
-        raise BadInputError(f"{path.name} is not LabelMe's: it has no `shapes`.")
-    labels = Labels(stated_size(content.get("imageWidth"), content.get("imageHeight")))
-    for count, shape in enumerate(records(content, "shapes", path), start=1):
+    size, shapes = labelme.read_shapes(path)
+    labels = Labels(size)
+    for count, shape in enumerate(shapes, start=1):
         if (kind := shape.get("shape_type")) in _WITHOUT_AREA:
             continue
         points = labelme.points_of(shape, where := f"{path.name}, shape {count}")
