@@ -10,12 +10,12 @@ from pathlib import Path
 from sweeper import __version__
 from sweeper.base.errors import BadInputError, SweeperError
 from sweeper.base.record import updated
-from sweeper.base.units import format_bytes, format_duration
+from sweeper.base.units import format_duration
 from sweeper.config.knobs import KnobValues
 from sweeper.config.options import Limits
 from sweeper.config.ranks import RANKS_KNOB, rank_counts
 from sweeper.config.space import Space, fixed
-from sweeper.config.spec import NO_AMP_NOTICE, SweepSpec, open_knobs
+from sweeper.config.spec import SweepSpec, open_knobs
 from sweeper.data.cache.store import CacheStore
 from sweeper.data.index import OnProgress
 from sweeper.results.sweep import Sweep
@@ -28,6 +28,7 @@ from sweeper.sweep.changes import changed, refuse_edited_file
 from sweeper.sweep.clock import BudgetClock
 from sweeper.sweep.machines import Machines
 from sweeper.sweep.node_data import NodePaths
+from sweeper.sweep.setup_notes import amp_notes, compile_notes, warn_of_limits, weights_notes
 from sweeper.system.slots import refuse_too_many_ranks
 from sweeper.tracking.uri import redacted
 from sweeper.workload.card import weakest_card
@@ -140,9 +141,9 @@ def prepare_new(
     notes += [*settings.model_notes, *settings.data_notes]
     notes += [_TAO_CACHE_NOTE] if settings.tao_spec else []
     notes += [
-        *_weights_notes(weights, set(left_out.values())),
-        *_amp_notes(runner, space, baseline, hardware),
-        *_compile_notes(runner, space, baseline, hardware),
+        *weights_notes(weights, set(left_out.values())),
+        *amp_notes(runner, space, baseline, hardware),
+        *compile_notes(runner, space, baseline, hardware),
     ]
     stored = updated(
         settings,
@@ -338,7 +339,7 @@ def _on_every_node(
     if lost := [name for name in hardware.by_name if name not in node_paths]:
         raise SweeperError(f"node {lost[0]} was lost before the sweep began. Start it again.")
     prepared = Prepared(spec, runner, hardware, weights, machines, node_paths)
-    _warn_of_limits(spec.limits, hardware, prepared.slot_ram_bytes, observer)
+    warn_of_limits(spec.limits, hardware, prepared.slot_ram_bytes, observer)
     return prepared
 
 
@@ -375,48 +376,3 @@ def _within_budget(clock: BudgetClock, observer: Observer) -> OnProgress:
             )
 
     return on_progress
-
-
-def _weights_notes(weights: Weights, left_out: set[str]) -> list[str]:
-    notes = []
-    for name in sorted(weights.missing):
-        fate = "starts from scratch and is recorded as pretrained=false"
-        fate = "is left out of the search" if name in left_out else fate
-        notes.append(
-            f"No pretrained weights for {name}: {weights.origins[name].missing_because}. "
-            f"It {fate} (--weights {name}=FILE gives it some)."
-        )
-    return notes
-
-
-def _amp_notes(runner: Runner, space: Space, baseline: KnobValues, hardware: Hardware) -> list[str]:
-    amp = space.domains.get("amp")
-    wants_amp = amp is not None and (baseline["amp"] or True in amp)
-    is_turned_off = (
-        wants_amp and not runner.canonicalise(baseline | {"amp": True}, hardware.device)["amp"]
-    )
-    return [NO_AMP_NOTICE] if is_turned_off else []
-
-
-def _compile_notes(
-    runner: Runner, space: Space, baseline: KnobValues, hardware: Hardware
-) -> list[str]:
-    card = weakest_card(hardware)
-    if runner.command or card is None or card.can_compile:
-        return []
-    if not baseline["compile"] and True not in space.domains["compile"]:
-        return []
-    return [
-        f"Trials with compile=true will fail on the {card.name}: torch.compile needs compute "
-        "capability 7.0."
-    ]
-
-
-def _warn_of_limits(limits: Limits, hardware: Hardware, share: int, observer: Observer) -> None:
-    if limits.max_vram_bytes and not hardware.gpus:
-        observer.note("--max-vram has no effect: this sweep uses no GPU.")
-    if limits.max_ram_bytes and limits.max_ram_bytes > share:
-        observer.note(
-            f"--max-ram is above a slot's share of free RAM ({format_bytes(share)}). A trial over "
-            "its share is stopped if the machine runs short."
-        )
