@@ -23,6 +23,13 @@ _HEADER_SEARCH_ROWS = 30
 _HEAD_BYTES = 4096
 _DELIMITERS = ",;\t|"
 _BLANKS = " \t\u00a0\u200b\ufeff"
+_TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+# Headings of a column of truths, such as fastai's, and the splits for false and for true.
+_SPLIT_FLAGS = {
+    **dict.fromkeys(("is_valid", "is_val", "is_validation"), ("train", "val")),
+    **dict.fromkeys(("is_train", "is_training"), ("val", "train")),
+    "is_test": ("train", "test"),
+}
 
 Columns = Mapping[str, Collection[str]]  # our name for a column, and the headings that mean it
 # Given our name for a column, the cells of those that could be it, and how many of these (the
@@ -98,7 +105,8 @@ def read_table(
 
     `rarer` headings count where a column has no usual one, and `choose` decides among several.
     With `may_be_blank`, a file in which a required column is all empty is taken for no list.
-    With `finds_split`, a column of `train` and `val` is the split, whatever its heading.
+    With `finds_split`, a column of `train` and `val` is the split, whatever its heading, and so
+    is a flag such as `is_valid`.
     """
     rarer = rarer or {}
 
@@ -122,9 +130,12 @@ def read_table(
         if may_be_blank and not all(any(_cells_at(places[name], body)) for name in required):
             break
         if finds_split and "split" not in places:
-            free = (at for at in range(len(headings)) if at not in places.values())
+            free = [at for at in range(len(headings)) if at not in places.values()]
             if len(stating := [at for at in free if _states_splits(at, body)]) == 1:
                 places["split"] = stating[0]
+            elif flags := [at for at in free if _flags_splits(at, headings[at], body)]:
+                places["split"] = flags[0]
+                _write_splits(flags, headings, body)
         unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
         rows = list(_rows(path, body, headings, places, required))
         found = {name: headings[at] for name, at in places.items()}
@@ -168,6 +179,22 @@ def _cells_at(place: int, body: Sequence[Line]) -> list[str]:
 def _states_splits(place: int, body: Sequence[Line]) -> bool:
     splits = {SPLIT_NAMES.get(cell.lower()) for cell in set(_cells_at(place, body))}
     return None not in splits and "train" in splits and len(splits) > 1
+
+
+def _flags_splits(place: int, heading: str, body: Sequence[Line]) -> bool:
+    """Whether a column sets some rows aside. If most are `is_valid`, that says they are sound."""
+    truths = [_TRUTHS.get(cell.lower()) for cell in _cells_at(place, body)]
+    if heading not in _SPLIT_FLAGS or set(truths) != {False, True}:
+        return False
+    return heading != "is_valid" or truths.count(True) <= truths.count(False)
+
+
+def _write_splits(flags: Sequence[int], headings: Sequence[str], body: Sequence[Line]) -> None:
+    """Put each row's split in place of its first flag. Of several, one that is true decides."""
+    for _, cells in body:
+        truths = {at: _TRUTHS[cells[at].lower()] for at in flags}
+        deciding = max(truths, key=truths.__getitem__)
+        cells[flags[0]] = _SPLIT_FLAGS[headings[deciding]][truths[deciding]]
 
 
 def _find_columns(
