@@ -20,6 +20,12 @@ class ClipPredictor(LabelPredictor):
     """Gives a whole video one class, from the one clip that validation would take of it."""
 
     takes = "video"
+    rarer_suffixes = frozenset(
+        (
+            *(".3g2", ".asf", ".dav", ".divx", ".f4v", ".m2ts", ".mxf", ".rm", ".rmvb", ".vob"),
+            *(".h264", ".h265", ".hevc", ".mjpeg", ".mjpg", ".y4m"),
+        )
+    )
 
     def inputs_among(self, folder: Path, files: list[DataFile]) -> list[Path]:
         # Named from one level up, since the folder may itself be a clip.

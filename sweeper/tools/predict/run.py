@@ -103,7 +103,9 @@ def _find_inputs(
         try:
             found = [path]
             if path.is_dir():
-                found = predictor.inputs_among(path, FileTree(DataRequest(path)).files)
+                files = FileTree(DataRequest(path)).files
+                found = predictor.inputs_among(path, files)
+                found += predictor.rarer_inputs(files, found)
             if not found:
                 raise UnreadableError(f"the folder holds no {predictor.takes}s")
         except (BadInputError, *_FILE_ERRORS) as error:

@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 Arrays = Mapping[str, NDArray[Any]]
 _TOLERANCE = 2e-3  # of the largest output; float32 sums in another order stay far below it
+_RARER_IMAGES = frozenset(
+    (
+        *(".avif", ".heic", ".heif", ".hif", ".jp2", ".jxl", ".tga", ".exr", ".dcm"),
+        *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,8 @@ class Predictor(ABC):
 
     takes: ClassVar[Literal["image", "video"]] = "image"
     gives: ClassVar[Literal["label", "boxes", "mask"]]
+    # Formats that training passes over. Here they are tried, so that none is missed in silence.
+    rarer_suffixes: ClassVar[frozenset[str]] = _RARER_IMAGES
     # What each output of the ONNX file holds, in words.
     onnx_outputs: ClassVar[Mapping[str, str]]
     # A graph in ONNX's text form that goes on from `exported`, for steps that torch cannot export.
@@ -84,6 +92,12 @@ class Predictor(ABC):
     def inputs_among(self, folder: Path, files: list[DataFile]) -> list[Path]:
         """What to predict on, of all the files below a folder."""
         return [file.path for file in files if file.is_image]
+
+    def rarer_inputs(self, files: list[DataFile], usual: list[Path]) -> list[Path]:
+        """The files in rarer formats, but for those that have a copy among the `usual` inputs."""
+        copied = {path.with_suffix("") for path in usual if path.name}
+        rarer = (file.path for file in files if file.suffix in self.rarer_suffixes)
+        return [path for path in rarer if path.with_suffix("") not in copied]
 
     def open(self, path: Path, frames: str | None) -> Source:
         """Open one input, or raise UnreadableError. `frames` is the data option of that name."""

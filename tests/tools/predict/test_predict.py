@@ -57,6 +57,25 @@ def test_a_bad_file_loses_no_other_result(tmp_path):
     assert result["folder"] is None and not Path("predictions").exists()
 
 
+def test_a_rarer_format_in_a_folder_is_read_or_named(tmp_path):
+    model = untrained_model(tmp_path / "model", "image_classification")
+    picture("in/a.jpg"), picture("in/b.tga")
+    for name in ("a.HEIC", "c.HEIC", "notes.txt"):
+        Path("in", name).write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
+    result = predicted(model, "in")
+    assert [it["path"] for it in result["predictions"]] == ["in/a.jpg", "in/b.tga"]
+    assert [it["path"] for it in result["failed"]] == ["in/c.HEIC"]
+
+
+def test_a_rarer_kind_of_video_in_a_folder_is_read(tmp_path):
+    model = untrained_model(tmp_path / "model", "action_recognition", rgb_seq_length=2)
+    Path("in").mkdir()
+    numbered_video(Path("in/a.ts"), "mpeg4", {}, frames=9)
+    shutil.copy("in/a.ts", "in/b.m2ts")
+    first, second = predicted(model, "in")["predictions"]
+    assert second["path"] == "in/b.m2ts" and second["scores"] == pytest.approx(first["scores"])
+
+
 def test_no_file_is_replaced_and_like_names_do_not_collide(tmp_path):
     model = untrained_model(tmp_path / "model", "segmentation")
     sizes = {"one/a.jpg": (90, 60), "one/a.png": (50, 70), "two/a.jpg": (333, 20)}
