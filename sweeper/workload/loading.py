@@ -104,7 +104,11 @@ def read_workload(
         assigned = parse_values(assignments, task.all_knobs)
         place = request.data or config.data
         options = config.data_options | parse_given_options(request.data_options, task.data_options)
-        runner = open_runner(task, place, config.split_seed, observer.reading_data, options)
+        # A resized copy is for new sweeps, which read it by today's rules.
+        is_stored = trains and not request.data_options
+        stored = stored_fingerprint(path, config, bool(request.data)) if is_stored else None
+        seed, on_progress = config.split_seed, observer.reading_data
+        runner = open_runner(task, place, seed, on_progress, options, fingerprint=stored)
         knobs = runner.default_knobs() | config.knobs | assigned
         config = updated(config, data=place, data_options=options, knobs=knobs)
         return Workload(runner, config, request.limits, {})

@@ -11,7 +11,7 @@ from sweeper.data.index import DataRequest, fingerprint_of
 from sweeper.tools.train.setup import set_up_training
 from sweeper.training.registry import load_task
 from sweeper.workload.data import read_data
-from sweeper.workload.loading import stored_fingerprint
+from sweeper.workload.loading import read_workload, stored_fingerprint
 from sweeper.workload.observer import Observer
 from sweeper.workload.request import TrainRequest
 from tests.support.image_sets import picture, save, write
@@ -100,7 +100,7 @@ def test_an_unread_list_stops_only_data_that_is_new_to_a_config(tmp_path):
     assert read(root, fingerprint_of({}), before.manifest()).classes == CLASSES
 
 
-def test_train_with_set_reads_a_stored_configs_data_past_an_unread_list(tmp_path):
+def test_train_and_diagnose_read_a_stored_configs_data_past_an_unread_list(tmp_path):
     make(root := tmp_path / "data", *each("{c}/x{id}.mp4"))
     before, knobs = read(root), dict(TASK.quick_knobs)
     write(root / "split.json", {"val": each("{c}/x{id}.mp4")[:3]})
@@ -118,3 +118,5 @@ def test_train_with_set_reads_a_stored_configs_data_past_an_unread_list(tmp_path
     assert setup.runner.summary.fingerprint == before.fingerprint()
     with pytest.raises(BadInputError, match=r"skip_files=split\.json"):
         set_up(data=root)
+    diagnosed = read_workload(SweepRequest(task=str(file)), Observer())
+    assert diagnosed.data.fingerprint() == before.fingerprint()
