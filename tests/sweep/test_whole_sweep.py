@@ -134,7 +134,7 @@ def test_piped_output_is_plain_and_ends_with_the_next_command(sweep):
     assert "on 80% of the data for 5 epochs" in unwrapped(out)
     assert "(95% interval " in out
     assert max(map(len, out.splitlines())) <= 100
-    assert f"sweeper train '{FOLDER}/recommended.yaml'\n" in out
+    assert f"sweeper train '{FOLDER}/recommended.yaml' --epochs " in out
     assert out.endswith(f"sweeper show '{FOLDER}' --all\n")
 
 

@@ -210,14 +210,22 @@ def _steps_to_go_on(sweep: Sweep, found: Recommendation | None) -> dict[str, str
 def _steps_with_pick(sweep: Sweep) -> dict[str, str]:
     folder, state, steps = sweep.folder, sweep.state, {}
     if state.ended and folder.recommended.exists():
-        steps["Train the pick"] = command_line("train", folder.recommended)
+        steps["Train the pick"] = command_line("train", folder.recommended, *_length_flag(state))
     else:
         steps["Save the pick"] = command_line("recommend", folder.path, "-o", "pick.yaml")
     if folder.report.exists():
         steps["The report"] = str(folder.report)
+    if folder.plot.exists():
+        steps["The plot"] = str(folder.plot)
     steps["In MLflow"] = command_line("ui", folder.path)
     if state.spec.open_knobs:
         steps["What knobs do"] = command_line("explain", folder.path)
     if state.phase == "finished" and growth_of(state).would_gain:
         steps["Search longer"] = command_line("resume", folder.path, *resume_flags(state))
     return steps
+
+
+def _length_flag(state: SweepState) -> tuple[object, ...]:
+    """Shows the length where the sweep chose it, since a real run is mostly longer."""
+    is_open = state.spec.target_epochs is None and state.spec.traits.controls_epochs
+    return ("--epochs", state.run_epochs) if is_open else ()
