@@ -26,7 +26,13 @@ from sweeper.report.comparison import (
 )
 from sweeper.report.plan import describe_fidelity
 from sweeper.report.statistics.estimate import Estimate, PickEstimator
-from sweeper.report.timing import format_epoch_time, rank_seconds_name, why_baseline_is_slow
+from sweeper.report.timing import (
+    format_epoch_time,
+    format_speedup,
+    rank_seconds_name,
+    why_baseline_is_slow,
+)
+from sweeper.state.drift import speedup_over
 from sweeper.state.front import (
     CostMeasure,
     PickCriteria,
@@ -98,9 +104,11 @@ def recommend(
     has_learnt, warnings = _against_chance(state, pick, state.anchor)
     no_baseline, cheaper = baseline_note(state), _cheaper_choice(state, points, pick, criteria)
     doubts = score_cautions(state, pick.trial) if state.spec.has_metric else []
+    faster = _next_faster(state, pick) if chosen_by else None
+    near_miss = _near_miss(state, pick, faster) if faster else None
     context = (
         no_baseline,
-        _next_faster(state, pick) if chosen_by else None,
+        _describe_next_faster(state, pick, faster) if faster else None,
         higher_fidelity_note(state, pick.trial),
     )
     details = [
@@ -123,7 +131,7 @@ def recommend(
         context=tuple(filter(None, context)),
         warnings=tuple(warnings),
         details=tuple(filter(None, details)),
-        cautions=tuple(filter(None, [*warnings, no_baseline, *doubts, cheaper])),
+        cautions=tuple(filter(None, [*warnings, no_baseline, near_miss, *doubts, cheaper])),
     )
 
 
@@ -137,17 +145,33 @@ def score_and_time(state: SweepState, trial: Trial) -> str:
     return f"{state.spec.metric_name} {format_metric(trial.metric)}, {speed}"
 
 
-def _next_faster(state: SweepState, pick: Point) -> str | None:
-    """If the baseline itself is the pick, what the first step away from it would gain and lose."""
+def _next_faster(state: SweepState, pick: Point) -> Point | None:
+    """If the baseline itself is the pick, the first step away from it along the front."""
     anchor = state.anchor
     faster = [it for it in shown_front(state) if SAME_TIME * it.epoch_time_s < pick.epoch_time_s]
     if anchor is None or pick.trial.number != anchor.number or not faster:
         return None
-    point = faster[-1]
-    estimator = PickEstimator(state, point, None)
-    comparison = compare(state, point, estimator, anchor)
-    said = headline_sentence(state, point, estimator.score(), comparison)
-    return f"The next faster choice is trial {point.trial.number}. {said}"
+    return faster[-1]
+
+
+def _describe_next_faster(state: SweepState, pick: Point, faster: Point) -> str:
+    estimator = PickEstimator(state, faster, None)
+    comparison = compare(state, faster, estimator, pick.trial)
+    said = headline_sentence(state, faster, estimator.score(), comparison)
+    return f"The next faster choice is trial {faster.trial.number}. {said}"
+
+
+def _near_miss(state: SweepState, pick: Point, faster: Point) -> str | None:
+    """Names a faster trial that only noise may have kept from being the pick."""
+    speedup = speedup_over(faster.trial, pick.trial)
+    gain = gain_interval(state, faster.trial, pick.trial)
+    if speedup is None or gain is None or not gain.holds_zero:
+        return None
+    number = faster.trial.number
+    return (
+        f"Trial {number} is {format_speedup(speedup)}, and is not clearly worse. "
+        f"`sweeper recommend --trial {number}` gives its config."
+    )
 
 
 def _candidates(state: SweepState, criteria: PickCriteria) -> list[Point]:

@@ -145,6 +145,14 @@ def test_a_summary_hides_nothing_that_could_change_a_decision(kind, phrases, pri
         assert [phrase for phrase in phrases if phrase not in unwrapped(text)] == []
 
 
+@pytest.mark.parametrize(("score", "is_named"), [(0.77, True), (0.3, False)])
+def test_a_baseline_that_wins_by_noise_comes_with_its_faster_rival(score, is_named, printed):
+    text = unwrapped(printed(print_outcome, Sweep(SweepFolder(LONG), pair(0.8, score))))
+    assert "Trial 0, the baseline, is the pick" in text
+    assert ("Trial 1 is 4.0× as fast, and is not clearly worse" in text) is is_named
+    assert ("recommend --trial 1" in text) is is_named
+
+
 def test_routine_notes_and_equal_knobs_wait_for_all(printed):
     sweep = Sweep(SweepFolder(LONG), state_of("doubtful data"))
     brief, whole = (printed(print_outcome, sweep, with_all=it) for it in (False, True))
