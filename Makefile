@@ -49,28 +49,21 @@ lint: $(INSTALLED)
 install-bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps syne-tune==0.16.0 dill greenlet decord torchcodec
 
-# `search` and `live` need SWEEPER_TEST_DATA. All of it takes about four hours on two cores.
+# One of them alone is `make bench-loader`. Their options are those that docs/benchmarks.md gives.
+BENCHMARKS := decisions promises faults ram_edge loader frame_loader bottlenecks slow_line hook \
+	indexing video_index search search.again long_clips headline frames video_models live lossy \
+	slots rank_ram loader_ram gpu
+ACTION := $(SWEEPER_TEST_DATA)/action
+bench-search: OPTIONS := --seeds 3
+bench-search.again: OPTIONS := --seeds 5
+bench-slots: OPTIONS := --seeds 1
+bench-video_models: OPTIONS := $(ACTION)/ucf101_workout5
+bench-live: OPTIONS := --data $(ACTION)/weizmann --budget 3m
+bench-lossy: OPTIONS := $(ACTION)/*/clips.csv
+
+# A benchmark that misses its target fails, and the others must still run, one at a time.
 bench: install-bench
-	$(BIN)/python -m benchmarks.decisions
-	$(BIN)/python -m benchmarks.promises
-	$(BIN)/python -m benchmarks.faults
-	$(BIN)/python -m benchmarks.ram_edge
-	$(BIN)/python -m benchmarks.loader
-	$(BIN)/python -m benchmarks.frame_loader
-	$(BIN)/python -m benchmarks.bottlenecks
-	$(BIN)/python -m benchmarks.slow_line
-	$(BIN)/python -m benchmarks.hook
-	$(BIN)/python -m benchmarks.indexing
-	$(BIN)/python -m benchmarks.video_index
-	$(BIN)/python -m benchmarks.search
-	$(BIN)/python -m benchmarks.search.again
-	$(BIN)/python -m benchmarks.long_clips
-	$(BIN)/python -m benchmarks.headline
-	$(BIN)/python -m benchmarks.frames
-	$(BIN)/python -m benchmarks.video_models $(SWEEPER_TEST_DATA)/action/ucf101_workout5
-	$(BIN)/python -m benchmarks.live --data $(SWEEPER_TEST_DATA)/action/weizmann
-	$(BIN)/python -m benchmarks.lossy $(SWEEPER_TEST_DATA)/action/*/clips.csv
-	$(BIN)/python -m benchmarks.slots
-	$(BIN)/python -m benchmarks.rank_ram
-	$(BIN)/python -m benchmarks.loader_ram
-	$(BIN)/python -m benchmarks.gpu
+	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHMARKS))
+
+bench-%: $(INSTALLED)
+	$(BIN)/python -m benchmarks.$* $(OPTIONS)
