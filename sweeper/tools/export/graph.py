@@ -7,11 +7,15 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import optimizer, rewriter
+from onnxscript.rewriter.rules.common import remove_optional_bias_from_conv_rule
 from torch import Tensor, nn
 
 from sweeper.base.errors import SweeperError
 
 _OPSET = 18
+# The optimiser's time is quadratic in a graph's nodes, and onnxruntime optimises on loading too.
+_MOST_OPTIMISED_NODES = 5000
 _QUIET_LOGGERS = ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")
 
 LastSteps = Callable[[Any], dict[str, Tensor]]
@@ -44,17 +48,29 @@ def to_onnx(
                 opset_version=_OPSET,
                 dynamic_shapes=({0: "batch"},),
                 dynamo=True,
+                optimize=False,
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise SweeperError(f"torch cannot export this model to ONNX: {cause}") from None
     assert program is not None
+    _optimise(program)
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]  # stack traces, with the paths of this machine
     return model
+
+
+def _optimise(program: torch.onnx.ONNXProgram) -> None:
+    """Simplify the graph in place; a large one only as far as it must be to load."""
+    if len(program.model.graph) <= _MOST_OPTIMISED_NODES:
+        program.optimize()
+        return
+    # The exporter gives a Conv3d without a bias one of zeros, in a shape that onnxruntime refuses.
+    optimizer.fold_constants(program.model)
+    rewriter.rewrite(program.model, [remove_optional_bias_from_conv_rule])
 
 
 def with_tail(model: onnx.ModelProto, text: str) -> onnx.ModelProto:

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from PIL import Image
 from sweeper_tasks.segmentation.metric import predicted
 
 from sweeper.base.errors import BadInputError, SweeperError
-from sweeper.tools.export import run_onnx
+from sweeper.tools.export import graph, run_onnx
 from sweeper.tools.export.preprocessing import settings_of, write_test_files
 from sweeper.tools.export.run import export
 from sweeper.tools.predict.run import PredictRequest, predict
@@ -126,6 +127,16 @@ def test_each_kind_of_model_is_exported(tmp_path, name, knobs):
         assert theirs["box"] == pytest.approx(ours["box"], abs=0.05)
     assert theirs["label"] == ours["label"]
     assert theirs["score"] == pytest.approx(ours["score"], rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_graph_too_large_to_optimise_still_runs(monkeypatch):
+    monkeypatch.setattr(graph, "_MOST_OPTIMISED_NODES", 0)
+    network, clips = torch.nn.Conv3d(3, 4, 3, bias=False), torch.randn(2, 3, 4, 5, 5)
+    model = graph.to_onnx(network, lambda output: {"features": output}, clips, "input")
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    [features] = session.run(None, {"input": clips.numpy()})
+    assert features == pytest.approx(network(clips).detach().numpy(), abs=1e-5)
 
 
 @pytest.mark.slow
