@@ -14,6 +14,7 @@ from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import read_text
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.layouts.names import SPLIT_NAMES
+from sweeper.data.layouts.split_flags import FLAGS, flagged_splits
 
 COLUMNS_OPTION = DataOption(
     "columns", "A list's own headings, such as path:video,label:action_cls", "mapping"
@@ -23,13 +24,6 @@ _HEADER_SEARCH_ROWS = 30
 _HEAD_BYTES = 4096
 _DELIMITERS = ",;\t|"
 _BLANKS = " \t\u00a0\u200b\ufeff"
-_TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-# Headings of a column of truths, such as fastai's, and the splits for false and for true.
-_SPLIT_FLAGS = {
-    **dict.fromkeys(("is_valid", "is_val", "is_validation"), ("train", "val")),
-    **dict.fromkeys(("is_train", "is_training"), ("val", "train")),
-    "is_test": ("train", "test"),
-}
 
 Columns = Mapping[str, Collection[str]]  # our name for a column, and the headings that mean it
 # Given our name for a column, the cells of those that could be it, and how many of these (the
@@ -133,9 +127,8 @@ def read_table(
             free = [at for at in range(len(headings)) if at not in places.values()]
             if len(stating := [at for at in free if _states_splits(at, body)]) == 1:
                 places["split"] = stating[0]
-            elif flags := [at for at in free if _flags_splits(at, headings[at], body)]:
-                places["split"] = flags[0]
-                _write_splits(flags, headings, body)
+            elif (place := _write_flagged_splits(path, free, headings, body)) is not None:
+                places["split"] = place
         unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
         rows = list(_rows(path, body, headings, places, required))
         found = {name: headings[at] for name, at in places.items()}
@@ -181,20 +174,19 @@ def _states_splits(place: int, body: Sequence[Line]) -> bool:
     return None not in splits and "train" in splits and len(splits) > 1
 
 
-def _flags_splits(place: int, heading: str, body: Sequence[Line]) -> bool:
-    """Whether a column sets some rows aside. If most are `is_valid`, that says they are sound."""
-    truths = [_TRUTHS.get(cell.lower()) for cell in _cells_at(place, body)]
-    if heading not in _SPLIT_FLAGS or set(truths) != {False, True}:
-        return False
-    return heading != "is_valid" or truths.count(True) <= truths.count(False)
-
-
-def _write_splits(flags: Sequence[int], headings: Sequence[str], body: Sequence[Line]) -> None:
-    """Put each row's split in place of its first flag. Of several, one that is true decides."""
-    for _, cells in body:
-        truths = {at: _TRUTHS[cells[at].lower()] for at in flags}
-        deciding = max(truths, key=truths.__getitem__)
-        cells[flags[0]] = _SPLIT_FLAGS[headings[deciding]][truths[deciding]]
+def _write_flagged_splits(
+    path: Path, free: Sequence[int], headings: list[str], body: Sequence[Line]
+) -> int | None:
+    """Put each row's split in place of its first flag, if it has flags. Returns that column."""
+    columns = {headings[at]: _cells_at(at, body) for at in free if headings[at] in FLAGS}
+    found = flagged_splits(columns, path, [number for number, _ in body])
+    if found is None:
+        return None
+    place = headings.index(found[0])
+    for (_, cells), split in zip(body, found[1], strict=True):
+        cells += [""] * (len(headings) - len(cells))
+        cells[place] = split
+    return place
 
 
 def _find_columns(

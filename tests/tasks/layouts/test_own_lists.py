@@ -51,6 +51,8 @@ def test_one_list_has_the_split_of_its_folders_or_of_any_column(
         ("Is Valid", "FALSE", "TRUE"),
         ("is_train", "1", "0"),
         ("is_test", "no", "yes"),
+        ("is_valid", "0.0", "1.0"),
+        ("is_val", "", "x"),
         ("is_train,is_val", "1,0", "0,1"),
     ],
 )
@@ -62,6 +64,16 @@ def test_a_flag_is_the_split(tmp_path, task, suffix, heading, train, val):
     data = read(task, tmp_path)
     assert has_own_split(data)
     assert {item.name for item in data.val} == set(each(f"all/x{{id}}.{suffix}")[2::3])
+
+
+@pytest.mark.parametrize(("cell", "said"), [("", "empty"), ("#N/A", "'#N/A'")])
+def test_one_unclear_flag_does_not_undo_the_split(tmp_path, cell, said):
+    make(tmp_path, *each("all/x{id}.jpg"))
+    lines = [it.replace(",val", ",1") for it in each("all/x{id}.jpg,{c},{s}")]
+    lines = [it.replace(",train", ",0" if at else f",{cell}") for at, it in enumerate(lines)]
+    write(tmp_path / "labels.csv", "\n".join(["path,label,is_valid", *lines]))
+    with pytest.raises(BadInputError, match=f"line 2: `is_valid` is {said}"):
+        read(IMAGES, tmp_path)
 
 
 def test_is_valid_on_most_rows_is_no_split(tmp_path):
