@@ -15,7 +15,8 @@ from pathlib import Path
 from sweeper.script.hook import Hook
 
 TARGET = 1.02
-PAIRS, EPOCHS = 5, 15  # of processes, as each has a luck of its own; and in each
+# Two processes of the very same script differ by up to 4%, so many pairs are needed.
+PAIRS, EPOCHS = 20, 8
 # Whether glibc hands a step's memory back to the kernel differs between processes, and can
 # move a step by a fifth. Here it never does, in either.
 STEADY = {
