@@ -12,6 +12,7 @@ from sweeper.data.layouts.lists import (
     ListedItem,
     clearest_column,
     list_rows,
+    with_flagged_splits,
     with_folder_splits,
 )
 from sweeper.data.layouts.names import GivenSplit, split_named
@@ -77,7 +78,7 @@ def list_clips(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> l
             listed = replace(listed, name=posixpath.normpath(posixpath.join(home, listed.name)))
         return replace(ListedClip(**vars(listed)), name=f"{listed.name}{span or ''}", span=span)
 
-    clips = with_folder_splits(folder, list_rows(tables, complete, notes))
+    clips = with_flagged_splits(with_folder_splits(folder, list_rows(tables, complete, notes)))
     if all(table.headings["label"] == _ARID_CLASS for table in tables):
         clips = _with_class_names(folder, clips, notes)
     unlabelled = (it for it in folder.with_suffix(".csv") if _split_of(it) == "test")

@@ -11,7 +11,7 @@ from pathlib import Path
 from sweeper.base.errors import BadInputError
 from sweeper.base.text import counted, read_text, some_of
 from sweeper.data.layouts.finder import ImageFinder
-from sweeper.data.layouts.lists import ListedItem, list_rows
+from sweeper.data.layouts.lists import ListedItem, list_rows, with_flagged_splits
 from sweeper.data.layouts.names import IMAGE_WORDS, GivenSplit, split_named, words_of
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder
@@ -130,7 +130,7 @@ def listed_items(
         return replace(listed, path=image.path, name=image.name, split=split)
 
     told = len(notes.reading)
-    items = list_rows(tables, located, notes)
+    items = with_flagged_splits(list_rows(tables, located, notes))
     notes.reading[told:] = dict.fromkeys(notes.reading[told:])  # each split's list has one name
     return items
 

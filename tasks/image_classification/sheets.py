@@ -14,7 +14,15 @@ from sweeper.config.data_options import DataOptions
 from sweeper.data.layouts.lists import LIST_COLUMNS
 from sweeper.data.layouts.names import stem_of
 from sweeper.data.layouts.registry import DataFolder
-from sweeper.data.layouts.table import MAX_BYTES, CsvRow, Line, Table, csv_lines, heading_key
+from sweeper.data.layouts.table import (
+    MAX_BYTES,
+    CsvRow,
+    Line,
+    Table,
+    csv_lines,
+    heading_key,
+    with_flags,
+)
 from sweeper.data.layouts.tree import DataFile
 
 COLUMNS = {
@@ -75,10 +83,12 @@ class Sheet:
 
     def table(self, places: dict[str, int]) -> Table:
         """The rows by our names for the columns at `places`."""
-        rows = [self.row(number, cells, places) for number, cells in self.lines()]
+        body = list(self.lines())
+        rows = [self.row(number, cells, places) for number, cells in body]
         unused = [it for at, it in enumerate(self.headings) if it and at not in places.values()]
         headings = {name: heading_key(self.headings[at]) for name, at in places.items()}
-        return Table(self.file.path, ",", list(places), unused, rows, headings)
+        table = Table(self.file.path, ",", list(places), unused, rows, headings)
+        return with_flags(table, [heading_key(it) for it in self.headings], body)
 
     def row(self, line: int, cells: list[str], places: dict[str, int]) -> CsvRow:
         return CsvRow(

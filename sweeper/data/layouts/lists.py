@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -14,6 +14,7 @@ from sweeper.base.text import some_of
 from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit, label_key, split_named
 from sweeper.data.layouts.notes import Notes
 from sweeper.data.layouts.registry import DataFolder
+from sweeper.data.layouts.split_flags import Flagged
 from sweeper.data.layouts.table import CsvRow, NoHeaderError, Table
 from sweeper.data.layouts.tree import DataFile
 
@@ -34,6 +35,7 @@ class ListedItem:
     label: str
     group: str | None = None
     split: GivenSplit | None = None
+    flagged: Flagged | None = field(default=None, kw_only=True)
 
 
 ListedT = TypeVar("ListedT", bound=ListedItem)
@@ -153,6 +155,25 @@ def with_folder_splits(folder: DataFolder, items: list[ListedT]) -> list[ListedT
     return [replace(item, split=split) for item, split in zip(items, splits, strict=True)]
 
 
+def with_flagged_splits(items: list[ListedT]) -> list[ListedT]:
+    """The items with the splits of their flags, which may add one to those of folders and lists."""
+    given = {item.split for item in items}
+
+    def with_split(item: ListedT) -> ListedT:
+        if item.flagged is None or item.split in item.flagged.splits:
+            return item
+        split, heading = item.flagged.splits[0], item.flagged.heading
+        if item.split and split in given:
+            raise BadInputError(
+                f"{item.name} is in {item.split} by its folder or list, but in {split} by "
+                f"`{heading}`. Remove that column, or take the split from it: "
+                f"--data-option columns=split:{heading}."
+            )
+        return replace(item, split=split)
+
+    return [with_split(item) for item in items]
+
+
 def check_unlisted_splits(folder: DataFolder, items: Sequence[ListedItem], notes: Notes) -> None:
     """Stop where lists pass over all of training or of validation, unless that has no classes."""
     if folder.named or folder.request.is_stored or "layout" in folder.options:
@@ -185,6 +206,7 @@ def _listed(table: Table, row: CsvRow, split: GivenSplit | None) -> ListedItem:
         label=unicodedata.normalize("NFC", row.cells["label"]),
         group=group and unicodedata.normalize("NFC", group).casefold(),
         split=split,
+        flagged=row.flagged,
     )
 
 

@@ -1,58 +1,57 @@
-"""A list's split, given as a column of truths such as fastai's `is_valid`."""
+"""A list's split, given as columns of truths such as fastai's `is_valid`."""
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
 from sweeper.base.errors import BadInputError
+from sweeper.data.layouts.names import SPLIT_NAMES, GivenSplit
 
-# Each heading's splits, for false and for true.
-FLAGS = {
-    **dict.fromkeys(("is_valid", "is_val", "is_validation"), ("train", "val")),
-    **dict.fromkeys(("is_train", "is_training"), ("val", "train")),
-    "is_test": ("train", "test"),
-}
+_HEADING = re.compile(rf"(is_?)?({'|'.join(SPLIT_NAMES)})(_image|_set|_split)?")
 _TRUE = re.compile(r"t(rue)?|y(es)?|x|1([.,]0+)?", re.IGNORECASE)
 _FALSE = re.compile(r"f(alse)?|no?|0([.,]0+)?", re.IGNORECASE)
+_SPLITS: tuple[GivenSplit, ...] = ("train", "val", "test")
 
 
-def flagged_splits(
-    columns: Mapping[str, Sequence[str]], path: Path, lines: Sequence[int]
-) -> tuple[str, list[str]] | None:
-    """The heading of the first flag, and each row's split. None if no column is such a flag.
+@dataclass(frozen=True)
+class Flagged:
+    """What a row's flags say. A false one only rules a split out, so several may be left."""
 
-    `columns` has the cells under headings of `FLAGS`, and `lines` each row's line in the file.
-    Of several flags in a row, one that is true decides.
-    """
-    flags = {
-        heading: truths
-        for heading, cells in columns.items()
-        if (truths := _truths(heading, cells, path, lines))
-    }
-    if not flags:
-        return None
-    splits = []
-    for row in zip(*flags.values(), strict=True):
-        heading, truth = max(zip(flags, row, strict=True), key=lambda pair: pair[1])
-        splits.append(FLAGS[heading][truth])
-    return next(iter(flags)), splits
+    splits: tuple[GivenSplit, ...]  # the likeliest first
+    heading: str
 
 
-def _truths(
-    heading: str, cells: Sequence[str], path: Path, lines: Sequence[int]
+def flag_split(heading: str, is_named: bool) -> GivenSplit | None:
+    """The split that a flag marks. Without `is`, as in `train`, it needs the user's word."""
+    match = _HEADING.fullmatch(heading)
+    return SPLIT_NAMES[match[2]] if match and (match[1] or is_named) else None
+
+
+def truths_of(
+    heading: str, cells: Sequence[str], wheres: Sequence[str], is_named: bool
 ) -> list[bool] | None:
     """Each row's truth, if the column sets some rows aside."""
     trues = [bool(_TRUE.fullmatch(cell)) for cell in cells]
     falses = [bool(_FALSE.fullmatch(cell)) for cell in cells]
     if not any(falses):  # people mark some rows, and leave the rest empty
         falses = [not cell for cell in cells]
-    # If most rows are `is_valid`, that says that they are sound.
-    if not (any(trues) and any(falses)) or (heading == "is_valid" and sum(trues) > sum(falses)):
+    may_mean_sound = not is_named and re.search("valid(?!at)", heading)
+    means_sound = may_mean_sound and 2 * sum(trues) > len(cells)
+    if means_sound or not (any(trues) and any(falses)):
         return None
-    for line, cell, is_true, is_false in zip(lines, cells, trues, falses, strict=True):
+    for where, cell, is_true, is_false in zip(wheres, cells, trues, falses, strict=True):
         if not (is_true or is_false):
             found = repr(cell) if cell else "empty"
-            raise BadInputError(
-                f"{path}, line {line}: `{heading}` is {found}. Write true or false."
-            )
+            raise BadInputError(f"{where}: `{heading}` is {found}. Write true or false.")
     return trues
+
+
+def flagged_by(truths: Mapping[str, bool], where: str) -> Flagged:
+    """Combine one row's flags, by heading. `is_train` often takes in the validation rows too."""
+    headings = {flag_split(heading, is_named=True): heading for heading in truths}
+    for split in ("val", "test", "train"):
+        if split in headings and truths[headings[split]]:
+            return Flagged((split,), headings[split])
+    if left := tuple(split for split in _SPLITS if split not in headings):
+        return Flagged(left, next(iter(truths)))
+    raise BadInputError(f"{where}: its flags put it in no split. Set one, or remove the row.")

@@ -7,14 +7,14 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweeper.base.errors import BadInputError, unknown_name
 from sweeper.base.text import read_text
 from sweeper.config.data_options import DataOption, DataOptions
 from sweeper.data.layouts.names import SPLIT_NAMES
-from sweeper.data.layouts.split_flags import FLAGS, flagged_splits
+from sweeper.data.layouts.split_flags import Flagged, flag_split, flagged_by, truths_of
 
 COLUMNS_OPTION = DataOption(
     "columns", "A list's own headings, such as path:video,label:action_cls", "mapping"
@@ -42,6 +42,7 @@ class CsvRow:
 
     where: str
     cells: dict[str, str]  # by our column names; empty cells are left out
+    flagged: Flagged | None = None
 
     def error(self, message: str) -> BadInputError:
         return BadInputError(f"{self.where}: {message}")
@@ -127,16 +128,39 @@ def read_table(
             free = [at for at in range(len(headings)) if at not in places.values()]
             if len(stating := [at for at in free if _states_splits(at, body)]) == 1:
                 places["split"] = stating[0]
-            elif (place := _write_flagged_splits(path, free, headings, body)) is not None:
-                places["split"] = place
         unused = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
         rows = list(_rows(path, body, headings, places, required))
         found = {name: headings[at] for name, at in places.items()}
-        return Table(path, delimiter, list(places), unused, rows, found)
+        table = Table(path, delimiter, list(places), unused, rows, found)
+        return with_flags(table, headings, body) if finds_split else table
     wanted = " and ".join(f"`{name}`" for name in required)
     raise NoHeaderError(
         f"{path} has no header line that names the columns {wanted}. Add or rename them."
     )
+
+
+def with_flags(table: Table, headings: Sequence[str], body: Sequence[Line]) -> Table:
+    """A table with what its flags say of each row. `body` has the rows under `headings`.
+
+    A flag that the user has named as the `split` column stands for that column.
+    """
+    named, wheres = table.headings.get("split"), [row.where for row in table.rows]
+    unused = [named] if named else [heading_key(heading) for heading in table.unused_headings]
+    flags = {
+        heading: truths
+        for at, heading in enumerate(headings)
+        if heading in unused and flag_split(heading, bool(named))
+        if (truths := truths_of(heading, _cells_at(at, body), wheres, bool(named)))
+    }
+    if not flags:
+        return table
+    rows = []
+    for row, *row_truths in zip(table.rows, *flags.values(), strict=True):
+        flagged = flagged_by(dict(zip(flags, row_truths, strict=True)), row.where)
+        cells = row.cells | {"split": flagged.splits[0]}
+        rows.append(replace(row, cells=cells) if named else replace(row, flagged=flagged))
+    left = [heading for heading in table.unused_headings if heading_key(heading) not in flags]
+    return replace(table, rows=rows, unused_headings=left)
 
 
 def csv_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
@@ -172,21 +196,6 @@ def _cells_at(place: int, body: Sequence[Line]) -> list[str]:
 def _states_splits(place: int, body: Sequence[Line]) -> bool:
     splits = {SPLIT_NAMES.get(cell.lower()) for cell in set(_cells_at(place, body))}
     return None not in splits and "train" in splits and len(splits) > 1
-
-
-def _write_flagged_splits(
-    path: Path, free: Sequence[int], headings: list[str], body: Sequence[Line]
-) -> int | None:
-    """Put each row's split in place of its first flag, if it has flags. Returns that column."""
-    columns = {headings[at]: _cells_at(at, body) for at in free if headings[at] in FLAGS}
-    found = flagged_splits(columns, path, [number for number, _ in body])
-    if found is None:
-        return None
-    place = headings.index(found[0])
-    for (_, cells), split in zip(body, found[1], strict=True):
-        cells += [""] * (len(headings) - len(cells))
-        cells[place] = split
-    return place
 
 
 def _find_columns(

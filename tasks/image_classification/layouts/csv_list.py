@@ -14,6 +14,7 @@ from sweeper.data.layouts.lists import (
     check_unlisted_splits,
     find_lists,
     list_rows,
+    with_flagged_splits,
     with_folder_splits,
 )
 from sweeper.data.layouts.names import split_named
@@ -78,7 +79,7 @@ def _read(folder: DataFolder, files: Sequence[DataFile], notes: Notes) -> list[L
         refuse_unknown_columns(folder, images_of(folder))
         raise
     use_unlabelled_tests(folder, notes)
-    items = with_folder_splits(folder, list_rows(tables, located, notes))
+    items = with_flagged_splits(with_folder_splits(folder, list_rows(tables, located, notes)))
     check_unlisted_splits(folder, items, notes)
     return items
 

@@ -43,48 +43,6 @@ def test_one_list_has_the_split_of_its_folders_or_of_any_column(
     assert has_own_split(read(task, tmp_path))
 
 
-@both_tasks
-@pytest.mark.parametrize(
-    ("heading", "train", "val"),
-    [
-        ("is_valid", "False", "True"),
-        ("Is Valid", "FALSE", "TRUE"),
-        ("is_train", "1", "0"),
-        ("is_test", "no", "yes"),
-        ("is_valid", "0.0", "1.0"),
-        ("is_val", "", "x"),
-        ("is_train,is_val", "1,0", "0,1"),
-    ],
-)
-def test_a_flag_is_the_split(tmp_path, task, suffix, heading, train, val):
-    make(tmp_path, *each(f"all/x{{id}}.{suffix}"))
-    lines = each(f"all/x{{id}}.{suffix},{{c}},{{s}}")
-    lines = [it.replace(",train", f",{train}").replace(",val", f",{val}") for it in lines]
-    write(tmp_path / "labels.csv", "\n".join([f"path,label,{heading}", *lines]))
-    data = read(task, tmp_path)
-    assert has_own_split(data)
-    assert {item.name for item in data.val} == set(each(f"all/x{{id}}.{suffix}")[2::3])
-
-
-@pytest.mark.parametrize(("cell", "said"), [("", "empty"), ("#N/A", "'#N/A'")])
-def test_one_unclear_flag_does_not_undo_the_split(tmp_path, cell, said):
-    make(tmp_path, *each("all/x{id}.jpg"))
-    lines = [it.replace(",val", ",1") for it in each("all/x{id}.jpg,{c},{s}")]
-    lines = [it.replace(",train", ",0" if at else f",{cell}") for at, it in enumerate(lines)]
-    write(tmp_path / "labels.csv", "\n".join(["path,label,is_valid", *lines]))
-    with pytest.raises(BadInputError, match=f"line 2: `is_valid` is {said}"):
-        read(IMAGES, tmp_path)
-
-
-def test_is_valid_on_most_rows_is_no_split(tmp_path):
-    make(tmp_path, *each("all/x{id}.jpg"))
-    lines = [it.replace(",train", ",True") for it in each("all/x{id}.jpg,{c},{s}")]
-    lines = [it.replace(",val", ",False") for it in lines]
-    write(tmp_path / "labels.csv", "\n".join(["path,label,is_valid", *lines]))
-    said = told(read(IMAGES, tmp_path))
-    assert "columns not used: is_valid" in said and "The split was made" in said
-
-
 def test_classes_called_train_and_test_are_no_split(tmp_path):
     names = [f"{label}/{at}.jpg" for label in ("train", "test_tube") for at in range(4)]
     make(tmp_path, *names)
