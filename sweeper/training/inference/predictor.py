@@ -24,12 +24,11 @@ if TYPE_CHECKING:
 
 Arrays = Mapping[str, NDArray[Any]]
 _TOLERANCE = 2e-3  # of the largest output; float32 sums in another order stay far below it
-_RARER_IMAGES = frozenset(
-    (
-        *(".avif", ".heic", ".heif", ".hif", ".jp2", ".jxl", ".tga", ".exr", ".dcm"),
-        *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
-    )
+# A camera saves these beside a JPEG of the same picture.
+_CAMERA_IMAGES = frozenset(
+    (".heic", ".heif", ".hif", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
 )
+_RARER_IMAGES = _CAMERA_IMAGES | {".avif", ".jp2", ".j2k", ".jxl", ".tga", ".pcx", ".exr", ".dcm"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Predictor(ABC):
 
     takes: ClassVar[Literal["image", "video"]] = "image"
     gives: ClassVar[Literal["label", "boxes", "mask"]]
-    # Formats that training passes over. Here they are tried, so that none is missed in silence.
+    # Formats that training passes over. Here they are tried, and named if they cannot be read.
     rarer_suffixes: ClassVar[frozenset[str]] = _RARER_IMAGES
     # What each output of the ONNX file holds, in words.
     onnx_outputs: ClassVar[Mapping[str, str]]
@@ -94,10 +93,14 @@ class Predictor(ABC):
         return [file.path for file in files if file.is_image]
 
     def rarer_inputs(self, files: list[DataFile], usual: list[Path]) -> list[Path]:
-        """The files in rarer formats, but for those that have a copy among the `usual` inputs."""
-        copied = {path.with_suffix("") for path in usual if path.name}
-        rarer = (file.path for file in files if file.suffix in self.rarer_suffixes)
-        return [path for path in rarer if path.with_suffix("") not in copied]
+        """The files in rarer formats, but for a camera's twins of the `usual` inputs."""
+        stems = {path.with_suffix("") for path in usual if path.name}
+        return [
+            file.path
+            for file in files
+            if file.suffix in self.rarer_suffixes
+            and not (file.suffix in _CAMERA_IMAGES and file.path.with_suffix("") in stems)
+        ]
 
     def open(self, path: Path, frames: str | None) -> Source:
         """Open one input, or raise UnreadableError. `frames` is the data option of that name."""

@@ -59,11 +59,11 @@ def test_a_bad_file_loses_no_other_result(tmp_path):
 
 def test_a_rarer_format_in_a_folder_is_read_or_named(tmp_path):
     model = untrained_model(tmp_path / "model", "image_classification")
-    picture("in/a.jpg"), picture("in/b.tga")
+    picture("in/a.jpg"), picture("in/a.tga")
     for name in ("a.HEIC", "c.HEIC", "notes.txt"):
         Path("in", name).write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
     result = predicted(model, "in")
-    assert [it["path"] for it in result["predictions"]] == ["in/a.jpg", "in/b.tga"]
+    assert [it["path"] for it in result["predictions"]] == ["in/a.jpg", "in/a.tga"]
     assert [it["path"] for it in result["failed"]] == ["in/c.HEIC"]
 
 
