@@ -65,6 +65,7 @@ class Recommendation:
     warnings: tuple[str, ...]  # what speaks against using the pick at all
     details: tuple[str, ...]
     cautions: tuple[str, ...]  # in place of all those, for a summary: what could change a decision
+    near_miss: Trial | None  # faster than a baseline that is the pick, and not clearly worse
 
     @property
     def reasons(self) -> tuple[str, ...]:
@@ -132,6 +133,7 @@ def recommend(
         warnings=tuple(warnings),
         details=tuple(filter(None, details)),
         cautions=tuple(filter(None, [*warnings, no_baseline, near_miss, *doubts, cheaper])),
+        near_miss=faster.trial if faster and near_miss else None,
     )
 
 
@@ -167,11 +169,7 @@ def _near_miss(state: SweepState, pick: Point, faster: Point) -> str | None:
     gain = gain_interval(state, faster.trial, pick.trial)
     if speedup is None or gain is None or not gain.holds_zero:
         return None
-    number = faster.trial.number
-    return (
-        f"Trial {number} is {format_speedup(speedup)}, and is not clearly worse. "
-        f"`sweeper recommend --trial {number}` gives its config."
-    )
+    return f"Trial {faster.trial.number} is {format_speedup(speedup)}, and is not clearly worse."
 
 
 def _candidates(state: SweepState, criteria: PickCriteria) -> list[Point]:
@@ -294,5 +292,5 @@ def _cheaper_choice(
         f"An epoch of it costs {ratio:.1f}× as much as one of trial {other.trial.number}, which "
         f"scores {format_metric(other.metric)} and takes {format_epoch_time(other.trial)} on "
         f"{counted(other.trial.ranks, state.hardware.rank_noun)}. "
-        f"`sweeper recommend --by {by.replace('_', '-')}` picks that."
+        f"`sweeper recommend SWEEP --by {by.replace('_', '-')}` picks that."
     )

@@ -150,7 +150,7 @@ def test_a_baseline_that_wins_by_noise_comes_with_its_faster_rival(score, is_nam
     text = unwrapped(printed(print_outcome, Sweep(SweepFolder(LONG), pair(0.8, score))))
     assert "Trial 0, the baseline, is the pick" in text
     assert ("Trial 1 is 4.0× as fast, and is not clearly worse" in text) is is_named
-    assert ("recommend --trial 1" in text) is is_named
+    assert (f"recommend {LONG} --trial 1 -o pick.yaml" in text) is is_named
 
 
 def test_routine_notes_and_equal_knobs_wait_for_all(printed):

@@ -52,7 +52,7 @@ def print_outcome(out: Terminal, sweep: Sweep, with_all: bool = False) -> None:
     out.line()
     if found:
         out.prose(summary.progress(state))
-    steps = _steps_to_go_on(sweep, found) | (_steps_with_pick(sweep) if found else {})
+    steps = _steps_to_go_on(sweep, found) | (_steps_with_pick(sweep, found) if found else {})
     if not with_all and state.trials:
         steps["All the details"] = command_line("show", sweep.folder.path, "--all")
     out.labelled(steps)
@@ -94,7 +94,8 @@ def print_recommendation(
     out.line()
     is_saved = state.ended and pick == default_pick(state) and sweep.folder.recommended.exists()
     if output or is_saved:
-        out.labelled({"Train it": command_line("train", output or sweep.folder.recommended)})
+        saved = output or sweep.folder.recommended
+        out.labelled({"Train it": command_line("train", saved, *_length_flag(state))})
     else:
         save = command_line("recommend", sweep.folder.path, "--trial", pick.trial.number)
         out.labelled({"Save it": f"{save} -o pick.yaml"})
@@ -207,12 +208,15 @@ def _steps_to_go_on(sweep: Sweep, found: Recommendation | None) -> dict[str, str
     return {}
 
 
-def _steps_with_pick(sweep: Sweep) -> dict[str, str]:
+def _steps_with_pick(sweep: Sweep, found: Recommendation) -> dict[str, str]:
     folder, state, steps = sweep.folder, sweep.state, {}
     if state.ended and folder.recommended.exists():
         steps["Train the pick"] = command_line("train", folder.recommended, *_length_flag(state))
     else:
         steps["Save the pick"] = command_line("recommend", folder.path, "-o", "pick.yaml")
+    if rival := found.near_miss:
+        saving = ("--trial", rival.number, "-o", "pick.yaml")
+        steps[f"Or save trial {rival.number}"] = command_line("recommend", folder.path, *saving)
     if folder.report.exists():
         steps["The report"] = str(folder.report)
     if folder.plot.exists():
