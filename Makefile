@@ -54,7 +54,6 @@ BENCHMARKS := decisions promises faults ram_edge loader frame_loader bottlenecks
 	indexing video_index search search.again long_clips headline frames video_models live lossy \
 	slots rank_ram loader_ram gpu
 ACTION := $(SWEEPER_TEST_DATA)/action
-bench-search: OPTIONS := --seeds 3
 bench-search.again: OPTIONS := --seeds 5
 bench-slots: OPTIONS := --seeds 1
 bench-video_models: OPTIONS := $(ACTION)/ucf101_workout5
