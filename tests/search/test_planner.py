@@ -12,6 +12,7 @@ from sweeper.config.knobs import identity
 from sweeper.config.options import Limits
 from sweeper.search.crashes import ending_from_crashes
 from sweeper.search.schema import KnobSchema
+from sweeper.search.stages import race
 from sweeper.search.study import StudyCopy
 from sweeper.state import events
 from sweeper.state.front import default_pick, front_of, points_of
@@ -148,11 +149,27 @@ def test_a_few_dozen_trials_find_a_narrow_optimum_among_idle_knobs():
         )
 
     space = WIDE.replace("}}", "}, backbone: [a, b, c, d]}")
-    # About one seed in seven misses one of these.
-    states = [Simulation(space, trials=30, seed=it, budget_s=1e4).run(truth) for it in range(3)]
+    # One seed in five misses one of these, and which ones do depends on the CPU's rounding.
+    states = [Simulation(space, trials=30, seed=it, budget_s=1e4).run(truth) for it in range(17)]
     best = statistics.median(front_of(points_of(it.trials))[-1].metric for it in states)
     assert best > 0.95  # one random draw in 180 does as well
     assert statistics.median(default_pick(it).trial.knobs["size"] for it in states) <= 4
+
+
+@pytest.mark.parametrize(("trials", "is_raised"), [(12, False), (10_000, True)])
+def test_the_bar_is_above_the_best_score_only_where_time_ends_the_race(
+    monkeypatch, trials, is_raised
+):
+    leads, rate = [], race.acquisition_values
+
+    def spy(target, *rest):
+        leads.append(target.bar - (target.least_score + 0.01))
+        return rate(target, *rest)
+
+    monkeypatch.setattr(race, "acquisition_values", spy)
+    Simulation(WIDE, trials=trials, budget_s=1e5).run(lambda _: Truth(100, 0.5), until_s=3000)
+    leads = [it for it in leads if math.isfinite(it)]
+    assert {it > 1e-6 for it in leads} == {is_raised}
 
 
 def test_quick_crashes_of_one_backbone_do_not_end_a_sweep_with_long_epochs():

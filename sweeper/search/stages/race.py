@@ -17,7 +17,9 @@ the sampler's choice. Three rules fit this greedy choice to a budget:
 
   The bar anticipates what the time left will find anyway. So the race explores widely with short
   segments at first, and settles on the best as its time runs out. With under three trials' time
-  left, an incumbent that has a third of its epochs done is finished last.
+  left, an incumbent that has a third of its epochs done is finished last. Where the limit on
+  trials will end the race before its time does, every look costs a whole trial, and the bar is the
+  best expected score itself.
 - Candidates that break the caps of diversity.py wait until nothing else fits.
 """
 
@@ -119,7 +121,7 @@ class FreezeThawScheduler:
         self, state: SweepState, waiting: Sequence[Trial], left_s: float, placement: Placement
     ) -> Segment | Candidate | NoCandidate:
         """What a free slot does. `waiting` holds the timed trials that have epochs to go."""
-        costs, allowed = Costs.of(state), (state.max_trials or math.inf) - len(state.trials)
+        costs, allowed = Costs.of(state), _allowed(state)
         self._learn(state)
         untried = self._untried(state, placement) if allowed > 0 else []
         log_time = self._log_times(untried)
@@ -265,7 +267,8 @@ class FreezeThawScheduler:
         pick = int(np.where(scores >= best - margin, times, math.inf).argmin())
 
         std = float(np.median(np.concatenate([it.posterior.score.std for it in options])))
-        optimism = min(1.0, _trials_left(state, old, new, left_s) / _OPTIMISM_TRIALS)
+        affordable = _trials_left(state, old, new, left_s)
+        optimism = min(1.0, affordable / _OPTIMISM_TRIALS) if affordable <= _allowed(state) else 0.0
         ramp = min(1.0, state.training_s / (_FRONT_TRIALS * _mean_trial_s(old, new))) ** 2
         span = front.edges[-1] - min(log_times.min(), times.min())
         target = Target(
@@ -313,6 +316,11 @@ class FreezeThawScheduler:
 
 def _ranks(runnable: Sequence[Trial | Candidate]) -> Array:
     return np.array([it.ranks for it in runnable], np.float64)
+
+
+def _allowed(state: SweepState) -> float:
+    """How many more trials the sweep's limit permits."""
+    return (state.max_trials or math.inf) - len(state.trials)
 
 
 def _mean_trial_s(*options: _Options) -> float:
