@@ -1,5 +1,6 @@
 """What is known of a sweep at one moment. The search and the reports only read this."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -203,8 +204,13 @@ class SweepFacts:
         return next((it for it in self.trials if it.knobs == knobs and not it.was_dropped), None)
 
     @property
+    def allowed_trials(self) -> float:
+        """How many more trials the sweep's limit permits."""
+        return math.inf if self.max_trials is None else self.max_trials - len(self.trials)
+
+    @property
     def may_add_trial(self) -> bool:
-        return self.max_trials is None or len(self.trials) < self.max_trials
+        return self.allowed_trials > 0
 
     @property
     def idle_trials(self) -> list[Trial]:

@@ -121,7 +121,7 @@ class FreezeThawScheduler:
         self, state: SweepState, waiting: Sequence[Trial], left_s: float, placement: Placement
     ) -> Segment | Candidate | NoCandidate:
         """What a free slot does. `waiting` holds the timed trials that have epochs to go."""
-        costs, allowed = Costs.of(state), _allowed(state)
+        costs, allowed = Costs.of(state), state.allowed_trials
         self._learn(state)
         untried = self._untried(state, placement) if allowed > 0 else []
         log_time = self._log_times(untried)
@@ -268,7 +268,8 @@ class FreezeThawScheduler:
 
         std = float(np.median(np.concatenate([it.posterior.score.std for it in options])))
         affordable = _trials_left(state, old, new, left_s)
-        optimism = min(1.0, affordable / _OPTIMISM_TRIALS) if affordable <= _allowed(state) else 0.0
+        ends_by_time = affordable <= state.allowed_trials
+        optimism = min(1.0, affordable / _OPTIMISM_TRIALS) if ends_by_time else 0.0
         ramp = min(1.0, state.training_s / (_FRONT_TRIALS * _mean_trial_s(old, new))) ** 2
         span = front.edges[-1] - min(log_times.min(), times.min())
         target = Target(
@@ -316,11 +317,6 @@ class FreezeThawScheduler:
 
 def _ranks(runnable: Sequence[Trial | Candidate]) -> Array:
     return np.array([it.ranks for it in runnable], np.float64)
-
-
-def _allowed(state: SweepState) -> float:
-    """How many more trials the sweep's limit permits."""
-    return (state.max_trials or math.inf) - len(state.trials)
 
 
 def _mean_trial_s(*options: _Options) -> float:
